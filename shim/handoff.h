@@ -1,0 +1,40 @@
+/*
+ * handoff: what a process under `accountd run` tells its launcher.
+ *
+ * HANDOFF_ENV holds "TOKEN:PATH": 16 hex digits, then the launcher's SOCK_SEQPACKET socket ('@'
+ * opens an abstract name). For each message the shim connects without blocking, sends once with
+ * MSG_NOSIGNAL and closes. The launcher takes the sender's pid from SO_PEERCRED.
+ */
+#ifndef ACCOUNTD_HANDOFF_H
+#define ACCOUNTD_HANDOFF_H
+
+#include <stdint.h>
+
+#define HANDOFF_ENV "ACCOUNTD_RUN"
+
+/* Settings, each a decimal count of bytes. They also work with no launcher. */
+#define HANDOFF_ENV_SAMPLE "ACCOUNTD_SAMPLE"
+#define HANDOFF_ENV_MIN_SIZE "ACCOUNTD_MIN_SIZE"
+#define HANDOFF_ENV_GIANT "ACCOUNTD_GIANT"
+
+enum { HANDOFF_VERSION = 1 };
+
+enum handoff_kind {
+	HANDOFF_PAGE = 1,    /* the sender's page comes with it, as SCM_RIGHTS */
+	HANDOFF_NO_PAGE,     /* it has no page to send; value is the errno */
+	HANDOFF_EXEC,	     /* it is about to exec name; without a page next, that is unmeasured */
+	HANDOFF_EXEC_FAILED, /* it goes on as it was */
+	HANDOFF_SPAWNED,     /* it started name with posix_spawn; value is the child's pid */
+};
+
+struct handoff_message {
+	uint64_t token;
+	uint32_t version;
+	uint32_t kind;
+	int32_t value;
+	int32_t sender_pid; /* in its own pid namespace, as is a child's pid in value */
+	char name[104];	    /* the sender's comm, or the end of the program's path */
+};
+_Static_assert(sizeof(struct handoff_message) == 128, "wire format");
+
+#endif

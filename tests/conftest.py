@@ -1,0 +1,53 @@
+import os
+import pathlib
+import shutil
+import signal
+import subprocess
+import tempfile
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+import harness  # noqa: E402
+
+
+@pytest.fixture(params=[None, harness.JEMALLOC], ids=["glibc", "jemalloc"])
+def allocator(request):
+    """The library to preload for each first-class allocator."""
+    return request.param
+
+
+@pytest.fixture
+def spawn():
+    """Starts programs in sessions of their own, which are killed when the test ends."""
+    started = []
+
+    def start(*argv, **options):
+        options.setdefault("stdin", subprocess.PIPE)
+        options.setdefault("stdout", subprocess.PIPE)
+        started.append(subprocess.Popen([str(arg) for arg in argv], text=True,
+                                        start_new_session=True, **options))
+        return started[-1]
+
+    yield start
+    for child in started:
+        try:
+            os.killpg(child.pid, signal.SIGKILL)
+        except ProcessLookupError:
+            pass
+        child.wait()
+
+
+@pytest.fixture
+def redis(tmp_path):
+    return harness.Redis(tmp_path)
+
+
+@pytest.fixture
+def public_dir():
+    """A folder that any user may write, holding copies of the collector and the shim."""
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o777)
+        for built in harness.ACCOUNTD, harness.SHIM:
+            shutil.copy(built, name)
+        yield pathlib.Path(name)

@@ -1,0 +1,41 @@
+/*
+ * job: slow work, done off the loop's thread so that it never delays a reading.
+ *
+ * Each lane is one thread that runs its jobs in order. A job's work may use only its own data and
+ * things documented as safe from any thread (a target, a page), never a struct process.
+ */
+#ifndef ACCOUNTD_JOB_H
+#define ACCOUNTD_JOB_H
+
+#include <stdbool.h>
+
+enum lane {
+	LANE_SCAN,	/* walks of a target's memory: the census and the heap reader */
+	LANE_SYMBOLS,	/* call sites */
+	LANE_DISCOVERY, /* allocators in mapped files */
+	LANE_PAGES,	/* the search for a shim's page */
+	LANE_COUNT,
+};
+
+enum job_pace {
+	JOB_NOW,   /* as soon as the lane is free, ahead of paced jobs */
+	JOB_PACED, /* after the lane has rested enough to stay under 2% of a core */
+};
+
+struct job;
+
+struct job *job_start(enum lane lane, enum job_pace pace,
+		      void (*work)(void *data, const struct job *job), void *data,
+		      void (*destroy)(void *data));
+
+/* The job's data once its work has returned, else NULL. It lives until job_close(). */
+void *job_result(const struct job *job);
+
+/* Long work polls this and gives up. */
+bool job_cancelled(const struct job *job);
+
+/* Cancels without waiting. The data is destroyed when the work is no longer running. NULL is fine.
+ */
+void job_close(struct job *job);
+
+#endif

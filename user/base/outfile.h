@@ -1,0 +1,22 @@
+/*
+ * outfile: a file that the user named for output, where "-" is stdout.
+ *
+ * A regular file is written beside its name and renamed on commit, so a failure loses nothing that
+ * was there. Both functions report their own errors. One thread uses an outfile at a time.
+ */
+#ifndef ACCOUNTD_OUTFILE_H
+#define ACCOUNTD_OUTFILE_H
+
+#include <stdio.h>
+
+struct outfile;
+
+/* Returns NULL on failure. Open it before long work, so that a bad path fails at once. */
+struct outfile *outfile_open(const char *path);
+FILE *outfile_stream(const struct outfile *file);
+
+/* Both free the outfile. A commit returns 0, or a negative errno if any write failed. */
+int outfile_commit(struct outfile *file);
+void outfile_discard(struct outfile *file);
+
+#endif

@@ -1,0 +1,32 @@
+#include "base/text.h"
+
+#include <glib.h>
+#include <string.h>
+
+char *text_clean(const char *raw, ssize_t max_bytes)
+{
+	size_t length = max_bytes < 0 ? strlen(raw) : strnlen(raw, max_bytes);
+	char *text = g_utf8_make_valid(raw, length);
+	char *out = text;
+
+	for (const char *in = text; *in;) {
+		gunichar c = g_utf8_get_char(in);
+
+		in = g_utf8_next_char(in);
+		if (g_unichar_iscntrl(c) || g_unichar_type(c) == G_UNICODE_FORMAT)
+			c = '?';
+		out += g_unichar_to_utf8(c, out);
+	}
+	*out = '\0';
+	return text;
+}
+
+void text_copy(char *out, size_t out_bytes, const char *raw, ssize_t max_bytes)
+{
+	g_autofree char *clean = text_clean(raw, max_bytes);
+	const char *end;
+
+	g_strlcpy(out, clean, out_bytes);
+	g_utf8_validate(out, -1, &end);
+	out[end - out] = '\0';
+}

@@ -1,0 +1,8 @@
+#include "model/heap.h"
+
+json_t *heap_to_json(const struct heap *heap)
+{
+	return json_pack("{ss ss sf so ss?}", "name", heap->name, "path", heap->path, "time_s",
+			 heap->time_s, "allocator_bytes", figure_to_json(heap->allocator_bytes),
+			 "reason", heap->reason[0] ? heap->reason : NULL);
+}

@@ -1,0 +1,17 @@
+/* heap: what one allocator's own structures say, read from outside. A plain value. */
+#ifndef ACCOUNTD_HEAP_H
+#define ACCOUNTD_HEAP_H
+
+#include "model/figure.h"
+
+struct heap {
+	double time_s;
+	char name[16]; /* glibc or jemalloc */
+	char path[256];
+	figure allocator_bytes; /* rounded sizes, thread caches included; never the balance */
+	char reason[200];	/* why the figure is absent or torn */
+};
+
+json_t *heap_to_json(const struct heap *heap);
+
+#endif

@@ -1,0 +1,136 @@
+/*
+ * process: all that is known of one pid and start time, describing its latest image.
+ *
+ * Sources write it, analysis adds to it and outputs read it, all on the loop's thread. Every
+ * string in it has been through text_clean().
+ */
+#ifndef ACCOUNTD_PROCESS_H
+#define ACCOUNTD_PROCESS_H
+
+#include <glib.h>
+#include <sys/types.h>
+
+#include "model/allocator.h"
+#include "model/audit.h"
+#include "model/heap.h"
+#include "model/ledger.h"
+#include "model/reading.h"
+#include "model/series.h"
+#include "model/sites.h"
+#include "model/verdict.h"
+
+/* In rising order of preference. */
+enum source_kind { SOURCE_PROC, SOURCE_HEAP, SOURCE_PROBES, SOURCE_SHIM };
+
+enum process_role {
+	ROLE_NAMED,	 /* by --pid */
+	ROLE_LAUNCHED,	 /* CMD itself */
+	ROLE_DESCENDANT, /* of CMD */
+	ROLE_CHOSEN,	 /* on the host, by --match or --cgroup */
+	ROLE_HOST,	 /* any other on the host: only /proc and its page are read */
+};
+
+enum process_state {
+	PROCESS_RUNNING,
+	PROCESS_EXITED, /* end_code is its status */
+	PROCESS_KILLED, /* end_code is the signal */
+	PROCESS_GONE,	/* it ended, and the kernel did not say how */
+	PROCESS_LEFT,	/* it still ran when the collector stopped */
+};
+
+struct pool {
+	char name[64];
+	figure reserved_bytes;
+	figure peak_bytes;
+	figure limit_bytes;
+	int64_t underflows; /* shrinks below zero */
+	int64_t overruns;   /* grows past the limit */
+	bool external;	    /* from --pool */
+};
+
+/* One allocator's share of the balance. */
+struct share {
+	char name[32];
+	figure balance_bytes;
+};
+
+struct mark {
+	double time_s;
+	int64_t iteration; /* from 1; one is skipped where marks came faster than they were read */
+	figure balance_bytes;
+	bool external; /* from `accountd mark` or a round of load, which count separately */
+	char label[64];
+};
+
+enum warning_effect {
+	WARNING_NOTE,		 /* worth knowing */
+	WARNING_SITES_PARTIAL,	 /* the call sites lack something */
+	WARNING_BALANCE_PARTIAL, /* the balance lacks something: a gate cannot pass */
+};
+
+struct warning {
+	char *key;
+	char *text;
+	enum warning_effect effect;
+	double time_s; /* when it was first given */
+};
+
+struct process {
+	uint64_t id; /* from 1, in order of discovery; never reused */
+	pid_t pid;
+	pid_t ppid;	/* 0 if not known */
+	unsigned image; /* from 1; rises at each exec */
+	char comm[64];
+	char *cgroup; /* or NULL */
+	enum process_role role;
+	enum process_state state;
+	int end_code;
+	double first_seen_s;
+
+	struct target *target; /* never NULL */
+	struct page *page;     /* the shim's, or NULL */
+
+	enum source_kind source;
+	struct reading now;	/* each figure stays until its source replaces it */
+	figure inherited_bytes; /* the balance at the fork that made this image, else 0 */
+	GArray *pools;		/* struct pool */
+	GArray *shares;		/* struct share */
+	GArray *new_marks;	/* struct mark: those since the reading before */
+	GArray *allocators;	/* struct allocator */
+	GArray *heaps;		/* struct heap */
+	GArray *warnings;	/* struct warning */
+	struct audit audit;
+	struct ledger *ledger; /* or NULL; a new one has a later time_s */
+	struct sites *sites;   /* likewise */
+	struct verdict verdict;
+
+	/* The last hour of this image. */
+	struct series balance_history; /* of allocator_bytes where there is no balance */
+	struct series rss_history;
+	struct series unreserved_history;
+	figure peak_unreserved_bytes;
+	double peak_unreserved_time_s;
+};
+
+struct process *process_new(pid_t pid, enum process_role role);
+
+/* A reference keeps the figures. The target and the page are NULL once the sinks saw the end. */
+struct process *process_ref(struct process *process);
+void process_unref(struct process *process);
+
+/* Forgets what described the image before an exec. */
+void process_begin_image(struct process *process);
+
+/* Gives the warning with this key, a whole sentence, or replaces its text. */
+__attribute__((format(printf, 4, 5))) void process_warn(struct process *process, const char *key,
+							enum warning_effect effect,
+							const char *format, ...);
+void process_unwarn(struct process *process, const char *key);
+
+const char *process_source_name(enum source_kind source);
+const char *process_state_name(enum process_state state);
+
+/* An entry of --summary. Without detail, it leaves out the sites. */
+json_t *process_to_json(const struct process *process, bool detail);
+
+#endif

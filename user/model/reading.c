@@ -1,0 +1,28 @@
+#include "model/reading.h"
+
+#define FIELD(member, help) FIGURE_FIELD(struct reading, member, help)
+
+const struct figure_field reading_fields[] = {
+	FIELD(balance_bytes, "Requested bytes outstanding."),
+	FIELD(balance_error_bytes,
+	      "How far the balance may be off, as threads moved it during the reading."),
+	FIELD(peak_balance_bytes, "Highest balance, to within 64 KiB a thread."),
+	FIELD(allocator_bytes,
+	      "Bytes that the allocator holds in use: rounded sizes, thread caches included."),
+	FIELD(allocs, "Successful allocations."),
+	FIELD(frees, "Blocks freed."),
+	FIELD(allocated_bytes, "Bytes requested in all."),
+	FIELD(allocs_per_s, "Allocations a second since the reading before."),
+	FIELD(allocated_bytes_per_s, "Bytes requested a second since the reading before."),
+	FIELD(rss_bytes, "Resident set size."),
+	FIELD(rss_anon_bytes, "Resident anonymous memory."),
+	FIELD(rss_file_bytes, "Resident pages of mapped files."),
+	FIELD(rss_shmem_bytes, "Resident shared memory."),
+	FIELD(peak_rss_bytes, "The kernel's high-water mark of RSS."),
+	FIELD(reserved_bytes, "Bytes reserved in all pools."),
+	FIELD(unreserved_bytes, "Balance minus reserved."),
+	FIELD(gap_bytes, "RSS minus balance."),
+	FIELD(growth_bytes_per_s, "Slope of the floor of the balance, or else of allocator_bytes."),
+	FIELD(cgroup_limit_bytes, "The tightest memory limit of the process's cgroups."),
+	{ NULL, 0, NULL },
+};

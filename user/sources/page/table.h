@@ -1,0 +1,28 @@
+/*
+ * table: reads a running shim's side table, which says where every live block lies.
+ *
+ * It takes no lock in the target and reads only resident table pages, in bounded memory. Safe from
+ * any thread. Errors are those of page.h.
+ */
+#ifndef ACCOUNTD_TABLE_READER_H
+#define ACCOUNTD_TABLE_READER_H
+
+#include "sources/page/page.h"
+
+struct table_block {
+	uint64_t address;
+	int64_t bytes; /* as requested */
+	bool sampled;
+};
+
+/* Visits the live blocks in address order. The visitor returns false to stop, for -ECANCELED. */
+int table_visit_blocks(const struct page *page, const struct target *target,
+		       bool (*visit)(void *context, const struct table_block *block),
+		       void *context);
+
+/* Visits each range of the target's addresses that the shim mapped for itself, the page included.
+ */
+int table_visit_own(const struct page *page, const struct target *target,
+		    void (*visit)(void *context, uint64_t start, uint64_t end), void *context);
+
+#endif

@@ -1,0 +1,27 @@
+# The collector. Everything but main() also goes into an archive that the unit tests link.
+
+PACKAGES_build += libglib2.0-dev libjansson-dev libsqlite3-dev libdw-dev libelf-dev libbpf-dev \
+	libncurses-dev libmicrohttpd-dev libzydis-dev libiberty-dev zlib1g-dev
+
+USER_MODULES := glib-2.0 jansson sqlite3 libdw libelf libbpf ncursesw libmicrohttpd zlib
+USER_INCLUDES := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(USER_MODULES) 2>/dev/null))
+USER_CPPFLAGS = $(C_DIALECT) -Iuser -I. -isystem $(BUILD)/generated $(USER_INCLUDES) \
+	-DACCOUNTD_VERSION='"$(VERSION)"'
+USER_LIBS = -Wl,--as-needed $(shell pkg-config --libs $(USER_MODULES)) -lZydis -liberty -lm -pthread
+
+USER_SOURCES := $(filter-out user/main.c,$(sort $(shell find user -name '*.c')))
+USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
+
+# GENERATED lists the headers that other rules write into $(BUILD)/generated.
+$(BUILD)/user/%.o: user/%.c | $(GENERATED)
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(USER_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/libuser.a: $(USER_OBJECTS)
+	$(call say,AR)
+	$(Q)rm -f $@ && $(AR) rcs $@ $^
+
+$(BUILD)/accountd: $(BUILD)/user/main.o $(USER_OBJECTS)
+	$(call say,LINK)
+	$(Q)$(CC) $(CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS) $^ $(USER_LIBS) -o $@
