@@ -1,5 +1,7 @@
 #include "model/ledger.h"
 
+#include <inttypes.h>
+
 #define FIELD(member, help) FIGURE_FIELD(struct ledger, member, help)
 
 const struct figure_field ledger_fields[] = {
@@ -43,10 +45,65 @@ void ledger_free(struct ledger *ledger)
 	g_free(ledger);
 }
 
+figure ledger_unsplit_bytes(const struct ledger *ledger)
+{
+	figure rest = ledger->rss_bytes;
+
+	for (size_t i = 0; i < LEDGER_ROWS; i++) {
+		figure row = figure_get(ledger, &ledger_fields[i]);
+
+		if (figure_known(row))
+			rest = figure_minus(rest, row);
+	}
+	return rest;
+}
+
+static json_t *class_to_json(const void *element)
+{
+	const struct ledger_class *class = element;
+
+	return json_pack("{sI sI sI sI}", "block_bytes", (json_int_t) class->block_bytes, "blocks",
+			 (json_int_t) class->blocks, "used_bytes", (json_int_t) class->used_bytes,
+			 "held_bytes", (json_int_t) class->held_bytes);
+}
+
+static json_t *mapping_to_json(const void *element)
+{
+	const struct ledger_mapping *mapping = element;
+	g_autofree char *start = g_strdup_printf("0x%" PRIx64, mapping->start);
+
+	return json_pack("{ss ss sI}", "start", start, "name", mapping->name, "resident_bytes",
+			 (json_int_t)mapping->resident_bytes);
+}
+
+static json_t *pin_to_json(const void *element)
+{
+	const struct ledger_pin *pin = element;
+
+	return json_pack("{sI sI sI}", "stack_id", (json_int_t)pin->stack_id, "live_bytes",
+			 (json_int_t)pin->live_bytes, "pinned_bytes",
+			 (json_int_t)pin->pinned_bytes);
+}
+
+static json_t *list_to_json(GArray *list, json_t *(*to_json)(const void *element))
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < list->len; i++)
+		json_array_append_new(array,
+				      to_json(list->data + i * g_array_get_element_size(list)));
+	return array;
+}
+
 json_t *ledger_to_json(const struct ledger *ledger)
 {
-	json_t *object = json_pack("{sf ss? ss?}", "time_s", ledger->time_s, "source",
-				   ledger->source, "allocator", ledger->allocator);
+	json_t *object = json_pack("{sf so ss? ss?}", "time_s", ledger->time_s, "cpu_s",
+				   ledger->cpu_s > 0 ? json_real(ledger->cpu_s) : json_null(),
+				   "source", ledger->source, "allocator", ledger->allocator);
 
-	return figures_to_json(object, ledger, ledger_fields);
+	figures_to_json(object, ledger, ledger_fields);
+	json_object_set_new(object, "classes", list_to_json(ledger->classes, class_to_json));
+	json_object_set_new(object, "mappings", list_to_json(ledger->mappings, mapping_to_json));
+	json_object_set_new(object, "pins", list_to_json(ledger->pins, pin_to_json));
+	return object;
 }

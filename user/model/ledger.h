@@ -31,6 +31,7 @@ struct ledger_pin {
 /* ledger_fields says what each figure means. */
 struct ledger {
 	double time_s;
+	double cpu_s;	       /* what it cost the collector; 0 if not measured */
 	const char *source;    /* static: "census" (requested sizes) or "heap" (rounded sizes) */
 	const char *allocator; /* static: "glibc", "jemalloc" or "other" */
 	figure rss_bytes;
@@ -52,9 +53,9 @@ struct ledger {
 	figure stack_bytes;
 	figure trimmable_bytes;
 
-	GArray *classes;  /* struct ledger_class */
-	GArray *mappings; /* struct ledger_mapping */
-	GArray *pins;	  /* struct ledger_pin */
+	GArray *classes;  /* struct ledger_class, by rising size */
+	GArray *mappings; /* struct ledger_mapping, largest first */
+	GArray *pins;	  /* struct ledger_pin, largest pinned_bytes first */
 };
 
 /* The first LEDGER_ROWS fields are the rows that sum to rss_bytes. */
@@ -64,6 +65,10 @@ extern const struct figure_field ledger_fields[];
 /* Every figure starts absent, and every list empty. */
 struct ledger *ledger_new(void);
 void ledger_free(struct ledger *ledger);
+
+/* The part of RSS that belongs to absent rows. */
+figure ledger_unsplit_bytes(const struct ledger *ledger);
+
 json_t *ledger_to_json(const struct ledger *ledger);
 
 #endif

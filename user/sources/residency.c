@@ -1,0 +1,368 @@
+#include "sources/residency.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#pragma weak target_open_proc
+#pragma weak target_read
+#pragma weak target_read_proc
+
+/* PAGEMAP_SCAN of Linux 6.7, which Debian 12's headers lack. */
+struct scan_run {
+	uint64_t start, end, categories;
+};
+
+struct scan_request {
+	uint64_t size, flags, start, end, walk_end, runs, run_capacity, max_pages;
+	uint64_t inverted, required, any_of, returned;
+};
+_Static_assert(sizeof(struct scan_request) == 96, "struct pm_scan_arg");
+
+#define SCAN_IOCTL _IOWR('f', 16, struct scan_request)
+enum { SCAN_FILE = 1 << 2, SCAN_PRESENT = 1 << 3, SCAN_ZERO_PAGE = 1 << 5 };
+
+#define ENTRY_EXCLUSIVE (1ULL << 56)
+#define ENTRY_FILE (1ULL << 61)
+#define ENTRY_PRESENT (1ULL << 63)
+
+enum {
+	PAGE = RESIDENCY_PAGE_BYTES,
+	/* One call holds the target's mmap lock for reading, so each covers a bounded number. */
+	BATCH_PAGES = 4096,
+	BATCH_RUNS = 512,
+	WINDOW_PAGES = 1024,
+	WINDOW_BYTES = WINDOW_PAGES * PAGE,
+};
+
+/* A mapping with resident pages, as smaps describes it. */
+struct populated {
+	uint64_t start, end;
+	bool shares_pages; /* with another process, as after a fork */
+};
+
+struct residency {
+	const struct target *target;
+	int pagemap;
+	int error;
+	GArray *populated; /* struct populated; NULL where the kernel has PAGEMAP_SCAN */
+
+	uint64_t window_start; /* UINT64_MAX before the first count */
+	bool window[WINDOW_PAGES];
+};
+
+struct visitor {
+	void (*visit)(void *context, uint64_t start, uint64_t end);
+	void *context;
+	uint64_t start, end; /* the run so far */
+};
+
+static void visitor_flush(struct visitor *visitor)
+{
+	if (visitor->start < visitor->end)
+		visitor->visit(visitor->context, visitor->start, visitor->end);
+}
+
+static void visitor_add(struct visitor *visitor, uint64_t start, uint64_t end)
+{
+	if (start != visitor->end) {
+		visitor_flush(visitor);
+		visitor->start = start;
+	}
+	visitor->end = end;
+}
+
+static int scan_by_ioctl(int pagemap, uint64_t start, uint64_t end, bool anonymous,
+			 struct visitor *visitor)
+{
+	struct scan_run runs[BATCH_RUNS];
+
+	while (start < end) {
+		struct scan_request request = {
+			.size = sizeof(request),
+			.start = start,
+			.end = end,
+			.runs = (uintptr_t)runs,
+			.run_capacity = BATCH_RUNS,
+			.max_pages = BATCH_PAGES,
+			.inverted = SCAN_ZERO_PAGE | (anonymous ? SCAN_FILE : 0),
+			.required = SCAN_PRESENT | SCAN_ZERO_PAGE | SCAN_FILE,
+			.returned = SCAN_PRESENT,
+		};
+		int count = ioctl(pagemap, SCAN_IOCTL, &request);
+
+		if (count < 0)
+			return -errno;
+		for (int i = 0; i < count; i++)
+			visitor_add(visitor, runs[i].start, runs[i].end);
+		if (request.walk_end <= start)
+			return -EIO;
+		start = request.walk_end;
+	}
+	return 0;
+}
+
+/*
+ * An entry does not say that it is the zero page, only that the page is not exclusive. Where smaps
+ * counts no shared page in the mapping, that can mean nothing else.
+ */
+static int scan_entries(int pagemap, const struct populated *range, bool anonymous,
+			struct visitor *visitor)
+{
+	uint64_t exclusive = anonymous && !range->shares_pages ? ENTRY_EXCLUSIVE : 0;
+	uint64_t wanted = ENTRY_PRESENT | exclusive | (anonymous ? 0 : ENTRY_FILE);
+	uint64_t entries[BATCH_PAGES];
+
+	for (uint64_t at = range->start; at < range->end;) {
+		size_t count = MIN((range->end - at) / PAGE, BATCH_PAGES);
+		ssize_t got = pread(pagemap, entries, count * sizeof(entries[0]),
+				    (off_t)(at / PAGE * sizeof(entries[0])));
+
+		if (got <= 0)
+			return got < 0 ? -errno : -ESRCH;
+		for (size_t i = 0; i < got / sizeof(entries[0]); i++, at += PAGE) {
+			if ((entries[i] & (ENTRY_PRESENT | ENTRY_FILE | exclusive)) == wanted)
+				visitor_add(visitor, at, at + PAGE);
+		}
+	}
+	return 0;
+}
+
+static int scan_by_entries(const struct residency *residency, uint64_t start, uint64_t end,
+			   bool anonymous, struct visitor *visitor)
+{
+	const struct populated *ranges = (const struct populated *)residency->populated->data;
+	size_t count = residency->populated->len, first = 0;
+	int err = 0;
+
+	for (size_t past = count; first < past;) {
+		size_t middle = (first + past) / 2;
+
+		if (ranges[middle].end <= start)
+			first = middle + 1;
+		else
+			past = middle;
+	}
+	for (size_t i = first; !err && i < count && ranges[i].start < end; i++) {
+		struct populated part = { MAX(start, ranges[i].start), MIN(end, ranges[i].end),
+					  ranges[i].shares_pages };
+
+		err = scan_entries(residency->pagemap, &part, anonymous, visitor);
+	}
+	return err;
+}
+
+static int scan(struct residency *residency, uint64_t start, uint64_t end, bool anonymous,
+		struct visitor visitor)
+{
+	int err;
+
+	if (start % PAGE || end % PAGE)
+		return -EINVAL;
+	err = residency->populated
+		      ? scan_by_entries(residency, start, end, anonymous, &visitor)
+		      : scan_by_ioctl(residency->pagemap, start, end, anonymous, &visitor);
+	if (!err)
+		visitor_flush(&visitor);
+	return err;
+}
+
+/* The value of a line such as "Rss:  12 kB". The name includes its colon. */
+static figure line_bytes(const char *line, const char *name)
+{
+	if (!g_str_has_prefix(line, name))
+		return FIGURE_ABSENT;
+	return strtoll(line + strlen(name), NULL, 10) * 1024;
+}
+
+static int read_populated(struct residency *residency)
+{
+	int fd = target_open_proc(residency->target, "smaps"), err;
+	struct populated range = { 0 };
+	g_autofree char *line = NULL;
+	size_t capacity = 0;
+	bool resident = false;
+	FILE *smaps;
+
+	if (fd < 0)
+		return fd;
+	smaps = fdopen(fd, "r");
+	if (!smaps) {
+		close(fd);
+		return -ENOMEM;
+	}
+	residency->populated = g_array_new(FALSE, FALSE, sizeof(range));
+	while (getline(&line, &capacity, smaps) > 0) {
+		char *rest;
+		uint64_t start = strtoull(line, &rest, 16);
+
+		if (*rest == '-') {
+			range = (struct populated){ start, strtoull(rest + 1, NULL, 16), false };
+			resident = false;
+		}
+		resident |= line_bytes(line, "Rss:") > 0;
+		range.shares_pages |= line_bytes(line, "Shared_Clean:") > 0 ||
+				      line_bytes(line, "Shared_Dirty:") > 0;
+		if (resident && g_str_has_prefix(line, "VmFlags:"))
+			g_array_append_val(residency->populated, range);
+	}
+	err = ferror(smaps) ? -ESRCH : 0;
+	fclose(smaps);
+	return err;
+}
+
+int residency_open(const struct target *target, struct residency **residency)
+{
+	struct scan_request nothing = { .size = sizeof(nothing) };
+	int pagemap = target_open_proc(target, "pagemap"), err = 0;
+
+	*residency = NULL;
+	if (pagemap < 0)
+		return pagemap;
+	*residency = g_new(struct residency, 1);
+	**residency = (struct residency){ target, pagemap, .window_start = UINT64_MAX };
+	if (ioctl(pagemap, SCAN_IOCTL, &nothing) < 0)
+		err = read_populated(*residency);
+	if (err)
+		g_clear_pointer(residency, residency_close);
+	return err;
+}
+
+void residency_close(struct residency *residency)
+{
+	if (!residency)
+		return;
+	close(residency->pagemap);
+	g_clear_pointer(&residency->populated, g_array_unref);
+	g_free(residency);
+}
+
+int residency_scan(struct residency *residency, uint64_t start, uint64_t end,
+		   void (*visit)(void *context, uint64_t start, uint64_t end), void *context)
+{
+	return scan(residency, start, end, true, (struct visitor){ visit, context, 0, 0 });
+}
+
+static void add_run(void *total, uint64_t start, uint64_t end)
+{
+	*(int64_t *)total += end - start;
+}
+
+static int64_t count_pages(struct residency *residency, uint64_t start, uint64_t end,
+			   bool anonymous)
+{
+	int64_t total = 0;
+
+	if (!residency->error)
+		residency->error = scan(residency, start, end, anonymous,
+					(struct visitor){ add_run, &total, 0, 0 });
+	return total;
+}
+
+static void mark_run(void *context, uint64_t start, uint64_t end)
+{
+	struct residency *residency = context;
+
+	memset(residency->window + (start - residency->window_start) / PAGE, true,
+	       (end - start) / PAGE);
+}
+
+static void move_window(struct residency *residency, uint64_t start)
+{
+	/* The kernel refuses a range that includes the last page below 2^47. */
+	uint64_t end = start + WINDOW_BYTES == 1ULL << 47 ? start + WINDOW_BYTES - PAGE
+							  : start + WINDOW_BYTES;
+	int err = 0;
+
+	residency->window_start = start;
+	memset(residency->window, false, sizeof(residency->window));
+	if (!residency->error)
+		err = residency_scan(residency, start, end, mark_run, residency);
+	/* An address that no process can have is simply not resident. */
+	if (err && err != -EFAULT)
+		residency->error = err;
+}
+
+int64_t residency_count(struct residency *residency, uint64_t start, uint64_t end)
+{
+	int64_t total = 0;
+
+	end = MIN(end, 1ULL << 56);
+	while (start < end) {
+		uint64_t offset = start % WINDOW_BYTES, stop;
+
+		if (!offset && end - start >= 2 * WINDOW_BYTES) {
+			stop = end - end % WINDOW_BYTES;
+			total += count_pages(residency, start, stop, true);
+		} else {
+			if (start - offset != residency->window_start)
+				move_window(residency, start - offset);
+			stop = MIN(end, start - start % PAGE + PAGE);
+			total += residency->window[offset / PAGE] ? stop - start : 0;
+		}
+		start = stop;
+	}
+	return total;
+}
+
+int64_t residency_count_shared(struct residency *residency, uint64_t start, uint64_t end)
+{
+	return count_pages(residency, start, end, false);
+}
+
+bool residency_read(struct residency *residency, uint64_t address, void *buffer, size_t bytes)
+{
+	uint64_t start = address - address % PAGE, end = (address + bytes + PAGE - 1) / PAGE * PAGE;
+	int64_t resident = 0;
+
+	return !residency_scan(residency, start, end, add_run, &resident) &&
+	       resident == (int64_t)(end - start) &&
+	       target_read(residency->target, address, buffer, bytes) == (ssize_t)bytes;
+}
+
+int residency_check(struct residency *residency)
+{
+	uint64_t entry;
+
+	if (pread(residency->pagemap, &entry, sizeof(entry), 0) != sizeof(entry))
+		return -ESRCH;
+	return residency->error;
+}
+
+static figure text_bytes(const char *text, const char *name)
+{
+	const char *line = strstr(text, name);
+
+	return line ? line_bytes(line, name) : FIGURE_ABSENT;
+}
+
+int residency_start_ledger(const struct target *target, struct ledger *ledger)
+{
+	g_autofree char *rollup = NULL, *status = NULL;
+	int err = target_read_proc(target, "smaps_rollup", &rollup);
+	figure rss, anonymous, shmem;
+
+	if (!err)
+		err = target_read_proc(target, "status", &status);
+	if (err)
+		return err;
+
+	/* The rollup has only this process's share of the shared memory, not all that it maps. */
+	shmem = text_bytes(status, "\nRssShmem:");
+	rss = text_bytes(rollup, "\nRss:");
+	anonymous = text_bytes(rollup, "\nAnonymous:");
+	if (!figure_known(shmem) || !figure_known(rss) || !figure_known(anonymous))
+		return -ESRCH;
+
+	ledger->rss_bytes = rss;
+	ledger->other_anon_bytes = anonymous;
+	ledger->shmem_bytes = MIN(shmem, rss - anonymous);
+	ledger->file_bytes = rss - anonymous - ledger->shmem_bytes;
+	ledger->swapped_bytes = text_bytes(rollup, "\nSwap:");
+	ledger->lazy_free_bytes = text_bytes(rollup, "\nLazyFree:");
+	ledger->huge_page_bytes = text_bytes(rollup, "\nAnonHugePages:");
+	return 0;
+}
