@@ -6,9 +6,11 @@
 
 struct heap {
 	double time_s;
-	char name[16]; /* glibc or jemalloc */
+	double took_s; /* the collector's processor time for this reading */
+	char name[16]; /* glibc or jemalloc; with no figure, also another allocator's */
 	char path[256];
 	figure allocator_bytes; /* rounded sizes, thread caches included; never the balance */
+	figure error_bytes;	/* what could not be told in use or free */
 	char reason[200];	/* why the figure is absent or torn */
 };
 
