@@ -18,7 +18,8 @@ struct frame {
 	bool wrapper; /* an allocation helper, such as zmalloc, which titles skip */
 };
 
-enum site_kind { SITE_SAMPLED, SITE_INHERITED, SITE_GIANT, SITE_FAILED };
+/* SITE_OTHER sums the sites that were too small to list. */
+enum site_kind { SITE_SAMPLED, SITE_INHERITED, SITE_GIANT, SITE_FAILED, SITE_OTHER };
 
 struct site {
 	enum site_kind kind;
@@ -34,6 +35,7 @@ struct site {
 
 struct sites {
 	double time_s;
+	double growth_span_s; /* growth_bytes is over this long before time_s; 0 if not known */
 	int64_t sample_bytes;
 	int64_t lost_samples;
 	GArray *list; /* struct site, largest live_bytes first */
@@ -44,7 +46,35 @@ struct sites *sites_new(void);
 struct sites *sites_ref(struct sites *sites);
 void sites_unref(struct sites *sites); /* NULL is fine */
 
+/* Appends an empty site. The pointer is good until the next call. */
+struct site *sites_add(struct sites *sites, enum site_kind kind);
+
+/* Appends a copy of the frame, and of its strings, to one of the sites. */
+void sites_add_frame(struct sites *sites, struct site *site, const struct frame *frame);
+
+/* Puts the list in its order, once every site has been added. */
+void sites_sort(struct sites *sites);
+
+/* The site with the page's stack id, or NULL. */
+const struct site *sites_find(const struct sites *sites, uint32_t stack_id);
+
 /* The array of the summary's "sites" field. */
 json_t *sites_to_json(const struct sites *sites);
+
+/* Reads that array back, cleaning its strings; NULL if it is malformed. It sets only the list. */
+struct sites *sites_from_json(const json_t *array);
+
+const char *site_kind_name(enum site_kind kind);
+
+/* The index of the innermost frame that is no wrapper; 0 if all are. */
+unsigned site_caller(const struct site *site);
+
+/* Free each of these with g_free(). */
+char *frame_name(const struct frame *frame);  /* "parse", or "libfoo.so+0x1a2b" */
+char *frame_title(const struct frame *frame); /* "parse (request.c:41)" */
+char *site_title(const struct site *site);    /* that of its caller, or what kind it is */
+
+/* The stack by names alone, innermost first, so that it is the same in a rebuilt program. */
+char *site_key(const struct site *site);
 
 #endif

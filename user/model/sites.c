@@ -1,0 +1,279 @@
+#include "model/sites.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static const struct {
+	const char *name;
+	const char *title; /* of a site with no frames */
+} kinds[] = {
+	[SITE_SAMPLED] = { "sampled", "(no stack)" },
+	[SITE_INHERITED] = { "inherited", "(inherited at fork)" },
+	[SITE_GIANT] = { "giant", "(no stack)" },
+	[SITE_FAILED] = { "failed", "(no stack)" },
+	[SITE_OTHER] = { "other", "(smaller sites)" },
+};
+
+static void clear_site(void *data)
+{
+	g_array_unref(((struct site *)data)->frames);
+}
+
+static void clear_sites(void *data)
+{
+	struct sites *sites = data;
+
+	g_array_unref(sites->list);
+	g_string_chunk_free(sites->strings);
+}
+
+struct sites *sites_new(void)
+{
+	struct sites *sites = g_atomic_rc_box_new0(struct sites);
+
+	sites->list = g_array_new(FALSE, TRUE, sizeof(struct site));
+	g_array_set_clear_func(sites->list, clear_site);
+	sites->strings = g_string_chunk_new(1024);
+	return sites;
+}
+
+struct sites *sites_ref(struct sites *sites)
+{
+	return g_atomic_rc_box_acquire(sites);
+}
+
+void sites_unref(struct sites *sites)
+{
+	if (sites)
+		g_atomic_rc_box_release_full(sites, clear_sites);
+}
+
+struct site *sites_add(struct sites *sites, enum site_kind kind)
+{
+	struct site site = {
+		.kind = kind,
+		.growth_bytes = FIGURE_ABSENT,
+		.allocated_bytes = FIGURE_ABSENT,
+		.frames = g_array_new(FALSE, TRUE, sizeof(struct frame)),
+	};
+
+	g_array_append_val(sites->list, site);
+	return &g_array_index(sites->list, struct site, sites->list->len - 1);
+}
+
+static const char *intern(struct sites *sites, const char *text)
+{
+	return text ? g_string_chunk_insert_const(sites->strings, text) : NULL;
+}
+
+void sites_add_frame(struct sites *sites, struct site *site, const struct frame *frame)
+{
+	struct frame copy = *frame;
+
+	copy.function = intern(sites, frame->function);
+	copy.file = intern(sites, frame->file);
+	copy.module = intern(sites, frame->module);
+	copy.build_id = intern(sites, frame->build_id);
+	g_array_append_val(site->frames, copy);
+}
+
+static int by_live_bytes(const void *left, const void *right)
+{
+	const struct site *a = left, *b = right;
+
+	if (a->live_bytes != b->live_bytes)
+		return a->live_bytes < b->live_bytes ? 1 : -1;
+	return (a->allocated_bytes < b->allocated_bytes) -
+	       (a->allocated_bytes > b->allocated_bytes);
+}
+
+void sites_sort(struct sites *sites)
+{
+	g_array_sort(sites->list, by_live_bytes);
+}
+
+const struct site *sites_find(const struct sites *sites, uint32_t stack_id)
+{
+	for (unsigned i = 0; i < sites->list->len; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+
+		if (site->stack_id == stack_id && site->kind != SITE_OTHER)
+			return site;
+	}
+	return NULL;
+}
+
+static json_t *frame_to_json(const struct frame *frame)
+{
+	return json_pack("{ss? ss? so ss? sI ss? sb sb}", "function", frame->function, "file",
+			 frame->file, "line", frame->line ? json_integer(frame->line) : json_null(),
+			 "module", frame->module, "offset", (json_int_t)frame->offset, "build_id",
+			 frame->build_id, "inlined", frame->inlined, "wrapper", frame->wrapper);
+}
+
+static json_t *site_to_json(const struct site *site)
+{
+	g_autofree char *title = site_title(site);
+	json_t *frames = json_array();
+
+	for (unsigned i = 0; i < site->frames->len; i++)
+		json_array_append_new(frames,
+				      frame_to_json(&g_array_index(site->frames, struct frame, i)));
+	return json_pack(
+		"{ss ss sI sI sI sI so so sf so}", "title", title, "kind",
+		site_kind_name(site->kind), "stack_id", (json_int_t)site->stack_id, "live_bytes",
+		(json_int_t)site->live_bytes, "live_blocks", (json_int_t)site->live_blocks,
+		"error_bytes", (json_int_t)site->error_bytes, "growth_bytes",
+		figure_to_json(site->growth_bytes), "allocated_bytes",
+		figure_to_json(site->allocated_bytes), "age_s", site->age_s, "frames", frames);
+}
+
+json_t *sites_to_json(const struct sites *sites)
+{
+	json_t *array = json_array();
+
+	for (unsigned i = 0; i < sites->list->len; i++)
+		json_array_append_new(array,
+				      site_to_json(&g_array_index(sites->list, struct site, i)));
+	return array;
+}
+
+static char *clean_member(const json_t *object, const char *name)
+{
+	const char *text = json_string_value(json_object_get(object, name));
+
+	return text ? text_clean(text, -1) : NULL;
+}
+
+static figure figure_member(const json_t *object, const char *name)
+{
+	const json_t *value = json_object_get(object, name);
+
+	return json_is_integer(value) ? json_integer_value(value) : FIGURE_ABSENT;
+}
+
+static void add_frame_from_json(struct sites *sites, struct site *site, const json_t *object)
+{
+	g_autofree char *function = clean_member(object, "function");
+	g_autofree char *file = clean_member(object, "file");
+	g_autofree char *module = clean_member(object, "module");
+	g_autofree char *build_id = clean_member(object, "build_id");
+	figure line = figure_member(object, "line");
+	struct frame frame = {
+		.function = function,
+		.file = file,
+		.module = module,
+		.build_id = build_id,
+		.offset = json_integer_value(json_object_get(object, "offset")),
+		.line = (int)CLAMP(line, 0, G_MAXINT),
+		.inlined = json_is_true(json_object_get(object, "inlined")),
+		.wrapper = json_is_true(json_object_get(object, "wrapper")),
+	};
+
+	sites_add_frame(sites, site, &frame);
+}
+
+static bool add_site_from_json(struct sites *sites, const json_t *object)
+{
+	const char *kind = json_string_value(json_object_get(object, "kind"));
+	const json_t *frames = json_object_get(object, "frames");
+	struct site *site = sites_add(sites, SITE_SAMPLED);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+		if (g_strcmp0(kind, kinds[i].name) == 0)
+			site->kind = i;
+	}
+	site->stack_id = json_integer_value(json_object_get(object, "stack_id"));
+	site->live_bytes = figure_member(object, "live_bytes");
+	site->live_blocks = figure_member(object, "live_blocks");
+	site->error_bytes = json_integer_value(json_object_get(object, "error_bytes"));
+	site->growth_bytes = figure_member(object, "growth_bytes");
+	site->allocated_bytes = figure_member(object, "allocated_bytes");
+	site->age_s = json_number_value(json_object_get(object, "age_s"));
+	for (size_t i = 0; i < json_array_size(frames); i++)
+		add_frame_from_json(sites, site, json_array_get(frames, i));
+	return json_is_array(frames) && site->live_bytes >= 0 && site->live_blocks >= 0 &&
+	       site->error_bytes >= 0;
+}
+
+struct sites *sites_from_json(const json_t *array)
+{
+	struct sites *sites = sites_new();
+	bool sound = json_is_array(array);
+
+	for (size_t i = 0; sound && i < json_array_size(array); i++)
+		sound = add_site_from_json(sites, json_array_get(array, i));
+	if (!sound) {
+		sites_unref(sites);
+		return NULL;
+	}
+	sites_sort(sites);
+	return sites;
+}
+
+const char *site_kind_name(enum site_kind kind)
+{
+	return kinds[kind].name;
+}
+
+unsigned site_caller(const struct site *site)
+{
+	for (unsigned i = 0; i < site->frames->len; i++) {
+		if (!g_array_index(site->frames, struct frame, i).wrapper)
+			return i;
+	}
+	return 0;
+}
+
+static const char *last_component(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+char *frame_name(const struct frame *frame)
+{
+	if (frame->function)
+		return g_strdup(frame->function);
+	if (frame->module)
+		return g_strdup_printf("%s+0x%" PRIx64, last_component(frame->module),
+				       frame->offset);
+	return g_strdup_printf("0x%" PRIx64, frame->offset);
+}
+
+char *frame_title(const struct frame *frame)
+{
+	g_autofree char *name = frame_name(frame);
+
+	if (frame->file && frame->line)
+		return g_strdup_printf("%s (%s:%d)", name, last_component(frame->file),
+				       frame->line);
+	if (frame->function && frame->module)
+		return g_strdup_printf("%s (%s)", name, last_component(frame->module));
+	return g_steal_pointer(&name);
+}
+
+char *site_title(const struct site *site)
+{
+	if (!site->frames->len)
+		return g_strdup(kinds[site->kind].title);
+	return frame_title(&g_array_index(site->frames, struct frame, site_caller(site)));
+}
+
+char *site_key(const struct site *site)
+{
+	if (!site->frames->len)
+		return site_title(site);
+
+	GString *key = g_string_new(NULL);
+
+	for (unsigned i = site_caller(site); i < site->frames->len; i++) {
+		g_autofree char *name = frame_name(&g_array_index(site->frames, struct frame, i));
+
+		g_string_append_printf(key, "%s%s", key->len ? " < " : "", name);
+	}
+	return g_string_free(key, FALSE);
+}

@@ -1,0 +1,15 @@
+/* profile: call sites in the formats of other tools. The caller checks the stream for errors. */
+#ifndef ACCOUNTD_SITES_PROFILE_H
+#define ACCOUNTD_SITES_PROFILE_H
+
+#include <stdio.h>
+
+#include "model/sites.h"
+
+/* A gzipped profile.proto with alloc_space, inuse_objects and inuse_space. 0 or -ENOMEM. */
+int sites_write_pprof(FILE *out, const struct sites *sites);
+
+/* One line for each stack with live bytes, outermost frame first: "main;serve;parse 4096". */
+void sites_write_folded(FILE *out, const struct sites *sites);
+
+#endif

@@ -1,0 +1,178 @@
+#include "outputs/sites/table.h"
+
+#include "base/units.h"
+
+enum { OVERVIEW_LEADERS = 2, TITLE_CALLERS = 3 };
+
+const char *sites_order_name(enum sites_order order)
+{
+	static const char *const names[] = { "live bytes", "growth", "total allocated", "age" };
+
+	return names[order];
+}
+
+/* A site ranks in an order only if this is above zero. */
+static double rank(const struct site *site, enum sites_order order)
+{
+	if (site->kind == SITE_FAILED || (site->kind == SITE_OTHER && order != SITES_BY_LIVE))
+		return 0;
+	switch (order) {
+	case SITES_BY_GROWTH:
+		return (double)site->growth_bytes;
+	case SITES_BY_ALLOCATED:
+		return (double)site->allocated_bytes;
+	case SITES_BY_AGE:
+		return site->live_bytes ? site->age_s : 0;
+	default:
+		return (double)site->live_bytes;
+	}
+}
+
+static int by_rank(const void *left, const void *right, void *order)
+{
+	double a = rank(*(const struct site *const *)left, GPOINTER_TO_UINT(order));
+	double b = rank(*(const struct site *const *)right, GPOINTER_TO_UINT(order));
+
+	return (a < b) - (a > b);
+}
+
+static GPtrArray *leaders(const struct sites *sites, enum sites_order order, unsigned rows)
+{
+	GPtrArray *ranked = g_ptr_array_new();
+
+	for (unsigned i = 0; i < sites->list->len; i++) {
+		struct site *site = &g_array_index(sites->list, struct site, i);
+
+		if (rank(site, order) > 0)
+			g_ptr_array_add(ranked, site);
+	}
+	g_ptr_array_sort_with_data(ranked, by_rank, GUINT_TO_POINTER(order));
+	g_ptr_array_set_size(ranked, (int)MIN(ranked->len, rows));
+	return ranked;
+}
+
+static void append_cut(GString *out, const char *line, unsigned columns)
+{
+	if (columns && g_utf8_strlen(line, -1) > columns) {
+		g_string_append_len(out, line, g_utf8_offset_to_pointer(line, columns - 1) - line);
+		g_string_append(out, "…\n");
+	} else {
+		g_string_append_printf(out, "%s\n", line);
+	}
+}
+
+/* Two sites often share a title, and differ only in who called it. */
+static void append_title(GString *line, const struct site *site)
+{
+	g_autofree char *title = site_title(site);
+	unsigned first = site_caller(site) + 1;
+
+	g_string_append(line, title);
+	for (unsigned i = first; i < MIN(site->frames->len, first + TITLE_CALLERS); i++) {
+		g_autofree char *name = frame_name(&g_array_index(site->frames, struct frame, i));
+
+		g_string_append_printf(line, " < %s", name);
+	}
+}
+
+static void write_heading(GString *out, unsigned columns)
+{
+	append_cut(out, "      LIVE ERROR     GROWTH ALLOCATED     AGE  CALL SITE", columns);
+}
+
+static void write_row(GString *out, const struct site *site, unsigned columns)
+{
+	g_autoptr(GString) line = g_string_new(NULL);
+	g_autofree char *growth = g_strconcat(site->growth_bytes > 0 ? "+" : "",
+					      units_bytes(site->growth_bytes).text, NULL);
+	char error[32] = "    -";
+
+	if (site->error_bytes && site->live_bytes) {
+		double percent = 100.0 * (double)site->error_bytes / (double)site->live_bytes;
+
+		g_snprintf(error, sizeof(error), "±%.0f%%", CLAMP(percent, 1, 999));
+	} else if (site->live_bytes) {
+		g_strlcpy(error, "exact", sizeof(error));
+	}
+	g_string_printf(line, "%10s %*s%s %10s %9s %7s  ", units_bytes(site->live_bytes).text,
+			5 - (int)g_utf8_strlen(error, -1), "", error, growth,
+			units_bytes(site->allocated_bytes).text,
+			site->live_bytes ? units_seconds(site->age_s).text : "-");
+	append_title(line, site);
+	append_cut(out, line->str, columns);
+}
+
+unsigned sites_write_table(GString *out, const struct sites *sites, enum sites_order order,
+			   unsigned rows, unsigned columns)
+{
+	g_autoptr(GPtrArray) ranked = leaders(sites, order, rows);
+
+	if (ranked->len)
+		write_heading(out, columns);
+	for (unsigned i = 0; i < ranked->len; i++)
+		write_row(out, ranked->pdata[i], columns);
+	return ranked->len;
+}
+
+static void write_notable(GString *out, const struct site *site, unsigned columns)
+{
+	g_autoptr(GString) line = g_string_new(NULL);
+
+	g_string_printf(line, "  %s allocations, %s in all: ",
+			site->kind == SITE_GIANT ? "Giant" : "Failed",
+			units_bytes(site->allocated_bytes).text);
+	append_title(line, site);
+	append_cut(out, line->str, columns);
+}
+
+void sites_write_overview(GString *out, const struct sites *sites, unsigned rows, unsigned columns)
+{
+	g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
+
+	for (enum sites_order order = 0; order < SITES_ORDER_COUNT; order++) {
+		g_autoptr(GPtrArray) ranked =
+			leaders(sites, order, order == SITES_BY_LIVE ? rows : OVERVIEW_LEADERS);
+		bool labelled = order == SITES_BY_LIVE;
+
+		for (unsigned i = 0; i < ranked->len; i++) {
+			if (!g_hash_table_add(shown, ranked->pdata[i]))
+				continue;
+			if (g_hash_table_size(shown) == 1)
+				write_heading(out, columns);
+			if (!labelled)
+				g_string_append_printf(out, "  by %s:\n", sites_order_name(order));
+			labelled = true;
+			write_row(out, ranked->pdata[i], columns);
+		}
+	}
+	for (unsigned i = 0; i < sites->list->len; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+
+		if (site->kind == SITE_GIANT || site->kind == SITE_FAILED)
+			write_notable(out, site, columns);
+	}
+}
+
+void site_write_stack(GString *out, const struct site *site, const char *indent,
+		      unsigned max_frames)
+{
+	unsigned first = site_caller(site);
+
+	if (!site->frames->len) {
+		g_autofree char *title = site_title(site);
+
+		g_string_append_printf(out, "%s%s\n", indent, title);
+	}
+	for (unsigned i = first; i < MIN(site->frames->len, first + max_frames); i++) {
+		const struct frame *frame = &g_array_index(site->frames, struct frame, i);
+		g_autofree char *title = frame_title(frame);
+
+		g_string_append_printf(out, "%s%s", indent, title);
+		if (!frame->function && frame->build_id)
+			g_string_append_printf(out, " (build id %s)", frame->build_id);
+		g_string_append_c(out, '\n');
+		/* What called main is the same in every program. */
+		if (g_strcmp0(frame->function, "main") == 0)
+			break;
+	}
+}

@@ -1,0 +1,35 @@
+/* table: call sites as plain text for a terminal. Pure functions. */
+#ifndef ACCOUNTD_SITES_TABLE_H
+#define ACCOUNTD_SITES_TABLE_H
+
+#include "model/sites.h"
+
+enum sites_order {
+	SITES_BY_LIVE,
+	SITES_BY_GROWTH,
+	SITES_BY_ALLOCATED,
+	SITES_BY_AGE,
+	SITES_ORDER_COUNT,
+};
+
+/* "live bytes", "growth", "total allocated" or "age". */
+const char *sites_order_name(enum sites_order order);
+
+/*
+ * Appends a heading line and the first rows in that order, each line at most columns wide (0: any
+ * width). Appends nothing, and returns 0, if no site ranks in that order; else the number of rows.
+ */
+unsigned sites_write_table(GString *out, const struct sites *sites, enum sites_order order,
+			   unsigned rows, unsigned columns);
+
+/*
+ * Appends the call-site part of a closing summary: the table by live bytes, the leaders of the
+ * other orders that it left out, and every giant or failed allocation.
+ */
+void sites_write_overview(GString *out, const struct sites *sites, unsigned rows, unsigned columns);
+
+/* Appends up to max_frames of a stack, from its caller outward, one a line after the indent. */
+void site_write_stack(GString *out, const struct site *site, const char *indent,
+		      unsigned max_frames);
+
+#endif
