@@ -1,0 +1,27 @@
+# `make bench` prints the tables of docs/performance.md. BENCH='--quick pair rss' picks and shortens.
+
+PACKAGES_bench += $(PACKAGES_demo) python3 libjemalloc2 valgrind heaptrack bpftrace sqlite3 jq perl \
+	util-linux
+
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls fill spawn)
+BENCH_FILES += $(BENCH_PROGRAMS) $(BUILD)/bench/libforward.so $(BUILD)/bench/libwitness.so
+
+# Without -fno-builtin the compiler removes the very calls that are timed.
+BENCH_FLAGS = $(C_DIALECT) $(WARNINGS) -O2 -g -fno-builtin -pthread -Ishim -MMD -MP
+
+$(BUILD)/bench/%: bench/programs/%.c
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(BENCH_FLAGS) $< $(BENCH_LIBS) -o $@
+
+$(BUILD)/bench/lib%.so: bench/programs/%.c
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(BENCH_FLAGS) -fPIC -shared -Wl,-z,now $< -o $@
+
+.PHONY: bench bench-files
+.SECONDEXPANSION:
+bench-files: all $$(BENCH_FILES)
+
+bench: bench-files
+	$(Q)ACCOUNTD_BUILD=$(abspath $(BUILD)) $(PYTHON) -B bench/run.py $(BENCH)

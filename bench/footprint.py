@@ -1,0 +1,76 @@
+"""What the shim adds to a process: memory, code, and time to start or fork."""
+
+import functools
+import subprocess
+
+from measure import KIB, MIB, Effort, Figures, Report, Sample, interleave, percent_over
+from setups import ALLOCATORS, BARE, PROGRAMS, RUN, SHIM, SHIM_LIBRARY, Setup, rss_bytes, under
+
+# fill takes 0 for random sizes.
+BLOCK_SIZES = {"16 B": 16, "24 B": 24, "32 B": 32, "48 B": 48, "128 B": 128, "8-512 B": 0,
+               "4 KiB": 4 * KIB, "64 KiB": 64 * KIB}
+
+
+def _fill_once(heap_bytes: int, size: int, allocator: str, setup: Setup) -> Figures:
+    figures: Figures = {}
+    with under(setup, allocator, [PROGRAMS / "fill", heap_bytes, size]) as child:
+        for stage in "full", "trimmed":
+            child.expect(stage)
+            figures[stage] = rss_bytes(child.pid)
+            child.resume()
+    return figures
+
+
+def rss(effort: Effort, report: Report) -> None:
+    """added RSS by block size, and what is left of it after a trim"""
+    heap_bytes = effort.amount(256 * MIB)
+    rows = []
+    for allocator in ALLOCATORS:
+        shares: dict[str, Sample] = {}
+        kept: dict[str, Sample] = {}
+        for title, size in BLOCK_SIZES.items():
+            fill = functools.partial(_fill_once, heap_bytes, size, allocator)
+            results = interleave([BARE, SHIM], fill, effort.rounds(1))
+            bare, shim = results[BARE], results[SHIM]
+            added, left = shim["full"] - bare["full"], shim["trimmed"] - bare["trimmed"]
+            shares[title] = percent_over(shim["full"], bare["full"])
+            kept[title] = left / added * 100
+            rows.append([title, allocator, *((sample * (1 / MIB)).show(" MiB")
+                                             for sample in (bare["full"], added)),
+                         shares[title].show("%", 2), (left * (1 / MIB)).show(" MiB", 2)])
+        worst = max(shares, key=lambda title: shares[title].median)
+        report.at_most(f"Added RSS, {allocator}, worst size ({worst})", 6.5, shares[worst], "%", 2)
+        report.at_most(f"Own memory left after a trim, {allocator}, 8-512 B", 10, kept["8-512 B"],
+                       "%")
+    report.table(f"RSS of a heap of {heap_bytes // MIB} MiB",
+                 ["Blocks", "Allocator", "Bare", "Added", "Share", "Added, once freed and trimmed"],
+                 rows)
+
+
+def size(effort: Effort, report: Report) -> None:
+    """the shim's code, as size(1) counts it"""
+    table = subprocess.check_output(["size", SHIM_LIBRARY], text=True)
+    text_bytes = int(table.splitlines()[1].split()[0])
+    report.at_most("Shim code and constants", 96, Sample((text_bytes / KIB,)), " KiB")
+
+
+def _spawn_once(how: str, count: int, allocator: str, setup: Setup) -> Figures:
+    with under(setup, allocator, [PROGRAMS / "spawn", how, count]) as child:
+        return child.figures()
+
+
+def spawn(effort: Effort, report: Report) -> None:
+    """the time that start-up and fork take"""
+    setups = [BARE, SHIM, RUN]
+    rows = []
+    for title, how in ("Start-up", "exec"), ("Fork", "fork"):
+        for allocator in ALLOCATORS:
+            once = functools.partial(_spawn_once, how, effort.amount(100), allocator)
+            results = interleave(setups, once, effort.rounds(5))
+            bare = results[BARE]["us"]
+            added = [results[setup]["us"] - bare for setup in setups[1:]]
+            rows.append([title, allocator, *(sample.show(" µs", 0) for sample in (bare, *added))])
+            report.at_most(f"{title} under `run`, added, {allocator}", 1000, added[-1], " µs", 0)
+    report.table("Start-up and fork",
+                 ["What", "Allocator", "Bare", *(f"{setup.name} adds" for setup in setups[1:])],
+                 rows)

@@ -1,0 +1,109 @@
+//! The calls of `accountd.h`. Nothing here allocates through Rust's global allocator.
+
+use std::os::raw::{c_char, c_uint, c_void};
+
+/// `struct accountd_realloc`.
+#[repr(C)]
+pub struct Realloc([u64; 8]);
+
+/// Gives `struct accountd_api`, and for the `linked` feature one that holds the archive's symbols.
+macro_rules! calls {
+    ($($field:ident = $symbol:ident($($name:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
+        #[repr(C)]
+        pub struct Api {
+            $(pub $field: unsafe extern "C" fn($($type),*) $(-> $result)?,)*
+        }
+
+        #[cfg(feature = "linked")]
+        #[link(name = "accountd", kind = "static", modifiers = "-bundle")]
+        extern "C" {
+            $(fn $symbol($($name: $type),*) $(-> $result)?;)*
+        }
+
+        #[cfg(feature = "linked")]
+        #[inline]
+        pub fn api() -> Option<&'static Api> {
+            Some(&Api { $($field: $symbol,)* })
+        }
+    };
+}
+
+// In the order of `accountd_api_v1`.
+calls! {
+    balance = accountd_balance() -> usize;
+    pool_open = accountd_pool_open(name: *const c_char, limit_bytes: usize) -> *mut c_void;
+    pool_grow = accountd_pool_grow(pool: *mut c_void, bytes: usize);
+    pool_shrink = accountd_pool_shrink(pool: *mut c_void, bytes: usize);
+    pool_close = accountd_pool_close(pool: *mut c_void);
+    mark = accountd_mark(label: *const c_char);
+    share_open = accountd_share_open(name: *const c_char) -> c_uint;
+    share_alloc = accountd_share_alloc(share: c_uint, block: *mut u8, bytes: usize);
+    share_free = accountd_share_free(share: c_uint, block: *mut u8);
+    realloc_begin = accountd_realloc_begin(state: *mut Realloc, share: c_uint, block: *mut u8);
+    realloc_end = accountd_realloc_end(state: *mut Realloc, block: *mut u8, bytes: usize);
+    note_call = accountd_note_call();
+}
+
+#[cfg(not(feature = "linked"))]
+pub use preloaded::api;
+
+#[cfg(not(feature = "linked"))]
+mod preloaded {
+    use super::{c_char, c_void, Api};
+    use std::ptr;
+    use std::sync::atomic::{AtomicPtr, Ordering};
+
+    extern "C" {
+        fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+        fn dlerror() -> *mut c_char;
+    }
+
+    const NOT_SOUGHT: *mut Api = usize::MAX as *mut Api;
+
+    /// Null when there is no shim. Relaxed throughout: the loader wrote the table before any code
+    /// ran, and threads that race to find it store the same address.
+    static FOUND: AtomicPtr<Api> = AtomicPtr::new(NOT_SOUGHT);
+
+    #[inline]
+    pub fn api() -> Option<&'static Api> {
+        let mut api = FOUND.load(Ordering::Relaxed);
+        if api == NOT_SOUGHT {
+            api = find();
+        }
+        // SAFETY: the table is constant, and a preloaded library is never unloaded.
+        unsafe { api.as_ref() }
+    }
+
+    #[cold]
+    fn find() -> *mut Api {
+        const SYMBOL: &[u8] = b"accountd_api_v1\0";
+
+        // SAFETY: the name ends in a NUL, and a null handle is RTLD_DEFAULT.
+        let api = unsafe { dlsym(ptr::null_mut(), SYMBOL.as_ptr().cast()) }.cast::<Api>();
+        if api.is_null() {
+            // SAFETY: no preconditions. It keeps our failure from the program's next dlerror().
+            unsafe { dlerror() };
+        }
+        FOUND.store(api, Ordering::Relaxed);
+        api
+    }
+}
+
+/// A C string on the stack: the text up to any NUL, cut between characters to fit 63 bytes.
+pub struct Name([u8; 64]);
+
+impl Name {
+    pub fn new(text: &str) -> Self {
+        let mut buffer = [0; 64];
+        let mut length = text.len().min(buffer.len() - 1);
+        while !text.is_char_boundary(length) {
+            length -= 1;
+        }
+        buffer[..length].copy_from_slice(&text.as_bytes()[..length]);
+        Self(buffer)
+    }
+
+    pub fn as_ptr(&self) -> *const c_char {
+        self.0.as_ptr().cast()
+    }
+}
