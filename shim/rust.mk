@@ -7,6 +7,9 @@ RUSTFMT ?= rustfmt
 CLIPPY ?= clippy-driver
 RUST_FLAGS = --edition 2021 -C opt-level=1 -g $(if $(WERROR),-D warnings)
 
+# Or rustc looks for make's job server, which these rules do not pass on, and warns.
+export CARGO_MAKEFLAGS :=
+
 PACKAGES_test += rustc cargo
 PACKAGES_lint += rustfmt rust-clippy
 
