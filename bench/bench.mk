@@ -3,11 +3,15 @@
 PACKAGES_bench += $(PACKAGES_demo) python3 libjemalloc2 valgrind heaptrack bpftrace sqlite3 jq perl \
 	util-linux
 
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls fill spawn)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls fill spawn tracker trapped)
 BENCH_FILES += $(BENCH_PROGRAMS) $(BUILD)/bench/libforward.so $(BUILD)/bench/libwitness.so
 
 # Without -fno-builtin the compiler removes the very calls that are timed.
 BENCH_FLAGS = $(C_DIALECT) $(WARNINGS) -O2 -g -fno-builtin -pthread -Ishim -MMD -MP
+
+$(BUILD)/bench/trapped: private BENCH_LIBS = -lm
+$(BUILD)/bench/tracker: private BENCH_LIBS = -DACCOUNTD_LINKED $(BUILD)/libaccountd.a
+$(BUILD)/bench/tracker: $(BUILD)/libaccountd.a
 
 $(BUILD)/bench/%: bench/programs/%.c
 	$(call say,CC)

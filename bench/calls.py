@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from measure import Effort, Figures, Report, Results, Sample, interleave, percent_over
 from setups import (ALLOCATORS, BARE, EVERY_STACK, FLOOR, HEAPTRACK, NO_STACKS, PROF, PROGRAMS,
-                    SHIM, Argv, Setup, under, usable)
+                    SHIM, Argv, Setup, started, under, usable)
 
 PEERS = [BARE, FLOOR, SHIM, NO_STACKS, PROF]
 
@@ -102,6 +102,21 @@ def stacks(effort: Effort, report: Report) -> None:
     for allocator, results in times.items():
         ratio = results[PAIR, EVERY_STACK]["ns"] / results[PAIR, HEAPTRACK]["ns"]
         report.at_most(f"`--sample 1` over heaptrack, pair, {allocator}", 1, ratio, "x", 2)
+
+
+def _track_once(rounds: int, setup: Setup) -> Figures:
+    """The program holds the shim itself, and checks its balance."""
+    with started([PROGRAMS / "tracker", rounds], dict(setup.variables)) as child:
+        return child.figures()
+
+
+def tracker(effort: Effort, report: Report) -> None:
+    """the bookkeeping of live blocks alone, with 2,048 tracked"""
+    results = interleave([SHIM, NO_STACKS], functools.partial(_track_once, effort.amount(1000)),
+                         effort.rounds(9))
+    report.table("The live-block tracker alone", ["Setup", *results[SHIM]],
+                 [[setup.name, *(sample.show(" ns") for sample in figures.values())]
+                  for setup, figures in results.items()])
 
 
 def _count_instructions(pattern: Pattern, setup: Setup, allocator: str, operations: int) -> float:

@@ -14,7 +14,7 @@ BLOCK_SIZES = {"16 B": 16, "24 B": 24, "32 B": 32, "48 B": 48, "128 B": 128, "8-
 def _fill_once(heap_bytes: int, size: int, allocator: str, setup: Setup) -> Figures:
     figures: Figures = {}
     with under(setup, allocator, [PROGRAMS / "fill", heap_bytes, size]) as child:
-        for stage in "full", "trimmed":
+        for stage in "full", "thinned", "trimmed":
             child.expect(stage)
             figures[stage] = rss_bytes(child.pid)
             child.resume()

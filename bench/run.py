@@ -10,14 +10,18 @@ import sys
 import time
 
 import calls
+import collector
 import footprint
+import probes
 import work
 from measure import Effort, Invalid, Report, Unavailable
 
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (
     calls.pair, calls.million, calls.patterns, calls.threads, calls.instructions, calls.stacks,
-    footprint.rss, footprint.size, footprint.spawn,
+    calls.tracker, footprint.rss, footprint.size, footprint.spawn,
     work.work, work.tracing, work.redis,
+    probes.probes, probes.audit, probes.traced,
+    collector.census, collector.heap,
 )}
 
 
@@ -29,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help="less work and fewer rounds")
     parser.add_argument("--rounds", type=int, metavar="N", help="this many rounds of everything")
     parser.add_argument("--huge", action="store_true",
-                        help="also read a heap of 10 GiB, which needs 13 GiB free")
+                        help="also read a heap of 10 GiB, which needs 15 GiB free")
     arguments = parser.parse_intermixed_args()
     for name in arguments.names:
         if name not in BENCHMARKS:

@@ -178,9 +178,13 @@ def _testimony(child: Child, program: str) -> dict[str, Any]:
     return dict(found[-1])
 
 
-def proc_bytes(pid: int, file: str, field: str) -> int:
-    """A figure in kB from a file such as /proc/PID/status."""
-    lines = pathlib.Path(f"/proc/{pid}/{file}").read_text().splitlines()
+def first_process(summary: str) -> dict[str, Any]:
+    return dict(json.loads(summary)["processes"][0])
+
+
+def proc_bytes(pid: int | None, file: str, field: str) -> int:
+    """A figure in kB from a file such as /proc/PID/status, or with no pid /proc/meminfo."""
+    lines = pathlib.Path("/proc", str(pid or ""), file).read_text().splitlines()
     return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(f"{field}:"))
 
 

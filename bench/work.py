@@ -6,7 +6,7 @@ import functools
 import pathlib
 import socket
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from measure import MIB, Effort, Figures, Report, Results, interleave, percent_over, require
 from setups import (ALLOCATORS, BARE, EVERY_STACK, FLOOR, HEAPTRACK, HERE, PROF, RUN, SHIM, Argv,
@@ -18,6 +18,7 @@ WORKLOADS: dict[str, Argv] = {
     "perl": ["perl", HERE / "workloads/hash.pl"],
 }
 PEERS = [BARE, FLOOR, SHIM, RUN, PROF]
+LOAD_COLUMNS = ["Throughput", "p99", "Server CPU for each request"]
 
 
 def _run_once(argv: Argv, allocator: str, answer: str, setup: Setup) -> Figures:
@@ -27,11 +28,12 @@ def _run_once(argv: Argv, allocator: str, answer: str, setup: Setup) -> Figures:
     return child.usage
 
 
-def _run_all(setups: list[Setup], rounds: int) -> dict[tuple[str, str], Results[Setup]]:
+def _run_all(setups: list[Setup], allocators: Collection[str],
+             rounds: int) -> dict[tuple[str, str], Results[Setup]]:
     runs = {}
     for name, argv in WORKLOADS.items():
         answer = subprocess.check_output(list(map(str, argv)), stdin=subprocess.DEVNULL, text=True)
-        for allocator in ALLOCATORS:
+        for allocator in allocators:
             once = functools.partial(_run_once, argv, allocator, answer)
             runs[name, allocator] = interleave(usable(setups, allocator), once, rounds)
     return runs
@@ -51,7 +53,7 @@ def _print_ratios(report: Report, title: str, runs: dict[tuple[str, str], Result
 
 def work(effort: Effort, report: Report) -> None:
     """sqlite3, jq and a perl hash build"""
-    runs = _run_all(PEERS, effort.rounds(7))
+    runs = _run_all(PEERS, ALLOCATORS, effort.rounds(7))
     _print_ratios(report, "Real work: elapsed time", runs, PEERS, "elapsed_s")
     _print_ratios(report, "Real work: CPU time, the collector's included", runs, PEERS, "cpu_s")
     _print_ratios(report, "Real work: peak RSS", runs, [BARE, SHIM, PROF], "peak_rss_bytes")
@@ -63,7 +65,7 @@ def work(effort: Effort, report: Report) -> None:
 def tracing(effort: Effort, report: Report) -> None:
     """the same programs with a stack for every allocation, against heaptrack"""
     setups = [BARE, EVERY_STACK, HEAPTRACK]
-    runs = _run_all(setups, effort.rounds(3))
+    runs = _run_all(setups, ["glibc"], effort.rounds(3))
     _print_ratios(report, "Real work with every stack: elapsed time", runs, setups, "elapsed_s")
     ratios = {key: results[EVERY_STACK]["elapsed_s"] / results[HEAPTRACK]["elapsed_s"]
               for key, results in runs.items()}
@@ -130,8 +132,7 @@ def redis(effort: Effort, report: Report) -> None:
              bare["cpu_ns"].show(" ns", 0), (bare["rss_bytes"] * (1 / MIB)).show(" MiB")]]
     rows += [[setup.name, *((figures[name] / bare[name]).times() for name in bare)]
              for setup, figures in results.items() if setup != BARE]
-    report.table("Redis", ["Setup", "Throughput", "p99", "Server CPU for each request", "RSS"],
-                 rows)
+    report.table("Redis", ["Setup", *LOAD_COLUMNS, "RSS"], rows)
     report.at_most("Redis, slower by", 3, percent_over(bare["per_s"], results[SHIM]["per_s"]), "%")
     report.at_most("Redis, added RSS", 5,
                    percent_over(results[SHIM]["rss_bytes"], bare["rss_bytes"]), "%")

@@ -29,6 +29,12 @@ static inline size_t small_size(uint64_t random)
 	return 8 + (((random >> 48) * 505) >> 16);
 }
 
+/* An index below a power of two, from other bits than the size. */
+static inline size_t pick(uint64_t random, size_t live)
+{
+	return (random >> 24) & (live - 1);
+}
+
 static inline size_t parse_count(const char *text)
 {
 	char *end;

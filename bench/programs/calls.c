@@ -40,11 +40,6 @@ static inline char *touch(char *block)
 	return block;
 }
 
-static inline size_t pick(uint64_t random, size_t live)
-{
-	return (random >> 24) & (live - 1);
-}
-
 enum refill { SMALL, ZEROED, LARGE };
 
 /* Frees a block at random and allocates another in its place. The choice folds away. */

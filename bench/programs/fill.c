@@ -1,6 +1,8 @@
 /*
- * fill BYTES SIZE: fills BYTES of heap with blocks of SIZE (0: from 8 to 512 at random), and
- * pauses. Then it frees them all, has the allocator give the pages back, and pauses again.
+ * fill BYTES SIZE: fills BYTES of heap with blocks of SIZE (0: from 8 to 512 at random).
+ *
+ * It pauses when the heap is full, when every other block is freed, and when all are freed and the
+ * allocator has given the pages back.
  */
 #include <dlfcn.h>
 #include <malloc.h>
@@ -52,6 +54,14 @@ int main(int argc, char **argv)
 		filled_bytes += bytes;
 	}
 	pause_at("full");
+
+	for (struct block *kept = first; kept && kept->next; kept = kept->next) {
+		struct block *dropped = kept->next;
+
+		kept->next = dropped->next;
+		free(dropped);
+	}
+	pause_at("thinned");
 
 	while (first) {
 		struct block *block = first;

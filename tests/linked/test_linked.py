@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import (BUILD, KIB, ROOT, SHIM, accountd, preloading, processes, program, run)
+from harness import BUILD, KIB, ROOT, SHIM, accountd, preloading, processes, program, run
 
 
 class Scene:
@@ -32,7 +32,8 @@ class Scene:
         return process
 
     def change(self):
-        return [self.after[name] - self.before[name] for name in ("balance_bytes", "allocs", "frees")]
+        fields = "balance_bytes", "allocs", "frees"
+        return [self.after[field] - self.before[field] for field in fields]
 
 
 def shares(process):

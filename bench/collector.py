@@ -1,0 +1,68 @@
+"""What the collector itself costs: reading a heap, writing a report, and watching a host."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from measure import GIB, MIB, Effort, Figures, Report, Unavailable, interleave
+from setups import (ACCOUNTD, ALLOCATORS, BARE, PROGRAMS, SHIM, Setup, proc_bytes, rss_bytes,
+                    started, under)
+
+BLOCK_BYTES = 64
+
+# The CPU seconds of one pass, from a line of --jsonl; None until there has been one.
+Cost = Callable[[dict[str, Any]], float | None]
+
+
+def _census_s(process: dict[str, Any]) -> float | None:
+    ledger = process["ledger"]
+    return ledger["cpu_s"] if ledger and ledger["source"] == "census" else None
+
+
+def _heap_reader_s(process: dict[str, Any]) -> float | None:
+    if process["allocator_bytes"] is None:
+        return None
+    return float(sum(heap["took_s"] for heap in process["heaps"]))
+
+
+def _first_pass(pid: int, cost: Cost) -> Figures:
+    with started([ACCOUNTD, "--pid", pid, "--quiet", "--audit", "off", "--duration", "300s",
+                  "--jsonl", "-"]) as child:
+        while (seconds := cost(child.figures())) is None:
+            pass
+        figures = {"s": seconds, "s_per_gib": seconds * GIB / rss_bytes(pid),
+                   "peak_mib": proc_bytes(child.pid, "status", "VmHWM") / MIB}
+        child.interrupt()
+    return figures
+
+
+def _read_heaps(effort: Effort, report: Report, title: str, setup: Setup, stage: str,
+                cost: Cost) -> None:
+    sizes = [effort.amount(GIB)] + [10 * GIB] * effort.huge
+    rows = []
+    for heap_bytes in sizes:
+        for allocator in ALLOCATORS:
+            if proc_bytes(None, "meminfo", "MemAvailable") < heap_bytes * 1.5:
+                raise Unavailable(f"a heap of {heap_bytes / GIB:g} GiB needs more free memory")
+            with under(setup, allocator, [PROGRAMS / "fill", heap_bytes, BLOCK_BYTES]) as child:
+                while child.expect("") != f"{stage}\n":
+                    child.resume()
+                once = functools.partial(_first_pass, child.pid)
+                figures = interleave([cost], once, effort.rounds(3))[cost]
+            heap = f"{heap_bytes / GIB:g} GiB"
+            rows.append([heap, allocator, figures["s"].show(" s", 3),
+                         figures["s_per_gib"].show(" s", 3), figures["peak_mib"].show(" MiB")])
+            report.at_most(f"{title} for each GiB, {heap} on {allocator}", 1, figures["s_per_gib"],
+                           " s", 3)
+    report.table(title, ["Heap", "Allocator", "CPU time of a pass", "For each GiB of RSS",
+                         "Collector's peak RSS"], rows)
+
+
+def census(effort: Effort, report: Report) -> None:
+    """a census of 64-byte blocks, all live"""
+    _read_heaps(effort, report, "Census", SHIM, "full", _census_s)
+
+
+def heap(effort: Effort, report: Report) -> None:
+    """the heap reader on 64-byte blocks, every other one free"""
+    _read_heaps(effort, report, "Heap reader", BARE, "thinned", _heap_reader_s)
