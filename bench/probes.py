@@ -59,12 +59,15 @@ def _matched(process: dict[str, Any]) -> bool:
     return bool(process["audit"]["status"] == "match")
 
 
+def _attached(process: dict[str, Any]) -> bool:
+    return bool(process["source"] == "probes")
+
+
 BPFTRACE, COUNTING = "bpftrace, counting", "Audit, counting"
 ATTACHED: dict[str, tuple[Setup, Watcher]] = {
     BPFTRACE: (BARE, bpftrace),
     COUNTING: (SHIM, collector(_matched, "--audit", "always", "--max-overhead", "none")),
-    "No shim, keeping a balance": (BARE, collector(lambda process: process["source"] == "probes",
-                                                   "--max-overhead", "none")),
+    "No shim, keeping a balance": (BARE, collector(_attached, "--max-overhead", "none")),
 }
 DEFAULT_AUDIT = collector(_matched)
 
