@@ -26,8 +26,8 @@ static pthread_barrier_t gate;
 
 /* A ring of two batches or more, which the producer fills and the consumer empties. */
 static struct {
-	char **blocks;
 	_Alignas(128) atomic_size_t produced;
+	char **blocks;
 	_Alignas(128) atomic_size_t consumed;
 } ring;
 
