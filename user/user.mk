@@ -5,8 +5,9 @@ PACKAGES_build += libglib2.0-dev libjansson-dev libsqlite3-dev libdw-dev libelf-
 
 USER_MODULES := glib-2.0 jansson sqlite3 libdw libelf libbpf ncursesw libmicrohttpd zlib
 USER_INCLUDES := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(USER_MODULES) 2>/dev/null))
+MULTIARCH := $(shell $(CC) -print-multiarch 2>/dev/null)
 USER_CPPFLAGS = $(C_DIALECT) -Iuser -I. -isystem $(BUILD)/generated $(USER_INCLUDES) \
-	-DACCOUNTD_VERSION='"$(VERSION)"'
+	-DACCOUNTD_VERSION='"$(VERSION)"' -DACCOUNTD_MULTIARCH='"$(MULTIARCH)"'
 USER_LIBS = -Wl,--as-needed $(shell pkg-config --libs $(USER_MODULES)) -lZydis -liberty -lm -pthread
 
 USER_SOURCES := $(filter-out user/main.c,$(sort $(shell find user -name '*.c')))

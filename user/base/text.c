@@ -1,6 +1,5 @@
 #include "base/text.h"
 
-#include <glib.h>
 #include <string.h>
 
 char *text_clean(const char *raw, ssize_t max_bytes)
@@ -29,4 +28,24 @@ void text_copy(char *out, size_t out_bytes, const char *raw, ssize_t max_bytes)
 	g_strlcpy(out, clean, out_bytes);
 	g_utf8_validate(out, -1, &end);
 	out[end - out] = '\0';
+}
+
+void text_wrap(GString *out, const char *prefix, const char *text, int columns)
+{
+	int indent = (int)g_utf8_strlen(prefix, -1);
+	int room = MAX(columns - indent, 1);
+
+	for (; *text; prefix = NULL) {
+		const char *end = text + strlen(text);
+
+		if (g_utf8_strlen(text, -1) > room) {
+			const char *limit = g_utf8_offset_to_pointer(text, room);
+			const char *space = memrchr(text + 1, ' ', limit - text);
+
+			end = space ? space : limit;
+		}
+		g_string_append_printf(out, "%*s%.*s\n", indent, prefix ? prefix : "",
+				       (int)(end - text), text);
+		text = end + strspn(end, " ");
+	}
 }

@@ -2,6 +2,7 @@
 #ifndef ACCOUNTD_TEXT_H
 #define ACCOUNTD_TEXT_H
 
+#include <glib.h>
 #include <sys/types.h>
 
 /*
@@ -13,5 +14,9 @@ char *text_clean(const char *raw, ssize_t max_bytes);
 
 /* The same into a buffer, cut between characters where it is too small. */
 void text_copy(char *out, size_t out_bytes, const char *raw, ssize_t max_bytes);
+
+/* Appends clean text as lines of at most `columns`, broken at spaces. The first follows the prefix,
+ * and the others line up with it. */
+void text_wrap(GString *out, const char *prefix, const char *text, int columns);
 
 #endif

@@ -27,6 +27,7 @@ enum process_role {
 	ROLE_LAUNCHED,	 /* CMD itself */
 	ROLE_DESCENDANT, /* of CMD */
 	ROLE_CHOSEN,	 /* on the host, by --match or --cgroup */
+	ROLE_OPENED,	 /* on the host, and open in top: its census and sites, but no probes */
 	ROLE_HOST,	 /* any other on the host: only /proc and its page are read */
 };
 
@@ -89,6 +90,7 @@ struct process {
 
 	struct target *target; /* never NULL */
 	struct page *page;     /* the shim's, or NULL */
+	bool searching;	       /* the first search for this image's page is not over */
 
 	enum source_kind source;
 	struct reading now;	/* each figure stays until its source replaces it */
@@ -118,7 +120,8 @@ struct process *process_new(pid_t pid, enum process_role role);
 struct process *process_ref(struct process *process);
 void process_unref(struct process *process);
 
-/* Forgets what described the image before an exec. */
+/* Forgets every figure and finding. At an exec, process_begin_image() also counts the image. */
+void process_forget(struct process *process);
 void process_begin_image(struct process *process);
 
 /* Gives the warning with this key, a whole sentence, or replaces its text. */
@@ -127,8 +130,23 @@ __attribute__((format(printf, 4, 5))) void process_warn(struct process *process,
 							const char *format, ...);
 void process_unwarn(struct process *process, const char *key);
 
+/* For g_ptr_array_sort(): the order of discovery. */
+int process_compare_ids(const void *a, const void *b);
+
 const char *process_source_name(enum source_kind source);
 const char *process_state_name(enum process_state state);
+
+/* Whether it has ended, as opposed to running still or being left to run. */
+static inline bool process_is_dead(const struct process *process)
+{
+	return process->state != PROCESS_RUNNING && process->state != PROCESS_LEFT;
+}
+
+/* Whether the user asked for this very process. */
+static inline bool process_is_principal(const struct process *process)
+{
+	return process->role == ROLE_NAMED || process->role == ROLE_LAUNCHED;
+}
 
 /* An entry of --summary. Without detail, it leaves out the sites. */
 json_t *process_to_json(const struct process *process, bool detail);

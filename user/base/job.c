@@ -1,0 +1,125 @@
+#include "base/job.h"
+
+#include <glib.h>
+#include <stdatomic.h>
+
+#include "base/clock.h"
+
+/* The share of a core that paced jobs may take, leaving room under 2% for the loop itself. */
+static const double PACED_DUTY = 0.016;
+
+struct job {
+	enum lane lane;
+	void (*work)(void *data, const struct job *job);
+	void *data;
+	void (*destroy)(void *data);
+	GQueue *queue; /* where it waits, or NULL; under the lane's lock */
+	GList link;
+	/* Sequentially consistent: `done` publishes the data, and neither is on a hot path. */
+	atomic_bool done;
+	atomic_bool cancelled;
+};
+
+static struct worker {
+	GMutex lock;
+	GCond wake;
+	GThread *thread;
+	GQueue queues[2]; /* by enum job_pace */
+	int64_t rested_us;
+} workers[LANE_COUNT];
+
+static void job_clear(void *box)
+{
+	struct job *job = box;
+
+	if (job->destroy)
+		job->destroy(job->data);
+}
+
+static struct job *worker_take(struct worker *worker)
+{
+	GList *link;
+
+	g_mutex_lock(&worker->lock);
+	while (!(link = g_queue_pop_head_link(&worker->queues[JOB_NOW]))) {
+		if (g_queue_is_empty(&worker->queues[JOB_PACED]))
+			g_cond_wait(&worker->wake, &worker->lock);
+		else if (g_get_monotonic_time() < worker->rested_us)
+			g_cond_wait_until(&worker->wake, &worker->lock, worker->rested_us);
+		else if ((link = g_queue_pop_head_link(&worker->queues[JOB_PACED])))
+			break;
+	}
+
+	struct job *job = g_atomic_rc_box_acquire(link->data);
+
+	job->queue = NULL;
+	g_mutex_unlock(&worker->lock);
+	return job;
+}
+
+static void *worker_run(void *context)
+{
+	struct worker *worker = context;
+
+	for (;;) {
+		struct job *job = worker_take(worker);
+		int64_t start_us = g_get_monotonic_time();
+		double start_cpu_s = clock_thread_cpu_s();
+
+		job->work(job->data, job);
+		atomic_store(&job->done, true);
+		g_atomic_rc_box_release_full(job, job_clear);
+		worker->rested_us =
+			MAX(worker->rested_us, start_us) +
+			(int64_t)((clock_thread_cpu_s() - start_cpu_s) / PACED_DUTY * 1e6);
+	}
+	return NULL;
+}
+
+struct job *job_start(enum lane lane, enum job_pace pace,
+		      void (*work)(void *data, const struct job *job), void *data,
+		      void (*destroy)(void *data))
+{
+	struct worker *worker = &workers[lane];
+	struct job *job = g_atomic_rc_box_new0(struct job);
+
+	job->lane = lane;
+	job->work = work;
+	job->data = data;
+	job->destroy = destroy;
+	job->queue = &worker->queues[pace];
+	job->link.data = job;
+
+	g_mutex_lock(&worker->lock);
+	if (!worker->thread)
+		worker->thread = g_thread_new("accountd-job", worker_run, worker);
+	g_queue_push_tail_link(job->queue, &job->link);
+	g_cond_signal(&worker->wake);
+	g_mutex_unlock(&worker->lock);
+	return job;
+}
+
+void *job_result(const struct job *job)
+{
+	return atomic_load(&job->done) ? job->data : NULL;
+}
+
+bool job_cancelled(const struct job *job)
+{
+	return atomic_load(&job->cancelled);
+}
+
+void job_close(struct job *job)
+{
+	if (!job)
+		return;
+
+	struct worker *worker = &workers[job->lane];
+
+	atomic_store(&job->cancelled, true);
+	g_mutex_lock(&worker->lock);
+	if (job->queue)
+		g_queue_unlink(job->queue, &job->link);
+	g_mutex_unlock(&worker->lock);
+	g_atomic_rc_box_release_full(job, job_clear);
+}

@@ -1,0 +1,101 @@
+#include "base/outfile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/diag.h"
+
+struct outfile {
+	FILE *stream;
+	char *path;
+	char *temporary; /* NULL when written in place: stdout, a device or a pipe */
+};
+
+static void outfile_free(struct outfile *file)
+{
+	if (file->temporary)
+		unlink(file->temporary);
+	g_free(file->temporary);
+	g_free(file->path);
+	g_free(file);
+}
+
+static FILE *open_stream(struct outfile *file)
+{
+	struct stat old;
+
+	if (strcmp(file->path, "-") == 0)
+		return stdout;
+
+	bool exists = stat(file->path, &old) == 0;
+
+	/* A rename would cut /dev/stdout and its kin from the descriptor that they stand for. */
+	if (exists && (!S_ISREG(old.st_mode) || g_str_has_prefix(file->path, "/dev/std") ||
+		       g_str_has_prefix(file->path, "/dev/fd/")))
+		return fopen(file->path, "ae");
+	if (exists) {
+		char *real = realpath(file->path, NULL);
+
+		if (!real || access(real, W_OK) != 0) {
+			free(real);
+			return NULL;
+		}
+		g_free(file->path);
+		file->path = real;
+	}
+
+	g_autofree char *temporary = g_strconcat(file->path, ".XXXXXX", NULL);
+	int fd = g_mkstemp_full(temporary, O_RDWR | O_CLOEXEC, exists ? old.st_mode & 0777 : 0666);
+
+	if (fd < 0)
+		return NULL;
+	file->temporary = g_strdup(temporary);
+	return fdopen(fd, "w");
+}
+
+struct outfile *outfile_open(const char *path)
+{
+	struct outfile *file = g_new0(struct outfile, 1);
+
+	file->path = g_strdup(path);
+	file->stream = open_stream(file);
+	if (!file->stream) {
+		diag_error("cannot write %s: %s", path, strerror(errno));
+		outfile_free(file);
+		return NULL;
+	}
+	return file;
+}
+
+FILE *outfile_stream(const struct outfile *file)
+{
+	return file->stream;
+}
+
+int outfile_commit(struct outfile *file)
+{
+	int err = fflush(file->stream) != 0 ? -errno : ferror(file->stream) ? -EIO : 0;
+
+	if (!err && file->temporary && fsync(fileno(file->stream)) != 0)
+		err = -errno;
+	if (file->stream != stdout && fclose(file->stream) != 0 && !err)
+		err = -errno;
+	if (!err && file->temporary && rename(file->temporary, file->path) != 0)
+		err = -errno;
+	if (err)
+		diag_error("cannot write %s: %s", file->path, strerror(-err));
+	outfile_free(file);
+	return err;
+}
+
+void outfile_discard(struct outfile *file)
+{
+	if (file->stream != stdout)
+		fclose(file->stream);
+	outfile_free(file);
+}

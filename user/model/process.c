@@ -1,0 +1,152 @@
+#include "model/process.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+enum { HISTORY_POINTS = 128, HISTORY_SPAN_S = 3600 };
+
+static void warning_clear(void *element)
+{
+	struct warning *warning = element;
+
+	g_free(warning->key);
+	g_free(warning->text);
+}
+
+struct process *process_new(pid_t pid, enum process_role role)
+{
+	struct process *process = g_rc_box_new0(struct process);
+
+	process->pid = pid;
+	process->role = role;
+	process->first_seen_s = clock_now_s();
+	process->pools = g_array_new(FALSE, TRUE, sizeof(struct pool));
+	process->shares = g_array_new(FALSE, TRUE, sizeof(struct share));
+	process->new_marks = g_array_new(FALSE, TRUE, sizeof(struct mark));
+	process->allocators = g_array_new(FALSE, TRUE, sizeof(struct allocator));
+	process->heaps = g_array_new(FALSE, TRUE, sizeof(struct heap));
+	process->warnings = g_array_new(FALSE, TRUE, sizeof(struct warning));
+	g_array_set_clear_func(process->warnings, warning_clear);
+	series_init(&process->balance_history, HISTORY_POINTS, HISTORY_SPAN_S);
+	series_init(&process->rss_history, HISTORY_POINTS, HISTORY_SPAN_S);
+	series_init(&process->unreserved_history, HISTORY_POINTS, HISTORY_SPAN_S);
+	process_begin_image(process);
+	return process;
+}
+
+void process_forget(struct process *process)
+{
+	process->source = SOURCE_PROC;
+	figures_clear(&process->now, reading_fields);
+	process->inherited_bytes = 0;
+	g_array_set_size(process->pools, 0);
+	g_array_set_size(process->shares, 0);
+	g_array_set_size(process->new_marks, 0);
+	g_array_set_size(process->allocators, 0);
+	g_array_set_size(process->heaps, 0);
+	g_array_set_size(process->warnings, 0);
+	process->audit =
+		(struct audit){ .shim_calls = FIGURE_ABSENT, .probe_calls = FIGURE_ABSENT };
+	g_clear_pointer(&process->ledger, ledger_free);
+	g_clear_pointer(&process->sites, sites_unref);
+	process->verdict = (struct verdict){ 0 };
+	series_clear(&process->balance_history);
+	series_clear(&process->rss_history);
+	series_clear(&process->unreserved_history);
+	process->peak_unreserved_bytes = FIGURE_ABSENT;
+}
+
+void process_begin_image(struct process *process)
+{
+	process->image++;
+	process_forget(process);
+}
+
+struct process *process_ref(struct process *process)
+{
+	return g_rc_box_acquire(process);
+}
+
+static void process_clear(void *box)
+{
+	struct process *process = box;
+
+	process_forget(process);
+	g_array_unref(process->pools);
+	g_array_unref(process->shares);
+	g_array_unref(process->new_marks);
+	g_array_unref(process->allocators);
+	g_array_unref(process->heaps);
+	g_array_unref(process->warnings);
+	g_free(process->cgroup);
+}
+
+void process_unref(struct process *process)
+{
+	if (process)
+		g_rc_box_release_full(process, process_clear);
+}
+
+static int warning_index(const struct process *process, const char *key)
+{
+	for (guint i = 0; i < process->warnings->len; i++) {
+		if (strcmp(g_array_index(process->warnings, struct warning, i).key, key) == 0)
+			return (int)i;
+	}
+	return -1;
+}
+
+void process_warn(struct process *process, const char *key, enum warning_effect effect,
+		  const char *format, ...)
+{
+	int index = warning_index(process, key);
+	va_list args;
+
+	if (index < 0) {
+		struct warning fresh = { .key = g_strdup(key), .time_s = clock_now_s() };
+
+		index = (int)process->warnings->len;
+		g_array_append_val(process->warnings, fresh);
+	}
+	va_start(args, format);
+	g_autofree char *raw = g_strdup_vprintf(format, args);
+	va_end(args);
+
+	struct warning *warning = &g_array_index(process->warnings, struct warning, index);
+
+	g_free(warning->text);
+	warning->text = text_clean(raw, -1);
+	warning->effect = effect;
+}
+
+void process_unwarn(struct process *process, const char *key)
+{
+	int index = warning_index(process, key);
+
+	if (index >= 0)
+		g_array_remove_index(process->warnings, index);
+}
+
+int process_compare_ids(const void *a, const void *b)
+{
+	const struct process *first = *(struct process *const *)a,
+			     *second = *(struct process *const *)b;
+
+	return (first->id > second->id) - (first->id < second->id);
+}
+
+const char *process_source_name(enum source_kind source)
+{
+	static const char *const names[] = { "proc", "heap", "probes", "shim" };
+
+	return names[source];
+}
+
+const char *process_state_name(enum process_state state)
+{
+	static const char *const names[] = { "running", "exited", "killed", "gone", "left" };
+
+	return names[state];
+}

@@ -1,0 +1,111 @@
+/* The JSON form of a process, which docs/summary.md describes. */
+#include "model/process.h"
+
+static json_t *pool_to_json(const void *element)
+{
+	const struct pool *pool = element;
+
+	return json_pack("{ss so so so sI sI sb}", "name", pool->name, "reserved_bytes",
+			 figure_to_json(pool->reserved_bytes), "peak_bytes",
+			 figure_to_json(pool->peak_bytes), "limit_bytes",
+			 figure_to_json(pool->limit_bytes), "underflows",
+			 (json_int_t)pool->underflows, "overruns", (json_int_t)pool->overruns,
+			 "external", pool->external);
+}
+
+static json_t *share_to_json(const void *element)
+{
+	const struct share *share = element;
+
+	return json_pack("{ss so}", "name", share->name, "balance_bytes",
+			 figure_to_json(share->balance_bytes));
+}
+
+static json_t *mark_to_json(const void *element)
+{
+	const struct mark *mark = element;
+
+	return json_pack("{sf sI ss so sb}", "time_s", mark->time_s, "iteration",
+			 (json_int_t)mark->iteration, "label", mark->label, "balance_bytes",
+			 figure_to_json(mark->balance_bytes), "external", mark->external);
+}
+
+static json_t *warning_to_json(const void *element)
+{
+	return json_string(((const struct warning *)element)->text);
+}
+
+static json_t *any_allocator_to_json(const void *element)
+{
+	return allocator_to_json(element);
+}
+
+static json_t *any_heap_to_json(const void *element)
+{
+	return heap_to_json(element);
+}
+
+static json_t *list_to_json(GArray *list, json_t *(*convert)(const void *element))
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < list->len; i++)
+		json_array_append_new(array,
+				      convert(list->data + i * g_array_get_element_size(list)));
+	return array;
+}
+
+static json_t *end_code_to_json(const struct process *process, enum process_state state)
+{
+	return process->state == state ? json_integer(process->end_code) : json_null();
+}
+
+static json_t *sentence_to_json(const char *text)
+{
+	return text[0] ? json_string(text) : json_null();
+}
+
+json_t *process_to_json(const struct process *process, bool detail)
+{
+	bool reserves = figure_known(process->peak_unreserved_bytes);
+	json_t *object = json_pack("{sf si ss so ss so so ss}", "time_s", process->now.time_s,
+				   "pid", process->pid, "comm", process->comm, "ppid",
+				   process->ppid ? json_integer(process->ppid) : json_null(),
+				   "state", process_state_name(process->state), "exit_status",
+				   end_code_to_json(process, PROCESS_EXITED), "signal",
+				   end_code_to_json(process, PROCESS_KILLED), "source",
+				   process_source_name(process->source));
+	const struct {
+		const char *name;
+		json_t *value;
+	} fields[] = {
+		{ "inherited_bytes",
+		  figure_to_json(process->source == SOURCE_SHIM ? process->inherited_bytes
+								: FIGURE_ABSENT) },
+		{ "peak_unreserved_bytes", figure_to_json(process->peak_unreserved_bytes) },
+		{ "peak_unreserved_time_s",
+		  reserves ? json_real(process->peak_unreserved_time_s) : json_null() },
+		{ "cgroup", process->cgroup ? json_string(process->cgroup) : json_null() },
+		{ "allocators", list_to_json(process->allocators, any_allocator_to_json) },
+		{ "shares", list_to_json(process->shares, share_to_json) },
+		{ "heaps", list_to_json(process->heaps, any_heap_to_json) },
+		{ "pools", list_to_json(process->pools, pool_to_json) },
+		{ "ledger", process->ledger ? ledger_to_json(process->ledger) : json_null() },
+		{ "verdict", json_string(verdict_name(process->verdict.kind)) },
+		{ "finding", sentence_to_json(process->verdict.finding) },
+		{ "remedy", sentence_to_json(process->verdict.remedy) },
+		{ "audit", audit_to_json(&process->audit) },
+		{ "warnings", list_to_json(process->warnings, warning_to_json) },
+	};
+
+	figures_to_json(object, &process->now, reading_fields);
+	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
+		json_object_set_new(object, fields[i].name, fields[i].value);
+	if (detail)
+		json_object_set_new(object, "sites",
+				    process->sites ? sites_to_json(process->sites) : json_null());
+	else
+		json_object_set_new(object, "marks",
+				    list_to_json(process->new_marks, mark_to_json));
+	return object;
+}
