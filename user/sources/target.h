@@ -15,14 +15,20 @@ struct target;
 
 int target_open(pid_t pid, struct target **target);
 
-/* For a descendant that ended before it was seen. Its paths resolve in the collector's own root. */
-struct target *target_of_ended(pid_t pid);
+/* Never fails. If it ended before it was seen, its paths resolve in the collector's own root. */
+struct target *target_of_descendant(pid_t pid);
 
 struct target *target_ref(struct target *target);
 void target_unref(struct target *target); /* NULL is fine */
 
 pid_t target_pid(const struct target *target);
 bool target_alive(const struct target *target);
+
+/* Borrowed; readable once the process has ended. Negative if it had ended before it was seen. */
+int target_pidfd(const struct target *target);
+
+/* A thread that still runs: the first one, unless that has exited ahead of the others. */
+pid_t target_thread(const struct target *target);
 
 /* Opens /proc/PID/name to read. Returns a descriptor. */
 int target_open_proc(const struct target *target, const char *name);
@@ -52,6 +58,9 @@ struct mapping {
 
 /* An array of struct mapping in address order; free it with g_array_unref(). */
 int target_read_maps(const struct target *target, GArray **maps);
+
+/* Parses one line of /proc/PID/maps, which it modifies. The path points into the line. */
+bool target_parse_mapping(char *line, struct mapping *mapping);
 
 /* Opens the very file that is mapped: a deleted one too, given the privilege. */
 int target_open_mapping(const struct target *target, const struct mapping *mapping);

@@ -1,0 +1,112 @@
+#include "analysis/derive.h"
+
+#include <math.h>
+
+static const double MIN_RATE_SPAN_S = 0.0005; /* a mark can bring two readings very close */
+static const double MIN_GROWTH_SPAN_S = 1;
+static const double MAX_GROWTH_PERIOD_S = 30;
+
+static figure rounded(double value)
+{
+	return fabs(value) < 0x1p62 ? llround(value) : FIGURE_ABSENT;
+}
+
+static figure rate(figure now, figure before, double span_s)
+{
+	figure change = figure_minus(now, before);
+
+	return change >= 0 ? rounded((double)change / span_s) : FIGURE_ABSENT;
+}
+
+static void derive_rates(struct derive *derive, struct reading *now)
+{
+	double span_s = now->time_s - derive->rate_from_s;
+
+	if (derive->started && span_s < MIN_RATE_SPAN_S)
+		return;
+	if (derive->started) {
+		now->allocs_per_s = rate(now->allocs, derive->allocs, span_s);
+		now->allocated_bytes_per_s =
+			rate(now->allocated_bytes, derive->allocated_bytes, span_s);
+	}
+	derive->rate_from_s = now->time_s;
+	derive->allocs = now->allocs;
+	derive->allocated_bytes = now->allocated_bytes;
+}
+
+/* A total that lacks a pool would overstate what is unreserved, so it is absent instead. */
+static figure total_reserved(const GArray *pools)
+{
+	figure total = pools->len ? 0 : FIGURE_ABSENT;
+
+	for (guint i = 0; i < pools->len; i++) {
+		figure bytes = g_array_index(pools, struct pool, i).reserved_bytes;
+
+		if (!figure_known(bytes) || __builtin_add_overflow(total, bytes, &total))
+			return FIGURE_ABSENT;
+	}
+	return total;
+}
+
+/* Over the later half of the history, and less often as that half grows and steadies. */
+static void derive_growth(struct derive *derive, struct process *process)
+{
+	const struct series *history = &process->balance_history;
+	struct reading *now = &process->now;
+	double age_s = now->time_s - derive->first_s;
+	double slope;
+
+	if (!figure_known(now->balance_bytes) && !figure_known(now->allocator_bytes)) {
+		now->growth_bytes_per_s = FIGURE_ABSENT;
+		return;
+	}
+	if (age_s < MIN_GROWTH_SPAN_S || now->time_s < derive->growth_due_s || !history->count)
+		return;
+	if (series_slope(history, (history->points[0].time_s + now->time_s) / 2, &slope)) {
+		now->growth_bytes_per_s = rounded(slope);
+		derive->growth_due_s = now->time_s + MIN(age_s / 10, MAX_GROWTH_PERIOD_S);
+	}
+}
+
+static void extend_histories(struct derive *derive, struct process *process)
+{
+	const struct reading *now = &process->now;
+	bool has_balance = figure_known(now->balance_bytes);
+
+	/* Requested and rounded sizes on one line would read as a step. */
+	if (has_balance != derive->had_balance)
+		series_clear(&process->balance_history);
+	derive->had_balance = has_balance;
+	series_add(&process->balance_history, now->time_s,
+		   has_balance ? now->balance_bytes : now->allocator_bytes);
+	series_add(&process->rss_history, now->time_s, now->rss_bytes);
+	series_add(&process->unreserved_history, now->time_s, now->unreserved_bytes);
+}
+
+void derive_reading(struct derive *derive, struct process *process)
+{
+	struct reading *now = &process->now;
+	/* The probes' balance is net since attach, which no absolute figure can be set against. */
+	figure balance_bytes = process->source == SOURCE_SHIM ? now->balance_bytes : FIGURE_ABSENT;
+
+	if (!derive->started)
+		derive->first_s = now->time_s;
+	derive_rates(derive, now);
+	derive->started = true;
+
+	now->peak_balance_bytes =
+		MAX(now->peak_balance_bytes, figure_minus(balance_bytes, now->balance_error_bytes));
+	now->reserved_bytes = total_reserved(process->pools);
+	now->unreserved_bytes = figure_minus(balance_bytes, now->reserved_bytes);
+	if (now->unreserved_bytes > process->peak_unreserved_bytes) {
+		process->peak_unreserved_bytes = now->unreserved_bytes;
+		process->peak_unreserved_time_s = now->time_s;
+	}
+	/* After the end, RSS is that of the reading before, and teardown is no trend. */
+	now->gap_bytes = process_is_dead(process) ? FIGURE_ABSENT
+						  : figure_minus(now->rss_bytes, balance_bytes);
+	if (process_is_dead(process))
+		return;
+	extend_histories(derive, process);
+	derive_growth(derive, process);
+}

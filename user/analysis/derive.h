@@ -1,0 +1,21 @@
+/* derive: the figures and histories that follow from what the sources read. For the loop's thread.
+ */
+#ifndef ACCOUNTD_DERIVE_H
+#define ACCOUNTD_DERIVE_H
+
+#include "model/process.h"
+
+/* What it remembers of one image. A zeroed one is new. */
+struct derive {
+	bool started;
+	bool had_balance;
+	double first_s;
+	double rate_from_s;
+	figure allocs;
+	figure allocated_bytes;
+	double growth_due_s;
+};
+
+void derive_reading(struct derive *derive, struct process *process);
+
+#endif

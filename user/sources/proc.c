@@ -1,0 +1,158 @@
+#include "sources/proc.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "sources/proc_stat.h"
+#include "sources/target.h"
+
+/* A vfork child leaves its parent's address space alive at its exec, which comes soon or never. */
+enum { VFORK_READINGS = 8 };
+
+/* The kernel writes the lines in a fixed order, so each search starts where the last ended. */
+static figure next_number(const char **at, const char *label)
+{
+	const char *line = strstr(*at, label);
+	char *end;
+
+	if (!line)
+		return FIGURE_ABSENT;
+
+	long long number = strtoll(line + strlen(label), &end, 10);
+
+	*at = end;
+	return number >= 0 && number < INT64_MAX / 1024 ? number : FIGURE_ABSENT;
+}
+
+static figure next_bytes(const char **at, const char *label)
+{
+	figure kib = next_number(at, label);
+
+	return figure_known(kib) ? kib * 1024 : FIGURE_ABSENT;
+}
+
+bool proc_parse_status(const char *text, struct process *process)
+{
+	static const char name_label[] = "Name:\t";
+	struct reading *now = &process->now;
+	const char *at = text;
+	figure ppid = next_number(&at, "\nPPid:");
+	figure peak_bytes = next_bytes(&at, "\nVmHWM:");
+
+	if (!g_str_has_prefix(text, name_label) || !figure_known(ppid) || !figure_known(peak_bytes))
+		return false;
+
+	const char *name = text + strlen(name_label);
+	size_t length = strcspn(name, "\n");
+
+	if (strlen(process->comm) != length || strncmp(process->comm, name, length) != 0) {
+		g_autofree char *escaped = g_strndup(name, length);
+		g_autofree char *raw =
+			g_strcompress(g_str_has_suffix(escaped, "\\") ? "?" : escaped);
+
+		text_copy(process->comm, sizeof(process->comm), raw, -1);
+	}
+	if (!process->ppid)
+		process->ppid = (pid_t)ppid;
+	/* The kernel records its mark only now and then, so a later reading can be lower. */
+	now->peak_rss_bytes = MAX(now->peak_rss_bytes, peak_bytes);
+	now->rss_bytes = next_bytes(&at, "\nVmRSS:");
+	now->rss_anon_bytes = next_bytes(&at, "\nRssAnon:");
+	now->rss_file_bytes = next_bytes(&at, "\nRssFile:");
+	now->rss_shmem_bytes = next_bytes(&at, "\nRssShmem:");
+	return true;
+}
+
+static bool is_forked(const struct process *process)
+{
+	struct proc_stat stat;
+
+	return proc_stat_read(process->pid, &stat) == 0 && stat.forked;
+}
+
+/*
+ * A one-byte read of pagemap takes no lock and fails with EINVAL while its address space lives,
+ * and returns 0 once an exec or the exit has dropped it.
+ */
+static bool image_is_gone(struct proc *proc, const struct process *process)
+{
+	char byte;
+
+	if (proc->forked && proc->readings++ < VFORK_READINGS && !is_forked(process))
+		return true;
+	return proc->image_fd >= 0 && pread(proc->image_fd, &byte, 1, 0) == 0;
+}
+
+static bool read_text(int fd, char *text, size_t bytes)
+{
+	ssize_t length = pread(fd, text, bytes - 1, 0);
+
+	text[MAX(length, 0)] = '\0';
+	return strstr(text, "\nVmRSS:") != NULL;
+}
+
+enum proc_outcome proc_read(struct proc *proc, struct process *process)
+{
+	char text[16384]; /* the list of groups comes before the figures, and can be long */
+
+	if (!proc->open)
+		*proc = (struct proc){ .open = true,
+				       .forked = is_forked(process),
+				       .status_fd = target_open_proc(process->target, "status"),
+				       .image_fd = target_open_proc(process->target, "pagemap") };
+
+	bool gone = image_is_gone(proc, process);
+
+	if (!read_text(proc->status_fd, text, sizeof(text))) {
+		/* The thread that served as the process may have exited ahead of the others. */
+		if (proc->status_fd >= 0)
+			close(proc->status_fd);
+		proc->status_fd = target_open_proc(process->target, "status");
+		if (!read_text(proc->status_fd, text, sizeof(text)))
+			return PROC_SILENT;
+	}
+	if (gone)
+		return PROC_EXECED;
+	return proc_parse_status(text, process) ? PROC_READ : PROC_SILENT;
+}
+
+void proc_close(struct proc *proc)
+{
+	if (proc->open && proc->status_fd >= 0)
+		close(proc->status_fd);
+	if (proc->open && proc->image_fd >= 0)
+		close(proc->image_fd);
+	*proc = (struct proc){ 0 };
+}
+
+/* The first version of struct pidfd_info (Linux 6.15), which Debian's headers lack. */
+struct pidfd_exit_info {
+	uint64_t mask;
+	uint32_t unused[13];
+	int32_t wait_status;
+};
+_Static_assert(sizeof(struct pidfd_exit_info) == 64, "kernel ABI");
+
+enum { PIDFD_MASK_EXIT = 1 << 3 };
+
+int proc_wait_status(const struct target *target)
+{
+	struct pidfd_exit_info info = { .mask = PIDFD_MASK_EXIT };
+	struct proc_stat stat;
+
+	/* A zombie shows its status in /proc until it is reaped, and on its pidfd from then on. */
+	if (proc_stat_read(target_pid(target), &stat) == 0 && stat.zombie && stat.wait_status)
+		return stat.wait_status;
+	if (ioctl(target_pidfd(target), _IOWR(0xFF, 11, struct pidfd_exit_info), &info) == 0 &&
+	    (info.mask & PIDFD_MASK_EXIT))
+		return info.wait_status;
+
+	/* /proc also shows 0 to a reader who may not know; only root is sure to be told. */
+	bool succeeded =
+		geteuid() == 0 && proc_stat_read(target_pid(target), &stat) == 0 && stat.zombie;
+
+	return succeeded ? stat.wait_status : -1;
+}

@@ -1,0 +1,181 @@
+/* source_shim: the figures that a shim publishes in its page. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "sources/page/page.h"
+#pragma weak page_adopt
+#pragma weak page_info
+#pragma weak page_unref
+#pragma weak page_find
+#pragma weak page_read_pools
+#pragma weak page_read_marks
+#pragma weak page_read_totals
+#include "sources/source.h"
+
+struct shim {
+	struct page_totals warned; /* the counts that the warnings state */
+	uint64_t marks_seen;
+	GArray *pools;
+};
+
+static void *shim_open(struct process *process, const struct settings *settings)
+{
+	(void)settings;
+	if (!process->page)
+		return NULL;
+
+	const struct page_info *info = page_info(process->page);
+	struct shim *shim = g_new0(struct shim, 1);
+
+	shim->pools = g_array_new(FALSE, TRUE, sizeof(struct pool));
+	process->source = SOURCE_SHIM;
+	process->inherited_bytes = info->inherited_bytes;
+	if (info->bypassed)
+		process_warn(
+			process, "shim-bypassed", WARNING_BALANCE_PARTIAL,
+			"Its malloc resolves to code ahead of the shim, so the balance may miss "
+			"calls. Put the shim first in LD_PRELOAD, or link with libaccountd.a.");
+	return shim;
+}
+
+static void warn_of_losses(struct shim *shim, struct process *process,
+			   const struct page_totals *totals)
+{
+	if (totals->untracked_calls != shim->warned.untracked_calls)
+		process_warn(
+			process, "shim-untracked", WARNING_BALANCE_PARTIAL,
+			"The shim had no memory to record %s allocations, so the balance is too "
+			"low. Raise the process's address-space limit.",
+			units_count(totals->untracked_calls).text);
+	if (totals->lost_handoffs != shim->warned.lost_handoffs)
+		process_warn(process, "shim-handoffs", WARNING_BALANCE_PARTIAL,
+			     "%s of its messages did not reach the launcher, so descendants may be "
+			     "missing. It needs a free descriptor and leave to open a Unix socket.",
+			     units_count(totals->lost_handoffs).text);
+	if (totals->unknown_frees != shim->warned.unknown_frees)
+		process_warn(
+			process, "shim-unknown-frees", WARNING_NOTE,
+			"It freed %s blocks that the shim never saw allocated; they were never in "
+			"the balance.",
+			units_count(totals->unknown_frees).text);
+	shim->warned = *totals;
+}
+
+static void warn_of_pool(struct process *process, const struct pool *pool)
+{
+	char key[96];
+
+	if (pool->underflows) {
+		g_snprintf(key, sizeof(key), "pool-underflow:%s", pool->name);
+		process_warn(process, key, WARNING_NOTE,
+			     "Pool '%s' was shrunk below zero %s times.", pool->name,
+			     units_count(pool->underflows).text);
+	}
+	if (pool->overruns) {
+		g_snprintf(key, sizeof(key), "pool-overrun:%s", pool->name);
+		process_warn(process, key, WARNING_NOTE,
+			     "Pool '%s' exceeded its limit of %s: it peaked at %s.", pool->name,
+			     units_bytes(pool->limit_bytes).text,
+			     units_bytes(pool->peak_bytes).text);
+	}
+}
+
+static int read_pools(struct shim *shim, struct process *process)
+{
+	/* A forged page could name new pools for ever, each with its warning. */
+	enum { MAX_WARNINGS = 200 };
+
+	g_array_set_size(shim->pools, 0);
+
+	int err = page_read_pools(process->page, shim->pools);
+
+	while (process->pools->len && !g_array_index(process->pools, struct pool, 0).external)
+		g_array_remove_index(process->pools, 0);
+	g_array_prepend_vals(process->pools, shim->pools->data, shim->pools->len);
+	for (guint i = 0; i < shim->pools->len && process->warnings->len < MAX_WARNINGS; i++)
+		warn_of_pool(process, &g_array_index(shim->pools, struct pool, i));
+	return err;
+}
+
+static void set_totals(struct process *process, const struct page_totals *totals)
+{
+	struct reading *now = &process->now;
+
+	now->balance_bytes = totals->balance_bytes;
+	now->balance_error_bytes = totals->error_bytes;
+	now->peak_balance_bytes = MAX(now->peak_balance_bytes, totals->peak_balance_bytes);
+	now->allocs = totals->allocs;
+	now->frees = totals->frees;
+	now->allocated_bytes = totals->allocated_bytes;
+	now->peak_rss_bytes = MAX(now->peak_rss_bytes, totals->exit_peak_rss_bytes);
+	g_array_set_size(process->shares, 0);
+	g_array_append_vals(process->shares, totals->shares, totals->share_count);
+}
+
+static void lose_page(struct process *process, int err)
+{
+	struct reading *now = &process->now;
+
+	now->balance_bytes = now->balance_error_bytes = FIGURE_ABSENT;
+	now->allocs = now->frees = now->allocated_bytes = FIGURE_ABSENT;
+	g_array_set_size(process->shares, 0);
+	process_warn(process, "shim-page", WARNING_BALANCE_PARTIAL,
+		     "The shim's page cannot be read (%s), so there is no balance.",
+		     err == -EPROTO ? "it is corrupt" : strerror(-err));
+}
+
+static int read_page(struct shim *shim, struct process *process, struct page_totals *totals)
+{
+	int err = page_read_totals(process->page, totals);
+
+	if (err)
+		return err;
+	set_totals(process, totals);
+	warn_of_losses(shim, process, totals);
+	if (totals->marks != shim->marks_seen)
+		err = page_read_marks(process->page, &shim->marks_seen, process->new_marks);
+	return err ? err : read_pools(shim, process);
+}
+
+static void shim_read(void *state, struct process *process)
+{
+	struct page_totals totals;
+	int err = read_page(state, process, &totals);
+
+	/* A page read through the process goes with it, and the end is about to be noticed. */
+	if (err && err != -ESRCH)
+		lose_page(process, err);
+	else if (!err)
+		process_unwarn(process, "shim-page");
+}
+
+static bool shim_finish(void *state, struct process *process)
+{
+	struct page_totals totals;
+	int err = read_page(state, process, &totals);
+
+	if (err == -ESRCH && figure_known(process->now.balance_bytes))
+		process_warn(
+			process, "shim-final", WARNING_BALANCE_PARTIAL,
+			"Its page went with it, so the figures are those of the last reading and "
+			"not of its end. 'accountd run', or root, keeps the page.");
+	else if (err)
+		lose_page(process, err);
+	else if (process_is_dead(process) && !figure_known(totals.exit_peak_rss_bytes) &&
+		 figure_known(process->now.peak_rss_bytes))
+		process_warn(process, "peak-rss", WARNING_NOTE,
+			     "It ended without calling exit(), so its peak RSS is as of the last "
+			     "reading.");
+	return true;
+}
+
+static void shim_close(void *state)
+{
+	struct shim *shim = state;
+
+	g_array_unref(shim->pools);
+	g_free(shim);
+}
+
+const struct source source_shim = { shim_open, shim_read, shim_finish, shim_close };
