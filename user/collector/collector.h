@@ -24,12 +24,16 @@ void collector_add_sink(struct collector *collector, struct sink *sink);
 int collector_watch(struct collector *collector, pid_t pid, enum process_role role);
 bool collector_is_watching(const struct collector *collector, pid_t pid);
 
+/* Takes effect at the next reading, which opens the sources again. A sink may call it. */
+void collector_set_role(struct collector *collector, pid_t pid, enum process_role role);
+
 /* Calls scan before each interval's readings, and keeps the loop going with no process to watch. */
 void collector_set_scan(struct collector *collector, void (*scan)(void *context), void *context);
 
 /*
  * Starts a command under the shim, follows its tree and forwards signals to it. The process is
- * valid until the collector is closed; its state and end_code say how the command ended.
+ * valid until the collector is closed; its state and end_code say how the command ended. It fails
+ * with -ENOENT if there is no such command, and -ENOEXEC if it cannot be run.
  */
 int collector_launch(struct collector *collector, char *const argv[], struct process **launched);
 
@@ -46,7 +50,16 @@ void collector_mark(struct collector *collector, const char *label);
 void collector_run(struct collector *collector);
 void collector_stop(struct collector *collector);
 
-/* Closes the sinks. Fails if an output could not be completed. */
+/* Closes the sinks, unless that was done. Fails if an output could not be completed. */
+int collector_close_sinks(struct collector *collector);
+
+/*
+ * After collector_run(), waits for the launched command, and goes on forwarding signals. Returns
+ * its status as a shell gives it.
+ */
+int collector_wait(struct collector *collector);
+
+/* Returns what collector_close_sinks() does. */
 int collector_close(struct collector *collector);
 
 #endif

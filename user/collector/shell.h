@@ -1,7 +1,7 @@
 /*
  * shell: runs a user's helper command with /bin/sh, beside the loop and on its thread.
  *
- * A helper has a process group of its own and no stdin. It is never part of a launched tree.
+ * A helper has a session of its own and no stdin. It is never part of a launched tree.
  */
 #ifndef ACCOUNTD_SHELL_H
 #define ACCOUNTD_SHELL_H
@@ -28,5 +28,8 @@ struct shell *shell_start(const char *command, pid_t pid, double timeout_s,
 
 /* Kills a helper whose done has not been called; it never will be. NULL is fine. */
 void shell_cancel(struct shell *shell);
+
+/* Whether a process of this session came from a helper. */
+bool shell_owns_session(pid_t session);
 
 #endif

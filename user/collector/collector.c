@@ -1,0 +1,396 @@
+#include "collector/collector.h"
+
+#include <errno.h>
+#include <math.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/diag.h"
+#include "base/text.h"
+#include "collector/marks.h"
+#include "collector/roster.h"
+#include "collector/signals.h"
+#include "collector/tree/tree.h"
+#include "sources/proc_stat.h"
+#include "sources/target.h"
+
+#pragma weak recording_sink_open
+
+static const double POLL_S = 0.002;	      /* while waiting on a job */
+static const double FIRST_SEARCH_S = 1;	      /* how long the first readings wait for pages */
+static const double FIRST_READING_S = 0.1;    /* of a command, whose start tells little */
+static const double LAST_DESCENDANTS_S = 0.5; /* to end in, once a signal ended the command */
+
+struct collector {
+	const struct settings *settings;
+	struct roster *roster; /* NULL once the sinks are closed */
+	struct tree *tree;
+	GPtrArray *listeners; /* struct marks */
+	int64_t marks;
+	void (*scan)(void *context);
+	void *scan_context;
+	bool news;	/* something may have ended, or joined the tree */
+	bool finishing; /* a final reading is still to come */
+	bool signalled; /* to end */
+	double stop_s;
+	int sinks_err;
+};
+
+static void on_news(void *context)
+{
+	((struct collector *)context)->news = true;
+}
+
+static void on_signal(void *context, int signal, bool from_terminal)
+{
+	struct collector *collector = context;
+	bool ending =
+		signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+	bool command_runs = collector->tree && tree_status(collector->tree) < 0;
+
+	/* A terminal signals the whole group, but for a hang-up, which goes to the session's
+	 * leader. */
+	if (command_runs && signal != SIGPIPE &&
+	    (!from_terminal || (signal == SIGHUP && getsid(0) == getpid())))
+		tree_signal(collector->tree, signal, false);
+	if (command_runs)
+		collector->signalled |= ending;
+	else if (ending || (signal == SIGPIPE && !collector->tree && !collector->scan))
+		collector_stop(collector);
+}
+
+static bool check_paths_differ(const struct settings *settings)
+{
+	const char *const paths[] = { settings->summary_path, settings->jsonl_path,
+				      settings->record_path, settings->html_path,
+				      settings->svg_path };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
+		for (size_t j = 0; paths[i] && j < i; j++) {
+			if (g_strcmp0(paths[i], paths[j]) == 0 &&
+			    strcmp(paths[i], "/dev/null") != 0 && strcmp(paths[i], "-") != 0) {
+				diag_error("two outputs would both be written to %s", paths[i]);
+				return false;
+			}
+		}
+	}
+	return true;
+}
+
+static bool add_opened(struct collector *collector, struct sink *sink)
+{
+	if (sink)
+		collector_add_sink(collector, sink);
+	return sink != NULL;
+}
+
+static bool open_files(struct collector *collector)
+{
+	const struct settings *settings = collector->settings;
+	bool records = settings->record_path || settings->html_path || settings->svg_path;
+
+	return check_paths_differ(settings) &&
+	       (!settings->jsonl_path ||
+		add_opened(collector, jsonl_sink_open(settings->jsonl_path))) &&
+	       (!settings->summary_path ||
+		add_opened(collector, summary_sink_open(settings->summary_path))) &&
+	       (!records || add_opened(collector, recording_sink_open(settings)));
+}
+
+struct collector *collector_open(const struct settings *settings)
+{
+	struct collector *collector = g_new0(struct collector, 1);
+
+	signals_raise_file_limit();
+	collector->settings = settings;
+	collector->roster = roster_new(settings, on_news, collector);
+	collector->listeners = g_ptr_array_new_with_free_func((GDestroyNotify)marks_close);
+	collector->stop_s = INFINITY;
+	signals_catch(on_signal, collector);
+	if (open_files(collector))
+		return collector;
+	collector_close(collector);
+	return NULL;
+}
+
+void collector_add_sink(struct collector *collector, struct sink *sink)
+{
+	roster_add_sink(collector->roster, sink);
+}
+
+static bool on_mark(void *context, pid_t pid, const char *label)
+{
+	struct collector *collector = context;
+	bool ours = collector->tree && pid == getpid();
+
+	if (collector->tree)
+		tree_gather(collector->tree);
+	if (!ours && !collector_is_watching(collector, pid))
+		return false;
+	collector_mark(collector, label);
+	return true;
+}
+
+static void listen_for_marks(struct collector *collector, pid_t pid)
+{
+	struct marks *marks = marks_listen(pid, on_mark, collector);
+
+	if (marks)
+		g_ptr_array_add(collector->listeners, marks);
+	else
+		diag_warning("'accountd mark' cannot reach this collector: no socket could be had");
+}
+
+static int explain_watch_failure(pid_t pid, int err)
+{
+	if (err == -ESRCH) {
+		diag_error("there is no running process with pid %d", pid);
+	} else if (err == -EINVAL || err == -ENOENT) {
+		diag_error("%d is a thread, not a process", pid);
+		diag_hint("the Tgid line of /proc/%d/status names its process", pid);
+	} else if (err == -ENODATA) {
+		diag_error("%d is a kernel thread, which has no memory of its own", pid);
+	} else if (err == -EACCES || err == -EPERM) {
+		diag_error("no permission to read process %d", pid);
+		diag_hint("run accountd with sudo, or as the user who owns the process");
+	} else {
+		diag_error("cannot watch process %d: %s", pid, strerror(-err));
+	}
+	return err;
+}
+
+/* Whether there is more to learn of it than any user can read. */
+static int check_access(const struct target *target)
+{
+	g_autofree char *status = NULL;
+	int fd = target_open_proc(target, "maps");
+
+	if (fd < 0)
+		return fd;
+	close(fd);
+
+	int err = target_read_proc(target, "status", &status);
+
+	return err ? err : strstr(status, "\nVmRSS:") ? 0 : -ENODATA;
+}
+
+int collector_watch(struct collector *collector, pid_t pid, enum process_role role)
+{
+	struct target *target = NULL;
+	struct proc_stat stat;
+
+	if (collector_is_watching(collector, pid))
+		return 0;
+
+	int err = target_open(pid, &target);
+
+	if (!err && !target_alive(target))
+		err = -ESRCH;
+	if (!err && role == ROLE_NAMED)
+		err = check_access(target);
+	if (err) {
+		target_unref(target);
+		return role == ROLE_NAMED ? explain_watch_failure(pid, err) : err;
+	}
+
+	struct process *process = roster_add(collector->roster, target, role)->process;
+
+	if (role == ROLE_NAMED && proc_stat_read(pid, &stat) == 0)
+		g_strlcpy(process->comm, stat.comm, sizeof(process->comm));
+	if (role == ROLE_NAMED)
+		listen_for_marks(collector, pid);
+	return 0;
+}
+
+bool collector_is_watching(const struct collector *collector, pid_t pid)
+{
+	return roster_find(collector->roster, pid) != NULL;
+}
+
+void collector_set_role(struct collector *collector, pid_t pid, enum process_role role)
+{
+	struct watch *watch = roster_find(collector->roster, pid);
+
+	if (watch)
+		watch_set_role(watch, role);
+}
+
+void collector_set_scan(struct collector *collector, void (*scan)(void *context), void *context)
+{
+	collector->scan = scan;
+	collector->scan_context = context;
+}
+
+int collector_launch(struct collector *collector, char *const argv[], struct process **launched)
+{
+	listen_for_marks(collector, getpid());
+
+	int err = tree_launch(collector->roster, collector->settings, argv, on_news, collector,
+			      &collector->tree);
+
+	if (!err)
+		*launched = tree_command(collector->tree);
+	return err;
+}
+
+void collector_signal(struct collector *collector, int signal, bool whole_tree)
+{
+	if (collector->tree && whole_tree)
+		tree_scan(collector->tree, true);
+	if (collector->tree)
+		tree_signal(collector->tree, signal, whole_tree);
+}
+
+void collector_mark(struct collector *collector, const char *label)
+{
+	struct mark mark = { .time_s = clock_now_s(),
+			     .iteration = ++collector->marks,
+			     .external = true };
+
+	text_copy(mark.label, sizeof(mark.label), label ? label : "", -1);
+	roster_read(collector->roster, &mark);
+}
+
+void collector_stop(struct collector *collector)
+{
+	collector->stop_s = 0;
+}
+
+static gboolean on_deadline(void *timer)
+{
+	*(guint *)timer = 0;
+	return G_SOURCE_REMOVE;
+}
+
+/* Runs the main context until something has happened, or until then. */
+static void wait_until(double then_s)
+{
+	double wait_ms = ceil((then_s - clock_now_s()) * 1e3);
+	guint timer = 0;
+
+	timer = g_timeout_add((guint)CLAMP(wait_ms, 0, G_MAXINT), on_deadline, &timer);
+	g_main_context_iteration(NULL, TRUE);
+	g_clear_handle_id(&timer, g_source_remove);
+}
+
+/*
+ * A process's last messages were sent before its end. So only those known to have ended before the
+ * messages are gathered can be retired; the others take another round.
+ */
+static void take_news(struct collector *collector)
+{
+	struct roster *roster = collector->roster;
+	unsigned ended = roster_count_ended(roster);
+
+	if (collector->tree)
+		tree_gather(collector->tree);
+	roster_retire_ended(roster, ended);
+	if (collector->tree && !roster_watches(roster)->len)
+		tree_scan(collector->tree, true);
+	if (collector->signalled && tree_status(collector->tree) >= 0)
+		collector->stop_s = MIN(collector->stop_s, clock_now_s() + LAST_DESCENDANTS_S);
+	collector->news = roster_count_ended(roster) > 0;
+}
+
+static void wait_for_pages(struct collector *collector)
+{
+	const GPtrArray *watches = roster_watches(collector->roster);
+	double limit_s = clock_now_s() + FIRST_SEARCH_S;
+
+	for (;;) {
+		bool searching = false;
+
+		for (guint i = 0; i < watches->len; i++)
+			searching |= watch_is_searching(watches->pdata[i]);
+		if (!searching || clock_now_s() > MIN(limit_s, collector->stop_s))
+			return;
+		g_usleep((gulong)(POLL_S * 1e6));
+	}
+}
+
+static void tick(struct collector *collector, bool first)
+{
+	if (collector->scan)
+		collector->scan(collector->scan_context);
+	if (collector->tree) {
+		tree_gather(collector->tree);
+		tree_scan(collector->tree, false);
+		collector->news = true;
+	}
+	if (first)
+		wait_for_pages(collector);
+	roster_read(collector->roster, NULL);
+	roster_tick(collector->roster);
+}
+
+static bool has_work(const struct collector *collector)
+{
+	return clock_now_s() < collector->stop_s &&
+	       (collector->scan || roster_watches(collector->roster)->len);
+}
+
+void collector_run(struct collector *collector)
+{
+	const struct settings *settings = collector->settings;
+	double tick_s =
+		clock_now_s() + (collector->tree ? MIN(settings->interval_s, FIRST_READING_S) : 0);
+	bool first = true;
+
+	if (settings->duration_s > 0)
+		collector->stop_s = MIN(collector->stop_s, clock_now_s() + settings->duration_s);
+	while (has_work(collector) || (first && !collector->tree)) {
+		double soon_s = collector->news	       ? 0
+				: collector->finishing ? clock_now_s() + POLL_S
+						       : INFINITY;
+
+		wait_until(MIN(MIN(tick_s, collector->stop_s), soon_s));
+		if (collector->news)
+			take_news(collector);
+		if (clock_now_s() >= tick_s && (has_work(collector) || first)) {
+			tick(collector, first);
+			first = false;
+			/* Readings that were missed are not made up for. */
+			tick_s += settings->interval_s *
+				  (1 + floor((clock_now_s() - tick_s) / settings->interval_s));
+		}
+		collector->finishing = roster_finish(collector->roster);
+	}
+
+	g_ptr_array_set_size(collector->listeners, 0);
+	take_news(collector);
+	if (collector->tree)
+		tree_detach(collector->tree);
+	roster_retire_all(collector->roster);
+	while (roster_finish(collector->roster))
+		wait_until(clock_now_s() + POLL_S);
+}
+
+int collector_close_sinks(struct collector *collector)
+{
+	g_ptr_array_set_size(collector->listeners, 0);
+	if (collector->tree)
+		tree_detach(collector->tree);
+	if (collector->roster)
+		collector->sinks_err = roster_close(g_steal_pointer(&collector->roster));
+	return collector->sinks_err;
+}
+
+int collector_wait(struct collector *collector)
+{
+	while (signals_reap() && tree_status(collector->tree) < 0)
+		g_main_context_iteration(NULL, TRUE);
+	return tree_status(collector->tree);
+}
+
+int collector_close(struct collector *collector)
+{
+	int err = collector_close_sinks(collector);
+
+	signals_release();
+	g_clear_pointer(&collector->tree, tree_close);
+	g_ptr_array_unref(collector->listeners);
+	g_free(collector);
+	return err;
+}

@@ -1,0 +1,103 @@
+#include "collector/tree/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/diag.h"
+#include "collector/signals.h"
+#include "shim/handoff.h"
+
+static char *find_shim(void)
+{
+	g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+	g_autofree char *folder = g_path_get_dirname(self ? self : "");
+	g_autofree char *multiarch = g_strdup_printf("../lib/%s", ACCOUNTD_MULTIARCH);
+	const char *const places[] = { ".", "../lib", multiarch, "../lib64" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+		g_autofree char *relative = g_build_filename(places[i], "libaccountd.so", NULL);
+		g_autofree char *path = g_canonicalize_filename(relative, folder);
+
+		if (access(path, R_OK) != 0)
+			continue;
+		if (!strpbrk(path, ": \t"))
+			return g_steal_pointer(&path);
+		diag_error("LD_PRELOAD cannot name %s, which has a space or a colon", path);
+		diag_hint("move accountd and libaccountd.so to a folder with a plainer name");
+		return NULL;
+	}
+	diag_error("cannot find libaccountd.so in %s or in the lib folder beside it", folder);
+	diag_hint("keep it beside accountd, or install both with 'make install'");
+	return NULL;
+}
+
+static char **set_figure(char **env, const char *name, figure value)
+{
+	g_autofree char *text = g_strdup_printf("%" PRId64, value);
+
+	return figure_known(value) ? g_environ_setenv(env, name, text, TRUE) : env;
+}
+
+static char **make_environment(const char *shim, const char *inbox_address,
+			       const struct settings *settings)
+{
+	const char *earlier = g_getenv("LD_PRELOAD");
+	g_autofree char *preload = g_strjoin(":", shim, earlier && *earlier ? earlier : NULL, NULL);
+	char **env = g_environ_setenv(g_get_environ(), "LD_PRELOAD", preload, TRUE);
+
+	env = g_environ_setenv(env, HANDOFF_ENV, inbox_address, TRUE);
+	env = set_figure(env, HANDOFF_ENV_SAMPLE, settings->sample_bytes);
+	env = set_figure(env, HANDOFF_ENV_MIN_SIZE, settings->min_size_bytes);
+	return set_figure(env, HANDOFF_ENV_GIANT, settings->giant_bytes);
+}
+
+/* Returns the child's pid, or the negative errno of the fork or the exec. */
+static pid_t start(char *const argv[], char *const env[])
+{
+	sigset_t all, kept;
+	int report[2], err = 0;
+
+	if (pipe2(report, O_CLOEXEC) != 0)
+		return -errno;
+	/* Or a signal for the child could run our handler in it, before the exec. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &kept);
+
+	pid_t pid = fork();
+
+	if (pid == 0) {
+		signals_restore_in_child();
+		sigprocmask(SIG_SETMASK, &kept, NULL);
+		execvpe(argv[0], argv, env);
+		err = errno;
+		_exit(write(report[1], &err, sizeof(err)) < 0 ? 126 : 127);
+	}
+	if (pid < 0)
+		err = errno;
+	pthread_sigmask(SIG_SETMASK, &kept, NULL);
+	close(report[1]);
+	if (pid > 0 && read(report[0], &err, sizeof(err)) > 0)
+		waitpid(pid, NULL, 0);
+	close(report[0]);
+	return err ? -err : pid;
+}
+
+pid_t launch_command(char *const argv[], const char *inbox_address, const struct settings *settings)
+{
+	g_autofree char *shim = find_shim();
+
+	if (!shim)
+		return -ELIBACC;
+
+	g_auto(GStrv) env = make_environment(shim, inbox_address, settings);
+	pid_t pid = start(argv, env);
+
+	if (pid > 0)
+		return pid;
+	diag_error("cannot run '%s': %s", argv[0], strerror(-pid));
+	return pid == -ENOENT ? -ENOENT : -ENOEXEC;
+}

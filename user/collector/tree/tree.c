@@ -1,0 +1,326 @@
+#include "collector/tree/tree.h"
+
+#include <errno.h>
+#include <glib-unix.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "collector/shell.h"
+#include "collector/signals.h"
+#include "collector/tree/inbox.h"
+#include "collector/tree/launch.h"
+#include "sources/page/page.h"
+#pragma weak page_adopt
+#pragma weak page_info
+#pragma weak page_unref
+#pragma weak page_find
+#pragma weak page_read_pools
+#pragma weak page_read_marks
+#pragma weak page_read_totals
+#include "sources/proc_stat.h"
+
+static const double SCAN_PERIOD_S = 1;
+static const double FORGET_AFTER_S = 30;
+enum { MAX_DEPTH = 1024, COMM_BYTES = 15 };
+
+struct tree {
+	struct roster *roster; /* NULL once detached */
+	struct inbox *inbox;
+	guint inbox_source;
+	struct process *command;
+	int status;
+	uint64_t start_ticks;
+	GHashTable *seen;      /* pid to the second it joined: news of one can come after its end */
+	GHashTable *strangers; /* pids that the last scan found outside the tree */
+	double scanned_s;
+	void (*on_news)(void *context);
+	void *context;
+};
+
+static bool was_seen(const struct tree *tree, pid_t pid)
+{
+	return g_hash_table_contains(tree->seen, GINT_TO_POINTER(pid));
+}
+
+static struct watch *join(struct tree *tree, pid_t pid, enum process_role role)
+{
+	g_hash_table_insert(tree->seen, GINT_TO_POINTER(pid), GINT_TO_POINTER((int)clock_now_s()));
+	return roster_add(tree->roster, target_of_descendant(pid), role);
+}
+
+static void set_comm(struct watch *watch, const char *comm)
+{
+	g_strlcpy(watch->process->comm, comm, sizeof(watch->process->comm));
+}
+
+/* The name that the kernel will give a process that runs this path. */
+static void expect_exec(struct watch *watch, const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	char comm[64];
+
+	text_copy(comm, sizeof(comm), slash ? slash + 1 : path, COMM_BYTES);
+	watch_expect_exec(watch, comm);
+}
+
+static void take_page(struct watch *watch, const struct handoff_message *message, int page_fd)
+{
+	struct page *page = NULL;
+	int err = page_fd < 0 ? -EMFILE : page_adopt(page_fd, &page);
+
+	if (err) {
+		watch_lack_page(watch, err);
+		return;
+	}
+	/* The page gives ids of the sender's namespace, which is ours if the two agree on its pid.
+	 */
+	if (!watch->process->ppid && message->sender_pid == watch->process->pid)
+		watch->process->ppid = page_info(page)->ppid;
+	watch_take_page(watch, page);
+}
+
+static void on_spawn(struct tree *tree, pid_t parent, const struct handoff_message *message,
+		     const char *path)
+{
+	if (message->sender_pid != parent || message->value <= 0 || was_seen(tree, message->value))
+		return;
+
+	struct watch *child = join(tree, message->value, ROLE_DESCENDANT);
+
+	child->process->ppid = parent;
+	expect_exec(child, path);
+}
+
+static void on_message(void *context, pid_t sender, const struct handoff_message *message,
+		       int page_fd)
+{
+	struct tree *tree = context;
+	g_autofree char *name = text_clean(message->name, sizeof(message->name));
+	struct watch *watch = roster_find(tree->roster, sender);
+
+	if (page_fd >= 0 && message->kind != HANDOFF_PAGE)
+		close(page_fd);
+	if (message->kind == HANDOFF_SPAWNED) {
+		on_spawn(tree, sender, message, name);
+		return;
+	}
+	if (!watch) {
+		watch = join(tree, sender, ROLE_DESCENDANT);
+		watch->dormant = true; /* until it has a page, or its exec succeeds */
+	}
+	switch (message->kind) {
+	case HANDOFF_PAGE:
+		set_comm(watch, name);
+		take_page(watch, message, page_fd);
+		break;
+	case HANDOFF_EXEC:
+		expect_exec(watch, name);
+		break;
+	case HANDOFF_EXEC_FAILED:
+		watch_cancel_exec(watch);
+		break;
+	case HANDOFF_NO_PAGE:
+		set_comm(watch, name);
+		watch_lack_page(watch, message->value > 0 ? -message->value : -EIO);
+		break;
+	default:
+		watch_lack_page(watch, -EPROTONOSUPPORT);
+	}
+}
+
+/* Of our own children: not a helper's, nor one from before an exec into accountd. */
+static bool child_is_member(const struct tree *tree, const struct proc_stat *stat)
+{
+	return !shell_owns_session(stat->session) && stat->start_ticks >= tree->start_ticks;
+}
+
+static void on_child(void *context, pid_t pid, int wait_status)
+{
+	struct tree *tree = context;
+	struct proc_stat stat;
+
+	if (pid == tree->command->pid && tree->status < 0)
+		tree->status = signals_shell_status(wait_status);
+	if (tree->roster) {
+		inbox_drain(tree->inbox);
+
+		struct watch *watch = roster_find(tree->roster, pid);
+
+		if (!watch && !was_seen(tree, pid) && proc_stat_read(pid, &stat) == 0 &&
+		    !stat.forked && child_is_member(tree, &stat)) {
+			watch = join(tree, pid, ROLE_DESCENDANT);
+			set_comm(watch, stat.comm);
+		}
+		if (watch) {
+			watch->wait_status = wait_status;
+			roster_note_end(tree->roster, watch);
+		}
+	}
+	tree->on_news(tree->context);
+}
+
+static gboolean on_inbox(int fd, GIOCondition condition, void *context)
+{
+	struct tree *tree = context;
+
+	(void)fd;
+	(void)condition;
+	tree->on_news(tree->context);
+	return G_SOURCE_CONTINUE;
+}
+
+int tree_launch(struct roster *roster, const struct settings *settings, char *const argv[],
+		void (*on_news)(void *context), void *context, struct tree **out)
+{
+	struct tree *tree = g_new0(struct tree, 1);
+	struct proc_stat stat = { 0 };
+
+	tree->inbox = inbox_open(on_message, tree);
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+	pid_t pid = tree->inbox ? launch_command(argv, inbox_address(tree->inbox), settings) : -EIO;
+
+	if (pid < 0) {
+		g_clear_pointer(&tree->inbox, inbox_close);
+		g_free(tree);
+		return pid;
+	}
+	proc_stat_read(pid, &stat);
+	tree->roster = roster;
+	tree->status = -1;
+	tree->start_ticks = stat.start_ticks;
+	tree->seen = g_hash_table_new(NULL, NULL);
+	tree->strangers = g_hash_table_new(NULL, NULL);
+	tree->scanned_s = clock_now_s();
+	tree->on_news = on_news;
+	tree->context = context;
+	tree->inbox_source = g_unix_fd_add(inbox_fd(tree->inbox), G_IO_IN, on_inbox, tree);
+	signals_expect_child(0, on_child, tree);
+
+	struct watch *watch = join(tree, pid, ROLE_LAUNCHED);
+
+	tree->command = process_ref(watch->process);
+	tree->command->ppid = getpid();
+	expect_exec(watch, argv[0]);
+	*out = tree;
+	return 0;
+}
+
+void tree_detach(struct tree *tree)
+{
+	tree->roster = NULL;
+	g_clear_handle_id(&tree->inbox_source, g_source_remove);
+	g_clear_pointer(&tree->inbox, inbox_close);
+}
+
+void tree_close(struct tree *tree)
+{
+	tree_detach(tree);
+	signals_forget_child(0);
+	process_unref(tree->command);
+	g_hash_table_unref(tree->seen);
+	g_hash_table_unref(tree->strangers);
+	g_free(tree);
+}
+
+struct process *tree_command(const struct tree *tree)
+{
+	return tree->command;
+}
+
+int tree_status(const struct tree *tree)
+{
+	return tree->status;
+}
+
+void tree_gather(struct tree *tree)
+{
+	inbox_drain(tree->inbox);
+	signals_reap();
+}
+
+static bool descends(const struct tree *tree, struct proc_stat stat)
+{
+	for (int depth = 0; depth < MAX_DEPTH; depth++) {
+		if (stat.ppid == getpid())
+			return child_is_member(tree, &stat);
+		if (roster_find(tree->roster, stat.ppid))
+			return true;
+		if (stat.start_ticks < tree->start_ticks || proc_stat_read(stat.ppid, &stat) != 0)
+			break;
+	}
+	return false;
+}
+
+/* Returns false for a stranger. */
+static bool consider(struct tree *tree, pid_t pid)
+{
+	struct proc_stat stat;
+
+	if (roster_find(tree->roster, pid) || proc_stat_read(pid, &stat) != 0 || stat.zombie)
+		return true;
+	if (!descends(tree, stat))
+		return false;
+
+	const struct watch *parent = roster_find(tree->roster, stat.ppid);
+	struct watch *watch = join(tree, pid, ROLE_DESCENDANT);
+
+	watch->process->ppid = stat.ppid;
+	set_comm(watch, stat.comm);
+	if (stat.forked)
+		watch->dormant = !parent || parent->dormant || parent->process->page;
+	else
+		watch_expect_exec(watch, stat.comm);
+	return true;
+}
+
+static gboolean is_long_gone(void *pid, void *joined_s, void *unused)
+{
+	(void)unused;
+	return clock_now_s() > GPOINTER_TO_INT(joined_s) + FORGET_AFTER_S &&
+	       kill(GPOINTER_TO_INT(pid), 0) != 0 && errno == ESRCH;
+}
+
+void tree_scan(struct tree *tree, bool force)
+{
+	/* Every descendant is below a child of ours, so with no child there is nothing to find. */
+	if (!tree->roster ||
+	    (force ? !signals_reap() : clock_now_s() < tree->scanned_s + SCAN_PERIOD_S))
+		return;
+
+	g_autoptr(GDir) folder = g_dir_open("/proc", 0, NULL);
+	g_autoptr(GHashTable) known = g_steal_pointer(&tree->strangers);
+
+	tree->scanned_s = clock_now_s();
+	tree->strangers = g_hash_table_new(NULL, NULL);
+	for (const char *name; folder && (name = g_dir_read_name(folder));) {
+		pid_t pid = (pid_t)strtol(name, NULL, 10);
+
+		if (pid > 0 &&
+		    (g_hash_table_contains(known, GINT_TO_POINTER(pid)) || !consider(tree, pid)))
+			g_hash_table_add(tree->strangers, GINT_TO_POINTER(pid));
+	}
+	g_hash_table_foreach_remove(tree->seen, is_long_gone, NULL);
+}
+
+void tree_signal(const struct tree *tree, int signal, bool whole_tree)
+{
+	const GPtrArray *watches = whole_tree && tree->roster ? roster_watches(tree->roster) : NULL;
+
+	/* Until we reap it, the command's pid cannot be anyone else's. */
+	if (tree->status < 0)
+		kill(tree->command->pid, signal);
+	for (guint i = 0; watches && i < watches->len; i++) {
+		const struct process *process = ((struct watch *)watches->pdata[i])->process;
+
+		if (process->role == ROLE_DESCENDANT)
+			syscall(SYS_pidfd_send_signal, target_pidfd(process->target), signal, NULL,
+				0);
+	}
+}

@@ -1,0 +1,287 @@
+#include "collector/watch.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "sources/page/page.h"
+#pragma weak page_adopt
+#pragma weak page_info
+#pragma weak page_unref
+#pragma weak page_find
+#pragma weak page_read_pools
+#pragma weak page_read_marks
+#pragma weak page_read_totals
+#include "sources/source.h"
+
+#pragma weak source_cgroup
+#pragma weak source_probes
+#pragma weak source_heap
+#pragma weak source_census
+#pragma weak source_sites
+#pragma weak analysis_verdict
+
+/* How long a new program may take to load before it counts as having no shim. */
+static const double EXEC_GRACE_S = 0.5;
+
+static const struct source *const sources[WATCH_SOURCES] = {
+	&source_shim, &source_pool_commands, &source_cgroup, &source_probes,
+	&source_heap, &source_census,	     &source_sites,  &analysis_verdict,
+};
+
+enum { FIRST_ANALYSIS = WATCH_SOURCES - 1 };
+
+struct watch *watch_new(struct target *target, enum process_role role,
+			const struct settings *settings)
+{
+	struct watch *watch = g_new0(struct watch, 1);
+
+	watch->process = process_new(target_pid(target), role);
+	watch->process->target = target;
+	watch->settings = settings;
+	watch->wait_status = -1;
+	return watch;
+}
+
+static bool is_in_tree(const struct watch *watch)
+{
+	return watch->process->role == ROLE_LAUNCHED || watch->process->role == ROLE_DESCENDANT;
+}
+
+static void close_sources(struct watch *watch)
+{
+	for (size_t i = 0; i < WATCH_SOURCES; i++) {
+		if (watch->states[i])
+			sources[i]->close(g_steal_pointer(&watch->states[i]));
+	}
+	watch->sources_open = watch->sources_stale = false;
+}
+
+static void open_sources(struct watch *watch)
+{
+	if (watch->sources_stale)
+		close_sources(watch);
+	for (size_t i = 0; i < WATCH_SOURCES && !watch->sources_open; i++)
+		watch->states[i] =
+			sources[i] ? sources[i]->open(watch->process, watch->settings) : NULL;
+	watch->sources_open = true;
+}
+
+/* Drops what was learned of the image, when it is replaced or its page turns up. */
+static void start_over(struct watch *watch, bool new_image)
+{
+	close_sources(watch);
+	proc_close(&watch->proc);
+	page_search_reset(&watch->search);
+	g_clear_pointer(&watch->process->page, page_unref);
+	g_clear_pointer(&watch->page_before_exec, page_unref);
+	watch->derive = (struct derive){ 0 };
+	watch->exec_deadline_s = 0;
+	watch->page_error = 0;
+	watch->dormant = false;
+	if (new_image)
+		process_begin_image(watch->process);
+	else
+		process_forget(watch->process);
+}
+
+void watch_free(struct watch *watch)
+{
+	close_sources(watch);
+	proc_close(&watch->proc);
+	page_search_reset(&watch->search);
+	page_unref(watch->page_before_exec);
+	g_clear_pointer(&watch->process->page, page_unref);
+	g_clear_pointer(&watch->process->target, target_unref);
+	process_unref(watch->process);
+	g_free(watch);
+}
+
+void watch_set_role(struct watch *watch, enum process_role role)
+{
+	watch->sources_stale |= role != watch->process->role;
+	watch->process->role = role;
+}
+
+void watch_take_page(struct watch *watch, struct page *page)
+{
+	struct process *process = watch->process;
+
+	if (process->page && page_info(process->page)->id == page_info(page)->id) {
+		/* The search was quicker than the message, whose page outlives the process. */
+		close_sources(watch);
+		page_unref(process->page);
+	} else {
+		start_over(watch, process->page != NULL);
+	}
+	process->page = page;
+	proc_read(&watch->proc, process);
+}
+
+void watch_lack_page(struct watch *watch, int err)
+{
+	start_over(watch, watch->process->page != NULL);
+	watch->page_error = err;
+}
+
+void watch_expect_exec(struct watch *watch, const char *name)
+{
+	g_strlcpy(watch->exec_name, name, sizeof(watch->exec_name));
+	watch->exec_deadline_s = clock_now_s() + EXEC_GRACE_S;
+}
+
+void watch_cancel_exec(struct watch *watch)
+{
+	watch->exec_deadline_s = 0;
+	if (watch->page_before_exec)
+		watch_take_page(watch, g_steal_pointer(&watch->page_before_exec));
+}
+
+/* No page followed the exec, so the new image has no shim. */
+static void settle_exec(struct watch *watch)
+{
+	struct page *page = g_steal_pointer(&watch->process->page);
+
+	start_over(watch, page || watch->announced);
+	watch->page_before_exec = page;
+	if (watch->exec_name[0])
+		g_strlcpy(watch->process->comm, watch->exec_name, sizeof(watch->process->comm));
+}
+
+static void warn_of_no_page(struct watch *watch)
+{
+	struct process *process = watch->process;
+	enum warning_effect effect = is_in_tree(watch) ? WARNING_BALANCE_PARTIAL : WARNING_NOTE;
+	int err = watch->page_error ? watch->page_error : watch->search.error;
+
+	if (err == -EPROTONOSUPPORT)
+		process_warn(process, "no-page", effect,
+			     "Its shim is newer than this accountd, so there is no balance. "
+			     "Upgrade accountd.");
+	else if (err == -EPROTO)
+		process_warn(process, "no-page", effect,
+			     "The shim's page is corrupt, so there is no balance.");
+	else if (watch->page_error)
+		process_warn(
+			process, "no-page", effect,
+			"Its shim could not hand over a page (%s), so there is no balance. Check "
+			"its limits on descriptors, file size and address space.",
+			strerror(-err));
+	else if (is_in_tree(watch))
+		process_warn(
+			process, "no-page", effect,
+			"It ran without the shim, so there is no balance: it is static or setuid, "
+			"or its environment was cleared. Keep LD_PRELOAD and ACCOUNTD_RUN in its "
+			"environment, or link it with libaccountd.a.");
+	else if (process->role == ROLE_NAMED && (err == -EPERM || err == -EACCES))
+		process_warn(
+			process, "no-page", effect,
+			"Its memory may not be read, so there is only RSS. Run accountd as root.");
+}
+
+static void search_for_page(struct watch *watch)
+{
+	struct process *process = watch->process;
+	struct page *page = process->page ? NULL : page_search_poll(&watch->search, process);
+
+	if (page)
+		watch_take_page(watch, page);
+	process->searching = !process->page && !watch->search.completed;
+}
+
+bool watch_is_searching(struct watch *watch)
+{
+	if (is_in_tree(watch) || watch->ended)
+		return false;
+	search_for_page(watch);
+	return watch->process->searching;
+}
+
+static bool read_proc(struct watch *watch)
+{
+	enum proc_outcome outcome = proc_read(&watch->proc, watch->process);
+
+	if (outcome != PROC_EXECED)
+		return outcome == PROC_READ;
+	if (is_in_tree(watch)) {
+		/* An exec that the shim did not announce, by a raw system call. */
+		watch_expect_exec(watch, "");
+		return false;
+	}
+	start_over(watch, true);
+	return proc_read(&watch->proc, watch->process) == PROC_READ;
+}
+
+bool watch_read(struct watch *watch)
+{
+	struct process *process = watch->process;
+	double now_s = clock_now_s();
+
+	if (watch->ended || now_s < watch->exec_deadline_s)
+		return false;
+	if (watch->exec_deadline_s)
+		settle_exec(watch);
+	if (!read_proc(watch))
+		return false;
+	search_for_page(watch);
+	if (watch->dormant)
+		return false;
+	if (!process->page)
+		warn_of_no_page(watch);
+
+	process->now.time_s = now_s;
+	open_sources(watch);
+	for (size_t i = 0; i < WATCH_SOURCES; i++) {
+		if (i == FIRST_ANALYSIS)
+			derive_reading(&watch->derive, process);
+		if (watch->states[i])
+			sources[i]->read(watch->states[i], process);
+	}
+	return true;
+}
+
+void watch_end(struct watch *watch)
+{
+	struct process *process = watch->process;
+	int status = watch->wait_status;
+
+	if (watch->exec_deadline_s)
+		settle_exec(watch);
+	if (!watch->ended)
+		proc_read(&watch->proc, process);
+	else if (status < 0)
+		status = proc_wait_status(process->target);
+
+	if (!watch->ended) {
+		process->state = PROCESS_LEFT;
+	} else if (status < 0) {
+		process->state = PROCESS_GONE;
+	} else {
+		process->state = WIFSIGNALED(status) ? PROCESS_KILLED : PROCESS_EXITED;
+		process->end_code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
+	}
+	process->now.time_s = clock_now_s();
+	process->searching = false;
+	if (!process->page)
+		warn_of_no_page(watch);
+	if (!watch->dormant)
+		open_sources(watch);
+}
+
+bool watch_finish(struct watch *watch)
+{
+	bool all = true;
+
+	for (size_t i = 0; i < WATCH_SOURCES; i++) {
+		if (i == FIRST_ANALYSIS && !all)
+			return false;
+		if (i == FIRST_ANALYSIS)
+			derive_reading(&watch->derive, watch->process);
+		if (watch->states[i] && sources[i]->finish && !watch->finished[i]) {
+			watch->finished[i] = sources[i]->finish(watch->states[i], watch->process);
+			all &= watch->finished[i];
+		}
+	}
+	return all;
+}

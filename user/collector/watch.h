@@ -1,0 +1,66 @@
+/*
+ * watch: the collector's hold on one process: its image, its page and the state of each source.
+ * For the loop's thread. It calls no sink.
+ */
+#ifndef ACCOUNTD_WATCH_H
+#define ACCOUNTD_WATCH_H
+
+#include "analysis/derive.h"
+#include "collector/settings.h"
+#include "sources/page_search.h"
+#include "sources/proc.h"
+
+enum { WATCH_SOURCES = 8 };
+
+struct watch {
+	struct process *process;
+
+	/*
+	 * Set by the tree for a fork that has no page and has not called exec. Its heap is still
+	 * its parent's, so it gives no readings, and is never reported if it ends that way.
+	 */
+	bool dormant;
+	bool announced;	 /* the sinks have seen it */
+	bool ended;	 /* the kernel said so */
+	int wait_status; /* negative if not known */
+
+	/* The rest is private. */
+	const struct settings *settings;
+	struct proc proc;
+	struct page_search search;
+	struct derive derive;
+	struct page *page_before_exec; /* in case the exec fails */
+	double exec_deadline_s;	       /* 0 unless an exec was announced and nothing followed yet */
+	char exec_name[64];
+	int page_error;
+	bool sources_open;
+	bool sources_stale;
+	void *states[WATCH_SOURCES];
+	bool finished[WATCH_SOURCES];
+};
+
+/* Takes over the target. */
+struct watch *watch_new(struct target *target, enum process_role role,
+			const struct settings *settings);
+void watch_free(struct watch *watch);
+
+/* Takes a reading. False if there is none to give. */
+bool watch_read(struct watch *watch);
+
+/* Whether a first reading now would miss a page that is still being looked for. */
+bool watch_is_searching(struct watch *watch);
+
+/* Sets the state from how it ended, or to PROCESS_LEFT. Then call watch_finish() until it is true.
+ */
+void watch_end(struct watch *watch);
+bool watch_finish(struct watch *watch);
+
+void watch_set_role(struct watch *watch, enum process_role role);
+
+/* What a shim told the launcher. watch_take_page() takes over the page. */
+void watch_take_page(struct watch *watch, struct page *page);
+void watch_lack_page(struct watch *watch, int err);
+void watch_expect_exec(struct watch *watch, const char *name);
+void watch_cancel_exec(struct watch *watch);
+
+#endif
