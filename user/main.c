@@ -1,4 +1,106 @@
-int main(void)
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/diag.h"
+#include "commands/cli.h"
+
+#pragma weak command_run
+#pragma weak command_pid
+#pragma weak command_mark
+#pragma weak command_top
+#pragma weak command_serve
+#pragma weak command_gate
+#pragma weak command_report
+#pragma weak command_diff
+#pragma weak command_export
+#pragma weak command_doctor
+
+static const struct command *const commands[] = {
+	&command_run,  &command_pid,	&command_top,  &command_serve,	&command_gate,
+	&command_mark, &command_report, &command_diff, &command_export, &command_doctor,
+};
+
+static void print_help(FILE *out)
 {
-	return 0;
+	fputs("Usage: accountd COMMAND [OPTIONS]\n\n"
+	      "Says why a process's RSS is so large, and whether it is leaking.\n\nCommands:\n",
+	      out);
+	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+		if (commands[i])
+			fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+	fputs("\nExamples:\n"
+	      "  sudo accountd --pid 1234\n"
+	      "  accountd run --html report.html -- ./server\n"
+	      "  accountd gate --max-growth 1K/s --warmup 2s -- ./soak-test\n\n"
+	      "'accountd COMMAND --help' lists a command's options; --version gives the version.\n",
+	      out);
+}
+
+static bool names_a_pid(int argc, char **argv)
+{
+	for (int i = 1; argv[1][0] == '-' && i < argc; i++) {
+		if (strcmp(argv[i], "--pid") == 0 || g_str_has_prefix(argv[i], "--pid=") ||
+		    g_str_has_prefix(argv[i], "-p"))
+			return true;
+	}
+	return false;
+}
+
+static int dispatch(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_help(stderr);
+		return STATUS_USAGE;
+	}
+	if (g_strv_contains((const char *const[]){ "--help", "-h", "help", NULL }, argv[1])) {
+		print_help(stdout);
+		return STATUS_OK;
+	}
+	if (strcmp(argv[1], "--version") == 0) {
+		puts("accountd " ACCOUNTD_VERSION);
+		return STATUS_OK;
+	}
+	/* Its name is an option, which may stand anywhere among the others. */
+	if (argc == 3 && strcmp(argv[1], "--pid") == 0 && strcmp(argv[2], "--help") == 0)
+		return command_pid.run(2, argv + 1);
+	if (names_a_pid(argc, argv))
+		return command_pid.run(argc, argv);
+	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+		if (commands[i] && strcmp(argv[1], commands[i]->name) == 0)
+			return commands[i]->run(argc - 1, argv + 1);
+	}
+	diag_error("'%s' is not a command", argv[1]);
+	diag_hint("name a process with --pid PID, or see 'accountd --help'");
+	return STATUS_USAGE;
+}
+
+/*
+ * A file of ours must not land on a closed standard descriptor and take our messages. The
+ * stand-ins close at an exec, so a launched command finds what it would have found.
+ */
+static void fill_standard_descriptors(void)
+{
+	int fd;
+
+	while ((fd = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+		continue;
+	if (fd >= 0)
+		close(fd);
+}
+
+int main(int argc, char **argv)
+{
+	fill_standard_descriptors();
+
+	int status = dispatch(argc, argv);
+
+	if (fflush(stdout) != 0 && status == STATUS_OK) {
+		diag_error("cannot write to stdout: %s", strerror(errno));
+		return STATUS_UNMEASURED;
+	}
+	return status;
 }

@@ -1,0 +1,21 @@
+/* closing: the summary that people read at the end. Its memory does not grow with a tree. */
+#ifndef ACCOUNTD_CLOSING_H
+#define ACCOUNTD_CLOSING_H
+
+#include "model/process.h"
+
+struct closing;
+
+struct closing *closing_new(void);
+void closing_free(struct closing *closing);
+
+/* Adds a process after its last reading. It may keep a reference. */
+void closing_add(struct closing *closing, struct process *process);
+
+/* Named and launched processes in full, and then the others, by program. */
+void closing_append(GString *out, struct closing *closing, int columns);
+
+/* All that is known of one process. */
+void closing_append_process(GString *out, const struct process *process, int columns);
+
+#endif

@@ -1,0 +1,164 @@
+#include "outputs/terminal/view.h"
+
+#include <stdio_ext.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "outputs/ledger/ledger_text.h"
+#include "outputs/terminal/closing.h"
+#include "outputs/terminal/panel.h"
+#include "outputs/terminal/screen.h"
+
+static const double FRAME_PERIOD_S = 0.09;
+static const double SHARED_DELAY_S = 1; /* a short or interactive program never sees a footer */
+enum { LISTED_DESCENDANTS = 3, MAX_COLUMNS = 120, DETAIL_ROWS = 16 };
+
+struct view {
+	struct sink sink;
+	struct view_options options;
+	bool live;
+	struct screen screen;
+	struct closing *closing;
+	double due_s;
+	bool command_ended;
+	bool said_orphans;
+};
+
+static int by_size(const void *a, const void *b)
+{
+	const struct process *first = *(struct process *const *)a,
+			     *second = *(struct process *const *)b;
+	figure first_bytes = MAX(first->now.balance_bytes, first->now.rss_anon_bytes);
+	figure second_bytes = MAX(second->now.balance_bytes, second->now.rss_anon_bytes);
+
+	return (first_bytes < second_bytes) - (first_bytes > second_bytes);
+}
+
+static void append_panel(GString *out, const struct process *process, struct screen_size size,
+			 const char *lead)
+{
+	g_string_append(out, lead);
+	panel_append_title(out, process);
+	g_string_append_c(out, '\n');
+	panel_append_figures(out, process, size.columns, true);
+	if (size.rows >= DETAIL_ROWS) {
+		g_string_append_c(out, '\n');
+		ledger_text_compact(out, process, size.columns);
+		ledger_text_verdict(out, process, size.columns);
+	}
+	panel_append_warnings(out, process, size.columns);
+}
+
+static void draw(struct view *view, GPtrArray *processes)
+{
+	struct screen_size size = screen_measure(&view->screen);
+	struct screen_size each = { size.rows, MIN(size.columns, MAX_COLUMNS) };
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	if (!size.rows)
+		return;
+	if (view->options.shared) {
+		g_autofree char *lead = processes->len == 1
+						? g_strdup("── ")
+						: g_strdup_printf("── largest of %s: ",
+								  units_count(processes->len).text);
+
+		g_ptr_array_sort(processes, by_size);
+		append_panel(text, processes->pdata[0], each, lead);
+	}
+	each.rows /= (int)processes->len;
+	for (guint i = 0; !view->options.shared && i < processes->len; i++)
+		append_panel(text, processes->pdata[i], each, i ? "\n" : "");
+	screen_draw(&view->screen, text->str, size);
+}
+
+static void print_lines(struct view *view, GPtrArray *processes)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	guint descendants = 0;
+
+	if (view->options.shared)
+		g_ptr_array_sort(processes, by_size);
+	for (guint i = 0; i < processes->len; i++) {
+		if (process_is_principal(processes->pdata[i]) || descendants++ < LISTED_DESCENDANTS)
+			panel_append_line(text, processes->pdata[i]);
+	}
+	if (descendants > LISTED_DESCENDANTS)
+		g_string_append_printf(text, "%9sand %s smaller processes\n", "",
+				       units_count(descendants - LISTED_DESCENDANTS).text);
+	fputs(text->str, view->options.out);
+	fflush(view->options.out);
+}
+
+static void view_tick(struct sink *sink, const GPtrArray *running)
+{
+	struct view *view = (struct view *)sink;
+	double period_s = view->live ? FRAME_PERIOD_S : view->options.line_period_s;
+
+	/* Asked at every interval, so that the footer goes as soon as the terminal is wanted. */
+	if (view->live)
+		screen_measure(&view->screen);
+	if (!running->len || clock_now_s() < view->due_s)
+		return;
+	view->due_s = MAX(view->due_s + period_s, clock_now_s());
+
+	g_autoptr(GPtrArray) processes = g_ptr_array_new();
+
+	g_ptr_array_extend(processes, (GPtrArray *)running, NULL, NULL);
+	if (view->command_ended && !view->said_orphans) {
+		view->said_orphans = true;
+		fputs("accountd: the command has ended, but not all of its descendants; Ctrl-C "
+		      "stops "
+		      "watching and leaves them running\n",
+		      view->options.out);
+	}
+	if (view->live)
+		draw(view, processes);
+	else
+		print_lines(view, processes);
+}
+
+static void view_ended(struct sink *sink, struct process *process)
+{
+	struct view *view = (struct view *)sink;
+
+	view->command_ended |= process->role == ROLE_LAUNCHED;
+	closing_add(view->closing, process);
+}
+
+static int view_close(struct sink *sink)
+{
+	struct view *view = (struct view *)sink;
+	g_autoptr(GString) text = g_string_new(NULL);
+	FILE *out = view->options.out;
+
+	screen_erase(&view->screen);
+	closing_append(text, view->closing, MIN(screen_columns(out), MAX_COLUMNS));
+	if (text->len)
+		fprintf(out, "%s%s",
+			view->options.shared ? "\naccountd: "
+			: view->live	     ? ""
+					     : "\n",
+			text->str);
+	/* Nobody reading it, as behind head, is no failure of the measurement. */
+	if (fflush(out) != 0)
+		__fpurge(out);
+	closing_free(view->closing);
+	g_free(view);
+	return 0;
+}
+
+struct sink *view_sink_open(struct view_options options)
+{
+	struct view *view = g_new0(struct view, 1);
+
+	view->sink = (struct sink){ .tick = view_tick, .ended = view_ended, .close = view_close };
+	view->options = options;
+	view->live = !options.plain && screen_is_usable(options.out);
+	view->screen = (struct screen){ .out = options.out, .footer = options.shared };
+	view->closing = closing_new();
+	view->due_s = clock_now_s();
+	if (options.shared)
+		view->due_s += view->live ? SHARED_DELAY_S : options.line_period_s;
+	return &view->sink;
+}
