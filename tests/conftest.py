@@ -51,3 +51,12 @@ def public_dir():
         for built in harness.ACCOUNTD, harness.SHIM:
             shutil.copy(built, name)
         yield pathlib.Path(name)
+
+
+def pytest_sessionfinish(session):
+    """CI has every privilege and package, so only a kernel's lack may cause a skip there."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    skips = [str(report.longrepr) for report in reporter.stats.get("skipped", [])]
+    if os.environ.get("CI") and any("the kernel lacks" not in skip for skip in skips):
+        reporter.write_line("a test skipped in CI")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
