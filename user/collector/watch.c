@@ -91,7 +91,7 @@ void watch_free(struct watch *watch)
 	close_sources(watch);
 	proc_close(&watch->proc);
 	page_search_reset(&watch->search);
-	page_unref(watch->page_before_exec);
+	g_clear_pointer(&watch->page_before_exec, page_unref);
 	g_clear_pointer(&watch->process->page, page_unref);
 	g_clear_pointer(&watch->process->target, target_unref);
 	process_unref(watch->process);

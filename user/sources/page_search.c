@@ -26,14 +26,14 @@ static void attempt_run(void *data, const struct job *job)
 	struct attempt *attempt = data;
 
 	(void)job;
-	attempt->error = page_find(attempt->target, &attempt->page);
+	attempt->error = !page_find ? -2 : page_find(attempt->target, &attempt->page);
 }
 
 static void attempt_free(void *data)
 {
 	struct attempt *attempt = data;
 
-	page_unref(attempt->page);
+	g_clear_pointer(&attempt->page, page_unref);
 	target_unref(attempt->target);
 	g_free(attempt);
 }
