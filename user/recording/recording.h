@@ -1,0 +1,48 @@
+/* recording: an open recording in full, for the outputs that need more of it than reader.h gives.
+ */
+#ifndef ACCOUNTD_RECORDING_RECORDING_H
+#define ACCOUNTD_RECORDING_RECORDING_H
+
+#include "recording/reader.h"
+#include "recording/store.h"
+
+/* What a recording knows of a process beside its struct process. */
+struct recorded {
+	struct process *process; /* its unreserved_history spans the whole of its last image */
+	struct process_row row;
+	int64_t readings;
+	int64_t last_reading_id;
+	double first_reading_s;
+};
+
+struct recording {
+	char *name; /* for messages */
+	struct store *store;
+	struct recording_row header;
+	bool growing;	      /* a collector is still writing it */
+	GPtrArray *processes; /* struct process */
+	GHashTable *by_id;    /* struct recorded */
+	int64_t last_reading_id;
+};
+
+/* Reads a store that was just written, and owns it from now on, even on failure. */
+struct recording *recording_of_store(struct store *store, const char *name);
+
+const struct recorded *recording_find(const struct recording *recording, int64_t process_id);
+
+/* Returns 0, or a negative errno after reporting that a read failed. */
+int recording_check(const struct recording *recording);
+
+/* A sentence if the recording lacks something as a whole, else NULL; free it with g_free(). */
+char *recording_caveat(const struct recording *recording);
+
+/* With its lists; NULL if there is none with this id. */
+struct ledger *recording_load_ledger(struct recording *recording, figure id);
+
+/* Visits every reading in the order in which they were taken, with its struct pools. */
+int recording_scan(struct recording *recording,
+		   void (*visit)(void *context, const struct process *process,
+				 const struct reading *reading, const GArray *pools),
+		   void *context);
+
+#endif

@@ -1,0 +1,1 @@
+$(BUILD)/user/recording/store.o: user/recording/schema.sql

@@ -1,0 +1,68 @@
+/*
+ * table: carries a struct to and from a row of SQLite, as a list of columns describes it.
+ *
+ * Beside its columns a row has an id, and may have an owner: the id of the row that it belongs to.
+ * Nothing here keeps state.
+ */
+#ifndef ACCOUNTD_RECORDING_TABLE_H
+#define ACCOUNTD_RECORDING_TABLE_H
+
+#include <sqlite3.h>
+
+#include "model/figure.h"
+
+enum column_type {
+	COLUMN_FIGURE,	/* NULL when absent */
+	COLUMN_INT64,	/* signed or not */
+	COLUMN_INT32,	/* likewise */
+	COLUMN_BOOL,	/* 0 or 1 */
+	COLUMN_SECONDS, /* a double */
+	COLUMN_ENUM,	/* stored by name */
+	COLUMN_CHARS,	/* an array, NULL when empty */
+	COLUMN_STRING,	/* a pointer that the row owns, or NULL */
+	COLUMN_STATIC,	/* a pointer that is never freed, or NULL */
+};
+
+struct column {
+	const char *name;
+	enum column_type type;
+	size_t offset;
+	size_t size;
+	const char *const *names; /* of an enum's values, ending with NULL */
+};
+
+struct table {
+	const char *name;
+	const char *owner; /* the owner's column, or NULL */
+	size_t row_bytes;
+	const struct column *columns; /* ending with a NULL name */
+};
+
+/* ?1 is an id and ?2 an owner. A query gives the id, the owner and then the columns. */
+enum table_verb {
+	TABLE_INSERT,
+	TABLE_DELETE_OWNED,
+	TABLE_SELECT_ALL,
+	TABLE_SELECT_OWNED,
+	TABLE_SELECT_ONE,
+	TABLE_VERBS,
+};
+
+/* Free it with g_free(). */
+char *table_sql(const struct table *table, enum table_verb verb);
+
+/* The row must outlive the statement's next step. */
+void table_bind(const struct table *table, sqlite3_stmt *insert, const void *row);
+
+/* Sets the columns' members alone, to values that are safe to use whatever the file held. */
+void table_load(const struct table *table, sqlite3_stmt *query, void *row);
+double table_load_seconds(sqlite3_stmt *query, int index);
+
+/* A copy that owns its strings. */
+void *table_copy(const struct table *table, const void *row);
+void table_free_strings(const struct table *table, void *row);
+
+/* Continues a hash with the columns' content. */
+uint64_t table_hash(const struct table *table, const void *row, uint64_t hash);
+
+#endif

@@ -1,0 +1,246 @@
+#include "recording/tables.h"
+
+/* ROW is the struct of the table being described. */
+#define NAMED(name, member, type, names)                                                           \
+	{                                                                                          \
+		name, COLUMN_##type, offsetof(ROW, member), sizeof(((ROW *)0)->member), names      \
+	}
+#define COLUMN(member, type) NAMED(#member, member, type, NULL)
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a member's name cannot have them */
+#define WITHIN(part, member, type) NAMED(#member, part.member, type, NULL)
+#define TABLE(name, owner, ...)                                                                    \
+	{                                                                                          \
+		name, owner, sizeof(ROW), (const struct column[])                                  \
+		{                                                                                  \
+			__VA_ARGS__,                                                               \
+			{                                                                          \
+				NULL, 0, 0, 0, NULL                                                \
+			}                                                                          \
+		}                                                                                  \
+	}
+
+/* These names are part of the stored format, whatever the enums come to be called. */
+static const char *const roles[] = {
+	[ROLE_NAMED] = "named",
+	[ROLE_LAUNCHED] = "launched",
+	[ROLE_DESCENDANT] = "descendant",
+	[ROLE_CHOSEN] = "chosen",
+	[ROLE_OPENED] = "opened",
+	[ROLE_HOST] = "host",
+	NULL,
+};
+static const char *const states[] = {
+	[PROCESS_RUNNING] = "running", [PROCESS_EXITED] = "exited", [PROCESS_KILLED] = "killed",
+	[PROCESS_GONE] = "gone",       [PROCESS_LEFT] = "left",	    NULL,
+};
+static const char *const sources[] = {
+	[SOURCE_PROC] = "proc",
+	[SOURCE_HEAP] = "heap",
+	[SOURCE_PROBES] = "probes",
+	[SOURCE_SHIM] = "shim",
+	NULL,
+};
+static const char *const verdicts[] = {
+	[VERDICT_UNKNOWN] = "unknown",
+	[VERDICT_STEADY] = "steady",
+	[VERDICT_HEAP_GROWTH] = "heap-growth",
+	[VERDICT_RETENTION] = "retention",
+	[VERDICT_FRAGMENTATION] = "fragmentation",
+	[VERDICT_NON_HEAP_GROWTH] = "non-heap-growth",
+	NULL,
+};
+static const char *const uses[] = {
+	[ALLOCATOR_USE_UNKNOWN] = "unknown",
+	[ALLOCATOR_SERVING] = "serving",
+	[ALLOCATOR_IDLE] = "idle",
+	NULL,
+};
+static const char *const effects[] = {
+	[WARNING_NOTE] = "note",
+	[WARNING_SITES_PARTIAL] = "sites-partial",
+	[WARNING_BALANCE_PARTIAL] = "balance-partial",
+	NULL,
+};
+static const char *const event_kinds[] = {
+	[EVENT_WARNING] = "warning",
+	[EVENT_EXEC] = "exec",
+	[EVENT_VERDICT] = "verdict",
+	NULL,
+};
+static const char *const statuses[] = {
+	[AUDIT_OFF] = "off",
+	[AUDIT_UNAVAILABLE] = "unavailable",
+	[AUDIT_MATCH] = "match",
+	[AUDIT_MISMATCH] = "mismatch",
+	NULL,
+};
+static const char *const site_kinds[] = {
+	[SITE_SAMPLED] = "sampled", [SITE_INHERITED] = "inherited", [SITE_GIANT] = "giant",
+	[SITE_FAILED] = "failed",   [SITE_OTHER] = "other",	    NULL,
+};
+
+#define ROW struct recording_row
+const struct table table_recording =
+	TABLE("recording", NULL, COLUMN(accountd_version, CHARS), COLUMN(host, CHARS),
+	      COLUMN(start_unix_s, SECONDS), COLUMN(interval_s, SECONDS), COLUMN(complete, BOOL),
+	      COLUMN(lost_readings, INT64));
+#undef ROW
+
+#define ROW struct process_row
+const struct table table_processes = TABLE(
+	"processes", NULL, WITHIN(process, pid, INT32), WITHIN(process, ppid, INT32),
+	WITHIN(process, image, INT32), COLUMN(image_start_s, SECONDS), WITHIN(process, comm, CHARS),
+	WITHIN(process, cgroup, STRING), NAMED("role", process.role, ENUM, roles),
+	NAMED("state", process.state, ENUM, states), WITHIN(process, end_code, INT32),
+	COLUMN(end_order, FIGURE), WITHIN(process, first_seen_s, SECONDS),
+	NAMED("source", process.source, ENUM, sources), WITHIN(process, inherited_bytes, FIGURE),
+	WITHIN(process, peak_unreserved_bytes, FIGURE),
+	WITHIN(process, peak_unreserved_time_s, SECONDS),
+	NAMED("verdict", process.verdict.kind, ENUM, verdicts),
+	WITHIN(process.verdict, finding, CHARS), WITHIN(process.verdict, remedy, CHARS),
+	COLUMN(ledger_id, FIGURE), COLUMN(first_snapshot_id, FIGURE),
+	COLUMN(largest_snapshot_id, FIGURE), COLUMN(last_snapshot_id, FIGURE));
+#undef ROW
+
+#define ROW struct pool
+static const struct table table_pools =
+	TABLE("pools", "process_id", COLUMN(name, CHARS), COLUMN(reserved_bytes, FIGURE),
+	      COLUMN(peak_bytes, FIGURE), COLUMN(limit_bytes, FIGURE), COLUMN(underflows, INT64),
+	      COLUMN(overruns, INT64), COLUMN(external, BOOL));
+#undef ROW
+
+#define ROW struct share
+static const struct table table_shares =
+	TABLE("shares", "process_id", COLUMN(name, CHARS), COLUMN(balance_bytes, FIGURE));
+#undef ROW
+
+#define ROW struct allocator
+static const struct table table_allocators =
+	TABLE("allocators", "process_id", COLUMN(name, CHARS), COLUMN(prefix, CHARS),
+	      COLUMN(path, CHARS), NAMED("use", use, ENUM, uses), COLUMN(covered, BOOL));
+#undef ROW
+
+#define ROW struct heap
+static const struct table table_heaps =
+	TABLE("heaps", "process_id", COLUMN(time_s, SECONDS), COLUMN(took_s, SECONDS),
+	      COLUMN(name, CHARS), COLUMN(path, CHARS), COLUMN(allocator_bytes, FIGURE),
+	      COLUMN(error_bytes, FIGURE), COLUMN(reason, CHARS));
+#undef ROW
+
+#define ROW struct warning
+static const struct table table_warnings =
+	TABLE("warnings", "process_id", COLUMN(time_s, SECONDS), COLUMN(key, STRING),
+	      COLUMN(text, STRING), NAMED("effect", effect, ENUM, effects));
+#undef ROW
+
+#define ROW struct reading
+const struct table table_readings = TABLE(
+	"readings", "process_id", COLUMN(time_s, SECONDS), COLUMN(balance_bytes, FIGURE),
+	COLUMN(balance_error_bytes, FIGURE), COLUMN(peak_balance_bytes, FIGURE),
+	COLUMN(allocator_bytes, FIGURE), COLUMN(allocs, FIGURE), COLUMN(frees, FIGURE),
+	COLUMN(allocated_bytes, FIGURE), COLUMN(allocs_per_s, FIGURE),
+	COLUMN(allocated_bytes_per_s, FIGURE), COLUMN(rss_bytes, FIGURE),
+	COLUMN(rss_anon_bytes, FIGURE), COLUMN(rss_file_bytes, FIGURE),
+	COLUMN(rss_shmem_bytes, FIGURE), COLUMN(peak_rss_bytes, FIGURE),
+	COLUMN(reserved_bytes, FIGURE), COLUMN(unreserved_bytes, FIGURE), COLUMN(gap_bytes, FIGURE),
+	COLUMN(growth_bytes_per_s, FIGURE), COLUMN(cgroup_limit_bytes, FIGURE));
+#undef ROW
+
+#define ROW struct pool
+const struct table table_pool_readings =
+	TABLE("pool_readings", "reading_id", COLUMN(name, CHARS), COLUMN(reserved_bytes, FIGURE),
+	      COLUMN(limit_bytes, FIGURE));
+#undef ROW
+
+#define ROW struct mark
+const struct table table_marks =
+	TABLE("marks", "process_id", COLUMN(time_s, SECONDS), COLUMN(iteration, INT64),
+	      COLUMN(balance_bytes, FIGURE), COLUMN(external, BOOL), COLUMN(label, CHARS));
+#undef ROW
+
+#define ROW struct event_row
+const struct table table_events =
+	TABLE("events", "process_id", COLUMN(time_s, SECONDS),
+	      NAMED("kind", kind, ENUM, event_kinds), COLUMN(text, STRING));
+#undef ROW
+
+#define ROW struct audit_row
+const struct table table_audits =
+	TABLE("audits", "process_id", COLUMN(time_s, SECONDS),
+	      NAMED("status", audit.status, ENUM, statuses), WITHIN(audit, windows, INT64),
+	      WITHIN(audit, mismatched_windows, INT64), WITHIN(audit, shim_calls, FIGURE),
+	      WITHIN(audit, probe_calls, FIGURE), WITHIN(audit, detail, CHARS));
+#undef ROW
+
+#define ROW struct ledger
+const struct table table_ledgers = TABLE(
+	"ledgers", "process_id", COLUMN(time_s, SECONDS), COLUMN(cpu_s, SECONDS),
+	COLUMN(source, STATIC), COLUMN(allocator, STATIC), COLUMN(rss_bytes, FIGURE),
+	COLUMN(live_bytes, FIGURE), COLUMN(slack_bytes, FIGURE), COLUMN(retained_bytes, FIGURE),
+	COLUMN(other_anon_bytes, FIGURE), COLUMN(file_bytes, FIGURE), COLUMN(shmem_bytes, FIGURE),
+	COLUMN(own_bytes, FIGURE), COLUMN(untouched_bytes, FIGURE), COLUMN(swapped_bytes, FIGURE),
+	COLUMN(lazy_free_bytes, FIGURE), COLUMN(huge_page_bytes, FIGURE),
+	COLUMN(rounding_bytes, FIGURE), COLUMN(pinned_bytes, FIGURE), COLUMN(stack_bytes, FIGURE),
+	COLUMN(trimmable_bytes, FIGURE));
+#undef ROW
+
+#define ROW struct ledger_class
+static const struct table table_ledger_classes =
+	TABLE("ledger_classes", "ledger_id", COLUMN(block_bytes, INT64), COLUMN(blocks, INT64),
+	      COLUMN(used_bytes, INT64), COLUMN(held_bytes, INT64));
+#undef ROW
+
+#define ROW struct ledger_mapping
+static const struct table table_ledger_mappings =
+	TABLE("ledger_mappings", "ledger_id", COLUMN(start, INT64), COLUMN(resident_bytes, INT64),
+	      COLUMN(name, CHARS));
+#undef ROW
+
+#define ROW struct ledger_pin
+static const struct table table_ledger_pins =
+	TABLE("ledger_pins", "ledger_id", COLUMN(stack_id, INT32), COLUMN(live_bytes, INT64),
+	      COLUMN(pinned_bytes, INT64));
+#undef ROW
+
+#define ROW struct sites
+const struct table table_snapshots =
+	TABLE("snapshots", "process_id", COLUMN(time_s, SECONDS), COLUMN(growth_span_s, SECONDS),
+	      COLUMN(sample_bytes, INT64), COLUMN(lost_samples, INT64));
+#undef ROW
+
+#define ROW struct site_row
+const struct table table_sites =
+	TABLE("sites", "snapshot_id", COLUMN(stack, INT64), WITHIN(site, stack_id, INT32),
+	      NAMED("kind", site.kind, ENUM, site_kinds), WITHIN(site, live_bytes, INT64),
+	      WITHIN(site, live_blocks, INT64), WITHIN(site, error_bytes, INT64),
+	      WITHIN(site, growth_bytes, FIGURE), WITHIN(site, allocated_bytes, FIGURE),
+	      WITHIN(site, age_s, SECONDS));
+#undef ROW
+
+#define ROW struct stack_frame_row
+const struct table table_stack_frames =
+	TABLE("stack_frames", "stack", COLUMN(depth, INT32), COLUMN(frame_id, INT64));
+#undef ROW
+
+#define ROW struct frame
+const struct table table_frames =
+	TABLE("frames", NULL, COLUMN(function, STRING), COLUMN(file, STRING), COLUMN(line, INT32),
+	      COLUMN(module, STRING), COLUMN(build_id, STRING), COLUMN(offset, INT64),
+	      COLUMN(inlined, BOOL), COLUMN(wrapper, BOOL));
+#undef ROW
+
+const struct table_list process_lists[] = {
+	{ &table_pools, offsetof(struct process, pools) },
+	{ &table_shares, offsetof(struct process, shares) },
+	{ &table_allocators, offsetof(struct process, allocators) },
+	{ &table_heaps, offsetof(struct process, heaps) },
+	{ &table_warnings, offsetof(struct process, warnings) },
+	{ NULL, 0 },
+};
+
+const struct table_list ledger_lists[] = {
+	{ &table_ledger_classes, offsetof(struct ledger, classes) },
+	{ &table_ledger_mappings, offsetof(struct ledger, mappings) },
+	{ &table_ledger_pins, offsetof(struct ledger, pins) },
+	{ NULL, 0 },
+};

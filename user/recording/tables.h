@@ -1,0 +1,77 @@
+/* tables: the tables of schema.sql, and the struct that stands for a row of each. */
+#ifndef ACCOUNTD_RECORDING_TABLES_H
+#define ACCOUNTD_RECORDING_TABLES_H
+
+#include "model/process.h"
+#include "recording/table.h"
+
+enum {
+	RECORDING_APPLICATION_ID = 0x61636374, /* "acct" */
+	RECORDING_VERSION = 1,
+};
+
+struct recording_row {
+	char accountd_version[32];
+	char host[72];
+	double start_unix_s; /* 0 for a trace */
+	double interval_s;   /* likewise */
+	bool complete;	     /* its collector closed it */
+	int64_t lost_readings;
+};
+
+/* An id is absent where the process's last image has no such thing. */
+struct process_row {
+	struct process process; /* of which only plain members and the cgroup are used */
+	double image_start_s;
+	figure end_order;
+	figure ledger_id;
+	figure first_snapshot_id;
+	figure largest_snapshot_id;
+	figure last_snapshot_id;
+};
+
+enum event_kind { EVENT_WARNING, EVENT_EXEC, EVENT_VERDICT };
+
+struct event_row {
+	double time_s;
+	enum event_kind kind;
+	char *text;
+};
+
+struct audit_row {
+	double time_s;
+	struct audit audit;
+};
+
+struct site_row {
+	struct site site; /* less its frames */
+	int64_t stack;
+};
+
+struct stack_frame_row {
+	int32_t depth;
+	int64_t frame_id;
+};
+
+extern const struct table table_recording, table_processes, table_events, table_audits, table_sites,
+	table_stack_frames;
+
+/* The rows of these are the model's own structs. A pool's reading is a struct pool. */
+extern const struct table table_readings, table_pool_readings, table_marks, table_ledgers,
+	table_snapshots, table_frames;
+
+/* A GArray in a struct, and the table of its elements. A list of them ends with a NULL table. */
+struct table_list {
+	const struct table *table;
+	size_t offset;
+};
+
+enum { PROCESS_LISTS = 5 };
+extern const struct table_list process_lists[PROCESS_LISTS + 1], ledger_lists[];
+
+static inline GArray *table_list_of(const struct table_list *list, const void *record)
+{
+	return *(GArray *const *)((const char *)record + list->offset);
+}
+
+#endif
