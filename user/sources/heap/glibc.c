@@ -107,7 +107,8 @@ static const char *add_arenas(struct tally *tally)
 
 /*
  * glibc keeps no list of the chunks that it maps one by one, and the kernel joins them to their
- * neighbours, so their headers are looked for at the start of each page. Returns the bytes not found.
+ * neighbours, so their headers are looked for at the start of each page. Returns the bytes not
+ * found.
  */
 static uint64_t place_mmapped(struct tally *tally, uint64_t missing_bytes)
 {
@@ -122,7 +123,8 @@ static uint64_t place_mmapped(struct tally *tally, uint64_t missing_bytes)
 		at = MAX(at, mapping->start);
 		while (missing_bytes && at < mapping->end &&
 		       (at = view_next_resident(tally->view, at, mapping->end)) < mapping->end) {
-			void *region_end = g_hash_table_lookup(tally->region_ends, GSIZE_TO_POINTER(at));
+			void *region_end =
+				g_hash_table_lookup(tally->region_ends, GSIZE_TO_POINTER(at));
 			uint64_t bytes = glibc_mmapped_chunk_bytes(tally->view, at);
 
 			if (region_end) {
@@ -156,8 +158,8 @@ static const char *measure_copy(struct tally *tally)
 		return "its count of mmapped bytes makes no sense";
 
 	usage->used_bytes += (int64_t)settings.mmapped_bytes;
-	usage->unplaced |= (int64_t)place_mmapped(tally, settings.mmapped_bytes) >
-			   usage->used_bytes / 32;
+	usage->unplaced |=
+		(int64_t)place_mmapped(tally, settings.mmapped_bytes) > usage->used_bytes / 32;
 	return NULL;
 }
 
@@ -168,7 +170,9 @@ void glibc_measure(struct view *view, usage_visitor *visit, void *context)
 	for (size_t i = 0; i < copies->len; i++) {
 		const struct glibc *glibc = &g_array_index(copies, struct glibc, i);
 		g_autoptr(GHashTable) region_ends = g_hash_table_new(NULL, NULL);
-		struct tally tally = { view, glibc, { .name = "glibc", .path = glibc->path }, region_ends };
+		struct tally tally = {
+			view, glibc, { .name = "glibc", .path = glibc->path }, region_ends
+		};
 
 		tally.usage.failure = measure_copy(&tally);
 		visit(context, &tally.usage);

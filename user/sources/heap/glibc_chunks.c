@@ -32,7 +32,8 @@ static inline uint64_t word_at(struct walk *walk, uint64_t address)
 		size_t bytes = walk->usual_chunk_bytes < SPARSE_CHUNK_BYTES ? WINDOW_BYTES : 16;
 
 		walk->window_start = address;
-		walk->window_bytes = view_read_some(walk->space->view, address, walk->window, bytes);
+		walk->window_bytes =
+			view_read_some(walk->space->view, address, walk->window, bytes);
 		if (walk->window_bytes < 8)
 			return walk->window_bytes = 0;
 	}
@@ -122,7 +123,8 @@ static uint64_t follow_chain(struct walk *walk, uint64_t chunk)
 			      fastbins_want(walk->fastbins, bytes);
 		uint64_t link_word = wanted ? word_at(walk, chunk + CHUNK_LINK) : 0;
 
-		walk->usual_chunk_bytes = (walk->usual_chunk_bytes * 7 + MIN(bytes, WINDOW_BYTES)) / 8;
+		walk->usual_chunk_bytes =
+			(walk->usual_chunk_bytes * 7 + MIN(bytes, WINDOW_BYTES)) / 8;
 		/* A free chunk never touches the top or the closing fencepost. */
 		head = next < walk->limit ? word_at(walk, next + CHUNK_HEAD) : HEAD_PREVIOUS_IN_USE;
 		if (next < walk->limit && !is_head(walk, next, head))
@@ -156,7 +158,8 @@ void chunks_walk(struct arena_space *space, struct region *region, struct fastbi
 		}
 
 		/* After a fencepost lies what the program took with sbrk(): in use, to glibc. */
-		at_fencepost = head_bytes(word_at(walk, chunk + CHUNK_HEAD)) == CHUNK_FENCEPOST_BYTES;
+		at_fencepost =
+			head_bytes(word_at(walk, chunk + CHUNK_HEAD)) == CHUNK_FENCEPOST_BYTES;
 		chunk = find_chain(walk, chunk + CHUNK_ALIGNMENT);
 		if (!at_fencepost || !space->arena.is_main)
 			space->error_bytes += (int64_t)(chunk - stuck_at);

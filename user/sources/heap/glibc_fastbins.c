@@ -1,7 +1,7 @@
 /*
- * Follows an arena's fastbins. Each is a stack, so only its start is busy. That part is read link by
- * link from the target; the rest, which may be millions long, from notes that the walk of the chunks
- * takes on its way.
+ * Follows an arena's fastbins. Each is a stack, so only its start is busy. That part is read link
+ * by link from the target; the rest, which may be millions long, from notes that the walk of the
+ * chunks takes on its way.
  */
 #include "sources/heap/glibc_space.h"
 

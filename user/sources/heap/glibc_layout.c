@@ -140,9 +140,8 @@ static void try_arena(void *context, uint64_t address, uint64_t word)
 
 	if (word != address - CHUNK_LINK || search->found.layout)
 		return;
-	search->empty_bins = word == search->last_empty_bin + sizeof(struct bin)
-				     ? search->empty_bins + 1
-				     : 1;
+	search->empty_bins =
+		word == search->last_empty_bin + sizeof(struct bin) ? search->empty_bins + 1 : 1;
 	search->last_empty_bin = word;
 	search->has_bins |= search->empty_bins >= TELLING_RUN;
 
@@ -168,10 +167,10 @@ static bool tail_is_sound(const struct settings_tail *tail)
 	uint64_t least_max_bytes = tail->tcache_bins < 2 ? 0 : tail->tcache_bins * 16 - 8;
 
 	return settings->mmapped_bytes % VIEW_PAGE == 0 &&
-	       settings->max_mmapped_bytes % VIEW_PAGE == 0 && !(settings->max_mmapped_bytes >> 48) &&
-	       !(settings->brk_start >> 48) && tail->tcache_bins <= 76 &&
-	       tail->tcache_max_bytes >= least_max_bytes && tail->tcache_max_bytes <= 16 << 20 &&
-	       tail->tcache_count <= UINT16_MAX;
+	       settings->max_mmapped_bytes % VIEW_PAGE == 0 &&
+	       !(settings->max_mmapped_bytes >> 48) && !(settings->brk_start >> 48) &&
+	       tail->tcache_bins <= 76 && tail->tcache_max_bytes >= least_max_bytes &&
+	       tail->tcache_max_bytes <= 16 << 20 && tail->tcache_count <= UINT16_MAX;
 }
 
 /* Takes any word for the count of the thread cache's bins, which is never 0. */

@@ -42,7 +42,7 @@ static inline uint64_t fastbin_link(uint64_t chunk, uint64_t word, bool mangled)
 
 /* One copy of the allocator. */
 struct glibc {
-	const char *path; /* raw; borrowed from the view's maps */
+	const char *path;		   /* raw; borrowed from the view's maps */
 	const struct arena_layout *layout; /* NULL if it is none that we know */
 	uint64_t main_arena;
 	uint64_t settings; /* the address of the count of mmapped bytes; 0 if it was not found */

@@ -42,7 +42,8 @@ static int64_t follow_bin(const struct arena_space *space, size_t bin)
 		uint64_t head, next, previous;
 	} chunk;
 
-	for (uint64_t at = space->arena.bins[bin].first; at != self; previous = at, at = chunk.next) {
+	for (uint64_t at = space->arena.bins[bin].first; at != self;
+	     previous = at, at = chunk.next) {
 		if (!view_peek(space->view, at + CHUNK_HEAD, &chunk, sizeof(chunk)) ||
 		    chunk.previous != previous || !head_bytes(chunk.head) ||
 		    head_bytes(chunk.head) > space->arena.system_bytes - total)

@@ -57,9 +57,11 @@ static struct ledger_class *class_of(GArray *classes, int64_t block_bytes)
 	struct ledger_class fresh = { .block_bytes = block_bytes };
 	size_t i = 0;
 
-	while (i < classes->len && g_array_index(classes, struct ledger_class, i).block_bytes < block_bytes)
+	while (i < classes->len &&
+	       g_array_index(classes, struct ledger_class, i).block_bytes < block_bytes)
 		i++;
-	if (i == classes->len || g_array_index(classes, struct ledger_class, i).block_bytes != block_bytes)
+	if (i == classes->len ||
+	    g_array_index(classes, struct ledger_class, i).block_bytes != block_bytes)
 		g_array_insert_val(classes, i, fresh);
 	return &g_array_index(classes, struct ledger_class, i);
 }

@@ -92,7 +92,8 @@ static bool decode_large(struct jemalloc_layout *layout, const struct fields *fi
 
 	/* The profiler moves a small block that it samples into an extent of its own. */
 	if (class < 4 * page_bytes) {
-		extent->used_bytes = bytes - (layout->padded && bytes > page_bytes ? page_bytes : 0);
+		extent->used_bytes =
+			bytes - (layout->padded && bytes > page_bytes ? page_bytes : 0);
 		return bytes <= 5 * page_bytes;
 	}
 	if (bytes > class + page_bytes || bytes <= class_bytes(layout, fields->class - 1))
@@ -143,11 +144,12 @@ static void cast(struct ballot *ballot, const struct rtree_record *record)
 	/* A slab is the least common multiple of its class and the page. */
 	region_bytes = extent.region_bytes;
 	if (fields.slab)
-		ballot->votes += pages == region_bytes >> MIN((unsigned)__builtin_ctzll(region_bytes),
-							      ballot->layout.page_bits);
+		ballot->votes +=
+			pages == region_bytes >> MIN((unsigned)__builtin_ctzll(region_bytes),
+						     ballot->layout.page_bits);
 	else
-		ballot->votes += class_bytes(&ballot->layout, fields.class) >>
-				 ballot->layout.page_bits >= 4;
+		ballot->votes +=
+			class_bytes(&ballot->layout, fields.class) >> ballot->layout.page_bits >= 4;
 }
 
 /* The ballot with more votes than any other, or NULL. */

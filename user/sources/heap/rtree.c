@@ -50,7 +50,8 @@ static bool read_record(struct view *view, const struct rtree_shape *shape, cons
 		uint64_t bits, address, size;
 	} head;
 
-	if (!(afresh ? view_read : view_peek)(view, entry_record(shape, entry), &head, sizeof(head)))
+	if (!(afresh ? view_read : view_peek)(view, entry_record(shape, entry), &head,
+					      sizeof(head)))
 		return false;
 	*record = (struct rtree_record){
 		.bits = head.bits,
@@ -178,7 +179,8 @@ void rtree_start(struct rtree_cursor *cursor, struct view *view, const struct rt
 static uint64_t descend(struct rtree_cursor *cursor, uint64_t node, unsigned shift)
 {
 	uint64_t slots = level_slots(cursor->tree.shape), from = (cursor->at >> shift) % slots;
-	uint64_t index = from, child = next_in_node(cursor->view, node, slots, 8, UINT64_MAX, &index);
+	uint64_t index = from,
+		 child = next_in_node(cursor->view, node, slots, 8, UINT64_MAX, &index);
 
 	if (index != from) {
 		cursor->at = ((cursor->at >> shift) + index - from) << shift;
@@ -234,7 +236,8 @@ static const uint64_t *read_entry(struct rtree_cursor *cursor, bool afresh)
 	uint64_t leaf_end = cursor->leaf + level_slots(shape) * shape->entry_bytes, next;
 
 	if (afresh || cursor->copy_start != page)
-		cursor->copy_start = view_read(cursor->view, page, cursor->copy, VIEW_PAGE) ? page : 0;
+		cursor->copy_start =
+			view_read(cursor->view, page, cursor->copy, VIEW_PAGE) ? page : 0;
 	if (cursor->copy_start)
 		return &cursor->copy[(entry - page) / 8];
 
@@ -248,8 +251,8 @@ static void skip_torn(struct rtree_cursor *cursor, uint64_t record)
 {
 	uint64_t page_bytes = 1ULL << cursor->tree.shape->page_bits;
 
-	cursor->error_bytes += record == cursor->torn_record ? cursor->at - cursor->torn_at
-							     : page_bytes;
+	cursor->error_bytes +=
+		record == cursor->torn_record ? cursor->at - cursor->torn_at : page_bytes;
 	cursor->torn_record = record;
 	cursor->torn_at = cursor->at;
 	cursor->at += page_bytes;

@@ -10,7 +10,8 @@ GArray *statics_list(const struct view *view)
 		const struct mapping *data = &g_array_index(maps, struct mapping, i);
 		struct statics statics = { data->path, data->start, data->end, data->end };
 
-		/* A read-only segment of the same file comes first, unlike with a mapped database. */
+		/* A read-only segment of the same file comes first, unlike with a mapped database.
+		 */
 		if (data->inode && !data->writable)
 			module = data->inode;
 		if (!data->inode || data->inode != module || !data->writable || data->shared)

@@ -1,0 +1,164 @@
+#include "sources/heap/findings.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "sources/heap/survey.h"
+
+#define HEAP_WARNING "heap"
+#define BALANCE_WARNING "heap-balance"
+
+enum {
+	/* A busy heap can dip or peak between two looks at the balance, but not each time. */
+	CONTRADICTIONS_TO_WARN = 3,
+	MIB = 1 << 20,
+	MOST_ROUNDING_BYTES = 128, /* a block's, beyond doubling it */
+	MOST_THREAD_CACHE_BYTES = 4 * MIB,
+};
+
+static const char *error_text(int error)
+{
+	switch (error) {
+	case -EPERM:
+	case -EACCES:
+		return "reading another process's memory needs root or CAP_SYS_PTRACE";
+	case -ETIME:
+		return "its structures took far longer to walk than its size allows";
+	case 0:
+		return "it uses neither glibc's malloc nor jemalloc 5.2 or 5.3";
+	default:
+		return g_strerror(-error);
+	}
+}
+
+static bool was_surveyed(const GArray *heaps, const struct allocator *allocator)
+{
+	/* An arena that is not there is one that nothing has used yet. */
+	if (g_str_equal(allocator->name, "glibc"))
+		return true;
+	for (size_t i = 0; i < heaps->len; i++) {
+		if (g_str_equal(g_array_index(heaps, struct heap, i).name, allocator->name))
+			return true;
+	}
+	return false;
+}
+
+/* Returns whether one of them is known to serve calls, so that any total would be too low. */
+static bool add_unread(struct process *process, const GArray *heaps)
+{
+	bool serving = false;
+
+	for (size_t i = 0; i < process->allocators->len; i++) {
+		const struct allocator *allocator =
+			&g_array_index(process->allocators, struct allocator, i);
+		bool is_jemalloc = g_str_equal(allocator->name, "jemalloc");
+		struct heap heap = { .time_s = process->now.time_s,
+				     .allocator_bytes = FIGURE_ABSENT,
+				     .error_bytes = FIGURE_ABSENT };
+
+		if (allocator->use == ALLOCATOR_IDLE || was_surveyed(heaps, allocator))
+			continue;
+		g_strlcpy(heap.name, allocator->name, sizeof(heap.name));
+		g_strlcpy(heap.path, allocator->path, sizeof(heap.path));
+		g_strlcpy(heap.reason,
+			  is_jemalloc ? "it is unused, in swap, or neither version 5.2 nor 5.3"
+				      : "only glibc and jemalloc can be read from outside",
+			  sizeof(heap.reason));
+		g_array_append_val(process->heaps, heap);
+		serving |= allocator->use == ALLOCATOR_SERVING;
+	}
+	return serving;
+}
+
+static void warn_of_reasons(struct process *process, int error)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	if (error || !process->heaps->len)
+		g_string_printf(text, "Its heap cannot be read from outside: %s. ",
+				error_text(error));
+	for (size_t i = 0; i < process->heaps->len; i++) {
+		const struct heap *heap = &g_array_index(process->heaps, struct heap, i);
+
+		if (heap->reason[0])
+			g_string_append_printf(text, "The heap of %s %s: %s. ", heap->name,
+					       figure_known(heap->allocator_bytes)
+						       ? "is measured only roughly"
+						       : "is not measured",
+					       heap->reason);
+	}
+	if (text->len)
+		process_warn(process, HEAP_WARNING, WARNING_NOTE, "%s", g_strchomp(text->str));
+	else
+		process_unwarn(process, HEAP_WARNING);
+}
+
+void findings_publish(struct process *process, const GArray *heaps, int error)
+{
+	g_array_set_size(process->heaps, 0);
+	process->now.allocator_bytes = FIGURE_ABSENT;
+	if (!error) {
+		g_array_append_vals(process->heaps, heaps->data, heaps->len);
+		if (!add_unread(process, heaps))
+			process->now.allocator_bytes = survey_total_bytes(heaps);
+	}
+	if (figure_known(process->now.allocator_bytes))
+		process->source = MAX(process->source, SOURCE_HEAP);
+	else if (process->source == SOURCE_HEAP)
+		process->source = SOURCE_PROC;
+
+	/* Beside a shim, a heap that was merely not found or not allowed takes nothing away. */
+	if (process->page && !process->heaps->len)
+		process_unwarn(process, HEAP_WARNING);
+	else
+		warn_of_reasons(process, error);
+}
+
+static bool all_read_closely(const struct process *process)
+{
+	for (size_t i = 0; i < process->heaps->len; i++) {
+		if (g_array_index(process->heaps, struct heap, i).reason[0])
+			return false;
+	}
+	return figure_known(process->now.allocator_bytes);
+}
+
+static bool all_covered(const struct process *process)
+{
+	for (size_t i = 0; i < process->allocators->len; i++) {
+		const struct allocator *allocator =
+			&g_array_index(process->allocators, struct allocator, i);
+
+		if (!allocator->covered && allocator->use != ALLOCATOR_IDLE)
+			return false;
+	}
+	return true;
+}
+
+void findings_check_balance(struct process *process, const struct balance_span *balance,
+			    unsigned *contradictions)
+{
+	double held = (double)process->now.allocator_bytes;
+	double least = (double)balance->low_bytes * 0.95 - MIB;
+	double most = (double)balance->high_bytes * 2 +
+		      (double)balance->blocks * MOST_ROUNDING_BYTES +
+		      (double)(balance->threads + 4) * MOST_THREAD_CACHE_BYTES;
+
+	if (!figure_known(balance->low_bytes) || !all_read_closely(process))
+		return;
+	/* An allocator that the shim does not cover has a warning already. */
+	if (held >= least && (held <= most || !all_covered(process))) {
+		*contradictions = 0;
+		process_unwarn(process, BALANCE_WARNING);
+	} else if (++*contradictions >= CONTRADICTIONS_TO_WARN) {
+		process_warn(process, BALANCE_WARNING, WARNING_NOTE,
+			     "The balance is %s, but the allocators' own structures hold %s: %s.",
+			     units_bytes(balance->low_bytes).text,
+			     units_bytes(process->now.allocator_bytes).text,
+			     held < least ? "blocks were freed unseen by the shim, or noted for an "
+					    "allocator of the program's own"
+					  : "blocks were allocated unseen by the shim, or with an "
+					    "alignment far above their size");
+	}
+}

@@ -1,0 +1,224 @@
+/* The source `heap`: decides when to survey a process, and runs each survey as a job. */
+#include "sources/source.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "sources/heap/findings.h"
+#include "sources/heap/survey.h"
+#include "sources/page/page.h"
+#include "sources/residency.h"
+
+/* A launched process is left alone until it is this old, so that short ones cost nothing. */
+#define FIRST_AGE_S 0.25
+/* The least time between surveys. The lane's pace stretches it for a large heap. */
+#define PERIOD_S 0.25
+#define PERIOD_BESIDE_SHIM_S 0.5
+#define PERIOD_AFTER_ERROR_S 5.0
+/* The collector waits at its end for an up-to-date figure if the last one cost less than this. */
+#define CHEAP_S 1.0
+
+struct survey_job {
+	struct target *target;
+	struct page *page; /* or NULL */
+
+	int error;
+	double cpu_s;
+	GArray *heaps;	       /* struct heap */
+	struct ledger *ledger; /* or NULL */
+	struct balance_span balance;
+};
+
+struct state {
+	struct job *job;
+	enum job_pace pace;
+	struct job *last; /* the latest that has a result to show, or NULL */
+	double next_s;
+	unsigned contradictions;
+	bool finishing;
+};
+
+static void widen_balance(const struct page *page, struct balance_span *span)
+{
+	struct page_totals totals;
+	figure blocks;
+
+	if (!page || page_read_totals(page, &totals))
+		return;
+	blocks = figure_minus(totals.allocs, totals.frees);
+	span->low_bytes = figure_known(span->low_bytes) ? MIN(span->low_bytes, totals.balance_bytes)
+							: totals.balance_bytes;
+	span->high_bytes = MAX(span->high_bytes, totals.balance_bytes);
+	span->blocks = MAX(span->blocks, blocks);
+}
+
+static int64_t count_threads(const struct target *target)
+{
+	static const char label[] = "\nThreads:";
+	g_autofree char *status = NULL;
+	const char *line =
+		target_read_proc(target, "status", &status) ? NULL : strstr(status, label);
+
+	return line ? strtoll(line + strlen(label), NULL, 10) : 1;
+}
+
+static int survey_view(struct survey_job *survey, struct view *view)
+{
+	struct ledger *ledger = ledger_new();
+	int err;
+
+	widen_balance(survey->page, &survey->balance);
+	err = survey_heaps(view, survey->heaps, ledger);
+	widen_balance(survey->page, &survey->balance);
+
+	if (survey->page)
+		survey->balance.threads = count_threads(survey->target);
+	else if (!err && figure_known(ledger->live_bytes) &&
+		 !residency_start_ledger(survey->target, ledger) &&
+		 survey_balance_ledger(view, ledger) && !view_check(view))
+		survey->ledger = g_steal_pointer(&ledger);
+	ledger_free(ledger);
+	return err;
+}
+
+static void survey_work(void *data, const struct job *job)
+{
+	struct survey_job *survey = data;
+	double start_s = clock_thread_cpu_s();
+	g_autoptr(GArray) maps = NULL;
+	struct view *view = NULL;
+
+	survey->error = target_read_maps(survey->target, &maps);
+	if (!survey->error)
+		survey->error = view_open(survey->target, maps, job, &view);
+	if (!survey->error)
+		survey->error = survey_view(survey, view);
+	view_close(view);
+	/* A process that is ending refuses in more ways than one. */
+	if (survey->error && !target_alive(survey->target))
+		survey->error = -ESRCH;
+
+	survey->cpu_s = clock_thread_cpu_s() - start_s;
+	if (survey->ledger)
+		survey->ledger->cpu_s = survey->cpu_s;
+}
+
+static void survey_destroy(void *data)
+{
+	struct survey_job *survey = data;
+
+	target_unref(survey->target);
+	page_unref(survey->page);
+	g_array_unref(survey->heaps);
+	ledger_free(survey->ledger);
+	g_free(survey);
+}
+
+static void start_survey(struct state *state, const struct process *process, enum job_pace pace)
+{
+	struct survey_job *survey = g_new0(struct survey_job, 1);
+
+	survey->target = target_ref(process->target);
+	survey->page = process->page ? page_ref(process->page) : NULL;
+	survey->heaps = g_array_new(FALSE, FALSE, sizeof(struct heap));
+	survey->balance.low_bytes = FIGURE_ABSENT;
+	job_close(state->job);
+	state->job = job_start(LANE_SCAN, pace, survey_work, survey, survey_destroy);
+	state->pace = pace;
+}
+
+/* Also between surveys, because discovery may learn of another allocator at any time. */
+static void publish(const struct state *state, struct process *process)
+{
+	const struct survey_job *survey = state->last ? job_result(state->last) : NULL;
+
+	if (survey)
+		findings_publish(process, survey->heaps, survey->error);
+}
+
+static void collect(struct state *state, struct process *process)
+{
+	struct survey_job *survey = state->job ? job_result(state->job) : NULL;
+	double period_s = process->page ? PERIOD_BESIDE_SHIM_S : PERIOD_S;
+
+	if (!survey || survey->error == -ESRCH) {
+		/* If it ended or called exec, the figures from before stand. */
+		if (survey)
+			g_clear_pointer(&state->job, job_close);
+		publish(state, process);
+		return;
+	}
+	job_close(state->last);
+	state->last = g_steal_pointer(&state->job);
+	state->next_s = clock_now_s() + (survey->error ? PERIOD_AFTER_ERROR_S : period_s);
+	publish(state, process);
+	findings_check_balance(process, &survey->balance, &state->contradictions);
+
+	/* Without a total, part of the heap would pass for memory outside it. */
+	if (survey->ledger && figure_known(process->now.allocator_bytes)) {
+		ledger_free(process->ledger);
+		process->ledger = g_steal_pointer(&survey->ledger);
+	}
+}
+
+static void *heap_open(struct process *process, const struct settings *settings)
+{
+	bool launched = process->role == ROLE_LAUNCHED || process->role == ROLE_DESCENDANT;
+	struct state *state;
+
+	(void)settings;
+	if (!launched && process->role != ROLE_NAMED && process->role != ROLE_CHOSEN)
+		return NULL;
+	state = g_new0(struct state, 1);
+	state->next_s = launched ? clock_now_s() + FIRST_AGE_S : 0;
+	return state;
+}
+
+static void heap_read(void *opaque, struct process *process)
+{
+	struct state *state = opaque;
+	bool urgent = !state->last && process->role != ROLE_DESCENDANT;
+
+	collect(state, process);
+	if (!state->job && clock_now_s() >= state->next_s)
+		start_survey(state, process, urgent ? JOB_NOW : JOB_PACED);
+}
+
+static bool wants_last_survey(const struct state *state, const struct process *process)
+{
+	const struct survey_job *survey = state->last ? job_result(state->last) : NULL;
+
+	if (process->role != ROLE_NAMED && process->role != ROLE_LAUNCHED)
+		return !survey && process->role == ROLE_CHOSEN;
+	return !survey || (!survey->error && survey->cpu_s < CHEAP_S);
+}
+
+static bool heap_finish(void *opaque, struct process *process)
+{
+	struct state *state = opaque;
+
+	collect(state, process);
+	if (process->state != PROCESS_LEFT)
+		return true;
+	if (!state->finishing) {
+		state->finishing = true;
+		if (!wants_last_survey(state, process))
+			return true;
+		if (!state->job || state->pace != JOB_NOW)
+			start_survey(state, process, JOB_NOW);
+	}
+	return !state->job;
+}
+
+static void heap_close(void *opaque)
+{
+	struct state *state = opaque;
+
+	job_close(state->job);
+	job_close(state->last);
+	g_free(state);
+}
+
+const struct source source_heap = { heap_open, heap_read, heap_finish, heap_close };
