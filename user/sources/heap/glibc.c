@@ -148,7 +148,7 @@ static const char *measure_copy(struct tally *tally)
 	const char *failure;
 
 	if (!tally->glibc->layout)
-		return "its arena has the layout of no glibc from 2.27 to 2.43";
+		return "its arena is in swap, or has the layout of no glibc from 2.27 to 2.43";
 	if (!tally->glibc->settings)
 		return "its count of mmapped bytes is not where any glibc from 2.27 to 2.43 has it";
 	failure = add_arenas(tally);

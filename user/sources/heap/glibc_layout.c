@@ -125,26 +125,19 @@ static bool is_main_arena(struct view *view, const struct glibc *glibc)
 struct search {
 	struct view *view;
 	struct glibc found;
-	bool has_bins;
-	unsigned empty_bins; /* in a row, up to last_empty_bin */
-	uint64_t last_empty_bin;
+	unsigned empty_bins;
 	unsigned settings_matches;
 };
 
 /* Takes any empty bin for the last one. */
 static void try_arena(void *context, uint64_t address, uint64_t word)
 {
-	enum { TELLING_RUN = 100 };
 	struct search *search = context;
 	uint64_t tail = word - (ARENA_BINS - 1) * sizeof(struct bin);
 
 	if (word != address - CHUNK_LINK || search->found.layout)
 		return;
-	search->empty_bins =
-		word == search->last_empty_bin + sizeof(struct bin) ? search->empty_bins + 1 : 1;
-	search->last_empty_bin = word;
-	search->has_bins |= search->empty_bins >= TELLING_RUN;
-
+	search->empty_bins++;
 	for (size_t i = 0; i < G_N_ELEMENTS(arena_layouts); i++) {
 		struct glibc glibc = { search->found.path, &arena_layouts[i],
 				       tail - arena_layouts[i].tail_offset, 0 };
@@ -203,6 +196,16 @@ static void try_settings(void *context, uint64_t address, uint64_t word)
 	}
 }
 
+/* Whether this is a libc that has, or may have, an arena that the search could not make out. */
+static bool hides_arena(const struct search *search, const struct statics *statics)
+{
+	enum { TELLING_BINS = 8 };
+
+	return (strstr(statics->path, "/libc.so") || strstr(statics->path, "/libc-2.")) &&
+	       (search->empty_bins >= TELLING_BINS ||
+		view_swapped_bytes(search->view, statics->start, statics->file_end));
+}
+
 GArray *glibc_find_all(struct view *view)
 {
 	g_autoptr(GArray) list = statics_list(view);
@@ -216,7 +219,7 @@ GArray *glibc_find_all(struct view *view)
 		if (search.found.layout)
 			statics_visit(view, statics->start, statics->file_end, try_settings,
 				      &search);
-		if (search.found.layout || (search.has_bins && strstr(statics->path, "/libc")))
+		if (search.found.layout || hides_arena(&search, statics))
 			g_array_append_val(found, search.found);
 	}
 	return found;
