@@ -88,18 +88,24 @@ static bool decode_large(struct jemalloc_layout *layout, const struct fields *fi
 			 const struct rtree_record *record, struct jemalloc_extent *extent)
 {
 	uint64_t page_bytes = 1ULL << layout->page_bits, bytes = record->end - record->start;
-	uint64_t class = class_bytes(layout, fields->class);
+	uint64_t class = class_bytes(layout, fields->class), smaller_class;
+	bool padded;
 
 	/* The profiler moves a small block that it samples into an extent of its own. */
 	if (class < 4 * page_bytes) {
-		extent->used_bytes =
-			bytes - (layout->padded && bytes > page_bytes ? page_bytes : 0);
+		extent->used_bytes = MIN(bytes, 4 * page_bytes);
 		return bytes <= 5 * page_bytes;
 	}
-	if (bytes > class + page_bytes || bytes <= class_bytes(layout, fields->class - 1))
+	smaller_class = class_bytes(layout, fields->class - 1);
+	if (bytes > class + page_bytes || bytes <= smaller_class)
 		return false;
-	layout->padded |= bytes > class || record->address != record->start;
-	extent->used_bytes = bytes - (layout->padded ? page_bytes : 0);
+	if (bytes > class || record->address != record->start)
+		layout->padding = PADDING_ON;
+	else if (bytes - page_bytes <= smaller_class)
+		layout->padding = PADDING_OFF;
+
+	padded = layout->padding == PADDING_UNKNOWN ? bytes != class : layout->padding == PADDING_ON;
+	extent->used_bytes = bytes - (padded ? page_bytes : 0);
 	return true;
 }
 

@@ -58,7 +58,8 @@ struct jemalloc_layout {
 	unsigned state_bits;
 	unsigned quantum_bits;
 	unsigned page_bits;
-	bool padded; /* a large block has one page more than its size */
+	/* Whether a large block has one page more than its size, as it has by default. */
+	enum { PADDING_UNKNOWN, PADDING_ON, PADDING_OFF } padding;
 };
 
 /* Finds the layout under which the tree's extents make sense; false if none or several do. */
