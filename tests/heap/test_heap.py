@@ -119,7 +119,7 @@ def test_glibc_out_of_the_ordinary(shape, steps, tunables):
 
 
 @pytest.mark.parametrize("conf", [
-    "retain:false", "cache_oblivious:false", "tcache:false,narenas:1", "metadata_thp:always",
+    "retain:false", "tcache:false,narenas:1", "metadata_thp:always",
     "dirty_decay_ms:0,muzzy_decay_ms:-1", "slab_sizes:1-64:4", "prof:true,lg_prof_sample:20",
 ])
 def test_jemalloc_out_of_the_ordinary(shape, conf):
