@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# bash completion for accountd. Commands, options and their values all come from --help.
+
+# Prints "OPTION VALUE" for each option of a command; a flag has no value.
+_accountd_options() {
+	"$1" "$2" --help 2>/dev/null | sed -nE '
+		s/^  (-[[:alnum:]]), (--[^ ]+)( [^ ]+)?.*/\1\3\n\2\3/p
+		s/^  (--[^ ]+)( [^ ]+)?.*/\1\2/p'
+}
+
+_accountd_offer() {
+	mapfile -t COMPREPLY < <(compgen -W "$1" -- "$cur")
+}
+
+_accountd_value() {
+	case $1 in
+	FILE | OUT) _filedir ;;
+	PID) _pids ;;
+	SIG) _signals ;;
+	*'|'*) _accountd_offer "${1//|/ }" ;;
+	esac
+}
+
+_accountd() {
+	local cur prev words cword split command option value i
+	local -A values
+	_init_completion -s || return
+
+	if ((cword == 1)); then
+		_accountd_offer "--help --version $("$1" --help 2>/dev/null |
+			sed -n '/^Commands:/,/^$/s/^  \([^ ]*\) .*/\1/p')"
+		return
+	fi
+
+	# --pid is both a command and one of its own options.
+	command=${words[1]} i=2
+	[[ $command != -* ]] || command=--pid i=1
+	while read -r option value; do
+		values[$option]=$value
+	done < <(_accountd_options "$1" "$command")
+
+	for (( ; i < cword; i++)); do
+		if [[ ${words[i]} == -?* && ${words[i]} != -- ]]; then
+			[[ -z ${values[${words[i]}]-} ]] || ((++i))
+		elif [[ $command == run || $command == gate ]]; then
+			break
+		fi
+	done
+	if ((i < cword)); then
+		[[ ${words[i]} != -- ]] || ((++i))
+		_accountd_command "$i"
+	elif ((i > cword)) || $split; then
+		_accountd_value "${values[$prev]-}"
+	elif [[ $cur == -* || $command =~ ^(--pid|top|serve|doctor)$ ]]; then
+		_accountd_offer "${!values[*]}"
+	elif [[ $command == run || $command == gate ]]; then
+		_accountd_command "$i"
+	elif [[ $command == mark ]]; then
+		_pids
+	else
+		_filedir
+	fi
+}
+
+# Completes the command line that starts at this word. COMP_WORDS splits at "=" where words does not.
+_accountd_command() {
+	local i offset=0 piece
+	for ((i = 0; i < $1; i++)); do
+		for ((piece = 0; piece < ${#words[i]}; offset++)); do
+			((piece += ${#COMP_WORDS[offset]}))
+		done
+	done
+	_command_offset "$offset"
+}
+
+complete -F _accountd accountd

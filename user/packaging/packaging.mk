@@ -1,0 +1,23 @@
+# install, uninstall and deb. Neither of the first two writes to the build folder.
+
+BINDIR     ?= $(PREFIX)/bin
+LIBDIR     ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+DATADIR    ?= $(PREFIX)/share
+UNITDIR    ?= $(PREFIX)/lib/systemd/system
+MAINTAINER ?= The accountd developers <accountd@localhost>
+
+PACKAGES_deb += dpkg-dev file
+PACKAGES_test += $(PACKAGES_deb) bash-completion mandoc gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+
+PACKAGING_ENV = VERSION='$(VERSION)' BUILD='$(BUILD)' WRAP_FILES='$(WRAP_FILES)'
+
+.PHONY: install uninstall deb
+install: all
+install uninstall:
+	$(Q)$(PACKAGING_ENV) DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' BINDIR='$(BINDIR)' \
+		LIBDIR='$(LIBDIR)' INCLUDEDIR='$(INCLUDEDIR)' DATADIR='$(DATADIR)' \
+		UNITDIR='$(UNITDIR)' user/packaging/place-files $@
+
+deb: all
+	$(Q)$(PACKAGING_ENV) MAINTAINER='$(MAINTAINER)' user/packaging/build-deb '$(or $(DEB_DIR),$(BUILD))'
