@@ -11,6 +11,10 @@
 #include "sources/page/page.h"
 #include "sources/residency.h"
 
+#pragma weak page_ref
+#pragma weak page_unref
+#pragma weak page_read_totals
+
 /* A launched process is left alone until it is this old, so that short ones cost nothing. */
 #define FIRST_AGE_S 0.25
 /* The least time between surveys. The lane's pace stretches it for a large heap. */
@@ -110,7 +114,8 @@ static void survey_destroy(void *data)
 	struct survey_job *survey = data;
 
 	target_unref(survey->target);
-	page_unref(survey->page);
+	if (survey->page)
+		page_unref(survey->page);
 	g_array_unref(survey->heaps);
 	ledger_free(survey->ledger);
 	g_free(survey);
