@@ -1,0 +1,141 @@
+# Cases for `promtool test rules`. In each, pid 1 has the problem and the others only resemble it.
+rule_files:
+  - ../../user/fleet/alerts.yml
+evaluation_interval: 1m
+
+tests:
+  - name: heap growth
+    interval: 5m
+    input_series:
+      - series: accountd_balance_bytes{instance="a",pid="1",comm="leak"}
+        values: 0+5242880x36
+      - series: accountd_balance_bytes{instance="a",pid="2",comm="warm-up"}
+        values: 0+52428800x6 314572800x30
+      - series: accountd_balance_bytes{instance="a",pid="3",comm="step"}
+        values: 1000x15 900000000x20
+      - series: accountd_balance_bytes{instance="a",pid="4",comm="sawtooth"}
+        values: >-
+          0+99999999x2 0+99999999x2 0+99999999x2 0+99999999x2 0+99999999x2 0+99999999x2
+          0+99999999x2 0+99999999x2 0+99999999x2 0+99999999x2 0+99999999x2 0+99999999x2
+      - series: accountd_balance_bytes{instance="a",pid="5",comm="slow"}
+        values: 0+100000x36
+      - series: accountd_balance_bytes{instance="a",pid="6",comm="ended"}
+        values: 0+5242880x22 stale
+      - series: accountd_allocator_bytes{instance="b",pid="1",comm="no-shim"}
+        values: 0+10485760x36
+    alert_rule_test:
+      - eval_time: 1h
+        alertname: AccountdHeapGrowth
+      - eval_time: 2h
+        alertname: AccountdHeapGrowth
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, pid: "1", comm: leak}
+            exp_annotations:
+              summary: The heap of leak on a keeps growing.
+              description: >-
+                Its floor rose by 30MiB in the last 30 minutes. 'accountd --pid 1' shows where.
+          - exp_labels: {severity: warning, instance: b, pid: "1", comm: no-shim}
+            exp_annotations:
+              summary: The heap of no-shim on b keeps growing.
+              description: >-
+                Its floor rose by 60MiB in the last 30 minutes. 'accountd --pid 1' shows where.
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{pid=~"[2-5]",alertstate="firing"}[3h])
+        eval_time: 3h
+
+  - name: unreserved growth
+    interval: 5m
+    input_series:
+      - series: accountd_unreserved_bytes{instance="a",pid="1",comm="engine"}
+        values: 0+5242880x24
+      - series: accountd_unreserved_bytes{instance="a",pid="2",comm="level"}
+        values: 900000000x24
+      - series: accountd_unreserved_bytes{instance="a",pid="3",comm="fills-its-reservation"}
+        values: -900000000+5242880x24
+    alert_rule_test:
+      - eval_time: 2h
+        alertname: AccountdUnreservedGrowth
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, pid: "1", comm: engine}
+            exp_annotations:
+              summary: engine on a allocates more and more outside its pools.
+              description: >-
+                Balance minus reserved rose by 30MiB in the last 30 minutes,
+                so the pools' limits do not bound pid 1.
+
+  - name: retention
+    interval: 5m
+    input_series:
+      - series: accountd_ledger_retained_bytes{instance="a",pid="1",comm="cache"}
+        values: 536870912x12
+      - series: accountd_ledger_rss_bytes{instance="a",pid="1",comm="cache"}
+        values: 1073741824x12
+      - series: accountd_ledger_retained_bytes{instance="a",pid="2",comm="huge"}
+        values: 536870912x12
+      - series: accountd_ledger_rss_bytes{instance="a",pid="2",comm="huge"}
+        values: 9000000000x12
+      - series: accountd_ledger_retained_bytes{instance="a",pid="3",comm="tiny"}
+        values: 9000000x12
+      - series: accountd_ledger_rss_bytes{instance="a",pid="3",comm="tiny"}
+        values: 10000000x12
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: AccountdRetention
+      - eval_time: 40m
+        alertname: AccountdRetention
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a, pid: "1", comm: cache}
+            exp_annotations:
+              summary: The allocator of cache on a keeps freed memory.
+              description: >-
+                512MiB of the RSS of pid 1 holds no live block.
+                It is no leak: a trim or purge would return up to that much.
+
+  - name: audit mismatch
+    interval: 1m
+    input_series:
+      - series: accountd_audit_status{instance="a",pid="1",comm="db",status="mismatch"}
+        values: 1x20
+      - series: accountd_audit_status{instance="a",pid="2",comm="web",status="match"}
+        values: 1x20
+      - series: accountd_audit_status{instance="a",pid="3",comm="web",status="unavailable"}
+        values: 1x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: AccountdAuditMismatch
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, pid: "1", comm: db, status: mismatch}
+            exp_annotations:
+              summary: Allocations of db on a bypass the shim.
+              description: Its balance is partial. 'accountd --pid 1' names the caller.
+
+  - name: the collector's health
+    interval: 1m
+    input_series:
+      - series: accountd_collector_reading_age_seconds{instance="a"}
+        values: 0+60x40
+      - series: accountd_collector_reading_age_seconds{instance="b"}
+        values: 0.5x40
+      - series: accountd_collector_omitted_processes{instance="a"}
+        values: 7x40
+      - series: accountd_collector_unwatched_processes{instance="a"}
+        values: 0x40
+      - series: accountd_collector_omitted_processes{instance="b"}
+        values: 0x40
+      - series: accountd_collector_unwatched_processes{instance="b"}
+        values: 0x40
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: AccountdStalled
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: accountd on a serves old readings.
+              description: The last were taken 10m 0s ago.
+      - eval_time: 35m
+        alertname: AccountdProcessesLeftOut
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a}
+            exp_annotations:
+              summary: accountd on a has no series for 7 processes.
+              description: Raise --max-processes, or the collector's limit on descriptors.

@@ -1,0 +1,87 @@
+#include "base/diag.h"
+#include "commands/host_options.h"
+#include "outputs/metrics/listener.h"
+#include "outputs/metrics/server.h"
+
+#define DEFAULT_LISTEN "127.0.0.1:9476"
+#define DEFAULT_MAX_PROCESSES 2000
+
+struct serve_options {
+	union listener_address address;
+	int64_t max_processes;
+};
+
+static const char *parse_listen(const char *text, void *field)
+{
+	return listener_parse(text, field) ? NULL
+					   : "an IP address and port such as " DEFAULT_LISTEN;
+}
+
+static const struct cli_option serve_options[] = {
+	{ "listen", "ADDR:PORT", "where to answer (default " DEFAULT_LISTEN ")", parse_listen,
+	  offsetof(struct serve_options, address), 0 },
+	{ "max-processes", "N",
+	  "give series to at most N (default " G_STRINGIFY(DEFAULT_MAX_PROCESSES) ")", cli_count,
+	  offsetof(struct serve_options, max_processes), 0 },
+	{ 0 },
+};
+
+static int serve(struct collector *collector, const struct host_choice *choice,
+		 struct serve_options *options)
+{
+	struct host *host = host_open(collector, choice);
+	int listener = host ? listener_open(&options->address) : -1;
+
+	if (listener < 0)
+		return STATUS_UNMEASURED;
+
+	g_autofree char *name = listener_name(&options->address);
+
+	fprintf(stderr, "accountd: serving http://%s/metrics\n", name);
+	if (host_limitation(host))
+		diag_warning("%s", host_limitation(host));
+	collector_add_sink(collector,
+			   server_sink_open(listener, collector, host, options->max_processes));
+	collector_run(collector);
+	return STATUS_OK;
+}
+
+static int run(int argc, char **argv)
+{
+	struct settings settings = SETTINGS_DEFAULT;
+	struct host_choice choice = { 0 };
+	struct serve_options options = { .max_processes = DEFAULT_MAX_PROCESSES };
+	const struct cli_group groups[] = {
+		{ "Options", serve_options, &options },
+		{ "Options", cli_pace_options, &settings },
+		{ HOST_OPTIONS_TITLE, host_options, &choice },
+		{ "Probes", cli_probe_options, &settings },
+		{ 0 },
+	};
+
+	settings.interval_s = HOST_INTERVAL_S;
+	settings.quiet = true;
+	listener_parse(DEFAULT_LISTEN, &options.address);
+
+	int operand = cli_parse(&command_serve, groups, CLI_MIXED, argc, argv);
+
+	if (operand < argc)
+		return cli_misuse(&command_serve, "unexpected argument '%s'", argv[operand]);
+
+	struct collector *collector = collector_open(&settings);
+	int status = collector ? serve(collector, &choice, &options) : STATUS_UNMEASURED;
+
+	if (collector && collector_close(collector))
+		status = STATUS_UNMEASURED;
+	host_options_clear(&choice);
+	return status;
+}
+
+const struct command command_serve = {
+	.name = "serve",
+	.summary = "serve Prometheus metrics for every process on the host",
+	.usage = "serve [OPTIONS]",
+	.examples = "  accountd serve\n"
+		    "  accountd serve --listen 10.0.0.5:9476 --cgroup redis-server.service\n",
+	.run = run,
+};

@@ -1,0 +1,249 @@
+#include "outputs/metrics/exposition.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "outputs/metrics/health.h"
+#include "sources/host_match.h"
+
+struct exposition {
+	struct snapshot *snapshot;
+	GPtrArray *identities; /* each process's pid and comm, as labels */
+	size_t next_family;
+	GString *text;
+	size_t sent_bytes; /* of the text */
+};
+
+/* One process's lines of one metric, while they are written. */
+struct series_writer {
+	GString *text;
+	const char *name;
+	const char *identity;
+	size_t offset; /* of the figure in its record */
+};
+
+struct family {
+	const char *name;
+	void (*write)(const struct series_writer *writer, const struct snapshot_process *process);
+	size_t offset;
+	const char *help;
+};
+
+static void append_label(GString *text, const char *name, const char *value)
+{
+	g_string_append_c(text, ',');
+	g_string_append(text, name);
+	g_string_append(text, "=\"");
+	/* The model's strings are valid UTF-8 with no newline. */
+	for (; *value; value++) {
+		if (*value == '"' || *value == '\\')
+			g_string_append_c(text, '\\');
+		g_string_append_c(text, *value);
+	}
+	g_string_append_c(text, '"');
+}
+
+/* The labels are names and values in turn, up to a NULL. An absent figure has no series. */
+static void write_series(const struct series_writer *writer, const char *const *labels,
+			 figure value)
+{
+	char end[32];
+
+	if (!figure_known(value))
+		return;
+	g_string_append(writer->text, writer->name);
+	g_string_append(writer->text, writer->identity);
+	for (; labels && *labels; labels += 2)
+		append_label(writer->text, labels[0], labels[1]);
+	snprintf(end, sizeof(end), "} %" PRId64 "\n", value);
+	g_string_append(writer->text, end);
+}
+
+static figure figure_of(const struct series_writer *writer, const void *record)
+{
+	return figure_get(record, &(struct figure_field){ .offset = writer->offset });
+}
+
+static void write_figure(const struct series_writer *writer, const struct snapshot_process *process)
+{
+	write_series(writer, NULL, figure_of(writer, process));
+}
+
+static void write_ledger(const struct series_writer *writer, const struct snapshot_process *process)
+{
+	if (process->ledger)
+		write_series(writer, NULL, figure_of(writer, process->ledger));
+}
+
+static void write_ledger_time(const struct series_writer *writer,
+			      const struct snapshot_process *process)
+{
+	if (process->ledger)
+		write_series(writer, NULL,
+			     (figure)(clock_start_unix_s() + process->ledger->time_s));
+}
+
+static void write_pools(const struct series_writer *writer, const struct snapshot_process *process)
+{
+	for (size_t i = 0; i < process->pool_count; i++)
+		write_series(writer, (const char *[]){ "pool", process->pools[i].name, NULL },
+			     figure_of(writer, &process->pools[i]));
+}
+
+static void write_info(const struct series_writer *writer, const struct snapshot_process *process)
+{
+	struct host_container container = host_container_of(process->cgroup);
+	const char *labels[] = {
+		"source",	process_source_name(process->source),
+		"chosen",	process->chosen ? "true" : "false",
+		"cgroup",	process->cgroup,
+		"container_id", container.name,
+		NULL,
+	};
+
+	write_series(writer, labels, 1);
+}
+
+static void write_verdict(const struct series_writer *writer,
+			  const struct snapshot_process *process)
+{
+	if (process->source != SOURCE_PROC || process->verdict != VERDICT_UNKNOWN)
+		write_series(writer,
+			     (const char *[]){ "verdict", verdict_name(process->verdict), NULL },
+			     1);
+}
+
+static void write_audit(const struct series_writer *writer, const struct snapshot_process *process)
+{
+	if (process->source == SOURCE_SHIM)
+		write_series(writer,
+			     (const char *[]){ "status", audit_status_name(process->audit), NULL },
+			     1);
+}
+
+#define PROCESS(member) write_figure, offsetof(struct snapshot_process, member)
+#define POOL(member) write_pools, offsetof(struct pool, member)
+
+/* A name that ends in _total is a counter. A reading's figure brings its own help. */
+static const struct family families[] = {
+	{ "process_info", write_info, 0, "Where a process runs, and the best source for it." },
+	{ "balance_bytes", PROCESS(now.balance_bytes), NULL },
+	{ "balance_error_bytes", PROCESS(now.balance_error_bytes), NULL },
+	{ "peak_balance_bytes", PROCESS(now.peak_balance_bytes), NULL },
+	{ "allocator_bytes", PROCESS(now.allocator_bytes), NULL },
+	{ "allocs_total", PROCESS(now.allocs), NULL },
+	{ "frees_total", PROCESS(now.frees), NULL },
+	{ "allocated_bytes_total", PROCESS(now.allocated_bytes), NULL },
+	{ "rss_bytes", PROCESS(now.rss_bytes), NULL },
+	{ "rss_anon_bytes", PROCESS(now.rss_anon_bytes), NULL },
+	{ "rss_file_bytes", PROCESS(now.rss_file_bytes), NULL },
+	{ "rss_shmem_bytes", PROCESS(now.rss_shmem_bytes), NULL },
+	{ "peak_rss_bytes", PROCESS(now.peak_rss_bytes), NULL },
+	{ "reserved_bytes", PROCESS(now.reserved_bytes), NULL },
+	{ "unreserved_bytes", PROCESS(now.unreserved_bytes), NULL },
+	{ "gap_bytes", PROCESS(now.gap_bytes), NULL },
+	{ "growth_bytes_per_second", PROCESS(now.growth_bytes_per_s), NULL },
+	{ "cgroup_limit_bytes", PROCESS(now.cgroup_limit_bytes), NULL },
+	{ "balance_partial", PROCESS(balance_partial), "1 if the balance lacks something." },
+	{ "warnings", PROCESS(warnings), "Warnings that stand; accountd top shows their text." },
+	{ "verdict", write_verdict, 0, "1 for the present verdict." },
+	{ "audit_status", write_audit, 0, "1 for the present status of the audit." },
+	{ "audit_windows_total", PROCESS(audit_windows), "Windows in which probes counted calls." },
+	{ "audit_mismatched_windows_total", PROCESS(audit_mismatched_windows),
+	  "Windows in which the probes and the shim disagreed." },
+	{ "pool_reserved_bytes", POOL(reserved_bytes), "Bytes reserved in a pool." },
+	{ "pool_peak_bytes", POOL(peak_bytes), "The most that a pool had reserved." },
+	{ "pool_limit_bytes", POOL(limit_bytes), "The limit that a pool declared." },
+	{ "ledger_timestamp_seconds", write_ledger_time, 0, "Unix time of the last census." },
+};
+
+static const char *help_of(const struct family *family)
+{
+	const struct figure_field *field = reading_fields;
+
+	if (family->help)
+		return family->help;
+	while (offsetof(struct snapshot_process, now) + field->offset != family->offset)
+		field++;
+	return field->help;
+}
+
+static void write_family(struct exposition *exposition, const char *prefix,
+			 const struct family *family)
+{
+	g_autofree char *name = g_strconcat(prefix, family->name, NULL);
+	struct series_writer writer = { exposition->text, name, NULL, family->offset };
+
+	health_write_header(writer.text, name, help_of(family));
+
+	size_t header_bytes = writer.text->len;
+
+	for (size_t i = 0; i < exposition->snapshot->count; i++) {
+		writer.identity = exposition->identities->pdata[i];
+		family->write(&writer, &exposition->snapshot->processes[i]);
+	}
+	if (writer.text->len == header_bytes)
+		g_string_truncate(writer.text, 0);
+}
+
+/* Replaces the text with that of the next metric, which may be empty. False after the last. */
+static bool write_next(struct exposition *exposition)
+{
+	size_t index = exposition->next_family;
+
+	g_string_truncate(exposition->text, 0);
+	exposition->sent_bytes = 0;
+	if (index < G_N_ELEMENTS(families)) {
+		write_family(exposition, "accountd_", &families[index]);
+	} else {
+		const struct figure_field *field = &ledger_fields[index - G_N_ELEMENTS(families)];
+
+		if (!field->name)
+			return false;
+		write_family(
+			exposition, "accountd_ledger_",
+			&(struct family){ field->name, write_ledger, field->offset, field->help });
+	}
+	exposition->next_family++;
+	return true;
+}
+
+struct exposition *exposition_open(struct snapshot *snapshot)
+{
+	struct exposition *exposition = g_new0(struct exposition, 1);
+
+	exposition->snapshot = snapshot;
+	exposition->identities = g_ptr_array_new_full(snapshot->count, g_free);
+	for (size_t i = 0; i < snapshot->count; i++) {
+		GString *identity = g_string_new(NULL);
+
+		g_string_printf(identity, "{pid=\"%d\"", snapshot->processes[i].pid);
+		append_label(identity, "comm", snapshot->processes[i].comm);
+		g_ptr_array_add(exposition->identities, g_string_free(identity, FALSE));
+	}
+	exposition->text = g_string_new(NULL);
+	health_write(exposition->text, snapshot);
+	return exposition;
+}
+
+size_t exposition_read(struct exposition *exposition, char *buffer, size_t bytes)
+{
+	while (exposition->sent_bytes == exposition->text->len) {
+		if (!write_next(exposition))
+			return 0;
+	}
+	bytes = MIN(bytes, exposition->text->len - exposition->sent_bytes);
+	memcpy(buffer, exposition->text->str + exposition->sent_bytes, bytes);
+	exposition->sent_bytes += bytes;
+	return bytes;
+}
+
+void exposition_close(struct exposition *exposition)
+{
+	snapshot_unref(exposition->snapshot);
+	g_ptr_array_unref(exposition->identities);
+	g_string_free(exposition->text, TRUE);
+	g_free(exposition);
+}

@@ -1,0 +1,48 @@
+/*
+ * snapshot: a copy of one interval's figures, bounded in size, from which scrapes are answered.
+ * Taken on the loop's thread; then immutable, counted and safe from any thread.
+ */
+#ifndef ACCOUNTD_SNAPSHOT_H
+#define ACCOUNTD_SNAPSHOT_H
+
+#include "sources/host.h"
+
+enum { SNAPSHOT_MAX_POOLS = 16 }; /* of one process */
+
+struct snapshot_process {
+	pid_t pid;
+	const char *comm;
+	const char *cgroup; /* empty if not known */
+	enum source_kind source;
+	enum verdict_kind verdict;
+	enum audit_status audit;
+	bool chosen;
+	figure audit_windows;
+	figure audit_mismatched_windows;
+	figure balance_partial; /* 1 or 0 */
+	figure warnings;
+	struct reading now;
+	struct ledger *ledger; /* or NULL; without its lists */
+	struct pool *pools;    /* with distinct names */
+	size_t pool_count;
+};
+
+struct snapshot {
+	struct snapshot_process *processes;
+	size_t count;
+	unsigned watched[SOURCE_SHIM + 1]; /* by source, the omitted too */
+	unsigned omitted_processes;
+	unsigned omitted_pools;
+	struct host_health health;
+	double time_s;
+	GStringChunk *strings;
+};
+
+/* Past max_processes it keeps the chosen, then those with a heap figure, then the largest. */
+struct snapshot *snapshot_take(const GPtrArray *processes, size_t max_processes,
+			       const struct host_health *health);
+struct snapshot *snapshot_ref(struct snapshot *snapshot);
+void snapshot_unref(struct snapshot *snapshot); /* NULL is fine */
+
+bool process_balance_is_partial(const struct process *process);
+#endif

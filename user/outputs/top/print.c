@@ -1,0 +1,64 @@
+#include <errno.h>
+
+#include "base/outfile.h"
+#include "outputs/top/table.h"
+#include "outputs/top/top.h"
+
+struct print {
+	struct sink sink;
+	const struct top_view *view;
+	GPtrArray *processes; /* NULL before the first interval */
+};
+
+static void hold(struct sink *sink, const GPtrArray *processes)
+{
+	top_rows_hold(&((struct print *)sink)->processes, processes);
+}
+
+static int print_table(const GPtrArray *processes, const struct top_view *view)
+{
+	struct outfile *out = outfile_open("-");
+
+	if (!out)
+		return -EIO;
+
+	struct top_rows *rows = top_rows_new(processes, view);
+	struct top_layout layout = top_table_layout(view, 0);
+	g_autofree char *heading = top_table_heading(&layout);
+	g_autofree char *legend = top_table_legend(&rows->total);
+
+	fprintf(outfile_stream(out), "%s\n", heading);
+	for (guint i = 0; i < rows->lines->len; i++) {
+		g_autofree char *line = top_table_line(&layout, rows->lines->pdata[i]);
+
+		fprintf(outfile_stream(out), "%s\n", line);
+	}
+	top_rows_free(rows);
+
+	int err = outfile_commit(out);
+
+	if (*legend)
+		fprintf(stderr, "accountd: before a balance: %s\n", legend);
+	return err;
+}
+
+static int print_close(struct sink *sink)
+{
+	struct print *print = (struct print *)sink;
+	int err = 0;
+
+	if (print->processes) {
+		err = print_table(print->processes, print->view);
+		g_ptr_array_unref(print->processes);
+	}
+	g_free(print);
+	return err;
+}
+
+struct sink *top_print_open(const struct top_view *view)
+{
+	struct print *print = g_new(struct print, 1);
+
+	*print = (struct print){ .sink = { .tick = hold, .close = print_close }, .view = view };
+	return &print->sink;
+}

@@ -1,0 +1,231 @@
+#include "outputs/top/rows.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "sources/host_match.h"
+
+const char *const top_column_names[] = {
+	"pid",	  "source",  "rss",  "balance", "gap", "reserved",
+	"growth", "verdict", "name", "cgroup",	NULL,
+};
+const char *const top_grouping_names[] = { "none", "cgroup", "container", NULL };
+
+static void row_free(void *data)
+{
+	struct top_row *row = data;
+
+	if (row->members)
+		g_ptr_array_unref(row->members);
+	g_free(row->name);
+	g_free(row);
+}
+
+static struct top_row *row_of(const struct process *process)
+{
+	const struct reading *now = &process->now;
+	bool rounded = !figure_known(now->balance_bytes) && figure_known(now->allocator_bytes);
+	struct top_row *row = g_new(struct top_row, 1);
+
+	*row = (struct top_row){
+		.process = process,
+		.name = g_strdup(process->comm),
+		.cgroup = process->cgroup,
+		.values = { [TOP_PID] = process->pid,
+			    [TOP_SOURCE] = process->source,
+			    [TOP_RSS] = now->rss_bytes,
+			    [TOP_BALANCE] = rounded ? now->allocator_bytes : now->balance_bytes,
+			    [TOP_GAP] = now->gap_bytes,
+			    [TOP_RESERVED] = now->reserved_bytes,
+			    [TOP_GROWTH] = now->growth_bytes_per_s,
+			    [TOP_VERDICT] = process->verdict.kind },
+		.rounded = rounded,
+		.since_attach = process->source == SOURCE_PROBES,
+		.partial = process_balance_is_partial(process),
+	};
+	return row;
+}
+
+static struct top_row empty_group(void)
+{
+	struct top_row group = { 0 };
+
+	for (enum top_column column = 0; column <= TOP_GROWTH; column++)
+		group.values[column] = FIGURE_ABSENT;
+	return group;
+}
+
+/* A leak comes first; the other problems keep the order of their enum. */
+static figure gravity(figure verdict)
+{
+	return verdict == VERDICT_HEAP_GROWTH ? VERDICT_COUNT : verdict;
+}
+
+static void add_to_group(struct top_row *group, const struct top_row *row)
+{
+	for (enum top_column column = TOP_RSS; column <= TOP_GROWTH; column++) {
+		figure *sum = &group->values[column];
+
+		if (!figure_known(*sum))
+			*sum = row->values[column];
+		else if (figure_known(row->values[column]) &&
+			 __builtin_add_overflow(*sum, row->values[column], sum))
+			*sum = row->values[column] < 0 ? -INT64_MAX : INT64_MAX;
+	}
+	if (gravity(row->values[TOP_VERDICT]) > gravity(group->values[TOP_VERDICT]))
+		group->values[TOP_VERDICT] = row->values[TOP_VERDICT];
+	group->rounded |= row->rounded;
+	group->since_attach |= row->since_attach;
+	group->partial |= row->partial;
+	group->measured += row->values[TOP_SOURCE] != SOURCE_PROC;
+}
+
+static bool passes(const struct process *process, const struct top_view *view)
+{
+	char pid[16];
+
+	if (view->measured_only && process->source == SOURCE_PROC)
+		return false;
+	if (!view->filter || !*view->filter)
+		return true;
+	snprintf(pid, sizeof(pid), "%d", process->pid);
+	return strcmp(pid, view->filter) == 0 || strcasestr(process->comm, view->filter) ||
+	       (process->cgroup && strcasestr(process->cgroup, view->filter)) ||
+	       (process->verdict.kind != VERDICT_UNKNOWN &&
+		strcasestr(verdict_name(process->verdict.kind), view->filter));
+}
+
+static struct top_row *group_for(struct top_rows *rows, GHashTable *groups,
+				 const struct top_view *view, const char *cgroup)
+{
+	struct host_container container = host_container_of(cgroup);
+	const char *name = cgroup ? cgroup : "(unknown)";
+
+	if (view->grouping == TOP_BY_CONTAINER)
+		name = container.name[0] ? container.name : "(host)";
+
+	struct top_row *group = g_hash_table_lookup(groups, name);
+
+	if (!group) {
+		group = g_new(struct top_row, 1);
+		*group = empty_group();
+		group->name = g_strdup(name);
+		group->members = g_ptr_array_new_with_free_func(row_free);
+		group->folded = view->folded !=
+				(view->excepted && g_hash_table_contains(view->excepted, name));
+		g_hash_table_insert(groups, group->name, group);
+		g_ptr_array_add(rows->tree, group);
+	}
+	return group;
+}
+
+static int falling(figure a, figure b)
+{
+	return (a < b) - (a > b);
+}
+
+static int compare_by(const struct top_row *a, const struct top_row *b, enum top_column column)
+{
+	if (column == TOP_NAME || (a->members && (column == TOP_CGROUP || column == TOP_PID)))
+		return g_ascii_strcasecmp(a->name, b->name);
+	if (column == TOP_CGROUP)
+		return g_strcmp0(a->cgroup, b->cgroup);
+	if (column == TOP_PID)
+		return falling(b->values[column], a->values[column]);
+	if (column == TOP_VERDICT)
+		return falling(gravity(a->values[column]), gravity(b->values[column]));
+	if (column == TOP_SOURCE && a->members)
+		return falling(a->measured, b->measured);
+	return falling(a->values[column], b->values[column]);
+}
+
+static int compare(const void *left, const void *right, void *context)
+{
+	const struct top_row *a = *(struct top_row *const *)left;
+	const struct top_row *b = *(struct top_row *const *)right;
+	const struct top_view *view = context;
+	int order = compare_by(a, b, view->sort);
+
+	/* What was not measured stays at the bottom either way. */
+	if (view->reverse &&
+	    (view->sort > TOP_GROWTH ||
+	     figure_known(a->values[view->sort]) == figure_known(b->values[view->sort])))
+		order = -order;
+	if (!order)
+		order = compare_by(a, b, TOP_RSS);
+	return order ? order : compare_by(a, b, TOP_PID);
+}
+
+static void list(GPtrArray *lines, GPtrArray *rows, const struct top_view *view)
+{
+	g_ptr_array_sort_with_data(rows, compare, (void *)view);
+	for (guint i = 0; i < rows->len; i++)
+		g_ptr_array_add(lines, rows->pdata[i]);
+}
+
+static void list_groups(struct top_rows *rows, const struct top_view *view)
+{
+	g_ptr_array_sort_with_data(rows->tree, compare, (void *)view);
+	for (guint i = 0; i < rows->tree->len; i++) {
+		struct top_row *group = rows->tree->pdata[i];
+
+		g_ptr_array_add(rows->lines, group);
+		if (!group->folded)
+			list(rows->lines, group->members, view);
+	}
+}
+
+struct top_rows *top_rows_new(const GPtrArray *processes, const struct top_view *view)
+{
+	struct top_rows *rows = g_new0(struct top_rows, 1);
+	g_autoptr(GHashTable) groups = g_hash_table_new(g_str_hash, g_str_equal);
+
+	rows->lines = g_ptr_array_new();
+	rows->tree = g_ptr_array_new_with_free_func(row_free);
+	rows->total = empty_group();
+	rows->process_count = processes->len;
+	for (guint i = 0; i < processes->len; i++) {
+		struct top_row *row = row_of(processes->pdata[i]);
+
+		add_to_group(&rows->total, row);
+		if (!passes(row->process, view)) {
+			row_free(row);
+			continue;
+		}
+		rows->matched++;
+		if (view->grouping == TOP_UNGROUPED) {
+			g_ptr_array_add(rows->tree, row);
+			continue;
+		}
+
+		struct top_row *group = group_for(rows, groups, view, row->cgroup);
+
+		add_to_group(group, row);
+		g_ptr_array_add(group->members, row);
+	}
+	if (view->grouping == TOP_UNGROUPED)
+		list(rows->lines, rows->tree, view);
+	else
+		list_groups(rows, view);
+	return rows;
+}
+
+void top_rows_free(struct top_rows *rows)
+{
+	if (!rows)
+		return;
+	g_ptr_array_unref(rows->lines);
+	g_ptr_array_unref(rows->tree);
+	g_free(rows);
+}
+
+void top_rows_hold(GPtrArray **held, const GPtrArray *processes)
+{
+	GPtrArray *fresh = g_ptr_array_new_full(processes->len, (GDestroyNotify)process_unref);
+
+	for (guint i = 0; i < processes->len; i++)
+		g_ptr_array_add(fresh, process_ref(processes->pdata[i]));
+	if (*held)
+		g_ptr_array_unref(*held);
+	*held = fresh;
+}

@@ -1,0 +1,185 @@
+#include "outputs/top/terminal.h"
+
+#include <fcntl.h>
+#include <glib-unix.h>
+#include <locale.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+#include <wchar.h>
+
+#include "base/diag.h"
+
+enum { ESCAPE_DELAY_MS = 50 };
+
+struct top_terminal {
+	SCREEN *screen;
+	void (*on_key)(void *context, int key);
+	void *context;
+	guint input_source;
+	guint resize_source;
+	int real_stderr; /* -1 if messages are not held back */
+	int held_stderr;
+};
+
+/* A style's number is also that of its colour pair. */
+static const struct {
+	attr_t attributes;
+	short colour; /* -1 is the terminal's own */
+} styles[TOP_STYLE_COUNT] = {
+	[TOP_STYLE_PLAIN] = { A_NORMAL, -1 },
+	[TOP_STYLE_TITLE] = { A_BOLD, -1 },
+	[TOP_STYLE_BAR] = { A_REVERSE, COLOR_CYAN },
+	[TOP_STYLE_SORTED] = { A_BOLD | A_UNDERLINE, COLOR_CYAN },
+	[TOP_STYLE_SELECTED] = { A_REVERSE, -1 },
+	[TOP_STYLE_NOTICE] = { A_NORMAL, COLOR_YELLOW },
+	[TOP_STYLE_ALARM] = { A_BOLD, COLOR_RED },
+};
+
+static bool is_coloured;
+
+static short pair_of(enum top_style style)
+{
+	return (short)(is_coloured && styles[style].colour >= 0 ? style : 0);
+}
+
+static void start_colours(void)
+{
+	const char *refused = g_getenv("NO_COLOR");
+
+	is_coloured = !(refused && *refused) && has_colors() && start_color() == OK &&
+		      use_default_colors() == OK;
+	for (enum top_style style = 0; style < TOP_STYLE_COUNT; style++) {
+		if (pair_of(style))
+			init_pair(pair_of(style), styles[style].colour, -1);
+	}
+}
+
+static gboolean on_input(int fd, GIOCondition condition, void *data)
+{
+	struct top_terminal *terminal = data;
+	wint_t key;
+
+	(void)fd;
+	if (condition & (G_IO_HUP | G_IO_ERR)) {
+		terminal->input_source = 0;
+		terminal->on_key(terminal->context, TOP_KEY_HANGUP);
+		return G_SOURCE_REMOVE;
+	}
+	for (int kind; (kind = get_wch(&key)) != ERR;)
+		terminal->on_key(terminal->context,
+				 kind == KEY_CODE_YES ? TOP_KEY((int)key) : (int)key);
+	return G_SOURCE_CONTINUE;
+}
+
+static gboolean on_resize(void *data)
+{
+	struct top_terminal *terminal = data;
+	struct winsize size;
+
+	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
+		resize_term(size.ws_row, size.ws_col);
+	clearok(curscr, TRUE);
+	terminal->on_key(terminal->context, TOP_KEY(KEY_RESIZE));
+	return G_SOURCE_CONTINUE;
+}
+
+/* The pipe bounds what is held: once it is full, later messages are dropped. */
+static void hold_stderr(struct top_terminal *terminal)
+{
+	int ends[2];
+
+	terminal->real_stderr = -1;
+	if (!isatty(STDERR_FILENO) || pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+		return;
+	terminal->real_stderr = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+	terminal->held_stderr = ends[0];
+	dup2(ends[1], STDERR_FILENO);
+	close(ends[1]);
+}
+
+static void release_stderr(const struct top_terminal *terminal)
+{
+	char text[4096];
+
+	if (terminal->real_stderr < 0)
+		return;
+	dup2(terminal->real_stderr, STDERR_FILENO);
+	close(terminal->real_stderr);
+	for (ssize_t bytes; (bytes = read(terminal->held_stderr, text, sizeof(text))) > 0;)
+		fwrite(text, 1, bytes, stderr);
+	close(terminal->held_stderr);
+}
+
+struct top_terminal *top_terminal_open(void (*on_key)(void *context, int key), void *context)
+{
+	/* All of accountd's text is UTF-8, also where sudo or ssh dropped the locale. */
+	setlocale(LC_CTYPE, "C.UTF-8");
+
+	SCREEN *screen = newterm(NULL, stdout, stdin);
+
+	if (!screen || !tigetstr("cup")) {
+		if (screen) {
+			endwin();
+			delscreen(screen);
+		}
+		diag_error("cannot draw on a terminal of type '%s'",
+			   g_getenv("TERM") ? g_getenv("TERM") : "");
+		diag_hint("set TERM, or use --once");
+		return NULL;
+	}
+
+	struct top_terminal *terminal = g_new(struct top_terminal, 1);
+
+	cbreak();
+	noecho();
+	nonl();
+	curs_set(0);
+	keypad(stdscr, TRUE);
+	nodelay(stdscr, TRUE);
+	set_escdelay(ESCAPE_DELAY_MS);
+	start_colours();
+	*terminal = (struct top_terminal){
+		.screen = screen,
+		.on_key = on_key,
+		.context = context,
+		.input_source = g_unix_fd_add(STDIN_FILENO, G_IO_IN | G_IO_HUP, on_input, terminal),
+		.resize_source = g_unix_signal_add(SIGWINCH, on_resize, terminal),
+	};
+	hold_stderr(terminal);
+	return terminal;
+}
+
+void top_terminal_close(struct top_terminal *terminal)
+{
+	if (terminal->input_source)
+		g_source_remove(terminal->input_source);
+	g_source_remove(terminal->resize_source);
+	endwin();
+	delscreen(terminal->screen);
+	release_stderr(terminal);
+	g_free(terminal);
+}
+
+void top_terminal_line(int y, enum top_style style, const char *text)
+{
+	if (move(y, 0) == ERR)
+		return;
+	clrtoeol();
+	for (int x = 0; *text; text = g_utf8_next_char(text)) {
+		wchar_t character = (wchar_t)g_utf8_get_char(text);
+
+		/* A target's name may hold a character that has no width. */
+		if (wcwidth(character) < 0)
+			character = L'?';
+		x += wcwidth(character);
+		if (x > COLS)
+			break;
+		addnwstr(&character, 1);
+	}
+	top_terminal_restyle(y, 0, -1, style);
+}
+
+void top_terminal_restyle(int y, int x, int width, enum top_style style)
+{
+	mvchgat(y, x, width, styles[style].attributes, pair_of(style), NULL);
+}

@@ -1,0 +1,226 @@
+#include "sources/host.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/diag.h"
+#include "sources/host_match.h"
+
+enum {
+	PF_KTHREAD = 0x00200000, /* among the flags in /proc/PID/stat */
+	RETRY_S = 60,
+};
+
+/* An entry of /proc that the collector does not watch. */
+struct passed {
+	ino_t inode; /* a new process under the same pid has another */
+	double seen_s;
+	double failed_s; /* negative for a kernel thread or a zombie, which is never tried again */
+};
+
+/* What a process was like when the choice was last applied to it. */
+struct judged {
+	unsigned image;
+	char *comm;
+	char *cgroup;
+	bool chosen;
+};
+
+struct host {
+	struct sink sink;
+	struct collector *collector;
+	const struct host_choice *choice;
+	DIR *proc;
+	GHashTable *passed; /* pid to struct passed */
+	GHashTable *judged; /* pid to struct judged */
+	pid_t inspected;
+	struct host_health health;
+};
+
+static bool is_kernel_thread(pid_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/stat", pid);
+	g_autofree char *stat = NULL;
+
+	if (!g_file_get_contents(path, &stat, NULL, NULL))
+		return false;
+
+	/* The name may hold anything, so count from its end: the flags are the seventh field. */
+	const char *field = strrchr(stat, ')');
+
+	for (int i = 0; field && i < 7; i++)
+		field = strchr(field + 1, ' ');
+	return field && (strtoul(field, NULL, 10) & PF_KTHREAD);
+}
+
+static void consider(struct host *host, pid_t pid, ino_t inode)
+{
+	double now_s = host->health.scan_time_s;
+	struct passed *passed = g_hash_table_lookup(host->passed, GINT_TO_POINTER(pid));
+
+	if (!passed || passed->inode != inode ||
+	    (passed->failed_s >= 0 && now_s - passed->failed_s > RETRY_S)) {
+		int err = is_kernel_thread(pid) ? -ESRCH
+						: collector_watch(host->collector, pid, ROLE_HOST);
+
+		if (!err)
+			return;
+		passed = g_new(struct passed, 1);
+		*passed = (struct passed){ .inode = inode, .failed_s = err == -ESRCH ? -1 : now_s };
+		g_hash_table_replace(host->passed, GINT_TO_POINTER(pid), passed);
+	}
+	passed->seen_s = now_s;
+	host->health.unwatched += passed->failed_s >= 0;
+}
+
+static gboolean was_not_seen(void *pid, void *passed, void *health)
+{
+	(void)pid;
+	return ((struct passed *)passed)->seen_s < ((struct host_health *)health)->scan_time_s;
+}
+
+static void scan(void *context)
+{
+	struct host *host = context;
+
+	host->health.scan_time_s = clock_now_s();
+	host->health.unwatched = 0;
+	rewinddir(host->proc);
+	for (const struct dirent *entry; (entry = readdir(host->proc));) {
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		if (pid > 0 && !collector_is_watching(host->collector, pid))
+			consider(host, pid, entry->d_ino);
+	}
+	g_hash_table_foreach_remove(host->passed, was_not_seen, &host->health);
+}
+
+static void judged_free(void *data)
+{
+	struct judged *judged = data;
+
+	g_free(judged->comm);
+	g_free(judged->cgroup);
+	g_free(judged);
+}
+
+/* A child is born with its parent's name and cgroup, so the answer can change. */
+static bool is_chosen(struct host *host, const struct process *process)
+{
+	if (!host->choice->names && !host->choice->cgroups)
+		return false;
+
+	struct judged *judged = g_hash_table_lookup(host->judged, GINT_TO_POINTER(process->pid));
+
+	if (!judged || judged->image != process->image ||
+	    strcmp(judged->comm, process->comm) != 0 ||
+	    g_strcmp0(judged->cgroup, process->cgroup) != 0) {
+		judged = g_new(struct judged, 1);
+		*judged = (struct judged){
+			.image = process->image,
+			.comm = g_strdup(process->comm),
+			.cgroup = g_strdup(process->cgroup),
+			.chosen = process->pid != getpid() && host_match(host->choice, process),
+		};
+		g_hash_table_replace(host->judged, GINT_TO_POINTER(process->pid), judged);
+	}
+	return judged->chosen;
+}
+
+static void assign_role(struct sink *sink, const struct process *process)
+{
+	struct host *host = (struct host *)sink;
+	enum process_role role = ROLE_HOST;
+
+	if (process->state != PROCESS_RUNNING)
+		return;
+	if (is_chosen(host, process))
+		role = ROLE_CHOSEN;
+	else if (process->pid == host->inspected)
+		role = ROLE_OPENED;
+	if (role != process->role)
+		collector_set_role(host->collector, process->pid, role);
+}
+
+static void forget(struct sink *sink, struct process *process)
+{
+	struct host *host = (struct host *)sink;
+
+	g_hash_table_remove(host->judged, GINT_TO_POINTER(process->pid));
+	if (process->pid == host->inspected)
+		host->inspected = 0;
+}
+
+static int host_close(struct sink *sink)
+{
+	struct host *host = (struct host *)sink;
+
+	closedir(host->proc);
+	g_hash_table_unref(host->passed);
+	g_hash_table_unref(host->judged);
+	g_free(host);
+	return 0;
+}
+
+/* A service may have the capability without being root, and root in a container may lack it. */
+static bool may_read_any_process(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return syscall(SYS_capget, &header, sets) == 0 &&
+	       (sets[CAP_TO_INDEX(CAP_SYS_PTRACE)].effective & CAP_TO_MASK(CAP_SYS_PTRACE));
+}
+
+struct host *host_open(struct collector *collector, const struct host_choice *choice)
+{
+	g_autofree char *self = g_file_read_link("/proc/self", NULL);
+	DIR *proc = self && strtol(self, NULL, 10) == getpid() ? opendir("/proc") : NULL;
+
+	if (!proc) {
+		diag_error("cannot list the processes: /proc is not that of this pid namespace");
+		diag_hint("mount it with 'mount -t proc proc /proc', or 'unshare --mount-proc'");
+		return NULL;
+	}
+
+	struct host *host = g_new(struct host, 1);
+
+	*host = (struct host){
+		.sink = { .reading = assign_role, .ended = forget, .close = host_close },
+		.collector = collector,
+		.choice = choice,
+		.proc = proc,
+		.passed = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.judged = g_hash_table_new_full(NULL, NULL, NULL, judged_free),
+		.health.privileged = may_read_any_process(),
+	};
+	collector_add_sink(collector, &host->sink);
+	collector_set_scan(collector, scan, host);
+	return host;
+}
+
+const struct host_health *host_health(const struct host *host)
+{
+	return &host->health;
+}
+
+const char *host_limitation(const struct host *host)
+{
+	if (host->health.unwatched)
+		return "some processes could not be opened, and are left out";
+	if (!host->health.privileged)
+		return "without root (CAP_SYS_PTRACE), other users' processes show RSS alone";
+	return NULL;
+}
+
+void host_inspect(struct host *host, pid_t pid)
+{
+	host->inspected = pid;
+}
