@@ -112,7 +112,7 @@ def test_no_such_process(spawn):
 
 def test_a_thread_is_no_process(holder):
     tell(holder, "leave")
-    thread = max(map(int, os.listdir(f"/proc/{holder.pid}/task")), key=lambda tid: tid != holder.pid)
+    [thread] = set(os.listdir(f"/proc/{holder.pid}/task")) - {str(holder.pid)}
     assert "is a thread" in accountd("--pid", thread, status=3).stderr
 
 

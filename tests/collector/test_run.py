@@ -119,8 +119,8 @@ def test_mark_from_inside_the_tree():
 
 
 def test_a_name_stays_text(spawn, tmp_path):
-    child = ready(spawn(ACCOUNTD, "run", "--interval", "20ms", "--jsonl", tmp_path / "jsonl", HOLDER,
-                        stderr=subprocess.PIPE))
+    child = ready(spawn(ACCOUNTD, "run", "--interval", "20ms", "--jsonl", tmp_path / "jsonl",
+                        HOLDER, stderr=subprocess.PIPE))
     tell(child, 'name \033[2J"\\ é')
     reading_where(tmp_path / "jsonl", comm='?[2J"\\ é')
     assert "\033" not in child.communicate("")[1]

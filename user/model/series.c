@@ -46,7 +46,7 @@ void series_add(struct series *series, double time_s, figure value)
 	if (!figure_known(value))
 		return;
 	if (!series->points)
-		series->points = g_new(struct series_point, series->capacity);
+		series->points = g_new0(struct series_point, series->capacity);
 	if (series->count && time_s < series->points[series->count - 1].time_s + series->width_s) {
 		widen(&series->points[series->count - 1], value, value);
 		return;
