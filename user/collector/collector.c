@@ -162,18 +162,17 @@ static int explain_watch_failure(pid_t pid, int err)
 }
 
 /* Whether there is more to learn of it than any user can read. */
-static int check_access(const struct target *target)
+static int check_access(const struct target *target, struct proc_stat *stat)
 {
-	g_autofree char *status = NULL;
 	int fd = target_open_proc(target, "maps");
 
 	if (fd < 0)
 		return fd;
 	close(fd);
 
-	int err = target_read_proc(target, "status", &status);
+	int err = proc_stat_read(target_pid(target), stat);
 
-	return err ? err : strstr(status, "\nVmRSS:") ? 0 : -ENODATA;
+	return !err && stat->kernel_thread ? -ENODATA : err;
 }
 
 int collector_watch(struct collector *collector, pid_t pid, enum process_role role)
@@ -189,7 +188,7 @@ int collector_watch(struct collector *collector, pid_t pid, enum process_role ro
 	if (!err && !target_alive(target))
 		err = -ESRCH;
 	if (!err && role == ROLE_NAMED)
-		err = check_access(target);
+		err = check_access(target, &stat);
 	if (err) {
 		target_unref(target);
 		return role == ROLE_NAMED ? explain_watch_failure(pid, err) : err;
@@ -197,10 +196,10 @@ int collector_watch(struct collector *collector, pid_t pid, enum process_role ro
 
 	struct process *process = roster_add(collector->roster, target, role)->process;
 
-	if (role == ROLE_NAMED && proc_stat_read(pid, &stat) == 0)
+	if (role == ROLE_NAMED) {
 		g_strlcpy(process->comm, stat.comm, sizeof(process->comm));
-	if (role == ROLE_NAMED)
 		listen_for_marks(collector, pid);
+	}
 	return 0;
 }
 

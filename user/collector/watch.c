@@ -60,8 +60,6 @@ static void close_sources(struct watch *watch)
 
 static void open_sources(struct watch *watch)
 {
-	if (watch->sources_stale)
-		close_sources(watch);
 	for (size_t i = 0; i < WATCH_SOURCES && !watch->sources_open; i++)
 		watch->states[i] =
 			sources[i] ? sources[i]->open(watch->process, watch->settings) : NULL;
@@ -222,6 +220,13 @@ bool watch_read(struct watch *watch)
 		return false;
 	if (watch->exec_deadline_s)
 		settle_exec(watch);
+	if (watch->sources_stale) {
+		/* A source that its new role leaves out must not leave its last figures standing.
+		 */
+		close_sources(watch);
+		process_forget_findings(process);
+		watch->derive.growth_due_s = 0;
+	}
 	if (!read_proc(watch))
 		return false;
 	search_for_page(watch);

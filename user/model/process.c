@@ -36,7 +36,7 @@ struct process *process_new(pid_t pid, enum process_role role)
 	return process;
 }
 
-void process_forget(struct process *process)
+void process_forget_findings(struct process *process)
 {
 	process->source = SOURCE_PROC;
 	figures_clear(&process->now, reading_fields);
@@ -52,6 +52,11 @@ void process_forget(struct process *process)
 	g_clear_pointer(&process->ledger, ledger_free);
 	g_clear_pointer(&process->sites, sites_unref);
 	process->verdict = (struct verdict){ 0 };
+}
+
+void process_forget(struct process *process)
+{
+	process_forget_findings(process);
 	series_clear(&process->balance_history);
 	series_clear(&process->rss_history);
 	series_clear(&process->unreserved_history);
@@ -127,6 +132,16 @@ void process_unwarn(struct process *process, const char *key)
 
 	if (index >= 0)
 		g_array_remove_index(process->warnings, index);
+}
+
+bool process_balance_is_partial(const struct process *process)
+{
+	for (guint i = 0; i < process->warnings->len; i++) {
+		if (g_array_index(process->warnings, struct warning, i).effect ==
+		    WARNING_BALANCE_PARTIAL)
+			return true;
+	}
+	return false;
 }
 
 int process_compare_ids(const void *a, const void *b)

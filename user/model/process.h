@@ -120,7 +120,11 @@ struct process *process_new(pid_t pid, enum process_role role);
 struct process *process_ref(struct process *process);
 void process_unref(struct process *process);
 
-/* Forgets every figure and finding. At an exec, process_begin_image() also counts the image. */
+/*
+ * The first forgets what the sources said, the second also the histories, and the third, for an
+ * exec, also counts the image.
+ */
+void process_forget_findings(struct process *process);
 void process_forget(struct process *process);
 void process_begin_image(struct process *process);
 
@@ -129,6 +133,9 @@ __attribute__((format(printf, 4, 5))) void process_warn(struct process *process,
 							enum warning_effect effect,
 							const char *format, ...);
 void process_unwarn(struct process *process, const char *key);
+
+/* Whether any warning is WARNING_BALANCE_PARTIAL. */
+bool process_balance_is_partial(const struct process *process);
 
 /* For g_ptr_array_sort(): the order of discovery. */
 int process_compare_ids(const void *a, const void *b);

@@ -9,9 +9,9 @@
 
 #include "base/text.h"
 
-/* Field numbers of proc(5), and the kernel's PF_FORKNOEXEC. */
+/* Field numbers of proc(5), and the kernel's PF_FORKNOEXEC and PF_KTHREAD. */
 enum { STATE = 3, PPID = 4, SESSION = 6, FLAGS = 9, THREADS = 20, START = 22, EXIT_CODE = 52 };
-enum { FLAG_FORKED_NO_EXEC = 0x40 };
+enum { FLAG_FORKED_NO_EXEC = 0x40, FLAG_KERNEL_THREAD = 0x200000 };
 
 int proc_stat_parse(const char *text, struct proc_stat *stat)
 {
@@ -35,6 +35,7 @@ int proc_stat_parse(const char *text, struct proc_stat *stat)
 	text_copy(stat->comm, sizeof(stat->comm), open + 1, close - open - 1);
 	stat->ppid = (pid_t)fields[PPID];
 	stat->session = (pid_t)fields[SESSION];
+	stat->kernel_thread = fields[FLAGS] & FLAG_KERNEL_THREAD;
 	stat->forked = fields[FLAGS] & FLAG_FORKED_NO_EXEC;
 	stat->leader_exited = close[2] == 'Z' || close[2] == 'X';
 	stat->zombie = stat->leader_exited && fields[THREADS] <= 1;

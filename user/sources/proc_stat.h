@@ -10,6 +10,7 @@ struct proc_stat {
 	char comm[64]; /* cleaned */
 	pid_t ppid;
 	pid_t session;
+	bool kernel_thread;
 	bool forked;	    /* it has not called exec since its fork */
 	bool leader_exited; /* the first thread has; others may still run */
 	bool zombie;	    /* every thread has */
