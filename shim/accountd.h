@@ -21,7 +21,7 @@ extern "C" {
 #define ACCOUNTD_CALL static inline
 #endif
 
-/* Requested bytes outstanding, to within 64 KiB for each other thread. Never negative. */
+/* Requested bytes outstanding, to within 64 KiB a thread. Never negative. */
 ACCOUNTD_CALL size_t accountd_balance(void);
 
 /*

@@ -32,13 +32,11 @@ struct page_info {
 	int64_t sample_bytes;
 	int64_t min_size_bytes;
 	int64_t giant_bytes;
-	/* Where each thread counts the calls that it forwards: a uint64_t at thread pointer + this.
-	 */
+	/* Each thread counts the calls that it forwards in a uint64_t at thread pointer + this. */
 	int64_t calls_tls_offset;
-	uint64_t
-		next_malloc; /* the address that malloc forwards to; 0 if the shim is only linked */
-	bool preloaded;	     /* false if the shim is only linked */
-	bool bypassed;	     /* malloc resolves to something ahead of the shim */
+	uint64_t next_malloc; /* where malloc forwards to; 0 if the shim is only linked */
+	bool preloaded;	      /* false if the shim is only linked */
+	bool bypassed;	      /* malloc resolves to something ahead of the shim */
 };
 
 const struct page_info *page_info(const struct page *page);
@@ -55,7 +53,9 @@ struct page_totals {
 	int64_t untracked_calls; /* allocations that the shim could not record */
 	int64_t unknown_frees;
 	int64_t lost_samples;
-	int64_t lost_handoffs; /* messages of this process or its children that the launcher missed
+	int64_t lost_handoffs; /* messages, its own or its children's, that the launcher missed */
+	int64_t lost_pools;    /* opened when the page had no room for one */
+	int64_t peak_threads;  /* the most that had a slot at once; the peak's error is 64 KiB each
 				*/
 	uint64_t marks;
 	figure exit_peak_rss_bytes; /* the kernel's high-water mark, if the process called exit() */
@@ -65,11 +65,10 @@ struct page_totals {
 
 int page_read_totals(const struct page *page, struct page_totals *totals);
 
-/* Appends struct pool. */
+/* Appends struct pool, one for each name. A closed pool is listed if it has something to report. */
 int page_read_pools(const struct page *page, GArray *pools);
 
-/* Appends, as struct mark, those after the first *seen that the page still holds, and advances it.
- */
+/* Appends, as struct mark, those after the first *seen that the page still holds; advances it. */
 int page_read_marks(const struct page *page, uint64_t *seen, GArray *marks);
 
 struct page_module {
@@ -90,6 +89,11 @@ struct page_stack {
 	enum site_kind kind;
 	int64_t allocated_bytes; /* estimated bytes ever requested here */
 	int64_t allocs;		 /* likewise, calls */
+	/* The sums over its samples. The inherited stack has these, and no samples. */
+	int64_t live_bytes;
+	int64_t live_blocks;
+	int64_t peak_bytes; /* the highest that live_bytes has been */
+	uint64_t peak_ns;   /* when that last rose, by CLOCK_MONOTONIC */
 	size_t depth;
 	uint64_t frames[PAGE_MAX_FRAMES]; /* return addresses, innermost first, less the shim's */
 };

@@ -13,6 +13,7 @@ struct table_block {
 	uint64_t address;
 	int64_t bytes; /* as requested */
 	bool sampled;
+	bool noted; /* through accountd.h; such a block may lie inside one of malloc's */
 };
 
 /* Visits the live blocks in address order. The visitor returns false to stop, for -ECANCELED. */
@@ -20,8 +21,7 @@ int table_visit_blocks(const struct page *page, const struct target *target,
 		       bool (*visit)(void *context, const struct table_block *block),
 		       void *context);
 
-/* Visits each range of the target's addresses that the shim mapped for itself, the page included.
- */
+/* Visits each range of addresses that the shim mapped for itself, the page included. */
 int table_visit_own(const struct page *page, const struct target *target,
 		    void (*visit)(void *context, uint64_t start, uint64_t end), void *context);
 

@@ -1,0 +1,159 @@
+#include "core/api.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "core/life.h"
+#include "core/publish.h"
+#include "core/track.h"
+
+_Static_assert(sizeof(struct lifted) <= sizeof(struct accountd_realloc), "the state has room");
+
+/* A share is claimed by the hash of its name, so that two threads never open one name twice. */
+static struct share {
+	uint64_t hash;
+	char name[sizeof(published->share_names[0])];
+} shares[FORMAT_SHARES] = { { .name = "malloc" }, [ACCOUNTD_SHARE_NOTED] = { .name = "noted" } };
+
+void api_fill_page(struct format_head *head)
+{
+	for (size_t i = 0; i < FORMAT_SHARES; i++)
+		memcpy(head->header.share_names[i], shares[i].name, sizeof(shares[i].name));
+	pools_fill_page(head);
+}
+
+static size_t balance(void)
+{
+	return life_ready() ? threads_balance() : 0;
+}
+
+static void mark(const char *label)
+{
+	int saved = errno;
+
+	if (!life_ready())
+		return;
+
+	size_t ring = published->regions[FORMAT_REGION_MARKS].capacity_bytes;
+	uint64_t number = add_relaxed(&published->marks, 1);
+	struct format_mark *entry = NULL;
+
+	if (ring > 0)
+		entry = publish_reach(FORMAT_REGION_MARKS, (number - 1) * sizeof(*entry) % ring,
+				      sizeof(*entry));
+	if (entry) {
+		/* A full barrier: no reader may pair the old number with the new contents. */
+		__atomic_exchange_n(&entry->number, 0, __ATOMIC_SEQ_CST);
+		entry->time_ns = kernel_now_ns();
+		entry->balance_bytes = threads_exact_balance();
+		publish_text(entry->label, sizeof(entry->label), label);
+		store_release(&entry->number, number);
+	}
+	errno = saved;
+}
+
+static unsigned share_open(const char *name)
+{
+	char cut[sizeof(shares[0].name)];
+	uint64_t hash = 0;
+
+	publish_text(cut, sizeof(cut), name);
+	if (!cut[0] || strcmp(cut, shares[ACCOUNTD_SHARE_NOTED].name) == 0)
+		return ACCOUNTD_SHARE_NOTED;
+	for (const char *letter = cut; *letter; letter++)
+		hash = sampler_mix(hash ^ (unsigned char)*letter) | 1;
+
+	for (unsigned i = ACCOUNTD_SHARE_NOTED + 1; i < FORMAT_SHARES; i++) {
+		uint64_t found = 0;
+
+		if (swap_if(&shares[i].hash, &found, hash)) {
+			memcpy(shares[i].name, cut, sizeof(cut));
+			if (life_ready())
+				memcpy(published->share_names[i], cut, sizeof(cut));
+			return i;
+		}
+		if (found == hash)
+			return i;
+	}
+	return ACCOUNTD_SHARE_NOTED;
+}
+
+static unsigned valid_share(unsigned share)
+{
+	return likely(share - 1 < FORMAT_SHARES - 1) ? share : ACCOUNTD_SHARE_NOTED;
+}
+
+static bool is_idle(uint64_t mode)
+{
+	return mode != THREAD_VACANT && mode != THREAD_BUSY;
+}
+
+static void share_alloc(unsigned share, void *block, size_t bytes)
+{
+	struct thread *thread = self.thread;
+	uint64_t mode = load_relaxed(&thread->mode);
+	enum track_step step = TRACK_DECLINED;
+
+	share = valid_share(share);
+	/* A preloaded shim must first see whether it has counted the block as malloc's. */
+	if (likely(is_idle(mode) && !(settings.flags & FORMAT_PRELOADED)))
+		step = track_quick_put(thread, mode, share, block,
+				       (struct movement){ .in_bytes = bytes, .allocs = 1 });
+	if (unlikely(step == TRACK_DECLINED))
+		track_alloc(block, bytes, bytes, share);
+	else if (unlikely(step == TRACK_SETTLE))
+		thread_settle(thread);
+}
+
+static void share_free(unsigned share, void *block)
+{
+	struct thread *thread = self.thread;
+	uint64_t mode = load_relaxed(&thread->mode);
+	enum track_step step = TRACK_DECLINED;
+
+	share = valid_share(share);
+	if (likely(is_idle(mode)))
+		step = track_quick_free(thread, mode, share, block);
+	if (unlikely(step == TRACK_DECLINED))
+		track_free(block, share);
+	else if (unlikely(step == TRACK_SETTLE))
+		thread_settle(thread);
+}
+
+static void realloc_begin(struct accountd_realloc *state, unsigned share, void *block)
+{
+	struct lifted old;
+
+	track_lift(&old, block, valid_share(share));
+	memcpy(state, &old, sizeof(old));
+}
+
+static void realloc_end(struct accountd_realloc *state, void *block, size_t bytes)
+{
+	struct lifted old;
+
+	memcpy(&old, state, sizeof(old));
+	track_land(&old, block, bytes, bytes);
+}
+
+static void note_call(void)
+{
+	self.calls++;
+}
+
+const struct accountd_api api_table = {
+	.balance = balance,
+	.pool_open = pool_open,
+	.pool_grow = pool_grow,
+	.pool_shrink = pool_shrink,
+	.pool_close = pool_close,
+	.mark = mark,
+	.share_open = share_open,
+	.share_alloc = share_alloc,
+	.share_free = share_free,
+	.realloc_begin = realloc_begin,
+	.realloc_end = realloc_end,
+	.note_call = note_call,
+};
+
+extern EXPORT const struct accountd_api accountd_api_v1 __attribute__((alias("api_table")));

@@ -1,0 +1,61 @@
+/*
+ * compiler: short names for hints and atomics.
+ *
+ * The wire structs have plain fields, so these are the builtins and not stdatomic.h. A relaxed
+ * access is of a count or a cell from which nothing else is inferred. Release and acquire pair up
+ * to publish whatever was written before.
+ */
+#ifndef ACCOUNTD_COMPILER_H
+#define ACCOUNTD_COMPILER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+#define EXPORT __attribute__((visibility("default")))
+#define INTERNAL __attribute__((visibility("hidden")))
+#define HOT_INLINE static inline __attribute__((always_inline))
+#define OUTLINED __attribute__((noinline))
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+#define load_relaxed(at) __atomic_load_n(at, __ATOMIC_RELAXED)
+#define load_acquire(at) __atomic_load_n(at, __ATOMIC_ACQUIRE)
+#define store_relaxed(at, value) __atomic_store_n(at, value, __ATOMIC_RELAXED)
+#define store_release(at, value) __atomic_store_n(at, value, __ATOMIC_RELEASE)
+#define add_relaxed(at, amount) __atomic_add_fetch(at, amount, __ATOMIC_RELAXED)
+
+/* Sequentially consistent. On failure, *expected becomes what was there. */
+#define swap_if(at, expected, value)                                                               \
+	__atomic_compare_exchange_n(at, expected, value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)
+
+/* Whether this call was the one to change *at from one value to the other. */
+#define change(at, from, to) __sync_bool_compare_and_swap(at, from, to)
+
+/* Raises *at to value if it is lower, and says whether it was. */
+#define raise_to(at, value)                                                                        \
+	({                                                                                         \
+		__typeof__(*(at)) seen_ = load_relaxed(at), wanted_ = (value);                     \
+		while (seen_ < wanted_ && !swap_if(at, &seen_, wanted_))                           \
+			;                                                                          \
+		seen_ < wanted_;                                                                   \
+	})
+
+/* Keeps the compiler from moving accesses across it, as a signal handler would notice. */
+#define compiler_fence() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+
+static inline size_t round_up(size_t bytes, size_t power_of_two)
+{
+	return (bytes + power_of_two - 1) & ~(power_of_two - 1);
+}
+
+/* A size as the page holds it: no sum of a few of them overflows. */
+static inline int64_t clamp_bytes(size_t bytes)
+{
+	return bytes < (size_t)1 << 56 ? (int64_t)bytes : INT64_C(1) << 56;
+}
+
+#endif

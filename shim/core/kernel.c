@@ -1,0 +1,98 @@
+#include "core/kernel.h"
+
+#include <fcntl.h>
+#include <linux/membarrier.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "table/table.h"
+
+static bool confined;
+
+void *kernel_map(size_t bytes)
+{
+	void *start = (void *)syscall(SYS_mmap, NULL, bytes, PROT_NONE,
+				      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0L);
+
+	if (start == MAP_FAILED)
+		return NULL;
+	/* Under mlockall(MCL_FUTURE), opening a locked range would make all of it resident. */
+	if (!load_relaxed(&confined))
+		syscall(SYS_munlock, start, bytes);
+	kernel_advise(start, bytes, MADV_NOHUGEPAGE);
+	if (syscall(SYS_mprotect, start, bytes, PROT_READ | PROT_WRITE) != 0) {
+		kernel_unmap(start, bytes);
+		return NULL;
+	}
+	return start;
+}
+
+void kernel_list_own(const void *start, size_t bytes)
+{
+	for (size_t i = 0; i < LAYOUT_OWN_RANGES; i++) {
+		if (change(&table_root.own[i].start, 0, (uintptr_t)start)) {
+			store_release(&table_root.own[i].end, (uintptr_t)start + bytes);
+			return;
+		}
+	}
+}
+
+void kernel_unmap(void *start, size_t bytes)
+{
+	syscall(SYS_munmap, start, bytes);
+}
+
+bool kernel_advise(void *start, size_t bytes, int advice)
+{
+	return syscall(SYS_madvise, start, bytes, advice) == 0;
+}
+
+void kernel_prepare_fence(void)
+{
+	syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
+}
+
+bool kernel_fence_threads(void)
+{
+	return !load_relaxed(&confined) &&
+	       syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
+void kernel_confine(void)
+{
+	store_relaxed(&confined, true);
+}
+
+/* getrusage() would not do: its mark carries over from the image before an exec. */
+int64_t kernel_peak_rss_bytes(void)
+{
+	static const char field[] = "\nVmHWM:";
+	char status[2048];
+
+	if (load_relaxed(&confined))
+		return 0;
+	long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return 0;
+	long length = syscall(SYS_read, fd, status, sizeof(status) - 1);
+	syscall(SYS_close, fd);
+	status[length > 0 ? length : 0] = '\0';
+
+	const char *found = strstr(status, field);
+	char *unit = NULL;
+	int64_t kib = found ? strtoll(found + strlen(field), &unit, 10) : 0;
+
+	return unit && *unit == ' ' ? kib * 1024 : 0;
+}
+
+uint64_t kernel_now_ns(void)
+{
+	struct timespec now = { 0 };
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}

@@ -1,0 +1,38 @@
+/*
+ * kernel: the shim's own system calls.
+ *
+ * They go straight to the kernel, so no other preloaded library sees them and none is a
+ * cancellation point. They may set errno: each entry to the shim restores it.
+ */
+#ifndef ACCOUNTD_KERNEL_H
+#define ACCOUNTD_KERNEL_H
+
+#include "core/compiler.h"
+
+/* The largest page of any supported machine. Parts of one mapping begin at multiples of it. */
+enum { KERNEL_MAX_PAGE_BYTES = 64 * 1024 };
+
+/* Zeroed private memory that only counts once touched, even under mlockall(). NULL on failure. */
+void *kernel_map(size_t bytes);
+
+/* Tells the census that a range, which is never unmapped, is the shim's own. */
+void kernel_list_own(const void *start, size_t bytes);
+
+void kernel_unmap(void *start, size_t bytes);
+bool kernel_advise(void *start, size_t bytes, int advice);
+
+/* Returns once every other thread has passed a memory barrier; false if that cannot be had. */
+bool kernel_fence_threads(void);
+
+/* Makes the above possible. It is quick only while the process has one thread. */
+void kernel_prepare_fence(void);
+
+/* The program is setting a seccomp filter: from now on, leave out every call that is optional. */
+void kernel_confine(void);
+
+/* The kernel's high-water mark of this image's RSS; 0 if it is not to be had. */
+int64_t kernel_peak_rss_bytes(void);
+
+uint64_t kernel_now_ns(void);
+
+#endif

@@ -1,0 +1,22 @@
+/*
+ * launcher: the shim's side of handoff.h.
+ *
+ * With no launcher nothing is sent, which counts as success. Sending touches only the stack and
+ * never waits, so it is safe in a signal handler and in a vfork child. It may set errno.
+ */
+#ifndef ACCOUNTD_LAUNCHER_H
+#define ACCOUNTD_LAUNCHER_H
+
+#include "core/compiler.h"
+#include "handoff.h"
+
+/* Takes the value of HANDOFF_ENV. NULL or nonsense means that there is no launcher. */
+void launcher_configure(const char *setting);
+bool launcher_present(void);
+
+/* Sends the page, or with a negative descriptor the reason why there is none. */
+bool launcher_send_page(int fd, int err);
+
+bool launcher_send(enum handoff_kind kind, int value, const char *name);
+
+#endif

@@ -1,0 +1,176 @@
+#include "core/life.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/api.h"
+#include "core/launcher.h"
+#include "core/publish.h"
+#include "core/thread.h"
+#include "sites/modules.h"
+#include "sites/sampler.h"
+#include "table/sweep.h"
+#include "table/table.h"
+
+enum { DEFAULT_SAMPLE_BYTES = 512 << 10, DEFAULT_GIANT_BYTES = 1 << 30 };
+
+/* No cell holds this size, so no giant takes the fast path. */
+enum { MIN_GIANT_BYTES = 64 << 10 };
+
+enum phase { PHASE_COLD, PHASE_STARTING, PHASE_RUNNING, PHASE_OFF };
+
+extern void *__libc_stack_end;
+
+static uint64_t no_owner;
+static enum phase phase;
+static pid_t owner_pid;
+
+struct life_settings settings = { .form = LAYOUT_PLANES };
+uint64_t *life_owner = &no_owner;
+
+const char *life_getenv(const char *name)
+{
+	size_t length = strlen(name);
+	char **variables = environ;
+
+	/* The kernel leaves argc, argv, NULL and the environment where the stack began. */
+	if (!variables && phase == PHASE_STARTING && settings.flags & FORMAT_PRELOADED)
+		variables = (char **)__libc_stack_end + 1 + *(long *)__libc_stack_end + 1;
+	for (; variables && *variables && !getauxval(AT_SECURE); variables++) {
+		if (strncmp(*variables, name, length) == 0 && (*variables)[length] == '=')
+			return *variables + length + 1;
+	}
+	return NULL;
+}
+
+static uint64_t read_setting(const char *name, uint64_t fallback)
+{
+	const char *text = life_getenv(name);
+
+	if (!text || !*text || text[strspn(text, "0123456789")])
+		return fallback;
+	return clamp_bytes(strtoull(text, NULL, 10));
+}
+
+/* The exec's random bytes set this image apart, and the time and pid each child of it. */
+static uint64_t new_page_id(void)
+{
+	uint64_t halves[2], id;
+
+	memcpy(halves, (const void *)getauxval(AT_RANDOM), sizeof(halves));
+	/* The halves are libc's stack and pointer guards, and neither may be given away. */
+	id = (uint32_t)sampler_mix(halves[0] ^ sampler_mix(halves[1]));
+	return sampler_mix(sampler_mix(id << 32 | owner_pid) ^ kernel_now_ns()) | 1;
+}
+
+static void fill_page(struct format_head *head)
+{
+	struct format_header *header = &head->header;
+
+	header->version = FORMAT_VERSION;
+	header->flags = settings.flags;
+	header->id = new_page_id();
+	header->pid = owner_pid;
+	header->ppid = (pid_t)syscall(SYS_getppid);
+	header->inherited_bytes = threads_inherit(head);
+	header->sample_bytes = (int64_t)settings.sample_bytes;
+	header->min_size_bytes = (int64_t)settings.min_size_bytes;
+	header->giant_bytes = (int64_t)settings.giant_bytes;
+	header->calls_tls_offset = (char *)&self.calls - (char *)__builtin_thread_pointer();
+	header->next_malloc = settings.next_malloc;
+	header->owner_address = (uintptr_t)&thread_area->threads[0].spare[0];
+	header->table_address = (uintptr_t)&table_root;
+	header->table_version = LAYOUT_VERSION;
+	header->peak_balance_bytes = header->inherited_bytes;
+	header->slots_used = 1;
+	api_fill_page(head);
+	modules_fill_page();
+	sampler_fill_page();
+	store_release(&header->magic, FORMAT_MAGIC);
+}
+
+/* No thread holds slot 0, so its wiped part is free to say whose the page is. */
+static bool open_page(void)
+{
+	uint64_t *owner = &thread_area->threads[0].spare[0];
+
+	owner_pid = (pid_t)syscall(SYS_getpid);
+	if (!publish_open(fill_page))
+		return false;
+	store_release(owner, published->id);
+	store_release(&life_owner, owner);
+	return true;
+}
+
+/* Only a child of _Fork() or clone() waits for its first call to notice. */
+static void after_fork(void)
+{
+	if (owner_pid != syscall(SYS_getpid))
+		*life_owner = 0;
+	life_ready();
+}
+
+static bool start(void)
+{
+	life_before_start();
+	settings.sample_bytes = read_setting(HANDOFF_ENV_SAMPLE, DEFAULT_SAMPLE_BYTES);
+	settings.min_size_bytes = read_setting(HANDOFF_ENV_MIN_SIZE, 0);
+	settings.giant_bytes = read_setting(HANDOFF_ENV_GIANT, DEFAULT_GIANT_BYTES);
+	if (!settings.giant_bytes)
+		settings.giant_bytes = clamp_bytes(SIZE_MAX);
+	if (settings.giant_bytes < MIN_GIANT_BYTES)
+		settings.giant_bytes = MIN_GIANT_BYTES;
+	launcher_configure(life_getenv(HANDOFF_ENV));
+	table_root.heap.form = settings.form;
+	table_root.noted.form = LAYOUT_PLANES;
+	kernel_list_own(&table_root, sizeof(table_root));
+	kernel_prepare_fence();
+
+	bool started = threads_start();
+
+	if (started) {
+		pthread_atfork(NULL, NULL, after_fork);
+		started = open_page();
+	} else {
+		launcher_send_page(-1, errno);
+	}
+	life_after_start();
+	return started;
+}
+
+static bool restart_in_child(void)
+{
+	settings.flags |= FORMAT_FORKED;
+	sweep_after_fork();
+	return open_page();
+}
+
+OUTLINED bool life_wake(void)
+{
+	enum phase found = load_acquire(&phase);
+	int saved = errno;
+
+	if (found == PHASE_STARTING || found == PHASE_OFF || !change(&phase, found, PHASE_STARTING))
+		return false;
+
+	bool ready = found == PHASE_COLD ? start() : load_acquire(life_owner) || restart_in_child();
+
+	store_release(&phase, ready ? PHASE_RUNNING : PHASE_OFF);
+	errno = saved;
+	return ready;
+}
+
+/* The kernel forgets the mark when the process ends, which is before a collector could ask. */
+__attribute__((destructor)) static void at_exit(void)
+{
+	int saved = errno;
+
+	if (load_acquire(life_owner))
+		store_relaxed(&published->exit_peak_rss_bytes, kernel_peak_rss_bytes());
+	errno = saved;
+}

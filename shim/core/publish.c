@@ -1,0 +1,208 @@
+#include "core/publish.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/launcher.h"
+#include "core/thread.h"
+
+/* Little is mapped at first, for the sake of `ulimit -v` and mlockall(). */
+enum { FIRST_ORDER = 16, MAX_ORDER = 30 };
+
+enum { HEAD_BYTES = sizeof(thread_area->head_pages) };
+_Static_assert(HEAD_BYTES >= sizeof(struct format_head), "the head has room");
+
+static const size_t full_capacity_bytes[FORMAT_REGIONS] = {
+	[FORMAT_REGION_MODULES] = FORMAT_MODULES_MAX_BYTES,
+	[FORMAT_REGION_MARKS] = FORMAT_MARKS * sizeof(struct format_mark),
+	[FORMAT_REGION_STACKS] = FORMAT_STACKS_MAX_BYTES,
+	[FORMAT_REGION_SAMPLES] = FORMAT_SAMPLES_MAX_BYTES,
+};
+
+/*
+ * A window shows the first 2^order bytes of a region. A larger one is mapped beside the smaller,
+ * which stays, as other threads may be using it.
+ */
+static struct region {
+	size_t capacity_bytes;
+	unsigned order; /* of the largest window; 0 for none */
+	char *windows[MAX_ORDER + 1];
+} regions[FORMAT_REGIONS];
+
+struct format_header *published;
+
+/* Lays the regions out within the limit on a file's size, past which the kernel sends a signal. */
+static size_t plan_file(struct format_region plan[FORMAT_REGIONS])
+{
+	struct rlimit limit = { 0 };
+
+	syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
+	for (size_t most = (size_t)1 << MAX_ORDER; most >= (size_t)1 << FIRST_ORDER; most /= 2) {
+		size_t end = HEAD_BYTES;
+
+		for (size_t i = 0; i < FORMAT_REGIONS; i++) {
+			size_t bytes =
+				full_capacity_bytes[i] < most ? full_capacity_bytes[i] : most;
+
+			plan[i] = (struct format_region){ .offset = end, .capacity_bytes = bytes };
+			end += bytes;
+		}
+		if (end <= limit.rlim_cur)
+			return end;
+	}
+	return 0;
+}
+
+/* Returns a descriptor, or a negative errno. */
+static int create_file(struct format_region plan[FORMAT_REGIONS])
+{
+	size_t bytes = plan_file(plan);
+
+	if (!bytes)
+		return -EFBIG;
+
+	int fd = (int)syscall(SYS_memfd_create, FORMAT_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	if (fd < 0)
+		return -errno;
+	if (syscall(SYS_ftruncate, fd, bytes) != 0 ||
+	    syscall(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+		int err = -errno;
+
+		syscall(SYS_close, fd);
+		return err;
+	}
+	return fd;
+}
+
+static void *map_file(int fd, size_t offset, size_t bytes)
+{
+	void *start = (void *)syscall(SYS_mmap, NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+				      offset);
+
+	return start == MAP_FAILED ? NULL : start;
+}
+
+static void close_regions(void)
+{
+	for (struct region *region = regions; region < regions + FORMAT_REGIONS; region++) {
+		for (unsigned order = FIRST_ORDER; order <= MAX_ORDER; order++) {
+			if (region->windows[order])
+				kernel_unmap(region->windows[order], (size_t)1 << order);
+		}
+		*region = (struct region){ 0 };
+	}
+}
+
+static void open_regions(int fd, const struct format_region plan[FORMAT_REGIONS])
+{
+	for (size_t i = 0; i < FORMAT_REGIONS; i++) {
+		char *window = map_file(fd, plan[i].offset, (size_t)1 << FIRST_ORDER);
+
+		if (!window)
+			continue;
+		regions[i].capacity_bytes = plan[i].capacity_bytes;
+		regions[i].order = FIRST_ORDER;
+		regions[i].windows[FIRST_ORDER] = window;
+		published->regions[i] = plan[i];
+		published->regions[i].window = (uintptr_t)window + FIRST_ORDER;
+	}
+}
+
+bool publish_open(void (*fill)(struct format_head *head))
+{
+	struct format_region plan[FORMAT_REGIONS];
+	struct format_head *old = &thread_area->head, *head = NULL;
+	int fd = create_file(plan), err = fd < 0 ? -fd : 0;
+
+	close_regions();
+	if (!err && !(head = map_file(fd, 0, HEAD_BYTES)))
+		err = errno;
+	if (!head)
+		head = kernel_map(HEAD_BYTES);
+	if (head) {
+		published = &head->header;
+		if (!err)
+			open_regions(fd, plan);
+		fill(head);
+	}
+
+	/* A page that the launcher lacks cannot tell it so, but the parent's can. */
+	if (!launcher_send_page(err ? -1 : fd, err))
+		add_relaxed(&old->header.lost_handoffs, 1);
+	if (fd >= 0)
+		syscall(SYS_close, fd);
+
+	/* The slots must lie at their distance from the rest of the area. */
+	published = &old->header;
+	return head && syscall(SYS_mremap, head, (size_t)HEAD_BYTES, (size_t)HEAD_BYTES,
+			       MREMAP_MAYMOVE | MREMAP_FIXED, old) == (long)old;
+}
+
+static bool widen(enum format_region_id id, unsigned from, unsigned order)
+{
+	struct region *region = &regions[id];
+	char *narrow = load_acquire(&region->windows[from]);
+	/* With no old size, mremap() maps the same file again, and needs no descriptor. */
+	char *wide = (char *)syscall(SYS_mremap, narrow, 0L, (size_t)1 << order, MREMAP_MAYMOVE);
+
+	if (wide == MAP_FAILED)
+		return false;
+	if (change(&region->windows[order], NULL, wide)) {
+		uint64_t *window = &published->regions[id].window, seen = load_relaxed(window);
+
+		while ((seen & FORMAT_WINDOW_ORDER_MASK) < order &&
+		       !swap_if(window, &seen, (uintptr_t)wide + order))
+			;
+		/* The contents stay in the file. This only keeps RSS from counting them twice. */
+		kernel_advise(narrow, (size_t)1 << from, MADV_DONTNEED);
+	} else {
+		kernel_unmap(wide, (size_t)1 << order);
+	}
+	raise_to(&region->order, order);
+	return true;
+}
+
+void *publish_reach(enum format_region_id id, size_t offset, size_t bytes)
+{
+	struct region *region = &regions[id];
+	unsigned order = load_acquire(&region->order);
+
+	if (unlikely(offset + bytes > region->capacity_bytes))
+		return NULL;
+	if (unlikely(offset + bytes > (size_t)1 << order)) {
+		unsigned from = order;
+
+		order = 64 - __builtin_clzll(offset + bytes - 1);
+		if (!widen(id, from, order))
+			return NULL;
+	}
+	raise_to(&published->regions[id].used_bytes, offset + bytes);
+	return load_acquire(&region->windows[order]) + offset;
+}
+
+void *publish_append(enum format_region_id id, size_t bytes, size_t *offset)
+{
+	uint64_t *used = &published->regions[id].used_bytes, seen = load_relaxed(used);
+
+	do {
+		if (seen + bytes > regions[id].capacity_bytes)
+			return NULL;
+	} while (!swap_if(used, &seen, seen + bytes));
+	*offset = seen;
+	return publish_reach(id, seen, bytes);
+}
+
+void publish_text(char *field, size_t field_bytes, const char *text)
+{
+	size_t length = text ? strnlen(text, field_bytes - 1) : 0;
+
+	if (length > 0)
+		memcpy(field, text, length);
+	memset(field + length, 0, field_bytes - length);
+}

@@ -1,0 +1,32 @@
+/*
+ * publish: makes the process's page, and maps more of its regions as they fill.
+ *
+ * The shim keeps no descriptor. Where it cannot have a memfd, the head is private memory that no
+ * collector sees, and the regions have no room.
+ */
+#ifndef ACCOUNTD_PUBLISH_H
+#define ACCOUNTD_PUBLISH_H
+
+#include "core/compiler.h"
+#include "format.h"
+
+/* The header of this process's page. It is also the start of a struct format_head. */
+extern INTERNAL struct format_header *published;
+
+/*
+ * Puts a new page in place of the one before, which in a child is its parent's. It calls fill()
+ * when the page can be written, and then sends it to the launcher. One thread only. False if there
+ * is not even private memory for it.
+ */
+bool publish_open(void (*fill)(struct format_head *head));
+
+/* Where these bytes of a region are, until the next fork; NULL if there is no room. */
+void *publish_reach(enum format_region_id region, size_t offset, size_t bytes);
+
+/* Claims the next bytes of a region, and gives their offset. */
+void *publish_append(enum format_region_id region, size_t bytes, size_t *offset);
+
+/* Copies a name into a field of the page, cut to fit. NULL is empty. */
+void publish_text(char *field, size_t field_bytes, const char *text);
+
+#endif

@@ -1,0 +1,209 @@
+#include "core/track.h"
+
+#include <errno.h>
+
+#include "core/life.h"
+#include "core/publish.h"
+#include "table/ladder.h"
+
+static uint64_t key_of(uintptr_t address, unsigned share)
+{
+	return share ? address ^ LAYOUT_KEY_NOTED : address;
+}
+
+/* Takes a block out of the table and the ladder, and its sample out of the page. */
+static void lift(struct lifted *old, void *block, unsigned share)
+{
+	uintptr_t address = (uintptr_t)block;
+	struct occupant found = table_find(track_table(share), address);
+
+	*old = (struct lifted){ .block = block, .bytes = TABLE_NO_SIZE, .share = share };
+	if (found.address == address) {
+		table_clear(&found);
+		old->bytes = found.bytes;
+	}
+	if (old->bytes != TABLE_NO_SIZE)
+		return;
+
+	struct ladder_entry entry = ladder_find(&table_root.spilled, key_of(address, share));
+
+	if (!entry.key)
+		return;
+
+	uint64_t value = load_relaxed(ladder_value(entry));
+
+	old->bytes = value & ~LAYOUT_VALUE_SAMPLED;
+	if (value & LAYOUT_VALUE_SAMPLED)
+		old->sample = sampler_remove(entry.index, old->bytes);
+	ladder_remove(entry);
+}
+
+static void count_freed(struct movement *moved, const struct lifted *old)
+{
+	if (old->bytes != TABLE_NO_SIZE) {
+		moved->out_bytes += old->bytes;
+		moved->frees++;
+	}
+}
+
+/* The allocator has reused this address, so a block that is still there was freed unseen. */
+static void retire(uintptr_t address, unsigned share, struct movement *moved)
+{
+	struct lifted stale;
+
+	lift(&stale, (void *)address, share);
+	count_freed(moved, &stale);
+}
+
+static bool store_cell(uintptr_t address, size_t bytes, size_t span, unsigned share,
+		       struct movement *moved)
+{
+	struct occupant stale;
+	enum table_outcome outcome;
+
+	while ((outcome = table_store(track_table(share), address, bytes, span, &stale)) ==
+	       TABLE_STALE) {
+		retire(stale.address, share, moved);
+		table_clear(&stale);
+	}
+	return outcome == TABLE_STORED;
+}
+
+/* False if there was no memory to keep the block's size in. */
+static bool place(void *block, size_t bytes, size_t span, unsigned share,
+		  const struct sample *sample, struct movement *moved)
+{
+	uintptr_t address = (uintptr_t)block;
+	bool sampled = sample->stack_id != SAMPLE_NONE;
+
+	if (store_cell(address, sampled ? TABLE_NO_SIZE : bytes, span, share, moved)) {
+		if (!sampled)
+			return true;
+	} else {
+		retire(address, share, moved);
+	}
+
+	struct ladder_entry entry = ladder_add(&table_root.spilled, key_of(address, share));
+
+	if (entry.key) {
+		sampled = sampled && sampler_add(entry.index, address, bytes, sample);
+		store_relaxed(ladder_value(entry), bytes | (sampled ? LAYOUT_VALUE_SAMPLED : 0));
+		return true;
+	}
+	if (sampled) {
+		add_relaxed(&published->lost_samples, 1);
+		if (store_cell(address, bytes, span, share, moved))
+			return true;
+	}
+	add_relaxed(&published->untracked_calls, 1);
+	return false;
+}
+
+/* Whether a noted block is one that is already counted as malloc's. */
+static bool counted_by_malloc(const void *block, unsigned share)
+{
+	uintptr_t address = (uintptr_t)block;
+
+	return share && settings.flags & FORMAT_PRELOADED &&
+	       (table_find(&table_root.heap, address).address == address ||
+		ladder_find(&table_root.spilled, address).key);
+}
+
+/* Ends a call that gave a new block, or a block in place of an old one. */
+static void arrive(const struct lifted *old, void *block, size_t bytes, size_t span)
+{
+	struct movement moved = { 0 };
+	bool counts = block && !counted_by_malloc(block, old->share);
+	struct sample sample = { 0 };
+
+	/* The stack is taken outside the table, so that a sweep need not wait for it. */
+	if (counts && old->bytes == TABLE_NO_SIZE)
+		sample = sampler_choose(bytes);
+	else if (counts)
+		sample = sampler_resize(&old->sample, old->bytes, bytes);
+
+	struct thread *thread = thread_enter(counts);
+
+	count_freed(&moved, old);
+	if (counts && place(block, bytes, span, old->share, &sample, &moved)) {
+		moved.in_bytes = bytes;
+		moved.allocs = 1;
+	}
+	thread_leave(thread, old->share, moved);
+}
+
+OUTLINED void *track_alloc(void *block, size_t bytes, size_t span, unsigned share)
+{
+	const struct lifted none = { .bytes = TABLE_NO_SIZE, .share = share };
+	int saved = errno;
+
+	/* An entry point that the allocator calls for another leaves the counting to that one. */
+	if (self.forwarding || !life_ready())
+		return block;
+	if (block)
+		arrive(&none, block, clamp_bytes(bytes), span);
+	else if (bytes > 0)
+		sampler_note_failure(bytes);
+	errno = saved;
+	return block;
+}
+
+OUTLINED void track_lift(struct lifted *old, void *block, unsigned share)
+{
+	*old = (struct lifted){ .bytes = TABLE_NO_SIZE, .share = share };
+	if (!block || !life_ready())
+		return;
+
+	int saved = errno;
+
+	lift(old, block, share);
+	if (old->bytes == TABLE_NO_SIZE && !self.forwarding && !counted_by_malloc(block, share))
+		add_relaxed(&published->unknown_frees, 1);
+	errno = saved;
+}
+
+OUTLINED void track_drop(const struct lifted *old)
+{
+	if (old->bytes != TABLE_NO_SIZE && life_ready()) {
+		int saved = errno;
+
+		arrive(old, NULL, 0, 0);
+		errno = saved;
+	}
+}
+
+OUTLINED void track_free(void *block, unsigned share)
+{
+	struct lifted old;
+
+	track_lift(&old, block, share);
+	track_drop(&old);
+}
+
+/* Its class is not known by now, so it goes to the ladder. */
+static void put_back(const struct lifted *old)
+{
+	struct movement moved = { 0 };
+	struct thread *thread = thread_enter(true);
+
+	if (!place(old->block, old->bytes, TABLE_SPAN_UNKNOWN, old->share, &old->sample, &moved))
+		count_freed(&moved, old);
+	thread_leave(thread, old->share, moved);
+}
+
+OUTLINED void track_land(const struct lifted *old, void *block, size_t bytes, size_t span)
+{
+	int saved = errno;
+
+	if (old->bytes == TABLE_NO_SIZE) {
+		track_alloc(block, bytes, span, old->share);
+	} else if (!life_ready()) {
+		return;
+	} else if (block) {
+		arrive(old, block, clamp_bytes(bytes), span);
+	} else {
+		put_back(old);
+		track_alloc(NULL, bytes, span, old->share);
+	}
+	errno = saved;
+}

@@ -1,0 +1,188 @@
+/*
+ * format: the page that a shim publishes, a sealed memfd. docs/page.md describes it.
+ *
+ * Only the shim writes it, while any number of readers look on. Integers are in the host's byte
+ * order. A field that is added takes spare room and reads as 0 in older pages; any other change
+ * takes a new version.
+ */
+#ifndef ACCOUNTD_FORMAT_H
+#define ACCOUNTD_FORMAT_H
+
+#include <stdint.h>
+
+#define FORMAT_NAME "accountd"
+#define FORMAT_MAGIC UINT64_C(0x64746e756f636361) /* the name again */
+
+enum {
+	FORMAT_VERSION = 1,
+	FORMAT_SLOTS = 1024,
+	FORMAT_SHARES = 8,
+	FORMAT_POOLS = 256,
+	FORMAT_MARKS = 65536,
+	FORMAT_FRAMES = 64,
+	FORMAT_MODULES_MAX_BYTES = 1 << 21,
+	FORMAT_SAMPLES_MAX_BYTES = 1 << 30,
+	FORMAT_STACKS_MAX_BYTES = 1 << 28,
+};
+
+enum format_flag { FORMAT_FORKED = 1, FORMAT_PRELOADED = 2, FORMAT_BYPASSED = 4 };
+
+enum format_region_id {
+	FORMAT_REGION_MODULES,
+	FORMAT_REGION_MARKS,
+	FORMAT_REGION_STACKS,
+	FORMAT_REGION_SAMPLES,
+	FORMAT_REGIONS,
+};
+
+/* A part of the file that the shim maps more of as it fills. */
+struct format_region {
+	uint64_t offset;
+	uint64_t capacity_bytes;
+	uint64_t used_bytes;
+	uint64_t window; /* where the shim has it mapped, plus log2 of the mapping's size */
+};
+
+enum { FORMAT_WINDOW_ORDER_MASK = 63 };
+
+struct format_header {
+	uint64_t magic;
+	uint32_t version;
+	uint32_t flags;
+	uint64_t id;
+	int32_t pid;
+	int32_t ppid;
+	int64_t inherited_bytes;
+	int64_t sample_bytes;
+	int64_t min_size_bytes;
+	int64_t giant_bytes;
+	int64_t calls_tls_offset;
+	uint64_t next_malloc;
+	uint64_t
+		owner_address; /* of a word that holds the id in this process, and 0 in its child */
+	uint64_t table_address; /* of the struct layout_root */
+	uint32_t table_version;
+	uint32_t spare0;
+	uint64_t spare1[3];
+
+	/* The rest changes while the process runs. */
+	int64_t peak_balance_bytes;
+	int64_t untracked_calls;
+	int64_t unknown_frees;
+	int64_t lost_samples;
+	int64_t lost_handoffs;
+	int64_t lost_pools;
+	int64_t exit_peak_rss_bytes;
+	uint64_t marks;
+	uint32_t slots_used;
+	uint32_t pools_used;
+	uint64_t spare2[7];
+	struct format_region regions[FORMAT_REGIONS];
+	char share_names[FORMAT_SHARES][32];
+	uint64_t spare3[48];
+};
+_Static_assert(sizeof(struct format_header) == 1024, "wire format");
+
+/*
+ * The counts of every thread that has held this slot. Slot 0 takes those of threads with none, and
+ * what a fork passed on. The balance is the sum of net_bytes.
+ */
+struct format_slot {
+	int64_t net_bytes;
+	int64_t allocated_bytes;
+	int64_t allocs;
+	int64_t frees;
+	uint64_t spare[4];
+	int64_t share_bytes[FORMAT_SHARES]; /* parts of net_bytes; share 0 is whatever remains */
+};
+_Static_assert(sizeof(struct format_slot) == 128, "wire format");
+
+enum format_pool_state {
+	FORMAT_POOL_UNUSED,
+	FORMAT_POOL_CHANGING,
+	FORMAT_POOL_OPEN,
+	FORMAT_POOL_CLOSED
+};
+
+struct format_pool {
+	uint64_t state;
+	int64_t reserved_bytes;
+	int64_t peak_bytes;
+	int64_t limit_bytes;
+	int64_t underflows;
+	int64_t overruns;
+	uint64_t spare[2];
+	char name[64];
+};
+_Static_assert(sizeof(struct format_pool) == 128, "wire format");
+
+/* The start of the file. The regions follow. */
+struct format_head {
+	struct format_header header;
+	struct format_slot slots[FORMAT_SLOTS];
+	struct format_pool pools[FORMAT_POOLS];
+};
+
+struct format_module {
+	uint64_t start; /* written last */
+	uint64_t end;
+	uint64_t bias;
+	uint32_t build_id_bytes;
+	uint8_t build_id[20];
+	char path[256];
+	uint64_t spare[2];
+};
+_Static_assert(sizeof(struct format_module) == 320, "wire format");
+
+/* Mark n, from 1, is entry (n - 1) modulo the region's capacity. */
+struct format_mark {
+	uint64_t number; /* 0 while the rest is written */
+	uint64_t time_ns;
+	int64_t balance_bytes;
+	char label[40];
+};
+_Static_assert(sizeof(struct format_mark) == 64, "wire format");
+
+enum format_stack_kind {
+	FORMAT_STACK_SAMPLED,
+	FORMAT_STACK_INHERITED,
+	FORMAT_STACK_GIANT,
+	FORMAT_STACK_FAILED,
+};
+
+enum {
+	FORMAT_STACK_TAG = 0xacc0, /* no address begins so, which lets a reader skip a torn stack */
+	FORMAT_WEIGHT_UNIT = 256,  /* counts of blocks are in parts of one */
+};
+
+/* Stacks lie end to end. One's id is 1 + its offset in the region / 8. */
+struct format_stack {
+	union {
+		struct {
+			uint32_t id;
+			uint8_t kind;
+			uint8_t depth;
+			uint16_t tag;
+		};
+		uint64_t opening; /* written last */
+	};
+	int64_t allocated_bytes;
+	int64_t allocs;
+	int64_t live_bytes;
+	int64_t live_blocks;
+	int64_t peak_bytes;
+	uint64_t peak_ns;
+	uint64_t frames[];
+};
+_Static_assert(sizeof(struct format_stack) == 56, "wire format");
+
+struct format_sample {
+	uint64_t address; /* written last; 0 in an empty entry */
+	int64_t bytes;
+	uint64_t birth_ns;
+	uint32_t stack_id;
+	float weight;
+};
+_Static_assert(sizeof(struct format_sample) == 32, "wire format");
+
+#endif

@@ -1,0 +1,202 @@
+/*
+ * malloc: the C library's entry points. Each forwards its arguments untouched, exactly once.
+ *
+ * Those that libc builds on others are built the same way here, through the PLT, so that they
+ * reach the malloc of an executable that has its own.
+ */
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "preload/entry.h"
+
+EXPORT void free_sized(void *block, size_t bytes);
+EXPORT void free_aligned_sized(void *block, size_t alignment, size_t bytes);
+
+EXPORT HOT void *malloc(size_t bytes)
+{
+	self.calls++;
+	return entry_allocated(next.malloc(bytes), bytes);
+}
+
+EXPORT HOT void *calloc(size_t count, size_t size)
+{
+	size_t bytes;
+
+	if (unlikely(__builtin_mul_overflow(count, size, &bytes)))
+		bytes = SIZE_MAX;
+	self.calls++;
+	return entry_allocated(next.calloc(count, size), bytes);
+}
+
+OUTLINED static void free_slowly(void *block, enum track_step step)
+{
+	if (entry_freeing_slowly(block, step)) {
+		self.calls++;
+		next.free(block);
+	}
+}
+
+EXPORT HOT void free(void *block)
+{
+	enum track_step step = entry_freeing(block);
+
+	if (unlikely(step != TRACK_DONE) && block) {
+		free_slowly(block, step);
+		return;
+	}
+	self.calls++;
+	next.free(block);
+}
+
+/* Given a size of 0, an allocator that returns NULL has freed the block. */
+static void *land(const struct lifted *old, void *block, size_t bytes)
+{
+	if (!block && bytes == 0)
+		track_drop(old);
+	else
+		track_land(old, block, bytes, bytes);
+	return block;
+}
+
+OUTLINED static void *realloc_slowly(void *block, size_t bytes)
+{
+	struct lifted old;
+
+	if (next_is_early(block))
+		return next_move_early(block, bytes);
+	track_lift(&old, block, 0);
+	self.calls++;
+	return land(&old, next.realloc(block, bytes), bytes);
+}
+
+HOT_INLINE void *realloc_quickly(struct thread *thread, enum layout_form form, void *old,
+				 size_t bytes)
+{
+	struct movement moved = { .in_bytes = bytes, .allocs = 1, .frees = 1 };
+	enum track_step step = TRACK_DECLINED;
+
+	if (unlikely(!table_take(&table_root.heap, form, (uintptr_t)old, &moved.out_bytes)))
+		return realloc_slowly(old, bytes);
+	self.calls++;
+
+	void *block = next.realloc(old, bytes);
+
+	/* A block that grows past the least size for sampling is sampled as if it were new. */
+	if (likely(load_relaxed(&thread->mode) == form &&
+		   moved.out_bytes >= settings.min_size_bytes))
+		step = track_quick_put(thread, form, 0, block, moved);
+	if (unlikely(step == TRACK_DECLINED))
+		return land(&(struct lifted){ .block = old, .bytes = moved.out_bytes }, block,
+			    bytes);
+	return unlikely(step == TRACK_SETTLE) ? entry_settle(block) : block;
+}
+
+EXPORT HOT void *realloc(void *old, size_t bytes)
+{
+	struct thread *thread = self.thread;
+	uint64_t mode = load_relaxed(&thread->mode);
+
+	if (!old) {
+		self.calls++;
+		return entry_allocated(next.realloc(NULL, bytes), bytes);
+	}
+	if (mode == LAYOUT_ROWS)
+		return realloc_quickly(thread, LAYOUT_ROWS, old, bytes);
+	if (mode == LAYOUT_FLAT)
+		return realloc_quickly(thread, LAYOUT_FLAT, old, bytes);
+	return realloc_slowly(old, bytes);
+}
+
+EXPORT void *reallocarray(void *block, size_t count, size_t size)
+{
+	size_t bytes;
+
+	if (__builtin_mul_overflow(count, size, &bytes)) {
+		errno = ENOMEM;
+		return track_alloc(NULL, SIZE_MAX, TABLE_SPAN_UNKNOWN, 0);
+	}
+	return realloc(block, bytes);
+}
+
+EXPORT void free_sized(void *block, size_t bytes)
+{
+	(void)bytes;
+	free(block);
+}
+
+EXPORT void free_aligned_sized(void *block, size_t alignment, size_t bytes)
+{
+	(void)alignment;
+	(void)bytes;
+	free(block);
+}
+
+/* Only the shim's own start can come here before the function is known. */
+static void *too_early(void)
+{
+	errno = ENOMEM;
+	return NULL;
+}
+
+EXPORT int posix_memalign(void **block, size_t alignment, size_t bytes)
+{
+	life_ready();
+	if (!next.posix_memalign)
+		return ENOMEM;
+
+	bool nested = next_begin();
+	int err = next.posix_memalign(block, alignment, bytes);
+
+	next_end(nested);
+	entry_aligned(err ? NULL : *block, bytes, next_span(bytes, alignment, next.mixed));
+	return err;
+}
+
+static void *forward_aligned(void *(*const *function)(size_t alignment, size_t bytes),
+			     size_t alignment, size_t bytes)
+{
+	life_ready();
+	if (!*function)
+		return too_early();
+
+	bool nested = next_begin();
+	void *block = (*function)(alignment, bytes);
+
+	next_end(nested);
+	return entry_aligned(block, bytes, next_span(bytes, alignment, next.mixed));
+}
+
+EXPORT void *aligned_alloc(size_t alignment, size_t bytes)
+{
+	return forward_aligned(&next.aligned_alloc, alignment, bytes);
+}
+
+EXPORT void *memalign(size_t alignment, size_t bytes)
+{
+	return forward_aligned(&next.memalign, alignment, bytes);
+}
+
+/* These two may be libc's even where malloc is not. */
+static void *forward_paged(void *(*const *function)(size_t bytes), size_t bytes)
+{
+	life_ready();
+	if (!*function)
+		return too_early();
+
+	bool nested = next_begin();
+	void *block = (*function)(bytes);
+
+	next_end(nested);
+	return track_alloc(block, bytes, TABLE_SPAN_UNKNOWN, 0);
+}
+
+EXPORT void *valloc(size_t bytes)
+{
+	return forward_paged(&next.valloc, bytes);
+}
+
+EXPORT void *pvalloc(size_t bytes)
+{
+	return forward_paged(&next.pvalloc, bytes);
+}

@@ -1,0 +1,141 @@
+#include "sites/modules.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/publish.h"
+#include "sites/sampler.h"
+#include "table/ladder.h"
+
+enum { MAX_STARTING_MODULES = 512, HEADER_PAGE_BYTES = 4096 };
+
+/* The hash of each listed module's place and name. */
+static struct layout_ladder listed;
+
+/* An address in each module that the process began with, which a child lists again. */
+static uintptr_t starting[MAX_STARTING_MODULES];
+static size_t starting_count;
+static char executable[sizeof(((struct format_module *)0)->path)];
+
+static void copy_build_id(struct format_module *module, const char *notes, size_t bytes)
+{
+	for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= bytes;) {
+		const ElfW(Nhdr) *note = (const void *)(notes + at);
+		size_t name = at + sizeof(*note), value = name + round_up(note->n_namesz, 4);
+
+		at = value + round_up(note->n_descsz, 4);
+		if (at <= bytes && note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 &&
+		    memcmp(notes + name, "GNU", 4) == 0 &&
+		    note->n_descsz <= sizeof(module->build_id)) {
+			memcpy(module->build_id, notes + value, note->n_descsz);
+			module->build_id_bytes = note->n_descsz;
+		}
+	}
+}
+
+/* Fills in what the program headers say, and returns where the module starts. */
+static uintptr_t read_segments(struct format_module *module, const ElfW(Phdr) * segments,
+			       size_t count)
+{
+	uintptr_t start = UINTPTR_MAX;
+
+	for (const ElfW(Phdr) *segment = segments; segment < segments + count; segment++) {
+		uintptr_t address = module->bias + segment->p_vaddr;
+
+		if (segment->p_type == PT_NOTE)
+			copy_build_id(module, (const char *)address, segment->p_memsz);
+		if (segment->p_type == PT_LOAD && address < start)
+			start = address;
+		if (segment->p_type == PT_LOAD && address + segment->p_memsz > module->end)
+			module->end = address + segment->p_memsz;
+	}
+	return start;
+}
+
+/* The program's working directory may have changed by the time that anybody looks. */
+static void copy_path(struct format_module *module, const char *name)
+{
+	long length = 0;
+
+	if (name[0] != '/' && strchr(name, '/'))
+		length = syscall(SYS_getcwd, module->path, sizeof(module->path) - 1);
+	if (length > 0)
+		module->path[length - 1] = '/';
+	else
+		length = 0;
+	publish_text(module->path + length, sizeof(module->path) - length, name);
+}
+
+static void describe(struct format_module *module, const struct dl_find_object *found)
+{
+	const struct link_map *object = found->dlfo_link_map;
+	const ElfW(Ehdr) *elf = found->dlfo_map_start;
+	uintptr_t start = (uintptr_t)found->dlfo_map_start;
+
+	module->bias = object->l_addr;
+	module->end = (uintptr_t)found->dlfo_map_end;
+	copy_path(module, object->l_name[0] ? object->l_name : executable);
+	/* The loader may know an executable by its segments, one at a time. */
+	if (!object->l_name[0])
+		start = read_segments(module, (const void *)getauxval(AT_PHDR),
+				      getauxval(AT_PHNUM));
+	else if (memcmp(elf->e_ident, ELFMAG, SELFMAG) == 0 &&
+		 elf->e_phoff + elf->e_phnum * sizeof(ElfW(Phdr)) <= HEADER_PAGE_BYTES)
+		read_segments(module, (const void *)(start + elf->e_phoff), elf->e_phnum);
+	store_release(&module->start, start);
+}
+
+void modules_note(uintptr_t address)
+{
+	struct dl_find_object found;
+	size_t offset;
+
+	if (_dl_find_object((void *)address, &found) != 0 || !found.dlfo_link_map)
+		return;
+
+	uint64_t hash = found.dlfo_link_map->l_addr;
+
+	for (const char *letter = found.dlfo_link_map->l_name; *letter; letter++)
+		hash = hash * 131 + (unsigned char)*letter;
+	hash = sampler_mix(hash) | 1;
+	if (ladder_find(&listed, hash).key || !ladder_add(&listed, hash).key)
+		return;
+
+	struct format_module *module =
+		publish_append(FORMAT_REGION_MODULES, sizeof(*module), &offset);
+
+	if (module)
+		describe(module, &found);
+}
+
+static int add_starting(struct dl_phdr_info *object, size_t bytes, void *unused)
+{
+	(void)bytes;
+	(void)unused;
+	for (size_t i = 0; i < object->dlpi_phnum && starting_count < COUNT_OF(starting); i++) {
+		if (object->dlpi_phdr[i].p_type == PT_LOAD) {
+			starting[starting_count++] =
+				object->dlpi_addr + object->dlpi_phdr[i].p_vaddr;
+			break;
+		}
+	}
+	return 0;
+}
+
+void modules_fill_page(void)
+{
+	if (starting_count == 0) {
+		if (syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", executable,
+			    sizeof(executable) - 1) < 0)
+			publish_text(executable, sizeof(executable), (char *)getauxval(AT_EXECFN));
+		dl_iterate_phdr(add_starting, NULL);
+	}
+	ladder_clear(&listed);
+	for (size_t i = 0; i < starting_count; i++)
+		modules_note(starting[i]);
+}

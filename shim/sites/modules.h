@@ -1,0 +1,16 @@
+/*
+ * modules: lists in the page each file that was loaded at the start or that a stack names, so that
+ * a process can be explained when it has ended. After the start it takes no lock of the loader's.
+ */
+#ifndef ACCOUNTD_MODULES_H
+#define ACCOUNTD_MODULES_H
+
+#include "core/compiler.h"
+
+/* Lists the module that holds this code, unless it is listed. Safe from any thread. */
+void modules_note(uintptr_t address);
+
+/* Starts a new page's list, with the executable first. One thread only. */
+void modules_fill_page(void);
+
+#endif

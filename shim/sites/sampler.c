@@ -1,0 +1,196 @@
+#include "sites/sampler.h"
+
+#include "core/life.h"
+#include "core/publish.h"
+#include "core/thread.h"
+#include "sites/chance.h"
+#include "sites/stacks.h"
+
+/* The weighted sums of all live samples, in private memory for a fork to pass on. */
+static struct {
+	_Alignas(64) int64_t bytes;
+	int64_t blocks;
+} live;
+
+static uint64_t next_random(void)
+{
+	self.random += UINT64_C(0x9e3779b97f4a7c15);
+	return sampler_mix(self.random);
+}
+
+static uint64_t draw_gap(void)
+{
+	if (settings.sample_bytes == 1)
+		return 0;
+	if (settings.sample_bytes == 0)
+		return clamp_bytes(SIZE_MAX);
+	return 1 + (uint64_t)(chance_exponential(next_random()) * (double)settings.sample_bytes);
+}
+
+/* Whether these bytes reach the next sample. */
+static bool pass_bytes(size_t bytes)
+{
+	if (unlikely(!self.random)) {
+		self.random = sampler_mix(published->id ^ kernel_now_ns()) ^ (uintptr_t)&self;
+		self.sample_gap = draw_gap();
+	}
+	if (bytes < self.sample_gap) {
+		self.sample_gap -= bytes;
+		return false;
+	}
+	self.sample_gap = draw_gap();
+	return true;
+}
+
+static double chance_of(size_t bytes)
+{
+	if (bytes >= settings.giant_bytes)
+		return 1;
+	if (bytes < settings.min_size_bytes || settings.sample_bytes == 0)
+		return 0;
+	if (settings.sample_bytes == 1)
+		return 1;
+	return chance_within((double)bytes / (double)settings.sample_bytes);
+}
+
+static struct sample capture(size_t bytes)
+{
+	uint32_t id = stacks_capture(bytes >= settings.giant_bytes ? FORMAT_STACK_GIANT
+								   : FORMAT_STACK_SAMPLED);
+
+	return (struct sample){ .stack_id = id, .birth_ns = kernel_now_ns() };
+}
+
+struct sample sampler_choose(size_t bytes)
+{
+	bool reached = pass_bytes(bytes);
+
+	if (bytes >= settings.giant_bytes || (reached && chance_of(bytes) > 0))
+		return capture(bytes);
+	return (struct sample){ 0 };
+}
+
+/* Growth is one more chance to be sampled, and shrinking a chance to be dropped. */
+struct sample sampler_resize(const struct sample *old, size_t old_bytes, size_t bytes)
+{
+	const struct sample none = { 0 };
+	double before = chance_of(old_bytes), after = chance_of(bytes);
+
+	if (before == 0 || (bytes >= settings.giant_bytes && old_bytes < settings.giant_bytes))
+		return sampler_choose(bytes);
+	if (old->stack_id == SAMPLE_NONE) {
+		bool reached = pass_bytes(bytes > old_bytes ? bytes - old_bytes : 0);
+
+		return reached && after > 0 ? capture(bytes) : none;
+	}
+	if (after < before && (double)(next_random() >> 11) * 0x1p-53 * before >= after)
+		return none;
+	/* What a child does with an inherited block is its own doing. */
+	if (old->stack_id == SAMPLE_INHERITED)
+		return capture(bytes);
+	return (struct sample){ .stack_id = old->stack_id, .birth_ns = old->birth_ns };
+}
+
+void sampler_note_failure(size_t bytes)
+{
+	struct format_stack *stack = stacks_at(stacks_capture(FORMAT_STACK_FAILED));
+
+	if (!stack)
+		return;
+	add_relaxed(&stack->allocs, FORMAT_WEIGHT_UNIT);
+	if (load_relaxed(&stack->allocated_bytes) < clamp_bytes(SIZE_MAX))
+		add_relaxed(&stack->allocated_bytes, clamp_bytes(bytes));
+}
+
+/* What a sample stands for. It is the same when it is added and when it is removed. */
+struct worth {
+	double weight;
+	int64_t bytes;
+	int64_t blocks;
+};
+
+static struct worth worth_of(size_t bytes)
+{
+	double weight = 1 / chance_of(bytes);
+
+	return (struct worth){ weight, (int64_t)(weight * (double)bytes + 0.5),
+			       (int64_t)(weight * FORMAT_WEIGHT_UNIT + 0.5) };
+}
+
+static struct format_sample *record_at(size_t index)
+{
+	return publish_reach(FORMAT_REGION_SAMPLES, index * sizeof(struct format_sample),
+			     sizeof(struct format_sample));
+}
+
+bool sampler_add(size_t index, uintptr_t address, size_t bytes, const struct sample *sample)
+{
+	struct format_stack *stack = stacks_at(sample->stack_id);
+	bool inherited = sample->stack_id == SAMPLE_INHERITED;
+	struct format_sample *record = inherited ? NULL : record_at(index);
+	struct worth worth = worth_of(bytes);
+
+	if (!stack || (!record && !inherited)) {
+		add_relaxed(&published->lost_samples, 1);
+		return false;
+	}
+	if (record) {
+		record->bytes = (int64_t)bytes;
+		record->birth_ns = sample->birth_ns;
+		record->stack_id = sample->stack_id;
+		record->weight = (float)worth.weight;
+		store_release(&record->address, address);
+	}
+	if (!sample->counted) {
+		add_relaxed(&stack->allocated_bytes, worth.bytes);
+		add_relaxed(&stack->allocs, worth.blocks);
+	}
+	add_relaxed(&live.bytes, worth.bytes);
+	add_relaxed(&live.blocks, worth.blocks);
+	add_relaxed(&stack->live_blocks, worth.blocks);
+	if (raise_to(&stack->peak_bytes, add_relaxed(&stack->live_bytes, worth.bytes)))
+		store_relaxed(&stack->peak_ns, kernel_now_ns());
+	return true;
+}
+
+struct sample sampler_remove(size_t index, size_t bytes)
+{
+	const struct format_region *region = &published->regions[FORMAT_REGION_SAMPLES];
+	struct sample sample = { .stack_id = SAMPLE_INHERITED, .counted = true };
+	struct format_sample *record = NULL;
+	struct worth worth = worth_of(bytes);
+
+	/* A sample with no record in this page was taken before a fork. */
+	if (index * sizeof(*record) < load_relaxed(&region->used_bytes))
+		record = record_at(index);
+	if (record && record->address) {
+		sample.stack_id = record->stack_id;
+		sample.birth_ns = record->birth_ns;
+		store_relaxed(&record->address, 0);
+	}
+
+	struct format_stack *stack = stacks_at(sample.stack_id);
+
+	add_relaxed(&live.bytes, -worth.bytes);
+	add_relaxed(&live.blocks, -worth.blocks);
+	if (stack) {
+		add_relaxed(&stack->live_bytes, -worth.bytes);
+		add_relaxed(&stack->live_blocks, -worth.blocks);
+	}
+	return sample;
+}
+
+void sampler_fill_page(void)
+{
+	struct format_stack *inherited = stacks_at(stacks_restart());
+
+	if (inherited) {
+		inherited->live_bytes = live.bytes;
+		inherited->live_blocks = live.blocks;
+		inherited->peak_bytes = live.bytes;
+		inherited->peak_ns = kernel_now_ns();
+	}
+	/* Or every child of one parent would sample the same blocks. */
+	self.random = 0;
+	self.sample_gap = 0;
+}

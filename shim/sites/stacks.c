@@ -1,0 +1,93 @@
+#include "sites/stacks.h"
+
+#include <string.h>
+
+#include "core/publish.h"
+#include "core/thread.h"
+#include "sites/modules.h"
+#include "sites/sampler.h"
+#include "sites/unwind.h"
+#include "table/ladder.h"
+
+/* From the hash of a stack to its id. Two threads that meet a stack at once may both store it. */
+static struct layout_ladder known;
+
+struct format_stack *stacks_at(uint32_t id)
+{
+	if (!id)
+		return NULL;
+	return publish_reach(FORMAT_REGION_STACKS, (id - 1) * sizeof(uint64_t),
+			     sizeof(struct format_stack));
+}
+
+static uint32_t append(enum format_stack_kind kind, const uint64_t *frames, size_t depth)
+{
+	size_t offset;
+	struct format_stack *stack = publish_append(
+		FORMAT_REGION_STACKS, sizeof(*stack) + depth * sizeof(*frames), &offset);
+
+	if (!stack)
+		return 0;
+
+	const struct format_stack first = { .id = 1 + offset / sizeof(uint64_t),
+					    .kind = kind,
+					    .depth = depth,
+					    .tag = FORMAT_STACK_TAG };
+
+	for (size_t i = 0; i < depth; i++) {
+		stack->frames[i] = frames[i];
+		modules_note(frames[i] - 1);
+	}
+	store_release(&stack->opening, first.opening);
+	return first.id;
+}
+
+static uint32_t intern(enum format_stack_kind kind, const uint64_t *frames, size_t depth)
+{
+	uint64_t hash = kind + 1;
+
+	for (size_t i = 0; i < depth; i++) {
+		hash = (hash ^ frames[i]) * UINT64_C(0x9e3779b97f4a7c15);
+		hash ^= hash >> 29;
+	}
+	hash = sampler_mix(hash) | 1;
+
+	struct ladder_entry entry = ladder_find(&known, hash);
+	uint32_t id = entry.key ? load_acquire(ladder_value(entry)) : 0;
+
+	if (id)
+		return id;
+	id = append(kind, frames, depth);
+	if (id && !entry.key)
+		entry = ladder_add(&known, hash);
+	if (id && entry.key)
+		store_release(ladder_value(entry), id);
+	return id;
+}
+
+uint32_t stacks_capture(enum format_stack_kind kind)
+{
+	uint64_t frames[FORMAT_FRAMES];
+	size_t depth = 0;
+
+	/* A signal handler that allocates may have interrupted the unwinder. It gets no frames. */
+	if (!self.capturing) {
+		self.capturing = true;
+		compiler_fence();
+		depth = unwind_stack(frames, FORMAT_FRAMES);
+		compiler_fence();
+		self.capturing = false;
+	}
+
+	uint32_t id = intern(kind, frames, depth);
+
+	if (!id)
+		add_relaxed(&published->lost_samples, 1);
+	return id;
+}
+
+uint32_t stacks_restart(void)
+{
+	ladder_clear(&known);
+	return append(FORMAT_STACK_INHERITED, NULL, 0);
+}

@@ -1,0 +1,17 @@
+/* stacks: keeps each distinct stack once, in the page. Safe from any thread, with no lock. */
+#ifndef ACCOUNTD_STACKS_H
+#define ACCOUNTD_STACKS_H
+
+#include "core/compiler.h"
+#include "format.h"
+
+/* Returns the id of the caller's stack, or 0 after counting a lost sample. */
+uint32_t stacks_capture(enum format_stack_kind kind);
+
+/* NULL for 0, and where the page has no stacks. */
+struct format_stack *stacks_at(uint32_t id);
+
+/* Forgets the stacks of the page before. Returns the id of the first: that of inherited blocks. */
+uint32_t stacks_restart(void);
+
+#endif

@@ -1,0 +1,151 @@
+/*
+ * layout: the side table, which holds the requested size of every live block in private memory.
+ *
+ * table   a radix tree over addresses: zones of 16 GiB, then leaves of 4 MiB
+ * cell    one or two bytes of a leaf, used only by the thread that owns the block
+ * ladder  a hash table for what no cell can hold: large, sampled and oddly placed blocks
+ *
+ * A leaf has one of three forms, chosen for the allocator:
+ *
+ * flat    2 bytes per 32 of heap. glibc's blocks lie at least that far apart.
+ * planes  four flat arrays, by address bits 3 and 4, for any allocator.
+ * rows    jemalloc keeps one size class in a page, so each page gets a row of 1 byte per block.
+ *         Blocks over 1 KiB have wide cells instead: 2 bytes per KiB.
+ *
+ * The shim writes all of it and the collector's census reads it from outside.
+ */
+#ifndef ACCOUNTD_LAYOUT_H
+#define ACCOUNTD_LAYOUT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { LAYOUT_VERSION = 1 };
+
+enum layout_form { LAYOUT_FLAT = 1, LAYOUT_ROWS, LAYOUT_PLANES };
+
+enum {
+	LAYOUT_ZONE_SHIFT = 34,
+	LAYOUT_ZONES = 1 << (48 - LAYOUT_ZONE_SHIFT),
+	LAYOUT_LEAF_SHIFT = 22,
+	LAYOUT_LEAVES = 1 << (LAYOUT_ZONE_SHIFT - LAYOUT_LEAF_SHIFT),
+	LAYOUT_LEAF_SPAN = 1 << LAYOUT_LEAF_SHIFT,
+	LAYOUT_PAGE = 4096,
+	LAYOUT_PAGES = LAYOUT_LEAF_SPAN / LAYOUT_PAGE,
+};
+
+/*
+ * A cell's value is empty, or says that the ladder has the block, or gives its size. In a row that
+ * is LAYOUT_SIZED + class - size. In two bytes it is LAYOUT_SIZED + size, shifted left to make room
+ * for the address bits that the cell's place does not give.
+ */
+enum { LAYOUT_EMPTY, LAYOUT_SPILLED, LAYOUT_SIZED };
+
+enum {
+	LAYOUT_FLAT_SHIFT = 5,
+	LAYOUT_FLAT_BITS = 1,
+	LAYOUT_FLAT_CELLS = LAYOUT_LEAF_SPAN >> LAYOUT_FLAT_SHIFT,
+	LAYOUT_PLANE_COUNT = 4,
+	LAYOUT_WIDE_SHIFT = 10,
+	LAYOUT_WIDE_BITS = 2,
+	LAYOUT_WIDE_CELLS = LAYOUT_LEAF_SPAN >> LAYOUT_WIDE_SHIFT,
+	LAYOUT_ROW_MAX_CLASS = 1024,
+	LAYOUT_ROW_UNIT = 8, /* of classes, of rows, and of their places */
+	LAYOUT_ROW_WORDS = 1024,
+};
+
+/*
+ * A binding gives a page its row. From the low end: the class in units (8 bits), the offset of the
+ * page's first block in 256ths of the class (8 bits), the row's place in units (16 bits).
+ */
+struct layout_rows {
+	uint32_t bindings[LAYOUT_PAGES];
+	uint16_t wide[LAYOUT_WIDE_CELLS];
+	uint16_t first_fit[64];		  /* by length: no earlier word has such a gap */
+	uint64_t taken[LAYOUT_ROW_WORDS]; /* a bit for each unit of cells */
+	uint8_t cells[LAYOUT_ROW_WORDS * 64 * LAYOUT_ROW_UNIT];
+};
+
+struct layout_leaf {
+	void *cells; /* NULL until needed, then fixed */
+	struct layout_leaf *next;
+	struct layout_leaf *next_queued;
+	uint32_t epoch; /* rises whenever a row is given up */
+	uint8_t state;
+	uint8_t binding; /* a lock that is only ever tried */
+	uint8_t queued;
+	uint8_t form;
+};
+_Static_assert(sizeof(struct layout_leaf) == 32, "read from outside");
+
+struct layout_table {
+	uint64_t form;
+	struct layout_leaf *zones[LAYOUT_ZONES];
+};
+
+enum {
+	LAYOUT_RUNGS = 17,
+	LAYOUT_FIRST_BUCKETS = 32, /* each rung has twice as many as the one before */
+	LAYOUT_BUCKET_KEYS = 8,
+};
+
+struct layout_bucket {
+	uint64_t keys[LAYOUT_BUCKET_KEYS];
+	uint64_t values[LAYOUT_BUCKET_KEYS];
+};
+
+struct layout_ladder {
+	struct layout_bucket *rungs[LAYOUT_RUNGS];
+};
+
+/* A block's key is its address, and its value its size, each with a flag. */
+#define LAYOUT_KEY_NOTED (UINT64_C(1) << 55)
+#define LAYOUT_VALUE_SAMPLED (UINT64_C(1) << 63)
+
+enum { LAYOUT_OWN_RANGES = 64 };
+
+struct layout_root {
+	/* The shim's private mappings, but for zones and leaves. An unused entry is empty. */
+	struct layout_range {
+		uint64_t start;
+		uint64_t end;
+	} own[LAYOUT_OWN_RANGES];
+	struct layout_ladder spilled;
+	struct layout_table heap;  /* blocks from malloc and its kin */
+	struct layout_table noted; /* blocks from accountd.h, which may lie inside the others */
+};
+
+static inline size_t layout_leaf_bytes(enum layout_form form)
+{
+	if (form == LAYOUT_ROWS)
+		return sizeof(struct layout_rows);
+	return sizeof(uint16_t) * LAYOUT_FLAT_CELLS *
+	       (form == LAYOUT_FLAT ? 1 : LAYOUT_PLANE_COUNT);
+}
+
+static inline unsigned layout_binding_class(uint32_t binding)
+{
+	return (binding & 0xff) * LAYOUT_ROW_UNIT;
+}
+
+static inline size_t layout_binding_place(uint32_t binding)
+{
+	return (size_t)(binding >> 16) * LAYOUT_ROW_UNIT;
+}
+
+/* The offset in its page of the block that a row's cell stands for. */
+static inline unsigned layout_binding_offset(uint32_t binding, unsigned cell)
+{
+	unsigned class_bytes = layout_binding_class(binding);
+	unsigned first = (((binding >> 8) & 0xff) * class_bytes + 255) / 256;
+
+	return (first + LAYOUT_ROW_UNIT - 1) / LAYOUT_ROW_UNIT * LAYOUT_ROW_UNIT +
+	       cell * class_bytes;
+}
+
+static inline unsigned layout_row_cells(unsigned class_bytes)
+{
+	return (LAYOUT_PAGE + class_bytes - 1) / class_bytes;
+}
+
+#endif

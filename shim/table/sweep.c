@@ -1,0 +1,202 @@
+/*
+ * A writer marks itself busy, checks that the leaf is open and fills a cell, all with plain
+ * accesses. So a sweep closes the leaf, forces a barrier on every thread, and goes on only when it
+ * has seen each of them idle since. From then on cells can only be emptied, and a page of zeros
+ * stays one.
+ */
+#include "table/sweep.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/kernel.h"
+#include "core/thread.h"
+#include "table/table.h"
+
+enum {
+	BATCH_LEAVES = 8,
+	MIN_FALL_BYTES = 512 * 1024,
+	MIN_PURGED_BYTES = 512 * 1024,
+	/* A heap that halves again and again is swept once a second, after a first burst. */
+	FALL_PERIOD_NS = 1000000000,
+	FALL_BURST = 16,
+};
+
+static bool sweeping;
+static struct layout_leaf *queue; /* pushed by anyone, popped only by the sweeper */
+static int64_t high_bytes;	  /* the highest balance since the last fall */
+static size_t purged_bytes;
+static uint64_t falls_paid_until_ns;
+
+static void enqueue(struct layout_leaf *leaf)
+{
+	if (load_acquire(&leaf->state) == LEAF_DORMANT || !change(&leaf->queued, false, true))
+		return;
+	leaf->next_queued = load_relaxed(&queue);
+	while (!swap_if(&queue, &leaf->next_queued, leaf))
+		;
+}
+
+static void enqueue_all(void)
+{
+	for (struct layout_leaf *leaf = table_leaves(); leaf; leaf = leaf->next)
+		enqueue(leaf);
+}
+
+static struct layout_leaf *dequeue(void)
+{
+	struct layout_leaf *leaf = load_acquire(&queue);
+
+	while (leaf && !swap_if(&queue, &leaf, leaf->next_queued))
+		;
+	if (leaf)
+		store_release(&leaf->queued, false);
+	return leaf;
+}
+
+static bool all_zero(const void *start, size_t bytes)
+{
+	typedef uint64_t __attribute__((may_alias)) word;
+	const word *words = start;
+
+	for (size_t i = 0; i < bytes / sizeof(word); i += 4) {
+		if (load_relaxed(&words[i]) | load_relaxed(&words[i + 1]) |
+		    load_relaxed(&words[i + 2]) | load_relaxed(&words[i + 3]))
+			return false;
+	}
+	return true;
+}
+
+/* How much of a leaf can hold anything but zeros. */
+static size_t bytes_in_use(const struct layout_leaf *leaf, enum layout_form form)
+{
+	const struct layout_rows *rows = leaf->cells;
+	size_t words = LAYOUT_ROW_WORDS;
+
+	if (form != LAYOUT_ROWS)
+		return layout_leaf_bytes(form);
+	while (words > 0 && !rows->taken[words - 1])
+		words--;
+	return offsetof(struct layout_rows, cells) + words * 64 * LAYOUT_ROW_UNIT;
+}
+
+/* Returns whether the whole leaf was empty. */
+static bool release_empty_pages(struct layout_leaf *leaf, enum layout_form form)
+{
+	size_t page_bytes = getpagesize(), run = 0;
+	char *cells = leaf->cells;
+
+	if (form == LAYOUT_ROWS)
+		rows_unbind_empty(leaf);
+	for (size_t at = 0, end = bytes_in_use(leaf, form); at < end; at += page_bytes) {
+		if (all_zero(cells + at, page_bytes))
+			continue;
+		if (at > run)
+			kernel_advise(cells + run, at - run, MADV_DONTNEED);
+		run = at + page_bytes;
+	}
+	if (run < layout_leaf_bytes(form))
+		kernel_advise(cells + run, layout_leaf_bytes(form) - run, MADV_DONTNEED);
+	return run == 0;
+}
+
+/* Returns false if the queue was empty, or the other threads would not be seen idle. */
+static bool sweep_batch(void)
+{
+	struct layout_leaf *batch[BATCH_LEAVES], *leaf;
+	size_t count = 0;
+
+	while (count < BATCH_LEAVES && (leaf = dequeue())) {
+		if (change(&leaf->state, LEAF_OPEN, LEAF_CLOSING))
+			batch[count++] = leaf;
+	}
+
+	bool idle = count > 0 && threads_seen_idle();
+
+	for (size_t i = 0; i < count; i++) {
+		leaf = batch[i];
+		if (!change(&leaf->state, LEAF_CLOSING, idle ? LEAF_SWEEPING : LEAF_OPEN) || !idle)
+			continue;
+		store_release(&leaf->state,
+			      release_empty_pages(leaf, leaf->form) ? LEAF_DORMANT : LEAF_OPEN);
+	}
+	return idle;
+}
+
+static void sweep(size_t leaves)
+{
+	if (!load_relaxed(&queue) || !change(&sweeping, false, true))
+		return;
+	for (size_t done = 0; done < leaves && sweep_batch(); done += BATCH_LEAVES)
+		;
+	store_release(&sweeping, false);
+}
+
+void sweep_all(void)
+{
+	enqueue_all();
+	sweep(SIZE_MAX);
+}
+
+void sweep_purged(uintptr_t start, size_t bytes)
+{
+	size_t leaves = 0;
+
+	for (uintptr_t at = start & -(uintptr_t)LAYOUT_LEAF_SPAN; at < start + bytes;
+	     at += LAYOUT_LEAF_SPAN) {
+		struct layout_leaf *both[] = { table_leaf(&table_root.heap, at),
+					       table_leaf(&table_root.noted, at) };
+
+		for (size_t i = 0; i < COUNT_OF(both); i++) {
+			if (both[i] && load_relaxed(&both[i]->state) != LEAF_DORMANT) {
+				enqueue(both[i]);
+				leaves++;
+			}
+		}
+	}
+	if (leaves > 0 && add_relaxed(&purged_bytes, bytes) >= MIN_PURGED_BYTES) {
+		store_relaxed(&purged_bytes, 0);
+		sweep(leaves + MIN_PURGED_BYTES / LAYOUT_PAGE);
+	}
+}
+
+static bool may_sweep_for_fall(void)
+{
+	uint64_t now_ns = kernel_now_ns(), paid_ns = load_relaxed(&falls_paid_until_ns);
+
+	if (paid_ns > now_ns + (uint64_t)FALL_BURST * FALL_PERIOD_NS)
+		return false;
+	store_relaxed(&falls_paid_until_ns, (paid_ns > now_ns ? paid_ns : now_ns) + FALL_PERIOD_NS);
+	return true;
+}
+
+void sweep_after_rise(int64_t balance_bytes)
+{
+	raise_to(&high_bytes, balance_bytes);
+}
+
+void sweep_after_fall(int64_t balance_bytes)
+{
+	int64_t high = load_relaxed(&high_bytes);
+
+	if (balance_bytes <= high / 2 && high - balance_bytes >= MIN_FALL_BYTES &&
+	    may_sweep_for_fall()) {
+		store_relaxed(&high_bytes, balance_bytes);
+		enqueue_all();
+	}
+	sweep(BATCH_LEAVES);
+}
+
+void sweep_after_fork(void)
+{
+	/* Only what must change is written, as each write copies a page. */
+	for (struct layout_leaf *leaf = table_leaves(); leaf; leaf = leaf->next) {
+		if (leaf->binding || leaf->queued || leaf->state > LEAF_OPEN) {
+			leaf->binding = false;
+			leaf->queued = false;
+			leaf->state = LEAF_OPEN;
+		}
+	}
+	queue = NULL;
+	sweeping = false;
+}

@@ -1,0 +1,114 @@
+#include "table/table.h"
+
+#include "core/kernel.h"
+
+struct layout_root table_root __attribute__((aligned(LAYOUT_PAGE)));
+
+static struct layout_leaf *newest_leaf;
+
+struct layout_leaf *table_leaves(void)
+{
+	return load_acquire(&newest_leaf);
+}
+
+/* Maps memory for *at, unless another thread is quicker. Says whether this call did. */
+static bool map_once(void **at, size_t bytes)
+{
+	void *ours = load_acquire(at) ? NULL : kernel_map(bytes);
+
+	if (!ours || change(at, NULL, ours))
+		return ours;
+	kernel_unmap(ours, bytes);
+	return false;
+}
+
+static struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t address)
+{
+	if (address >> LAYOUT_ZONE_SHIFT >= LAYOUT_ZONES)
+		return NULL;
+	map_once((void **)&table->zones[address >> LAYOUT_ZONE_SHIFT],
+		 LAYOUT_LEAVES * sizeof(struct layout_leaf));
+
+	struct layout_leaf *leaf = table_leaf(table, address);
+
+	if (!leaf)
+		return NULL;
+	if (map_once(&leaf->cells, layout_leaf_bytes(table->form))) {
+		leaf->form = table->form;
+		leaf->next = load_relaxed(&newest_leaf);
+		while (!swap_if(&newest_leaf, &leaf->next, leaf))
+			;
+	}
+	if (!load_acquire(&leaf->cells))
+		return NULL;
+
+	uint8_t state = load_acquire(&leaf->state);
+
+	while (state == LEAF_DORMANT || state == LEAF_CLOSING) {
+		if (swap_if(&leaf->state, &state, LEAF_OPEN))
+			return leaf;
+	}
+	return state == LEAF_OPEN ? leaf : NULL;
+}
+
+static struct occupant grain_find(enum layout_form form, void *cells, uintptr_t address)
+{
+	struct grain grain = grain_of(form);
+	uint16_t *cell = grain_cell(form, cells, address);
+	size_t held = load_relaxed(cell), value = held >> grain.bits;
+	uintptr_t start = address & -(uintptr_t)(grain.align << grain.bits);
+
+	if (value == LAYOUT_EMPTY)
+		return (struct occupant){ 0 };
+	return (struct occupant){
+		.address = start + held % (1U << grain.bits) * grain.align,
+		.bytes = value == LAYOUT_SPILLED ? TABLE_NO_SIZE : value - LAYOUT_SIZED,
+		.wide = cell,
+	};
+}
+
+struct occupant table_find(struct layout_table *table, uintptr_t address)
+{
+	struct layout_leaf *leaf = table_leaf(table, address);
+	void *cells = leaf ? load_acquire(&leaf->cells) : NULL;
+	struct occupant found = { 0 };
+
+	if (cells && table->form == LAYOUT_ROWS)
+		found = rows_find(leaf, address);
+	if (cells && !found.address)
+		found = grain_find(table->form, cells, address);
+	return found;
+}
+
+void table_clear(const struct occupant *occupant)
+{
+	if (occupant->narrow)
+		store_release(occupant->narrow, LAYOUT_EMPTY);
+	else
+		store_release(occupant->wide, LAYOUT_EMPTY);
+}
+
+enum table_outcome table_store(struct layout_table *table, uintptr_t address, size_t bytes,
+			       size_t span, struct occupant *stale)
+{
+	enum layout_form form = table->form;
+	bool in_row = form == LAYOUT_ROWS && span <= LAYOUT_ROW_MAX_CLASS;
+
+	if (span > grain_max_bytes(form) || (!in_row && address % grain_of(form).align))
+		return TABLE_NO_CELL;
+
+	struct layout_leaf *leaf = open_leaf(table, address);
+
+	if (!leaf)
+		return TABLE_NO_CELL;
+	if (in_row)
+		return rows_store(leaf, address, bytes, span, stale);
+
+	*stale = grain_find(form, leaf->cells, address);
+	if (stale->address)
+		return TABLE_STALE;
+	store_relaxed(grain_cell(form, leaf->cells, address),
+		      grain_encode(form, address,
+				   bytes == TABLE_NO_SIZE ? LAYOUT_SPILLED : LAYOUT_SIZED + bytes));
+	return TABLE_STORED;
+}
