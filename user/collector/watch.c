@@ -74,6 +74,7 @@ static void start_over(struct watch *watch, bool new_image)
 	page_search_reset(&watch->search);
 	g_clear_pointer(&watch->process->page, page_unref);
 	g_clear_pointer(&watch->page_before_exec, page_unref);
+	target_follow_exec(watch->process->target);
 	watch->derive = (struct derive){ 0 };
 	watch->exec_deadline_s = 0;
 	watch->page_error = 0;

@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "sources/proc_stat.h"
@@ -20,9 +19,11 @@ enum { MAX_PROC_FILE_BYTES = 256 << 20 };
 struct target {
 	pid_t pid;
 	int pidfd;
-	bool own_root;	      /* it was last seen in the collector's root */
-	int root_fd;	      /* else its root, kept for after its end; negative if not allowed */
-	_Atomic pid_t reader; /* the thread that last served a read: a hint, so relaxed */
+	bool own_root; /* it was last seen in the collector's root */
+	int root_fd;   /* else its root, kept for after its end; negative if not allowed */
+	/* Opened at the first read, and replaced by dup3() alone, so a reader never finds it
+	 * closed. */
+	atomic_int memory_fd;
 };
 
 static struct target *target_new(pid_t pid, int pidfd)
@@ -32,7 +33,7 @@ static struct target *target_new(pid_t pid, int pidfd)
 	target->pid = pid;
 	target->pidfd = pidfd;
 	target->root_fd = -ESRCH;
-	atomic_init(&target->reader, pid);
+	atomic_init(&target->memory_fd, -1);
 	return target;
 }
 
@@ -105,6 +106,8 @@ static void target_clear(void *box)
 		close(target->pidfd);
 	if (target->root_fd >= 0)
 		close(target->root_fd);
+	if (target->memory_fd >= 0)
+		close(target->memory_fd);
 }
 
 void target_unref(struct target *target)
@@ -175,26 +178,39 @@ int target_read_proc(const struct target *target, const char *name, char **text)
 	return err;
 }
 
+/* Sequentially consistent, which costs nothing beside the system call that follows. */
+static int open_memory(const struct target *target)
+{
+	atomic_int *shared = (atomic_int *)&target->memory_fd;
+	int fd = target_open_proc(target, "mem");
+	int earlier = -1;
+
+	if (fd < 0 || atomic_compare_exchange_strong(shared, &earlier, fd))
+		return fd;
+	dup3(fd, earlier, O_CLOEXEC);
+	close(fd);
+	return earlier;
+}
+
+void target_follow_exec(struct target *target)
+{
+	if (target->memory_fd >= 0)
+		open_memory(target);
+}
+
+/* Not process_vm_readv(): it pins pages, which gives a forked target its own copy of each. */
 ssize_t target_read(const struct target *target, uint64_t address, void *buffer, size_t bytes)
 {
-	struct iovec local = { buffer, bytes }, remote = { (void *)address, bytes };
-	_Atomic pid_t *reader = (_Atomic pid_t *)&target->reader;
-	pid_t thread = atomic_load_explicit(reader, memory_order_relaxed);
-	ssize_t length;
+	int fd = target->memory_fd >= 0 ? target->memory_fd : open_memory(target);
 
-	/* A later thread's id has no pidfd behind it, so check that it is still the target's. */
-	if (thread != target->pid && syscall(SYS_tgkill, target->pid, thread, 0) != 0 &&
-	    errno == ESRCH)
-		thread = target->pid;
-	length = process_vm_readv(thread, &local, 1, &remote, 1, 0);
-	if (length < 0 && errno == ESRCH) {
-		thread = target_thread(target);
-		atomic_store_explicit(reader, thread, memory_order_relaxed);
-		length = process_vm_readv(thread, &local, 1, &remote, 1, 0);
-	}
+	if (fd < 0 || !bytes)
+		return MIN(fd, 0);
+
+	ssize_t length = pread(fd, buffer, bytes, (off_t)address);
+
 	if (length < 0)
-		length = -errno;
-	return target_alive(target) ? length : -ESRCH;
+		return errno == EIO || errno == EINVAL ? -EFAULT : -errno;
+	return length ? length : -ESRCH;
 }
 
 /* Consumes an O_PATH descriptor, which opened nothing, and opens its file if that is regular. */

@@ -1,6 +1,6 @@
 /*
  * target: a handle on one process that pid reuse cannot redirect, and the only way to its files
- * and memory. Immutable, counted, and safe from any thread. Errors are negative errnos, and
+ * and memory. Counted, and safe from any thread. Errors are negative errnos, and
  * -ESRCH once the process has ended.
  */
 #ifndef ACCOUNTD_TARGET_H
@@ -36,8 +36,12 @@ int target_open_proc(const struct target *target, const char *name);
 /* The whole of /proc/PID/name, NUL-terminated; free it with g_free(). */
 int target_read_proc(const struct target *target, const char *name, char **text);
 
-/* Returns how many bytes it could read. Reading a page that is not resident makes it so. */
+/*
+ * Returns how many bytes it could read, -EFAULT at an unmapped address, and -ESRCH from the end of
+ * an image until target_follow_exec(). Reading a page that is not resident makes it so.
+ */
 ssize_t target_read(const struct target *target, uint64_t address, void *buffer, size_t bytes);
+void target_follow_exec(struct target *target);
 
 /*
  * Opens a path that the target chose, inside the target's own root, also after it has ended.
