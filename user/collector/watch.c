@@ -6,13 +6,6 @@
 
 #include "base/clock.h"
 #include "sources/page/page.h"
-#pragma weak page_adopt
-#pragma weak page_info
-#pragma weak page_unref
-#pragma weak page_find
-#pragma weak page_read_pools
-#pragma weak page_read_marks
-#pragma weak page_read_totals
 #include "sources/source.h"
 
 #pragma weak source_cgroup

@@ -3,13 +3,6 @@
 #include "base/clock.h"
 #include "base/job.h"
 #include "sources/page/page.h"
-#pragma weak page_adopt
-#pragma weak page_info
-#pragma weak page_unref
-#pragma weak page_find
-#pragma weak page_read_pools
-#pragma weak page_read_marks
-#pragma weak page_read_totals
 
 static const double FIRST_PAUSE_S = 0.05;
 static const double MAX_PAUSE_S = 300;
@@ -26,14 +19,14 @@ static void attempt_run(void *data, const struct job *job)
 	struct attempt *attempt = data;
 
 	(void)job;
-	attempt->error = !page_find ? -2 : page_find(attempt->target, &attempt->page);
+	attempt->error = page_find(attempt->target, &attempt->page);
 }
 
 static void attempt_free(void *data)
 {
 	struct attempt *attempt = data;
 
-	g_clear_pointer(&attempt->page, page_unref);
+	page_unref(attempt->page);
 	target_unref(attempt->target);
 	g_free(attempt);
 }

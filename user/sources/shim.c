@@ -4,13 +4,6 @@
 
 #include "base/units.h"
 #include "sources/page/page.h"
-#pragma weak page_adopt
-#pragma weak page_info
-#pragma weak page_unref
-#pragma weak page_find
-#pragma weak page_read_pools
-#pragma weak page_read_marks
-#pragma weak page_read_totals
 #include "sources/source.h"
 
 struct shim {
@@ -59,6 +52,11 @@ static void warn_of_losses(struct shim *shim, struct process *process,
 			"It freed %s blocks that the shim never saw allocated; they were never in "
 			"the balance.",
 			units_count(totals->unknown_frees).text);
+	if (totals->lost_pools != shim->warned.lost_pools)
+		process_warn(process, "shim-pools", WARNING_BALANCE_PARTIAL,
+			     "%s pools could not be opened, as the shim's page had no room, so the "
+			     "reserved bytes are too low. Open fewer pools at a time.",
+			     units_count(totals->lost_pools).text);
 	shim->warned = *totals;
 }
 

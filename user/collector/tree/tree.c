@@ -16,13 +16,6 @@
 #include "collector/tree/inbox.h"
 #include "collector/tree/launch.h"
 #include "sources/page/page.h"
-#pragma weak page_adopt
-#pragma weak page_info
-#pragma weak page_unref
-#pragma weak page_find
-#pragma weak page_read_pools
-#pragma weak page_read_marks
-#pragma weak page_read_totals
 #include "sources/proc_stat.h"
 
 static const double SCAN_PERIOD_S = 1;
