@@ -1,0 +1,152 @@
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/diag.h"
+#include "base/text.h"
+#include "commands/cli.h"
+#include "outputs/summary.h"
+#include "outputs/terminal/closing.h"
+#include "outputs/terminal/screen.h"
+#include "recording/claim.h"
+#include "recording/findings.h"
+#include "recording/pictures.h"
+#include "recording/recording.h"
+
+struct request {
+	const char *html_path;
+	const char *svg_path;
+	const char *summary_path;
+	pid_t pid;
+};
+
+static const struct cli_option options[] = {
+	{ "html", "FILE", "write one page, with charts, that works offline", cli_string,
+	  offsetof(struct request, html_path), 0 },
+	{ "svg", "FILE", "write a static chart of one process", cli_string,
+	  offsetof(struct request, svg_path), 0 },
+	{ "summary", "FILE", "write the JSON that the live run's --summary gives", cli_string,
+	  offsetof(struct request, summary_path), 0 },
+	{ "pid", "PID", "lead with this process, in the terminal and the charts", cli_pid,
+	  offsetof(struct request, pid), 0 },
+	{ 0 },
+};
+
+static int load_sites(struct recording *recording, struct process *process)
+{
+	return recording_load_sites(recording, process, SNAPSHOT_LAST, &process->sites);
+}
+
+static int write_summary(struct recording *recording, struct outfile *file)
+{
+	for (guint i = 0; i < recording->processes->len; i++) {
+		struct process *process = recording->processes->pdata[i];
+		int err = load_sites(recording, process);
+
+		if (err) {
+			outfile_discard(file);
+			return err;
+		}
+		summary_write_entry(outfile_stream(file), process, i == 0);
+		g_clear_pointer(&process->sites, sites_unref);
+	}
+	summary_write_end(outfile_stream(file));
+	return outfile_commit(file);
+}
+
+static void append_headroom(GString *text, const struct process *process, int columns)
+{
+	g_autofree char *headroom = findings_headroom(process);
+	g_autofree char *prefix = g_strdup_printf("pid %d: ", process->pid);
+
+	if (headroom)
+		text_wrap(text, prefix, headroom, columns);
+}
+
+/* In full, those that the user asked for, then or now; failing that, the first by interest. */
+static int print_summary(struct recording *recording, pid_t pid)
+{
+	g_autoptr(GPtrArray) ranked = findings_rank(recording, pid);
+	g_autoptr(GString) text = g_string_new(NULL);
+	g_autoptr(GString) headrooms = g_string_new(NULL);
+	struct closing *closing = closing_new();
+	int columns = screen_columns(stdout), err = ranked ? 0 : -ESRCH;
+
+	if (ranked && (pid || !process_is_principal(recording->processes->pdata[0])))
+		((struct process *)ranked->pdata[0])->role = ROLE_NAMED;
+	for (guint i = 0; !err && i < recording->processes->len; i++) {
+		struct process *process = recording->processes->pdata[i];
+
+		if (pid && process != ranked->pdata[0])
+			continue;
+		err = load_sites(recording, process);
+		closing_add(closing, process);
+		if (process_is_principal(process) || process == ranked->pdata[0])
+			append_headroom(headrooms, process, columns);
+	}
+	closing_append(text, closing, columns);
+	closing_free(closing);
+	if (err)
+		return err;
+
+	struct outfile *file = outfile_open("-");
+
+	fprintf(outfile_stream(file), "%s%s%s", text->str, headrooms->len ? "\n" : "",
+		headrooms->str);
+	return outfile_commit(file);
+}
+
+static int report(struct recording *recording, const struct request *request,
+		  struct pictures *pictures, struct outfile *summary)
+{
+	g_autofree char *caveat = recording_caveat(recording);
+	bool draws = pictures->html || pictures->svg;
+
+	if (caveat)
+		diag_warning("%s", caveat);
+	if (!summary && !draws)
+		return print_summary(recording, request->pid);
+
+	int err = summary ? write_summary(recording, summary) : 0;
+
+	return err || !draws ? err : pictures_write(pictures, recording, request->pid);
+}
+
+static int run(int argc, char **argv)
+{
+	struct request request = { 0 };
+	const struct cli_group groups[] = { { "Options", options, &request }, { 0 } };
+	int first = cli_parse(&command_report, groups, CLI_MIXED, argc, argv);
+	struct pictures pictures;
+
+	if (argc - first != 1)
+		return cli_misuse(&command_report, "give one recording or trace");
+	if (claim_collides(argv[first], request.summary_path) ||
+	    !pictures_open(&pictures, argv[first], request.html_path, request.svg_path))
+		return STATUS_USAGE;
+
+	struct outfile *summary = request.summary_path ? outfile_open(request.summary_path) : NULL;
+	struct recording *recording =
+		summary || !request.summary_path ? recording_open(argv[first]) : NULL;
+	int status = STATUS_USAGE;
+
+	if (recording) {
+		int err = report(recording, &request, &pictures, summary);
+
+		status = !err ? STATUS_OK : err == -ESRCH ? STATUS_USAGE : STATUS_UNMEASURED;
+	} else if (summary) {
+		outfile_discard(summary);
+	}
+	pictures_discard(&pictures);
+	recording_close(recording);
+	return status;
+}
+
+const struct command command_report = {
+	.name = "report",
+	.summary = "read a recording or a Comet trace",
+	.usage = "report FILE [OPTIONS]",
+	.examples = "  accountd report run.db\n"
+		    "  accountd report run.db --html run.html --svg run.svg\n"
+		    "  zcat comet-event-trace.json.gz | accountd report - --html comet.html\n",
+	.run = run,
+};

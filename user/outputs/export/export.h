@@ -1,0 +1,17 @@
+/*
+ * export: a recording's readings in the formats of other tools, streamed.
+ *
+ * Each writes one process, or all if that is NULL, and reports a failure to read. The caller
+ * checks the stream for errors.
+ */
+#ifndef ACCOUNTD_EXPORT_H
+#define ACCOUNTD_EXPORT_H
+
+#include <stdio.h>
+
+#include "recording/reader.h"
+
+int export_csv(FILE *out, struct recording *recording, const struct process *only);
+int export_trace(FILE *out, struct recording *recording, const struct process *only);
+
+#endif

@@ -1,0 +1,65 @@
+#include "outputs/html/html.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/embed.h"
+#include "outputs/html/data.h"
+#include "outputs/summary.h"
+
+EMBED(html_page, "user/outputs/html/page/page.html");
+EMBED(html_style, "user/outputs/html/page/page.css");
+EMBED(html_script, HTML_GENERATED "/page.js");
+EMBED(html_dygraphs, HTML_GENERATED "/dygraphs.js");
+EMBED(html_dygraphs_licence, HTML_GENERATED "/dygraphs.txt");
+
+/* With no '<' in the data, no text of a target's can end the element that holds it. */
+static int put_json(const char *bytes, size_t length, void *out)
+{
+	for (size_t i = 0; i < length; i++) {
+		if (bytes[i] == '<')
+			fputs("\\u003c", out);
+		else
+			putc_unlocked(bytes[i], out);
+	}
+	return 0;
+}
+
+static void put_escaped(FILE *out, const char *text)
+{
+	g_autofree char *escaped = g_markup_escape_text(text, -1);
+
+	fputs(escaped, out);
+}
+
+/* Writes the page as far as the placeholder, and returns what follows that. */
+static const char *put_until(FILE *out, const char *page, const char *placeholder)
+{
+	const char *found = strstr(page, placeholder);
+
+	g_assert(found);
+	fwrite(page, 1, found - page, out);
+	return found + strlen(placeholder);
+}
+
+int html_write(FILE *out, struct recording *recording, const GPtrArray *ranked)
+{
+	json_auto_t *data = data_of_recording(recording, ranked);
+
+	if (!data)
+		return -EIO;
+
+	const char *page = put_until(out, html_page, "@STYLE@");
+
+	fputs(html_style, out);
+	page = put_until(out, page, "@LICENCE@");
+	put_escaped(out, html_dygraphs_licence);
+	page = put_until(out, page, "@DATA@");
+	json_dump_callback(data, put_json, out, JSON_COMPACT | SUMMARY_JSON_REALS);
+	page = put_until(out, page, "@DYGRAPHS@");
+	fputs(html_dygraphs, out);
+	page = put_until(out, page, "@SCRIPT@");
+	fputs(html_script, out);
+	fputs(page, out);
+	return 0;
+}
