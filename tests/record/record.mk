@@ -1,0 +1,7 @@
+PACKAGES_test += chromium chromium-driver python3-selenium
+TEST_FILES += $(BUILD)/tests/record/synthesize
+
+$(BUILD)/tests/record/synthesize: tests/record/synthesize.c $(BUILD)/libuser.a
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(USER_CPPFLAGS) -Wall -Wextra $(CFLAGS) -MMD -MP $< $(BUILD)/libuser.a $(USER_LIBS) -o $@
