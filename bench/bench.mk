@@ -1,7 +1,7 @@
 # `make bench` prints the tables of docs/performance.md. BENCH='--quick pair rss' picks and shortens.
 
 PACKAGES_bench += $(PACKAGES_demo) python3 libjemalloc2 valgrind heaptrack bpftrace sqlite3 jq perl \
-	util-linux
+	python3-pytest
 
 BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls fill spawn tracker trapped)
 BENCH_FILES += $(BENCH_PROGRAMS) $(BUILD)/bench/libforward.so $(BUILD)/bench/libwitness.so

@@ -1,12 +1,15 @@
 """What the collector itself costs: reading a heap, writing a report, and watching a host."""
 
 import functools
+import os
+import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
-from measure import GIB, MIB, Effort, Figures, Report, Unavailable, interleave
-from setups import (ACCOUNTD, ALLOCATORS, BARE, PROGRAMS, SHIM, Setup, proc_bytes, rss_bytes,
-                    started, under)
+from measure import GIB, MIB, Effort, Figures, Report, Sample, Unavailable, interleave, require
+from setups import (ACCOUNTD, ALLOCATORS, BARE, BUILD, HERE, PROGRAMS, SHIM, Setup, proc_bytes,
+                    rss_bytes, started, under)
 
 BLOCK_BYTES = 64
 
@@ -66,3 +69,19 @@ def census(effort: Effort, report: Report) -> None:
 def heap(effort: Effort, report: Report) -> None:
     """the heap reader on 64-byte blocks, every other one free"""
     _read_heaps(effort, report, "Heap reader", BARE, "thinned", _heap_reader_s)
+
+
+def serve(effort: Effort, report: Report) -> None:
+    """`serve` over 100 and 1,000 preloaded processes, in a pid namespace (root)"""
+    if os.geteuid() != 0:
+        raise Unavailable("a pid namespace needs root")
+    with started([sys.executable, "-B", "-m", "fleet.scale", "--seconds", 15, 100, 1000],
+                 {"PYTHONPATH": str(HERE.parent / "tests"), "ACCOUNTD_BUILD": str(BUILD)}) as child:
+        child.finish()
+    columns, _, *rows = (line.strip("| ").split(" | ") for line in child.output.splitlines())
+    report.table("`serve`, at one reading a second", columns, rows)
+    largest = dict(zip(columns, rows[-1]))
+    for column, limit, unit in ("Share of a core", 3, "%"), ("RSS", 50, " MiB"):
+        require(re.fullmatch(rf"[\d.]+{unit}", largest.get(column, "")), f"no figure for {column}")
+        report.at_most(f"`serve` over 1,000 processes: {column}", limit,
+                       Sample((float(largest[column].removesuffix(unit)),)), unit)
