@@ -113,21 +113,26 @@ static json_t *frame_to_json(const struct frame *frame)
 			 frame->build_id, "inlined", frame->inlined, "wrapper", frame->wrapper);
 }
 
-static json_t *site_to_json(const struct site *site)
+json_t *site_frames_to_json(const struct site *site)
 {
-	g_autofree char *title = site_title(site);
 	json_t *frames = json_array();
 
 	for (unsigned i = 0; i < site->frames->len; i++)
 		json_array_append_new(frames,
 				      frame_to_json(&g_array_index(site->frames, struct frame, i)));
-	return json_pack(
-		"{ss ss sI sI sI sI so so sf so}", "title", title, "kind",
+	return frames;
+}
+
+static json_t *site_to_json(const struct site *site)
+{
+	g_autofree char *title = site_title(site);
+
+	return json_pack("{ss ss sI sI sI sI so so sf so}", "title", title, "kind",
 		site_kind_name(site->kind), "stack_id", (json_int_t)site->stack_id, "live_bytes",
 		(json_int_t)site->live_bytes, "live_blocks", (json_int_t)site->live_blocks,
 		"error_bytes", (json_int_t)site->error_bytes, "growth_bytes",
 		figure_to_json(site->growth_bytes), "allocated_bytes",
-		figure_to_json(site->allocated_bytes), "age_s", site->age_s, "frames", frames);
+		figure_to_json(site->allocated_bytes), "age_s", site->age_s, "frames", site_frames_to_json(site));
 }
 
 json_t *sites_to_json(const struct sites *sites)
@@ -244,9 +249,34 @@ char *frame_name(const struct frame *frame)
 	return g_strdup_printf("0x%" PRIx64, frame->offset);
 }
 
+/* Folds the arguments of a long C++ or Rust name, and of its templates. */
+static char *short_name(const struct frame *frame)
+{
+	enum { LONG_NAME_BYTES = 64 };
+	g_autofree char *name = frame_name(frame);
+	GString *folded = g_string_new(NULL);
+	int depth = 0;
+
+	for (const char *at = name; *at; at++) {
+		/* Rust's "<Type as Trait>" and C++'s "(anonymous namespace)" open a name. */
+		bool opens = strchr("<(", *at) && (depth || (at > name && at[-1] != ':'));
+		bool closes = strchr(">)", *at) && depth;
+
+		if (closes && --depth == 0 && !strchr("<(", at[-1]))
+			g_string_append(folded, "…");
+		if (!depth)
+			g_string_append_c(folded, *at);
+		depth += opens;
+	}
+	/* An operator can leave the brackets uneven. */
+	if (depth || strlen(name) <= LONG_NAME_BYTES)
+		g_string_assign(folded, name);
+	return g_string_free(folded, FALSE);
+}
+
 char *frame_title(const struct frame *frame)
 {
-	g_autofree char *name = frame_name(frame);
+	g_autofree char *name = short_name(frame);
 
 	if (frame->file && frame->line)
 		return g_strdup_printf("%s (%s:%d)", name, last_component(frame->file),
@@ -263,14 +293,14 @@ char *site_title(const struct site *site)
 	return frame_title(&g_array_index(site->frames, struct frame, site_caller(site)));
 }
 
-char *site_key(const struct site *site)
+char *site_key(const struct site *site, unsigned max_frames)
 {
 	if (!site->frames->len)
 		return site_title(site);
 
 	GString *key = g_string_new(NULL);
 
-	for (unsigned i = site_caller(site); i < site->frames->len; i++) {
+	for (unsigned i = site_caller(site); i < site->frames->len && max_frames--; i++) {
 		g_autofree char *name = frame_name(&g_array_index(site->frames, struct frame, i));
 
 		g_string_append_printf(key, "%s%s", key->len ? " < " : "", name);

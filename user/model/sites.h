@@ -60,6 +60,7 @@ const struct site *sites_find(const struct sites *sites, uint32_t stack_id);
 
 /* The array of the summary's "sites" field. */
 json_t *sites_to_json(const struct sites *sites);
+json_t *site_frames_to_json(const struct site *site);
 
 /* Reads that array back, cleaning its strings; NULL if it is malformed. It sets only the list. */
 struct sites *sites_from_json(const json_t *array);
@@ -74,7 +75,7 @@ char *frame_name(const struct frame *frame);  /* "parse", or "libfoo.so+0x1a2b" 
 char *frame_title(const struct frame *frame); /* "parse (request.c:41)" */
 char *site_title(const struct site *site);    /* that of its caller, or what kind it is */
 
-/* The stack by names alone, innermost first, so that it is the same in a rebuilt program. */
-char *site_key(const struct site *site);
+/* Up to max_frames names, from the caller outward, which stay the same in a rebuilt program. */
+char *site_key(const struct site *site, unsigned max_frames);
 
 #endif

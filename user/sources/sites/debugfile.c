@@ -6,7 +6,6 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#pragma weak target_open_path
 #define DEBUG_ROOT "/usr/lib/debug"
 
 enum { BUILD_ID_MAX_BYTES = 64 };

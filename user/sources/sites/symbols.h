@@ -1,14 +1,29 @@
 /*
- * symbols: turns addresses into functions, files and lines.
+ * symbols: turns the addresses of one process into functions, files and lines.
  *
  * Files are opened only through the target, checked by build id, and shared between processes.
- * Safe from any thread. A look-up may read a large file, so call it from a job.
+ * A handle is counted and safe from any thread. A look-up may read a large file.
  */
 #ifndef ACCOUNTD_SYMBOLS_H
 #define ACCOUNTD_SYMBOLS_H
 
 #include "model/sites.h"
-#include "sources/target.h"
+#include "sources/page/page.h"
+
+struct symbols;
+
+struct symbols *symbols_new(struct target *target);
+struct symbols *symbols_ref(struct symbols *symbols);
+void symbols_unref(struct symbols *symbols); /* NULL is fine */
+
+/* Opens the modules that are new in the page, so that deleting one later loses nothing. Quick. */
+void symbols_update(struct symbols *symbols, const struct page *page);
+
+/*
+ * Appends the struct frame of a return address: at least one, innermost first. The strings belong
+ * to the handle. A frame's offset lies within the call, where addr2line wants it.
+ */
+void symbols_resolve(struct symbols *symbols, uint64_t return_address, GArray *frames);
 
 /*
  * Names the call that returns to an address of a running target: "parse (request.c:41)", else

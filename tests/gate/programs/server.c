@@ -1,0 +1,46 @@
+/*
+ * server FIFO leak|steady: serves each byte written to the FIFO that it makes, and on SIGTERM frees
+ * all that it holds and exits.
+ */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void *requests[100000];
+static size_t count;
+
+__attribute__((noinline)) static void keep_request(void)
+{
+	requests[count++] = malloc(40);
+}
+
+static void shut_down(int signal)
+{
+	(void)signal;
+	while (count)
+		free(requests[--count]); /* NOLINT(*-signal-handler, cert-sig30-c): it waits in read */
+	_exit(0);
+}
+
+int main(int argc, char **argv)
+{
+	char byte;
+
+	signal(SIGTERM, shut_down);
+	if (argc != 3 || mkfifo(argv[1], 0600) != 0)
+		return 2;
+
+	int fd = open(argv[1], O_RDWR);
+
+	while (read(fd, &byte, 1) == 1) {
+		if (byte == '!')
+			abort();
+		keep_request();
+		if (strcmp(argv[2], "leak") != 0)
+			free(requests[--count]);
+	}
+	return 1;
+}

@@ -1,0 +1,75 @@
+"""The gate on servers: a small one, a real Redis, and accountd's own collector."""
+
+import pytest
+
+from gate.gating import COMMAND_FAILED, FAILED, PASSED, UNMEASURED, first_culprit, gate
+from harness import ACCOUNTD, program
+
+
+@pytest.fixture
+def serve(tmp_path):
+    def run_gate(mode, *options, status, load="printf %100s >fifo", ready="test -p fifo"):
+        return gate("--max-growth", "100/iter", "--ready", ready, "--load", load, *options, "--",
+                    program("gate/server"), "fifo", mode, status=status, cwd=tmp_path)
+    return run_gate
+
+
+def test_each_round_is_an_iteration(serve, tmp_path):
+    serve("steady", "--rounds", 6, load="echo >>rounds; printf %100s >fifo", status=PASSED)
+    assert (tmp_path / "rounds").read_text() == "\n" * 6
+
+
+def test_cleaning_up_at_shutdown_hides_nothing(serve):
+    assert "keep_request" in first_culprit(serve("leak", status=FAILED))
+
+
+def test_suppressions_hold_for_what_is_freed_at_shutdown(serve, tmp_path):
+    (tmp_path / "rules").write_text("leak:keep_request")
+    serve("leak", "--suppressions", "rules", status=PASSED)
+
+
+def test_dying_of_the_stop_signal_is_no_failure(serve):
+    serve("steady", "--stop-signal", "kill", "--rounds", 5, status=PASSED)
+
+
+@pytest.mark.parametrize("options, helpers, status, reason", [
+    ([], {"load": "echo refused >&2; exit 7"}, UNMEASURED, "round 1 failed with status 7: refused"),
+    ([], {"load": "printf ! >fifo; sleep 100"}, COMMAND_FAILED, "signal 6"),
+    (["--timeout", "300ms"], {"ready": "false"}, COMMAND_FAILED, "not ready within"),
+    (["--rounds", "2"], {}, UNMEASURED, "too little data"),
+])
+def test_a_run_that_goes_wrong_is_no_pass(serve, options, helpers, status, reason):
+    assert reason in serve("steady", *options, status=status, **helpers)
+
+
+def test_a_server_that_ends_early_has_failed():
+    gate("--max-live", "1M", "--load", "sleep 100", "--", "true", status=COMMAND_FAILED)
+
+
+def test_workers_are_stopped_after_their_parent():
+    gate("--max-live", "1M", "--duration", "100ms", "--", "sh", "-c", "sleep 100 & wait",
+         status=PASSED)
+
+
+@pytest.mark.parametrize("keys, status", [(100, PASSED), (100_000_000, FAILED)])
+def test_redis(redis, keys, status):
+    load = f"redis-benchmark -q -p {redis.port} -c 2 -P 50 -n 2000 -t set -r {keys}"
+    report = gate("--max-growth", "8K/iter", "--ready", f"redis-cli -p {redis.port} ping",
+                  "--load", load, "--rounds", 8, "--", *redis.argv, status=status)
+    if status == FAILED:
+        assert "zmalloc" not in report and "readQueryFromClient" in report
+
+
+def test_the_collector_does_not_leak(tmp_path, spawn):
+    """It follows a short process after another, and writes each of its outputs."""
+    script = f"for i in $(seq {{n}}); do {program('gate/corpus')} 20 0 leak_large; done"
+    gate("--scale", "20,60", "--tolerance", "8K", "--ignore", "corpus", "--ignore", "sh", "--",
+         ACCOUNTD, "run", "--audit", "off", "--jsonl", "/dev/null", "--", "sh", "-c", script,
+         status=PASSED)
+
+
+def test_the_collector_does_not_grow(tmp_path, spawn):
+    watched = spawn(ACCOUNTD, "run", "--quiet", "--", "sleep", "100")
+    gate("--max-growth", "16K/s", "--warmup", "1s", "--duration", "2500ms", "--", ACCOUNTD,
+         "--pid", watched.pid, "--audit", "off", "--interval", "5ms", "--quiet", "--jsonl",
+         "/dev/null", status=PASSED)

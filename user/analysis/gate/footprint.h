@@ -1,0 +1,41 @@
+/*
+ * footprint: what each program of one run held, in a form that compares with another run's.
+ * For the loop's thread.
+ */
+#ifndef ACCOUNTD_FOOTPRINT_H
+#define ACCOUNTD_FOOTPRINT_H
+
+#include "analysis/gate/blame.h"
+#include "analysis/gate/subject.h"
+
+/* What the program that the gate itself starts is called, so that renaming it changes nothing. */
+#define FOOTPRINT_COMMAND "(command)"
+
+/* One figure, from the process of a program in which it was highest. */
+struct measure {
+	int64_t bytes;
+	struct subject *subject; /* NULL in a baseline that was read */
+	GHashTable *sites;	 /* a stack's names, to its struct charge; made when first wanted */
+};
+
+enum { HOLDINGS = HOLDING_AT_PEAK + 1 };
+
+struct program {
+	struct measure measures[HOLDINGS];
+};
+
+/* A tree from names to struct program. Free it with g_tree_unref(). */
+GTree *footprint_new(void);
+
+/* Adds an empty one if there is none. */
+struct program *footprint_program(GTree *footprint, const char *name);
+
+/*
+ * For a subject that has ended; the peak is its last image's, less what it inherited. The forks of
+ * a program count as another program.
+ */
+void footprint_add(GTree *footprint, const char *name, struct subject *subject, figure peak_bytes);
+
+GHashTable *measure_sites(struct measure *measure, enum holding holding);
+
+#endif

@@ -1,0 +1,20 @@
+/*
+ * trend: how fast the floor of a balance rises, apart from what is no leak: sawtooth, noise, one
+ * step, and the fall at shutdown. docs/gate.md gives the rules. A pure function.
+ */
+#ifndef ACCOUNTD_TREND_H
+#define ACCOUNTD_TREND_H
+
+#include <stddef.h>
+
+enum { TREND_MIN_POINTS = 4 };
+
+struct trend_point {
+	double x; /* a time or an iteration; it rises strictly */
+	double bytes;
+};
+
+/* Bytes per unit of x, never negative. It needs TREND_MIN_POINTS. */
+double trend_rate(const struct trend_point *points, size_t count);
+
+#endif

@@ -1,0 +1,221 @@
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "analysis/gate/baseline.h"
+#include "analysis/gate/compare.h"
+#include "analysis/gate/suppressions.h"
+#include "analysis/gate/userfile.h"
+#include "base/clock.h"
+#include "base/outfile.h"
+#include "commands/cli.h"
+#include "commands/gate_options.h"
+#include "outputs/gate/ruling_text.h"
+
+struct gate {
+	struct gate_options options;
+	GTree *baseline; /* as read; or NULL */
+	struct outfile *baseline_file, *junit_file, *markdown_file;
+	struct ruling *ruling;
+	struct trial *trial;	/* the latest */
+	struct trial *previous; /* under --scale, the one before */
+};
+
+static bool read_suppressions(struct checks *checks)
+{
+	g_autofree char *text = userfile_read(checks->suppressions_path, "suppressions file");
+
+	checks->suppressions = text ? suppressions_parse(text, checks->suppressions_path) : NULL;
+	return checks->suppressions != NULL;
+}
+
+/* Before an update too, so that a mistyped name cannot overwrite some other file. */
+static bool read_baseline(struct gate *gate)
+{
+	const struct checks *checks = &gate->options.checks;
+	struct stat status;
+	bool missing = stat(checks->baseline_path, &status) != 0 && errno == ENOENT;
+
+	if (checks->update_baseline && (missing || !S_ISREG(status.st_mode) || !status.st_size))
+		return true;
+
+	g_autofree char *text = userfile_read(checks->baseline_path, "baseline");
+
+	if (missing)
+		diag_hint("--update-baseline makes one");
+	gate->baseline = text ? baseline_parse(text, checks->baseline_path) : NULL;
+	return gate->baseline != NULL;
+}
+
+static bool open_output(const char *path, struct outfile **file)
+{
+	*file = path ? outfile_open(path) : NULL;
+	return !path || *file;
+}
+
+static bool open_files(struct gate *gate)
+{
+	struct gate_options *options = &gate->options;
+	struct checks *checks = &options->checks;
+
+	return (!checks->suppressions_path || read_suppressions(checks)) &&
+	       (!checks->baseline_path || read_baseline(gate)) &&
+	       open_output(checks->update_baseline ? checks->baseline_path : NULL,
+			   &gate->baseline_file) &&
+	       open_output(options->junit_path, &gate->junit_file) &&
+	       open_output(options->markdown_path, &gate->markdown_file);
+}
+
+static char *with_size(const char *text, const char *size)
+{
+	if (!text || !size)
+		return g_strdup(text);
+
+	GString *filled = g_string_new(text);
+
+	g_string_replace(filled, SCALE_PLACEHOLDER, size, 0);
+	return g_string_free(filled, FALSE);
+}
+
+/* The size is NULL without --scale. */
+static bool run_once(struct gate *gate, struct collector *collector, const char *size)
+{
+	const struct gate_options *options = &gate->options;
+	g_autoptr(GPtrArray) argv = g_ptr_array_new_with_free_func(g_free);
+	g_autofree char *ready = with_size(options->plan.ready, size);
+	g_autofree char *load = with_size(options->plan.load, size);
+	struct drive_plan plan = options->plan;
+
+	plan.ready = ready;
+	plan.load = load;
+	for (char **word = options->command; *word; word++)
+		g_ptr_array_add(argv, with_size(*word, size));
+	g_ptr_array_add(argv, NULL);
+	trial_free(gate->previous);
+	gate->previous = gate->trial;
+	gate->trial = trial_new(&options->checks, gate->ruling);
+	if (!gate_drive(collector, (char **)argv->pdata, &plan, gate->trial, gate->ruling))
+		return false;
+	if (!trial_has_subjects(gate->trial) && ruling_status(gate->ruling) == STATUS_OK)
+		ruling_add(gate->ruling, "measurement", STATUS_UNMEASURED, "every process was ignored");
+	return trial_has_subjects(gate->trial);
+}
+
+/* Only the last run is written to the collector's files. */
+static struct settings settings_without_files(struct settings settings)
+{
+	settings.summary_path = settings.jsonl_path = settings.record_path = NULL;
+	settings.html_path = settings.svg_path = NULL;
+	return settings;
+}
+
+static void rule(struct gate *gate)
+{
+	const struct checks *checks = &gate->options.checks;
+	GTree *footprint = trial_footprint(gate->trial);
+
+	trial_rule(gate->trial);
+	if (checks->sizes)
+		compare_sizes(gate->ruling, checks, trial_footprint(gate->previous), footprint);
+	if (checks->baseline_path && !checks->update_baseline)
+		compare_with_baseline(gate->ruling, checks, gate->baseline, footprint);
+}
+
+/* Returns false if a collector could not be opened. */
+static bool run_all(struct gate *gate)
+{
+	const GArray *sizes = gate->options.checks.sizes;
+	const struct settings plain = settings_without_files(gate->options.settings);
+	unsigned runs = sizes ? sizes->len : 1;
+
+	for (unsigned i = 0; i < runs; i++) {
+		struct collector *collector =
+			collector_open(i + 1 < runs ? &plain : &gate->options.settings);
+		g_autofree char *size =
+			sizes ? g_strdup_printf("%lld", (long long)g_array_index(sizes, int64_t, i)) :
+				NULL;
+
+		if (!collector)
+			return false;
+		if (!run_once(gate, collector, size))
+			return true;
+	}
+	rule(gate);
+	return true;
+}
+
+static void update_baseline(struct gate *gate)
+{
+	const char *path = gate->options.checks.baseline_path;
+
+	if (ruling_status(gate->ruling) != STATUS_OK) {
+		ruling_note(gate->ruling, "%s was left as it was.", path);
+		return;
+	}
+	baseline_write(outfile_stream(gate->baseline_file), trial_footprint(gate->trial));
+	if (outfile_commit(g_steal_pointer(&gate->baseline_file)) == 0)
+		ruling_add(gate->ruling, "--update-baseline", STATUS_OK, "wrote %s", path);
+	else
+		ruling_add(gate->ruling, "--update-baseline", STATUS_UNMEASURED, "could not write %s",
+			   path);
+}
+
+static bool write_report(struct outfile **file, void (*write)(FILE *, const struct ruling *),
+			 const struct ruling *ruling)
+{
+	if (!*file)
+		return true;
+	write(outfile_stream(*file), ruling);
+	return outfile_commit(g_steal_pointer(file)) == 0;
+}
+
+static int conduct(struct gate *gate)
+{
+	double start_s = clock_now_s();
+
+	if (!open_files(gate))
+		return STATUS_USAGE;
+	gate->ruling = ruling_new(gate->options.command);
+	if (!run_all(gate))
+		return STATUS_USAGE;
+	if (gate->baseline_file)
+		update_baseline(gate);
+	gate->ruling->elapsed_s = clock_now_s() - start_s;
+
+	int status = ruling_status(gate->ruling);
+	bool written = write_report(&gate->junit_file, ruling_write_junit, gate->ruling);
+
+	written &= write_report(&gate->markdown_file, ruling_write_markdown, gate->ruling);
+	if (status != STATUS_OK || !gate->options.quiet)
+		ruling_write_text(stderr, gate->ruling);
+	return status == STATUS_OK && !written ? STATUS_UNMEASURED : status;
+}
+
+static int run(int argc, char **argv)
+{
+	struct gate gate = { 0 };
+	int status = gate_options_parse(&gate.options, argc, argv);
+
+	if (status == STATUS_OK)
+		status = conduct(&gate);
+	trial_free(gate.trial);
+	trial_free(gate.previous);
+	g_clear_pointer(&gate.ruling, ruling_free);
+	g_clear_pointer(&gate.baseline, g_tree_unref);
+	g_clear_pointer(&gate.baseline_file, outfile_discard);
+	g_clear_pointer(&gate.junit_file, outfile_discard);
+	g_clear_pointer(&gate.markdown_file, outfile_discard);
+	gate_options_clear(&gate.options);
+	return status;
+}
+
+const struct command command_gate = {
+	.name = "gate",
+	.summary = "run a program, and fail if it leaks or holds too much",
+	.usage = "gate CHECKS [OPTIONS] -- COMMAND...",
+	.examples = "  accountd gate --scale 1000,2000 -- ./parser --repeat {n}\n"
+		    "  accountd gate --max-growth 1K/s --warmup 2s --duration 30s -- ./worker\n"
+		    "  accountd gate --baseline memory.json --junit gate.xml -- ./unit-tests\n"
+		    "  accountd gate --max-growth 4K/iter --ready 'redis-cli ping' \\\n"
+		    "      --load 'redis-benchmark -q -t set -n 10000' -- redis-server\n",
+	.run = run,
+};
