@@ -56,7 +56,8 @@ static void a_leak_is_measured_exactly_across_a_step(void **state)
 {
 	(void)state;
 	for (int i = 0; i < TRIALS; i++) {
-		struct shape shape = { .count = any_count(TREND_MIN_POINTS), .step = 1e6,
+		struct shape shape = { .count = any_count(TREND_MIN_POINTS),
+				       .step = 1e6,
 				       .step_at = between(0, 1) };
 
 		assert_float_equal(rate_of(shape), 0, 0);
@@ -69,9 +70,11 @@ static void a_leak_shows_across_a_fall(void **state)
 {
 	(void)state;
 	for (int i = 0; i < TRIALS; i++) {
-		struct shape stepped = { .count = any_count(32), .leak = 40, .step = -1e7,
-					 .step_at = between(0, 1) };
-		struct shape cleaned = { .count = any_count(32), .leak = 40,
+		struct shape stepped = {
+			.count = any_count(32), .leak = 40, .step = -1e7, .step_at = between(0, 1)
+		};
+		struct shape cleaned = { .count = any_count(32),
+					 .leak = 40,
 					 .shutdown_at = between(0.7, 1) };
 
 		assert_in_range(rate_of(stepped), 20, 41);

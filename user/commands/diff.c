@@ -37,7 +37,8 @@ static int add_processes(struct changes *changes, enum side side, struct recordi
 		if (options->name && g_strcmp0(options->name, process->comm) != 0)
 			continue;
 		if (recording_load_sites(recording, process,
-					 options->at_peak ? SNAPSHOT_LARGEST : SNAPSHOT_LAST, &sites))
+					 options->at_peak ? SNAPSHOT_LARGEST : SNAPSHOT_LAST,
+					 &sites))
 			return STATUS_USAGE;
 		if (sites && sites->sample_bytes) {
 			changes_add(changes, side, sites);
@@ -66,7 +67,8 @@ static int add_recording(struct changes *changes, enum side side, const struct o
 			 const char *path)
 {
 	struct recording *recording = recording_open(path);
-	int status = recording ? add_processes(changes, side, recording, options, path) : STATUS_USAGE;
+	int status =
+		recording ? add_processes(changes, side, recording, options, path) : STATUS_USAGE;
 
 	recording_close(recording);
 	return status;

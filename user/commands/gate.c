@@ -96,7 +96,8 @@ static bool run_once(struct gate *gate, struct collector *collector, const char 
 	if (!gate_drive(collector, (char **)argv->pdata, &plan, gate->trial, gate->ruling))
 		return false;
 	if (!trial_has_subjects(gate->trial) && ruling_status(gate->ruling) == STATUS_OK)
-		ruling_add(gate->ruling, "measurement", STATUS_UNMEASURED, "every process was ignored");
+		ruling_add(gate->ruling, "measurement", STATUS_UNMEASURED,
+			   "every process was ignored");
 	return trial_has_subjects(gate->trial);
 }
 
@@ -131,8 +132,8 @@ static bool run_all(struct gate *gate)
 		struct collector *collector =
 			collector_open(i + 1 < runs ? &plain : &gate->options.settings);
 		g_autofree char *size =
-			sizes ? g_strdup_printf("%lld", (long long)g_array_index(sizes, int64_t, i)) :
-				NULL;
+			sizes ? g_strdup_printf("%lld", (long long)g_array_index(sizes, int64_t, i))
+			      : NULL;
 
 		if (!collector)
 			return false;
@@ -155,8 +156,8 @@ static void update_baseline(struct gate *gate)
 	if (outfile_commit(g_steal_pointer(&gate->baseline_file)) == 0)
 		ruling_add(gate->ruling, "--update-baseline", STATUS_OK, "wrote %s", path);
 	else
-		ruling_add(gate->ruling, "--update-baseline", STATUS_UNMEASURED, "could not write %s",
-			   path);
+		ruling_add(gate->ruling, "--update-baseline", STATUS_UNMEASURED,
+			   "could not write %s", path);
 }
 
 static bool write_report(struct outfile **file, void (*write)(FILE *, const struct ruling *),

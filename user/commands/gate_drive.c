@@ -57,8 +57,8 @@ static void enter(struct drive *drive, enum phase phase)
 }
 
 /* Only the first trouble is reported: the rest follows from it. */
-__attribute__((format(printf, 4, 5))) static void
-spoil(struct drive *drive, const char *check, enum status status, const char *format, ...)
+__attribute__((format(printf, 4, 5))) static void spoil(struct drive *drive, const char *check,
+							enum status status, const char *format, ...)
 {
 	va_list args;
 
@@ -197,7 +197,8 @@ static gboolean ask_if_ready(void *data)
 	struct drive *drive = data;
 
 	drive->step_timer = 0;
-	drive->helper = shell_start(drive->plan->ready, drive->command->pid, 0, on_ready_done, drive);
+	drive->helper =
+		shell_start(drive->plan->ready, drive->command->pid, 0, on_ready_done, drive);
 	return G_SOURCE_REMOVE;
 }
 
@@ -214,7 +215,8 @@ static gboolean on_timeout(void *data)
 		spoil(drive, "--timeout", STATUS_UNMEASURED, "the load was in round %lld after %s",
 		      (long long)drive->rounds_done + 1, units_seconds(limit_s).text);
 	else
-		spoil(drive, "--timeout", STATUS_COMMAND_FAILED, "%s still ran after %s, and was killed",
+		spoil(drive, "--timeout", STATUS_COMMAND_FAILED,
+		      "%s still ran after %s, and was killed",
 		      drive->command->state == PROCESS_RUNNING ? "it" : "a descendant",
 		      units_seconds(limit_s).text);
 	kill_tree(drive);
@@ -227,7 +229,8 @@ static gboolean on_duration(void *data)
 
 	drive->duration_timer = 0;
 	if (drive->phase == PHASE_STARTING)
-		spoil(drive, "--ready", STATUS_COMMAND_FAILED, "it was not ready within --duration");
+		spoil(drive, "--ready", STATUS_COMMAND_FAILED,
+		      "it was not ready within --duration");
 	stop(drive);
 	return G_SOURCE_REMOVE;
 }
@@ -280,8 +283,8 @@ static void on_ended(struct sink *sink, struct process *process)
 	struct drive *drive = (struct drive *)sink;
 
 	if (process->state == PROCESS_LEFT)
-		spoil(drive, "command", STATUS_UNMEASURED, "%s (pid %d) had not ended", process->comm,
-		      process->pid);
+		spoil(drive, "command", STATUS_UNMEASURED, "%s (pid %d) had not ended",
+		      process->comm, process->pid);
 	else if (process == drive->command)
 		judge_end(drive);
 	trial_end(drive->trial, process);
@@ -331,8 +334,8 @@ static void run(struct drive *drive)
 	const struct drive_plan *plan = drive->plan;
 
 	if (plan->timeout_s || plan->ready)
-		drive->timeout_timer =
-			after(plan->timeout_s ? plan->timeout_s : READY_TIMEOUT_S, on_timeout, drive);
+		drive->timeout_timer = after(plan->timeout_s ? plan->timeout_s : READY_TIMEOUT_S,
+					     on_timeout, drive);
 	if (plan->duration_s)
 		drive->duration_timer = after(plan->duration_s, on_duration, drive);
 	if (plan->ready)

@@ -146,20 +146,25 @@ static const struct cli_option check_options[] = {
 	  0 },
 	{ "max-unreserved", "SIZE", "fail if its balance passes its pools by more than this",
 	  cli_size, AT(checks.max_unreserved_bytes), 0 },
-	{ "max-growth", "RATE", "fail if the floor of its balance rises faster: SIZE/s, /min or /iter",
-	  parse_growth, AT(checks.growth), 0 },
+	{ "max-growth", "RATE",
+	  "fail if the floor of its balance rises faster: SIZE/s, /min or /iter", parse_growth,
+	  AT(checks.growth), 0 },
 	{ "warmup", "LENGTH", "judge growth only after this: 2s or 100iter (the first quarter)",
 	  parse_warmup, AT(checks.warmup), 0 },
-	{ "scale", "N1,N2,...", "run once for each size, with {n} replaced, and fail if the last "
-	  "step held more", parse_scale, AT(checks.sizes), 0 },
+	{ "scale", "N1,N2,...",
+	  "run once for each size, with {n} replaced, and fail if the last "
+	  "step held more",
+	  parse_scale, AT(checks.sizes), 0 },
 	{ "baseline", "FILE", "fail if it holds more than this file records", cli_string,
 	  AT(checks.baseline_path), 0 },
 	{ "update-baseline", NULL, "write that file instead", cli_flag, AT(checks.update_baseline),
 	  0 },
 	{ "tolerance", "SIZE|PERCENT", "how much more --baseline (1K) and --scale allow",
 	  parse_tolerance, AT(checks.tolerance), 0 },
-	{ "fail-on", "VERDICT", "fail on heap-growth, non-heap-growth, retention or fragmentation; "
-	  "repeatable", parse_verdicts, AT(checks.failing_verdicts), 0 },
+	{ "fail-on", "VERDICT",
+	  "fail on heap-growth, non-heap-growth, retention or fragmentation; "
+	  "repeatable",
+	  parse_verdicts, AT(checks.failing_verdicts), 0 },
 	{ "suppressions", "FILE", "leave out the stacks that its leak:PATTERN lines match",
 	  cli_string, AT(checks.suppressions_path), 0 },
 	{ "ignore", "NAME", "do not judge the processes with this name; repeatable", cli_strings,
@@ -173,8 +178,8 @@ static const struct cli_option server_options[] = {
 	{ "load", "COMMAND", "run this shell command for each round, then stop the server",
 	  cli_string, AT(plan.load), 0 },
 	{ "rounds", "N", "how many rounds, each an iteration (10)", cli_count, AT(plan.rounds), 0 },
-	{ "stop-signal", "SIGNAL", "what stops it after the load or --duration (TERM)", parse_signal,
-	  AT(plan.stop_signal), 0 },
+	{ "stop-signal", "SIGNAL", "what stops it after the load or --duration (TERM)",
+	  parse_signal, AT(plan.stop_signal), 0 },
 	{ "timeout", "TIME", "kill a run that takes longer", cli_duration, AT(plan.timeout_s), 0 },
 	{ 0 },
 };
@@ -221,8 +226,10 @@ static const char *find_conflict(const struct gate_options *options)
 
 	if (checks->update_baseline && !checks->baseline_path)
 		return "--update-baseline needs --baseline FILE";
-	if (!judges_heap(checks) && !figure_known(checks->max_rss_bytes) && !checks->failing_verdicts)
-		return "no check was given; for example: accountd gate --max-growth 1K/s -- ./server";
+	if (!judges_heap(checks) && !figure_known(checks->max_rss_bytes) &&
+	    !checks->failing_verdicts)
+		return "no check was given; for example: accountd gate --max-growth 1K/s -- "
+		       "./server";
 	if (!options->command[0])
 		return "no command to run";
 	if (checks->tolerance.given && !checks->baseline_path && !checks->sizes)
@@ -236,7 +243,8 @@ static const char *find_conflict(const struct gate_options *options)
 	if (checks->suppressions_path &&
 	    ((figure_known(settings->sample_bytes) && settings->sample_bytes != 1) ||
 	     settings->min_size_bytes > 1))
-		return "--suppressions needs the stack of every block: drop --sample and --min-size";
+		return "--suppressions needs the stack of every block: drop --sample and "
+		       "--min-size";
 	return NULL;
 }
 
@@ -246,9 +254,9 @@ static void apply_defaults(struct gate_options *options)
 
 	if (!figure_known(settings->sample_bytes))
 		settings->sample_bytes =
-			judges_heap(&options->checks) || options->checks.suppressions_path ?
-				1 :
-				RSS_SAMPLE_BYTES;
+			judges_heap(&options->checks) || options->checks.suppressions_path
+				? 1
+				: RSS_SAMPLE_BYTES;
 	if (!options->plan.rounds)
 		options->plan.rounds = DEFAULT_ROUNDS;
 	options->checks.has_rounds = options->plan.load != NULL;

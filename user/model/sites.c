@@ -128,11 +128,13 @@ static json_t *site_to_json(const struct site *site)
 	g_autofree char *title = site_title(site);
 
 	return json_pack("{ss ss sI sI sI sI so so sf so}", "title", title, "kind",
-		site_kind_name(site->kind), "stack_id", (json_int_t)site->stack_id, "live_bytes",
-		(json_int_t)site->live_bytes, "live_blocks", (json_int_t)site->live_blocks,
-		"error_bytes", (json_int_t)site->error_bytes, "growth_bytes",
-		figure_to_json(site->growth_bytes), "allocated_bytes",
-		figure_to_json(site->allocated_bytes), "age_s", site->age_s, "frames", site_frames_to_json(site));
+			 site_kind_name(site->kind), "stack_id", (json_int_t)site->stack_id,
+			 "live_bytes", (json_int_t)site->live_bytes, "live_blocks",
+			 (json_int_t)site->live_blocks, "error_bytes",
+			 (json_int_t)site->error_bytes, "growth_bytes",
+			 figure_to_json(site->growth_bytes), "allocated_bytes",
+			 figure_to_json(site->allocated_bytes), "age_s", site->age_s, "frames",
+			 site_frames_to_json(site));
 }
 
 json_t *sites_to_json(const struct sites *sites)

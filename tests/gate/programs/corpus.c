@@ -246,18 +246,39 @@ BEHAVIOUR exec_true(void)
 		execlp("true", "true", NULL);
 }
 
-#define NAMED(function) { #function, function }
+#define NAMED(function)                                                                            \
+	{                                                                                          \
+#function, function                                                                \
+	}
 
 static const struct {
 	const char *name;
 	void (*run)(void);
 } behaviours[] = {
-	NAMED(leak_list), NAMED(leak_lost), NAMED(leak_until_exit), NAMED(leak_large),
-	NAMED(leak_rarely), NAMED(leak_late), NAMED(leak_doubling), NAMED(leak_mappings),
-	NAMED(leak_on_thread), NAMED(leak_in_worker), NAMED(leak_in_silent_worker), NAMED(churn),
-	NAMED(cache), NAMED(varied_cache), NAMED(warm_up), NAMED(sawtooth), NAMED(step),
-	NAMED(big_heap), NAMED(spike), NAMED(pool), NAMED(thread_pool), NAMED(worker),
-	NAMED(forking), NAMED(exec_true),
+	NAMED(leak_list),
+	NAMED(leak_lost),
+	NAMED(leak_until_exit),
+	NAMED(leak_large),
+	NAMED(leak_rarely),
+	NAMED(leak_late),
+	NAMED(leak_doubling),
+	NAMED(leak_mappings),
+	NAMED(leak_on_thread),
+	NAMED(leak_in_worker),
+	NAMED(leak_in_silent_worker),
+	NAMED(churn),
+	NAMED(cache),
+	NAMED(varied_cache),
+	NAMED(warm_up),
+	NAMED(sawtooth),
+	NAMED(step),
+	NAMED(big_heap),
+	NAMED(spike),
+	NAMED(pool),
+	NAMED(thread_pool),
+	NAMED(worker),
+	NAMED(forking),
+	NAMED(exec_true),
 };
 
 static void run(const char *name)

@@ -21,7 +21,8 @@ static void shut_down(int signal)
 {
 	(void)signal;
 	while (count)
-		free(requests[--count]); /* NOLINT(*-signal-handler, cert-sig30-c): it waits in read */
+		free(requests[--count]); /* NOLINT(*-signal-handler, cert-sig30-c): it waits in read
+					  */
 	_exit(0);
 }
 

@@ -25,7 +25,7 @@ static inline __attribute__((always_inline)) void make_header(void)
 
 PLACE parse_request(void)
 {
-	make_header(); /* request */
+	make_header();			  /* request */
 	sink = strdup("sixteen bytes.."); /* copy */
 }
 

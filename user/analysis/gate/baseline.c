@@ -53,8 +53,9 @@ static GTree *read_programs(json_t *programs, const char *path)
 			const char *field = read_measure(&program->measures[i], i, entry);
 
 			if (field) {
-				diag_error("%s: \"%s\" of \"%.80s\" must be in whole bytes, 0 or more",
-					   path, field, name);
+				diag_error(
+					"%s: \"%s\" of \"%.80s\" must be in whole bytes, 0 or more",
+					path, field, name);
 				return NULL;
 			}
 		}
@@ -72,8 +73,8 @@ GTree *baseline_parse(const char *text, const char *path)
 	if (!root) {
 		diag_error("%s:%d: not a baseline: %s", path, error.line, error.text);
 	} else if (format > FORMAT) {
-		diag_error("%s is a baseline of format %lld, and this accountd reads format %d", path,
-			   format, FORMAT);
+		diag_error("%s is a baseline of format %lld, and this accountd reads format %d",
+			   path, format, FORMAT);
 		diag_hint("upgrade accountd");
 		return NULL;
 	} else if (format != FORMAT || !json_is_object(programs)) {
@@ -115,7 +116,8 @@ static gboolean add_program(void *name, void *value, void *programs)
 	json_t *entry = json_object();
 
 	for (size_t i = 0; i < HOLDINGS; i++) {
-		json_object_set_new(entry, fields[i].bytes, json_integer(program->measures[i].bytes));
+		json_object_set_new(entry, fields[i].bytes,
+				    json_integer(program->measures[i].bytes));
 		json_object_set_new(entry, fields[i].sites,
 				    largest_sites(measure_sites(&program->measures[i], i)));
 	}

@@ -29,15 +29,15 @@ void charges_sort(GArray *charges)
 	g_array_sort(charges, by_bytes);
 }
 
-GArray *charges_of_holders(const struct heap_snapshot *snapshot, enum holding holding)
+GArray *charges_of_holders(const struct inventory *inventory, enum holding holding)
 {
-	const GArray *stacks = snapshot->tally->stacks;
+	const GArray *stacks = inventory->tally->stacks;
 	GArray *charges = charges_new();
 
 	for (unsigned i = 0; i < stacks->len; i++) {
 		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
 
-		if (!snapshot_counts(snapshot, stack))
+		if (!inventory_counts(inventory, stack))
 			continue;
 		if (holding == HOLDING_AT_END)
 			charges_add(charges, stack, stack->live_bytes, "holds");
@@ -48,9 +48,9 @@ GArray *charges_of_holders(const struct heap_snapshot *snapshot, enum holding ho
 	return charges;
 }
 
-void blame(struct finding *finding, const struct heap_snapshot *snapshot, GArray *charges)
+void blame(struct finding *finding, const struct inventory *inventory, GArray *charges)
 {
-	bool exact = snapshot->tally->exact;
+	bool exact = inventory->tally->exact;
 
 	charges_sort(charges);
 	finding->culprits = sites_new();
@@ -62,11 +62,11 @@ void blame(struct finding *finding, const struct heap_snapshot *snapshot, GArray
 		g_string_append_printf(phrase, " %s%s", exact ? "" : "about ",
 				       units_bytes(charge->bytes).text);
 		if (blocks)
-			g_string_append_printf(phrase, " (%s block%s live)", units_count(blocks).text,
-					       blocks == 1 ? "" : "s");
+			g_string_append_printf(phrase, " (%s block%s live)",
+					       units_count(blocks).text, blocks == 1 ? "" : "s");
 		g_ptr_array_add(finding->charges, g_string_free(phrase, FALSE));
-		tally_add_site(finding->culprits, charge->stack, snapshot->symbols);
+		tally_add_site(finding->culprits, charge->stack, inventory->symbols);
 	}
-	if (snapshot->tally->sample_bytes != 1 && !finding->remedy)
+	if (inventory->tally->sample_bytes != 1 && !finding->remedy)
 		finding->remedy = g_strdup("The stacks are sampled; --sample 1 names every one.");
 }

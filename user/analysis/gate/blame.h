@@ -2,13 +2,13 @@
 #ifndef ACCOUNTD_BLAME_H
 #define ACCOUNTD_BLAME_H
 
+#include "analysis/gate/inventory.h"
 #include "analysis/gate/ruling.h"
-#include "analysis/gate/snapshot.h"
 
 struct charge {
 	const struct tally_stack *stack;
 	int64_t bytes;
-	int64_t blocks;   /* live at the end */
+	int64_t blocks;	  /* live at the end */
 	const char *verb; /* "holds" */
 };
 
@@ -23,9 +23,9 @@ void charges_sort(GArray *charges);
 enum holding { HOLDING_AT_END, HOLDING_AT_PEAK };
 
 /* Charges each stack that counts with what it held, and sorts them. */
-GArray *charges_of_holders(const struct heap_snapshot *snapshot, enum holding holding);
+GArray *charges_of_holders(const struct inventory *inventory, enum holding holding);
 
-/* Gives the finding the largest charges, which are on stacks of the snapshot. */
-void blame(struct finding *finding, const struct heap_snapshot *snapshot, GArray *charges);
+/* Gives the finding the largest charges, which are on stacks of the inventory. */
+void blame(struct finding *finding, const struct inventory *inventory, GArray *charges);
 
 #endif

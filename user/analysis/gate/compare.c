@@ -15,11 +15,13 @@ enum {
 	CACHE_MIN_BLOCKS = 8,
 };
 
-/* A peak moves with how threads happen to overlap, and a longer run has more chances at a high one. */
+/* A peak moves with how threads happen to overlap, and a longer run has more chances at a high one.
+ */
 #define THREADED_PEAK_FRACTION 0.05
 #define SCALED_PEAK_FRACTION 0.01
 
-/* Three standard errors of the difference of two means, for sizes that vary as much as they measure. */
+/* Three standard errors of the difference of two means, for sizes that vary as much as they
+ * measure. */
 #define CACHE_DRIFT 4.2
 
 static const char *const holding_names[HOLDINGS] = { "at exit", "at its peak" };
@@ -98,8 +100,8 @@ static GArray *charge_growth(const struct change *change, bool only_hoards)
 		const struct charge *now = value, *then = g_hash_table_lookup(before, key);
 
 		if (!only_hoards || hoards(now->stack))
-			charges_add(charges, now->stack, now->bytes - (then ? then->bytes : unlisted),
-				    "grew by");
+			charges_add(charges, now->stack,
+				    now->bytes - (then ? then->bytes : unlisted), "grew by");
 	}
 	charges_sort(charges);
 	return charges;
@@ -154,7 +156,8 @@ static struct finding *report(const struct comparison *comparison, const struct 
 			       change->bytes < 0 ? "less" : "more", holding_names[change->holding],
 			       comparison->earlier_name);
 	if (!change->in_one_stack)
-		g_string_append_printf(text, " (%s, from %s)", units_bytes(change->after->bytes).text,
+		g_string_append_printf(text, " (%s, from %s)",
+				       units_bytes(change->after->bytes).text,
 				       units_bytes(change->before->bytes).text);
 	if (comparison->iterations)
 		g_string_append_printf(text, ": %.1f bytes per iteration",
@@ -210,7 +213,8 @@ static gboolean judge_program(void *name, void *value, void *context)
 		return FALSE;
 	}
 	if (!before) {
-		ruling_note(comparison->ruling, "%s is not in the baseline, so it counts from zero.",
+		ruling_note(comparison->ruling,
+			    "%s is not in the baseline, so it counts from zero.",
 			    (const char *)name);
 		before = footprint_program(comparison->earlier, name);
 	}
@@ -234,7 +238,8 @@ static void compare(struct comparison *comparison, GTree *later)
 		report(comparison, &comparison->tightest, STATUS_OK);
 }
 
-void compare_sizes(struct ruling *ruling, const struct checks *checks, GTree *smaller, GTree *larger)
+void compare_sizes(struct ruling *ruling, const struct checks *checks, GTree *smaller,
+		   GTree *larger)
 {
 	const int64_t *last = &g_array_index(checks->sizes, int64_t, checks->sizes->len - 1);
 	struct comparison comparison = { .ruling = ruling,

@@ -52,15 +52,15 @@ static void offer(struct measure *measure, struct subject *subject, int64_t byte
 	measure->subject = subject_ref(subject);
 }
 
-static int64_t suppressed_peaks(const struct heap_snapshot *snapshot)
+static int64_t suppressed_peaks(const struct inventory *inventory)
 {
-	const GArray *stacks = snapshot->tally->stacks;
+	const GArray *stacks = inventory->tally->stacks;
 	int64_t bytes = 0;
 
 	for (unsigned i = 0; i < stacks->len; i++) {
 		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
 
-		if (snapshot_rule(snapshot, stack) != SUPPRESSION_NONE)
+		if (inventory_rule(inventory, stack) != SUPPRESSION_NONE)
 			bytes += stack->peak_bytes;
 	}
 	return bytes;

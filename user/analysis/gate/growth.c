@@ -46,8 +46,8 @@ static GArray *gather_points(const struct subject *subject, struct growth *growt
 	return points;
 }
 
-/* The snapshot nearest to the end of what was judged, and one from soon after its start. */
-static const struct heap_snapshot *closing_snapshot(const struct subject *subject)
+/* The inventory nearest to the end of what was judged, and one from soon after its start. */
+static const struct inventory *closing_inventory(const struct subject *subject)
 {
 	return subject->held && subject->late ? subject->late : subject->last;
 }
@@ -55,7 +55,7 @@ static const struct heap_snapshot *closing_snapshot(const struct subject *subjec
 static const struct tally *opening_tally(const struct subject *subject, const struct growth *growth)
 {
 	for (const GList *link = subject->history.head; link; link = link->next) {
-		const struct tally *tally = ((const struct heap_snapshot *)link->data)->tally;
+		const struct tally *tally = ((const struct inventory *)link->data)->tally;
 
 		if (tally->time_s >= growth->from_s)
 			return tally->time_s <= (growth->from_s + growth->to_s) / 2 ? tally : NULL;
@@ -70,14 +70,14 @@ static bool births_tell(const struct tally_stack *stack)
 }
 
 /*
- * Suppressed blocks that were freed or resized are known only as of each snapshot, which may be too
- * seldom. Then the stacks that count decide: if they cannot have grown enough, nothing leaks.
+ * Suppressed blocks that were freed or resized are known only as of each inventory, which may be
+ * too seldom. Then the stacks that count decide: if they cannot have grown enough, nothing leaks.
  */
 static enum growth_outcome doubt_suppressed(const struct subject *subject, struct growth *growth,
 					    double allowed_bytes)
 {
-	const struct heap_snapshot *snapshot = closing_snapshot(subject);
-	const GArray *stacks = snapshot->tally->stacks;
+	const struct inventory *inventory = closing_inventory(subject);
+	const GArray *stacks = inventory->tally->stacks;
 	double at_most_bytes = 0, unseen_bytes = 0;
 
 	for (unsigned i = 0; i < stacks->len; i++) {
@@ -86,17 +86,17 @@ static enum growth_outcome doubt_suppressed(const struct subject *subject, struc
 			tally_find(subject->late ? subject->late->tally : NULL, stack->id);
 		bool hidden = stack->peak_time_s > growth->from_s && !births_tell(stack);
 
-		if (snapshot_counts(snapshot, stack) && stack->allocs > 1)
+		if (inventory_counts(inventory, stack) && stack->allocs > 1)
 			at_most_bytes += (double)(hidden ? stack->peak_bytes : stack->recent_bytes);
-		else if (hidden && snapshot_rule(snapshot, stack) != SUPPRESSION_NONE)
+		else if (hidden && inventory_rule(inventory, stack) != SUPPRESSION_NONE)
 			unseen_bytes += (double)(stack->peak_bytes - (seen ? seen->live_bytes : 0));
 	}
 	if (at_most_bytes <= allowed_bytes) {
 		growth->rate = at_most_bytes / growth->span;
 		return GROWTH_WITHIN;
 	}
-	return growth->rate * growth->span - unseen_bytes > allowed_bytes ? GROWTH_OVER :
-									    GROWTH_UNCLEAR;
+	return growth->rate * growth->span - unseen_bytes > allowed_bytes ? GROWTH_OVER
+									  : GROWTH_UNCLEAR;
 }
 
 struct growth growth_measure(const struct subject *subject)
@@ -108,7 +108,8 @@ struct growth growth_measure(const struct subject *subject)
 	bool by_readings = limit->axis == AXIS_TIME || growth.borrowed;
 
 	if (points->len < TREND_MIN_POINTS || growth.gapped ||
-	    (by_readings && (points->len < MIN_READINGS || growth.to_s - growth.from_s < MIN_SPAN_S)))
+	    (by_readings &&
+	     (points->len < MIN_READINGS || growth.to_s - growth.from_s < MIN_SPAN_S)))
 		return growth;
 	growth.rate = trend_rate((const struct trend_point *)points->data, points->len);
 	if (growth.rate <= allowed)
@@ -139,22 +140,23 @@ static void charge_growth(GArray *charges, const struct tally_stack *stack,
 static void blame_growth(struct finding *finding, const struct subject *subject,
 			 const struct growth *growth)
 {
-	const struct heap_snapshot *snapshot = closing_snapshot(subject);
+	const struct inventory *inventory = closing_inventory(subject);
 	const struct tally *opening = opening_tally(subject, growth);
-	const GArray *stacks = snapshot->tally->stacks;
+	const GArray *stacks = inventory->tally->stacks;
 	g_autoptr(GArray) rising = charges_new(), others = charges_new();
 
 	for (unsigned i = 0; i < stacks->len; i++) {
 		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
 
-		if (!snapshot_counts(snapshot, stack))
+		if (!inventory_counts(inventory, stack))
 			continue;
 		if (stack->allocs > 1 && stack->peak_time_s > (growth->from_s + growth->to_s) / 2)
 			charge_growth(rising, stack, opening);
 		else
-			charges_add(others, stack, stack->recent_bytes, "has kept, since the warm-up,");
+			charges_add(others, stack, stack->recent_bytes,
+				    "has kept, since the warm-up,");
 	}
-	blame(finding, snapshot, rising->len ? rising : others);
+	blame(finding, inventory, rising->len ? rising : others);
 }
 
 static struct units_text span_text(const struct growth_limit *limit, double span)
@@ -225,6 +227,7 @@ void growth_rule(struct ruling *ruling, const struct checks *checks, const struc
 			     subject, growth);
 	else
 		ruling_add(ruling, CHECK, STATUS_UNMEASURED,
-			   "%s, perhaps in suppressed blocks that were freed or resized unseen", found)
+			   "%s, perhaps in suppressed blocks that were freed or resized unseen",
+			   found)
 			->remedy = g_strdup("Run it for longer, or use --scale, or --load.");
 }

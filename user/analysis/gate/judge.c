@@ -121,7 +121,7 @@ static void credit_suppressions(struct judge *judge, const struct subject *subje
 
 	for (unsigned i = 0; i < stacks->len; i++) {
 		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
-		int rule = snapshot_rule(subject->last, stack);
+		int rule = inventory_rule(subject->last, stack);
 
 		if (rule != SUPPRESSION_NONE && (stack->live_bytes || peaks_count))
 			judge->suppressed_bytes[rule] =
@@ -132,7 +132,8 @@ static void credit_suppressions(struct judge *judge, const struct subject *subje
 void judge_consider(struct judge *judge, struct subject *subject)
 {
 	for (size_t i = 0; i < LIMIT_COUNT; i++) {
-		figure found = figure_of(subject, &limits[i]), allowed = allowed_by(judge, &limits[i]);
+		figure found = figure_of(subject, &limits[i]),
+		       allowed = allowed_by(judge, &limits[i]);
 
 		if (!figure_known(allowed))
 			continue;
@@ -152,8 +153,8 @@ void judge_consider(struct judge *judge, struct subject *subject)
 static void note_others(struct ruling *ruling, const char *check, const struct standing *standing)
 {
 	if (standing->failures > 1)
-		ruling_note(ruling, "%u processes failed %s; the worst is shown.", standing->failures,
-			    check);
+		ruling_note(ruling, "%u processes failed %s; the worst is shown.",
+			    standing->failures, check);
 }
 
 static void blame_holders(struct finding *finding, const struct subject *subject,
@@ -181,10 +182,11 @@ static bool rule_on_rss_bound(const struct judge *judge, struct ruling *ruling)
 	int64_t bound = children.ru_maxrss * 1024;
 
 	if (bound > allowed)
-		ruling_add(ruling, limit->check, STATUS_UNMEASURED,
-			   "a process ended without exit(), and may have had up to %s resident; the "
-			   "limit is %s",
-			   units_bytes(bound).text, units_bytes(allowed).text)
+		ruling_add(
+			ruling, limit->check, STATUS_UNMEASURED,
+			"a process ended without exit(), and may have had up to %s resident; the "
+			"limit is %s",
+			units_bytes(bound).text, units_bytes(allowed).text)
 			->remedy = g_strdup("Lower --interval, or check --max-peak instead.");
 	else if (!standing->worst)
 		ruling_add(ruling, limit->check, STATUS_OK,
@@ -212,7 +214,8 @@ static void rule_on_limit(const struct judge *judge, struct ruling *ruling, size
 		blame_holders(ruling_add(ruling, limit->check, STATUS_CHECK_FAILED,
 					 "%s had %s %s, which is %s over the limit of %s",
 					 worst->name, units_bytes(found).text, limit->what,
-					 units_bytes(found - allowed).text, units_bytes(allowed).text),
+					 units_bytes(found - allowed).text,
+					 units_bytes(allowed).text),
 			      worst, limit->holding);
 	note_others(ruling, limit->check, &judge->limits[index]);
 }
@@ -230,7 +233,8 @@ static void rule_on_growth(const struct judge *judge, struct ruling *ruling)
 	growth_rule(ruling, judge->checks, judge->growing.worst, &growth);
 	note_others(ruling, "--max-growth", &judge->growing);
 	if (growth.outcome != GROWTH_TOO_SHORT && judge->too_short)
-		ruling_note(ruling, "Processes that gave too little data to judge their growth: %u.",
+		ruling_note(ruling,
+			    "Processes that gave too little data to judge their growth: %u.",
 			    judge->too_short);
 }
 
@@ -244,10 +248,10 @@ static void rule_on_verdict(const struct judge *judge, struct ruling *ruling)
 		return;
 	}
 
-	struct finding *finding =
-		ruling_add(ruling, "--fail-on",
-			   judge->verdicts.failures ? STATUS_CHECK_FAILED : STATUS_OK, "%s is %s. %s",
-			   worst->name, verdict_name(worst->verdict.kind), worst->verdict.finding);
+	struct finding *finding = ruling_add(
+		ruling, "--fail-on", judge->verdicts.failures ? STATUS_CHECK_FAILED : STATUS_OK,
+		"%s is %s. %s", worst->name, verdict_name(worst->verdict.kind),
+		worst->verdict.finding);
 
 	if (judge->verdicts.failures && worst->verdict.remedy[0])
 		finding->remedy = g_strdup(worst->verdict.remedy);

@@ -7,16 +7,16 @@
 #include "base/clock.h"
 
 #define UPDATE_PERIOD_S 0.25
-#define MIN_SNAPSHOT_PERIOD_S 0.05
-#define REST_PER_SNAPSHOT 10 /* times what it cost */
-#define HISTORY_RATIO 1.4    /* between the ages at which two kept snapshots were taken */
+#define MIN_INVENTORY_PERIOD_S 0.05
+#define REST_PER_INVENTORY 10 /* times what it cost */
+#define HISTORY_RATIO 1.4     /* between the ages at which two kept inventories were taken */
 #define DEFAULT_WARMUP 0.25
 
 enum { HISTORY_LENGTH = 6 };
 
 struct errand {
-	struct snapshot_request request;
-	struct heap_snapshot *snapshot;
+	struct inventory_request request;
+	struct inventory *inventory;
 	double cpu_s;
 };
 
@@ -40,10 +40,10 @@ void subject_restart(struct subject *subject)
 	for (size_t i = 0; i < TRACK_COUNT; i++)
 		track_clear(&subject->tracks[i]);
 	job_close(g_steal_pointer(&subject->job));
-	g_queue_clear_full(&subject->history, (GDestroyNotify)snapshot_unref);
-	g_clear_pointer(&subject->late, snapshot_unref);
+	g_queue_clear_full(&subject->history, (GDestroyNotify)inventory_unref);
+	g_clear_pointer(&subject->late, inventory_unref);
 	subject->begun_s = clock_now_s();
-	subject->next_snapshot_s = subject->begun_s + MIN_SNAPSHOT_PERIOD_S;
+	subject->next_inventory_s = subject->begun_s + MIN_INVENTORY_PERIOD_S;
 }
 
 static void clear_subject(void *data)
@@ -51,7 +51,7 @@ static void clear_subject(void *data)
 	struct subject *subject = data;
 
 	subject_restart(subject);
-	snapshot_unref(subject->last);
+	inventory_unref(subject->last);
 	symbols_unref(subject->symbols);
 }
 
@@ -109,7 +109,7 @@ static struct errand *errand_new(const struct subject *subject, const struct pro
 	size_t first;
 	const struct track *judged = subject_growth_track(subject, &first);
 
-	errand->request = (struct snapshot_request){
+	errand->request = (struct inventory_request){
 		.page = page_ref(process->page),
 		.symbols = symbols_ref(subject->symbols),
 		.suppressions = suppressions ? g_array_ref(suppressions) : NULL,
@@ -132,7 +132,7 @@ static void errand_run(void *data, const struct job *job)
 	struct errand *errand = data;
 	double start_s = clock_thread_cpu_s();
 
-	errand->snapshot = snapshot_take(&errand->request, job);
+	errand->inventory = inventory_take(&errand->request, job);
 	errand->cpu_s = clock_thread_cpu_s() - start_s;
 }
 
@@ -144,14 +144,14 @@ static void errand_free(void *data)
 	symbols_unref(errand->request.symbols);
 	g_clear_pointer(&errand->request.suppressions, g_array_unref);
 	g_array_unref(errand->request.times);
-	snapshot_unref(errand->snapshot);
+	inventory_unref(errand->inventory);
 	g_free(errand);
 }
 
-/* Each point takes its suppressed bytes from the first snapshot after it. */
-static void settle_points(struct subject *subject, const struct heap_snapshot *snapshot)
+/* Each point takes its suppressed bytes from the first inventory after it. */
+static void settle_points(struct subject *subject, const struct inventory *inventory)
 {
-	const GArray *times = snapshot->times;
+	const GArray *times = inventory->times;
 
 	for (size_t t = 0; times->len && t < TRACK_COUNT; t++) {
 		struct track_point *points = subject->tracks[t].points;
@@ -159,46 +159,46 @@ static void settle_points(struct subject *subject, const struct heap_snapshot *s
 		for (size_t i = subject->tracks[t].count;
 		     i-- > 0 && points[i].time_s > subject->settled_s;)
 			points[i].suppressed_bytes =
-				snapshot_suppressed_at(snapshot, points[i].time_s);
+				inventory_suppressed_at(inventory, points[i].time_s);
 	}
 	if (times->len)
 		subject->settled_s = g_array_index(times, double, times->len - 1);
 }
 
-static void remember(struct subject *subject, struct heap_snapshot *snapshot)
+static void remember(struct subject *subject, struct inventory *inventory)
 {
-	const struct heap_snapshot *kept = g_queue_peek_tail(&subject->history);
-	double age_s = snapshot->tally->time_s - subject->begun_s;
+	const struct inventory *kept = g_queue_peek_tail(&subject->history);
+	double age_s = inventory->tally->time_s - subject->begun_s;
 
-	settle_points(subject, snapshot);
-	snapshot_unref(subject->late);
-	subject->late = snapshot_ref(snapshot);
+	settle_points(subject, inventory);
+	inventory_unref(subject->late);
+	subject->late = inventory_ref(inventory);
 	if (!kept || age_s >= HISTORY_RATIO * (kept->tally->time_s - subject->begun_s))
-		g_queue_push_tail(&subject->history, snapshot_ref(snapshot));
+		g_queue_push_tail(&subject->history, inventory_ref(inventory));
 	if (subject->history.length > HISTORY_LENGTH)
-		snapshot_unref(g_queue_pop_head(&subject->history));
+		inventory_unref(g_queue_pop_head(&subject->history));
 }
 
-/* Suppressions want snapshots often. Without them, a few are enough to say what grew. */
-static void keep_snapshots_coming(struct subject *subject, const struct process *process)
+/* Suppressions want inventories often. Without them, a few are enough to say what grew. */
+static void keep_inventories_coming(struct subject *subject, const struct process *process)
 {
 	const struct errand *done = subject->job ? job_result(subject->job) : NULL;
 	double now_s = process->now.time_s;
 
 	if (done) {
-		double rest_s = subject->checks->suppressions ?
-					REST_PER_SNAPSHOT * done->cpu_s :
-					(HISTORY_RATIO - 1) * (now_s - subject->begun_s);
+		double rest_s = subject->checks->suppressions
+					? REST_PER_INVENTORY * done->cpu_s
+					: (HISTORY_RATIO - 1) * (now_s - subject->begun_s);
 
-		if (done->snapshot)
-			remember(subject, done->snapshot);
+		if (done->inventory)
+			remember(subject, done->inventory);
 		/* The first also paid for reading the symbols. */
 		if (subject->history.length < 2)
 			rest_s = 0;
-		subject->next_snapshot_s = now_s + fmax(rest_s, MIN_SNAPSHOT_PERIOD_S);
+		subject->next_inventory_s = now_s + fmax(rest_s, MIN_INVENTORY_PERIOD_S);
 		job_close(g_steal_pointer(&subject->job));
 	}
-	if (!subject->job && now_s >= subject->next_snapshot_s)
+	if (!subject->job && now_s >= subject->next_inventory_s)
 		subject->job = job_start(LANE_SYMBOLS, JOB_NOW, errand_run,
 					 errand_new(subject, process), errand_free);
 }
@@ -225,7 +225,7 @@ static void extend_tracks(struct subject *subject, const struct process *process
 	add_point(&subject->tracks[TRACK_READINGS], process->now.time_s,
 		  marks->count ? marks->points[marks->count - 1].iteration : iteration,
 		  process->now.balance_bytes);
-	keep_snapshots_coming(subject, process);
+	keep_inventories_coming(subject, process);
 }
 
 void subject_read(struct subject *subject, const struct process *process, int64_t iteration)
@@ -255,43 +255,43 @@ void subject_read(struct subject *subject, const struct process *process, int64_
 		extend_tracks(subject, process, iteration);
 }
 
-static struct heap_snapshot *take_now(struct subject *subject, const struct process *process)
+static struct inventory *take_now(struct subject *subject, const struct process *process)
 {
 	struct errand *errand = errand_new(subject, process);
 
 	job_close(g_steal_pointer(&subject->job));
 	errand_run(errand, NULL);
 
-	struct heap_snapshot *snapshot = g_steal_pointer(&errand->snapshot);
+	struct inventory *inventory = g_steal_pointer(&errand->inventory);
 
 	errand_free(errand);
-	return snapshot;
+	return inventory;
 }
 
 void subject_pause(struct subject *subject, const struct process *process, bool hold)
 {
 	bool wanted = process->page && subject->checks->growth.axis != AXIS_NONE &&
 		      subject->image == process->image;
-	struct heap_snapshot *snapshot = wanted ? take_now(subject, process) : NULL;
+	struct inventory *inventory = wanted ? take_now(subject, process) : NULL;
 
-	if (snapshot)
-		remember(subject, snapshot);
-	snapshot_unref(snapshot);
+	if (inventory)
+		remember(subject, inventory);
+	inventory_unref(inventory);
 	subject->held = hold;
 }
 
 static void sum_live(struct subject *subject, const struct process *process)
 {
-	const struct heap_snapshot *last = subject->last;
+	const struct inventory *last = subject->last;
 	int64_t own_bytes = 0;
 
 	for (unsigned i = 0; i < last->tally->stacks->len; i++) {
 		const struct tally_stack *stack =
 			&g_array_index(last->tally->stacks, struct tally_stack, i);
 
-		if (snapshot_counts(last, stack))
+		if (inventory_counts(last, stack))
 			own_bytes += stack->live_bytes;
-		else if (snapshot_rule(last, stack) != SUPPRESSION_NONE)
+		else if (inventory_rule(last, stack) != SUPPRESSION_NONE)
 			subject->suppressed_bytes += stack->live_bytes;
 	}
 

@@ -3,7 +3,7 @@
 #define ACCOUNTD_SUBJECT_H
 
 #include "analysis/gate/checks.h"
-#include "analysis/gate/snapshot.h"
+#include "analysis/gate/inventory.h"
 #include "analysis/gate/track.h"
 
 enum subject_track { TRACK_READINGS, TRACK_OWN_MARKS, TRACK_EXTERNAL_MARKS, TRACK_COUNT };
@@ -21,10 +21,10 @@ struct subject {
 
 	struct symbols *symbols;
 	struct job *job;
-	double next_update_s, next_snapshot_s;
-	GQueue history;		    /* a few snapshots from while it ran, oldest first */
-	struct heap_snapshot *late; /* the latest from while it ran; or NULL */
-	struct heap_snapshot *last; /* from its end; or NULL */
+	double next_update_s, next_inventory_s;
+	GQueue history;		/* a few inventories from while it ran, oldest first */
+	struct inventory *late; /* the latest from while it ran; or NULL */
+	struct inventory *last; /* from its end; or NULL */
 
 	/* Set at its end. */
 	char name[96]; /* "redis-server (pid 12)" */
@@ -48,7 +48,7 @@ void subject_read(struct subject *subject, const struct process *process, int64_
 /* Forgets the tracks so far. */
 void subject_restart(struct subject *subject);
 
-/* Takes a snapshot now, and waits for it. With hold, nothing later is added to the tracks. */
+/* Takes an inventory now, and waits for it. With hold, nothing later is added to the tracks. */
 void subject_pause(struct subject *subject, const struct process *process, bool hold);
 
 /* False if its call sites could not be read. */

@@ -67,7 +67,8 @@ static bool matches(const struct suppression *rule, const char *name)
 		bool anchored = rule->at_start && piece == rule->pieces;
 
 		if (rule->at_end && !piece[1])
-			return anchored ? strcmp(name, *piece) == 0 : g_str_has_suffix(name, *piece);
+			return anchored ? strcmp(name, *piece) == 0
+					: g_str_has_suffix(name, *piece);
 
 		const char *found = strstr(name, *piece);
 

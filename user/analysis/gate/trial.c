@@ -93,7 +93,8 @@ static bool is_measured(struct trial *trial, const struct process *process)
 	bool partial = false;
 
 	for (unsigned i = 0; i < process->warnings->len; i++) {
-		const struct warning *warning = &g_array_index(process->warnings, struct warning, i);
+		const struct warning *warning =
+			&g_array_index(process->warnings, struct warning, i);
 
 		if (warning->effect == WARNING_BALANCE_PARTIAL) {
 			report_unmeasured(trial, process, warning->text);
@@ -135,9 +136,9 @@ static void consider(struct trial *trial, const struct process *process, struct 
 	trial->has_subjects = true;
 	judge_consider(trial->judge, subject);
 	if (trial->checks->sizes || trial->checks->baseline_path)
-		footprint_add(trial->footprint, is_command ? FOOTPRINT_COMMAND : process->comm,
-			      subject,
-			      figure_minus(process->now.peak_balance_bytes, process->inherited_bytes));
+		footprint_add(
+			trial->footprint, is_command ? FOOTPRINT_COMMAND : process->comm, subject,
+			figure_minus(process->now.peak_balance_bytes, process->inherited_bytes));
 }
 
 void trial_end(struct trial *trial, const struct process *process)

@@ -111,7 +111,8 @@ static void write_escaped(FILE *out, const char *text)
 /* An indented block is code whatever it holds; a fenced one can be closed from within. */
 void ruling_write_markdown(FILE *out, const struct ruling *ruling)
 {
-	fprintf(out, "## accountd gate %s\n\n    %s\n\n| Check | Result | Finding |\n|---|---|---|\n",
+	fprintf(out,
+		"## accountd gate %s\n\n    %s\n\n| Check | Result | Finding |\n|---|---|---|\n",
 		statuses[ruling_status(ruling)].outcome, ruling->command);
 	for (unsigned i = 0; i < ruling->findings->len; i++) {
 		const struct finding *finding = ruling->findings->pdata[i];

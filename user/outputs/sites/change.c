@@ -49,7 +49,8 @@ static void add_site(struct change *change, enum side side, const struct site *s
 {
 	change->bytes[side] += (double)site->live_bytes;
 	change->variance += pow((double)site->error_bytes, 2);
-	if (!change->site || side > change->site_side || site->live_bytes > change->site->live_bytes) {
+	if (!change->site || side > change->site_side ||
+	    site->live_bytes > change->site->live_bytes) {
 		change->site = site;
 		change->site_side = side;
 	}

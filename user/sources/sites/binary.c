@@ -177,7 +177,8 @@ static void load(struct binary *binary, const struct target *target)
 	binary->symbols = ranges_new();
 	if (!has_units(dwarf) &&
 	    file_adopt(&binary->debug, debugfile_open(target, binary->own.elf, binary->path))) {
-		dwarf = binary->debug.dwarf = dwarf_begin_elf(binary->debug.elf, DWARF_C_READ, NULL);
+		dwarf = binary->debug.dwarf =
+			dwarf_begin_elf(binary->debug.elf, DWARF_C_READ, NULL);
 		add_symbols(binary->symbols, binary->debug.elf, SHT_SYMTAB);
 	}
 	add_symbols(binary->symbols, binary->own.elf, SHT_SYMTAB);
@@ -225,8 +226,8 @@ static GArray *resolve(struct binary *binary, const struct target *target, uint6
 	for (unsigned i = 0; i < lines->len; i++) {
 		const struct source_line *line = &g_array_index(lines, struct source_line, i);
 		struct frame frame = {
-			.function =
-				line->function ? keep(binary, names_readable(line->function)) : NULL,
+			.function = line->function ? keep(binary, names_readable(line->function))
+						   : NULL,
 			.file = line->file ? keep_path(binary, line) : NULL,
 			.module = binary->module,
 			.build_id = binary->build_id,

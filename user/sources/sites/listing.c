@@ -40,7 +40,8 @@ static int by_rank(const void *left, const void *right)
 	return (a->rank < b->rank) - (a->rank > b->rank);
 }
 
-static void list_leaders(GArray *candidates, double (*rank)(const struct candidate *), unsigned most)
+static void list_leaders(GArray *candidates, double (*rank)(const struct candidate *),
+			 unsigned most)
 {
 	struct candidate *all = (void *)candidates->data;
 
@@ -66,7 +67,8 @@ static GArray *choose(const struct listing *listing)
 		};
 
 		for (unsigned w = 0; w < listing->wanted->len; w++)
-			candidate.listed |= g_array_index(listing->wanted, uint32_t, w) == stack->id;
+			candidate.listed |=
+				g_array_index(listing->wanted, uint32_t, w) == stack->id;
 		g_array_append_val(candidates, candidate);
 	}
 	list_leaders(candidates, growth_rank, MOST_OTHERWISE);

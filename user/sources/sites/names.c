@@ -11,7 +11,8 @@ enum { NAME_MAX_BYTES = 1024 };
 
 static const char wrapper_functions[] =
 	/* xmalloc, ztrymalloc_usable, g_malloc0_n, CRYPTO_zalloc, PyMem_RawRealloc */
-	"^_*([[:alnum:]]+_)?(?i:[a-z]{0,7}([mcz]alloc|realloc(array)?|memalign|strn?dup|memdup2?))0?"
+	"^_*([[:alnum:]]+_)?(?i:[a-z]{0,7}([mcz]alloc|realloc(array)?|memalign|strn?dup|memdup2?))"
+	"0?"
 	"(_(n|usable|internal|with_flags|no_tcache|printf|vprintf))*$"
 	"|^(ngx|apr|g_slice)_p?n?alloc0?$|^_?sds(try)?(new|dup|empty|from|MakeRoom|cat|grow)"
 	"|^operator new|^(std|__gnu_cxx)::"
@@ -28,8 +29,8 @@ bool names_is_mangled(const char *symbol)
 
 char *names_readable(const char *symbol)
 {
-	static const char *const suffixes[] = { ".cold", ".constprop.", ".isra.", ".llvm.",
-						".lto_priv.", ".part.", "@" };
+	static const char *const suffixes[] = { ".cold",      ".constprop.", ".isra.", ".llvm.",
+						".lto_priv.", ".part.",	     "@" };
 	g_autofree char *bare = g_strndup(symbol, strnlen(symbol, 4 * NAME_MAX_BYTES));
 
 	for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {

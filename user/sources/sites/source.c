@@ -151,8 +151,8 @@ static bool has_moved(const struct state *state, const struct process *process)
 
 static bool is_stale(const struct state *state, const struct process *process)
 {
-	double period_s = CLAMP((state->surveyed_s - state->opened_s) / 10, MIN_PERIOD_S,
-				MAX_PERIOD_S);
+	double period_s =
+		CLAMP((state->surveyed_s - state->opened_s) / 10, MIN_PERIOD_S, MAX_PERIOD_S);
 	bool called = process->now.allocs != state->allocs || process->now.frees != state->frees;
 
 	/* Even with no calls, a second survey is what says that nothing grows. */

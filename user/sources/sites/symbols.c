@@ -189,7 +189,9 @@ static const struct module *find_module(struct symbols *symbols, uint64_t addres
 
 		if (address < module->listed.start || address >= module->listed.end)
 			continue;
-		if (found && (found->listed.bias != module->listed.bias || !module->listed.build_id[0] || strcmp(found->listed.build_id, module->listed.build_id) != 0))
+		if (found &&
+		    (found->listed.bias != module->listed.bias || !module->listed.build_id[0] ||
+		     strcmp(found->listed.build_id, module->listed.build_id) != 0))
 			return NULL;
 		found = module;
 	}
@@ -224,7 +226,8 @@ char *symbols_name_caller(const struct target *target, uint64_t return_address)
 	if (!binary)
 		return frame_title(&(struct frame){ .offset = return_address });
 
-	const GArray *frames = binary_frames(binary, target, binary_address_of(binary, file_offset));
+	const GArray *frames =
+		binary_frames(binary, target, binary_address_of(binary, file_offset));
 	char *name = site_title(&(struct site){ .frames = (GArray *)frames });
 
 	binary_unref(binary);

@@ -81,7 +81,8 @@ static bool add_stack(void *context, const struct page_stack *listed)
 		stack.live_blocks = bounded((double)listed->live_blocks);
 		stack.age_s = fmax(walk->tally->time_s - stack.peak_time_s, 0);
 	}
-	append_stack(walk->tally, stack, g_hash_table_lookup(walk->sums, GUINT_TO_POINTER(listed->id)));
+	append_stack(walk->tally, stack,
+		     g_hash_table_lookup(walk->sums, GUINT_TO_POINTER(listed->id)));
 	g_hash_table_remove(walk->sums, GUINT_TO_POINTER(listed->id));
 	return go_on(walk);
 }
