@@ -9,6 +9,7 @@
 #include "outputs/terminal/panel.h"
 
 enum { MAX_PROGRAMS = 1000, LISTED_PROGRAMS = 10, LISTED_WARNINGS = 8, LISTED_SITES = 5 };
+enum { NOTABLE_BYTES = 1 << 20 };
 
 /* The other processes that share a name. */
 struct program {
@@ -218,7 +219,7 @@ void closing_append(GString *out, struct closing *closing, int columns)
 	if (!programs)
 		return;
 	/* Behind a shell or a daemon's first fork, this is the process that the user meant. */
-	if (closing->largest->now.peak_balance_bytes > principal_peak_bytes) {
+	if (closing->largest->now.peak_balance_bytes > MAX(principal_peak_bytes, NOTABLE_BYTES)) {
 		g_string_append(out, "\nThe largest: ");
 		closing_append_process(out, closing->largest, columns);
 	}

@@ -80,7 +80,8 @@ static void put_balance(struct canvas canvas, const struct process *process)
 			"from %s", share->name);
 	}
 	if (figure_known(now->allocator_bytes))
-		put_row(canvas, "allocator in use", units_bytes(now->allocator_bytes).text,
+		put_row(canvas, process_is_dead(process) ? "in use, last seen" : "allocator in use",
+			units_bytes(now->allocator_bytes).text,
 			has_balance ? NULL : &process->balance_history,
 			"rounded sizes, with thread caches");
 	for (guint i = 0; process->heaps->len > 1 && i < process->heaps->len; i++) {
