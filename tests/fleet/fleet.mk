@@ -1,0 +1,2 @@
+PACKAGES_test += prometheus tmux systemd mount
+PACKAGES_bench += util-linux
