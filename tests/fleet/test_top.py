@@ -1,0 +1,195 @@
+"""`accountd top`, for scripts and in a real terminal."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from harness import ACCOUNTD, AS_NOBODY, MIB, accountd, processes, run, wait_for
+
+CONTAINER = "0123456789ab" + "c" * 52
+COLOUR = re.compile(r"\x1b\[(\d+;)*[34][0-7][;m]")
+
+
+def once(island, *options):
+    """The rows of --once, by name."""
+    heading, *lines = island.run(ACCOUNTD, "top", "--once", "--bytes", *options).stdout.splitlines()
+    rows = [dict(zip(heading.split(), line.split())) for line in lines]
+    return {row["NAME"]: row for row in rows}
+
+
+class Tmux:
+    """A tmux server of the test's own, with top in its only pane."""
+
+    def __init__(self, island, socket):
+        self.island = island
+        self.argv = ["tmux", "-u", "-f", "/dev/null", "-S", socket]
+
+    def start(self, *options, columns=100, lines=30, prefix=()):
+        top = shlex.join(map(str, [*prefix, ACCOUNTD, "top", "--interval", "100ms", *options]))
+        script = f'trap : INT; was=$(stty -g); {top}; echo "status $?"; ' \
+                 '[ "$was" = "$(stty -g)" ] && echo restored; exec cat'
+        self.island.run(*self.argv, "new-session", "-d", "-x", columns, "-y", lines, "sh", "-c",
+                        script)
+
+    def text(self, *options):
+        return run(*self.argv, "capture-pane", "-p", *options).stdout
+
+    def press(self, *keys):
+        run(*self.argv, "send-keys", *keys)
+
+    def resize(self, columns, lines):
+        run(*self.argv, "resize-window", "-x", columns, "-y", lines)
+
+    def expect(self, pattern, without=r"(?!)"):
+        try:
+            wait_for(lambda: re.search(pattern, text := self.text(), re.S) and
+                     not re.search(without, text), pattern)
+        except AssertionError as error:
+            pytest.fail(f"{error}\n{self.text()}")
+
+
+@pytest.fixture
+def tmux(island):
+    return Tmux(island, island.folder / "tmux")
+
+
+@pytest.fixture
+def trio(island):
+    """By RSS they rank wide, big, small; by balance, big and small alone."""
+    holders = (island.holder("big", 40 * MIB), island.holder("small", 20 * MIB),
+               island.holder("wide", 60 * MIB, shim=None))
+    holders[0].tell("pool", 8 * MIB, "buffers")
+    island.place(holders[0], f"/system.slice/docker-{CONTAINER}.scope")
+    island.place(holders[1], f"/system.slice/docker-{CONTAINER}.scope/inner")
+    island.place(holders[2], "/system.slice/wide.service")
+    return holders
+
+
+def test_once_lists_every_process(island, trio):
+    rows = once(island)
+    assert list(rows)[:3] == ["wide", "big", "small"] and set(rows) > {"bash", "accountd"}
+    big, wide = rows["big"], rows["wide"]
+    assert (big["PID"], big["SOURCE"], big["RESERVED"]) == (str(trio[0].pid), "shim", str(8 * MIB))
+    assert int(big["BALANCE"]) - int(rows["small"]["BALANCE"]) == 20 * MIB
+    assert int(big["GAP"]) == int(big["RSS"]) - int(big["BALANCE"])
+    assert (wide["SOURCE"], wide["BALANCE"], wide["GAP"]) == ("proc", "-", "-")
+    assert wide["CGROUP"] == "/system.slice/wide.service"
+
+
+def test_once_sorts_filters_and_groups(island, trio):
+    assert list(once(island, "--sort", "balance", "--reverse"))[:3] == ["small", "big", "wide"]
+    assert list(once(island, "--sort", "name", "--measured")) == ["big", "small"]
+    assert list(once(island, "--filter", "WIDE.serv")) == ["wide"]
+    assert list(once(island, "--filter", trio[1].pid, "--measured")) == ["small"]
+    rows = once(island, "--group", "container")
+    assert list(rows)[list(rows).index(CONTAINER[:12]):][:3] == [CONTAINER[:12], "big", "small"]
+    for column in "RSS", "BALANCE":
+        assert int(rows[CONTAINER[:12]][column]) == \
+            int(rows["big"][column]) + int(rows["small"][column])
+    assert once(island, "--group", "cgroup")["/system.slice/wide.service"]["SOURCE"] == "0/1"
+
+
+def test_once_waits_for_the_heap_of_a_chosen_process(island, trio):
+    wide = once(island, "--cgroup", "/sys/fs/cgroup/system.slice/wide.service/")["wide"]
+    assert wide["SOURCE"] == "heap" and wide["BALANCE"][0] == "~"
+    assert int(wide["BALANCE"][1:]) == pytest.approx(60 * MIB, rel=0.01)
+
+
+def test_without_a_terminal_or_root(island, trio, public_dir):
+    done = island.run(*AS_NOBODY, public_dir / "accountd", "top")
+    assert re.search(r"proc +4\d\.\dM +- .* big", done.stdout) and "\x1b" not in done.stdout
+    assert "without root" in done.stderr
+
+
+def test_a_proc_of_another_namespace_is_refused(island):
+    done = island.run("unshare", "--pid", "--fork", ACCOUNTD, "top", "--once", status=3)
+    assert "not that of this pid namespace" in done.stderr
+
+
+def test_a_recording_reports_the_whole_host(island, trio, tmp_path):
+    island.run(ACCOUNTD, "top", "--record", tmp_path / "host.db", "--interval", "50ms",
+               "--duration", "1s")
+    accountd("report", tmp_path / "host.db", "--summary", tmp_path / "report.json")
+    recorded = {entry["comm"]: entry for entry in processes(tmp_path / "report.json")}
+    live = json.loads(island.run(ACCOUNTD, "top", "--summary", "-").stdout)["processes"]
+    for entry in live:
+        if entry["comm"] in ("big", "small", "wide"):
+            assert recorded.pop(entry["comm"])["balance_bytes"] == entry["balance_bytes"]
+    assert set(recorded) == {"bash", "accountd"}
+
+
+def test_keys_sort_filter_and_group(island, trio, tmux):
+    tmux.start()
+    tmux.expect(r"2 measured.*PID.*VERDICT.* wide .* big .* small ")
+    assert COLOUR.search(tmux.text("-e"))
+    tmux.press("B")
+    tmux.expect(r"by balance.* big .* small .* wide ")
+    tmux.press("r")
+    tmux.expect(r"reversed.* small .* big .* wide ")
+    tmux.press("/", "smalx", "BSpace", "Enter")
+    tmux.expect(r"filter 'smal': 1 shown.* small ", without=" big ")
+    tmux.press("Escape")
+    tmux.expect(" big ")
+    tmux.press("M", "g", "g")
+    tmux.expect(rf"-\[2\] 2/2 [^\n]* {CONTAINER[:12]}\n[^\n]* big ")
+    tmux.press("-")
+    tmux.expect(r"\+\[2\]", without=" big ")
+    tmux.press("g", "a")
+    tmux.expect(r"2 shown.* big ", without=" wide ")
+
+    late = island.holder("late")
+    tmux.expect(" late ")
+    late.end()
+    tmux.expect("2 shown", without=" late ")
+    tmux.press("?")
+    tmux.expect("sort by RSS")
+    tmux.press("q", "q")
+    tmux.expect("status 0\nrestored", without="VERDICT")
+
+
+def test_an_opened_process_shows_its_chart_ledger_pools_and_sites(trio, tmux):
+    tmux.start(lines=70)
+    tmux.expect(r" wide .* big ")
+    tmux.press("Down", "Enter")
+    tmux.expect(rf"big \(pid {trio[0].pid}\).*█ balance.*buffers: peak 8.00 MiB.*"
+                r"live +40.0 MiB.*retained.*Call sites.*40.0 MiB[^\n]*hold_block")
+    tmux.press("t")
+    tmux.expect(r"Stack with 40.0 MiB live\n +hold_block \(holder.c:\d+\)\n +main")
+    trio[0].end()
+    tmux.expect(r"big \(pid \d+\) (exited|ended)")
+    tmux.press("Escape")
+    tmux.expect(r"PID.* small ", without=" big ")
+
+
+def test_any_size_and_any_name(island, tmux):
+    island.holder("\x1b[2J漢字%s\udcff", 20 * MIB)
+    tmux.start(columns=80, lines=24, prefix=["env", "NO_COLOR=1"])
+    tmux.expect(r"GROWTH/s VERDICT +NAME.*\?\[2J漢字%s\?", without="CGROUP")
+    assert "\x1b[7m" in tmux.text("-e") and not COLOUR.search(tmux.text("-e"))
+    tmux.resize(150, 40)
+    tmux.expect(r"SOURCE.*CGROUP(.*\n){36}.*q quit")
+    for size in (1, 1), (20, 3), (45, 10):
+        tmux.resize(*size)
+        tmux.press("Enter", "End", "PPage", "q", "End", "Home")
+    tmux.expect(r"RSS BALANCE +NAME.*漢字", without="VERDICT")
+    tmux.press("C-c")
+    tmux.expect("status 0\nrestored")
+
+
+def test_it_ends_with_its_terminal(island):
+    ours, theirs = os.openpty()
+    top = subprocess.Popen([*map(str, island.enter), ACCOUNTD, "top"], stdin=theirs, stdout=theirs,
+                           env={**os.environ, "TERM": "xterm"})
+    assert os.read(ours, 100)
+    os.close(theirs)
+    os.close(ours)
+    assert top.wait(30) == 0
+
+
+def test_a_terminal_that_cannot_draw_is_refused(tmux):
+    tmux.start(prefix=["env", "TERM=dumb"])
+    tmux.expect("cannot draw on a terminal of type 'dumb'.*--once.*status 3\nrestored")
