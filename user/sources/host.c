@@ -15,7 +15,9 @@
 
 enum {
 	PF_KTHREAD = 0x00200000, /* among the flags in /proc/PID/stat */
-	RETRY_S = 60,
+	RETRY_S = 10,
+	PROCESS_DESCRIPTORS = 5, /* its pidfd, root, status, pagemap and page */
+	SPARE_DESCRIPTORS = 64,	 /* for clients, outputs and jobs */
 };
 
 /* An entry of /proc that the collector does not watch. */
@@ -41,6 +43,7 @@ struct host {
 	GHashTable *passed; /* pid to struct passed */
 	GHashTable *judged; /* pid to struct judged */
 	pid_t inspected;
+	int64_t room; /* how many more processes there are descriptors for */
 	struct host_health health;
 };
 
@@ -60,6 +63,17 @@ static bool is_kernel_thread(pid_t pid)
 	return field && (strtoul(field, NULL, 10) & PF_KTHREAD);
 }
 
+static int watch(struct host *host, pid_t pid)
+{
+	if (is_kernel_thread(pid))
+		return -ESRCH;
+
+	int err = host->room > 0 ? collector_watch(host->collector, pid, ROLE_HOST) : -EMFILE;
+
+	host->room -= !err;
+	return err;
+}
+
 static void consider(struct host *host, pid_t pid, ino_t inode)
 {
 	double now_s = host->health.scan_time_s;
@@ -67,8 +81,7 @@ static void consider(struct host *host, pid_t pid, ino_t inode)
 
 	if (!passed || passed->inode != inode ||
 	    (passed->failed_s >= 0 && now_s - passed->failed_s > RETRY_S)) {
-		int err = is_kernel_thread(pid) ? -ESRCH
-						: collector_watch(host->collector, pid, ROLE_HOST);
+		int err = watch(host, pid);
 
 		if (!err)
 			return;
@@ -153,6 +166,7 @@ static void forget(struct sink *sink, struct process *process)
 {
 	struct host *host = (struct host *)sink;
 
+	host->room++;
 	g_hash_table_remove(host->judged, GINT_TO_POINTER(process->pid));
 	if (process->pid == host->inspected)
 		host->inspected = 0;
@@ -199,6 +213,7 @@ struct host *host_open(struct collector *collector, const struct host_choice *ch
 		.proc = proc,
 		.passed = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 		.judged = g_hash_table_new_full(NULL, NULL, NULL, judged_free),
+		.room = (sysconf(_SC_OPEN_MAX) - SPARE_DESCRIPTORS) / PROCESS_DESCRIPTORS,
 		.health.privileged = may_read_any_process(),
 	};
 	collector_add_sink(collector, &host->sink);
@@ -214,7 +229,7 @@ const struct host_health *host_health(const struct host *host)
 const char *host_limitation(const struct host *host)
 {
 	if (host->health.unwatched)
-		return "some processes could not be opened, and are left out";
+		return "some processes could not be opened; is the limit on descriptors too low?";
 	if (!host->health.privileged)
 		return "without root (CAP_SYS_PTRACE), other users' processes show RSS alone";
 	return NULL;

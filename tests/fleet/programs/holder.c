@@ -32,6 +32,7 @@ static void *leak(void *bytes)
 		next.tv_nsec %= 1000000000;
 		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &next, NULL);
 	}
+	return NULL;
 }
 
 int main(void)

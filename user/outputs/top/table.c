@@ -25,6 +25,8 @@ static int place_columns(struct top_layout *layout)
 	int at = 0;
 
 	for (enum top_column column = 0; column < TOP_COLUMN_COUNT; column++) {
+		/* The first column that is aligned left stands further from the figures. */
+		at += column == TOP_VERDICT;
 		layout->start[column] = at;
 		at += layout->width[column] + (layout->width[column] > 0);
 	}
