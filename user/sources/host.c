@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <linux/capability.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -12,9 +11,9 @@
 #include "base/clock.h"
 #include "base/diag.h"
 #include "sources/host_match.h"
+#include "sources/proc_stat.h"
 
 enum {
-	PF_KTHREAD = 0x00200000, /* among the flags in /proc/PID/stat */
 	RETRY_S = 10,
 	PROCESS_DESCRIPTORS = 5, /* its pidfd, root, status, pagemap and page */
 	SPARE_DESCRIPTORS = 64,	 /* for clients, outputs and jobs */
@@ -47,25 +46,11 @@ struct host {
 	struct host_health health;
 };
 
-static bool is_kernel_thread(pid_t pid)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%d/stat", pid);
-	g_autofree char *stat = NULL;
-
-	if (!g_file_get_contents(path, &stat, NULL, NULL))
-		return false;
-
-	/* The name may hold anything, so count from its end: the flags are the seventh field. */
-	const char *field = strrchr(stat, ')');
-
-	for (int i = 0; field && i < 7; i++)
-		field = strchr(field + 1, ' ');
-	return field && (strtoul(field, NULL, 10) & PF_KTHREAD);
-}
-
 static int watch(struct host *host, pid_t pid)
 {
-	if (is_kernel_thread(pid))
+	struct proc_stat stat;
+
+	if (proc_stat_read(pid, &stat) == 0 && stat.kernel_thread)
 		return -ESRCH;
 
 	int err = host->room > 0 ? collector_watch(host->collector, pid, ROLE_HOST) : -EMFILE;

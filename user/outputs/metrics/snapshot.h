@@ -44,5 +44,4 @@ struct snapshot *snapshot_take(const GPtrArray *processes, size_t max_processes,
 struct snapshot *snapshot_ref(struct snapshot *snapshot);
 void snapshot_unref(struct snapshot *snapshot); /* NULL is fine */
 
-bool process_balance_is_partial(const struct process *process);
 #endif

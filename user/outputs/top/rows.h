@@ -63,5 +63,4 @@ void top_rows_free(struct top_rows *rows); /* NULL is fine */
 /* Replaces an array of references, which may be NULL, with references to these processes. */
 void top_rows_hold(GPtrArray **held, const GPtrArray *processes);
 
-bool process_balance_is_partial(const struct process *process);
 #endif
