@@ -36,7 +36,8 @@ class Tmux:
                         script)
 
     def text(self, *options):
-        return run(*self.argv, "capture-pane", "-p", *options).stdout
+        """With a space after each line, so that a word can be sought between spaces."""
+        return run(*self.argv, "capture-pane", "-p", *options).stdout.replace("\n", " \n")
 
     def press(self, *keys):
         run(*self.argv, "send-keys", *keys)
@@ -135,7 +136,7 @@ def test_keys_sort_filter_and_group(island, trio, tmux):
     tmux.press("Escape")
     tmux.expect(" big ")
     tmux.press("M", "g", "g")
-    tmux.expect(rf"-\[2\] 2/2 [^\n]* {CONTAINER[:12]}\n[^\n]* big ")
+    tmux.expect(rf"-\[2\] 2/2 [^\n]* {CONTAINER[:12]} \n[^\n]* big ")
     tmux.press("-")
     tmux.expect(r"\+\[2\]", without=" big ")
     tmux.press("g", "a")
@@ -148,7 +149,7 @@ def test_keys_sort_filter_and_group(island, trio, tmux):
     tmux.press("?")
     tmux.expect("sort by RSS")
     tmux.press("q", "q")
-    tmux.expect("status 0\nrestored", without="VERDICT")
+    tmux.expect("status 0 \nrestored", without="VERDICT")
 
 
 def test_an_opened_process_shows_its_chart_ledger_pools_and_sites(trio, tmux):
@@ -158,7 +159,7 @@ def test_an_opened_process_shows_its_chart_ledger_pools_and_sites(trio, tmux):
     tmux.expect(rf"big \(pid {trio[0].pid}\).*█ balance.*buffers: peak 8.00 MiB.*"
                 r"live +40.0 MiB.*retained.*Call sites.*40.0 MiB[^\n]*hold_block")
     tmux.press("t")
-    tmux.expect(r"Stack with 40.0 MiB live\n +hold_block \(holder.c:\d+\)\n +main")
+    tmux.expect(r"Stack with 40.0 MiB live\s+hold_block \(holder.c:\d+\)\s +main")
     trio[0].end()
     tmux.expect(r"big \(pid \d+\) (exited|ended)")
     tmux.press("Escape")
@@ -171,13 +172,13 @@ def test_any_size_and_any_name(island, tmux):
     tmux.expect(r"GROWTH/s VERDICT +NAME.*\?\[2J漢字%s\?", without="CGROUP")
     assert "\x1b[7m" in tmux.text("-e") and not COLOUR.search(tmux.text("-e"))
     tmux.resize(150, 40)
-    tmux.expect(r"SOURCE.*CGROUP(.*\n){36}.*q quit")
+    tmux.expect(r"SOURCE.*CGROUP([^\n]*\n){37}[^\n]*q quit")
     for size in (1, 1), (20, 3), (45, 10):
         tmux.resize(*size)
         tmux.press("Enter", "End", "PPage", "q", "End", "Home")
     tmux.expect(r"RSS BALANCE +NAME.*漢字", without="VERDICT")
     tmux.press("C-c")
-    tmux.expect("status 0\nrestored")
+    tmux.expect("status 0 \nrestored")
 
 
 def test_it_ends_with_its_terminal(island):
@@ -192,4 +193,4 @@ def test_it_ends_with_its_terminal(island):
 
 def test_a_terminal_that_cannot_draw_is_refused(tmux):
     tmux.start(prefix=["env", "TERM=dumb"])
-    tmux.expect("cannot draw on a terminal of type 'dumb'.*--once.*status 3\nrestored")
+    tmux.expect("cannot draw on a terminal of type 'dumb'.*--once.*status 3 \nrestored")

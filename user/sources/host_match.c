@@ -30,7 +30,7 @@ bool host_match_cgroup(const char *wanted, const char *cgroup)
 		return false;
 
 	g_autofree char *rooted = g_canonicalize_filename(wanted, "/");
-	g_autofree char *part = g_build_path("/", rooted, "/", NULL);
+	g_autofree char *part = g_strconcat(rooted, g_str_has_suffix(rooted, "/") ? "" : "/", NULL);
 	g_autofree char *whole = g_strconcat(cgroup, "/", NULL);
 
 	return wanted[0] == '/' ? g_str_has_prefix(whole, part) : strstr(whole, part) != NULL;
