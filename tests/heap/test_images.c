@@ -123,7 +123,7 @@ static void extents_in_swap_are_the_error(void **state)
 
 	(void)state;
 	image_jemalloc(&image, &jemalloc_5_3);
-	image_page(&image, IMAGE_RECORDS + VIEW_PAGE)->swapped = true;
+	image_page(&image, IMAGE_RECORDS + 7 * VIEW_PAGE)->swapped = true;
 	assert_within_its_error(&image);
 }
 

@@ -140,7 +140,7 @@ bool fastbins_want(const struct fastbins *fastbins, uint64_t chunk_bytes)
 void fastbins_note(struct fastbins *fastbins, struct region *region, uint64_t chunk,
 		   uint64_t chunk_bytes, uint64_t link_word)
 {
-	uint32_t *first = &region->first_link[region_page(region, chunk)];
+	uint32_t *first = &region->first_link[region_stretch(region, chunk)];
 	uint64_t link = fastbin_link(chunk, link_word, fastbins->mangled), note;
 	unsigned bin = bin_of(chunk_bytes);
 
@@ -159,10 +159,10 @@ static bool recall_link(const struct fastbins *fastbins, unsigned bin, uint64_t 
 			uint64_t *link)
 {
 	const struct region *region = arena_space_region(fastbins->space, chunk);
-	size_t first = region ? region->first_link[region_page(region, chunk)] : 0;
+	size_t first = region ? region->first_link[region_stretch(region, chunk)] : 0;
 	uint64_t tag = tag_of(chunk, bin), previous = 0;
 
-	/* Tags rise within a page. */
+	/* Tags rise within a stretch. */
 	for (size_t i = first; first && i <= fastbins->links->len; i++) {
 		uint64_t note = g_array_index(fastbins->links, uint64_t, i - 1);
 		uint64_t found = note % (1 << TAG_BITS);

@@ -86,9 +86,9 @@ struct region {
 	uint64_t limit; /* the top chunk, or the closing fencepost */
 	uint64_t end;
 
-	/* For each page; they belong to struct arena_space. */
-	uint16_t *free_bytes;
-	uint32_t *first_link;
+	/* These belong to struct arena_space. */
+	uint16_t *free_bytes; /* of each page */
+	uint32_t *first_link; /* of each stretch, an index into the fastbins' notes, from 1 */
 };
 
 /* A contiguous arena's struct region, top first. NULL if they do not add up to its size. */

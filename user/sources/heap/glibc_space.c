@@ -83,10 +83,9 @@ static bool take_regions(struct arena_space *space)
 	space->regions = regions;
 	for (size_t i = 0; regions && i < regions->len; i++) {
 		struct region *region = &g_array_index(regions, struct region, i);
-		size_t pages = region_page(region, region->end) + 1;
 
-		region->free_bytes = g_try_new0(uint16_t, pages);
-		region->first_link = g_try_new0(uint32_t, pages);
+		region->free_bytes = g_try_new0(uint16_t, region_page(region, region->end) + 1);
+		region->first_link = g_try_new0(uint32_t, region_stretch(region, region->end) + 1);
 		if (!region->free_bytes || !region->first_link)
 			return false;
 		if (i == 0)

@@ -32,6 +32,13 @@ static inline size_t region_page(const struct region *region, uint64_t address)
 	return address / VIEW_PAGE - region->start / VIEW_PAGE;
 }
 
+enum { STRETCH_BYTES = 512 };
+
+static inline size_t region_stretch(const struct region *region, uint64_t address)
+{
+	return address / STRETCH_BYTES - region->start / STRETCH_BYTES;
+}
+
 void arena_space_add_free(struct arena_space *space, struct region *region, uint64_t start,
 			  uint64_t end);
 
