@@ -80,7 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct image_glibc glibcs[] = {
-		{ 31, 5, false, 0 }, { 36, 1100, false, 0 }, { 36, 5, true, 0 }, { 43, 0, false, 0 }
+		{ 31, 5, false, 0 }, { 36, 2100, false, 0 }, { 36, 5, true, 0 }, { 43, 0, false, 0 }
 	};
 	static const struct image_jemalloc jemallocs[] = {
 		{ 18, 12, false }, { 20, 12, false }, { 20, 12, true }, { 20, 16, false }

@@ -57,8 +57,8 @@ static void every_glibc_layout_is_exact(void **state)
 	static const struct image_glibc versions[] = {
 		{ .version = 31, .fast_chunks = 5 },
 		{ .version = 31, .fast_chunks = 4000 },
-		{ .version = 34, .fast_chunks = 1024 },
-		{ .version = 36, .fast_chunks = 1025 },
+		{ .version = 34, .fast_chunks = 2048 },
+		{ .version = 36, .fast_chunks = 2049 },
 		{ .version = 36, .fast_chunks = 4000, .scattered = true },
 		{ .version = 43 },
 	};

@@ -5,21 +5,26 @@
  */
 #include "sources/heap/glibc_space.h"
 
+#include "sources/heap/links.h"
+
 enum {
-	SHORT_CHUNKS = 1024,
-	TRIES = 24,
-	/* A chunk that leaves as it is read can pose as the last, so a short bin is read again. */
-	SHORT_READINGS = 3,
+	TRAIL_CHUNKS = 2048,
 	MAX_LINKS = 16 << 20,
-	TAG_BITS = 20,
-	TAG_BIN_BITS = 4,
+	/* With more noted than this, a bin is worth many tries. */
+	WEIGHTY_BYTES = 64 * 1024,
+};
+
+/* The start of a bin. */
+struct trail {
+	size_t count;
+	uint64_t chunks[TRAIL_CHUNKS];
+	uint64_t next; /* 0 if that was all */
 };
 
 struct fastbin {
-	enum { FASTBIN_COUNTED, FASTBIN_LONG, FASTBIN_TORN } state;
-	uint64_t rest;	    /* the first chunk of a long one that is not yet counted */
-	uint64_t rest_link; /* where that led */
+	struct trail trail;
 	int64_t noted_bytes;
+	GArray *links; /* struct link, of each chunk that could be in it; NULL if it was empty */
 };
 
 struct fastbins {
@@ -27,7 +32,7 @@ struct fastbins {
 	bool mangled;
 	bool mangling_known;
 	struct fastbin bins[ARENA_FASTBINS];
-	GArray *links; /* uint64_t: where a chunk leads, above its tag; in address order */
+	size_t link_count;
 };
 
 static unsigned bin_of(uint64_t chunk_bytes)
@@ -35,9 +40,10 @@ static unsigned bin_of(uint64_t chunk_bytes)
 	return chunk_bytes / CHUNK_ALIGNMENT - 2;
 }
 
-static uint64_t tag_of(uint64_t chunk, unsigned bin)
+/* Numbers the places in an arena at which a chunk can start. */
+static uint64_t node_of(const struct region *region, uint64_t chunk)
 {
-	return (chunk / CHUNK_ALIGNMENT << TAG_BIN_BITS | bin) % (1 << TAG_BITS);
+	return (region->offset + chunk - region->start) / CHUNK_ALIGNMENT + 1;
 }
 
 static bool may_be_chunk(const struct arena_space *space, uint64_t address)
@@ -67,12 +73,6 @@ static void add_chunk(struct arena_space *space, unsigned bin, uint64_t chunk)
 		space->free_bytes += (int64_t)fastbin_chunk_bytes(bin);
 }
 
-struct trail {
-	size_t count;
-	uint64_t chunks[SHORT_CHUNKS];
-	uint64_t next; /* 0 if that was all */
-};
-
 static bool read_trail(const struct fastbins *fastbins, unsigned bin, struct trail *trail)
 {
 	const struct arena_space *space = fastbins->space;
@@ -82,7 +82,7 @@ static bool read_trail(const struct fastbins *fastbins, unsigned bin, struct tra
 	if (!glibc_read_arena(space->view, space->glibc, space->arena.address, &now))
 		return false;
 	trail->next = now.fastbins[bin];
-	for (trail->count = 0; trail->next && trail->count < SHORT_CHUNKS; trail->count++) {
+	for (trail->count = 0; trail->next && trail->count < TRAIL_CHUNKS; trail->count++) {
 		trail->chunks[trail->count] = trail->next;
 		if (!read_link(fastbins, bin, trail->next, &trail->next) ||
 		    trail->next == trail->chunks[trail->count / 2])
@@ -91,29 +91,30 @@ static bool read_trail(const struct fastbins *fastbins, unsigned bin, struct tra
 	return true;
 }
 
-static void start_bin(struct fastbins *fastbins, unsigned index)
+/*
+ * Reads until the bin proves long, or the same so many times in a row: a chunk that leaves as it is
+ * read can pose as the last. False if neither happened; the trail is then the latest sound one.
+ */
+static bool settle_trail(struct fastbins *fastbins, unsigned bin, int tries, int agreements)
 {
-	struct fastbin *bin = &fastbins->bins[index];
-	struct trail trail, kept = { 0 };
-	int readings = 0;
+	struct trail *kept = &fastbins->bins[bin].trail, trail;
+	int agreed = 0;
 
-	for (int try = 0; try < TRIES && readings < SHORT_READINGS && !kept.next; try++) {
-		if (read_trail(fastbins, index, &trail)) {
-			fastbins->mangling_known |= trail.count > 0;
-			kept = trail;
-			readings++;
-		} else if (!fastbins->mangling_known) {
-			fastbins->mangled = !fastbins->mangled;
+	kept->count = kept->next = 0;
+	while (tries-- > 0 && agreed < agreements && !kept->next) {
+		if (!read_trail(fastbins, bin, &trail)) {
+			fastbins->mangled ^= !fastbins->mangling_known;
+			agreed = 0;
+			continue;
 		}
+		fastbins->mangling_known |= trail.count > 0;
+		if (trail.count != kept->count ||
+		    (trail.count && trail.chunks[0] != kept->chunks[0]))
+			agreed = 0;
+		agreed++;
+		*kept = trail;
 	}
-
-	bin->state = !readings ? FASTBIN_TORN : kept.next ? FASTBIN_LONG : FASTBIN_COUNTED;
-	if (bin->state == FASTBIN_LONG) {
-		bin->rest = kept.chunks[--kept.count];
-		bin->rest_link = kept.next;
-	}
-	for (size_t i = 0; i < kept.count; i++)
-		add_chunk(fastbins->space, index, kept.chunks[i]);
+	return agreed == agreements || kept->next;
 }
 
 struct fastbins *fastbins_start(struct arena_space *space)
@@ -122,10 +123,11 @@ struct fastbins *fastbins_start(struct arena_space *space)
 
 	fastbins->space = space;
 	fastbins->mangled = true;
-	fastbins->links = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	for (unsigned bin = 0; bin < ARENA_FASTBINS; bin++) {
-		if (space->arena.fastbins[bin])
-			start_bin(fastbins, bin);
+		if (!space->arena.fastbins[bin])
+			continue;
+		fastbins->bins[bin].links = g_array_new(FALSE, FALSE, sizeof(struct link));
+		settle_trail(fastbins, bin, fastbins->mangling_known ? 8 : 256, 1);
 	}
 	return fastbins;
 }
@@ -134,62 +136,63 @@ bool fastbins_want(const struct fastbins *fastbins, uint64_t chunk_bytes)
 {
 	unsigned bin = bin_of(chunk_bytes);
 
-	return bin < ARENA_FASTBINS && fastbins->bins[bin].state != FASTBIN_COUNTED;
+	return bin < ARENA_FASTBINS && fastbins->bins[bin].links;
 }
 
-void fastbins_note(struct fastbins *fastbins, struct region *region, uint64_t chunk,
+void fastbins_note(struct fastbins *fastbins, const struct region *region, uint64_t chunk,
 		   uint64_t chunk_bytes, uint64_t link_word)
 {
-	uint32_t *first = &region->first_link[region_stretch(region, chunk)];
-	uint64_t link = fastbin_link(chunk, link_word, fastbins->mangled), note;
-	unsigned bin = bin_of(chunk_bytes);
+	struct fastbin *bin = &fastbins->bins[bin_of(chunk_bytes)];
+	uint64_t next = fastbin_link(chunk, link_word, fastbins->mangled);
+	const struct region *next_region = NULL;
+	struct link link = { node_of(region, chunk), LINK_END };
 
-	if (!link || !may_be_chunk(fastbins->space, link))
+	if (next % CHUNK_ALIGNMENT)
 		return;
-	fastbins->bins[bin].noted_bytes += (int64_t)chunk_bytes;
-	if (fastbins->links->len == MAX_LINKS)
-		return;
-	note = link / CHUNK_ALIGNMENT << TAG_BITS | tag_of(chunk, bin);
-	g_array_append_val(fastbins->links, note);
-	if (!*first)
-		*first = fastbins->links->len;
-}
-
-static bool recall_link(const struct fastbins *fastbins, unsigned bin, uint64_t chunk,
-			uint64_t *link)
-{
-	const struct region *region = arena_space_region(fastbins->space, chunk);
-	size_t first = region ? region->first_link[region_stretch(region, chunk)] : 0;
-	uint64_t tag = tag_of(chunk, bin), previous = 0;
-
-	/* Tags rise within a stretch. */
-	for (size_t i = first; first && i <= fastbins->links->len; i++) {
-		uint64_t note = g_array_index(fastbins->links, uint64_t, i - 1);
-		uint64_t found = note % (1 << TAG_BITS);
-
-		if (found == tag) {
-			*link = (note >> TAG_BITS) * CHUNK_ALIGNMENT;
-			return chunk % CHUNK_ALIGNMENT == 0;
-		}
-		if (found > tag || found < previous)
-			break;
-		previous = found;
+	if (next) {
+		next_region = next >= region->start && next < region->end
+				      ? region
+				      : arena_space_region(fastbins->space, next);
+		if (!next_region)
+			return;
+		link.to = node_of(next_region, next);
 	}
-	return false;
+	bin->noted_bytes += (int64_t)chunk_bytes;
+	if (fastbins->link_count++ < MAX_LINKS)
+		g_array_append_val(bin->links, link);
 }
 
-/* False if the bin was used down to where the first look ended, or if it breaks or loops. */
+/* False if the notes do not hold the whole of the rest. */
+static bool add_noted(struct arena_space *space, const struct fastbin *bin, unsigned index,
+		      uint8_t *counts)
+{
+	struct region *region = arena_space_region(space, bin->trail.next);
+
+	if (!counts || !region ||
+	    !links_keep_list(bin->links, node_of(region, bin->trail.next), counts))
+		return false;
+	region = &g_array_index(space->regions, struct region, 0);
+	for (size_t i = 0; i < bin->links->len; i++) {
+		const struct link *link = &g_array_index(bin->links, struct link, i);
+		uint64_t offset = (link->from - 1ULL) * CHUNK_ALIGNMENT, chunk;
+
+		while (offset >= region->offset + region->end - region->start)
+			region++;
+		chunk = region->start + offset - region->offset;
+		if (link->to != LINK_DROPPED)
+			arena_space_add_free(space, region, chunk,
+					     chunk + fastbin_chunk_bytes(index));
+	}
+	return true;
+}
+
+/* False if the bin breaks or loops. */
 static bool follow_rest(struct fastbins *fastbins, unsigned index)
 {
-	const struct fastbin *bin = &fastbins->bins[index];
-	uint64_t link, landmark = 0;
+	uint64_t chunk = fastbins->bins[index].trail.next, next, landmark = 0;
 
-	view_forget(fastbins->space->view);
-	if (!read_link(fastbins, index, bin->rest, &link) || link != bin->rest_link)
-		return false;
-	for (uint64_t chunk = bin->rest, count = 1; chunk; chunk = link, count++) {
-		if (chunk == landmark || (!recall_link(fastbins, index, chunk, &link) &&
-					  !read_link(fastbins, index, chunk, &link)))
+	for (uint64_t count = 1; chunk; chunk = next, count++) {
+		if (chunk == landmark || !read_link(fastbins, index, chunk, &next))
 			return false;
 		add_chunk(fastbins->space, index, chunk);
 		/* Brent's test for a loop: the landmark moves at each power of two. */
@@ -199,20 +202,52 @@ static bool follow_rest(struct fastbins *fastbins, unsigned index)
 	return true;
 }
 
+/* Whether the bin is long, and has not been used down to the end of its trail. */
+static bool trail_holds(const struct fastbins *fastbins, unsigned index)
+{
+	const struct trail *trail = &fastbins->bins[index].trail;
+	uint64_t next;
+
+	view_forget(fastbins->space->view);
+	return trail->next && read_link(fastbins, index, trail->chunks[trail->count - 1], &next) &&
+	       next == trail->next;
+}
+
+/* False if what it added may be far from the truth. */
+static bool add_bin(struct fastbins *fastbins, unsigned index, uint8_t *counts)
+{
+	const struct fastbin *bin = &fastbins->bins[index];
+	bool was_long = bin->trail.next, weighty = bin->noted_bytes > WEIGHTY_BYTES;
+	bool settled = trail_holds(fastbins, index) ||
+		       settle_trail(fastbins, index, weighty ? 1024 : 8, weighty ? 16 : 2);
+
+	for (size_t i = 0; i < bin->trail.count; i++)
+		add_chunk(fastbins->space, index, bin->trail.chunks[i]);
+	if (bin->trail.next)
+		return add_noted(fastbins->space, bin, index, counts) ||
+		       follow_rest(fastbins, index);
+	/* A long bin that was emptied into the others took along chunks that the walk had passed.
+	 */
+	return settled && !was_long;
+}
+
 void fastbins_finish(struct fastbins *fastbins)
 {
 	struct arena_space *space = fastbins->space;
+	uint64_t nodes = space->arena.system_bytes / CHUNK_ALIGNMENT + 2;
+	g_autofree uint8_t *counts = fastbins->link_count > TRAIL_CHUNKS && nodes < LINK_DROPPED
+					     ? g_try_malloc0(nodes)
+					     : NULL;
 
 	for (unsigned i = 0; i < ARENA_FASTBINS; i++) {
-		const struct fastbin *bin = &fastbins->bins[i];
+		struct fastbin *bin = &fastbins->bins[i];
 
-		if (bin->state == FASTBIN_COUNTED ||
-		    (bin->state == FASTBIN_LONG && follow_rest(fastbins, i)))
-			continue;
 		/* Every chunk that could be in it is in doubt. */
-		space->error_bytes += space->arena.contiguous ? bin->noted_bytes
-							      : (int64_t)space->arena.system_bytes;
+		if (bin->links && !add_bin(fastbins, i, counts))
+			space->error_bytes += space->arena.contiguous
+						      ? bin->noted_bytes
+						      : (int64_t)space->arena.system_bytes;
+		g_clear_pointer(&bin->links, g_array_unref);
 	}
-	g_array_unref(fastbins->links);
 	g_free(fastbins);
 }

@@ -87,11 +87,11 @@ struct region {
 	uint64_t end;
 
 	/* These belong to struct arena_space. */
+	uint64_t offset;      /* the bytes of the arena's regions below this one */
 	uint16_t *free_bytes; /* of each page */
-	uint32_t *first_link; /* of each stretch, an index into the fastbins' notes, from 1 */
 };
 
-/* A contiguous arena's struct region, top first. NULL if they do not add up to its size. */
+/* A contiguous arena's struct region. NULL if they do not add up to its size. */
 GArray *glibc_read_regions(struct view *view, const struct glibc *glibc, const struct arena *arena);
 
 /* The length of the mapping that a chunk at the start of this page has to itself, or 0. */

@@ -76,24 +76,26 @@ static bool follow_bins(struct arena_space *space)
 
 static bool take_regions(struct arena_space *space)
 {
-	GArray *regions = space->arena.contiguous
-				  ? glibc_read_regions(space->view, space->glibc, &space->arena)
-				  : g_array_new(FALSE, FALSE, sizeof(struct region));
+	uint64_t offset = 0;
 
-	space->regions = regions;
-	for (size_t i = 0; regions && i < regions->len; i++) {
-		struct region *region = &g_array_index(regions, struct region, i);
+	space->regions = space->arena.contiguous
+				 ? glibc_read_regions(space->view, space->glibc, &space->arena)
+				 : g_array_new(FALSE, FALSE, sizeof(struct region));
+	if (!space->regions)
+		return false;
+	g_array_sort(space->regions, compare_regions);
+	for (size_t i = 0; i < space->regions->len; i++) {
+		struct region *region = &g_array_index(space->regions, struct region, i);
 
+		region->offset = offset;
+		offset += region->end - region->start;
 		region->free_bytes = g_try_new0(uint16_t, region_page(region, region->end) + 1);
-		region->first_link = g_try_new0(uint32_t, region_stretch(region, region->end) + 1);
-		if (!region->free_bytes || !region->first_link)
+		if (!region->free_bytes)
 			return false;
-		if (i == 0)
+		if (region->limit == space->arena.top)
 			arena_space_add_free(space, region, region->limit, region->end);
 	}
-	if (regions)
-		g_array_sort(regions, compare_regions);
-	return regions;
+	return true;
 }
 
 static bool measure(struct arena_space *space, uint64_t address)
@@ -128,10 +130,8 @@ void arena_space_free(struct arena_space *space)
 {
 	if (!space)
 		return;
-	for (size_t i = 0; space->regions && i < space->regions->len; i++) {
+	for (size_t i = 0; space->regions && i < space->regions->len; i++)
 		g_free(g_array_index(space->regions, struct region, i).free_bytes);
-		g_free(g_array_index(space->regions, struct region, i).first_link);
-	}
 	g_clear_pointer(&space->regions, g_array_unref);
 	g_free(space);
 }

@@ -32,24 +32,17 @@ static inline size_t region_page(const struct region *region, uint64_t address)
 	return address / VIEW_PAGE - region->start / VIEW_PAGE;
 }
 
-enum { STRETCH_BYTES = 512 };
-
-static inline size_t region_stretch(const struct region *region, uint64_t address)
-{
-	return address / STRETCH_BYTES - region->start / STRETCH_BYTES;
-}
-
 void arena_space_add_free(struct arena_space *space, struct region *region, uint64_t start,
 			  uint64_t end);
 
-/* Follows the start of each fastbin. The rest of a long one waits for fastbins_finish(). */
+/* Looks at the start of each fastbin. Nothing is added until fastbins_finish(). */
 struct fastbins *fastbins_start(struct arena_space *space);
 
-/* Whether a chunk of this size may be in a long fastbin, so that its link is worth noting. */
+/* Whether a chunk of this size may be in a fastbin, so that its link is worth noting. */
 bool fastbins_want(const struct fastbins *fastbins, uint64_t chunk_bytes);
 
 /* Chunks must come in address order. */
-void fastbins_note(struct fastbins *fastbins, struct region *region, uint64_t chunk,
+void fastbins_note(struct fastbins *fastbins, const struct region *region, uint64_t chunk,
 		   uint64_t chunk_bytes, uint64_t link_word);
 
 /* Also frees them. */

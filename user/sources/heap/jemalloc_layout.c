@@ -104,7 +104,8 @@ static bool decode_large(struct jemalloc_layout *layout, const struct fields *fi
 	else if (bytes - page_bytes <= smaller_class)
 		layout->padding = PADDING_OFF;
 
-	padded = layout->padding == PADDING_UNKNOWN ? bytes != class : layout->padding == PADDING_ON;
+	padded =
+		layout->padding == PADDING_UNKNOWN ? bytes != class : layout->padding == PADDING_ON;
 	extent->used_bytes = bytes - (padded ? page_bytes : 0);
 	return true;
 }

@@ -8,7 +8,8 @@
 #include "base/clock.h"
 #include "sources/residency.h"
 
-__attribute__((weak)) int residency_scan_swapped(struct residency *, uint64_t, uint64_t, view_visitor *, void *);
+__attribute__((weak)) int residency_scan_swapped(struct residency *, uint64_t, uint64_t,
+						 view_visitor *, void *);
 
 /* Several times what an honest heap takes, so that only a forged or endless one is cut short. */
 #define BASE_BUDGET_S 2.0
