@@ -189,8 +189,15 @@ def test_the_target_is_neither_stopped_nor_paged_in(shape, allocator):
     assert state() == before
 
 
+def test_pages_shared_since_a_fork_stay_shared(shape, allocator):
+    target = shape("alloc:200000:8:512 fork", allocator)
+    before = proc_bytes(target.pid, "smaps_rollup", "Private_Dirty")
+    assert_close(read(target.pid), target.total, 0.005)
+    assert proc_bytes(target.pid, "smaps_rollup", "Private_Dirty") < before + MIB // 4
+
+
 def test_a_damaged_heap_is_never_a_plain_figure(shape):
-    entry = read(shape("alloc:50000:200:512 scribble:60 ").pid)
+    entry = read(shape("alloc:50000:200:512 scribble:60").pid)
     assert entry["allocator_bytes"] is None and entry["ledger"] is None
     assert entry["source"] == "proc"
     assert any("damaged" in warning for warning in entry["warnings"])

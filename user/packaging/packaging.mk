@@ -7,8 +7,9 @@ DATADIR    ?= $(PREFIX)/share
 UNITDIR    ?= $(PREFIX)/lib/systemd/system
 MAINTAINER ?= The accountd developers <accountd@localhost>
 
-PACKAGES_deb += dpkg-dev file
-PACKAGES_test += $(PACKAGES_deb) bash-completion mandoc gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+PACKAGES_deb += dpkg-dev
+PACKAGES_test += $(PACKAGES_deb) bash-completion mandoc \
+	gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
 PACKAGING_ENV = VERSION='$(VERSION)' BUILD='$(BUILD)' WRAP_FILES='$(WRAP_FILES)'
 

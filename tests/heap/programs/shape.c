@@ -11,6 +11,7 @@
  *   leak:SIZE             one more block each millisecond, for ever
  *   sbrk:SIZE, mmap:SIZE  memory outside the heap, filled
  *   wall                  a mapping in the way of brk()
+ *   fork                  a child that shares the heap, and waits
  *   trim                  malloc_trim()
  *   scribble:PERCENT      overwrites the heads of that share of the blocks
  *   hidden:COUNT:SIZE     blocks from glibc, by a name that the shim does not intercept
@@ -147,6 +148,9 @@ static void take_step(struct worker *worker, const char *step)
 	} else if (is(step, "wall")) {
 		(void)mmap((char *)sbrk(0) + 4096, 4096, PROT_NONE,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+	} else if (is(step, "fork")) {
+		if (fork() == 0)
+			pause();
 	} else if (is(step, "trim")) {
 		malloc_trim(0);
 	} else if (is(step, "scribble")) {
