@@ -1,6 +1,6 @@
 /*
- * image: the memory of a made-up process, with small heaps laid out by hand. It stands in for what a
- * real process cannot be made to do on demand: swap, damage, and builds that Debian 12 lacks.
+ * image: the memory of a made-up process, with small heaps laid out by hand. It stands in for what
+ * a real process cannot be made to do on demand: swap, damage, and builds that Debian 12 lacks.
  */
 #ifndef ACCOUNTD_TESTS_HEAP_IMAGE_H
 #define ACCOUNTD_TESTS_HEAP_IMAGE_H
@@ -145,9 +145,9 @@ static inline struct view *image_view(struct image *image)
 }
 
 struct image_glibc {
-	int version;	     /* 31 for 2.31 */
+	int version;	      /* 31 for 2.31 */
 	unsigned fast_chunks; /* in the smallest fastbin */
-	bool scattered;	     /* the main arena is not contiguous */
+	bool scattered;	      /* the main arena is not contiguous */
 	unsigned extra_bytes; /* before the top pointer, as in no real version */
 };
 
@@ -238,7 +238,8 @@ static inline void image_jemalloc(struct image *image, const struct image_jemall
 		uint64_t state = dirty ? 1ULL << (jemalloc->class_shift == 18 ? 16 : 17) : 0;
 
 		image_put(image, record,
-			  slab << 12 | state | (class | (slab ? i : 0) << 8) << jemalloc->class_shift);
+			  slab << 12 | state |
+				  (class | (slab ? i : 0) << 8) << jemalloc->class_shift);
 		image_put(image, record + 8, at);
 		image_put(image, record + 16, pages * page);
 		for (uint64_t n = 0; n < pages; n += slab ? 1 : pages - 1) {

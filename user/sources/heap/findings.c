@@ -143,7 +143,7 @@ void findings_check_balance(struct process *process, const struct balance_span *
 	double least = (double)balance->low_bytes * 0.95 - MIB;
 	double most = (double)balance->high_bytes * 2 +
 		      (double)balance->blocks * MOST_ROUNDING_BYTES +
-		      (double)(balance->threads + 4) * MOST_THREAD_CACHE_BYTES;
+		      ((double)balance->threads + 4) * MOST_THREAD_CACHE_BYTES;
 
 	if (!figure_known(balance->low_bytes) || !all_read_closely(process))
 		return;

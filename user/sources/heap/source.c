@@ -2,18 +2,12 @@
 #include "sources/source.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "sources/heap/findings.h"
 #include "sources/heap/survey.h"
 #include "sources/page/page.h"
 #include "sources/residency.h"
-
-#pragma weak page_ref
-#pragma weak page_unref
-#pragma weak page_read_totals
 
 /* A launched process is left alone until it is this old, so that short ones cost nothing. */
 #define FIRST_AGE_S 0.25
@@ -56,16 +50,7 @@ static void widen_balance(const struct page *page, struct balance_span *span)
 							: totals.balance_bytes;
 	span->high_bytes = MAX(span->high_bytes, totals.balance_bytes);
 	span->blocks = MAX(span->blocks, blocks);
-}
-
-static int64_t count_threads(const struct target *target)
-{
-	static const char label[] = "\nThreads:";
-	g_autofree char *status = NULL;
-	const char *line =
-		target_read_proc(target, "status", &status) ? NULL : strstr(status, label);
-
-	return line ? strtoll(line + strlen(label), NULL, 10) : 1;
+	span->threads = totals.peak_threads;
 }
 
 static int survey_view(struct survey_job *survey, struct view *view)
@@ -77,11 +62,9 @@ static int survey_view(struct survey_job *survey, struct view *view)
 	err = survey_heaps(view, survey->heaps, ledger);
 	widen_balance(survey->page, &survey->balance);
 
-	if (survey->page)
-		survey->balance.threads = count_threads(survey->target);
-	else if (!err && figure_known(ledger->live_bytes) &&
-		 !residency_start_ledger(survey->target, ledger) &&
-		 survey_balance_ledger(view, ledger) && !view_check(view))
+	if (!survey->page && !err && figure_known(ledger->live_bytes) &&
+	    !residency_start_ledger(survey->target, ledger) &&
+	    survey_balance_ledger(view, ledger) && !view_check(view))
 		survey->ledger = g_steal_pointer(&ledger);
 	ledger_free(ledger);
 	return err;
@@ -114,8 +97,7 @@ static void survey_destroy(void *data)
 	struct survey_job *survey = data;
 
 	target_unref(survey->target);
-	if (survey->page)
-		page_unref(survey->page);
+	page_unref(survey->page);
 	g_array_unref(survey->heaps);
 	ledger_free(survey->ledger);
 	g_free(survey);

@@ -145,7 +145,7 @@ size_t view_read_some(struct view *view, uint64_t address, void *buffer, size_t 
 		end += VIEW_PAGE;
 
 	got = view->memory->read(view->context, address, buffer, MIN(max_bytes, end - address));
-	if (got == -ESRCH)
+	if (got == -ESRCH || got == -EPERM || got == -EACCES)
 		view->error = (int)got;
 	return MAX(got, 0);
 }

@@ -16,8 +16,7 @@ __attribute__((weak)) int residency_scan_swapped(struct residency *, uint64_t, u
 #define BUDGET_S_PER_GIB 8.0
 
 struct live_memory {
-	/* /proc/PID/mem, because process_vm_readv() would copy each page shared since a fork. */
-	int fd;
+	const struct target *target;
 	const struct job *job;
 	struct residency *residency;
 	double deadline_cpu_s;
@@ -26,9 +25,8 @@ struct live_memory {
 static ssize_t live_read(void *context, uint64_t address, void *buffer, size_t bytes)
 {
 	const struct live_memory *live = context;
-	ssize_t got = pread(live->fd, buffer, bytes, (off_t)address);
 
-	return got > 0 ? got : got ? -errno : -ESRCH;
+	return target_read(live->target, address, buffer, bytes);
 }
 
 static int live_scan(void *context, uint64_t start, uint64_t end, bool swapped, view_visitor *visit,
@@ -58,7 +56,6 @@ static void live_close(void *context)
 	struct live_memory *live = context;
 
 	residency_close(live->residency);
-	close(live->fd);
 	g_free(live);
 }
 
@@ -81,20 +78,14 @@ int view_open(const struct target *target, const GArray *maps, const struct job 
 	      struct view **view)
 {
 	static const struct memory memory = { live_read, live_scan, live_check, live_close };
-	struct live_memory live = { .job = job };
+	struct live_memory live = { .target = target, .job = job };
 	double budget_s = 0;
 	int err = read_budget(target, &budget_s);
 
+	if (!err)
+		err = residency_open(target, &live.residency);
 	if (err)
 		return err;
-	live.fd = target_open_proc(target, "mem");
-	if (live.fd < 0)
-		return live.fd;
-	err = residency_open(target, &live.residency);
-	if (err) {
-		close(live.fd);
-		return err;
-	}
 	live.deadline_cpu_s = clock_thread_cpu_s() + budget_s;
 	*view = view_new(&memory, g_memdup2(&live, sizeof(live)), maps);
 	return 0;
