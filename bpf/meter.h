@@ -1,0 +1,130 @@
+/*
+ * meter: the first step of every hit. It checks that the hit is the target's, charges its cost, and
+ * wakes the collector when the probes must go.
+ */
+#ifndef ACCOUNTD_BPF_METER_H
+#define ACCOUNTD_BPF_METER_H
+
+#include <stdbool.h>
+
+#include "bpf/wire.h"
+#include "bpf/x86_64.h"
+
+/* The few fields that are read; libbpf finds them in the running kernel's own layout. */
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct ns_common {
+	unsigned int inum;
+};
+
+struct pid_namespace {
+	struct ns_common ns;
+};
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+struct task_struct {
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	__u64 self_exec_id;
+	struct thread_struct thread;
+};
+#pragma clang attribute pop
+
+enum { MAX_PID_NAMESPACE_LEVEL = 32, MILLION = 1000000 };
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} alarms SEC(".maps");
+
+/* Atomic, because threads hit probes at once; no order between counters is implied. */
+static __always_inline void count(__u64 *counter, __u64 amount)
+{
+	__sync_fetch_and_add(counter, amount);
+}
+
+static __always_inline struct task_struct *current_task(void)
+{
+	return (struct task_struct *)bpf_get_current_task();
+}
+
+/* The collector reads the reason from the state; a full ring has woken it already. */
+static __always_inline void raise_alarm(void)
+{
+	__u64 nothing = 0;
+
+	bpf_ringbuf_output(&alarms, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
+}
+
+/* The target may be in any namespace below the collector's, which need not be the host's. */
+static __always_inline bool has_targets_pid(const struct wire_meter *meter)
+{
+	struct task_struct *task = current_task();
+	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
+	unsigned int deepest = BPF_CORE_READ(pid, level);
+	const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
+
+	for (unsigned int level = 0; level <= MAX_PID_NAMESPACE_LEVEL && level <= deepest;
+	     level++) {
+		const struct upid *number =
+			(const void *)(numbers + level * bpf_core_type_size(struct upid));
+
+		if (BPF_CORE_READ(number, ns, ns.inum) == meter->pid_namespace)
+			return BPF_CORE_READ(number, nr) == (int)meter->pid;
+	}
+	return false;
+}
+
+static __always_inline bool meter_accepts(struct wire_meter *meter)
+{
+	__u32 host_pid = bpf_get_current_pid_tgid() >> 32;
+
+	if (!meter->armed)
+		return false;
+	if (!meter->host_pid && has_targets_pid(meter))
+		meter->host_pid = host_pid;
+	return meter->host_pid == host_pid;
+}
+
+/*
+ * A leaky bucket. Threads race on it without a lock, and a lost update forgets one hit: a target
+ * busy enough for that to be common overdraws a little later.
+ */
+static __always_inline void meter_charge(struct wire_meter *meter, __u64 cost_ns)
+{
+	__u64 paid_at_ns = meter->paid_at_ns;
+	__u64 now_ns = bpf_ktime_get_ns();
+	__u64 elapsed_ns = now_ns > paid_at_ns ? now_ns - paid_at_ns : 0;
+	__u64 paid_ns = elapsed_ns / MILLION * meter->budget_ppm +
+			elapsed_ns % MILLION * meter->budget_ppm / MILLION;
+	__u64 debt_ns = meter->debt_ns;
+
+	debt_ns = (debt_ns > paid_ns ? debt_ns - paid_ns : 0) + cost_ns;
+	meter->debt_ns = debt_ns;
+	meter->paid_at_ns = now_ns;
+	count(&meter->spent_ns, cost_ns);
+	if (debt_ns > meter->max_debt_ns && !meter->overdrawn) {
+		meter->overdrawn = 1;
+		raise_alarm();
+	}
+}
+
+static __always_inline void meter_charge_hit(struct wire_meter *meter, union wire_probe probe)
+{
+	meter_charge(meter, probe.flags & WIRE_STEPPED ? meter->stepped_hit_ns : meter->hit_ns);
+}
+
+static __always_inline void meter_count_call(struct wire_meter *meter, union wire_probe probe)
+{
+	count(&meter->calls[probe.allocator % WIRE_MAX_ALLOCATORS], 1);
+}
+
+#endif

@@ -1,0 +1,337 @@
+/*
+ * tally: the net requested bytes of a process with no shim, from the arguments and results of its
+ * allocator calls.
+ *
+ * A block leaves the map before the allocator may reuse its address, and enters it after the
+ * allocator has returned it, so two threads never hold one key.
+ */
+#include "bpf/meter.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+enum {
+	FREED_SLOTS = 1024,
+	FORK_COST_NS = 1000000, /* the copy of the breakpoints, and the sweep that removes them */
+};
+
+struct wire_tally tally;
+
+/* Some addresses whose last event was a free, by hash. */
+__u64 freed[FREED_SLOTS];
+
+/* A call that has not returned. */
+struct call {
+	__u64 stack; /* at its entry; 0 if there is no call */
+	union wire_probe probe;
+	__u64 block;
+	__u64 bytes;
+	__u64 extra_bytes;
+	__s64 old_bytes; /* of the block that a resize was given; negative if unknown */
+};
+
+struct thread {
+	struct call plain; /* whatever it calls before it returns is the allocator's own business */
+	struct call throwing; /* may never return, and may run the program's new_handler */
+	__u64 throwing_return_address;
+	__u64 throwing_has_called; /* another entry point, as it does to throw */
+	__u64 last_allocated;
+	__u64 last_freed;
+	union wire_probe last_free;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, WIRE_MAX_THREADS);
+	__type(key, __u32);
+	__type(value, struct thread);
+} threads SEC(".maps");
+
+/* Requested bytes by address. The collector sets its size. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, __u64);
+	__type(value, __u64);
+} blocks SEC(".maps");
+
+/* Counts something after which the balance cannot be trusted. */
+static __always_inline void count_fault(__u64 *counter)
+{
+	count(counter, 1);
+	raise_alarm();
+}
+
+static __always_inline __u64 *freed_slot(__u64 block)
+{
+	return &freed[(block * 0x9e3779b97f4a7c15ULL >> 32) % FREED_SLOTS];
+}
+
+static __always_inline void move_balance(__s64 bytes)
+{
+	/* Atomic, so that each sum is one that the balance really had. */
+	__s64 balance = __sync_fetch_and_add(&tally.totals.balance_bytes, bytes) + bytes;
+
+	for (int attempt = 0; attempt < 8; attempt++) {
+		__s64 peak = tally.totals.peak_bytes;
+
+		if (balance <= peak ||
+		    __sync_val_compare_and_swap(&tally.totals.peak_bytes, peak, balance) == peak)
+			return;
+	}
+}
+
+static __always_inline void put_block(__u64 block, __u64 bytes)
+{
+	__u64 *slot = freed_slot(block);
+
+	if (*slot == block)
+		*slot = 0;
+	if (bpf_map_lookup_elem(&blocks, &block))
+		count_fault(&tally.totals.missed_frees);
+	else if (bpf_map_update_elem(&blocks, &block, &bytes, BPF_NOEXIST))
+		count_fault(&tally.totals.lost_blocks);
+}
+
+/* Returns the block's size, or -1 if it is not in the map. */
+static __always_inline __s64 take_block(__u64 block)
+{
+	const __u64 *found = bpf_map_lookup_elem(&blocks, &block);
+
+	if (!found)
+		return -1;
+
+	__s64 bytes = *found;
+
+	bpf_map_delete_elem(&blocks, &block);
+	return bytes;
+}
+
+/* Returns how many bytes leave the balance. */
+static __always_inline __s64 count_free(__u64 block, __s64 bytes)
+{
+	__u64 *slot = freed_slot(block);
+
+	count(&tally.totals.frees, 1);
+	if (bytes >= 0)
+		return bytes;
+	count(&tally.totals.unknown_frees, 1);
+	if (*slot == block)
+		count(&tally.totals.repeated_frees, 1);
+	*slot = block;
+	return 0;
+}
+
+static __always_inline void count_alloc(struct thread *thread, __u64 block, __u64 bytes)
+{
+	put_block(block, bytes);
+	count(&tally.totals.allocs, 1);
+	count(&tally.totals.allocated_bytes, bytes);
+	thread->last_allocated = block;
+	thread->last_freed = 0;
+}
+
+static __always_inline __u64 argument(const struct pt_regs *regs, __u8 offset, __u64 otherwise)
+{
+	__u64 value = otherwise;
+
+	if (offset != WIRE_NO_ARGUMENT)
+		bpf_probe_read_kernel(&value, sizeof(value), (const char *)regs + offset);
+	return value;
+}
+
+static __always_inline void enter_free(struct thread *thread, union wire_probe probe, __u64 block)
+{
+	if (!block)
+		return;
+
+	__s64 bytes = take_block(block);
+
+	/* A free has no return probe, so a nested one is known by its block: delete jumps to free.
+	 */
+	if (bytes < 0 && block == thread->last_freed && probe.cookie != thread->last_free.cookie) {
+		count(&tally.totals.nested_calls, 1);
+		return;
+	}
+	move_balance(-count_free(block, bytes));
+	thread->last_freed = block;
+	thread->last_free = probe;
+}
+
+static __always_inline void enter_alloc(struct thread *thread, union wire_probe probe,
+					const struct pt_regs *regs)
+{
+	struct call *call = probe.flags & WIRE_THROWS ? &thread->throwing : &thread->plain;
+	__u64 size = argument(regs, probe.size, 0);
+	__u64 number = argument(regs, probe.count, 1);
+
+	call->stack = machine_stack(regs);
+	call->probe = probe;
+	call->block = argument(regs, probe.block, 0);
+	call->bytes = probe.effect == WIRE_RESIZE ? size : size * number;
+	call->extra_bytes = number;
+	call->old_bytes = -1;
+	/* A product that wraps to zero fails, and must not pass for realloc(block, 0). */
+	if (!call->bytes && size && number)
+		call->bytes = ~0ULL;
+	if (call->block && probe.effect != WIRE_ALLOC_INTO)
+		call->old_bytes = take_block(call->block);
+	thread->last_allocated = 0;
+	thread->throwing_has_called = call == &thread->plain;
+	if (call == &thread->throwing)
+		thread->throwing_return_address = machine_return_address(call->stack);
+}
+
+/* Returns the block that the call gave, or 0 if it failed. */
+static __always_inline __u64 resulting_block(struct call *call, __u64 result)
+{
+	__u64 block = 0;
+
+	if (call->probe.effect == WIRE_RESIZE) {
+		if (result < call->bytes)
+			return 0;
+		call->bytes += result - call->bytes < call->extra_bytes ? result - call->bytes
+									: call->extra_bytes;
+		return call->block;
+	}
+	if (call->probe.effect != WIRE_ALLOC_INTO)
+		return result;
+	if ((int)result == 0 && bpf_probe_read_user(&block, sizeof(block), (void *)call->block))
+		count_fault(&tally.totals.lost_calls);
+	return block;
+}
+
+static __always_inline void leave(struct thread *thread, struct call *call, __u64 result)
+{
+	__u64 block = resulting_block(call, result);
+	bool resizes = call->block && call->probe.effect != WIRE_ALLOC_INTO;
+	bool frees =
+		resizes && (block || !call->bytes || call->probe.effect == WIRE_REALLOC_OR_FREE);
+	__s64 change = 0;
+
+	call->stack = 0;
+	/* An operator new that called malloc has been counted there. */
+	if (block && block == thread->last_allocated) {
+		count(&tally.totals.nested_calls, 1);
+		return;
+	}
+	if (frees)
+		change -= count_free(call->block, call->old_bytes);
+	else if (call->old_bytes >= 0)
+		put_block(call->block, call->old_bytes);
+	if (block) {
+		count_alloc(thread, block, call->bytes);
+		change += call->bytes;
+	} else if (call->bytes && call->probe.effect != WIRE_RESIZE) {
+		count(&tally.totals.failed_calls, 1);
+	}
+	move_balance(change);
+}
+
+/* Whether a pending call can be the caller of a new one: it is higher up, or has jumped here. */
+static __always_inline bool encloses(const struct call *call, __u64 stack, union wire_probe probe)
+{
+	return stack < call->stack || (stack == call->stack && probe.cookie != call->probe.cookie);
+}
+
+/* Gives up on calls that have ended unseen. Only one that threw may do so. */
+static __always_inline void drop_ended_calls(struct thread *thread, __u64 stack,
+					     union wire_probe probe)
+{
+	if (thread->plain.stack) {
+		thread->plain.stack = 0;
+		count_fault(&tally.totals.lost_calls);
+	}
+	if (thread->throwing.stack &&
+	    (!encloses(&thread->throwing, stack, probe) ||
+	     machine_return_address(thread->throwing.stack) != thread->throwing_return_address)) {
+		thread->throwing.stack = 0;
+		if (!thread->throwing_has_called)
+			count_fault(&tally.totals.lost_calls);
+	}
+}
+
+/* Returns the calling thread's state, or NULL if the hit does not count. */
+static __always_inline struct thread *accept_hit(union wire_probe probe)
+{
+	__u32 id = bpf_get_current_pid_tgid();
+
+	if (!meter_accepts(&tally.meter))
+		return NULL;
+	meter_charge_hit(&tally.meter, probe);
+
+	struct task_struct *task = current_task();
+	__u64 image = BPF_CORE_READ(task, self_exec_id) + 1;
+
+	/* Probes outlive an exec, and blocks do not. */
+	if (!tally.image)
+		tally.image = image;
+	if (tally.image != image) {
+		count_fault(&tally.totals.execs);
+		return NULL;
+	}
+
+	struct thread *thread = bpf_map_lookup_elem(&threads, &id);
+
+	if (!thread) {
+		struct thread fresh = { 0 };
+
+		bpf_map_update_elem(&threads, &id, &fresh, BPF_NOEXIST);
+		thread = bpf_map_lookup_elem(&threads, &id);
+	}
+	if (!thread)
+		count_fault(&tally.totals.lost_calls);
+	return thread;
+}
+
+SEC("uprobe")
+int on_instruction(struct pt_regs *regs)
+{
+	union wire_probe probe = { .cookie = bpf_get_attach_cookie(regs) };
+	struct thread *thread = accept_hit(probe);
+	__u64 stack = machine_stack(regs);
+
+	if (!thread)
+		return 0;
+	if (probe.effect == WIRE_RETURN) {
+		/* A new that jumped to malloc shares its return, and is counted there. */
+		if (thread->throwing.stack == stack && thread->plain.stack == stack)
+			thread->throwing.stack = 0;
+		else if (thread->throwing.stack == stack)
+			leave(thread, &thread->throwing, machine_result(regs));
+		return 0;
+	}
+	if (probe.effect == WIRE_FORK) {
+		meter_charge(&tally.meter, FORK_COST_NS);
+		count(&tally.totals.forks, 1);
+		raise_alarm();
+		return 0;
+	}
+	if (encloses(&thread->plain, stack, probe)) {
+		count(&tally.totals.nested_calls, 1);
+		return 0;
+	}
+	drop_ended_calls(thread, stack, probe);
+	meter_count_call(&tally.meter, probe);
+	if (probe.effect == WIRE_FREE)
+		enter_free(thread, probe, argument(regs, probe.block, 0));
+	else
+		enter_alloc(thread, probe, regs);
+	return 0;
+}
+
+SEC("uretprobe")
+int on_return(struct pt_regs *regs)
+{
+	struct thread *thread = accept_hit((union wire_probe){ 0 });
+
+	if (thread && thread->plain.stack == machine_stack(regs) - MACHINE_RETURN_POP_BYTES)
+		leave(thread, &thread->plain, machine_result(regs));
+	return 0;
+}
+
+/* Attached only to be detached: see sweep() in the collector. */
+SEC("uprobe")
+int on_sweep(void)
+{
+	return 0;
+}

@@ -1,0 +1,122 @@
+/*
+ * wire: what the collector and the BPF programs share.
+ *
+ * Each program keeps its state in one global struct, which the collector maps. The collector
+ * writes the settings, then arms the meter; from then on only the programs write.
+ */
+#ifndef ACCOUNTD_WIRE_H
+#define ACCOUNTD_WIRE_H
+
+#include <linux/types.h>
+
+enum {
+	WIRE_MAX_ALLOCATORS = 8,
+	WIRE_MAX_THREADS = 16384,
+	WIRE_MAX_CALLERS = 16,
+	WIRE_MAX_RANGES = 4,
+};
+
+enum wire_effect {
+	WIRE_ALLOC,	      /* returns a block */
+	WIRE_ALLOC_INTO,      /* stores a block through the block argument, and returns 0 */
+	WIRE_REALLOC,	      /* returns the block's new address */
+	WIRE_REALLOC_OR_FREE, /* likewise, and frees the block if that fails */
+	WIRE_RESIZE, /* in place, to a size and up to count bytes more; returns the real size */
+	WIRE_FREE,
+	WIRE_FORK,   /* no allocator call: the child will inherit the breakpoints */
+	WIRE_RETURN, /* a return instruction of a call that may throw */
+};
+
+enum wire_flags {
+	WIRE_THROWS = 1,  /* it may leave by an exception */
+	WIRE_STEPPED = 2, /* the kernel single-steps the instruction under the probe */
+};
+
+enum { WIRE_NO_ARGUMENT = 0xff };
+
+/* The cookie of one probe. An argument is named by its register's byte offset in pt_regs. */
+union wire_probe {
+	__u64 cookie;
+	struct {
+		__u8 effect;
+		__u8 flags;
+		__u8 block;
+		__u8 size;
+		__u8 count;
+		__u8 allocator; /* below WIRE_MAX_ALLOCATORS */
+		__u16 entry;	/* from 1; tells one allocator's entry points apart */
+	};
+};
+_Static_assert(sizeof(union wire_probe) == 8, "wire format");
+
+/* Says whose hits count, and raises the alarm when they have cost too much. */
+struct wire_meter {
+	__u32 armed;
+	__u32 pid;	     /* in the collector's pid namespace */
+	__u32 pid_namespace; /* its inode */
+	__u32 host_pid;	     /* 0 until the first hit */
+	__u64 hit_ns;
+	__u64 stepped_hit_ns;
+	__u64 budget_ppm; /* how fast the debt is paid off, in millionths of real time */
+	__u64 max_debt_ns;
+	__u64 debt_ns;
+	__u64 paid_at_ns;
+	__u64 spent_ns;
+	__u64 overdrawn;
+	__u64 calls[WIRE_MAX_ALLOCATORS];
+};
+_Static_assert(sizeof(struct wire_meter) == 144, "wire format");
+
+struct wire_range {
+	__u64 start;
+	__u64 end;
+};
+
+struct wire_caller {
+	__u64 return_address;
+	__u64 calls;
+};
+
+struct wire_comparison {
+	__u64 matched;	  /* calls that both the shim and a probe counted */
+	__u64 bypassed;	  /* only a probe */
+	__u64 unseen;	  /* only the shim */
+	__u64 unreadable; /* hits at which the shim's counter could not be read */
+	struct wire_caller callers[WIRE_MAX_CALLERS]; /* of the bypassed */
+};
+
+struct wire_window {
+	struct wire_meter meter;
+	__u64 number; /* differs from window to window */
+	__s64 calls_tls_offset;
+	__u64 compared; /* a bit for each allocator whose calls the shim should have counted */
+	struct wire_range inner_code[WIRE_MAX_RANGES]; /* the shim's and the allocators' own */
+	struct wire_comparison comparison;
+};
+_Static_assert(sizeof(struct wire_window) == 520, "wire format");
+
+struct wire_totals {
+	__s64 balance_bytes;
+	__s64 peak_bytes;
+	__u64 allocated_bytes;
+	__u64 allocs;
+	__u64 frees;
+	__u64 failed_calls;
+	__u64 nested_calls;
+	__u64 unknown_frees;  /* of blocks that no probe saw allocated */
+	__u64 repeated_frees; /* of an address already freed: its allocation was missed */
+	__u64 missed_frees;   /* allocations at an address still live: its free was missed */
+	__u64 lost_blocks;    /* no room in the map */
+	__u64 lost_calls;     /* whose result could not be learned */
+	__u64 forks;
+	__u64 execs;
+};
+
+struct wire_tally {
+	struct wire_meter meter;
+	__u64 image; /* 1 + the kernel's count of the target's execs; 0 until the first hit */
+	struct wire_totals totals;
+};
+_Static_assert(sizeof(struct wire_tally) == 264, "wire format");
+
+#endif

@@ -1,0 +1,57 @@
+/*
+ * survey: the allocators of one process at one moment, and what its files say of their use.
+ *
+ * It needs no privilege beyond reading the process's maps. A survey is counted, immutable and safe
+ * from any thread. Taking one may be slow.
+ */
+#ifndef ACCOUNTD_SURVEY_H
+#define ACCOUNTD_SURVEY_H
+
+#include "sources/discovery/binary.h"
+#include "sources/page/page.h"
+
+struct finding {
+	struct binary *binary;
+	struct implementation *implementation;
+	struct mapping
+		code; /* of its file; only the path and the range, if the process had ended */
+	enum allocator_use use;
+	bool serves_malloc;
+	bool behind_shim; /* a preloaded shim forwards to it */
+};
+
+struct survey {
+	int error;		     /* 0, or why the process's files could not be listed */
+	GArray *findings;	     /* struct finding */
+	struct wire_range shim_code; /* empty if no shim is preloaded */
+	char *foreign_malloc_path;   /* a file that replaces malloc with no known allocator, raw; or
+					NULL */
+	char *unread_path;	     /* a file that could not be read, raw; or NULL */
+};
+
+/* The page may be NULL. Once the process has ended, its list of modules stands in for the maps. */
+struct survey *survey_take(const struct target *target, const struct page *page);
+
+struct survey *survey_ref(struct survey *survey);
+void survey_unref(struct survey *survey); /* NULL is fine */
+
+static inline const struct finding *survey_finding(const struct survey *survey, guint index)
+{
+	return &g_array_index(survey->findings, struct finding, index);
+}
+
+/* Whether two findings, perhaps of different surveys, are one allocator. */
+bool finding_equals(const struct finding *a, const struct finding *b);
+
+/* Whether it is part of the executable, going by the name of its file. */
+bool finding_is_in_program(const struct finding *finding);
+
+/* Whether it is a shared library that offers malloc, as opposed to part of a larger file. */
+bool finding_is_library(const struct finding *finding);
+
+static inline bool finding_has_entries(const struct finding *finding)
+{
+	return finding->implementation->entries->len > 0;
+}
+
+#endif

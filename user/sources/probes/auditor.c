@@ -1,0 +1,244 @@
+#include "sources/probes/auditor.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/diag.h"
+#include "sources/probes/outcome.h"
+
+static const double DEFAULT_BUDGET = 0.01;
+
+/* Attaching briefly locks the memory of every process that maps the file, however cheap the hits.
+ */
+static const double MIN_REST_S = 0.25;
+
+struct auditee {
+	struct target *target;
+	struct page *page;
+	bool always;
+	double budget;
+
+	/* Under the auditor's lock. */
+	struct survey *survey;
+	double due_s;
+	figure allocs_per_s;
+	bool stopped;
+	struct outcome outcome;
+	struct coverage *called; /* the allocators that windows saw called since the last reading */
+};
+
+static struct {
+	GMutex lock;
+	GCond changed;
+	GThread *thread;
+	GQueue waiting; /* struct auditee, in turn; each is a reference */
+	struct auditee *current;
+	unsigned turns;
+	double rest_until_s;
+} auditor;
+
+static void clear_auditee(void *data)
+{
+	struct auditee *auditee = data;
+
+	target_unref(auditee->target);
+	page_unref(auditee->page);
+	survey_unref(auditee->survey);
+	outcome_clear(&auditee->outcome);
+	coverage_free(auditee->called);
+}
+
+static void auditee_unref(struct auditee *auditee)
+{
+	g_atomic_rc_box_release_full(auditee, clear_auditee);
+}
+
+/* Perf links stay in for a second or so, which only a process that seldom calls can afford. */
+static bool is_affordable(const struct auditee *auditee, const struct plan *plan,
+			  figure allocs_per_s)
+{
+	if (plan->links == LINKS_MULTI || auditee->always || isinf(auditee->budget))
+		return true;
+	for (int i = 0; i < WIRE_MAX_ALLOCATORS; i++) {
+		const struct finding *finding = plan->allocators[i].finding;
+
+		if (finding && !finding->behind_shim)
+			return false; /* how often it is called, nothing tells */
+	}
+	return figure_known(allocs_per_s) &&
+	       2 * allocs_per_s * kernel_get()->costs.emulated_s <= auditee->budget;
+}
+
+/* Returns NULL, or why there was no window. */
+static char *try_window(const struct auditee *auditee, const struct survey *survey,
+			figure allocs_per_s, struct window_result *result)
+{
+	const struct kernel *kernel = kernel_get();
+	struct plan plan;
+
+	if (kernel->error)
+		return kernel_explain(kernel->error);
+
+	int error = plan_open(&plan, auditee->target, survey, kernel->links);
+	bool declined = !error && !is_affordable(auditee, &plan, allocs_per_s);
+
+	if (!error && !declined)
+		error = window_run(&plan, auditee->page, result);
+	plan_close(&plan);
+	if (declined)
+		return g_strdup(
+			"without uprobe_multi (Linux 6.10, and a first thread that still runs) "
+			"a window would slow this process for about a second: --audit always "
+			"or --max-overhead none accepts that");
+	return error ? plan_explain(error) : NULL;
+}
+
+/* Called with the lock, which it drops while it works. Returns what the window cost. */
+static double audit(struct auditee *auditee)
+{
+	struct survey *survey = survey_ref(auditee->survey);
+	figure allocs_per_s = auditee->allocs_per_s;
+	struct window_result result = { 0 };
+
+	g_mutex_unlock(&auditor.lock);
+	kernel_get();
+
+	double start_cpu_s = clock_thread_cpu_s();
+	g_autofree char *obstacle = try_window(auditee, survey, allocs_per_s, &result);
+	double own_s = clock_thread_cpu_s() - start_cpu_s;
+
+	g_mutex_lock(&auditor.lock);
+	if (obstacle) {
+		outcome_set_obstacle(&auditee->outcome, obstacle);
+		auditee->due_s = clock_now_s() + MIN_REST_S;
+	} else {
+		diag_verbose(
+			"pid %d: a window of %.1f ms cost it %.1f ms, and the collector %.1f ms",
+			target_pid(auditee->target), result.open_s * 1e3, result.cost_s * 1e3,
+			own_s * 1e3);
+		outcome_add(&auditee->outcome, &result.comparison);
+		coverage_add_calls(auditee->called, survey, result.calls);
+		outcome_name_callers(&auditee->outcome, auditee->target, &auditor.lock);
+	}
+	survey_unref(survey);
+	return result.cost_s + own_s;
+}
+
+/*
+ * Takes an auditee that is due out of the queue, or says when to look again. Every other turn goes
+ * to one that allocates, or the idle shells of a tree would keep it waiting.
+ */
+static struct auditee *take_turn(double *wait_s)
+{
+	double now_s = clock_now_s();
+	struct auditee *chosen = NULL;
+
+	*wait_s = 3600;
+	for (GList *item = auditor.waiting.head; item; item = item->next) {
+		struct auditee *auditee = item->data;
+		double due_s = MAX(auditee->due_s, auditee->always ? 0 : auditor.rest_until_s);
+
+		if (due_s > now_s)
+			*wait_s = MIN(*wait_s, due_s - now_s);
+		else if (!chosen || (auditor.turns % 2 == 0 && chosen->allocs_per_s <= 0 &&
+				     auditee->allocs_per_s > 0))
+			chosen = auditee;
+	}
+	auditor.turns += g_queue_remove(&auditor.waiting, chosen);
+	return chosen;
+}
+
+static void *serve(void *unused)
+{
+	(void)unused;
+	g_mutex_lock(&auditor.lock);
+	for (;;) {
+		double wait_s;
+		struct auditee *auditee = auditor.current = take_turn(&wait_s);
+
+		if (!auditee) {
+			g_cond_wait_until(&auditor.changed, &auditor.lock,
+					  g_get_monotonic_time() + lround(wait_s * 1e6) + 1);
+			continue;
+		}
+
+		double cost_s = audit(auditee);
+
+		auditor.rest_until_s = clock_now_s() + MAX(cost_s / auditee->budget, MIN_REST_S);
+		if (auditee->stopped)
+			auditee_unref(auditee);
+		else
+			g_queue_push_tail(&auditor.waiting, auditee);
+	}
+	return NULL;
+}
+
+struct auditee *auditee_open(const struct process *process, const struct settings *settings)
+{
+	struct auditee *auditee = g_atomic_rc_box_new0(struct auditee);
+	bool in_tree = process->role == ROLE_LAUNCHED || process->role == ROLE_DESCENDANT;
+
+	auditee->target = target_ref(process->target);
+	auditee->page = page_ref(process->page);
+	auditee->always = settings->audit == AUDIT_MODE_ALWAYS;
+	auditee->budget = settings->max_overhead == OVERHEAD_DEFAULT ? DEFAULT_BUDGET
+								     : settings->max_overhead;
+	auditee->allocs_per_s = FIGURE_ABSENT;
+	auditee->called = coverage_new();
+	outcome_init(&auditee->outcome);
+	/* A new process earns its first window by living long enough to afford it. */
+	if (in_tree && !auditee->always)
+		auditee->due_s = clock_now_s() + WINDOW_COST_S / auditee->budget;
+
+	if (!kernel_permits_probes()) {
+		g_autofree char *reason = kernel_explain(-EPERM);
+
+		outcome_set_obstacle(&auditee->outcome, reason);
+		auditee->stopped = true;
+	}
+	return auditee;
+}
+
+void auditee_set_survey(struct auditee *auditee, struct survey *survey)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&auditor.lock);
+
+	if (auditee->stopped)
+		return;
+	if (!auditee->survey) {
+		g_queue_push_tail(&auditor.waiting, g_atomic_rc_box_acquire(auditee));
+		g_cond_signal(&auditor.changed);
+	}
+	survey_unref(auditee->survey);
+	auditee->survey = survey_ref(survey);
+	if (!auditor.thread)
+		auditor.thread = g_thread_new("audit", serve, NULL);
+}
+
+void auditee_read(struct auditee *auditee, struct process *process, struct coverage *coverage)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&auditor.lock);
+
+	auditee->allocs_per_s = process->now.allocs_per_s;
+	outcome_publish(&auditee->outcome, process);
+	coverage_move_calls(coverage, auditee->called);
+}
+
+bool auditee_stop(struct auditee *auditee)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&auditor.lock);
+
+	if (!auditee->stopped && g_queue_remove(&auditor.waiting, auditee))
+		auditee_unref(auditee);
+	auditee->stopped = true;
+	return auditor.current != auditee;
+}
+
+void auditee_close(struct auditee *auditee)
+{
+	if (!auditee)
+		return;
+	auditee_stop(auditee);
+	auditee_unref(auditee);
+}

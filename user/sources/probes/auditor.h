@@ -1,0 +1,27 @@
+/*
+ * auditor: one thread that gives windows to every audited process in turn, under one budget.
+ *
+ * An auditee is one image of a process. Its functions are for the loop's thread, and never wait.
+ */
+#ifndef ACCOUNTD_AUDITOR_H
+#define ACCOUNTD_AUDITOR_H
+
+#include "collector/settings.h"
+#include "sources/probes/coverage.h"
+
+struct auditee;
+
+struct auditee *auditee_open(const struct process *process, const struct settings *settings);
+
+/* Windows begin once there is a survey. */
+void auditee_set_survey(struct auditee *auditee, struct survey *survey);
+
+/* Sets the process's audit and its warning, and tells the coverage which allocators were called. */
+void auditee_read(struct auditee *auditee, struct process *process, struct coverage *coverage);
+
+/* Gives it no more windows. Returns whether the last one is over. */
+bool auditee_stop(struct auditee *auditee);
+
+void auditee_close(struct auditee *auditee); /* NULL is fine */
+
+#endif

@@ -1,0 +1,248 @@
+#include "sources/probes/coverage.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+/* A process could load allocators for ever, each with its warning. */
+enum { MAX_KNOWN = 64 };
+
+struct known {
+	struct survey *survey; /* holds the finding */
+	const struct finding *finding;
+	bool called;
+	bool probed;
+};
+
+struct coverage {
+	GArray *known; /* struct known */
+
+	/* What was last published, so that a reading with no news costs nothing. */
+	bool published;
+	bool warned;
+	guint share_count;
+};
+
+static void clear_known(void *data)
+{
+	survey_unref(((struct known *)data)->survey);
+}
+
+struct coverage *coverage_new(void)
+{
+	struct coverage *coverage = g_new0(struct coverage, 1);
+
+	coverage->known = g_array_new(false, false, sizeof(struct known));
+	g_array_set_clear_func(coverage->known, clear_known);
+	return coverage;
+}
+
+void coverage_free(struct coverage *coverage)
+{
+	g_array_unref(coverage->known);
+	g_free(coverage);
+}
+
+static struct known *known_at(const struct coverage *coverage, guint index)
+{
+	return &g_array_index(coverage->known, struct known, index);
+}
+
+/* Adds the allocator if it is new. Returns NULL if there is no room. */
+static struct known *learn(struct coverage *coverage, struct survey *survey,
+			   const struct finding *finding)
+{
+	for (guint i = 0; i < coverage->known->len; i++) {
+		if (finding_equals(known_at(coverage, i)->finding, finding))
+			return known_at(coverage, i);
+	}
+	if (coverage->known->len == MAX_KNOWN)
+		return NULL;
+	g_array_append_vals(coverage->known,
+			    &(struct known){ .survey = survey_ref(survey), .finding = finding }, 1);
+	coverage->published = false;
+	return known_at(coverage, coverage->known->len - 1);
+}
+
+static void set_flag(struct coverage *coverage, bool *flag, bool value)
+{
+	coverage->published = coverage->published && *flag == value;
+	*flag = value;
+}
+
+void coverage_add_survey(struct coverage *coverage, struct survey *survey)
+{
+	for (guint i = 0; i < survey->findings->len; i++) {
+		const struct finding *finding = survey_finding(survey, i);
+		struct known *known = learn(coverage, survey, finding);
+
+		/* A library loaded since may call an allocator that was idle. */
+		if (known && known->finding->use == ALLOCATOR_IDLE &&
+		    finding->use != ALLOCATOR_IDLE) {
+			survey_unref(known->survey);
+			known->survey = survey_ref(survey);
+			known->finding = finding;
+			coverage->published = false;
+		}
+	}
+}
+
+static void note_called(struct coverage *coverage, struct survey *survey,
+			const struct finding *finding)
+{
+	struct known *known = learn(coverage, survey, finding);
+
+	if (known)
+		set_flag(coverage, &known->called, true);
+}
+
+void coverage_add_calls(struct coverage *coverage, struct survey *survey,
+			const uint64_t calls[WIRE_MAX_ALLOCATORS])
+{
+	for (guint i = 0; i < MIN(survey->findings->len, WIRE_MAX_ALLOCATORS); i++) {
+		if (calls[i])
+			note_called(coverage, survey, survey_finding(survey, i));
+	}
+}
+
+void coverage_move_calls(struct coverage *coverage, struct coverage *from)
+{
+	for (guint i = 0; i < from->known->len; i++)
+		note_called(coverage, known_at(from, i)->survey, known_at(from, i)->finding);
+	g_array_set_size(from->known, 0);
+}
+
+void coverage_set_probed(struct coverage *coverage, struct survey *survey, unsigned allocator_bits)
+{
+	for (guint i = 0; i < MIN(survey->findings->len, WIRE_MAX_ALLOCATORS); i++) {
+		struct known *known = learn(coverage, survey, survey_finding(survey, i));
+
+		if (known)
+			set_flag(coverage, &known->probed, allocator_bits >> i & 1);
+	}
+}
+
+static enum allocator_use judge_use(const struct coverage *coverage, const struct known *known,
+				    const struct process *process)
+{
+	if (known->called)
+		return ALLOCATOR_SERVING;
+	if (process->source != SOURCE_PROBES || !known->probed ||
+	    known->finding->use != ALLOCATOR_USE_UNKNOWN)
+		return known->finding->use;
+	/* A tally has seen every call since it began, and all went to other allocators. */
+	for (guint i = 0; i < coverage->known->len; i++) {
+		if (known_at(coverage, i)->called)
+			return ALLOCATOR_IDLE;
+	}
+	return ALLOCATOR_USE_UNKNOWN;
+}
+
+static const char WRAPPED_SHARE[] = "jemalloc ";
+
+static bool has_wrapped_share(const struct process *process, const struct finding *finding)
+{
+	g_autofree char *name = g_strconcat(WRAPPED_SHARE, finding->implementation->prefix, NULL);
+
+	for (guint i = 0; i < process->shares->len; i++) {
+		if (strcmp(g_array_index(process->shares, struct share, i).name, name) == 0)
+			return finding->implementation->family == FAMILY_JEMALLOC;
+	}
+	return false;
+}
+
+/* The shares that the program named itself, each of which may stand for one bundled allocator. */
+static int count_own_shares(const struct process *process)
+{
+	int count = 0;
+
+	for (guint i = 0; i < process->shares->len; i++) {
+		const char *name = g_array_index(process->shares, struct share, i).name;
+
+		count += strcmp(name, "malloc") != 0 && !g_str_has_prefix(name, WRAPPED_SHARE);
+	}
+	return count;
+}
+
+static bool is_covered(const struct known *known, const struct process *process, int *own_shares)
+{
+	const struct finding *finding = known->finding;
+
+	if (known->probed || finding->behind_shim || has_wrapped_share(process, finding))
+		return true;
+	if (!*own_shares || finding->use == ALLOCATOR_IDLE || finding->implementation->has_malloc)
+		return false;
+	--*own_shares;
+	return true;
+}
+
+const struct finding *coverage_finding(const struct coverage *coverage, guint index)
+{
+	return known_at(coverage, index)->finding;
+}
+
+const char *coverage_remedy(const struct finding *finding, bool has_shim)
+{
+	if (finding_is_library(finding) && finding->serves_malloc)
+		return "preload the shim, first in LD_PRELOAD, as 'accountd run' does";
+	if (finding_is_library(finding))
+		return "have the program call plain malloc and free, which the shim sees";
+	if (!finding_has_entries(finding))
+		return "link it with libaccountd.a, or give it symbols or a debug file so that "
+		       "'accountd --pid' can probe it";
+	if (has_shim)
+		return "link it with libaccountd.a, or run it without the shim so that "
+		       "'accountd --pid' can probe it";
+	return "link it with libaccountd.a, since a preloaded shim cannot reach it";
+}
+
+static void warn_uncovered(struct process *process, guint index, const struct finding *finding,
+			   const struct allocator *allocator)
+{
+	g_autofree char *key = g_strdup_printf("allocator:%u", index);
+	/* With no balance at all, another warning gives the remedy for an ordinary malloc. */
+	bool said_elsewhere = process->source < SOURCE_PROBES && finding_is_library(finding);
+
+	if (allocator->covered || allocator->use == ALLOCATOR_IDLE || said_elsewhere) {
+		process_unwarn(process, key);
+		return;
+	}
+
+	g_autofree char *prefix =
+		allocator->prefix[0] ? g_strdup_printf(" (%s)", allocator->prefix) : g_strdup("");
+
+	process_warn(process, key, WARNING_BALANCE_PARTIAL,
+		     "The %s%s%s in %s %s and is not covered by the balance: %s.",
+		     finding_has_entries(finding) ? "" : "stripped ", allocator->name, prefix,
+		     allocator->path,
+		     allocator->use == ALLOCATOR_SERVING ? "serves calls" : "may be in use",
+		     coverage_remedy(finding, process->page));
+}
+
+void coverage_publish(struct coverage *coverage, struct process *process, bool warn)
+{
+	if (coverage->published && coverage->warned == warn &&
+	    coverage->share_count == process->shares->len)
+		return;
+
+	int own_shares = count_own_shares(process);
+
+	coverage->published = true;
+	coverage->warned = warn;
+	coverage->share_count = process->shares->len;
+	g_array_set_size(process->allocators, 0);
+	for (guint i = 0; i < coverage->known->len; i++) {
+		const struct known *known = known_at(coverage, i);
+		const struct implementation *implementation = known->finding->implementation;
+		struct allocator allocator = { .use = judge_use(coverage, known, process),
+					       .covered = is_covered(known, process, &own_shares) };
+
+		g_strlcpy(allocator.name, families[implementation->family].name,
+			  sizeof(allocator.name));
+		text_copy(allocator.prefix, sizeof(allocator.prefix), implementation->prefix, -1);
+		text_copy(allocator.path, sizeof(allocator.path), known->finding->code.path, -1);
+		g_array_append_val(process->allocators, allocator);
+		if (warn)
+			warn_uncovered(process, i, known->finding, &allocator);
+	}
+}

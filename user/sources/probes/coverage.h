@@ -1,0 +1,38 @@
+/*
+ * coverage: every allocator that a process has shown, whether it is in use, and whether the balance
+ * covers it. Not locked.
+ */
+#ifndef ACCOUNTD_COVERAGE_H
+#define ACCOUNTD_COVERAGE_H
+
+#include "sources/discovery/survey.h"
+
+struct coverage;
+
+struct coverage *coverage_new(void);
+void coverage_free(struct coverage *coverage);
+
+/* An allocator stays listed after its library is unloaded, since it may have leaked. */
+void coverage_add_survey(struct coverage *coverage, struct survey *survey);
+
+/* Notes which of a survey's allocators the probes saw called. */
+void coverage_add_calls(struct coverage *coverage, struct survey *survey,
+			const uint64_t calls[WIRE_MAX_ALLOCATORS]);
+
+/* Takes what another coverage noted of calls, and empties it. */
+void coverage_move_calls(struct coverage *coverage, struct coverage *from);
+
+/* Says, by a bit for each, which of a survey's allocators a tally covers. */
+void coverage_set_probed(struct coverage *coverage, struct survey *survey, unsigned allocator_bits);
+
+/* Sets the process's allocators and, if asked, warns of each that may be in use and is not covered.
+ */
+void coverage_publish(struct coverage *coverage, struct process *process, bool warn);
+
+/* What stands behind an entry of the allocators that it published. */
+const struct finding *coverage_finding(const struct coverage *coverage, guint index);
+
+/* How to bring an allocator into the balance, as a clause. */
+const char *coverage_remedy(const struct finding *finding, bool has_shim);
+
+#endif

@@ -1,0 +1,164 @@
+#include "sources/probes/kernel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <linux/capability.h>
+#include <math.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/diag.h"
+#include "sources/probes/window.h"
+
+enum { TIMED_BATCHES = 5, CALLS_PER_BATCH = 40 };
+
+/* In a real program the caches are colder than in this loop, and the programs do more. */
+static const double COST_MARGIN = 1.25;
+
+bool kernel_has_capability(int capability)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+	return syscall(SYS_capget, &header, sets) == 0 &&
+	       sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+bool kernel_permits_probes(void)
+{
+	return kernel_has_capability(CAP_SYS_ADMIN) ||
+	       (kernel_has_capability(CAP_BPF) && kernel_has_capability(CAP_PERFMON));
+}
+
+static bool is_between(const char *release, const char *first, const char *fixed)
+{
+	return strverscmp(release, first) >= 0 && strverscmp(release, fixed) < 0;
+}
+
+bool kernel_has_safe_return_probes(const char *release)
+{
+	return !is_between(release, "6.11", "6.12.14") && !is_between(release, "6.13", "6.13.3");
+}
+
+char *kernel_explain(int error)
+{
+	if (error == -EPERM || error == -EACCES)
+		return g_strdup(kernel_permits_probes()
+					? "the kernel refuses probes: run accountd as the host's "
+					  "root, outside "
+					  "any seccomp filter or lockdown that forbids BPF"
+					: "probes need privilege: run as root, or with CAP_BPF and "
+					  "CAP_PERFMON");
+	if (error == -ENOMEM || error == -EMFILE)
+		return g_strdup_printf(
+			"probes could not be set up (%s): raise the collector's limits",
+			g_strerror(-error));
+	return g_strdup_printf(
+		"probes do not work here (%s): they need Linux 5.15 or later with "
+		"CONFIG_UPROBE_EVENTS and CONFIG_DEBUG_INFO_BTF, and --verbose shows "
+		"the kernel's own words",
+		g_strerror(-error));
+}
+
+/* Turns a point's address into its offset in the file. The executable is listed first. */
+static int locate_sample(struct dl_phdr_info *info, size_t bytes, void *data)
+{
+	struct point *point = data;
+	uint64_t address = point->offset - info->dlpi_addr;
+
+	(void)bytes;
+	for (int i = 0; i < info->dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+
+		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
+			point->offset = address - segment->p_vaddr + segment->p_offset;
+	}
+	return 1;
+}
+
+static void add_sample(GArray *points, void (*sample)(void))
+{
+	struct point point = { .offset = (uintptr_t)sample };
+
+	dl_iterate_phdr(locate_sample, &point);
+	g_array_append_val(points, point);
+}
+
+/* The least of several batches, which leaves out the first hit's page faults. */
+static double time_hit(void (*sample)(void))
+{
+	double least_s = INFINITY;
+
+	for (int batch = 0; batch < TIMED_BATCHES; batch++) {
+		double start_s = clock_thread_cpu_s();
+
+		for (int call = 0; call < CALLS_PER_BATCH; call++)
+			sample();
+		least_s = MIN(least_s, clock_thread_cpu_s() - start_s);
+	}
+	return COST_MARGIN * least_s / CALLS_PER_BATCH;
+}
+
+static void time_hits(void *costs)
+{
+	*(struct hit_costs *)costs =
+		(struct hit_costs){ time_hit(code_emulated_sample), time_hit(code_stepped_sample) };
+}
+
+static int try_links(enum link_kind kind, struct hit_costs *costs)
+{
+	g_autoptr(GArray) points = g_array_new(false, false, sizeof(struct point));
+	int file = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+
+	if (file < 0)
+		return -errno;
+	add_sample(points, code_emulated_sample);
+	add_sample(points, code_stepped_sample);
+
+	int64_t hits = window_count_own_hits(kind, file, points, time_hits, costs);
+
+	close(file);
+	if (hits < 0)
+		return hits;
+	return hits == 2 * TIMED_BATCHES * CALLS_PER_BATCH ? 0 : -ENODATA;
+}
+
+/* Not on the first thread: until Linux 6.10, uprobe_multi saw no other, and must then fail here. */
+static void *examine(void *data)
+{
+	struct kernel *kernel = data;
+	bool forced = g_strcmp0(g_getenv("ACCOUNTD_PROBE_LINKS"), "perf") == 0;
+
+	kernel->links = LINKS_MULTI;
+	if (forced || try_links(LINKS_MULTI, &kernel->costs)) {
+		kernel->links = LINKS_PERF;
+		kernel->error = try_links(LINKS_PERF, &kernel->costs);
+	}
+	return NULL;
+}
+
+const struct kernel *kernel_get(void)
+{
+	static struct kernel kernel;
+	static gsize examined;
+	struct utsname name;
+
+	if (!g_once_init_enter(&examined))
+		return &kernel;
+	if (kernel_permits_probes())
+		g_thread_join(g_thread_new("calibrate", examine, &kernel));
+	else
+		kernel.error = -EPERM;
+	uname(&name);
+	kernel.return_probes_are_safe = kernel_has_safe_return_probes(name.release);
+	kernel.links_outlive_first_thread = strverscmp(name.release, "6.12") >= 0;
+	if (!kernel.error)
+		diag_verbose("a probe's hit costs %.0f ns, or %.0f ns if it is single-stepped",
+			     kernel.costs.emulated_s * 1e9, kernel.costs.stepped_s * 1e9);
+	g_once_init_leave(&examined, 1);
+	return &kernel;
+}

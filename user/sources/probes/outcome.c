@@ -1,0 +1,187 @@
+#include "sources/probes/outcome.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "sources/sites/symbols.h"
+#pragma weak symbols_name_caller
+
+enum { MAX_CALLERS = 64, SHOWN_CALLERS = 3 };
+
+struct caller {
+	uint64_t return_address;
+	int64_t calls;
+	char name[112]; /* empty until it is looked up */
+};
+
+void outcome_init(struct outcome *outcome)
+{
+	*outcome = (struct outcome){ .callers = g_array_new(false, false, sizeof(struct caller)) };
+}
+
+void outcome_clear(struct outcome *outcome)
+{
+	g_array_unref(outcome->callers);
+	g_free(outcome->obstacle);
+}
+
+static struct caller *caller_at(const struct outcome *outcome, guint index)
+{
+	return &g_array_index(outcome->callers, struct caller, index);
+}
+
+static void add_caller(struct outcome *outcome, const struct wire_caller *seen)
+{
+	struct caller caller = { .return_address = seen->return_address, .calls = seen->calls };
+
+	for (guint i = 0; i < outcome->callers->len; i++) {
+		if (caller_at(outcome, i)->return_address == caller.return_address) {
+			caller_at(outcome, i)->calls += caller.calls;
+			return;
+		}
+	}
+	if (outcome->callers->len < MAX_CALLERS)
+		g_array_append_val(outcome->callers, caller);
+}
+
+static int busiest_first(const void *a, const void *b)
+{
+	int64_t first = ((const struct caller *)a)->calls;
+	int64_t second = ((const struct caller *)b)->calls;
+
+	return (first < second) - (first > second);
+}
+
+void outcome_add(struct outcome *outcome, const struct wire_comparison *comparison)
+{
+	outcome_set_obstacle(outcome, NULL);
+	/* A child of vfork shares its parent's counter and not its probes, so this is no mismatch.
+	 */
+	if (!comparison->bypassed && (comparison->unseen || comparison->unreadable)) {
+		outcome->doubtful_windows++;
+		return;
+	}
+	if (!comparison->bypassed && !comparison->matched) {
+		outcome->empty_windows++;
+		return;
+	}
+	outcome->windows++;
+	outcome->mismatched_windows += comparison->bypassed > 0;
+	outcome->shim_calls += comparison->matched + comparison->unseen;
+	outcome->probe_calls += comparison->matched + comparison->bypassed;
+	outcome->bypassed_calls += comparison->bypassed;
+	for (int i = 0; i < WIRE_MAX_CALLERS && comparison->callers[i].calls; i++)
+		add_caller(outcome, &comparison->callers[i]);
+	g_array_sort(outcome->callers, busiest_first);
+}
+
+void outcome_set_obstacle(struct outcome *outcome, const char *obstacle)
+{
+	g_free(outcome->obstacle);
+	outcome->obstacle = g_strdup(obstacle);
+	outcome->published = false;
+}
+
+/* "parse (request.c:41) in libfoo.so"; free it with g_free(). */
+static char *name_caller(const struct target *target, uint64_t return_address)
+{
+	g_autoptr(GArray) maps = NULL;
+	int error = target_read_maps(target, &maps);
+	g_autofree char *name =
+		symbols_name_caller ? symbols_name_caller(target, return_address) : g_strdup("?");
+
+	for (guint i = 0; !error && i < maps->len; i++) {
+		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+		const char *slash = strrchr(mapping->path, '/');
+
+		if (return_address < mapping->start || return_address >= mapping->end || !slash)
+			continue;
+
+		g_autofree char *by_offset = g_strconcat(slash + 1, "+0x", NULL);
+
+		if (!g_str_has_prefix(name, by_offset))
+			return g_strdup_printf("%s in %s", name, slash + 1);
+	}
+	return g_steal_pointer(&name);
+}
+
+void outcome_name_callers(struct outcome *outcome, const struct target *target, GMutex *lock)
+{
+	for (guint i = 0; i < MIN(outcome->callers->len, SHOWN_CALLERS); i++) {
+		struct caller *caller = caller_at(outcome, i);
+
+		if (caller->name[0])
+			continue;
+		if (lock)
+			g_mutex_unlock(lock);
+
+		g_autofree char *name = name_caller(target, caller->return_address);
+
+		if (lock)
+			g_mutex_lock(lock);
+		text_copy(caller->name, sizeof(caller->name), name, -1);
+		outcome->published = false;
+	}
+}
+
+static void describe_mismatch(const struct outcome *outcome, GString *text)
+{
+	g_string_append_printf(text, "%s of %s calls bypassed the shim",
+			       units_count(outcome->bypassed_calls).text,
+			       units_count(outcome->probe_calls).text);
+	for (guint i = 0; i < MIN(outcome->callers->len, SHOWN_CALLERS); i++) {
+		if (caller_at(outcome, i)->name[0])
+			g_string_append_printf(text, "%s %s", i ? "," : ", from",
+					       caller_at(outcome, i)->name);
+	}
+}
+
+static void describe(const struct outcome *outcome, GString *text)
+{
+	if (outcome->mismatched_windows)
+		describe_mismatch(outcome, text);
+	else if (outcome->doubtful_windows)
+		g_string_printf(
+			text,
+			"%s windows were left out, as the shim forwarded calls that no probe "
+			"saw: to an allocator without symbols, or from a child of vfork",
+			units_count(outcome->doubtful_windows).text);
+	else if (outcome->windows)
+		return;
+	else if (outcome->empty_windows)
+		g_string_assign(text, "no thread made two allocator calls within a window");
+	else if (outcome->obstacle)
+		g_string_assign(text, outcome->obstacle);
+	else
+		g_string_assign(text,
+				"there was no window yet: --audit always starts them at once");
+}
+
+void outcome_publish(struct outcome *outcome, struct process *process)
+{
+	if (outcome->published)
+		return;
+
+	g_autoptr(GString) detail = g_string_new(NULL);
+	struct audit *audit = &process->audit;
+
+	outcome->published = true;
+	describe(outcome, detail);
+	*audit = (struct audit){
+		.status = outcome->windows ? AUDIT_MATCH : AUDIT_UNAVAILABLE,
+		.windows = outcome->windows,
+		.mismatched_windows = outcome->mismatched_windows,
+		.shim_calls = outcome->windows ? outcome->shim_calls : FIGURE_ABSENT,
+		.probe_calls = outcome->windows ? outcome->probe_calls : FIGURE_ABSENT,
+	};
+	text_copy(audit->detail, sizeof(audit->detail), detail->str, -1);
+	if (!outcome->mismatched_windows)
+		return;
+	audit->status = AUDIT_MISMATCH;
+	process_warn(
+		process, "audit", WARNING_BALANCE_PARTIAL,
+		"The balance is incomplete, as the audit found that %s: " OUTCOME_MISMATCH_REMEDY
+		".",
+		detail->str);
+}

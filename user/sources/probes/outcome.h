@@ -1,0 +1,37 @@
+/* outcome: the sum of one process's windows, and the audit that it amounts to. Not locked. */
+#ifndef ACCOUNTD_OUTCOME_H
+#define ACCOUNTD_OUTCOME_H
+
+#include "model/process.h"
+#include "sources/probes/window.h"
+
+#define OUTCOME_MISMATCH_REMEDY                                                                    \
+	"have that code call plain malloc and free, without RTLD_DEEPBIND, or link the program "   \
+	"with libaccountd.a"
+
+struct outcome {
+	int64_t windows; /* in which calls were compared */
+	int64_t mismatched_windows;
+	int64_t empty_windows;
+	int64_t doubtful_windows; /* in which the probes, not the shim, missed calls */
+	int64_t shim_calls;
+	int64_t probe_calls;
+	int64_t bypassed_calls;
+	GArray *callers;
+	char *obstacle; /* why the last window could not be had, or NULL */
+	bool published;
+};
+
+void outcome_init(struct outcome *outcome);
+void outcome_clear(struct outcome *outcome);
+
+void outcome_add(struct outcome *outcome, const struct wire_comparison *comparison);
+void outcome_set_obstacle(struct outcome *outcome, const char *obstacle);
+
+/* Names those who bypassed the shim. It is slow, so it drops the lock, if any, while it works. */
+void outcome_name_callers(struct outcome *outcome, const struct target *target, GMutex *lock);
+
+/* Sets the process's audit, and warns of a mismatch. */
+void outcome_publish(struct outcome *outcome, struct process *process);
+
+#endif

@@ -1,0 +1,214 @@
+/* source_probes: finds a process's allocators, then audits its shim or stands in for one. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/job.h"
+#include "sources/probes/auditor.h"
+#include "sources/probes/tally.h"
+#include "sources/source.h"
+
+/* Libraries are mostly loaded early, so the wait between surveys doubles up to the longest. */
+static const double FIRST_RESURVEY_S = 0.25;
+static const double LONGEST_RESURVEY_S = 8;
+
+enum { POLL_MS = 5 };
+
+/* How long the end of a process may wait for a window that was open. */
+static const double LAST_WINDOW_S = 0.5;
+
+struct survey_job {
+	struct target *target;
+	struct page *page;
+	struct survey *survey;
+};
+
+struct probes {
+	struct process *process;
+	const struct settings *settings;
+	struct coverage *coverage;
+	struct auditee *auditee;
+	struct tally *tally;
+
+	struct job *job;
+	guint poll_id; /* of the timeout that waits for the first survey, or 0 */
+	bool surveyed;
+	double resurvey_at_s;
+	double resurvey_wait_s;
+	double finish_by_s; /* 0 until the process has ended */
+};
+
+static void take_survey(void *data, const struct job *job)
+{
+	struct survey_job *work = data;
+
+	(void)job;
+	work->survey = survey_take(work->target, work->page);
+}
+
+static void free_survey_job(void *data)
+{
+	struct survey_job *work = data;
+
+	target_unref(work->target);
+	page_unref(work->page);
+	survey_unref(work->survey);
+	g_free(work);
+}
+
+static void start_survey(struct probes *probes, const struct process *process, enum job_pace pace)
+{
+	struct survey_job *work = g_new0(struct survey_job, 1);
+
+	work->target = target_ref(process->target);
+	work->page = process->page ? page_ref(process->page) : NULL;
+	job_close(probes->job);
+	probes->job = job_start(LANE_DISCOVERY, pace, take_survey, work, free_survey_job);
+}
+
+static bool wants_tally(const struct process *process)
+{
+	return !process->page && (process->role == ROLE_NAMED || process->role == ROLE_CHOSEN);
+}
+
+static void warn_of_survey(struct process *process, const struct survey *survey)
+{
+	if (survey->error && (survey->error != -ESRCH || process->page))
+		process_warn(process, "discovery", WARNING_NOTE,
+			     "Its files cannot be listed (%s), so its allocators are not known%s.",
+			     strerror(-survey->error),
+			     survey->error == -EACCES ? ": run as its user, or as root" : "");
+	else if (survey->unread_path)
+		process_warn(
+			process, "discovery", WARNING_NOTE,
+			"%s is deleted, replaced or unreadable, so an allocator in it would go "
+			"unnoticed. Root can read a deleted file of a running process.",
+			survey->unread_path);
+}
+
+static void use_survey(struct probes *probes, struct process *process, struct survey *survey)
+{
+	/* A later survey that fails takes nothing from what the first one found. */
+	if (!probes->surveyed || (!survey->error && process->state == PROCESS_RUNNING))
+		warn_of_survey(process, survey);
+	probes->surveyed = probes->surveyed || !survey->error;
+	coverage_add_survey(probes->coverage, survey);
+	if (survey->error || process->state != PROCESS_RUNNING)
+		return;
+	if (probes->auditee)
+		auditee_set_survey(probes->auditee, survey);
+	if (probes->tally || !wants_tally(process))
+		return;
+	probes->tally = tally_open(process->target, survey, probes->settings);
+	if (survey->foreign_malloc_path && !survey->shim_code.end)
+		process_warn(
+			process, "foreign-malloc", WARNING_BALANCE_PARTIAL,
+			"Its malloc is in %s, which holds no known allocator, so probes see only "
+			"the calls that it passes on: preload the shim ahead of it.",
+			survey->foreign_malloc_path);
+}
+
+/* Returns whether no survey is under way. */
+static bool collect_survey(struct probes *probes, struct process *process)
+{
+	const struct survey_job *work = probes->job ? job_result(probes->job) : NULL;
+
+	if (!work)
+		return !probes->job;
+	use_survey(probes, process, work->survey);
+	g_clear_pointer(&probes->job, job_close);
+	probes->resurvey_at_s = clock_now_s() + probes->resurvey_wait_s;
+	probes->resurvey_wait_s = MIN(2 * probes->resurvey_wait_s, LONGEST_RESURVEY_S);
+	return true;
+}
+
+/* Probes should not wait for the next reading, which may be minutes away. */
+static gboolean poll_survey(void *state)
+{
+	struct probes *probes = state;
+
+	if (!collect_survey(probes, probes->process))
+		return G_SOURCE_CONTINUE;
+	probes->poll_id = 0;
+	return G_SOURCE_REMOVE;
+}
+
+static void publish(struct probes *probes, struct process *process)
+{
+	if (probes->auditee)
+		auditee_read(probes->auditee, process, probes->coverage);
+
+	/* A descendant with no page may be between fork and its first call; the launcher judges it.
+	 */
+	bool is_settled = probes->tally ? tally_read(probes->tally, process, probes->coverage)
+					: process->page || process->role == ROLE_LAUNCHED;
+
+	coverage_publish(probes->coverage, process, is_settled);
+}
+
+static void *probes_open(struct process *process, const struct settings *settings)
+{
+	if (process->role == ROLE_HOST || process->role == ROLE_OPENED)
+		return NULL;
+
+	struct probes *probes = g_new0(struct probes, 1);
+
+	probes->process = process;
+	probes->settings = settings;
+	probes->coverage = coverage_new();
+	probes->resurvey_wait_s = FIRST_RESURVEY_S;
+	if (settings->audit != AUDIT_MODE_OFF && process->page) {
+		probes->auditee = auditee_open(process, settings);
+	} else if (settings->audit != AUDIT_MODE_OFF) {
+		process->audit.status = AUDIT_UNAVAILABLE;
+		g_strlcpy(process->audit.detail, "there is no shim to audit",
+			  sizeof(process->audit.detail));
+	}
+	return probes;
+}
+
+static void probes_read(void *state, struct process *process)
+{
+	struct probes *probes = state;
+
+	if (collect_survey(probes, process) && !process->searching &&
+	    clock_now_s() >= probes->resurvey_at_s) {
+		bool is_first = probes->resurvey_at_s == 0;
+
+		start_survey(probes, process, is_first ? JOB_NOW : JOB_PACED);
+		if (is_first)
+			probes->poll_id = g_timeout_add(POLL_MS, poll_survey, probes);
+	}
+	publish(probes, process);
+}
+
+static bool probes_finish(void *state, struct process *process)
+{
+	struct probes *probes = state;
+	bool window_is_over = !probes->auditee || auditee_stop(probes->auditee);
+
+	if (probes->finish_by_s == 0) {
+		probes->finish_by_s = clock_now_s() + LAST_WINDOW_S;
+		collect_survey(probes, process);
+		start_survey(probes, process, JOB_NOW);
+	}
+	if (!collect_survey(probes, process) ||
+	    (!window_is_over && clock_now_s() < probes->finish_by_s))
+		return false;
+	publish(probes, process);
+	return true;
+}
+
+static void probes_close(void *state)
+{
+	struct probes *probes = state;
+
+	g_clear_handle_id(&probes->poll_id, g_source_remove);
+	job_close(probes->job);
+	tally_close(probes->tally);
+	auditee_close(probes->auditee);
+	coverage_free(probes->coverage);
+	g_free(probes);
+}
+
+const struct source source_probes = { probes_open, probes_read, probes_finish, probes_close };

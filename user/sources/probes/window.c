@@ -1,0 +1,150 @@
+#include "sources/probes/window.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "window.skel.h"
+
+static const double BUSY_WINDOW_S = 0.005;
+
+/* A quiet process hardly feels the probes, and needs longer to make two calls. */
+static const double QUIET_WINDOW_S = 0.1;
+static const double QUIET_SHARE = 0.02;
+
+/* One for each kind of link, loaded on first use and kept. */
+static struct program {
+	struct window_bpf *skeleton;
+	struct guard *guard;
+} programs[LINKS_PERF + 1];
+
+static GMutex lock; /* held while a window is open */
+
+static int load(enum link_kind kind)
+{
+	if (programs[kind].skeleton)
+		return 0;
+
+	struct window_bpf *skeleton = window_bpf__open();
+	int error = skeleton ? links_load(kind, skeleton->skeleton) : -errno;
+
+	if (skeleton && !error)
+		error = guard_open(&skeleton->bss->window.meter, skeleton->maps.alarms,
+				   &programs[kind].guard);
+	if (error)
+		window_bpf__destroy(skeleton);
+	else
+		programs[kind].skeleton = skeleton;
+	return error;
+}
+
+/* A program that reports blocks with accountd_note_alloc() does not count the calls behind them. */
+static bool notes_by_hand(const struct page *page)
+{
+	struct page_totals totals;
+
+	if (!page || page_read_totals(page, &totals))
+		return false;
+	for (size_t i = 0; i < totals.share_count; i++) {
+		if (strcmp(totals.shares[i].name, "noted") == 0)
+			return true;
+	}
+	return false;
+}
+
+static void prepare(struct wire_window *window, const struct survey *survey,
+		    const struct page *page, bool by_hand)
+{
+	int ranges = 0;
+
+	*window = (struct wire_window){ .number = window->number + 1 };
+	if (!page)
+		return;
+
+	const struct page_info *shim = page_info(page);
+
+	window->calls_tls_offset = shim->calls_tls_offset;
+	window->inner_code[ranges++] = survey->shim_code;
+	for (guint i = 0; i < MIN(survey->findings->len, WIRE_MAX_ALLOCATORS); i++) {
+		const struct finding *finding = survey_finding(survey, i);
+
+		/* A shim that is only linked makes no claim about malloc. */
+		if (finding->implementation->has_malloc ? shim->preloaded : !by_hand)
+			window->compared |= 1U << i;
+		if (ranges < WIRE_MAX_RANGES && finding_is_library(finding))
+			window->inner_code[ranges++] =
+				(struct wire_range){ finding->code.start, finding->code.end };
+	}
+}
+
+static void stay_open(const struct program *program, pid_t pid)
+{
+	const struct wire_meter *meter = &program->skeleton->bss->window.meter;
+
+	guard_arm(program->guard, pid, kernel_get()->costs, (struct allowance){ 0, WINDOW_COST_S });
+	guard_wait(program->guard, BUSY_WINDOW_S);
+	if (meter->spent_ns < QUIET_SHARE * BUSY_WINDOW_S * 1e9)
+		guard_wait(program->guard, QUIET_WINDOW_S - BUSY_WINDOW_S);
+	guard_disarm(program->guard);
+}
+
+int window_run(const struct plan *plan, const struct page *page, struct window_result *result)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	const struct program *program = &programs[plan->links];
+	int error = load(plan->links);
+
+	if (error)
+		return error;
+
+	struct wire_window *window = &program->skeleton->bss->window;
+	struct links *links = links_new(plan->links, plan->thread);
+	bool by_hand = notes_by_hand(page);
+
+	prepare(window, plan->survey, page, by_hand);
+	guard_set_urgent(true);
+	error = plan_attach(plan, links, program->skeleton->progs.on_call, LINK_AT_POINT,
+			    PLAN_CALLS);
+	if (!error) {
+		double start_s = clock_now_s();
+
+		stay_open(program, target_pid(plan->target));
+		result->open_s = clock_now_s() - start_s;
+		error = plan_image_lives(plan) ? 0 : -ESRCH;
+	}
+	/* After this no program is running, so the counts are final. */
+	links_close(links);
+	guard_set_urgent(false);
+	result->cost_s = window->meter.spent_ns / 1e9;
+	result->comparison = by_hand || !notes_by_hand(page) ? window->comparison
+							     : (struct wire_comparison){ 0 };
+	memcpy(result->calls, window->meter.calls, sizeof(result->calls));
+	return error;
+}
+
+int64_t window_count_own_hits(enum link_kind kind, int file, const GArray *points,
+			      void (*work)(void *context), void *context)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	const struct program *program = &programs[kind];
+	int error = load(kind);
+
+	if (error)
+		return error;
+
+	struct wire_window *window = &program->skeleton->bss->window;
+	struct links *links = links_new(kind, getpid());
+
+	prepare(window, NULL, NULL, false);
+	error = links_add(links, program->skeleton->progs.on_call, LINK_AT_POINT, file, points);
+	if (!error) {
+		guard_arm(program->guard, getpid(), (struct hit_costs){ 0 },
+			  (struct allowance){ INFINITY, INFINITY });
+		work(context);
+		guard_disarm(program->guard);
+	}
+	links_close(links);
+	return error ? error : (int64_t)window->meter.calls[0];
+}
