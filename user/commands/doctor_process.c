@@ -1,0 +1,199 @@
+/* One process: its shim, its allocators, and what accountd could cover of them. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/diag.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "commands/doctor.h"
+#include "sources/probes/doubt.h"
+#include "sources/probes/outcome.h"
+#include "sources/probes/tally.h"
+
+static void examine_shim(struct process *process)
+{
+	int error = page_find(process->target, &process->page);
+	struct page_totals totals;
+
+	if (!error)
+		error = page_read_totals(process->page, &totals);
+	if (error == -ENOENT) {
+		doctor_say(DOCTOR_LIMITED, "shim",
+			   "it has none, so probes can give at best the net "
+			   "bytes since they were attached");
+		doctor_advise(DOUBT_USE_THE_SHIM);
+	} else if (error) {
+		doctor_say(DOCTOR_NO, "shim", "its page cannot be read: %s", strerror(-error));
+		doctor_advise(error == -EPERM || error == -EACCES
+				      ? "run as root"
+				      : "use the accountd that came with its shim");
+	} else if (page_info(process->page)->bypassed) {
+		doctor_say(DOCTOR_NO, "shim", "loaded, but malloc resolves to code ahead of it");
+		doctor_advise("put the shim first in LD_PRELOAD, or link with libaccountd.a");
+	} else {
+		doctor_say(DOCTOR_OK, "shim", "%s, with a balance of %s",
+			   page_info(process->page)->preloaded ? "preloaded" : "linked",
+			   units_bytes(totals.balance_bytes).text);
+	}
+	if (!error)
+		g_array_append_vals(process->shares, totals.shares, totals.share_count);
+}
+
+static void report_audit(struct process *process, const struct window_result *result)
+{
+	const struct audit *audit = &process->audit;
+	struct outcome outcome;
+
+	outcome_init(&outcome);
+	outcome_add(&outcome, &result->comparison);
+	outcome_name_callers(&outcome, process->target, NULL);
+	outcome_publish(&outcome, process);
+	outcome_clear(&outcome);
+	if (audit->status == AUDIT_MATCH) {
+		doctor_say(DOCTOR_OK, "audit", "the shim and the probes agree on %s calls",
+			   units_count(audit->probe_calls).text);
+	} else if (audit->status == AUDIT_MISMATCH) {
+		doctor_say(DOCTOR_NO, "audit", "%s", audit->detail);
+		doctor_advise(OUTCOME_MISMATCH_REMEDY);
+	} else {
+		doctor_say(DOCTOR_LIMITED, "audit", "%s", audit->detail);
+		doctor_advise("try again under load, or watch it with 'accountd --pid'");
+	}
+}
+
+/* Returns whether probes could stay attached. */
+static bool report_cost(const struct window_result *result)
+{
+	/* An allocation then takes a second hit, for its result; a free does not. */
+	double share = 1.5 * result->cost_s / result->open_s;
+
+	if (share <= TALLY_DEFAULT_BUDGET) {
+		doctor_say(DOCTOR_OK, "cost",
+			   "just now, probes that stay would cost it %.1f%% of a core",
+			   share * 100);
+		return true;
+	}
+	doctor_say(
+		DOCTOR_NO, "cost",
+		"just now it calls its allocator too often for probes to stay within %g%% overhead",
+		TALLY_DEFAULT_BUDGET * 100);
+	doctor_advise(DOUBT_USE_THE_SHIM ", or accept the cost with --max-overhead none");
+	return false;
+}
+
+/* Opens one window, to see which allocators are called, and how often. */
+static void examine_calls(struct process *process, struct survey *survey, struct coverage *coverage)
+{
+	struct window_result result;
+	struct plan plan;
+	int error = plan_open(&plan, process->target, survey, kernel_get()->links);
+
+	if (!error && plan.links == LINKS_PERF) {
+		doctor_say(DOCTOR_LIMITED, "calls",
+			   "not sampled, as probes would take seconds to detach");
+		doctor_advise("accept that with 'accountd --pid PID --max-overhead none'");
+	} else if (error || (error = window_run(&plan, process->page, &result))) {
+		g_autofree char *reason = plan_explain(error);
+
+		doctor_say(DOCTOR_NO, "calls", "%s", reason);
+	} else {
+		coverage_add_calls(coverage, survey, result.calls);
+		if (process->page)
+			report_audit(process, &result);
+		else if (report_cost(&result) && kernel_get()->return_probes_are_safe)
+			coverage_set_probed(coverage, survey, plan.allocator_bits);
+	}
+	plan_close(&plan);
+}
+
+static void report_allocator(const struct process *process, const struct allocator *allocator,
+			     const struct finding *finding)
+{
+	static const char *const uses[] = { "may be in use", "serves calls", "is linked but idle" };
+	guint entries = finding->implementation->entries->len;
+	bool is_fine = allocator->covered || allocator->use == ALLOCATOR_IDLE;
+	g_autoptr(GString) text = g_string_new(allocator->path);
+
+	if (allocator->prefix[0])
+		g_string_append_printf(text, ", prefix %s", allocator->prefix);
+	if (entries)
+		g_string_append_printf(text, ", %u entry points", entries);
+	else
+		g_string_append(text, ", stripped");
+	g_string_append_printf(text, ": %s", uses[allocator->use]);
+	if (allocator->covered)
+		g_string_append(text,
+				process->page ? "; the shim covers it" : "; probes can cover it");
+	else if (!is_fine)
+		g_string_append(text, "; not covered");
+	doctor_say(is_fine ? DOCTOR_OK : DOCTOR_NO, allocator->name, "%s", text->str);
+	if (!is_fine)
+		doctor_advise(coverage_remedy(finding, process->page));
+}
+
+static void examine_allocators(struct process *process, struct survey *survey)
+{
+	struct coverage *coverage = coverage_new();
+
+	coverage_add_survey(coverage, survey);
+	if (!kernel_get()->error)
+		examine_calls(process, survey, coverage);
+	coverage_publish(coverage, process, false);
+	for (guint i = 0; i < process->allocators->len; i++)
+		report_allocator(process, &g_array_index(process->allocators, struct allocator, i),
+				 coverage_finding(coverage, i));
+	if (!process->allocators->len) {
+		doctor_say(DOCTOR_NO, "allocator",
+			   "it has none of glibc, jemalloc, mimalloc and tcmalloc");
+		doctor_advise(
+			"link it with libaccountd.a, and report its blocks through accountd.h");
+	}
+	if (survey->unread_path) {
+		doctor_say(DOCTOR_LIMITED, "files", "%s is deleted, replaced or unreadable",
+			   survey->unread_path);
+		doctor_advise("run as root");
+	}
+	coverage_free(coverage);
+}
+
+static int examine(struct process *process)
+{
+	g_autofree char *comm = NULL;
+	g_autoptr(GArray) maps = NULL;
+	int error = target_read_proc(process->target, "comm", &comm);
+
+	if (error || (error = target_read_maps(process->target, &maps)))
+		return error;
+	text_copy(process->comm, sizeof(process->comm), g_strchomp(comm), -1);
+	printf("\nProcess %d (%s)\n", process->pid, process->comm);
+	examine_shim(process);
+
+	struct survey *survey = survey_take(process->target, process->page);
+
+	error = survey->error;
+	if (!error)
+		examine_allocators(process, survey);
+	survey_unref(survey);
+	return error;
+}
+
+int doctor_examine_process(pid_t pid)
+{
+	struct process *process = process_new(pid, ROLE_NAMED);
+	int error = target_open(pid, &process->target);
+
+	if (!error)
+		error = examine(process);
+	fflush(stdout);
+	if (error)
+		diag_error("cannot examine process %d: %s", pid, strerror(-error));
+	if (error == -EACCES || error == -EPERM)
+		diag_hint("run as its user, or as root");
+	else if (error)
+		diag_hint("--pid takes a running process, not a thread or a part of the kernel");
+	g_clear_pointer(&process->page, page_unref);
+	g_clear_pointer(&process->target, target_unref);
+	process_unref(process);
+	return error;
+}
