@@ -1,0 +1,29 @@
+/* A file that a target maps: its strings, its symbols, and the code under its entry points. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "sources/discovery/points.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static struct target *self;
+	int fd = memfd_create("binary", MFD_CLOEXEC);
+
+	if (!self)
+		self = target_of_descendant(getpid());
+	g_assert(write(fd, data, size) == (ssize_t)size);
+
+	struct binary *binary = binary_read(fd, self, "/nonexistent/binary");
+
+	for (guint i = 0; binary && i < binary->implementations->len; i++) {
+		const GArray *points = points_get(
+			&g_array_index(binary->implementations, struct implementation, i), fd);
+
+		for (guint j = 0; j < points->len; j++)
+			g_assert(g_array_index(points, struct point, j).offset < size);
+	}
+	if (binary)
+		binary_unref(binary);
+	close(fd);
+	return 0;
+}

@@ -1,0 +1,49 @@
+# The programs that tests/probes watches: one source, over each way of bringing an allocator.
+
+PACKAGES_test += libmimalloc2.0 libtcmalloc-minimal4
+
+PROBES_BUILD := $(BUILD)/tests/probes
+PROBES_VARIANTS := puppet_je puppet_arrow puppet_plain puppet_unused puppet_static \
+	puppet_stripped puppet_debuglink puppet_blind puppet_rust plugin.so
+TEST_FILES += $(addprefix $(PROBES_BUILD)/,$(PROBES_VARIANTS))
+
+JEMALLOC_PREFIX_arrow := je_arrow_
+PUPPET_FLAGS_je     := -DPREFIX=je_ $(BUILD)/tests/libjemalloc_je.a
+PUPPET_FLAGS_arrow  := -DPREFIX=je_arrow_ $(BUILD)/tests/libjemalloc_arrow.a
+PUPPET_FLAGS_plain  := -l:libjemalloc_pic.a -lstdc++
+PUPPET_FLAGS_unused := -Wl,-u,je_malloc $(BUILD)/tests/libjemalloc_je.a
+PUPPET_FLAGS_static := -static -Wl,--wrap=dlopen,--defsym=__wrap_dlopen=abort
+
+$(PROBES_BUILD)/puppet_je $(PROBES_BUILD)/puppet_unused: $(BUILD)/tests/libjemalloc_je.a
+$(PROBES_BUILD)/puppet_arrow: $(BUILD)/tests/libjemalloc_arrow.a
+
+$(addprefix $(PROBES_BUILD)/puppet_,je arrow plain unused static): \
+$(PROBES_BUILD)/puppet_%: tests/probes/programs/puppet.c
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(C_DIALECT) $(PROGRAM_FLAGS) $< $(PUPPET_FLAGS_$*) -lm -o $@
+
+$(PROBES_BUILD)/puppet_stripped: $(PROBES_BUILD)/puppet_rust
+	$(call say,STRIP)
+	$(Q)strip $< -o $@
+
+$(PROBES_BUILD)/puppet_debuglink: $(PROBES_BUILD)/puppet_je
+	$(call say,STRIP)
+	$(Q)objcopy --only-keep-debug $< $@.debug
+	$(Q)objcopy --strip-all --add-gnu-debuglink=$@.debug $< $@
+
+# To a probe, an entry point without a symbol is as good as inlined.
+$(PROBES_BUILD)/puppet_blind: $(PROBES_BUILD)/puppet_je
+	$(call say,STRIP)
+	$(Q)objcopy --strip-symbol=je_malloc --strip-symbol=je_dallocx $< $@
+
+$(PROBES_BUILD)/puppet_rust: tests/probes/programs/puppet.rs $(BUILD)/tests/libjemalloc_rjem.a
+	$(call say,RUSTC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(RUSTC) $(RUST_FLAGS) $< $(addprefix -C link-arg=,$(word 2,$^) -lc -lm) -o $@
+
+# A library that brings a jemalloc of its own, as Arrow's does.
+$(PROBES_BUILD)/plugin.so: $(BUILD)/tests/libjemalloc_arrow.a
+	$(call say,LINK)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) -shared -Wl,-u,je_arrow_malloc $< -pthread -lm -o $@

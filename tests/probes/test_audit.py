@@ -1,0 +1,136 @@
+"""The audit: the shim's counts against the probes', on real allocators."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness import (ACCOUNTD, AS_NOBODY, JEMALLOC, SHIM, needs_root, preloading, processes,
+                     program, run, wait_for)
+from probes.rig import MIMALLOC, TCMALLOC, UNLIMITED, Puppet, allocators, warnings
+
+pytestmark = needs_root
+ALWAYS = ("--audit", "always")
+WINDOWS = int(os.environ.get("ACCOUNTD_TEST_WINDOWS", 12))
+
+
+@pytest.fixture
+def busy(spawn):
+    def start(*arguments, library=None):
+        child = spawn("nice", program("probes/busy"), *arguments, env=preloading(SHIM, library))
+        assert child.stdout.readline() == "ready\n"
+        return child.pid
+    return start
+
+
+def assert_match(audit):
+    assert audit["status"] == "match", audit
+    assert audit["shim_calls"] == audit["probe_calls"] > 0
+    assert (audit["mismatched_windows"], audit["detail"]) == (0, None)
+
+
+@pytest.mark.parametrize("library, windows", [(None, WINDOWS), (JEMALLOC, WINDOWS), (MIMALLOC, 3),
+                                              (TCMALLOC, 3)])
+def test_four_busy_threads_never_mismatch(busy, watch, library, windows):
+    process = watch(busy(4, library=library), *ALWAYS).audited(windows)
+    print(process["audit"])
+    assert_match(process["audit"])
+    assert "audit" not in warnings(process)
+
+
+def test_a_bypass_of_one_call_in_a_hundred_is_caught_and_named(busy, watch, allocator):
+    watching = watch(busy(4, allocator or "libc.so.6", library=allocator), *ALWAYS)
+    watching.audited(4)
+    process = watching.warned("sneak_past_the_shim")
+    audit = process["audit"]
+    assert audit["status"] == "mismatch"
+    assert 0.004 < 1 - audit["shim_calls"] / audit["probe_calls"] < 0.02
+    assert re.search(r"sneak_past_the_shim \(busy\.c:\d+\) in busy", audit["detail"])
+
+
+def until_audited(spawn, tmp_path, command, status, *argv):
+    """Runs a program until some process's audit has this status. Returns the collector."""
+    lines = tmp_path / "lines"
+    collector = spawn(ACCOUNTD, *command, *ALWAYS, "--jsonl", lines, "--", *argv,
+                      stderr=subprocess.STDOUT)
+    wait_for(lambda: lines.exists() and f'"status":"{status}"' in lines.read_text(), status)
+    return collector
+
+
+def test_a_mismatch_stops_the_gate(spawn, tmp_path):
+    gate = until_audited(spawn, tmp_path, ["gate", "--max-live", "1G"], "mismatch",
+                         program("probes/busy"), 1, "libc.so.6")
+    assert "bypassed the shim" in " ".join(gate.communicate()[0].split())
+    assert gate.returncode == 3
+
+
+def test_a_static_jemalloc_is_seen_serving_behind_the_shims_back(spawn, watch):
+    puppet = Puppet(spawn, "puppet_je", env=preloading(SHIM))
+    puppet.tell("spin")
+    process = watch(puppet.pid).warned("serves calls and is not covered")
+    assert allocators(process)["jemalloc je_"] == ("serving", False)
+    assert (process["audit"]["status"], process["audit"]["shim_calls"]) == ("mismatch", 0)
+
+
+def test_a_loaded_redis_matches(spawn, watch, redis):
+    server = spawn(*redis.argv, env=preloading(SHIM))
+    redis.wait()
+    spawn("redis-benchmark", "-p", redis.port, "-t", "set,lpush,lpop", "-r", 10000, "-l", "-q")
+    process = watch(server.pid).until(lambda reading: (reading["audit"]["shim_calls"] or 0) > 500)
+    assert_match(process["audit"])
+    assert allocators(process) == {"jemalloc": ("serving", True), "glibc": ("idle", False)}
+    assert "cover" not in warnings(process)
+
+
+def test_one_budget_paces_every_process(busy, watch, tmp_path):
+    second = busy(1)
+    with open(tmp_path / "log", "w") as log:
+        watching = watch(busy(1), "--pid", second, "--max-overhead", "2%", "--verbose", stderr=log)
+        watching.audited(2)
+        elapsed_s = watching.stop()["time_s"]
+    costs = re.findall(r"pid (\d+): a window .* cost it ([\d.]+) ms, and the collector ([\d.]+) ms",
+                       (tmp_path / "log").read_text())
+    assert len({pid for pid, _, _ in costs}) == 2
+    assert sum(float(theirs) + float(ours) for _, theirs, ours in costs[:-1]) <= 20 * elapsed_s
+
+
+def test_perf_links_decline_a_busy_process_unless_asked(busy, watch):
+    env = preloading(ACCOUNTD_PROBE_LINKS="perf")
+    declined = watch(busy(1), env=env)
+    audit = declined.until(lambda reading: "uprobe_multi" in reading["audit"]["detail"])["audit"]
+    assert (audit["status"], audit["windows"], audit["shim_calls"]) == ("unavailable", 0, None)
+    assert_match(watch(busy(1), *UNLIMITED, env=env).audited(1)["audit"])
+
+
+def test_an_exec_during_a_window_is_no_mismatch(spawn, watch):
+    puppet = Puppet(spawn, env=preloading(SHIM))
+    watching = watch(puppet.pid, *ALWAYS, "--interval", "300ms")
+    watching.until(lambda reading: True)
+    for _ in range(60):
+        puppet.tell("cycle 3000", "exec")
+    puppet.tell("spin")
+    watching.audited(1)
+    assert '"mismatch"' not in watching.lines.read_text()
+
+
+def test_run_audits_a_descendant_in_another_pid_namespace(spawn, tmp_path):
+    until_audited(spawn, tmp_path, ["run", "--summary", tmp_path / "s"], "match",
+                  "unshare", "--pid", "--fork", program("probes/busy"), 1).communicate()
+    found = {process["comm"]: process["audit"] for process in processes(tmp_path / "s")}
+    assert_match(found["busy"])
+
+
+@pytest.mark.parametrize("options, status, detail", [
+    ((), "unavailable", "CAP_BPF and CAP_PERFMON"),
+    (("--audit", "off"), "off", None),
+])
+def test_without_privilege_the_rest_works(public_dir, options, status, detail):
+    shutil.copy(program("probes/puppet"), public_dir)
+    run(*AS_NOBODY, public_dir / ACCOUNTD.name, "run", *options, "--summary", public_dir / "s",
+        "--", public_dir / "puppet", input="keep 1 100000\n")
+    [process] = processes(public_dir / "s")
+    assert process["balance_bytes"] >= 100000
+    assert process["audit"]["status"] == status
+    assert detail in process["audit"]["detail"] if detail else not process["audit"]["detail"]

@@ -1,0 +1,110 @@
+"""Which allocators a process has, and the warning for each that the balance misses."""
+
+import shutil
+
+import pytest
+
+from harness import (AS_NOBODY, JEMALLOC, SHIM, accountd, needs_root, preloading, processes,
+                     program, run)
+from probes.rig import MIMALLOC, TCMALLOC, Puppet, allocators, warnings
+
+SERVES, IDLE, DOUBTED = ("serving", True), ("idle", False), ("unknown", False)
+
+
+def run_to_its_end(tmp_path, path, library=None, commands=""):
+    """The process is gone before its maps can be read, and nothing is probed."""
+    accountd("run", "--audit", "off", "--summary", tmp_path / "s", "--", path, input=commands,
+             env=preloading(library))
+    return processes(tmp_path / "s")[0]
+
+
+@pytest.mark.parametrize("name, library, expected", [
+    ("puppet", None, {"glibc": SERVES}),
+    ("puppet", JEMALLOC, {"jemalloc": SERVES, "glibc": IDLE}),
+    ("puppet", MIMALLOC, {"mimalloc mi_": SERVES, "glibc": IDLE}),
+    ("puppet", TCMALLOC, {"tcmalloc tc_": SERVES, "glibc": IDLE}),
+    ("puppet", f"{TCMALLOC}:{JEMALLOC}", {"tcmalloc tc_": SERVES, "jemalloc": IDLE, "glibc": IDLE}),
+    ("puppet_unused", None, {"jemalloc je_": IDLE, "glibc": SERVES}),
+])
+def test_a_covered_process_has_no_warning(tmp_path, name, library, expected):
+    process = run_to_its_end(tmp_path, program(f"probes/{name}"), library)
+    assert allocators(process) == expected
+    assert "covered" not in warnings(process)
+
+
+@pytest.mark.parametrize("name, bundled, state, words", [
+    ("puppet_je", "jemalloc je_", DOUBTED, "The jemalloc (je_) in"),
+    ("puppet_arrow", "jemalloc je_arrow_", DOUBTED, "The jemalloc (je_arrow_) in"),
+    ("puppet_debuglink", "jemalloc je_", DOUBTED, "The jemalloc (je_) in"),
+    ("puppet_rust", "jemalloc _rjem_", DOUBTED, "The jemalloc (_rjem_) in"),
+    ("puppet_stripped", "jemalloc", DOUBTED, "The stripped jemalloc in"),
+    ("puppet_plain", "jemalloc", ("serving", False), "serves calls"),
+])
+def test_a_bundled_allocator_is_named_with_its_remedy(tmp_path, name, bundled, state, words):
+    process = run_to_its_end(tmp_path, program(f"probes/{name}"))
+    assert allocators(process)[bundled] == state
+    [warning] = [text for text in process["warnings"] if "not covered" in text]
+    assert words in warning and name in warning and "libaccountd.a" in warning
+
+
+def test_a_stripped_jemalloc_gives_away_its_prefix(tmp_path):
+    stripped = program("probes/puppet_stripped").read_bytes()
+    marked = stripped.replace(b"/etc/malloc.conf\0", b"_RJEM_MALLOC_CONF\0"[1:], 1)
+    assert marked != stripped
+    shutil.copy(program("probes/puppet_stripped"), tmp_path / "tool")
+    (tmp_path / "tool").write_bytes(marked)
+    assert "jemalloc rjem_" in allocators(run_to_its_end(tmp_path, tmp_path / "tool"))
+
+
+def test_the_collector_is_not_taken_for_an_allocator(tmp_path):
+    accountd("run", "--summary", tmp_path / "s", "--", SHIM.with_name("accountd"), "--version")
+    assert allocators(processes(tmp_path / "s")[0]) == {"glibc": SERVES}
+
+
+@needs_root
+@pytest.mark.parametrize("name, status", [("puppet_je", 3), ("puppet_unused", 0)])
+def test_the_gate_needs_no_privilege_to_know_that_it_is_blind(public_dir, name, status):
+    shutil.copy(program(f"probes/{name}"), public_dir)
+    run(*AS_NOBODY, public_dir / "accountd", "gate", "--audit", "off", "--max-live", "1G", "--",
+        public_dir / name, status=status)
+
+
+def test_a_library_loaded_later_is_found(spawn, watch):
+    room_for_its_tls = "glibc.rtld.optional_static_tls=16384"
+    puppet = Puppet(spawn, env=preloading(SHIM, GLIBC_TUNABLES=room_for_its_tls))
+    watching = watch(puppet.pid, "--audit", "off")
+    watching.until(lambda reading: reading["allocators"])
+    puppet.tell(f"load {program('probes/plugin.so')}")
+    assert allocators(watching.warned("plugin.so"))["jemalloc je_arrow_"] == DOUBTED
+
+
+def test_an_allocator_that_is_loaded_too_late_to_serve_is_idle(spawn, watch):
+    puppet = Puppet(spawn)
+    puppet.tell(f"load {MIMALLOC}")
+    found = allocators(watch(puppet.pid).until(lambda reading: reading["allocators"]))
+    assert (found["glibc"][0], found["mimalloc mi_"][0]) == ("serving", "idle")
+
+
+@needs_root
+def test_probes_settle_whether_an_allocator_is_idle(spawn, watch):
+    puppet = Puppet(spawn, "puppet_je")
+    watching = watch(puppet.pid).attached()
+    puppet.tell(f"load {MIMALLOC}")
+    watching.until(lambda reading: allocators(reading)["jemalloc je_"] == ("idle", True))
+    puppet.tell("cycle 1")
+    assert allocators(watching.stop())["jemalloc je_"] == SERVES
+
+
+def test_a_stripped_program_gets_no_balance_from_its_idle_libc(spawn, watch):
+    process = watch(Puppet(spawn, "puppet_stripped").pid).warned("stripped jemalloc")
+    assert allocators(process)["jemalloc"] == DOUBTED
+    assert process["balance_bytes"] is None
+
+
+def test_a_file_that_went_with_its_process_is_not_passed_over_in_silence(tmp_path):
+    shutil.copy("/bin/rm", tmp_path)
+    accountd("run", "--interval", "10s", "--summary", tmp_path / "s", "--", tmp_path / "rm",
+             tmp_path / "rm")
+    [process] = processes(tmp_path / "s")
+    assert allocators(process) == {"glibc": SERVES}
+    assert f"{tmp_path}/rm is deleted" in warnings(process)

@@ -1,0 +1,67 @@
+"""accountd doctor: a verdict for each thing, and a remedy for each that falls short."""
+
+import re
+
+from harness import AS_NOBODY, SHIM, accountd, needs_root, preloading, program, run
+from probes.rig import Puppet
+
+
+def verdicts(done):
+    """(verdict, text with its remedy) by topic."""
+    found = re.findall(r"^  (ok|limited|no) +(\S+) +(.*(?:\n {20}.*)*)", done.stdout, re.MULTILINE)
+    return {topic: (verdict, " ".join(text.split())) for verdict, topic, text in found}
+
+
+def assert_says(found, topic, verdict, *phrases):
+    assert found[topic][0] == verdict, found
+    assert all(phrase in found[topic][1] for phrase in phrases), found[topic]
+
+
+@needs_root
+def test_the_host_as_root():
+    found = verdicts(accountd("doctor"))
+    for topic in "uprobes", "btf", "bpf", "perfmon", "probes", "links":
+        assert_says(found, topic, "ok")
+    older = verdicts(accountd("doctor", env=preloading(ACCOUNTD_PROBE_LINKS="perf")))
+    assert_says(older, "links", "limited", "remedy: use Linux")
+
+
+@needs_root
+def test_without_privilege(public_dir, spawn):
+    doctor = [*AS_NOBODY, public_dir / "accountd", "doctor"]
+    assert_says(verdicts(run(*doctor)), "probes", "no", "remedy:", "CAP_BPF and CAP_PERFMON")
+    assert "as root" in run(*doctor, "--pid", Puppet(spawn).pid, status=3).stderr
+
+
+@needs_root
+def test_a_process_without_the_shim(spawn):
+    puppet = Puppet(spawn, "puppet_je")
+    found = verdicts(accountd("doctor", "--pid", puppet.pid))
+    assert_says(found, "shim", "limited", "accountd run")
+    assert_says(found, "jemalloc", "ok", "prefix je_", "probes can cover it")
+    puppet.tell("spin")
+    found = verdicts(accountd("doctor", "--pid", puppet.pid))
+    assert_says(found, "cost", "no", "--max-overhead none")
+    assert_says(found, "jemalloc", "no", "serves calls", "libaccountd.a")
+
+
+@needs_root
+def test_a_process_that_bypasses_its_shim(spawn):
+    busy = spawn(program("probes/busy"), 2, "libc.so.6", env=preloading(SHIM))
+    busy.stdout.readline()
+    found = verdicts(accountd("doctor", "--pid", busy.pid))
+    assert_says(found, "shim", "ok", "preloaded")
+    assert_says(found, "audit", "no", "sneak_past_the_shim", "remedy:")
+
+
+def test_a_stripped_allocator(spawn):
+    puppet = Puppet(spawn, "puppet_stripped", env=preloading(SHIM))
+    found = verdicts(accountd("doctor", "--pid", puppet.pid))
+    assert_says(found, "jemalloc", "no", "stripped", "not covered", "debug file")
+    assert_says(found, "glibc", "ok", "the shim covers it")
+
+
+def test_bad_usage():
+    assert "No such process" in accountd("doctor", "--pid", 2**22, status=3).stderr
+    assert "--pid" in accountd("doctor", "12", status=2).stderr
+    assert "process id" in accountd("doctor", "--pid", "x", status=2).stderr
