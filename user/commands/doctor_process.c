@@ -108,10 +108,10 @@ static void examine_calls(struct process *process, struct survey *survey, struct
 }
 
 static void report_allocator(const struct process *process, const struct allocator *allocator,
-			     const struct finding *finding)
+			     const struct sighting *sighting)
 {
 	static const char *const uses[] = { "may be in use", "serves calls", "is linked but idle" };
-	guint entries = finding->implementation->entries->len;
+	guint entries = sighting->implementation->entries->len;
 	bool is_fine = allocator->covered || allocator->use == ALLOCATOR_IDLE;
 	g_autoptr(GString) text = g_string_new(allocator->path);
 
@@ -129,7 +129,7 @@ static void report_allocator(const struct process *process, const struct allocat
 		g_string_append(text, "; not covered");
 	doctor_say(is_fine ? DOCTOR_OK : DOCTOR_NO, allocator->name, "%s", text->str);
 	if (!is_fine)
-		doctor_advise(coverage_remedy(finding, process->page));
+		doctor_advise(coverage_remedy(sighting, process->page));
 }
 
 static void examine_allocators(struct process *process, struct survey *survey)
@@ -142,7 +142,7 @@ static void examine_allocators(struct process *process, struct survey *survey)
 	coverage_publish(coverage, process, false);
 	for (guint i = 0; i < process->allocators->len; i++)
 		report_allocator(process, &g_array_index(process->allocators, struct allocator, i),
-				 coverage_finding(coverage, i));
+				 coverage_sighting(coverage, i));
 	if (!process->allocators->len) {
 		doctor_say(DOCTOR_NO, "allocator",
 			   "it has none of glibc, jemalloc, mimalloc and tcmalloc");

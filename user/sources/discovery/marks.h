@@ -1,6 +1,6 @@
 /* marks: which allocators' strings a file holds. */
-#ifndef ACCOUNTD_MARKS_H
-#define ACCOUNTD_MARKS_H
+#ifndef ACCOUNTD_DISCOVERY_MARKS_H
+#define ACCOUNTD_DISCOVERY_MARKS_H
 
 #include "sources/discovery/family.h"
 #include "sources/discovery/image.h"

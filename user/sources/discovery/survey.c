@@ -17,27 +17,27 @@ static void note_unread(struct survey *survey, const char *path)
 		survey->unread_path = g_strdup(path);
 }
 
-static void add_binary(struct surveying *surveying, struct binary *binary,
-		       const struct mapping *code)
+static void add_file(struct surveying *surveying, struct catalog *catalog,
+		     const struct mapping *code)
 {
 	struct survey *survey = surveying->survey;
 
-	surveying->imported_families |= binary->imported_families;
-	if (binary->is_shim && !survey->shim_code.end)
+	surveying->imported_families |= catalog->imported_families;
+	if (catalog->is_shim && !survey->shim_code.end)
 		survey->shim_code = (struct wire_range){ code->start, code->end };
-	if (binary->exports_malloc && !binary->is_shim && !binary->implementations->len &&
+	if (catalog->exports_malloc && !catalog->is_shim && !catalog->implementations->len &&
 	    !survey->foreign_malloc_path)
 		survey->foreign_malloc_path = g_strdup(code->path);
-	for (guint i = 0; i < binary->implementations->len; i++) {
-		struct finding finding = {
-			.binary = binary_ref(binary),
+	for (guint i = 0; i < catalog->implementations->len; i++) {
+		struct sighting sighting = {
+			.catalog = catalog_ref(catalog),
 			.implementation =
-				&g_array_index(binary->implementations, struct implementation, i),
+				&g_array_index(catalog->implementations, struct implementation, i),
 			.code = *code,
 		};
 
-		finding.code.path = g_strdup(code->path);
-		g_array_append_val(survey->findings, finding);
+		sighting.code.path = g_strdup(code->path);
+		g_array_append_val(survey->sightings, sighting);
 	}
 }
 
@@ -57,16 +57,16 @@ static int add_mapping(struct surveying *surveying, const struct mapping *code)
 		return fd;
 	}
 
-	struct binary *binary = binary_get(fd, surveying->target, code->path);
+	struct catalog *catalog = catalog_get(fd, surveying->target, code->path);
 
 	close(fd);
-	if (!binary)
+	if (!catalog)
 		return 0;
-	if (binary->malloc_slot && !surveying->malloc_slot)
+	if (catalog->malloc_slot && !surveying->malloc_slot)
 		surveying->malloc_slot =
-			code->start - code->offset - binary->code_shift + binary->malloc_slot;
-	add_binary(surveying, binary, code);
-	binary_unref(binary);
+			code->start - code->offset - catalog->code_shift + catalog->malloc_slot;
+	add_file(surveying, catalog, code);
+	catalog_unref(catalog);
 	return 0;
 }
 
@@ -94,15 +94,15 @@ static void add_module(struct surveying *surveying, struct page_module *module)
 {
 	struct mapping code = { .start = module->start, .end = module->end, .path = module->path };
 	int fd = target_open_path(surveying->target, module->path);
-	struct binary *binary = fd < 0 ? NULL : binary_get(fd, surveying->target, module->path);
+	struct catalog *catalog = fd < 0 ? NULL : catalog_get(fd, surveying->target, module->path);
 
-	if (binary && (!module->build_id[0] || !binary->build_id ||
-		       g_str_has_prefix(binary->build_id, module->build_id)))
-		add_binary(surveying, binary, &code);
+	if (catalog && (!module->build_id[0] || !catalog->build_id ||
+			g_str_has_prefix(catalog->build_id, module->build_id)))
+		add_file(surveying, catalog, &code);
 	else
 		note_unread(surveying->survey, module->path);
-	if (binary)
-		binary_unref(binary);
+	if (catalog)
+		catalog_unref(catalog);
 	if (fd >= 0)
 		close(fd);
 }
@@ -126,28 +126,28 @@ static int add_modules(struct surveying *surveying, const struct page *page)
  * The allocator whose malloc is at an address. A wrapper may be there instead, or the address be
  * unknown; then it is the first replacement of malloc, since libc is searched last.
  */
-static const struct finding *malloc_owner(const struct survey *survey, uint64_t address)
+static const struct sighting *malloc_owner(const struct survey *survey, uint64_t address)
 {
-	const struct finding *likeliest = NULL;
+	const struct sighting *likeliest = NULL;
 
-	for (guint i = 0; i < survey->findings->len; i++) {
-		const struct finding *finding = survey_finding(survey, i);
-		bool is_glibc = finding->implementation->family == FAMILY_GLIBC;
+	for (guint i = 0; i < survey->sightings->len; i++) {
+		const struct sighting *sighting = survey_sighting(survey, i);
+		bool is_glibc = sighting->implementation->family == FAMILY_GLIBC;
 
-		if (!finding->implementation->has_malloc && !is_glibc)
+		if (!sighting->implementation->has_malloc && !is_glibc)
 			continue;
-		if (address >= finding->code.start && address < finding->code.end)
-			return finding;
+		if (address >= sighting->code.start && address < sighting->code.end)
+			return sighting;
 		if (!likeliest || (!is_glibc && likeliest->implementation->family == FAMILY_GLIBC))
-			likeliest = finding;
+			likeliest = sighting;
 	}
 	return likeliest;
 }
 
 /* An allocator that does not serve malloc is idle if nothing could call it by another name. */
-static bool may_be_called(const struct surveying *surveying, const struct finding *finding)
+static bool may_be_called(const struct surveying *surveying, const struct sighting *sighting)
 {
-	const struct implementation *implementation = finding->implementation;
+	const struct implementation *implementation = sighting->implementation;
 
 	if (implementation->has_malloc)
 		return surveying->imported_families >> implementation->family & 1;
@@ -158,8 +158,8 @@ static void judge_use(struct surveying *surveying, const struct page_info *shim)
 {
 	struct survey *survey = surveying->survey;
 	bool preloaded = shim && shim->preloaded;
-	const struct finding *behind = preloaded ? malloc_owner(survey, shim->next_malloc) : NULL;
-	const struct finding *server = behind;
+	const struct sighting *behind = preloaded ? malloc_owner(survey, shim->next_malloc) : NULL;
+	const struct sighting *server = behind;
 
 	if (!preloaded || shim->bypassed) {
 		uint64_t bound_malloc = 0;
@@ -171,32 +171,32 @@ static void judge_use(struct surveying *surveying, const struct page_info *shim)
 		if (server && bound_malloc >= server->code.start && bound_malloc < server->code.end)
 			g_clear_pointer(&survey->foreign_malloc_path, g_free);
 	}
-	for (guint i = 0; i < survey->findings->len; i++) {
-		struct finding *finding = &g_array_index(survey->findings, struct finding, i);
+	for (guint i = 0; i < survey->sightings->len; i++) {
+		struct sighting *sighting = &g_array_index(survey->sightings, struct sighting, i);
 
-		finding->behind_shim = behind && finding == behind;
-		finding->serves_malloc = server && finding == server;
-		if (finding->serves_malloc)
-			finding->use = ALLOCATOR_SERVING;
-		else if (!may_be_called(surveying, finding))
-			finding->use = ALLOCATOR_IDLE;
+		sighting->behind_shim = behind && sighting == behind;
+		sighting->serves_malloc = server && sighting == server;
+		if (sighting->serves_malloc)
+			sighting->use = ALLOCATOR_SERVING;
+		else if (!may_be_called(surveying, sighting))
+			sighting->use = ALLOCATOR_IDLE;
 	}
 }
 
-static void clear_finding(void *data)
+static void clear_sighting(void *data)
 {
-	struct finding *finding = data;
+	struct sighting *sighting = data;
 
-	binary_unref(finding->binary);
-	g_free(finding->code.path);
+	catalog_unref(sighting->catalog);
+	g_free(sighting->code.path);
 }
 
 static struct surveying begin(const struct target *target)
 {
 	struct survey *survey = g_atomic_rc_box_new0(struct survey);
 
-	survey->findings = g_array_new(false, false, sizeof(struct finding));
-	g_array_set_clear_func(survey->findings, clear_finding);
+	survey->sightings = g_array_new(false, false, sizeof(struct sighting));
+	g_array_set_clear_func(survey->sightings, clear_sighting);
 	return (struct surveying){ .survey = survey, .target = target };
 }
 
@@ -225,7 +225,7 @@ static void clear_survey(void *data)
 {
 	struct survey *survey = data;
 
-	g_array_unref(survey->findings);
+	g_array_unref(survey->sightings);
 	g_free(survey->foreign_malloc_path);
 	g_free(survey->unread_path);
 }
@@ -236,19 +236,19 @@ void survey_unref(struct survey *survey)
 		g_atomic_rc_box_release_full(survey, clear_survey);
 }
 
-bool finding_equals(const struct finding *a, const struct finding *b)
+bool sighting_equals(const struct sighting *a, const struct sighting *b)
 {
 	return a->implementation->family == b->implementation->family &&
 	       strcmp(a->implementation->prefix, b->implementation->prefix) == 0 &&
 	       a->code.start < b->code.end && b->code.start < a->code.end;
 }
 
-bool finding_is_in_program(const struct finding *finding)
+bool sighting_is_in_program(const struct sighting *sighting)
 {
-	return !strstr(strrchr(finding->code.path, '/'), ".so");
+	return !strstr(strrchr(sighting->code.path, '/'), ".so");
 }
 
-bool finding_is_library(const struct finding *finding)
+bool sighting_is_library(const struct sighting *sighting)
 {
-	return finding->implementation->has_malloc && !finding_is_in_program(finding);
+	return sighting->implementation->has_malloc && !sighting_is_in_program(sighting);
 }

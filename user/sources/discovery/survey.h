@@ -7,11 +7,11 @@
 #ifndef ACCOUNTD_SURVEY_H
 #define ACCOUNTD_SURVEY_H
 
-#include "sources/discovery/binary.h"
+#include "sources/discovery/catalog.h"
 #include "sources/page/page.h"
 
-struct finding {
-	struct binary *binary;
+struct sighting {
+	struct catalog *catalog;
 	struct implementation *implementation;
 	struct mapping
 		code; /* of its file; only the path and the range, if the process had ended */
@@ -22,7 +22,7 @@ struct finding {
 
 struct survey {
 	int error;		     /* 0, or why the process's files could not be listed */
-	GArray *findings;	     /* struct finding */
+	GArray *sightings;	     /* struct sighting */
 	struct wire_range shim_code; /* empty if no shim is preloaded */
 	char *foreign_malloc_path;   /* a file that replaces malloc with no known allocator, raw; or
 					NULL */
@@ -35,23 +35,23 @@ struct survey *survey_take(const struct target *target, const struct page *page)
 struct survey *survey_ref(struct survey *survey);
 void survey_unref(struct survey *survey); /* NULL is fine */
 
-static inline const struct finding *survey_finding(const struct survey *survey, guint index)
+static inline const struct sighting *survey_sighting(const struct survey *survey, guint index)
 {
-	return &g_array_index(survey->findings, struct finding, index);
+	return &g_array_index(survey->sightings, struct sighting, index);
 }
 
-/* Whether two findings, perhaps of different surveys, are one allocator. */
-bool finding_equals(const struct finding *a, const struct finding *b);
+/* Whether two sightings, perhaps of different surveys, are one allocator. */
+bool sighting_equals(const struct sighting *a, const struct sighting *b);
 
 /* Whether it is part of the executable, going by the name of its file. */
-bool finding_is_in_program(const struct finding *finding);
+bool sighting_is_in_program(const struct sighting *sighting);
 
 /* Whether it is a shared library that offers malloc, as opposed to part of a larger file. */
-bool finding_is_library(const struct finding *finding);
+bool sighting_is_library(const struct sighting *sighting);
 
-static inline bool finding_has_entries(const struct finding *finding)
+static inline bool sighting_has_entries(const struct sighting *sighting)
 {
-	return finding->implementation->entries->len > 0;
+	return sighting->implementation->entries->len > 0;
 }
 
 #endif

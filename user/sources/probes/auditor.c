@@ -61,9 +61,9 @@ static bool is_affordable(const struct auditee *auditee, const struct plan *plan
 	if (plan->links == LINKS_MULTI || auditee->always || isinf(auditee->budget))
 		return true;
 	for (int i = 0; i < WIRE_MAX_ALLOCATORS; i++) {
-		const struct finding *finding = plan->allocators[i].finding;
+		const struct sighting *sighting = plan->allocators[i].sighting;
 
-		if (finding && !finding->behind_shim)
+		if (sighting && !sighting->behind_shim)
 			return false; /* how often it is called, nothing tells */
 	}
 	return figure_known(allocs_per_s) &&

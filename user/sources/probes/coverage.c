@@ -8,8 +8,8 @@
 enum { MAX_KNOWN = 64 };
 
 struct known {
-	struct survey *survey; /* holds the finding */
-	const struct finding *finding;
+	struct survey *survey; /* holds the sighting */
+	const struct sighting *sighting;
 	bool called;
 	bool probed;
 };
@@ -50,16 +50,17 @@ static struct known *known_at(const struct coverage *coverage, guint index)
 
 /* Adds the allocator if it is new. Returns NULL if there is no room. */
 static struct known *learn(struct coverage *coverage, struct survey *survey,
-			   const struct finding *finding)
+			   const struct sighting *sighting)
 {
 	for (guint i = 0; i < coverage->known->len; i++) {
-		if (finding_equals(known_at(coverage, i)->finding, finding))
+		if (sighting_equals(known_at(coverage, i)->sighting, sighting))
 			return known_at(coverage, i);
 	}
 	if (coverage->known->len == MAX_KNOWN)
 		return NULL;
 	g_array_append_vals(coverage->known,
-			    &(struct known){ .survey = survey_ref(survey), .finding = finding }, 1);
+			    &(struct known){ .survey = survey_ref(survey), .sighting = sighting },
+			    1);
 	coverage->published = false;
 	return known_at(coverage, coverage->known->len - 1);
 }
@@ -72,25 +73,25 @@ static void set_flag(struct coverage *coverage, bool *flag, bool value)
 
 void coverage_add_survey(struct coverage *coverage, struct survey *survey)
 {
-	for (guint i = 0; i < survey->findings->len; i++) {
-		const struct finding *finding = survey_finding(survey, i);
-		struct known *known = learn(coverage, survey, finding);
+	for (guint i = 0; i < survey->sightings->len; i++) {
+		const struct sighting *sighting = survey_sighting(survey, i);
+		struct known *known = learn(coverage, survey, sighting);
 
 		/* A library loaded since may call an allocator that was idle. */
-		if (known && known->finding->use == ALLOCATOR_IDLE &&
-		    finding->use != ALLOCATOR_IDLE) {
+		if (known && known->sighting->use == ALLOCATOR_IDLE &&
+		    sighting->use != ALLOCATOR_IDLE) {
 			survey_unref(known->survey);
 			known->survey = survey_ref(survey);
-			known->finding = finding;
+			known->sighting = sighting;
 			coverage->published = false;
 		}
 	}
 }
 
 static void note_called(struct coverage *coverage, struct survey *survey,
-			const struct finding *finding)
+			const struct sighting *sighting)
 {
-	struct known *known = learn(coverage, survey, finding);
+	struct known *known = learn(coverage, survey, sighting);
 
 	if (known)
 		set_flag(coverage, &known->called, true);
@@ -99,23 +100,23 @@ static void note_called(struct coverage *coverage, struct survey *survey,
 void coverage_add_calls(struct coverage *coverage, struct survey *survey,
 			const uint64_t calls[WIRE_MAX_ALLOCATORS])
 {
-	for (guint i = 0; i < MIN(survey->findings->len, WIRE_MAX_ALLOCATORS); i++) {
+	for (guint i = 0; i < MIN(survey->sightings->len, WIRE_MAX_ALLOCATORS); i++) {
 		if (calls[i])
-			note_called(coverage, survey, survey_finding(survey, i));
+			note_called(coverage, survey, survey_sighting(survey, i));
 	}
 }
 
 void coverage_move_calls(struct coverage *coverage, struct coverage *from)
 {
 	for (guint i = 0; i < from->known->len; i++)
-		note_called(coverage, known_at(from, i)->survey, known_at(from, i)->finding);
+		note_called(coverage, known_at(from, i)->survey, known_at(from, i)->sighting);
 	g_array_set_size(from->known, 0);
 }
 
 void coverage_set_probed(struct coverage *coverage, struct survey *survey, unsigned allocator_bits)
 {
-	for (guint i = 0; i < MIN(survey->findings->len, WIRE_MAX_ALLOCATORS); i++) {
-		struct known *known = learn(coverage, survey, survey_finding(survey, i));
+	for (guint i = 0; i < MIN(survey->sightings->len, WIRE_MAX_ALLOCATORS); i++) {
+		struct known *known = learn(coverage, survey, survey_sighting(survey, i));
 
 		if (known)
 			set_flag(coverage, &known->probed, allocator_bits >> i & 1);
@@ -128,8 +129,8 @@ static enum allocator_use judge_use(const struct coverage *coverage, const struc
 	if (known->called)
 		return ALLOCATOR_SERVING;
 	if (process->source != SOURCE_PROBES || !known->probed ||
-	    known->finding->use != ALLOCATOR_USE_UNKNOWN)
-		return known->finding->use;
+	    known->sighting->use != ALLOCATOR_USE_UNKNOWN)
+		return known->sighting->use;
 	/* A tally has seen every call since it began, and all went to other allocators. */
 	for (guint i = 0; i < coverage->known->len; i++) {
 		if (known_at(coverage, i)->called)
@@ -140,13 +141,13 @@ static enum allocator_use judge_use(const struct coverage *coverage, const struc
 
 static const char WRAPPED_SHARE[] = "jemalloc ";
 
-static bool has_wrapped_share(const struct process *process, const struct finding *finding)
+static bool has_wrapped_share(const struct process *process, const struct sighting *sighting)
 {
-	g_autofree char *name = g_strconcat(WRAPPED_SHARE, finding->implementation->prefix, NULL);
+	g_autofree char *name = g_strconcat(WRAPPED_SHARE, sighting->implementation->prefix, NULL);
 
 	for (guint i = 0; i < process->shares->len; i++) {
 		if (strcmp(g_array_index(process->shares, struct share, i).name, name) == 0)
-			return finding->implementation->family == FAMILY_JEMALLOC;
+			return sighting->implementation->family == FAMILY_JEMALLOC;
 	}
 	return false;
 }
@@ -166,28 +167,28 @@ static int count_own_shares(const struct process *process)
 
 static bool is_covered(const struct known *known, const struct process *process, int *own_shares)
 {
-	const struct finding *finding = known->finding;
+	const struct sighting *sighting = known->sighting;
 
-	if (known->probed || finding->behind_shim || has_wrapped_share(process, finding))
+	if (known->probed || sighting->behind_shim || has_wrapped_share(process, sighting))
 		return true;
-	if (!*own_shares || finding->use == ALLOCATOR_IDLE || finding->implementation->has_malloc)
+	if (!*own_shares || sighting->use == ALLOCATOR_IDLE || sighting->implementation->has_malloc)
 		return false;
 	--*own_shares;
 	return true;
 }
 
-const struct finding *coverage_finding(const struct coverage *coverage, guint index)
+const struct sighting *coverage_sighting(const struct coverage *coverage, guint index)
 {
-	return known_at(coverage, index)->finding;
+	return known_at(coverage, index)->sighting;
 }
 
-const char *coverage_remedy(const struct finding *finding, bool has_shim)
+const char *coverage_remedy(const struct sighting *sighting, bool has_shim)
 {
-	if (finding_is_library(finding) && finding->serves_malloc)
+	if (sighting_is_library(sighting) && sighting->serves_malloc)
 		return "preload the shim, first in LD_PRELOAD, as 'accountd run' does";
-	if (finding_is_library(finding))
+	if (sighting_is_library(sighting))
 		return "have the program call plain malloc and free, which the shim sees";
-	if (!finding_has_entries(finding))
+	if (!sighting_has_entries(sighting))
 		return "link it with libaccountd.a, or give it symbols or a debug file so that "
 		       "'accountd --pid' can probe it";
 	if (has_shim)
@@ -196,12 +197,12 @@ const char *coverage_remedy(const struct finding *finding, bool has_shim)
 	return "link it with libaccountd.a, since a preloaded shim cannot reach it";
 }
 
-static void warn_uncovered(struct process *process, guint index, const struct finding *finding,
+static void warn_uncovered(struct process *process, guint index, const struct sighting *sighting,
 			   const struct allocator *allocator)
 {
 	g_autofree char *key = g_strdup_printf("allocator:%u", index);
 	/* With no balance at all, another warning gives the remedy for an ordinary malloc. */
-	bool said_elsewhere = process->source < SOURCE_PROBES && finding_is_library(finding);
+	bool said_elsewhere = process->source < SOURCE_PROBES && sighting_is_library(sighting);
 
 	if (allocator->covered || allocator->use == ALLOCATOR_IDLE || said_elsewhere) {
 		process_unwarn(process, key);
@@ -213,10 +214,10 @@ static void warn_uncovered(struct process *process, guint index, const struct fi
 
 	process_warn(process, key, WARNING_BALANCE_PARTIAL,
 		     "The %s%s%s in %s %s and is not covered by the balance: %s.",
-		     finding_has_entries(finding) ? "" : "stripped ", allocator->name, prefix,
+		     sighting_has_entries(sighting) ? "" : "stripped ", allocator->name, prefix,
 		     allocator->path,
 		     allocator->use == ALLOCATOR_SERVING ? "serves calls" : "may be in use",
-		     coverage_remedy(finding, process->page));
+		     coverage_remedy(sighting, process->page));
 }
 
 void coverage_publish(struct coverage *coverage, struct process *process, bool warn)
@@ -233,16 +234,16 @@ void coverage_publish(struct coverage *coverage, struct process *process, bool w
 	g_array_set_size(process->allocators, 0);
 	for (guint i = 0; i < coverage->known->len; i++) {
 		const struct known *known = known_at(coverage, i);
-		const struct implementation *implementation = known->finding->implementation;
+		const struct implementation *implementation = known->sighting->implementation;
 		struct allocator allocator = { .use = judge_use(coverage, known, process),
 					       .covered = is_covered(known, process, &own_shares) };
 
 		g_strlcpy(allocator.name, families[implementation->family].name,
 			  sizeof(allocator.name));
 		text_copy(allocator.prefix, sizeof(allocator.prefix), implementation->prefix, -1);
-		text_copy(allocator.path, sizeof(allocator.path), known->finding->code.path, -1);
+		text_copy(allocator.path, sizeof(allocator.path), known->sighting->code.path, -1);
 		g_array_append_val(process->allocators, allocator);
 		if (warn)
-			warn_uncovered(process, i, known->finding, &allocator);
+			warn_uncovered(process, i, known->sighting, &allocator);
 	}
 }

@@ -30,9 +30,9 @@ void coverage_set_probed(struct coverage *coverage, struct survey *survey, unsig
 void coverage_publish(struct coverage *coverage, struct process *process, bool warn);
 
 /* What stands behind an entry of the allocators that it published. */
-const struct finding *coverage_finding(const struct coverage *coverage, guint index);
+const struct sighting *coverage_sighting(const struct coverage *coverage, guint index);
 
 /* How to bring an allocator into the balance, as a clause. */
-const char *coverage_remedy(const struct finding *finding, bool has_shim);
+const char *coverage_remedy(const struct sighting *sighting, bool has_shim);
 
 #endif

@@ -1,7 +1,7 @@
 /* kernel: what this kernel lets the collector do with probes, found by trying. Safe from any
  * thread. */
-#ifndef ACCOUNTD_KERNEL_H
-#define ACCOUNTD_KERNEL_H
+#ifndef ACCOUNTD_PROBES_KERNEL_H
+#define ACCOUNTD_PROBES_KERNEL_H
 
 #include "sources/probes/guard.h"
 #include "sources/probes/links.h"

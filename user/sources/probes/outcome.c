@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "sources/sites/symbols.h"
-#pragma weak symbols_name_caller
 
 enum { MAX_CALLERS = 64, SHOWN_CALLERS = 3 };
 
@@ -88,8 +87,7 @@ static char *name_caller(const struct target *target, uint64_t return_address)
 {
 	g_autoptr(GArray) maps = NULL;
 	int error = target_read_maps(target, &maps);
-	g_autofree char *name =
-		symbols_name_caller ? symbols_name_caller(target, return_address) : g_strdup("?");
+	g_autofree char *name = symbols_name_caller(target, return_address);
 
 	for (guint i = 0; !error && i < maps->len; i++) {
 		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);

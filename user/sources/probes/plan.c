@@ -25,18 +25,18 @@ static const struct mapping *find_code(const GArray *maps, uint64_t start)
 
 static int add_allocator(struct plan *plan, const GArray *maps, guint index)
 {
-	const struct finding *finding = survey_finding(plan->survey, index);
-	const struct mapping *code = find_code(maps, finding->code.start);
+	const struct sighting *sighting = survey_sighting(plan->survey, index);
+	const struct mapping *code = find_code(maps, sighting->code.start);
 	struct planned_allocator *allocator = &plan->allocators[index];
 
-	if (!code || code->inode != finding->code.inode)
+	if (!code || code->inode != sighting->code.inode)
 		return -ESTALE;
-	allocator->finding = finding;
+	allocator->sighting = sighting;
 	allocator->file = target_open_mapping(plan->target, code);
 	if (allocator->file < 0)
 		return allocator->file;
 	plan->allocator_bits |= 1U << index;
-	allocator->points = points_get(finding->implementation, allocator->file);
+	allocator->points = points_get(sighting->implementation, allocator->file);
 	return allocator->points && allocator->points->len ? 0 : -ESTALE;
 }
 
@@ -48,12 +48,12 @@ static int add_allocators(struct plan *plan)
 
 	if (!error && survey->shim_code.end && !find_code(maps, survey->shim_code.start))
 		return -ESTALE;
-	for (guint i = 0; !error && i < MIN(survey->findings->len, WIRE_MAX_ALLOCATORS); i++) {
-		const struct finding *finding = survey_finding(survey, i);
+	for (guint i = 0; !error && i < MIN(survey->sightings->len, WIRE_MAX_ALLOCATORS); i++) {
+		const struct sighting *sighting = survey_sighting(survey, i);
 
 		/* Each perf link prolongs the detaching, so none is spent on an idle allocator. */
-		if (finding_has_entries(finding) &&
-		    (plan->links == LINKS_MULTI || finding->use != ALLOCATOR_IDLE))
+		if (sighting_has_entries(sighting) &&
+		    (plan->links == LINKS_MULTI || sighting->use != ALLOCATOR_IDLE))
 			error = add_allocator(plan, maps, i);
 	}
 	return error || plan->allocator_bits ? error : -ENOENT;
@@ -147,7 +147,7 @@ bool plan_process_lives(const struct plan *plan)
 
 static bool holds_breakpoint(const struct plan *plan, const struct planned_allocator *allocator)
 {
-	const struct mapping *code = &allocator->finding->code;
+	const struct mapping *code = &allocator->sighting->code;
 	const struct point *first = &g_array_index(allocator->points, struct point, 0);
 	uint8_t byte;
 

@@ -9,7 +9,7 @@
 #include "sources/probes/kernel.h"
 
 struct planned_allocator {
-	const struct finding *finding;
+	const struct sighting *sighting;
 	int file;
 	const GArray *points;
 };

@@ -233,10 +233,10 @@ static void *run(void *data)
 /* A balance of all but the program's own allocator would mislead more than it tells. */
 static bool hides_its_allocator(const struct survey *survey)
 {
-	for (guint i = 0; i < survey->findings->len; i++) {
-		const struct finding *finding = survey_finding(survey, i);
+	for (guint i = 0; i < survey->sightings->len; i++) {
+		const struct sighting *sighting = survey_sighting(survey, i);
 
-		if (finding_is_in_program(finding) && !finding_has_entries(finding))
+		if (sighting_is_in_program(sighting) && !sighting_has_entries(sighting))
 			return true;
 	}
 	return false;

@@ -5,8 +5,8 @@
  * Each tally has a thread that attaches, stands guard and detaches. The functions here are for the
  * loop's thread, and never wait.
  */
-#ifndef ACCOUNTD_TALLY_H
-#define ACCOUNTD_TALLY_H
+#ifndef ACCOUNTD_PROBES_TALLY_H
+#define ACCOUNTD_PROBES_TALLY_H
 
 #include "collector/settings.h"
 #include "sources/probes/coverage.h"

@@ -67,15 +67,15 @@ static void prepare(struct wire_window *window, const struct survey *survey,
 
 	window->calls_tls_offset = shim->calls_tls_offset;
 	window->inner_code[ranges++] = survey->shim_code;
-	for (guint i = 0; i < MIN(survey->findings->len, WIRE_MAX_ALLOCATORS); i++) {
-		const struct finding *finding = survey_finding(survey, i);
+	for (guint i = 0; i < MIN(survey->sightings->len, WIRE_MAX_ALLOCATORS); i++) {
+		const struct sighting *sighting = survey_sighting(survey, i);
 
 		/* A shim that is only linked makes no claim about malloc. */
-		if (finding->implementation->has_malloc ? shim->preloaded : !by_hand)
+		if (sighting->implementation->has_malloc ? shim->preloaded : !by_hand)
 			window->compared |= 1U << i;
-		if (ranges < WIRE_MAX_RANGES && finding_is_library(finding))
+		if (ranges < WIRE_MAX_RANGES && sighting_is_library(sighting))
 			window->inner_code[ranges++] =
-				(struct wire_range){ finding->code.start, finding->code.end };
+				(struct wire_range){ sighting->code.start, sighting->code.end };
 	}
 }
 

@@ -1,12 +1,12 @@
 /*
- * binary: the allocators that one program or library holds.
+ * catalog: the allocators that one program or library holds.
  *
  * Strings say which allocators' code is there, because they survive stripping and no wrapper has
- * them; symbols then say where the entry points are. A binary is counted, immutable and safe from
- * any thread. Reading one may be slow.
+ * them; symbols then say where the entry points are. A catalog is counted, immutable and safe
+ * from any thread. Reading one may be slow.
  */
-#ifndef ACCOUNTD_BINARY_H
-#define ACCOUNTD_BINARY_H
+#ifndef ACCOUNTD_CATALOG_H
+#define ACCOUNTD_CATALOG_H
 
 #include "sources/discovery/code.h"
 #include "sources/discovery/family.h"
@@ -27,7 +27,7 @@ struct implementation {
 	GArray *points;	 /* see points.h */
 };
 
-struct binary {
+struct catalog {
 	GArray *implementations; /* struct implementation */
 	char *build_id;		 /* or NULL */
 	bool exports_malloc;
@@ -38,12 +38,12 @@ struct binary {
 };
 
 /* Returns NULL if it is not ELF. The target and the path lead to its debug file. */
-struct binary *binary_read(int fd, const struct target *target, const char *path);
+struct catalog *catalog_read(int fd, const struct target *target, const char *path);
 
 /* The same, but each file is read once for as long as it does not change. */
-struct binary *binary_get(int fd, const struct target *target, const char *path);
+struct catalog *catalog_get(int fd, const struct target *target, const char *path);
 
-struct binary *binary_ref(struct binary *binary);
-void binary_unref(struct binary *binary);
+struct catalog *catalog_ref(struct catalog *catalog);
+void catalog_unref(struct catalog *catalog);
 
 #endif

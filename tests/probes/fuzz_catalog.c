@@ -7,23 +7,23 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static struct target *self;
-	int fd = memfd_create("binary", MFD_CLOEXEC);
+	int fd = memfd_create("file", MFD_CLOEXEC);
 
 	if (!self)
 		self = target_of_descendant(getpid());
 	g_assert(write(fd, data, size) == (ssize_t)size);
 
-	struct binary *binary = binary_read(fd, self, "/nonexistent/binary");
+	struct catalog *catalog = catalog_read(fd, self, "/nonexistent/file");
 
-	for (guint i = 0; binary && i < binary->implementations->len; i++) {
+	for (guint i = 0; catalog && i < catalog->implementations->len; i++) {
 		const GArray *points = points_get(
-			&g_array_index(binary->implementations, struct implementation, i), fd);
+			&g_array_index(catalog->implementations, struct implementation, i), fd);
 
 		for (guint j = 0; j < points->len; j++)
 			g_assert(g_array_index(points, struct point, j).offset < size);
 	}
-	if (binary)
-		binary_unref(binary);
+	if (catalog)
+		catalog_unref(catalog);
 	close(fd);
 	return 0;
 }

@@ -1,4 +1,4 @@
-#include "sources/discovery/binary.h"
+#include "sources/discovery/catalog.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -8,10 +8,10 @@
 #include "sources/discovery/symtab.h"
 #include "sources/sites/debugfile.h"
 
-enum { MAX_CACHED_BINARIES = 4096 };
+enum { MAX_CACHED_FILES = 4096 };
 
 struct reading {
-	struct binary *binary;
+	struct catalog *catalog;
 	struct image image;
 	struct marks marks;
 	GHashTable *functions; /* struct function by name */
@@ -33,7 +33,7 @@ static bool is_prefixed_entry(const struct family *family, const char *name)
 	return lists(standard_signatures, name) || lists(family->extras, name);
 }
 
-static void read_linkage(struct binary *binary, Elf *elf)
+static void read_linkage(struct catalog *catalog, Elf *elf)
 {
 	struct symtab table = symtab_open(elf, SHT_DYNSYM);
 	bool exports_api = false;
@@ -42,24 +42,24 @@ static void read_linkage(struct binary *binary, Elf *elf)
 
 	for (int i = 0; (name = symtab_read(&table, i, &symbol)); i++) {
 		if (symbol.st_shndx != SHN_UNDEF) {
-			binary->exports_malloc |= strcmp(name, "malloc") == 0;
+			catalog->exports_malloc |= strcmp(name, "malloc") == 0;
 			exports_api |= g_str_has_prefix(name, "accountd_");
 		} else if (is_prefixed_entry(&families[FAMILY_MIMALLOC], name)) {
-			binary->imported_families |= 1U << FAMILY_MIMALLOC;
+			catalog->imported_families |= 1U << FAMILY_MIMALLOC;
 		} else if (is_prefixed_entry(&families[FAMILY_TCMALLOC], name)) {
-			binary->imported_families |= 1U << FAMILY_TCMALLOC;
+			catalog->imported_families |= 1U << FAMILY_TCMALLOC;
 		}
 	}
-	binary->is_shim = binary->exports_malloc && exports_api;
+	catalog->is_shim = catalog->exports_malloc && exports_api;
 }
 
 static void note_malloc_slot(void *context, uint64_t slot, const char *name, uint64_t definition)
 {
-	struct binary *binary = context;
+	struct catalog *catalog = context;
 
 	(void)definition;
-	if (!binary->malloc_slot && strcmp(name, "malloc") == 0)
-		binary->malloc_slot = slot;
+	if (!catalog->malloc_slot && strcmp(name, "malloc") == 0)
+		catalog->malloc_slot = slot;
 }
 
 static void propose_prefix(struct reading *reading, const char *name, size_t length)
@@ -132,10 +132,10 @@ static bool is_referenced(const struct image *image, const GArray *entries)
 	return code_refers_to(image, functions);
 }
 
-static bool is_malloc_claimed(const struct binary *binary)
+static bool is_malloc_claimed(const struct catalog *catalog)
 {
-	for (guint i = 0; i < binary->implementations->len; i++) {
-		if (g_array_index(binary->implementations, struct implementation, i).has_malloc)
+	for (guint i = 0; i < catalog->implementations->len; i++) {
+		if (g_array_index(catalog->implementations, struct implementation, i).has_malloc)
 			return true;
 	}
 	return false;
@@ -149,7 +149,7 @@ static bool add_implementation(struct reading *reading, enum family_id family, c
 	struct implementation found = {
 		.family = family,
 		.entries = g_array_new(false, false, sizeof(struct entry)),
-		.has_malloc = !is_malloc_claimed(reading->binary) &&
+		.has_malloc = !is_malloc_claimed(reading->catalog) &&
 			      g_hash_table_contains(reading->functions, "malloc"),
 	};
 
@@ -170,7 +170,7 @@ static bool add_implementation(struct reading *reading, enum family_id family, c
 	g_strlcpy(found.prefix, family == FAMILY_GLIBC ? "" : prefix, sizeof(found.prefix));
 	found.referenced = found.has_malloc || !found.entries->len ||
 			   is_referenced(&reading->image, found.entries);
-	g_array_append_val(reading->binary->implementations, found);
+	g_array_append_val(reading->catalog->implementations, found);
 	return true;
 }
 
@@ -233,54 +233,54 @@ static uint64_t find_code_shift(const struct image *image)
 	return 0;
 }
 
-struct binary *binary_read(int fd, const struct target *target, const char *path)
+struct catalog *catalog_read(int fd, const struct target *target, const char *path)
 {
 	struct reading reading = { 0 };
 
 	if (image_open(&reading.image, fd))
 		return NULL;
 
-	struct binary *binary = reading.binary = g_atomic_rc_box_new0(struct binary);
+	struct catalog *catalog = reading.catalog = g_atomic_rc_box_new0(struct catalog);
 
-	binary->implementations = g_array_new(false, false, sizeof(struct implementation));
-	binary->build_id = debugfile_build_id(reading.image.elf);
-	binary->code_shift = find_code_shift(&reading.image);
-	read_linkage(binary, reading.image.elf);
+	catalog->implementations = g_array_new(false, false, sizeof(struct implementation));
+	catalog->build_id = debugfile_build_id(reading.image.elf);
+	catalog->code_shift = find_code_shift(&reading.image);
+	read_linkage(catalog, reading.image.elf);
 	reading.marks = marks_find(&reading.image);
 	if (memchr(reading.marks.found, true, sizeof(reading.marks.found)))
 		add_families(&reading, target, path);
 	if (reading.marks.found[FAMILY_GLIBC])
-		symtab_visit_slots(reading.image.elf, note_malloc_slot, binary);
+		symtab_visit_slots(reading.image.elf, note_malloc_slot, catalog);
 	image_close(&reading.image);
-	return binary;
+	return catalog;
 }
 
-struct binary *binary_ref(struct binary *binary)
+struct catalog *catalog_ref(struct catalog *catalog)
 {
-	return g_atomic_rc_box_acquire(binary);
+	return g_atomic_rc_box_acquire(catalog);
 }
 
-static void clear_binary(void *data)
+static void clear_catalog(void *data)
 {
-	struct binary *binary = data;
+	struct catalog *catalog = data;
 
-	for (guint i = 0; i < binary->implementations->len; i++) {
+	for (guint i = 0; i < catalog->implementations->len; i++) {
 		struct implementation *implementation =
-			&g_array_index(binary->implementations, struct implementation, i);
+			&g_array_index(catalog->implementations, struct implementation, i);
 
 		g_array_unref(implementation->entries);
 		g_clear_pointer(&implementation->points, g_array_unref);
 	}
-	g_array_unref(binary->implementations);
-	g_free(binary->build_id);
+	g_array_unref(catalog->implementations);
+	g_free(catalog->build_id);
 }
 
-void binary_unref(struct binary *binary)
+void catalog_unref(struct catalog *catalog)
 {
-	g_atomic_rc_box_release_full(binary, clear_binary);
+	g_atomic_rc_box_release_full(catalog, clear_catalog);
 }
 
-struct binary *binary_get(int fd, const struct target *target, const char *path)
+struct catalog *catalog_get(int fd, const struct target *target, const char *path)
 {
 	static GMutex lock;
 	static GHashTable *cache;
@@ -291,17 +291,17 @@ struct binary *binary_get(int fd, const struct target *target, const char *path)
 		return NULL;
 	if (!cache)
 		cache = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-					      (GDestroyNotify)binary_unref);
+					      (GDestroyNotify)catalog_unref);
 
 	g_autofree char *identity =
 		g_strdup_printf("%lx %lx %lx %lx %lx", file.st_dev, file.st_ino, file.st_size,
 				file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
-	struct binary *binary = g_hash_table_lookup(cache, identity);
+	struct catalog *catalog = g_hash_table_lookup(cache, identity);
 
-	if (!binary && (binary = binary_read(fd, target, path))) {
-		if (g_hash_table_size(cache) >= MAX_CACHED_BINARIES)
+	if (!catalog && (catalog = catalog_read(fd, target, path))) {
+		if (g_hash_table_size(cache) >= MAX_CACHED_FILES)
 			g_hash_table_remove_all(cache);
-		g_hash_table_insert(cache, g_steal_pointer(&identity), binary);
+		g_hash_table_insert(cache, g_steal_pointer(&identity), catalog);
 	}
-	return binary ? binary_ref(binary) : NULL;
+	return catalog ? catalog_ref(catalog) : NULL;
 }
