@@ -4,7 +4,8 @@ PACKAGES_bench += $(PACKAGES_demo) python3 libjemalloc2 valgrind heaptrack bpftr
 	python3-pytest
 
 BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls fill spawn tracker trapped)
-BENCH_FILES += $(BENCH_PROGRAMS) $(BUILD)/bench/libforward.so $(BUILD)/bench/libwitness.so
+BENCH_FILES += $(BENCH_PROGRAMS) $(BUILD)/bench/libforward.so $(BUILD)/bench/libwitness.so \
+	$(BUILD)/tests/record/synthesize
 
 # Without -fno-builtin the compiler removes the very calls that are timed.
 BENCH_FLAGS = $(C_DIALECT) $(WARNINGS) -O2 -g -fno-builtin -pthread -Ishim -MMD -MP

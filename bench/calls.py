@@ -106,14 +106,14 @@ def stacks(effort: Effort, report: Report) -> None:
 
 def _track_once(rounds: int, setup: Setup) -> Figures:
     """The program holds the shim itself, and checks its balance."""
-    with started([PROGRAMS / "tracker", rounds], dict(setup.variables)) as child:
+    with started([PROGRAMS / "tracker", rounds // setup.slowdown], dict(setup.variables)) as child:
         return child.figures()
 
 
 def tracker(effort: Effort, report: Report) -> None:
     """the bookkeeping of live blocks alone, with 2,048 tracked"""
-    results = interleave([SHIM, NO_STACKS], functools.partial(_track_once, effort.amount(1000)),
-                         effort.rounds(9))
+    results = interleave([SHIM, NO_STACKS, EVERY_STACK],
+                         functools.partial(_track_once, effort.amount(1000)), effort.rounds(9))
     report.table("The live-block tracker alone", ["Setup", *results[SHIM]],
                  [[setup.name, *(sample.show(" ns") for sample in figures.values())]
                   for setup, figures in results.items()])

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import pathlib
 import re
 import sys
 from collections.abc import Callable
@@ -9,9 +10,10 @@ from typing import Any
 
 from measure import GIB, MIB, Effort, Figures, Report, Sample, Unavailable, interleave, require
 from setups import (ACCOUNTD, ALLOCATORS, BARE, BUILD, HERE, PROGRAMS, SHIM, Setup, proc_bytes,
-                    rss_bytes, started, under)
+                    rss_bytes, scratch, started, under)
 
 BLOCK_BYTES = 64
+DAY_S = 24 * 60 * 60
 
 # The CPU seconds of one pass, from a line of --jsonl; None until there has been one.
 Cost = Callable[[dict[str, Any]], float | None]
@@ -69,6 +71,30 @@ def census(effort: Effort, report: Report) -> None:
 def heap(effort: Effort, report: Report) -> None:
     """the heap reader on 64-byte blocks, every other one free"""
     _read_heaps(effort, report, "Heap reader", BARE, "thinned", _heap_reader_s)
+
+
+def _report_once(recording: pathlib.Path) -> Figures:
+    with started([ACCOUNTD, "report", recording, "--html", "day.html"]) as child:
+        child.finish()
+        page = child.folder / "day.html"
+        child.require(page.read_text().rstrip().endswith("</html>"), "wrote no whole page")
+        return {**child.usage, "page_mb": page.stat().st_size / 1e6}
+
+
+def html(effort: Effort, report: Report) -> None:
+    """the HTML report of a day's recording of 20 processes"""
+    with scratch() as folder:
+        recording = folder / "day.db"
+        with started([BUILD / "tests/record/synthesize", recording, 20, DAY_S]):
+            pass
+        figures = interleave([recording], _report_once, effort.rounds(3))[recording]
+        recording_mb = recording.stat().st_size / 1e6
+    elapsed, page = figures["elapsed_s"], figures["page_mb"]
+    report.table("A day at one reading a second, for 20 processes",
+                 ["Recording", "`report --html` takes", "Page"],
+                 [[f"{recording_mb:.0f} MB", elapsed.show(" s", 2), page.show(" MB", 2)]])
+    report.at_most("HTML report of a day: time", 5, elapsed, " s", 2)
+    report.at_most("HTML report of a day: size", 5, page, " MB", 2)
 
 
 def serve(effort: Effort, report: Report) -> None:

@@ -23,13 +23,14 @@ def _fill_once(heap_bytes: int, size: int, allocator: str, setup: Setup) -> Figu
 
 def rss(effort: Effort, report: Report) -> None:
     """added RSS by block size, and what is left of it after a trim"""
-    heap_bytes = effort.amount(256 * MIB)
+    heap_bytes = 256 * MIB  # never less, or the shim's fixed part would weigh more
+    titles = ["16 B", "8-512 B"] if effort.quick else list(BLOCK_SIZES)
     rows = []
     for allocator in ALLOCATORS:
         shares: dict[str, Sample] = {}
         kept: dict[str, Sample] = {}
-        for title, size in BLOCK_SIZES.items():
-            fill = functools.partial(_fill_once, heap_bytes, size, allocator)
+        for title in titles:
+            fill = functools.partial(_fill_once, heap_bytes, BLOCK_SIZES[title], allocator)
             results = interleave([BARE, SHIM], fill, effort.rounds(1))
             bare, shim = results[BARE], results[SHIM]
             added, left = shim["full"] - bare["full"], shim["trimmed"] - bare["trimmed"]

@@ -21,7 +21,7 @@ BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (
     calls.tracker, footprint.rss, footprint.size, footprint.spawn,
     work.work, work.tracing, work.redis,
     probes.probes, probes.audit, probes.traced,
-    collector.census, collector.heap, collector.serve,
+    collector.census, collector.heap, collector.html, collector.serve,
 )}
 
 

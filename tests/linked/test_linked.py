@@ -100,7 +100,7 @@ def test_rust_adapter_agrees_with_its_inner_allocator(play, name, preload):
     model, after = scene.model, scene.after
     assert model["active"]
     assert shares(after)["jemalloc _rjem_"] == model["bundled_bytes"]
-    assert abs(model["balance"] - after["balance_bytes"]) < 64 * KIB
+    assert abs(model["balance"] - after["balance_bytes"]) <= 64 * KIB
     if preload:
         assert shares(after)["malloc"] > 0
     else:

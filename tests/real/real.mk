@@ -2,3 +2,10 @@
 
 PACKAGES_test += valgrind sqlite3 jq git perl default-jdk-headless nodejs nginx-light stress-ng \
 	libmimalloc2.0 libtcmalloc-minimal4
+
+JAVAC ?= javac
+TEST_FILES += $(BUILD)/tests/real/Workers.class
+
+$(BUILD)/tests/real/Workers.class: tests/real/samples/Workers.java
+	$(call say,JAVAC)
+	$(Q)$(JAVAC) -Xlint:all -Werror -d $(@D) $<

@@ -3,6 +3,7 @@
 import concurrent.futures
 import hashlib
 import http.client
+import os
 import pathlib
 import shutil
 import signal
@@ -11,9 +12,12 @@ import sys
 
 import pytest
 
-from harness import ACCOUNTD, accountd, free_port, preloading, processes, run, wait_for
+from harness import ACCOUNTD, accountd, free_port, preloading, processes, program, run, wait_for
 
 SAMPLES = pathlib.Path(__file__).parent / "samples"
+
+# REAL_OPTIONS=--sample=1, for one, unwinds at every allocation of every program.
+RUN = ["run", "--quiet", *os.environ.get("REAL_OPTIONS", "").split()]
 
 GIT = """
 git init -q -b main . && git config user.name T && git config user.email t@example.org
@@ -50,8 +54,7 @@ PROGRAMS = {
     "perl": (["perl", SAMPLES / "threads.pl"], 7, {"perl"}),
     "python3": ([sys.executable, "-B", SAMPLES / "workers.py"], 0, {"python3"}),
     "make": (["make", "-s", "-j2", "--eval", MAKEFILE], 0, {"make", "gcc", "cc1", "as", "ld"}),
-    "java": (["java", "-XX:-UsePerfData", "-XX:TieredStopAtLevel=1", SAMPLES / "Workers.java"], 5,
-             {"java"}),
+    "java": (["java", "-XX:-UsePerfData", "-cp", program("real"), "Workers"], 5, {"java"}),
     "node": (["node", "--eval", NODE], 3, {"node"}),
     "stress-ng": (["stress-ng", "--quiet", "--verify", "--malloc", "2", "--malloc-pthreads", "2",
                    "--malloc-ops", "20000", "--malloc-max", "512"], 0, {"stress-ng"}),
@@ -86,7 +89,7 @@ def test_same_output_and_status(alone, allocator, tmp_path):
     argv, names, expected = alone
     folder, summary = tmp_path / "work", tmp_path / "summary.json"
     folder.mkdir()
-    done = accountd("run", "--quiet", "--summary", summary, "--", *argv, cwd=folder,
+    done = accountd(*RUN, "--summary", summary, "--", *argv, cwd=folder,
                     env=plain_environment(allocator), status=expected.returncode)
     assert (done.stdout, done.stderr) == (expected.stdout, expected.stderr)
     assert names <= {each["comm"] for each in measured(summary) if each["allocs"] > 0}
@@ -147,7 +150,7 @@ def test_nginx_with_workers_under_load(spawn, allocator, public_dir):
     answers, status = serve_and_load(spawn, public_dir, [], env)
     assert ({code for code, _ in answers}, status) == ({200, 404}, 0)
 
-    launcher = [ACCOUNTD, "run", "--quiet", "--summary", summary, "--"]
+    launcher = [ACCOUNTD, *RUN, "--summary", summary, "--"]
     assert serve_and_load(spawn, public_dir, launcher, env) == (answers, 0)
     master, *workers = measured(summary)
     assert len(workers) == 2

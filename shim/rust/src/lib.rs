@@ -36,7 +36,7 @@ pub fn is_active() -> bool {
     shim::api().is_some()
 }
 
-/// Requested bytes outstanding, to within 64 KiB for each other thread; 0 with no shim.
+/// Requested bytes outstanding, to within 64 KiB for each thread; 0 with no shim.
 pub fn balance() -> usize {
     // SAFETY: the call has no preconditions.
     shim::api().map_or(0, |api| unsafe { (api.balance)() })

@@ -9,7 +9,7 @@ import zlib
 
 def digest(number):
     """zlib allocates with the interpreter's lock released, so threads really overlap."""
-    data = b"".join(str(item * number).encode() for item in range(5000))
+    data = b"".join(str(item * number).encode() for item in range(2000))
     return hashlib.sha256(zlib.decompress(zlib.compress(data))).hexdigest()
 
 
