@@ -7,10 +7,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#pragma weak target_open_proc
-#pragma weak target_read
-#pragma weak target_read_proc
-
 /* PAGEMAP_SCAN of Linux 6.7, which Debian 12's headers lack. */
 struct scan_run {
 	uint64_t start, end, categories;
@@ -23,11 +19,24 @@ struct scan_request {
 _Static_assert(sizeof(struct scan_request) == 96, "struct pm_scan_arg");
 
 #define SCAN_IOCTL _IOWR('f', 16, struct scan_request)
-enum { SCAN_FILE = 1 << 2, SCAN_PRESENT = 1 << 3, SCAN_ZERO_PAGE = 1 << 5 };
+enum { SCAN_FILE = 1 << 2, SCAN_PRESENT = 1 << 3, SCAN_SWAPPED = 1 << 4, SCAN_ZERO_PAGE = 1 << 5 };
 
 #define ENTRY_EXCLUSIVE (1ULL << 56)
 #define ENTRY_FILE (1ULL << 61)
+#define ENTRY_SWAPPED (1ULL << 62)
 #define ENTRY_PRESENT (1ULL << 63)
+
+/* A kind of page, as each of the two interfaces selects it. */
+struct kind {
+	uint64_t scan_set, scan_clear;
+	uint64_t entry_set, entry_clear;
+};
+
+static const struct kind ANONYMOUS = { SCAN_PRESENT, SCAN_FILE | SCAN_ZERO_PAGE,
+				       ENTRY_PRESENT | ENTRY_EXCLUSIVE, ENTRY_FILE };
+static const struct kind SHARED = { SCAN_PRESENT | SCAN_FILE, SCAN_ZERO_PAGE,
+				    ENTRY_PRESENT | ENTRY_FILE, 0 };
+static const struct kind SWAPPED = { SCAN_SWAPPED, 0, ENTRY_SWAPPED, 0 };
 
 enum {
 	PAGE = RESIDENCY_PAGE_BYTES,
@@ -38,7 +47,7 @@ enum {
 	WINDOW_BYTES = WINDOW_PAGES * PAGE,
 };
 
-/* A mapping with resident pages, as smaps describes it. */
+/* A mapping with resident or swapped pages, as smaps describes it. */
 struct populated {
 	uint64_t start, end;
 	bool shares_pages; /* with another process, as after a fork */
@@ -75,7 +84,7 @@ static void visitor_add(struct visitor *visitor, uint64_t start, uint64_t end)
 	visitor->end = end;
 }
 
-static int scan_by_ioctl(int pagemap, uint64_t start, uint64_t end, bool anonymous,
+static int scan_by_ioctl(int pagemap, uint64_t start, uint64_t end, const struct kind *kind,
 			 struct visitor *visitor)
 {
 	struct scan_run runs[BATCH_RUNS];
@@ -88,9 +97,9 @@ static int scan_by_ioctl(int pagemap, uint64_t start, uint64_t end, bool anonymo
 			.runs = (uintptr_t)runs,
 			.run_capacity = BATCH_RUNS,
 			.max_pages = BATCH_PAGES,
-			.inverted = SCAN_ZERO_PAGE | (anonymous ? SCAN_FILE : 0),
-			.required = SCAN_PRESENT | SCAN_ZERO_PAGE | SCAN_FILE,
-			.returned = SCAN_PRESENT,
+			.inverted = kind->scan_clear,
+			.required = kind->scan_set | kind->scan_clear,
+			.returned = kind->scan_set,
 		};
 		int count = ioctl(pagemap, SCAN_IOCTL, &request);
 
@@ -109,11 +118,10 @@ static int scan_by_ioctl(int pagemap, uint64_t start, uint64_t end, bool anonymo
  * An entry does not say that it is the zero page, only that the page is not exclusive. Where smaps
  * counts no shared page in the mapping, that can mean nothing else.
  */
-static int scan_entries(int pagemap, const struct populated *range, bool anonymous,
+static int scan_entries(int pagemap, const struct populated *range, const struct kind *kind,
 			struct visitor *visitor)
 {
-	uint64_t exclusive = anonymous && !range->shares_pages ? ENTRY_EXCLUSIVE : 0;
-	uint64_t wanted = ENTRY_PRESENT | exclusive | (anonymous ? 0 : ENTRY_FILE);
+	uint64_t wanted = kind->entry_set & ~(range->shares_pages ? ENTRY_EXCLUSIVE : 0);
 	uint64_t entries[BATCH_PAGES];
 
 	for (uint64_t at = range->start; at < range->end;) {
@@ -124,7 +132,7 @@ static int scan_entries(int pagemap, const struct populated *range, bool anonymo
 		if (got <= 0)
 			return got < 0 ? -errno : -ESRCH;
 		for (size_t i = 0; i < got / sizeof(entries[0]); i++, at += PAGE) {
-			if ((entries[i] & (ENTRY_PRESENT | ENTRY_FILE | exclusive)) == wanted)
+			if ((entries[i] & (wanted | kind->entry_clear)) == wanted)
 				visitor_add(visitor, at, at + PAGE);
 		}
 	}
@@ -132,7 +140,7 @@ static int scan_entries(int pagemap, const struct populated *range, bool anonymo
 }
 
 static int scan_by_entries(const struct residency *residency, uint64_t start, uint64_t end,
-			   bool anonymous, struct visitor *visitor)
+			   const struct kind *kind, struct visitor *visitor)
 {
 	const struct populated *ranges = (const struct populated *)residency->populated->data;
 	size_t count = residency->populated->len, first = 0;
@@ -150,21 +158,20 @@ static int scan_by_entries(const struct residency *residency, uint64_t start, ui
 		struct populated part = { MAX(start, ranges[i].start), MIN(end, ranges[i].end),
 					  ranges[i].shares_pages };
 
-		err = scan_entries(residency->pagemap, &part, anonymous, visitor);
+		err = scan_entries(residency->pagemap, &part, kind, visitor);
 	}
 	return err;
 }
 
-static int scan(struct residency *residency, uint64_t start, uint64_t end, bool anonymous,
+static int scan(struct residency *residency, uint64_t start, uint64_t end, const struct kind *kind,
 		struct visitor visitor)
 {
 	int err;
 
 	if (start % PAGE || end % PAGE)
 		return -EINVAL;
-	err = residency->populated
-		      ? scan_by_entries(residency, start, end, anonymous, &visitor)
-		      : scan_by_ioctl(residency->pagemap, start, end, anonymous, &visitor);
+	err = residency->populated ? scan_by_entries(residency, start, end, kind, &visitor)
+				   : scan_by_ioctl(residency->pagemap, start, end, kind, &visitor);
 	if (!err)
 		visitor_flush(&visitor);
 	return err;
@@ -203,7 +210,7 @@ static int read_populated(struct residency *residency)
 			range = (struct populated){ start, strtoull(rest + 1, NULL, 16), false };
 			resident = false;
 		}
-		resident |= line_bytes(line, "Rss:") > 0;
+		resident |= line_bytes(line, "Rss:") > 0 || line_bytes(line, "Swap:") > 0;
 		range.shares_pages |= line_bytes(line, "Shared_Clean:") > 0 ||
 				      line_bytes(line, "Shared_Dirty:") > 0;
 		if (resident && g_str_has_prefix(line, "VmFlags:"))
@@ -243,7 +250,14 @@ void residency_close(struct residency *residency)
 int residency_scan(struct residency *residency, uint64_t start, uint64_t end,
 		   void (*visit)(void *context, uint64_t start, uint64_t end), void *context)
 {
-	return scan(residency, start, end, true, (struct visitor){ visit, context, 0, 0 });
+	return scan(residency, start, end, &ANONYMOUS, (struct visitor){ visit, context, 0, 0 });
+}
+
+int residency_scan_swapped(struct residency *residency, uint64_t start, uint64_t end,
+			   void (*visit)(void *context, uint64_t start, uint64_t end),
+			   void *context)
+{
+	return scan(residency, start, end, &SWAPPED, (struct visitor){ visit, context, 0, 0 });
 }
 
 static void add_run(void *total, uint64_t start, uint64_t end)
@@ -252,12 +266,12 @@ static void add_run(void *total, uint64_t start, uint64_t end)
 }
 
 static int64_t count_pages(struct residency *residency, uint64_t start, uint64_t end,
-			   bool anonymous)
+			   const struct kind *kind)
 {
 	int64_t total = 0;
 
 	if (!residency->error)
-		residency->error = scan(residency, start, end, anonymous,
+		residency->error = scan(residency, start, end, kind,
 					(struct visitor){ add_run, &total, 0, 0 });
 	return total;
 }
@@ -296,7 +310,7 @@ int64_t residency_count(struct residency *residency, uint64_t start, uint64_t en
 
 		if (!offset && end - start >= 2 * WINDOW_BYTES) {
 			stop = end - end % WINDOW_BYTES;
-			total += count_pages(residency, start, stop, true);
+			total += count_pages(residency, start, stop, &ANONYMOUS);
 		} else {
 			if (start - offset != residency->window_start)
 				move_window(residency, start - offset);
@@ -310,7 +324,7 @@ int64_t residency_count(struct residency *residency, uint64_t start, uint64_t en
 
 int64_t residency_count_shared(struct residency *residency, uint64_t start, uint64_t end)
 {
-	return count_pages(residency, start, end, false);
+	return count_pages(residency, start, end, &SHARED);
 }
 
 bool residency_read(struct residency *residency, uint64_t address, void *buffer, size_t bytes)

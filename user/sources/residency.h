@@ -23,6 +23,11 @@ void residency_close(struct residency *residency);
 int residency_scan(struct residency *residency, uint64_t start, uint64_t end,
 		   void (*visit)(void *context, uint64_t start, uint64_t end), void *context);
 
+/* The same for pages in swap. */
+int residency_scan_swapped(struct residency *residency, uint64_t start, uint64_t end,
+			   void (*visit)(void *context, uint64_t start, uint64_t end),
+			   void *context);
+
 /*
  * How many bytes between any two addresses lie in resident anonymous pages. It looks at a few MiB
  * at a time, so it is cheap for neighbouring ranges. After an error it is 0: see residency_check().

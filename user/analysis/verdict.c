@@ -1,0 +1,368 @@
+/*
+ * The rules of the verdict, as docs/ledger.md states them. Readings are frequent and say whether
+ * memory grows; ledgers may be minutes apart, and say which row it is.
+ */
+#include <math.h>
+
+#include "analysis/verdict_words.h"
+#include "sources/source.h"
+
+enum {
+	MIB = 1 << 20,
+	MIN_BALANCE_GROWTH_BYTES = MIB / 4,
+	MIN_RSS_GROWTH_BYTES = 2 * MIB,
+	LARGE_BYTES = 16 * MIB,
+	MIN_MOVEMENT_BYTES = 4 * MIB,
+	/* Rounding and the side table can make RSS grow this many times as fast as the balance. */
+	PLAIN_RSS_PER_BALANCE = 3,
+	HISTORY_POINTS = 256,
+	KEPT_CENSUSES = 32,
+};
+
+static const double LARGE_SHARE = 0.3, MOVEMENT_SHARE = 0.1;
+static const double SETTLE_S = 1, CYCLE_S = 5, HISTORY_S = 3600;
+static const double JUDGE_EVERY_S = 0.2, HOST_JUDGE_EVERY_S = 5;
+
+/* What the rules keep of one ledger. */
+struct census {
+	double time_s;
+	int64_t rows[CAUSE_COUNT]; /* 0 where absent */
+	int64_t unsplit_bytes;
+	int64_t own_bytes;
+};
+
+struct judge {
+	double due_s;
+	double grew_s; /* when the rules last found growth */
+	/* Anonymous and shared memory. On the host, RSS stands in for it and this stays empty. */
+	struct series memory_history;
+	GArray *censuses; /* struct census, oldest first; or NULL */
+};
+
+static int64_t or_zero(figure value)
+{
+	return figure_known(value) ? value : 0;
+}
+
+static const struct census *census_at(const struct judge *judge, size_t index)
+{
+	return &g_array_index(judge->censuses, struct census, index);
+}
+
+static const struct census *last_census(const struct judge *judge)
+{
+	return judge->censuses ? census_at(judge, judge->censuses->len - 1) : NULL;
+}
+
+/* What the program holds: neither files' pages nor our own. */
+static int64_t census_total(const struct census *census)
+{
+	int64_t total = census->unsplit_bytes;
+
+	for (size_t i = 0; i < CAUSE_COUNT; i++)
+		total += census->rows[i];
+	return total;
+}
+
+/* Drops the census that is closest to its neighbours for its age, so that old ones thin out. */
+static void thin_censuses(struct judge *judge, double now_s)
+{
+	double least = INFINITY;
+	size_t dropped = 0;
+
+	for (size_t i = 1; i + 1 < judge->censuses->len; i++) {
+		double gap = (census_at(judge, i + 1)->time_s - census_at(judge, i - 1)->time_s) /
+			     (now_s - census_at(judge, i)->time_s);
+
+		if (gap < least) {
+			least = gap;
+			dropped = i;
+		}
+	}
+	g_array_remove_index(judge->censuses, dropped);
+}
+
+static bool note_ledger(struct judge *judge, const struct ledger *ledger)
+{
+	struct census census;
+
+	if (!ledger || (judge->censuses && ledger->time_s <= last_census(judge)->time_s))
+		return false;
+	census = (struct census){
+		.time_s = ledger->time_s,
+		.rows[CAUSE_HEAP] = or_zero(ledger->live_bytes),
+		.rows[CAUSE_PINNED] = or_zero(ledger->pinned_bytes),
+		.rows[CAUSE_RETAINED] = or_zero(ledger->retained_bytes),
+		.rows[CAUSE_MAPPED] = or_zero(ledger->other_anon_bytes),
+		.rows[CAUSE_SHARED] = or_zero(ledger->shmem_bytes),
+		.unsplit_bytes = or_zero(ledger_unsplit_bytes(ledger)),
+		.own_bytes = or_zero(ledger->own_bytes),
+	};
+	/* Slack that is not split may be rounding or pinned, so it is evidence for neither. */
+	if (figure_known(ledger->pinned_bytes))
+		census.rows[CAUSE_HEAP] += or_zero(ledger->slack_bytes) - ledger->pinned_bytes;
+	else
+		census.unsplit_bytes += or_zero(ledger->slack_bytes);
+
+	if (!judge->censuses)
+		judge->censuses = g_array_new(FALSE, FALSE, sizeof(census));
+	g_array_append_val(judge->censuses, census);
+	if (judge->censuses->len > KEPT_CENSUSES)
+		thin_censuses(judge, census.time_s);
+	return true;
+}
+
+static const struct series *memory_history(const struct judge *judge, const struct process *process)
+{
+	return process->role == ROLE_HOST ? &process->rss_history : &judge->memory_history;
+}
+
+static figure memory_bytes(const struct process *process)
+{
+	if (!figure_known(process->now.rss_anon_bytes))
+		return process->now.rss_bytes;
+	return process->now.rss_anon_bytes + or_zero(process->now.rss_shmem_bytes);
+}
+
+/*
+ * The census to compare the last one with. The middle of the growth is best, being clear of what
+ * came before it. An earlier one does if memory rose since then by little more than the growth.
+ */
+static const struct census *baseline_census(const struct judge *judge, struct growth growth)
+{
+	const struct census *last = last_census(judge), *best = NULL;
+	double middle_s;
+
+	if (!last || last->time_s <= growth.from_s)
+		return NULL;
+	middle_s = (growth.from_s + last->time_s) / 2;
+	for (size_t i = 0; i + 1 < judge->censuses->len; i++) {
+		const struct census *census = census_at(judge, i);
+		int64_t rise = census_total(last) - census_total(census);
+		double expected =
+			growth.bytes_per_s * (last->time_s - MAX(census->time_s, growth.from_s));
+
+		if (rise + last->own_bytes - census->own_bytes < MIN_RSS_GROWTH_BYTES / 2 ||
+		    (census->time_s < growth.from_s && (double)rise > 1.5 * expected + MIB))
+			continue;
+		if (!best || fabs(census->time_s - middle_s) < fabs(best->time_s - middle_s))
+			best = census;
+	}
+	return best;
+}
+
+enum attribution { NOTHING_GROWS, ROW_GROWS, SOMETHING_GROWS };
+
+/* Finds the row that took the most of a growth of memory, and how that row grew. */
+static enum attribution attribute(const struct judge *judge, struct growth memory,
+				  enum cause *cause, struct growth *row)
+{
+	const struct census *from = baseline_census(judge, memory), *to = last_census(judge);
+
+	if (!memory.bytes)
+		return NOTHING_GROWS;
+	if (!from)
+		return SOMETHING_GROWS;
+	/* What grew is ours. */
+	if (census_total(to) - census_total(from) < MIN(to->own_bytes - from->own_bytes, MIB))
+		return NOTHING_GROWS;
+	*row = (struct growth){ .from_s = from->time_s, .span_s = to->time_s - from->time_s };
+	for (size_t i = 0; i < CAUSE_COUNT; i++) {
+		if (to->rows[i] - from->rows[i] > row->bytes) {
+			row->bytes = to->rows[i] - from->rows[i];
+			*cause = i;
+		}
+	}
+	row->bytes_per_s = (double)row->bytes / row->span_s;
+	return row->bytes > MAX(0, to->unsplit_bytes - from->unsplit_bytes) ? ROW_GROWS
+									    : SOMETHING_GROWS;
+}
+
+/* False if nothing of the program's grows. */
+static bool judge_growth(const struct judge *judge, const struct process *process,
+			 struct verdict *verdict)
+{
+	struct growth heap = trend_growth(&process->balance_history, MIN_BALANCE_GROWTH_BYTES);
+	struct growth memory = trend_growth(memory_history(judge, process), MIN_RSS_GROWTH_BYTES);
+	enum cause cause = CAUSE_HEAP;
+	struct growth row = { 0 };
+	enum attribution attribution = attribute(judge, memory, &cause, &row);
+	bool heap_leads = heap.bytes > 0;
+
+	if (attribution == ROW_GROWS && cause != CAUSE_HEAP)
+		heap_leads &= heap.bytes_per_s > row.bytes_per_s;
+	else if (attribution == SOMETHING_GROWS && judge->censuses)
+		heap_leads &= heap.bytes_per_s * PLAIN_RSS_PER_BALANCE >= memory.bytes_per_s;
+
+	if (heap_leads)
+		*verdict = verdict_of_balance(process, heap);
+	else if (attribution == ROW_GROWS)
+		*verdict = verdict_of_growing(process, cause, row);
+	else if (attribution == SOMETHING_GROWS)
+		*verdict = verdict_of_unexplained_growth(process, memory);
+	else
+		return false;
+	return true;
+}
+
+/* The range that a figure keeps to: that of its cycles if it has any, else that of late. */
+static struct swing range_of(const struct series *series, int64_t tolerance)
+{
+	struct swing cycles;
+
+	if (!series->count)
+		return (struct swing){ 0 };
+	cycles = trend_swing(series, CYCLE_S);
+	return cycles.rebound_bytes > tolerance ? cycles : trend_swing(series, SETTLE_S);
+}
+
+static int64_t movement_of(struct swing range, int64_t tolerance)
+{
+	return range.rebound_bytes > tolerance ? 0 : range.high - range.low;
+}
+
+static bool in_range(int64_t value, struct swing range, int64_t tolerance)
+{
+	return value >= range.low - tolerance && value <= range.high + tolerance;
+}
+
+static bool is_large(int64_t bytes, int64_t rss_bytes)
+{
+	return bytes >= LARGE_BYTES && (double)bytes >= LARGE_SHARE * (double)rss_bytes;
+}
+
+/* The verdict of a ledger that is current. reused_bytes of its free space are in use by turns. */
+static struct verdict judge_ledger(const struct census *census, const struct process *process,
+				   int64_t reused_bytes)
+{
+	int64_t rss = process->ledger->rss_bytes - census->own_bytes;
+	enum cause cause = census->rows[CAUSE_PINNED] > census->rows[CAUSE_RETAINED]
+				   ? CAUSE_PINNED
+				   : CAUSE_RETAINED;
+
+	if (is_large(census->rows[cause] - reused_bytes, rss))
+		return verdict_of_large(process, cause, census->rows[cause]);
+	if (is_large(census->unsplit_bytes - reused_bytes, rss))
+		return verdict_of_unexplained_size(process, census->unsplit_bytes);
+	return verdict_of_steady(process);
+}
+
+/* Whether the heap was, at the census, within the range that it keeps to now. */
+static bool heap_is_as_counted(const struct process *process, struct swing heap, int64_t tolerance,
+			       int64_t *reused_bytes)
+{
+	const struct series *history = &process->balance_history;
+	const struct ledger *ledger = process->ledger;
+	struct swing since;
+
+	*reused_bytes = heap.high - heap.low;
+	if (!history->count)
+		return true;
+	if (!g_strcmp0(ledger->source, "census")) {
+		int64_t counted = or_zero(ledger->live_bytes) + or_zero(ledger->untouched_bytes);
+
+		*reused_bytes = MAX(0, heap.high - counted);
+		return in_range(counted, heap, tolerance);
+	}
+	/* The ledger and the history may measure different things, so compare over time. */
+	since = trend_swing(history, process->now.time_s - ledger->time_s);
+	return (in_range(since.low, heap, tolerance) && in_range(since.high, heap, tolerance)) ||
+	       process->source == SOURCE_HEAP;
+}
+
+static struct verdict judge_rest(const struct judge *judge, const struct process *process)
+{
+	const struct census *census = last_census(judge);
+	int64_t own = census ? census->own_bytes : 0, rss = process->now.rss_bytes - own;
+	int64_t tolerance = MAX(MIN_MOVEMENT_BYTES, (int64_t)(MOVEMENT_SHARE * (double)rss));
+	struct swing heap = range_of(&process->balance_history, tolerance);
+	struct swing memory = range_of(memory_history(judge, process), tolerance);
+	/* The heap reader's figure moves only with its ledger, and no sooner. */
+	int64_t moved = MAX(process->source == SOURCE_HEAP ? 0 : movement_of(heap, tolerance),
+			    movement_of(memory, tolerance));
+	int64_t reused, in_use, unexplained;
+
+	if (moved > tolerance)
+		return verdict_of_movement(moved);
+	if (census && heap_is_as_counted(process, heap, tolerance, &reused) &&
+	    in_range(census_total(census) + own, memory, tolerance))
+		return judge_ledger(census, process, reused);
+
+	/* A balance from probes is only the net since attach. */
+	in_use = process->source == SOURCE_PROBES ? or_zero(process->now.allocator_bytes)
+						  : MAX(0, heap.high);
+	unexplained = memory_bytes(process) - own - in_use;
+	return is_large(unexplained, rss) ? verdict_of_unexplained_size(process, unexplained)
+					  : verdict_of_steady(process);
+}
+
+static void judge_now(struct judge *judge, struct process *process)
+{
+	double now_s = process->now.time_s;
+	struct verdict verdict;
+
+	if (!trend_has_evidence(memory_history(judge, process)) ||
+	    !figure_known(process->now.rss_bytes))
+		return;
+	if (!judge_growth(judge, process, &verdict))
+		verdict = judge_rest(judge, process);
+	else if (verdict.kind != VERDICT_UNKNOWN)
+		judge->grew_s = now_s;
+
+	/* Growth stands for a moment, so that freeing everything at exit does not hide it. */
+	if (judge->grew_s == now_s || now_s - judge->grew_s > SETTLE_S)
+		process->verdict = verdict;
+}
+
+static void *verdict_open(struct process *process, const struct settings *settings)
+{
+	struct judge *judge = g_new0(struct judge, 1);
+
+	(void)settings;
+	judge->grew_s = -INFINITY;
+	series_init(&judge->memory_history, HISTORY_POINTS, HISTORY_S);
+	process->verdict = verdict_of_youth();
+	return judge;
+}
+
+static void verdict_read(void *state, struct process *process)
+{
+	struct judge *judge = state;
+	bool on_host = process->role == ROLE_HOST;
+	double now_s = process->now.time_s;
+
+	if (!on_host)
+		series_add(&judge->memory_history, now_s, memory_bytes(process));
+	/* A source withdraws a ledger that it no longer trusts. */
+	if (!process->ledger)
+		g_clear_pointer(&judge->censuses, g_array_unref);
+	if (!note_ledger(judge, process->ledger) && now_s < judge->due_s)
+		return;
+	judge_now(judge, process);
+	if (trend_has_evidence(memory_history(judge, process)))
+		judge->due_s = now_s + (on_host ? HOST_JUDGE_EVERY_S : JUDGE_EVERY_S);
+}
+
+/* A process that ended keeps the verdict of its life; one that goes on may have a new census. */
+static bool verdict_finish(void *state, struct process *process)
+{
+	if (process->state == PROCESS_LEFT && note_ledger(state, process->ledger))
+		judge_now(state, process);
+	return true;
+}
+
+static void verdict_close(void *state)
+{
+	struct judge *judge = state;
+
+	series_clear(&judge->memory_history);
+	g_clear_pointer(&judge->censuses, g_array_unref);
+	g_free(judge);
+}
+
+const struct source analysis_verdict = {
+	.open = verdict_open,
+	.read = verdict_read,
+	.finish = verdict_finish,
+	.close = verdict_close,
+};

@@ -1,0 +1,209 @@
+#include "analysis/verdict_words.h"
+
+#include "base/units.h"
+
+__attribute__((format(printf, 3, 4))) static struct verdict
+say(enum verdict_kind kind, const char *remedy, const char *format, ...)
+{
+	struct verdict verdict = { .kind = kind };
+	va_list args;
+
+	va_start(args, format);
+	g_vsnprintf(verdict.finding, sizeof(verdict.finding), format, args);
+	va_end(args);
+	g_strlcpy(verdict.remedy, remedy, sizeof(verdict.remedy));
+	return verdict;
+}
+
+struct phrase {
+	char text[112];
+};
+
+static struct phrase grew(struct growth growth)
+{
+	struct phrase phrase;
+
+	g_snprintf(phrase.text, sizeof(phrase.text), "grew by %s in %s (%s/s)",
+		   units_bytes(growth.bytes).text, units_seconds(growth.span_s).text,
+		   units_bytes((int64_t)MIN(growth.bytes_per_s, 1e18)).text);
+	return phrase;
+}
+
+static const char *heap_remedy(const struct process *process)
+{
+	if (process->source == SOURCE_SHIM)
+		return "It is a leak, or a cache or queue that has not reached its bound. The call "
+		       "sites that grow say which. No trim or allocator setting helps.";
+	return "It is a leak, or a cache or queue that has not reached its bound. Start the "
+	       "program with 'accountd run' to see which call sites grow.";
+}
+
+static bool is_glibc(const struct process *process)
+{
+	return !g_strcmp0(process->ledger->allocator, "glibc");
+}
+
+static bool is_jemalloc(const struct process *process)
+{
+	return !g_strcmp0(process->ledger->allocator, "jemalloc");
+}
+
+static const char *retention_remedy(const struct process *process)
+{
+	const struct ledger *ledger = process->ledger;
+
+	if (is_glibc(process))
+		return "Call malloc_trim(0) after a burst. MALLOC_ARENA_MAX=2 limits what threads "
+		       "retain, and MALLOC_MMAP_THRESHOLD_=131072 returns large blocks at free.";
+	if (ledger->lazy_free_bytes > ledger->retained_bytes / 2)
+		return "Most of it is lazily freed: the kernel takes it back when memory is short. "
+		       "To have it leave RSS at once, set MALLOC_CONF=muzzy_decay_ms:0.";
+	if (figure_known(ledger->trimmable_bytes) &&
+	    ledger->trimmable_bytes < ledger->retained_bytes / 2)
+		return "A purge would return less than half. Huge pages or mlockall can keep the "
+		       "rest resident; for huge pages, set MALLOC_CONF=thp:never.";
+	return "Purge with mallctl(\"arena.4096.purge\") (in Redis, MEMORY PURGE), or set "
+	       "MALLOC_CONF=background_thread:true so that idle pages decay, and lower "
+	       "dirty_decay_ms to make them decay sooner.";
+}
+
+static const char *fragmentation_remedy(const struct process *process)
+{
+	if (is_glibc(process))
+		return "malloc_trim cannot return these pages. Allocate the long-lived blocks "
+		       "apart from the short-lived ones, or copy the survivors. jemalloc keeps "
+		       "sizes apart, which often helps.";
+	return "A purge cannot return these pages. Give the long-lived blocks an arena of their "
+	       "own (MALLOCX_ARENA), or copy the survivors, as Redis's activedefrag does where "
+	       "it is built in.";
+}
+
+static const char *mapped_remedy(const struct process *process)
+{
+	if (process->ledger->stack_bytes > process->ledger->other_anon_bytes / 2)
+		return "Most of it is stacks: look for threads that pile up or are never joined, "
+		       "and for deep recursion.";
+	for (size_t i = 0; i < process->allocators->len; i++) {
+		const struct allocator *allocator =
+			&g_array_index(process->allocators, struct allocator, i);
+
+		if (process->page && !allocator->covered && allocator->use == ALLOCATOR_SERVING)
+			return "It may be the heap of an allocator that the balance does not "
+			       "cover: 'accountd doctor --pid' names it. Otherwise look for an "
+			       "mmap with no munmap.";
+	}
+	return "Look for an mmap with no munmap, or a runtime with a heap of its own; the ledger "
+	       "lists the largest mappings. No trim or allocator setting helps.";
+}
+
+struct verdict verdict_of_balance(const struct process *process, struct growth growth)
+{
+	bool requested = figure_known(process->now.balance_bytes);
+	figure level = requested ? process->now.balance_bytes : process->now.allocator_bytes;
+
+	if (process->source == SOURCE_PROBES)
+		return say(VERDICT_HEAP_GROWTH, heap_remedy(process),
+			   "The net of allocations and frees %s.", grew(growth).text);
+	return say(VERDICT_HEAP_GROWTH, heap_remedy(process), "%s %s, to %s.",
+		   requested ? "The balance" : "What the allocator holds in use", grew(growth).text,
+		   units_bytes(level).text);
+}
+
+struct verdict verdict_of_growing(const struct process *process, enum cause cause,
+				  struct growth growth)
+{
+	const struct ledger *ledger = process->ledger;
+	struct units_text live = units_bytes(ledger->live_bytes);
+
+	switch (cause) {
+	case CAUSE_PINNED:
+		return say(VERDICT_FRAGMENTATION, fragmentation_remedy(process),
+			   "Free space pinned beside live blocks %s, while %s is live.",
+			   grew(growth).text, live.text);
+	case CAUSE_RETAINED:
+		return say(VERDICT_RETENTION, retention_remedy(process),
+			   "Free pages that %s keeps resident %s, to %s, while %s is live.",
+			   ledger->allocator, grew(growth).text,
+			   units_bytes(ledger->retained_bytes).text, live.text);
+	case CAUSE_MAPPED:
+		return say(VERDICT_NON_HEAP_GROWTH, mapped_remedy(process),
+			   "Anonymous memory outside the heap %s, to %s, while %s is live.",
+			   grew(growth).text, units_bytes(ledger->other_anon_bytes).text,
+			   live.text);
+	case CAUSE_SHARED:
+		return say(VERDICT_NON_HEAP_GROWTH,
+			   "Look for shared mappings, memfds or tmpfs files that are never "
+			   "unmapped. Other processes may hold the same pages.",
+			   "Shared memory %s, to %s.", grew(growth).text,
+			   units_bytes(ledger->shmem_bytes).text);
+	default:
+		return say(VERDICT_HEAP_GROWTH,
+			   ledger->untouched_bytes > 0
+				   ? "If the balance is flat, the program is touching blocks that "
+				     "it allocated earlier, and this ends when none is untouched."
+				   : heap_remedy(process),
+			   "The resident part of live blocks %s, to %s.", grew(growth).text,
+			   live.text);
+	}
+}
+
+struct verdict verdict_of_large(const struct process *process, enum cause cause, int64_t bytes)
+{
+	const struct ledger *ledger = process->ledger;
+	double percent = 100.0 * (double)bytes / (double)MAX(ledger->rss_bytes, 1);
+
+	if (cause == CAUSE_PINNED)
+		return say(VERDICT_FRAGMENTATION, fragmentation_remedy(process),
+			   "%s (%.0f%% of RSS) is free space in pages that %s of live blocks pin.",
+			   units_bytes(bytes).text, percent, units_bytes(ledger->live_bytes).text);
+	return say(VERDICT_RETENTION, retention_remedy(process),
+		   "%s (%.0f%% of RSS) is free pages that %s keeps resident, while %s is live.",
+		   units_bytes(bytes).text, percent, ledger->allocator,
+		   units_bytes(ledger->live_bytes).text);
+}
+
+struct verdict verdict_of_steady(const struct process *process)
+{
+	return say(VERDICT_STEADY, "",
+		   "Nothing keeps growing, and no large part of the %s of RSS lies idle in the "
+		   "allocator.",
+		   units_bytes(process->now.rss_bytes).text);
+}
+
+struct verdict verdict_of_youth(void)
+{
+	return say(VERDICT_UNKNOWN, "", "A verdict needs four readings, over %.0f s or more.",
+		   TREND_MIN_SPAN_S);
+}
+
+struct verdict verdict_of_movement(int64_t bytes)
+{
+	return say(VERDICT_UNKNOWN, "Watch for a few seconds more.",
+		   "Memory has just moved by %s, too lately to tell a trend.",
+		   units_bytes(bytes).text);
+}
+
+static const char *explaining_remedy(const struct process *process)
+{
+	if (process->role == ROLE_HOST)
+		return "Watch this process with 'accountd --pid', which takes a census.";
+	if (process->ledger && !is_glibc(process) && !is_jemalloc(process))
+		return "The ledger can tell free pages from other memory only for glibc and "
+		       "jemalloc. See the allocator's own statistics.";
+	if (!process->page && !(process->ledger && figure_known(process->ledger->retained_bytes)))
+		return "Start the program with 'accountd run', which lets a census split its RSS.";
+	return "Watch for longer: the censuses of a large heap are far apart, to keep them cheap.";
+}
+
+struct verdict verdict_of_unexplained_growth(const struct process *process, struct growth growth)
+{
+	return say(VERDICT_UNKNOWN, explaining_remedy(process),
+		   "RSS %s, and no census shows which row did.", grew(growth).text);
+}
+
+struct verdict verdict_of_unexplained_size(const struct process *process, int64_t bytes)
+{
+	return say(VERDICT_UNKNOWN, explaining_remedy(process),
+		   "Nothing keeps growing, but no current census says what %s of RSS holds.",
+		   units_bytes(bytes).text);
+}
