@@ -81,7 +81,7 @@ def test_names_stay_text_and_series_stay_distinct(island):
     for name in ['q"\\n', "twin", "twin", "bell\a", "bell\b"] + [f"p{i}" for i in range(16)]:
         holder.tell("pool 1000", name)
     metrics = island.serve().having("pool_reserved_bytes")
-    assert metrics.value("balance_bytes", comm='a"} 1\\??{x') is not None
+    assert metrics.value("balance_bytes", comm='a"} 1\\?\ufffd{x') is not None
     assert metrics.value("pool_reserved_bytes", pool='q"\\n') == 1000
     assert metrics.value("pool_reserved_bytes", pool="twin") == 2000
     assert metrics.value("pool_reserved_bytes", pool="bell?") == 2000
