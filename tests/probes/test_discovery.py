@@ -96,8 +96,10 @@ def test_probes_settle_whether_an_allocator_is_idle(spawn, watch):
 
 
 def test_a_stripped_program_gets_no_balance_from_its_idle_libc(spawn, watch):
-    process = watch(Puppet(spawn, "puppet_stripped").pid).warned("stripped jemalloc")
-    assert allocators(process)["jemalloc"] == DOUBTED
+    puppet = Puppet(spawn, "puppet_stripped")
+    puppet.tell("keep 100 100000")
+    process = watch(puppet.pid).warned("serves calls")
+    assert allocators(process)["jemalloc"] == ("serving", False)
     assert process["balance_bytes"] is None
 
 

@@ -15,6 +15,8 @@ struct reading {
 	struct image image;
 	struct marks marks;
 	GHashTable *functions; /* struct function by name */
+	GArray *inner_callers; /* struct function: an allocator's own, which call its entry points
+				*/
 	GPtrArray *prefixes;   /* that a jemalloc may have */
 };
 
@@ -98,6 +100,9 @@ static bool read_functions(struct reading *reading, Elf *elf, GElf_Word type)
 		if (symbol.st_shndx == SHN_UNDEF)
 			continue;
 		propose_prefixes(reading, name);
+		/* This one of jemalloc's falls back on mallocx. */
+		if (g_str_has_suffix(name, "je_batch_alloc") || strcmp(name, "batch_alloc") == 0)
+			g_array_append_val(reading->inner_callers, function);
 		/* Global symbols come last, and replace a local one of the same name. */
 		if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC &&
 		    image_code_segment(&reading->image, function.address))
@@ -123,13 +128,13 @@ static void add_entries(const struct reading *reading, GArray *entries, const ch
 	}
 }
 
-static bool is_referenced(const struct image *image, const GArray *entries)
+static bool is_referenced(const struct reading *reading, const GArray *entries)
 {
 	g_autoptr(GArray) functions = g_array_new(false, false, sizeof(struct function));
 
 	for (guint i = 0; i < entries->len; i++)
 		g_array_append_val(functions, g_array_index(entries, struct entry, i).function);
-	return code_refers_to(image, functions);
+	return code_refers_to(&reading->image, functions, reading->inner_callers);
 }
 
 static bool is_malloc_claimed(const struct catalog *catalog)
@@ -168,8 +173,8 @@ static bool add_implementation(struct reading *reading, enum family_id family, c
 	if (!code_is_native(&reading->image))
 		g_array_set_size(found.entries, 0);
 	g_strlcpy(found.prefix, family == FAMILY_GLIBC ? "" : prefix, sizeof(found.prefix));
-	found.referenced = found.has_malloc || !found.entries->len ||
-			   is_referenced(&reading->image, found.entries);
+	found.referenced =
+		found.has_malloc || !found.entries->len || is_referenced(reading, found.entries);
 	g_array_append_val(reading->catalog->implementations, found);
 	return true;
 }
@@ -201,6 +206,7 @@ static void add_families(struct reading *reading, const struct target *target, c
 	int debug_fd = -1;
 
 	reading->functions = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+	reading->inner_callers = g_array_new(false, false, sizeof(struct function));
 	reading->prefixes = g_ptr_array_new_with_free_func(g_free);
 	read_functions(reading, elf, SHT_DYNSYM);
 	/* glibc exports every entry point, so its large debug file would add nothing. */
@@ -216,6 +222,7 @@ static void add_families(struct reading *reading, const struct target *target, c
 			add_family(reading, family);
 	}
 	g_ptr_array_unref(reading->prefixes);
+	g_array_unref(reading->inner_callers);
 	g_hash_table_unref(reading->functions);
 	elf_end(debug_elf);
 	if (debug_fd >= 0)

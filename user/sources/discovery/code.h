@@ -34,8 +34,11 @@ bool code_is_slot_relocation(const GElf_Rela *relocation);
 struct placement code_place(const struct image *image, GHashTable *slots, struct function function,
 			    int argument_count, GArray *returns);
 
-/* Whether any code or data in the file holds the address of one of these struct function. */
-bool code_refers_to(const struct image *image, const GArray *functions);
+/*
+ * Whether any data in the file, or any code outside the ignored functions, holds the address of one
+ * of these. Both are arrays of struct function.
+ */
+bool code_refers_to(const struct image *image, const GArray *functions, const GArray *ignored);
 
 /* Functions of the collector's own that do nothing, on which to time each kind of hit. */
 void code_emulated_sample(void);

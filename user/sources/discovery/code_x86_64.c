@@ -255,6 +255,7 @@ struct placement code_place(const struct image *image, GHashTable *slots, struct
 
 struct reference_search {
 	const GArray *functions;
+	const GArray *ignored;
 	uint64_t lowest;
 	uint64_t highest;
 	bool has_fixed_addresses; /* so that an instruction may hold one whole */
@@ -267,6 +268,18 @@ static bool is_sought(const struct reference_search *search, uint64_t address)
 		return false;
 	for (guint i = 0; i < search->functions->len; i++) {
 		if (g_array_index(search->functions, struct function, i).address == address)
+			return true;
+	}
+	return false;
+}
+
+static bool is_ignored(const struct reference_search *search, uint64_t address)
+{
+	for (guint i = 0; i < search->ignored->len; i++) {
+		const struct function *function =
+			&g_array_index(search->ignored, struct function, i);
+
+		if (address - function->address < function->size)
 			return true;
 	}
 	return false;
@@ -287,10 +300,10 @@ static void search_code(struct reference_search *search, const struct image_piec
 
 	for (size_t i = 2; !search->found && i + sizeof(word) <= piece->size; i++) {
 		memcpy(&word, bytes + i, sizeof(word));
-		search->found =
-			(search->has_fixed_addresses && is_sought(search, (uint32_t)word)) ||
-			(is_sought(search, piece->address + i + sizeof(word) + word) &&
-			 precedes_displacement(bytes[i - 2], bytes[i - 1]));
+		if ((search->has_fixed_addresses && is_sought(search, (uint32_t)word)) ||
+		    (is_sought(search, piece->address + i + sizeof(word) + word) &&
+		     precedes_displacement(bytes[i - 2], bytes[i - 1])))
+			search->found = !is_ignored(search, piece->address + i);
 	}
 }
 
@@ -308,9 +321,10 @@ static void search_piece(void *context, const struct image_piece *piece)
 	}
 }
 
-bool code_refers_to(const struct image *image, const GArray *functions)
+bool code_refers_to(const struct image *image, const GArray *functions, const GArray *ignored)
 {
 	struct reference_search search = { .functions = functions,
+					   .ignored = ignored,
 					   .lowest = UINT64_MAX,
 					   .has_fixed_addresses = image->header.e_type == ET_EXEC };
 

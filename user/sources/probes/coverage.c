@@ -7,6 +7,9 @@
 /* A process could load allocators for ever, each with its warning. */
 enum { MAX_KNOWN = 64 };
 
+/* jemalloc takes a few dozen KiB from itself, whether or not it is ever called. */
+enum { IDLE_HEAP_BYTES = 256 * 1024 };
+
 struct known {
 	struct survey *survey; /* holds the sighting */
 	const struct sighting *sighting;
@@ -220,8 +223,27 @@ static void warn_uncovered(struct process *process, guint index, const struct si
 		     coverage_remedy(sighting, process->page));
 }
 
+/* The heap reader sees what an allocator holds, even a stripped one. */
+static void note_heaps(struct coverage *coverage, const GArray *heaps)
+{
+	for (guint i = 0; i < heaps->len; i++) {
+		const struct heap *heap = &g_array_index(heaps, struct heap, i);
+
+		for (guint j = 0;
+		     heap->allocator_bytes > IDLE_HEAP_BYTES && j < coverage->known->len; j++) {
+			struct known *known = known_at(coverage, j);
+
+			if (strcmp(heap->name,
+				   families[known->sighting->implementation->family].name) == 0 &&
+			    strcmp(heap->path, known->sighting->code.path) == 0)
+				set_flag(coverage, &known->called, true);
+		}
+	}
+}
+
 void coverage_publish(struct coverage *coverage, struct process *process, bool warn)
 {
+	note_heaps(coverage, process->heaps);
 	if (coverage->published && coverage->warned == warn &&
 	    coverage->share_count == process->shares->len)
 		return;
