@@ -1,0 +1,36 @@
+/* Names itself and a pool after its argument. For each line of input it keeps 4 MiB and reserves 1. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "accountd.h"
+
+enum { MIB = 1 << 20 };
+
+static void **batches;
+
+__attribute__((noinline)) static void load_batch(void)
+{
+	void **batch = malloc(4 * MIB);
+
+	if (!batch)
+		exit(1);
+	memset(batch, 1, 4 * MIB);
+	*batch = batches;
+	batches = batch;
+}
+
+int main(int argc, char **argv)
+{
+	const char *name = argc > 1 ? argv[1] : "engine";
+	struct accountd_pool *pool = accountd_pool_open(name, 64 * MIB);
+
+	prctl(PR_SET_NAME, name);
+	for (char line[64]; fgets(line, sizeof(line), stdin);) {
+		load_batch();
+		accountd_pool_grow(pool, MIB);
+		accountd_mark("batch");
+	}
+	return 0;
+}

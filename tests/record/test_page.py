@@ -1,0 +1,243 @@
+"""The page in a real browser, and the static chart."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import sqlite3
+from xml.etree import ElementTree
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver import ActionChains
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+
+from harness import MIB, accountd, program
+
+MARKUP = "</script><img src=x onerror=alert(1)>\"'&"
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
+                 "disable-background-networking", "disable-component-update",
+                 "disable-dev-shm-usage", "window-size=1280,3000",
+                 *(["no-sandbox"] if os.geteuid() == 0 else [])]:
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
+    yield driver
+    driver.quit()
+
+
+class Page:
+    def __init__(self, browser, path):
+        self.browser, self.path = browser, path
+
+    def load(self, recording=None, *argv, **options):
+        if recording:
+            accountd("report", recording, "--html", self.path, *argv, **options)
+        self.browser.get(self.path.as_uri())
+
+    def find(self, selector):
+        return self.browser.find_element(By.CSS_SELECTOR, selector)
+
+    def texts(self, selector):
+        return self.browser.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector)
+
+    def press(self, scope, label):
+        self.find(scope).find_element(By.XPATH, f".//button[starts-with(., '{label}')]").click()
+
+    def plotted(self, name):
+        """The rows as dygraphs itself holds them."""
+        return [tuple(row) for row in self.browser.execute_script("""
+            const { graph } = plots.find(plot => plot.name === arguments[0]);
+            return Array.from({ length: graph.numRows() }, (_, row) =>
+                Array.from({ length: graph.numColumns() }, (_, i) => graph.getValue(row, i)));
+            """, name)]
+
+    def ranges(self):
+        return {tuple(span) for span in self.browser.execute_script(
+            "return plots.map(plot => plot.graph.xAxisRange())")}
+
+    def painted(self, time_s, size):
+        """The name of the colour at a point of the first chart, if it is an area's."""
+        return self.browser.execute_script("""
+            const { graph } = plots[0];
+            const pixel = graph.hidden_ctx_.getImageData(graph.toDomXCoord(arguments[0]),
+                graph.toDomYCoord(arguments[1]), 1, 1).data.slice(0, 3);
+            const hex = '#' + [...pixel].map(n => n.toString(16).padStart(2, '0')).join('');
+            return recording.layer_names.map(layer => layer.key).find(key => colour(key) === hex);
+            """, time_s, size)
+
+
+@pytest.fixture
+def page(browser, tmp_path):
+    yield Page(browser, tmp_path / "page.html")
+    assert browser.get_log("browser") == []
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+
+
+def page_data(path):
+    return json.loads(re.search(r'id="data">(.*?)</script>', path.read_text()).group(1))
+
+
+def test_it_plots_what_was_recorded(page, synthetic, query):
+    page.load(synthetic, "--pid", 1001)
+    for name, columns in {
+        "memory": "rss_bytes, balance_bytes, peak_balance_bytes, allocator_bytes, reserved_bytes, "
+                  "cgroup_limit_bytes",
+        "unreserved": "unreserved_bytes",
+        "pool": f"reserved_bytes, {128 * MIB}",
+        "calls": "allocs_per_s",
+        "bytes": "allocated_bytes_per_s",
+    }.items():
+        stored = query(synthetic, f"SELECT time_s, {columns} FROM readings WHERE process_id = 2")
+        rows = page.plotted(name)
+        assert [row for row in rows if row[1] is not None] == stored
+        assert [row[0] for row in rows if row[1] is None] == [33]
+    assert [page.painted(10, size * MIB) for size in (40, 180, 300)] == ["live", "retained", None]
+    assert page.painted(33, 40 * MIB) is None
+    assert page.texts(".flag")[-2:] == ["audit mismatch", "killed by SIGKILL"]
+    assert "Permission is hereby granted" in page.texts("footer")[0]
+
+
+def test_zoom_and_hover_are_linked(page, synthetic, query):
+    page.load(synthetic, "--pid", 1001)
+    chart = page.find(".plot .canvas")
+    ActionChains(page.browser).move_to_element_with_offset(chart, -300, 0).click_and_hold() \
+        .move_by_offset(100, 0).move_by_offset(150, 0).release().perform()
+    (start, end), = page.ranges()
+    assert 5 < start < 20 < end < 30
+
+    offset = page.browser.execute_script("return plots[0].graph.toDomXCoord(20)")
+    ActionChains(page.browser).move_to_element_with_offset(
+        chart, offset - chart.size["width"] / 2, 0).perform()
+    (balance, unreserved), = query(synthetic, "SELECT balance_bytes, unreserved_bytes FROM readings"
+                                   " WHERE process_id = 2 AND time_s = 20")
+    legends = " ".join(page.texts(".legend"))
+    assert f"balance{balance / MIB:.0f} MiB" in legends
+    assert f"balance − reserved{unreserved / MIB:.0f} MiB" in legends
+
+    page.find("#theme").click()
+    assert page.ranges() == {(start, end)}
+    ActionChains(page.browser).double_click(page.find(".plot .canvas")).perform()
+    assert page.ranges() == {(0, 59)}
+
+
+def test_it_follows_the_readers_colour_scheme(page, synthetic):
+    for scheme, ink in ("dark", "230, 237, 243"), ("light", "28, 33, 40"):
+        page.browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {
+            "features": [{"name": "prefers-color-scheme", "value": scheme}]})
+        page.load(synthetic)
+        assert ink in page.find("h1").value_of_css_property("color")
+
+
+def test_markup_stays_text_everywhere(page, synthetic):
+    page.load(synthetic, "--pid", 1000)
+    for selector in ("title", "h1", "h2", "h3", ".notice", "#processes td", ".flag", ".sites td",
+                     ".ledger td", ".flame div"):
+        assert any(MARKUP in text for text in page.texts(selector)), selector
+    assert page.texts("img") == [] and len(page.texts("script")) == 3
+
+
+def test_a_live_run_writes_it_with_no_recording(page, tmp_path):
+    name = "<img src=x>&lt;"
+    accountd("run", "--html", page.path, "--sample", 1, "--", program("record/engine"), name,
+             input="\n\n\n")
+    page.load()
+    assert os.listdir(tmp_path) == ["page.html"]
+    assert page.texts("#processes td")[0] == name and name in page.texts("h3")
+    assert page.texts("img") == []
+    assert page.plotted("pool")[-1][1:] == (3 * MIB, 64 * MIB)
+    assert page.texts(".sites td")[0].startswith("load_batch (engine.c:")
+
+
+def test_tables_sort_and_the_flame_graph_zooms(page, synthetic):
+    page.load(synthetic)
+    page.press("#processes", "Pid")
+    assert page.texts("#processes td:nth-child(2)") == ["1002", "1001", "1000"]
+    page.find("#processes tbody tr:nth-child(2)").click()
+    assert "Memory of worker-1" in page.texts("h2")
+
+    for order, leader in ("Growth", 2), ("Total allocated", 3), ("Age", 5), ("Live", 0):
+        page.press(".sites thead", order)
+        assert page.texts(".sites td")[0] == f"step0_{leader} (engine.c:10)"
+    assert page.texts(".sites td")[2].startswith("± ")
+
+    leaves = len(page.texts(".flame div"))
+    page.find(".flame div[title^='step0_2']").click()
+    assert len(page.texts(".flame div")) == 13 < leaves
+    assert page.find(".flame div[title^='step0_2']").size["width"] == pytest.approx(
+        page.find(".flame").size["width"], abs=1)
+
+
+@pytest.mark.parametrize("sql, labels", [
+    ("UPDATE processes SET source = 'probes'", ["Net since attach", "Allocator in use"]),
+    ("UPDATE processes SET source = 'heap'; UPDATE readings SET balance_bytes = NULL, "
+     "peak_balance_bytes = NULL", ["Allocator in use", "RSS"]),
+], ids=["probes", "heap"])
+def test_only_the_shims_figure_is_called_the_balance(page, synthetic, tmp_path, sql, labels):
+    path = shutil.copy(synthetic, tmp_path / "r.db")
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        db.executescript(sql)
+    page.load(path)
+    assert page.texts(".tiles dt")[:2] == labels
+    assert "Balance" not in page.texts("#processes th")
+    assert "balance" not in page.texts(".legend")[0]
+    assert "rounded sizes with thread caches" in page.find("#details").text
+
+
+def test_a_comet_trace_with_one_sample_makes_a_page(page):
+    page.load("-", input='[ { "name": "native_allocated", "ph": "C", "pid": 1, "tid": 1, '
+              '"ts": 500000, "args": { "native_allocated": 2048 } },\n')
+    assert page.plotted("memory") == [(0.5, 2048, 2048)]
+    assert page.find("h1").text == "The balance peaked at 2.00 KiB."
+
+
+def test_thousands_of_processes_make_a_bounded_page(page, synthesize):
+    page.load(synthesize(2000, 3), "--pid", 1007)
+    assert page.path.stat().st_size < 5e6
+    assert len(page.texts("#processes tbody tr")) == 500
+    assert "1,500 smaller ones" in page.texts("#processes")[0]
+    assert "Memory of worker-7" in page.texts("h2")
+
+
+def test_thinning_keeps_peaks_troughs_and_gaps(synthesize, query, tmp_path):
+    seconds = int(os.environ.get("PAGE_SECONDS", 3000))
+    path, html = synthesize(20, seconds), tmp_path / "page.html"
+    accountd("report", path, "--html", html, "--pid", 1000)
+    timeline = page_data(html)["processes"][0]["timeline"]
+    assert html.stat().st_size < 5e6 and len(timeline["times"]) < seconds / 2
+    for name in "balance_bytes", "reserved_bytes":
+        stored = dict(query(path, f"SELECT {name}, time_s FROM readings WHERE process_id = 1"))
+        values = timeline["curves"][name]
+        drawn = set(values) - {None}
+        assert drawn <= set(stored) and {min(stored), max(stored)} <= drawn
+        assert timeline["times"][values.index(None)] == seconds // 2 + 3
+    balance = timeline["curves"]["balance_bytes"]
+    spike = balance.index(max(filter(None, balance)))
+    assert timeline["times"][spike] == pytest.approx(seconds // 3, abs=timeline["bucket_s"])
+
+
+def test_the_static_chart_is_plain_svg_to_scale(synthetic, query):
+    chart = ElementTree.fromstring(accountd("report", synthetic, "--svg", "-", "--pid", 1000).stdout)
+    assert {part.tag.removeprefix(SVG) for part in chart.iter()} == {
+        "svg", "style", "rect", "text", "path"}
+    texts = [text.text for text in chart.iter(f"{SVG}text")]
+    assert f"=0{MARKUP} (pid 1000): heap-growth" in texts
+    assert {"killed by SIGKILL", "retained", "balance", "cgroup limit, 768 MiB"} <= set(texts)
+
+    line = chart.find(f"{SVG}path[@class='line balance']").get("d")
+    assert line.count("M") == 2
+    ticks = {text.text: float(text.get("y")) - 4 for text in chart.iter(f"{SVG}text")}
+    drawn = [512 * (ticks["0"] - float(y)) / (ticks["0"] - ticks["512 MiB"])
+             for y in re.findall(r" ([\d.]+)", line)]
+    stored = query(synthetic, "SELECT balance_bytes FROM readings WHERE process_id = 1")
+    assert drawn == pytest.approx([size / MIB for size, in stored], abs=0.5)
