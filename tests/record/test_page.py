@@ -70,8 +70,11 @@ class Page:
         """The name of the colour at a point of the first chart, if it is an area's."""
         return self.browser.execute_script("""
             const { graph } = plots[0];
-            const pixel = graph.hidden_ctx_.getImageData(graph.toDomXCoord(arguments[0]),
-                graph.toDomYCoord(arguments[1]), 1, 1).data.slice(0, 3);
+            const copy = new OffscreenCanvas(1, 1).getContext('2d');
+            copy.drawImage(document.querySelector('canvas'),
+                -Math.round(graph.toDomXCoord(arguments[0])),
+                -Math.round(graph.toDomYCoord(arguments[1])));
+            const pixel = copy.getImageData(0, 0, 1, 1).data.slice(0, 3);
             const hex = '#' + [...pixel].map(n => n.toString(16).padStart(2, '0')).join('');
             return recording.layer_names.map(layer => layer.key).find(key => colour(key) === hex);
             """, time_s, size)

@@ -161,7 +161,7 @@ def test_no_output_replaces_its_own_input(tmp_path, synthetic, argv):
     ("DROP TABLE readings", "no such table"),
     ("DELETE FROM processes", "no process"),
     ("DROP TABLE readings; CREATE VIEW readings AS WITH RECURSIVE r (rowid) AS "
-     "(SELECT 1 UNION ALL SELECT rowid + 1 FROM r) SELECT * FROM r", "view"),
+     "(SELECT 1 UNION ALL SELECT rowid + 1 FROM r) SELECT * FROM r", "cannot read"),
 ])
 def test_another_database_gets_a_clear_error(tmp_path, synthetic, sql, message):
     path = shutil.copy(synthetic, tmp_path / "r.db")

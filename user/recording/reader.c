@@ -11,20 +11,6 @@
 #include "recording/recording.h"
 #include "recording/snapshot.h"
 
-/* The columns that the first pass over the readings needs. */
-static const struct table table_reading_times = {
-	"readings",
-	"process_id",
-	sizeof(struct reading),
-	(const struct column[]){
-		{ .name = "time_s", COLUMN_SECONDS, offsetof(struct reading, time_s) },
-		{ .name = "unreserved_bytes",
-		  COLUMN_FIGURE,
-		  offsetof(struct reading, unreserved_bytes) },
-		{ 0 },
-	},
-};
-
 static void recorded_free(void *data)
 {
 	process_unref(((struct recorded *)data)->process);
@@ -132,7 +118,7 @@ static void survey_readings(struct recording *recording)
 	recording->last_reading_id = store_ask(store, "SELECT max(rowid) FROM readings");
 
 	struct progress progress = progress_start("opening", recording->last_reading_id);
-	struct query query = store_select(store, &table_reading_times, TABLE_SELECT_ALL, 0);
+	struct query query = store_select(store, &table_surveyed_readings, TABLE_SELECT_ALL, 0);
 	struct reading reading;
 
 	while (query_next(&query, &reading)) {
@@ -306,14 +292,14 @@ int recording_load_sites(struct recording *recording, const struct process *proc
 	return err;
 }
 
-int recording_scan(struct recording *recording,
+int recording_scan(struct recording *recording, const struct table *columns,
 		   void (*visit)(void *context, const struct process *process,
 				 const struct reading *reading, const GArray *pools),
 		   void *context)
 {
 	struct store *store = recording->store;
 	struct progress progress = progress_start("reading", recording->last_reading_id);
-	struct query readings = store_select(store, &table_readings, TABLE_SELECT_ALL, 0);
+	struct query readings = store_select(store, columns, TABLE_SELECT_ALL, 0);
 	struct query pool_rows = store_select(store, &table_pool_readings, TABLE_SELECT_ALL, 0);
 	g_autoptr(GArray) pools = g_array_new(FALSE, FALSE, sizeof(struct pool));
 	struct reading reading;

@@ -39,8 +39,11 @@ char *recording_caveat(const struct recording *recording);
 /* With its lists; NULL if there is none with this id. */
 struct ledger *recording_load_ledger(struct recording *recording, figure id);
 
-/* Visits every reading in the order in which they were taken, with its struct pools. */
-int recording_scan(struct recording *recording,
+/*
+ * Visits every reading in the order in which they were taken, with its struct pools. Only the given
+ * columns of a reading are set: table_readings, or a part of it.
+ */
+int recording_scan(struct recording *recording, const struct table *columns,
 		   void (*visit)(void *context, const struct process *process,
 				 const struct reading *reading, const GArray *pools),
 		   void *context);

@@ -34,5 +34,5 @@ $(PAGE_GENERATED)/dygraphs.txt: /usr/share/doc/libjs-dygraphs/copyright
 # The scripts share one scope, so they are checked as the one file that the page holds.
 .PHONY: lint-page
 lint-page: $(PAGE_GENERATED)/page.js
-	$(Q)NODE_PATH=/usr/share/nodejs /usr/bin/eslint --no-eslintrc -c $(PAGE_DIR)/eslint.json --no-ignore $<
+	$(Q)NODE_PATH=/usr/share/nodejs /usr/bin/eslint --format unix --no-eslintrc -c $(PAGE_DIR)/eslint.json --no-ignore $<
 	$(Q)NODE_PATH=/usr/share/nodejs /usr/bin/tsc -p $(PAGE_DIR)

@@ -86,9 +86,19 @@ double table_load_seconds(sqlite3_stmt *query, int index)
 	return CLAMP(seconds, -MAX_SECONDS, MAX_SECONDS);
 }
 
+/* Nearly all text is, and then needs none of the cleaning that would dominate a long scan. */
+static bool is_printable_ascii(const char *text)
+{
+	while (g_ascii_isprint(*text))
+		text++;
+	return !*text;
+}
+
 static void load_text(const struct column *column, const char *text, void *member)
 {
-	if (column->type == COLUMN_CHARS) {
+	if (column->type == COLUMN_CHARS && text && is_printable_ascii(text)) {
+		g_strlcpy(member, text, column->size);
+	} else if (column->type == COLUMN_CHARS) {
 		text_copy(member, column->size, text ? text : "", -1);
 	} else if (column->type == COLUMN_STRING) {
 		*(char **)member = text ? text_clean(text, -1) : NULL;

@@ -144,6 +144,14 @@ const struct table table_readings = TABLE(
 	COLUMN(rss_shmem_bytes, FIGURE), COLUMN(peak_rss_bytes, FIGURE),
 	COLUMN(reserved_bytes, FIGURE), COLUMN(unreserved_bytes, FIGURE), COLUMN(gap_bytes, FIGURE),
 	COLUMN(growth_bytes_per_s, FIGURE), COLUMN(cgroup_limit_bytes, FIGURE));
+const struct table table_surveyed_readings =
+	TABLE("readings", "process_id", COLUMN(time_s, SECONDS), COLUMN(unreserved_bytes, FIGURE));
+const struct table table_charted_readings =
+	TABLE("readings", "process_id", COLUMN(time_s, SECONDS), COLUMN(balance_bytes, FIGURE),
+	      COLUMN(peak_balance_bytes, FIGURE), COLUMN(allocator_bytes, FIGURE),
+	      COLUMN(allocs_per_s, FIGURE), COLUMN(allocated_bytes_per_s, FIGURE),
+	      COLUMN(rss_bytes, FIGURE), COLUMN(reserved_bytes, FIGURE),
+	      COLUMN(unreserved_bytes, FIGURE));
 #undef ROW
 
 #define ROW struct pool

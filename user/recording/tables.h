@@ -60,6 +60,9 @@ extern const struct table table_recording, table_processes, table_events, table_
 extern const struct table table_readings, table_pool_readings, table_marks, table_ledgers,
 	table_snapshots, table_frames;
 
+/* Parts of table_readings, for the passes whose time goes into decoding columns. */
+extern const struct table table_surveyed_readings, table_charted_readings;
+
 /* A GArray in a struct, and the table of its elements. A list of them ends with a NULL table. */
 struct table_list {
 	const struct table *table;

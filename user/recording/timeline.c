@@ -167,7 +167,7 @@ static void add_reading(void *timelines, const struct process *process,
 
 int timelines_fill(struct recording *recording, GHashTable *timelines)
 {
-	int err = recording_scan(recording, add_reading, timelines);
+	int err = recording_scan(recording, &table_charted_readings, add_reading, timelines);
 	GHashTableIter each;
 	void *timeline;
 

@@ -54,5 +54,5 @@ int export_csv(FILE *out, struct recording *recording, const struct process *onl
 	for (const struct figure_field *field = reading_fields; field->name; field++)
 		fprintf(out, ",%s", field->name);
 	fputs("\r\n", out);
-	return recording_scan(recording, put_row, &csv);
+	return recording_scan(recording, &table_readings, put_row, &csv);
 }

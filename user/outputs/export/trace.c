@@ -104,7 +104,7 @@ int export_trace(FILE *out, struct recording *recording, const struct process *o
 			put_name_and_marks(&trace, recording->store, processes->pdata[i]);
 	}
 
-	int err = recording_scan(recording, put_reading, &trace);
+	int err = recording_scan(recording, &table_readings, put_reading, &trace);
 
 	fputs("\n]\n", out);
 	return err;
