@@ -1,5 +1,7 @@
 # The heap reader needs no symbols, so these programs have none.
 
+PACKAGES_test += libtcmalloc-minimal4
+
 HEAP_PROGRAMS := $(addprefix $(BUILD)/tests/heap/,shape-static shape-bundled bundled)
 TEST_FILES += $(HEAP_PROGRAMS)
 

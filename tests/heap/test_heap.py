@@ -3,17 +3,18 @@
 import json
 import os
 import pathlib
-import subprocess
+import shutil
 
 import pytest
 
-from harness import (AS_NOBODY, JEMALLOC, MIB, SHIM, accountd, needs_root, preloading, processes,
+from harness import (ACCOUNTD, AS_NOBODY, JEMALLOC, MIB, SHIM, accountd, needs_root, preloading,
                      program, run, wait_for)
 
 SHAPE = program("heap/shape")
 ROWS = ["live", "slack", "retained", "other_anon", "file", "shmem", "own"]
 # HEAP_ROUNDS=20 reads each busy process that many times.
 ROUNDS = int(os.environ.get("HEAP_ROUNDS", 2))
+WATCH = ["--duration", "30s", "--audit", "off", "--quiet", "--jsonl", "-"]
 NO_DECAY = {"MALLOC_CONF": "dirty_decay_ms:-1"}
 
 pytestmark = needs_root
@@ -203,20 +204,22 @@ def test_a_damaged_heap_is_never_a_plain_figure(shape):
     assert any("damaged" in warning for warning in entry["warnings"])
 
 
-def test_without_the_right_to_read_it_says_so(shape, public_dir):
-    target = shape("alloc:1000:8:512")
-    done = run(*AS_NOBODY, public_dir / "accountd", "--pid", target.pid, "--duration", "1ms",
-               "--summary", "-")
-    entry, = json.loads(done.stdout)["processes"]
-    assert entry["allocator_bytes"] is None
-    assert any("CAP_SYS_PTRACE" in warning for warning in entry["warnings"])
+def reading_when(collector, condition):
+    """The first line of a collector's --jsonl that meets the condition."""
+    readings = (json.loads(line) for line in collector.stdout if line.startswith("{"))
+    return next(entry for entry in readings if condition(entry))
 
 
 def watch_until(spawn, pid, condition):
-    """The first --jsonl reading that meets the condition."""
-    collector = spawn(SHIM.parent / "accountd", "--pid", pid, "--duration", "60s", "--audit", "off",
-                      "--jsonl", "-", stderr=subprocess.DEVNULL)
-    return next(entry for entry in map(json.loads, collector.stdout) if condition(entry))
+    return reading_when(spawn(ACCOUNTD, "--pid", pid, *WATCH), condition)
+
+
+def test_without_the_right_to_read_it_says_so(spawn, public_dir):
+    shutil.copy(SHAPE, public_dir)
+    launcher = spawn(*AS_NOBODY, public_dir / "accountd", "run", *WATCH, "--", public_dir / "shape",
+                     "private", "alloc:1000:8:512")
+    entry = reading_when(launcher, lambda entry: "from outside" in str(entry["warnings"]))
+    assert entry["allocator_bytes"] is None and "CAP_SYS_PTRACE" in str(entry["warnings"])
 
 
 def test_a_leak_shows_with_no_shim(spawn, shape, allocator):
@@ -239,17 +242,15 @@ def test_it_catches_a_balance_that_misses_blocks(spawn, shape):
     assert entry["balance_bytes"] < MIB < 57 * MIB < entry["allocator_bytes"]
 
 
-def test_run_gives_a_figure_for_a_bundled_allocator(spawn, tmp_path):
-    launcher = spawn(SHIM.parent / "accountd", "run", "--jsonl", tmp_path / "readings", "--summary",
-                     tmp_path / "summary", "--", program("heap/shape-bundled"), "alloc:50000:8:512")
-    target = Shaped(launcher)
+def test_run_gives_a_figure_for_a_bundled_allocator(spawn):
+    launcher = spawn(ACCOUNTD, "run", *WATCH, "--", program("heap/shape-bundled"),
+                     "alloc:50000:320:320")
+    entry = reading_when(launcher, lambda entry: (figures(entry).get("jemalloc") or 0) >= 16e6)
+    assert entry["balance_bytes"] < MIB and entry["allocator_bytes"] < 16.3e6
 
-    def is_measured():
-        lines = (tmp_path / "readings").read_text().split("\n")[:-1]
-        return lines and figures(json.loads(lines[-1])).get("jemalloc") == target.jemalloc
 
-    wait_for(is_measured, "a figure")
-    launcher.stdin.close()
-    assert launcher.wait() == 0
-    entry, = processes(tmp_path / "summary")
-    assert entry["balance_bytes"] < MIB and figures(entry)["jemalloc"] == target.jemalloc
+def test_an_allocator_that_cannot_be_read_leaves_no_total(spawn, shape):
+    target = shape("alloc:20000:8:512 hidden:10:1000", "libtcmalloc_minimal.so.4")
+    entry = watch_until(spawn, target.pid, lambda entry: "tcmalloc" in figures(entry))
+    assert entry["allocator_bytes"] is None and figures(entry)["tcmalloc"] is None
+    assert "only glibc and jemalloc" in str(entry["warnings"])

@@ -56,7 +56,7 @@ def assert_does_the_main_job(usr, client, folder):
     assert entry["source"] == "shim" and 8 * MIB <= entry["balance_bytes"] < 8 * MIB + 8192
     assert [(pool["name"], pool["reserved_bytes"]) for pool in entry["pools"]] == [("cache", MIB)]
     assert entry["sites"][0]["frames"][0]["function"] == "main"
-    assert "<svg" in (folder / "page.html").read_text()
+    assert "client.c" in (folder / "page.html").read_text()
 
 
 def test_an_installed_tree_works(prefix, tmp_path):
@@ -184,12 +184,21 @@ def test_completion_offers_every_command_and_option(tmp_path):
         assert complete(f"{start} --", tmp_path) == options_of(command)
 
 
+@pytest.mark.parametrize("command, option", [
+    ("run", "--audit"), ("export", "--format"), ("export", "--at"), ("gate", "--fail-on"),
+    ("top", "--group"),
+])
+def test_completion_offers_the_choices_that_help_names(tmp_path, command, option):
+    text = re.search(rf"{option} [A-Z]+(.*?)\n  -", accountd(command, "--help").stdout, re.S)[1]
+    offered = complete(f"accountd {command} {option} ", tmp_path)
+    assert len(offered) >= 2 and offered <= set(re.findall(r"[\w-]+", text))
+
+
 @pytest.mark.parametrize("line, offered", [
     ("accountd report rec", "recording.db"),
     ("accountd run --summary rec", "recording.db"),
     ("accountd run --summary=rec", "recording.db"),
     ("accountd export recording.db --format pp", "pprof"),
-    ("accountd run --audit al", "always"),
     ("accountd --pid ", "1"),
     ("accountd gate --max-live 1M -- redis-ser", "redis-server"),
     ("accountd run --interval=1s redis-ser", "redis-server"),

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# bash completion for accountd. Commands, options and their values all come from --help.
+# bash completion for accountd. Commands and options come from --help.
 
 # Prints "OPTION VALUE" for each option of a command; a flag has no value.
 _accountd_options() {
@@ -13,11 +13,15 @@ _accountd_offer() {
 }
 
 _accountd_value() {
-	case $1 in
-	FILE | OUT) _filedir ;;
-	PID) _pids ;;
-	SIG) _signals ;;
-	*'|'*) _accountd_offer "${1//|/ }" ;;
+	case "$1 $2" in
+	*\ FILE) _filedir ;;
+	*\ PID) _pids ;;
+	*\ SIGNAL) _signals ;;
+	--audit\ *) _accountd_offer "auto off always" ;;
+	--format\ * | -f\ *) _accountd_offer "trace csv pprof folded" ;;
+	--fail-on\ *) _accountd_offer "heap-growth non-heap-growth retention fragmentation" ;;
+	--at\ *) _accountd_offer "first last peak" ;;
+	--group\ *) _accountd_offer "cgroup container" ;;
 	esac
 }
 
@@ -50,9 +54,9 @@ _accountd() {
 		[[ ${words[i]} != -- ]] || ((++i))
 		_accountd_command "$i"
 	elif ((i > cword)) || $split; then
-		_accountd_value "${values[$prev]-}"
+		_accountd_value "$prev" "${values[$prev]-}"
 	elif [[ $cur == -* || $command =~ ^(--pid|top|serve|doctor)$ ]]; then
-		_accountd_offer "${!values[*]}"
+		_accountd_offer "$(printf '%s\n' "${!values[@]}" | grep ^--)"
 	elif [[ $command == run || $command == gate ]]; then
 		_accountd_command "$i"
 	elif [[ $command == mark ]]; then

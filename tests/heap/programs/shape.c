@@ -12,6 +12,7 @@
  *   sbrk:SIZE, mmap:SIZE  memory outside the heap, filled
  *   wall                  a mapping in the way of brk()
  *   fork                  a child that shares the heap, and waits
+ *   private               lets only a privileged process read its memory
  *   trim                  malloc_trim()
  *   scribble:PERCENT      overwrites the heads of that share of the blocks
  *   hidden:COUNT:SIZE     blocks from glibc, by a name that the shim does not intercept
@@ -24,6 +25,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #ifdef BUNDLED
@@ -151,6 +153,8 @@ static void take_step(struct worker *worker, const char *step)
 	} else if (is(step, "fork")) {
 		if (fork() == 0)
 			pause();
+	} else if (is(step, "private")) {
+		prctl(PR_SET_DUMPABLE, 0);
 	} else if (is(step, "trim")) {
 		malloc_trim(0);
 	} else if (is(step, "scribble")) {

@@ -108,8 +108,8 @@ void findings_publish(struct process *process, const GArray *heaps, int error)
 	else if (process->source == SOURCE_HEAP)
 		process->source = SOURCE_PROC;
 
-	/* Beside a shim, a heap that was merely not found or not allowed takes nothing away. */
-	if (process->page && !process->heaps->len)
+	/* Beside a shim, a heap that is not in use yet is no news. */
+	if (process->page && !error && !process->heaps->len)
 		process_unwarn(process, HEAP_WARNING);
 	else
 		warn_of_reasons(process, error);
