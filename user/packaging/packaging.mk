@@ -5,7 +5,7 @@ LIBDIR     ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 DATADIR    ?= $(PREFIX)/share
 UNITDIR    ?= $(PREFIX)/lib/systemd/system
-MAINTAINER ?= The accountd developers <accountd@localhost>
+MAINTAINER ?= The accountd developers <maintainers@accountd.example>
 
 PACKAGES_deb += dpkg-dev
 PACKAGES_test += $(PACKAGES_deb) bash-completion mandoc \

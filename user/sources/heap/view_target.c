@@ -8,9 +8,6 @@
 #include "base/clock.h"
 #include "sources/residency.h"
 
-__attribute__((weak)) int residency_scan_swapped(struct residency *, uint64_t, uint64_t,
-						 view_visitor *, void *);
-
 /* Several times what an honest heap takes, so that only a forged or endless one is cut short. */
 #define BASE_BUDGET_S 2.0
 #define BUDGET_S_PER_GIB 8.0
@@ -34,8 +31,6 @@ static int live_scan(void *context, uint64_t start, uint64_t end, bool swapped, 
 {
 	const struct live_memory *live = context;
 
-	if (swapped && !residency_scan_swapped)
-		return 0;
 	return swapped ? residency_scan_swapped(live->residency, start, end, visit, visit_context)
 		       : residency_scan(live->residency, start, end, visit, visit_context);
 }
