@@ -36,6 +36,13 @@ static __always_inline bool is_nested(const struct last_call *call, const struct
 		if (call->return_address >= code->start && call->return_address < code->end)
 			return true;
 	}
+	/* A return probe on the same file, even for another process, hides the outer call's
+	 * address. */
+	struct task_struct *task = current_task();
+	__u64 trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+
+	if (trampoline && call->return_address == trampoline)
+		return true;
 	return call->stack == last->stack && call->return_address == last->return_address &&
 	       call->cookie != last->cookie;
 }

@@ -40,6 +40,21 @@ def test_four_busy_threads_never_mismatch(busy, watch, library, windows):
     assert "audit" not in warnings(process)
 
 
+def test_return_probes_for_another_process_cause_no_mismatch(spawn, busy, watch):
+    watch(Puppet(spawn).pid).attached()
+    assert_match(watch(busy(2), *ALWAYS).audited(2)["audit"])
+
+
+@pytest.mark.parametrize("library", [None, SHIM])
+def test_a_wrapped_static_jemalloc_is_covered_and_matches(spawn, watch, library):
+    puppet = Puppet(spawn, "puppet_wrapped", env=preloading(library))
+    puppet.tell("spin")
+    process = watch(puppet.pid).audited(1)
+    assert_match(process["audit"])
+    assert allocators(process) == {"jemalloc je_": ("serving", True),
+                                   "glibc": ("serving", bool(library))}
+
+
 def test_a_bypass_of_one_call_in_a_hundred_is_caught_and_named(busy, watch, allocator):
     watching = watch(busy(4, allocator or "libc.so.6", library=allocator), *ALWAYS)
     watching.audited(4)

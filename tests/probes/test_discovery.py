@@ -1,12 +1,13 @@
 """Which allocators a process has, and the warning for each that the balance misses."""
 
+import pathlib
 import shutil
 
 import pytest
 
 from harness import (AS_NOBODY, JEMALLOC, SHIM, accountd, needs_root, preloading, processes,
                      program, run)
-from probes.rig import MIMALLOC, TCMALLOC, Puppet, allocators, warnings
+from probes.rig import MIMALLOC, TCMALLOC, Puppet, Watch, allocators, warnings
 
 SERVES, IDLE, DOUBTED = ("serving", True), ("idle", False), ("unknown", False)
 
@@ -101,6 +102,18 @@ def test_a_stripped_program_gets_no_balance_from_its_idle_libc(spawn, watch):
     process = watch(puppet.pid).warned("serves calls")
     assert allocators(process)["jemalloc"] == ("serving", False)
     assert process["balance_bytes"] is None
+
+
+@needs_root
+def test_a_malloc_in_a_file_that_cannot_be_read_is_not_credited_to_libc(spawn, public_dir):
+    [library] = pathlib.Path("/usr/lib").glob(f"*/{JEMALLOC}")
+    for file in library, program("probes/puppet"):
+        shutil.copy(file, public_dir)
+    puppet = Puppet(spawn, public_dir / "puppet", under=AS_NOBODY,
+                    env=preloading(public_dir / JEMALLOC))
+    (public_dir / JEMALLOC).unlink()
+    watching = Watch(spawn, public_dir, puppet.pid, command=[*AS_NOBODY, public_dir / "accountd"])
+    assert allocators(watching.warned(f"malloc is in {public_dir}")) == {"glibc": DOUBTED}
 
 
 def test_a_file_that_went_with_its_process_is_not_passed_over_in_silence(tmp_path):

@@ -1,14 +1,11 @@
 #include "sources/discovery/catalog.h"
 
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "sources/discovery/marks.h"
 #include "sources/discovery/symtab.h"
 #include "sources/sites/debugfile.h"
-
-enum { MAX_CACHED_FILES = 4096 };
 
 struct reading {
 	struct catalog *catalog;
@@ -285,30 +282,4 @@ static void clear_catalog(void *data)
 void catalog_unref(struct catalog *catalog)
 {
 	g_atomic_rc_box_release_full(catalog, clear_catalog);
-}
-
-struct catalog *catalog_get(int fd, const struct target *target, const char *path)
-{
-	static GMutex lock;
-	static GHashTable *cache;
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
-	struct stat file;
-
-	if (fstat(fd, &file))
-		return NULL;
-	if (!cache)
-		cache = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-					      (GDestroyNotify)catalog_unref);
-
-	g_autofree char *identity =
-		g_strdup_printf("%lx %lx %lx %lx %lx", file.st_dev, file.st_ino, file.st_size,
-				file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
-	struct catalog *catalog = g_hash_table_lookup(cache, identity);
-
-	if (!catalog && (catalog = catalog_read(fd, target, path))) {
-		if (g_hash_table_size(cache) >= MAX_CACHED_FILES)
-			g_hash_table_remove_all(cache);
-		g_hash_table_insert(cache, g_steal_pointer(&identity), catalog);
-	}
-	return catalog ? catalog_ref(catalog) : NULL;
 }

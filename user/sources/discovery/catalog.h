@@ -40,9 +40,6 @@ struct catalog {
 /* Returns NULL if it is not ELF. The target and the path lead to its debug file. */
 struct catalog *catalog_read(int fd, const struct target *target, const char *path);
 
-/* The same, but each file is read once for as long as it does not change. */
-struct catalog *catalog_get(int fd, const struct target *target, const char *path);
-
 struct catalog *catalog_ref(struct catalog *catalog);
 void catalog_unref(struct catalog *catalog);
 

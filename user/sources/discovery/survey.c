@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "sources/discovery/shelf.h"
+
 struct surveying {
 	struct survey *survey;
 	const struct target *target;
@@ -57,7 +59,7 @@ static int add_mapping(struct surveying *surveying, const struct mapping *code)
 		return fd;
 	}
 
-	struct catalog *catalog = catalog_get(fd, surveying->target, code->path);
+	struct catalog *catalog = shelf_get(fd, surveying->target, code->path);
 
 	close(fd);
 	if (!catalog)
@@ -90,21 +92,32 @@ static int add_mappings(struct surveying *surveying)
 	return error ? error : last && target_alive(surveying->target) ? 0 : -ESRCH;
 }
 
+static struct catalog *open_module(const struct target *target, const struct page_module *module)
+{
+	int fd = target_open_path(target, module->path);
+
+	if (fd < 0)
+		return NULL;
+
+	struct catalog *catalog = shelf_get(fd, target, module->path);
+
+	close(fd);
+	if (catalog && catalog->build_id && !g_str_has_prefix(catalog->build_id, module->build_id))
+		g_clear_pointer(&catalog, catalog_unref);
+	return catalog;
+}
+
 static void add_module(struct surveying *surveying, struct page_module *module)
 {
 	struct mapping code = { .start = module->start, .end = module->end, .path = module->path };
-	int fd = target_open_path(surveying->target, module->path);
-	struct catalog *catalog = fd < 0 ? NULL : catalog_get(fd, surveying->target, module->path);
+	struct catalog *catalog = shelf_find(module->path, module->build_id);
 
-	if (catalog && (!module->build_id[0] || !catalog->build_id ||
-			g_str_has_prefix(catalog->build_id, module->build_id)))
-		add_file(surveying, catalog, &code);
-	else
+	if (!catalog && !(catalog = open_module(surveying->target, module))) {
 		note_unread(surveying->survey, module->path);
-	if (catalog)
-		catalog_unref(catalog);
-	if (fd >= 0)
-		close(fd);
+		return;
+	}
+	add_file(surveying, catalog, &code);
+	catalog_unref(catalog);
 }
 
 static int add_modules(struct surveying *surveying, const struct page *page)
@@ -154,30 +167,40 @@ static bool may_be_called(const struct surveying *surveying, const struct sighti
 	return implementation->referenced;
 }
 
+/* The allocator of the malloc that the loader bound for libc, or the one likely to be behind it. */
+static const struct sighting *find_server(const struct surveying *surveying)
+{
+	struct survey *survey = surveying->survey;
+	uint64_t bound = 0;
+
+	if (surveying->malloc_slot)
+		target_read(surveying->target, surveying->malloc_slot, &bound, sizeof(bound));
+
+	const struct sighting *server = malloc_owner(survey, bound);
+
+	if (server && bound >= server->code.start && bound < server->code.end)
+		g_clear_pointer(&survey->foreign_malloc_path, g_free);
+	else if (bound && !survey->foreign_malloc_path)
+		survey->foreign_malloc_path = g_strdup(survey->unread_path);
+	return server;
+}
+
 static void judge_use(struct surveying *surveying, const struct page_info *shim)
 {
 	struct survey *survey = surveying->survey;
 	bool preloaded = shim && shim->preloaded;
 	const struct sighting *behind = preloaded ? malloc_owner(survey, shim->next_malloc) : NULL;
-	const struct sighting *server = behind;
+	const struct sighting *server =
+		preloaded && !shim->bypassed ? behind : find_server(surveying);
 
-	if (!preloaded || shim->bypassed) {
-		uint64_t bound_malloc = 0;
-
-		if (surveying->malloc_slot)
-			target_read(surveying->target, surveying->malloc_slot, &bound_malloc,
-				    sizeof(bound_malloc));
-		server = malloc_owner(survey, bound_malloc);
-		if (server && bound_malloc >= server->code.start && bound_malloc < server->code.end)
-			g_clear_pointer(&survey->foreign_malloc_path, g_free);
-	}
 	for (guint i = 0; i < survey->sightings->len; i++) {
 		struct sighting *sighting = &g_array_index(survey->sightings, struct sighting, i);
 
 		sighting->behind_shim = behind && sighting == behind;
 		sighting->serves_malloc = server && sighting == server;
 		if (sighting->serves_malloc)
-			sighting->use = ALLOCATOR_SERVING;
+			sighting->use = survey->foreign_malloc_path ? ALLOCATOR_USE_UNKNOWN
+								    : ALLOCATOR_SERVING;
 		else if (!may_be_called(surveying, sighting))
 			sighting->use = ALLOCATOR_IDLE;
 	}
@@ -203,7 +226,7 @@ static struct surveying begin(const struct target *target)
 struct survey *survey_take(const struct target *target, const struct page *page)
 {
 	struct surveying surveying = begin(target);
-	int error = add_mappings(&surveying);
+	int error = target_alive(target) ? add_mappings(&surveying) : -ESRCH;
 
 	if (error) {
 		survey_unref(surveying.survey);

@@ -46,13 +46,12 @@ bool kernel_has_safe_return_probes(const char *release)
 
 char *kernel_explain(int error)
 {
+	if (!kernel_permits_probes())
+		return g_strdup(
+			"probes need privilege: run as root, or with CAP_BPF and CAP_PERFMON");
 	if (error == -EPERM || error == -EACCES)
-		return g_strdup(kernel_permits_probes()
-					? "the kernel refuses probes: run accountd as the host's "
-					  "root, outside "
-					  "any seccomp filter or lockdown that forbids BPF"
-					: "probes need privilege: run as root, or with CAP_BPF and "
-					  "CAP_PERFMON");
+		return g_strdup("the kernel refuses probes: give accountd CAP_SYS_ADMIN on the "
+				"host, outside any seccomp filter or lockdown that forbids BPF");
 	if (error == -ENOMEM || error == -EMFILE)
 		return g_strdup_printf(
 			"probes could not be set up (%s): raise the collector's limits",

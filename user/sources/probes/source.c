@@ -101,11 +101,11 @@ static void use_survey(struct probes *probes, struct process *process, struct su
 		return;
 	probes->tally = tally_open(process->target, survey, probes->settings);
 	if (survey->foreign_malloc_path && !survey->shim_code.end)
-		process_warn(
-			process, "foreign-malloc", WARNING_BALANCE_PARTIAL,
-			"Its malloc is in %s, which holds no known allocator, so probes see only "
-			"the calls that it passes on: preload the shim ahead of it.",
-			survey->foreign_malloc_path);
+		process_warn(process, "foreign-malloc", WARNING_BALANCE_PARTIAL,
+			     "Its malloc is in %s, where no known allocator was found, so probes "
+			     "see only "
+			     "the calls that it passes on: preload the shim ahead of it.",
+			     survey->foreign_malloc_path);
 }
 
 /* Returns whether no survey is under way. */

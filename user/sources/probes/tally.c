@@ -301,7 +301,7 @@ static void withdraw_balance(struct process *process, const char *reason)
 		process_unwarn(process, "probes-failures");
 	}
 	process_warn(process, "probes", WARNING_BALANCE_PARTIAL,
-		     "There is no balance, as the process has no shim and %s.", reason);
+		     "There is no balance, as there is no shim to read and %s.", reason);
 }
 
 bool tally_read(struct tally *tally, struct process *process, struct coverage *coverage)
