@@ -40,7 +40,7 @@ def test_serve_keeps_reading_the_others(island, forgers, options):
     assert len(metrics.select("rss_bytes", comm="forger")) == len(forgers)
     assert all(value >= 0 for _, value in metrics.select("balance_bytes"))
     for kind in "short", "shrinking", "newer":
-        assert metrics.value("balance_bytes", pid=forgers[kind].pid) is None
+        assert not metrics.select("process_info", pid=forgers[kind].pid, source="shim")
         assert metrics.value("warnings", pid=forgers[kind].pid) > 0
     assert metrics.value("process_resident_memory_bytes") < 200 * MIB
     assert server.stop() == 0

@@ -49,8 +49,9 @@ class Tmux:
         try:
             wait_for(lambda: re.search(pattern, text := self.text(), re.S) and
                      not re.search(without, text), pattern)
-        except AssertionError as error:
-            pytest.fail(f"{error}\n{self.text()}")
+        except AssertionError:
+            print(self.text())
+            raise
 
 
 @pytest.fixture
@@ -169,7 +170,7 @@ def test_an_opened_process_shows_its_chart_ledger_pools_and_sites(trio, tmux):
 def test_any_size_and_any_name(island, tmux):
     island.holder("\x1b[2J漢字%s\udcff", 20 * MIB)
     tmux.start(columns=80, lines=24, prefix=["env", "NO_COLOR=1"])
-    tmux.expect(r"GROWTH/s VERDICT +NAME.*\?\[2J漢字%s\ufffd", without="CGROUP")
+    tmux.expect(r"GROWTH/s +VERDICT +NAME.*\?\[2J漢字%s\ufffd", without="CGROUP")
     assert "\x1b[7m" in tmux.text("-e") and not COLOUR.search(tmux.text("-e"))
     tmux.resize(150, 40)
     tmux.expect(r"SOURCE.*CGROUP([^\n]*\n){37}[^\n]*q quit")

@@ -65,7 +65,7 @@ static enum MHD_Result respond_with_directions(struct MHD_Connection *connection
 }
 
 static enum MHD_Result respond_with_metrics(struct MHD_Connection *connection,
-					    struct server *server)
+					    struct server *server, bool head_only)
 {
 	g_mutex_lock(&server->lock);
 	struct snapshot *snapshot = snapshot_ref(server->latest);
@@ -77,6 +77,10 @@ static enum MHD_Result respond_with_metrics(struct MHD_Connection *connection,
 
 	if (!response)
 		exposition_close(body);
+	/* libmicrohttpd 0.9.75 sends a last chunk even for HEAD, which would spoil the next reply.
+	 */
+	else if (head_only)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
 	return respond(connection, MHD_HTTP_OK, response);
 }
 
@@ -100,7 +104,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 	if (g_queue_remove(&server->clients, connection))
 		g_queue_push_tail(&server->clients, connection);
 	if (strcmp(url, "/metrics") == 0)
-		return respond_with_metrics(connection, server);
+		return respond_with_metrics(connection, server, strcmp(method, "HEAD") == 0);
 	return respond_with_directions(connection,
 				       strcmp(url, "/") == 0 ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND);
 }

@@ -89,7 +89,10 @@ static bool passes(const struct process *process, const struct top_view *view)
 	if (!view->filter || !*view->filter)
 		return true;
 	snprintf(pid, sizeof(pid), "%d", process->pid);
-	return strcmp(pid, view->filter) == 0 || strcasestr(process->comm, view->filter) ||
+	/* A short number would be found in most containers' ids. */
+	if (strspn(view->filter, "0123456789") == strlen(view->filter) && strlen(view->filter) < 8)
+		return strcmp(pid, view->filter) == 0;
+	return strcasestr(process->comm, view->filter) ||
 	       (process->cgroup && strcasestr(process->cgroup, view->filter)) ||
 	       (process->verdict.kind != VERDICT_UNKNOWN &&
 		strcasestr(verdict_name(process->verdict.kind), view->filter));

@@ -132,9 +132,10 @@ static void draw_text(struct top_state *state, const char *title, const char *te
 	state->text_line = MAX(0, MIN(state->text_line, count - state->page_lines));
 	top_terminal_line(0, TOP_STYLE_BAR, title);
 	for (int i = state->text_line, y = 1; i < count && y < LINES - 1; i++, y++) {
-		bool is_heading = lines[i][0] != ' ' && (i == 0 || !lines[i - 1][0]);
-
-		top_terminal_line(y, is_heading ? TOP_STYLE_TITLE : TOP_STYLE_PLAIN, lines[i]);
+		top_terminal_line(y, TOP_STYLE_PLAIN, lines[i]);
+		/* A section's first phrase is its heading. */
+		if (lines[i][0] != ' ' && (i == 0 || !lines[i - 1][0]))
+			top_terminal_restyle(y, 0, (int)strcspn(lines[i], ".,"), TOP_STYLE_TITLE);
 	}
 	draw_keys(hints, state->text_line + state->page_lines < count ? "Esc back  (more below)"
 								      : "Esc back");
