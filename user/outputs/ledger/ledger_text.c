@@ -1,8 +1,8 @@
 #include "outputs/ledger/ledger_text.h"
 
 #include <inttypes.h>
-#include <string.h>
 
+#include "base/text.h"
 #include "base/units.h"
 
 enum { LABEL_COLUMNS = 18, BAR_COLUMNS = 30, LISTED = 5 };
@@ -29,25 +29,6 @@ __attribute__((format(printf, 2, 3))) static void put(struct canvas canvas, cons
 	if (g_utf8_strlen(line, -1) > canvas.columns)
 		*g_utf8_offset_to_pointer(line, canvas.columns) = '\0';
 	g_string_append_printf(canvas.out, "%s\n", g_strchomp(line));
-}
-
-/* A paragraph, whose later lines are indented by two. */
-static void put_wrapped(struct canvas canvas, const char *indent, const char *text)
-{
-	for (; *text; indent = "  ") {
-		int room = canvas.columns - (int)strlen(indent);
-		const char *end = text + strlen(text);
-
-		if (g_utf8_strlen(text, -1) > room) {
-			const char *space;
-
-			end = g_utf8_offset_to_pointer(text, room);
-			space = memrchr(text + 1, ' ', end - text);
-			end = space ? space : end;
-		}
-		put(canvas, "%s%.*s", indent, (int)(end - text), text);
-		text = end + strspn(end, " ");
-	}
 }
 
 static double share_of(int64_t part, int64_t whole)
@@ -101,7 +82,8 @@ static void put_mappings(struct canvas canvas, const struct ledger *ledger)
 		g_autofree char *start = g_strdup_printf("0x%" PRIx64, mapping->start);
 
 		if (share_of(mapping->resident_bytes, ledger->rss_bytes) >= 0.01)
-			put_part(canvas, start, mapping->resident_bytes, mapping->name);
+			put_part(canvas, mapping->start ? start : "", mapping->resident_bytes,
+				 mapping->name);
 	}
 }
 
@@ -148,7 +130,7 @@ static void put_trim(struct canvas canvas, const struct ledger *ledger)
 	text = g_strdup_printf("%s would return at most %s (an upper bound).",
 			       g_strcmp0(ledger->allocator, "glibc") ? "A purge" : "malloc_trim(0)",
 			       units_bytes(ledger->trimmable_bytes).text);
-	put_wrapped(canvas, "", text);
+	text_wrap(canvas.out, "", text, canvas.columns);
 }
 
 static int by_unused_bytes(const void *left, const void *right)
@@ -182,8 +164,9 @@ static void put_classes(struct canvas canvas, const struct ledger *ledger)
 
 static char *pin_title(const struct sites *sites, const struct ledger_pin *pin)
 {
-	(void)sites;
-	return g_strdup_printf("stack %" PRIu32, pin->stack_id);
+	const struct site *site = sites ? sites_find(sites, pin->stack_id) : NULL;
+
+	return site ? site_title(site) : g_strdup_printf("stack %" PRIu32, pin->stack_id);
 }
 
 static void put_pins(struct canvas canvas, const struct process *process)
@@ -231,8 +214,10 @@ void ledger_text_verdict(GString *out, const struct process *process, int column
 {
 	const struct verdict *verdict = &process->verdict;
 	g_autofree char *text =
-		g_strdup_printf("Verdict: %s. %s", verdict_name(verdict->kind), verdict->finding);
+		g_strdup_printf("%s. %s", verdict_name(verdict->kind), verdict->finding);
 
-	put_wrapped(canvas_of(out, columns), "", text);
-	put_wrapped(canvas_of(out, columns), "  ", verdict->remedy);
+	columns = canvas_of(out, columns).columns;
+	text_wrap(out, "Verdict: ", text, columns);
+	if (verdict->remedy[0])
+		text_wrap(out, "Remedy:  ", verdict->remedy, columns);
 }

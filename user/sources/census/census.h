@@ -1,0 +1,18 @@
+/*
+ * census: splits a running process's RSS into a ledger, from the shim's side table and the kernel's
+ * page tables. It takes no lock in the target, and makes none of its pages resident.
+ */
+#ifndef ACCOUNTD_CENSUS_H
+#define ACCOUNTD_CENSUS_H
+
+#include "base/job.h"
+#include "sources/page/page.h"
+
+/*
+ * Slow, and safe from any thread. Returns 0 or a negative errno: -ESRCH if the image is gone,
+ * -ECANCELED if the job was, and -ENODATA if a part of the side table is in swap.
+ */
+int census_take(const struct target *target, const struct page *page, const struct job *job,
+		struct ledger **ledger);
+
+#endif

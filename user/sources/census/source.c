@@ -1,0 +1,235 @@
+/* The source `census`: decides when to take a census, and runs each as a job. */
+#include "sources/source.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "sources/census/census.h"
+
+#define FAILED_WARNING "census"
+#define UNSEEN_WARNING "census-unseen"
+
+enum { MIB = 1 << 20, MOVED_BYTES = 4 * MIB, NOTABLE_FREE_BYTES = 16 * MIB };
+
+/* A descendant is left alone until it is this old, so that short ones cost nothing. */
+static const double FIRST_AGE_S = 0.25;
+/* The least time between censuses. The lane's pace stretches it for a large heap. */
+static const double PERIOD_S = 0.5, PERIOD_AT_REST_S = 5;
+/* The collector waits at its end for a fresh census if the last one cost less than this. */
+static const double CHEAP_S = 1;
+
+/*
+ * After a mark or a large move, a census goes ahead of the lane's pace while this allowance, which
+ * all processes share, lasts. The lane rests for it afterwards, so the average is kept.
+ */
+static const double ALLOWANCE_S = 0.3, ALLOWANCE_SHARE = 0.005;
+static double allowance_spent_until_s;
+
+struct census_job {
+	struct target *target;
+	struct page *page;
+	int error;
+	double cpu_s;
+	struct ledger *ledger;
+};
+
+struct state {
+	struct job *job;
+	enum job_pace pace;
+	double due_s;
+	bool asked;	     /* for a census, ever */
+	bool marked;	     /* since the last was asked for */
+	struct reading then; /* when the last was asked for */
+	bool finishing;
+};
+
+static void census_work(void *data, const struct job *job)
+{
+	struct census_job *census = data;
+	double start_s = clock_thread_cpu_s();
+
+	census->error = census_take(census->target, census->page, job, &census->ledger);
+	census->cpu_s = clock_thread_cpu_s() - start_s;
+}
+
+static void census_destroy(void *data)
+{
+	struct census_job *census = data;
+
+	target_unref(census->target);
+	page_unref(census->page);
+	ledger_free(census->ledger);
+	g_free(census);
+}
+
+static void start_census(struct state *state, const struct process *process, enum job_pace pace)
+{
+	struct census_job *census = g_new0(struct census_job, 1);
+
+	census->target = target_ref(process->target);
+	census->page = page_ref(process->page);
+	job_close(state->job);
+	state->job = job_start(LANE_SCAN, pace, census_work, census, census_destroy);
+	state->pace = pace;
+	state->asked = true;
+	state->marked = false;
+	state->then = process->now;
+}
+
+static const char *failure_text(int error)
+{
+	switch (error) {
+	case -EPERM:
+	case -EACCES:
+		return "reading its memory needs root or CAP_SYS_PTRACE";
+	case -ENODATA:
+		return "a part of the shim's side table is in swap";
+	case -EPROTO:
+		return "the shim's side table makes no sense";
+	case -EPROTONOSUPPORT:
+		return "its shim is of another version than this collector";
+	default:
+		return g_strerror(-error);
+	}
+}
+
+/* jemalloc says what it handed out, but in a glibc arena only the side table tells used from free.
+ */
+static void warn_of_unseen_blocks(struct process *process)
+{
+	const struct ledger *ledger = process->ledger;
+	bool sees_all = page_info(process->page)->preloaded && !process_balance_is_partial(process);
+
+	if (!sees_all && g_str_equal(ledger->allocator, "glibc") &&
+	    ledger->retained_bytes + ledger->pinned_bytes >= NOTABLE_FREE_BYTES)
+		process_warn(process, UNSEEN_WARNING, WARNING_NOTE,
+			     "The shim may not see every malloc block, and the ledger counts any "
+			     "that it misses as retained or pinned.");
+	else
+		process_unwarn(process, UNSEEN_WARNING);
+}
+
+static void collect(struct state *state, struct process *process)
+{
+	struct census_job *census = state->job ? job_result(state->job) : NULL;
+	double now_s = clock_now_s();
+
+	if (!census)
+		return;
+	if (state->pace == JOB_NOW)
+		allowance_spent_until_s =
+			MAX(allowance_spent_until_s, now_s) + census->cpu_s / ALLOWANCE_SHARE;
+	state->due_s = now_s + (census->error ? PERIOD_AT_REST_S : PERIOD_S);
+	if (census->ledger) {
+		ledger_free(process->ledger);
+		process->ledger = g_steal_pointer(&census->ledger);
+		process->ledger->cpu_s = census->cpu_s;
+		process_unwarn(process, FAILED_WARNING);
+		warn_of_unseen_blocks(process);
+	} else if (census->error != -ESRCH) {
+		process_warn(process, FAILED_WARNING, WARNING_NOTE, "%s: %s.",
+			     process->ledger ? "The ledger is out of date" : "There is no ledger",
+			     failure_text(census->error));
+	}
+	g_clear_pointer(&state->job, job_close);
+}
+
+static bool has_changed(const struct state *state, const struct process *process)
+{
+	return process->now.allocs != state->then.allocs ||
+	       process->now.frees != state->then.frees ||
+	       process->now.rss_bytes != state->then.rss_bytes;
+}
+
+static bool is_far(figure now, figure then, int64_t distance)
+{
+	figure moved = figure_minus(now, then);
+
+	return figure_known(moved) && (moved > distance || moved < -distance);
+}
+
+static bool has_moved(const struct process *process)
+{
+	const struct ledger *ledger = process->ledger;
+	int64_t distance = MAX(MOVED_BYTES, ledger->rss_bytes / 10);
+
+	return is_far(process->now.rss_bytes, ledger->rss_bytes, distance) ||
+	       is_far(process->now.balance_bytes, ledger->live_bytes + ledger->untouched_bytes,
+		      distance);
+}
+
+static bool is_urgent(const struct state *state, const struct process *process)
+{
+	return process->ledger && (state->marked || has_moved(process)) &&
+	       allowance_spent_until_s - clock_now_s() < ALLOWANCE_S / ALLOWANCE_SHARE;
+}
+
+static void *census_open(struct process *process, const struct settings *settings)
+{
+	struct state *state;
+
+	(void)settings;
+	if (!process->page || process->role == ROLE_HOST)
+		return NULL;
+	state = g_new0(struct state, 1);
+	if (process->role == ROLE_DESCENDANT)
+		state->due_s = clock_now_s() + FIRST_AGE_S;
+	return state;
+}
+
+static void census_read(void *opaque, struct process *process)
+{
+	struct state *state = opaque;
+	double late_s;
+
+	collect(state, process);
+	for (size_t i = 0; i < process->new_marks->len; i++)
+		state->marked |= g_array_index(process->new_marks, struct mark, i).external;
+	late_s = clock_now_s() - state->due_s;
+	if (late_s < 0 || (state->job && state->pace == JOB_NOW))
+		return;
+	if (!state->asked || is_urgent(state, process))
+		start_census(state, process, JOB_NOW);
+	else if (!state->job && (has_changed(state, process) || late_s >= PERIOD_AT_REST_S))
+		start_census(state, process, JOB_PACED);
+}
+
+static bool wants_last_census(const struct state *state, const struct process *process)
+{
+	if (!process_is_principal(process))
+		return false;
+	return !process->ledger ||
+	       (process->ledger->cpu_s < CHEAP_S && (state->job || has_changed(state, process)));
+}
+
+static bool census_finish(void *opaque, struct process *process)
+{
+	struct state *state = opaque;
+
+	collect(state, process);
+	if (process->state != PROCESS_LEFT)
+		return true;
+	if (!state->finishing) {
+		state->finishing = true;
+		if (!wants_last_census(state, process))
+			return true;
+		if (!state->job || state->pace != JOB_NOW)
+			start_census(state, process, JOB_NOW);
+	}
+	return !state->job;
+}
+
+static void census_close(void *opaque)
+{
+	struct state *state = opaque;
+
+	job_close(state->job);
+	g_free(state);
+}
+
+const struct source source_census = {
+	.open = census_open,
+	.read = census_read,
+	.finish = census_finish,
+	.close = census_close,
+};
