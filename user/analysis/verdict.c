@@ -20,7 +20,7 @@ enum {
 };
 
 static const double LARGE_SHARE = 0.3, MOVEMENT_SHARE = 0.1;
-static const double SETTLE_S = 1, CYCLE_S = 5, HISTORY_S = 3600;
+static const double SETTLE_S = 1, PAUSE_S = 2, CYCLE_S = 5, HISTORY_S = 3600;
 static const double JUDGE_EVERY_S = 0.2, HOST_JUDGE_EVERY_S = 5;
 
 /* What the rules keep of one ledger. */
@@ -208,12 +208,15 @@ static bool judge_growth(const struct judge *judge, const struct process *proces
 /* The range that a figure keeps to: that of its cycles if it has any, else that of late. */
 static struct swing range_of(const struct series *series, int64_t tolerance)
 {
-	struct swing cycles;
+	struct swing cycles, lately;
 
 	if (!series->count)
 		return (struct swing){ 0 };
 	cycles = trend_swing(series, CYCLE_S);
-	return cycles.rebound_bytes > tolerance ? cycles : trend_swing(series, SETTLE_S);
+	lately = trend_swing(series, PAUSE_S);
+	if (cycles.rebound_bytes > tolerance && lately.high - lately.low > tolerance)
+		return cycles;
+	return trend_swing(series, SETTLE_S);
 }
 
 static int64_t movement_of(struct swing range, int64_t tolerance)
@@ -242,6 +245,8 @@ static struct verdict judge_ledger(const struct census *census, const struct pro
 
 	if (is_large(census->rows[cause] - reused_bytes, rss))
 		return verdict_of_large(process, cause, census->rows[cause]);
+	if (is_large(census->rows[cause], rss))
+		return verdict_of_cycling(reused_bytes);
 	if (is_large(census->unsplit_bytes - reused_bytes, rss))
 		return verdict_of_unexplained_size(process, census->unsplit_bytes);
 	return verdict_of_steady(process);

@@ -170,6 +170,14 @@ struct verdict verdict_of_steady(const struct process *process)
 		   units_bytes(process->now.rss_bytes).text);
 }
 
+struct verdict verdict_of_cycling(int64_t reused_bytes)
+{
+	return say(VERDICT_STEADY, "",
+		   "Nothing keeps growing: the heap rises and falls, and uses %s of its free space "
+		   "by turns.",
+		   units_bytes(reused_bytes).text);
+}
+
 struct verdict verdict_of_youth(void)
 {
 	return say(VERDICT_UNKNOWN, "", "A verdict needs four readings, over %.0f s or more.",

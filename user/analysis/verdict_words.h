@@ -24,6 +24,7 @@ struct verdict verdict_of_growing(const struct process *process, enum cause caus
 struct verdict verdict_of_large(const struct process *process, enum cause cause, int64_t bytes);
 
 struct verdict verdict_of_steady(const struct process *process);
+struct verdict verdict_of_cycling(int64_t reused_bytes);
 
 /* Too little evidence: all of it is recent, or memory has just moved by this much. */
 struct verdict verdict_of_youth(void);
