@@ -16,10 +16,8 @@
 #include "sources/proc_stat.h"
 #include "sources/target.h"
 
-#pragma weak recording_sink_open
-
 static const double POLL_S = 0.002;	      /* while waiting on a job */
-static const double FIRST_SEARCH_S = 1;	      /* how long the first readings wait for pages */
+static const double FIRST_SEARCH_S = 2;	      /* how long the first readings wait for pages */
 static const double FIRST_READING_S = 0.1;    /* of a command, whose start tells little */
 static const double LAST_DESCENDANTS_S = 0.5; /* to end in, once a signal ended the command */
 
@@ -303,7 +301,7 @@ static void wait_for_pages(struct collector *collector)
 
 		for (guint i = 0; i < watches->len; i++)
 			searching |= watch_is_searching(watches->pdata[i]);
-		if (!searching || clock_now_s() > MIN(limit_s, collector->stop_s))
+		if (!searching || clock_now_s() > limit_s)
 			return;
 		g_usleep((gulong)(POLL_S * 1e6));
 	}

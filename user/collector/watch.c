@@ -166,6 +166,10 @@ static void warn_of_no_page(struct watch *watch)
 			"It ran without the shim, so there is no balance: it is static or setuid, "
 			"or its environment was cleared. Keep LD_PRELOAD and ACCOUNTD_RUN in its "
 			"environment, or link it with libaccountd.a.");
+	else if (process->role == ROLE_NAMED && process->searching)
+		process_warn(process, "no-page", effect,
+			     "Its mappings could not be read in time, so it may have a shim that "
+			     "was not found.");
 	else if (process->role == ROLE_NAMED && (err == -EPERM || err == -EACCES))
 		process_warn(
 			process, "no-page", effect,
@@ -261,9 +265,9 @@ void watch_end(struct watch *watch)
 		process->end_code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
 	}
 	process->now.time_s = clock_now_s();
-	process->searching = false;
 	if (!process->page)
 		warn_of_no_page(watch);
+	process->searching = false;
 	if (!watch->dormant)
 		open_sources(watch);
 }
