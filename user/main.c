@@ -8,17 +8,6 @@
 #include "base/diag.h"
 #include "commands/cli.h"
 
-#pragma weak command_run
-#pragma weak command_pid
-#pragma weak command_mark
-#pragma weak command_top
-#pragma weak command_serve
-#pragma weak command_gate
-#pragma weak command_report
-#pragma weak command_diff
-#pragma weak command_export
-#pragma weak command_doctor
-
 static const struct command *const commands[] = {
 	&command_run,  &command_pid,	&command_top,  &command_serve,	&command_gate,
 	&command_mark, &command_report, &command_diff, &command_export, &command_doctor,
@@ -30,8 +19,7 @@ static void print_help(FILE *out)
 	      "Says why a process's RSS is so large, and whether it is leaking.\n\nCommands:\n",
 	      out);
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-		if (commands[i])
-			fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nExamples:\n"
 	      "  sudo accountd --pid 1234\n"
 	      "  accountd run --html report.html -- ./server\n"
@@ -70,7 +58,7 @@ static int dispatch(int argc, char **argv)
 	if (names_a_pid(argc, argv))
 		return command_pid.run(argc, argv);
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-		if (commands[i] && strcmp(argv[1], commands[i]->name) == 0)
+		if (strcmp(argv[1], commands[i]->name) == 0)
 			return commands[i]->run(argc - 1, argv + 1);
 	}
 	diag_error("'%s' is not a command", argv[1]);

@@ -8,13 +8,6 @@
 #include "sources/page/page.h"
 #include "sources/source.h"
 
-#pragma weak source_cgroup
-#pragma weak source_probes
-#pragma weak source_heap
-#pragma weak source_census
-#pragma weak source_sites
-#pragma weak analysis_verdict
-
 /* How long a new program may take to load before it counts as having no shim. */
 static const double EXEC_GRACE_S = 0.5;
 
@@ -54,8 +47,7 @@ static void close_sources(struct watch *watch)
 static void open_sources(struct watch *watch)
 {
 	for (size_t i = 0; i < WATCH_SOURCES && !watch->sources_open; i++)
-		watch->states[i] =
-			sources[i] ? sources[i]->open(watch->process, watch->settings) : NULL;
+		watch->states[i] = sources[i]->open(watch->process, watch->settings);
 	watch->sources_open = true;
 }
 
@@ -174,6 +166,8 @@ static void warn_of_no_page(struct watch *watch)
 		process_warn(
 			process, "no-page", effect,
 			"Its memory may not be read, so there is only RSS. Run accountd as root.");
+	else
+		process_unwarn(process, "no-page");
 }
 
 static void search_for_page(struct watch *watch)

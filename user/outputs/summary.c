@@ -18,14 +18,21 @@ struct summary {
 	int err;
 };
 
+static const char SEPARATOR[] = ",\n";
+
+static void write_lead(FILE *out, bool first)
+{
+	if (first)
+		fprintf(out, "{\"format\": %d, \"processes\": [\n", SUMMARY_FORMAT);
+	else
+		fputs(SEPARATOR, out);
+}
+
 void summary_write_entry(FILE *out, const struct process *process, bool first)
 {
 	json_t *entry = process_to_json(process, true);
 
-	if (first)
-		fprintf(out, "{\"format\": %d, \"processes\": [\n", SUMMARY_FORMAT);
-	else
-		fputs(",\n", out);
+	write_lead(out, first);
 	json_dumpf(entry, out, JSON_INDENT(1) | SUMMARY_JSON_REALS);
 	json_decref(entry);
 }
@@ -53,12 +60,14 @@ static void summary_ended(struct sink *sink, struct process *process)
 		summary->err = -errno;
 }
 
-static int copy_spool(FILE *spool, FILE *out)
+static int copy_spool(FILE *spool, FILE *out, bool first)
 {
 	char chunk[16384];
 
-	if (fflush(spool) != 0 || ferror(spool) || fseek(spool, 0, SEEK_SET) != 0)
+	if (fflush(spool) != 0 || ferror(spool) ||
+	    fseek(spool, (long)strlen(SEPARATOR), SEEK_SET) != 0)
 		return errno ? -errno : -EIO;
+	write_lead(out, first);
 	for (size_t length; (length = fread(chunk, 1, sizeof(chunk), spool)) > 0;)
 		fwrite(chunk, 1, length, out);
 	return ferror(spool) ? -EIO : 0;
@@ -74,10 +83,10 @@ static int summary_close(struct sink *sink)
 	for (guint i = 0; i < summary->principals->len; i++)
 		summary_write_entry(out, summary->principals->pdata[i], i == 0);
 	if (summary->spool && !err)
-		err = copy_spool(summary->spool, out);
+		err = copy_spool(summary->spool, out, !summary->principals->len);
 	if (err)
 		diag_error("cannot keep the summary in a temporary file: %s", strerror(-err));
-	if (err || !summary->principals->len) {
+	if (err || (!summary->principals->len && !summary->spool)) {
 		outfile_discard(summary->file);
 	} else {
 		summary_write_end(out);
