@@ -3,7 +3,10 @@
 import pytest
 
 from gate.gating import COMMAND_FAILED, FAILED, PASSED, UNMEASURED, first_culprit, gate
-from harness import ACCOUNTD, program
+from harness import ACCOUNTD, preloading, program
+
+# Or GLib keeps freed blocks in pools of its own, whose size depends on timing.
+WITHOUT_SLICES = preloading(G_SLICE="always-malloc")
 
 
 @pytest.fixture
@@ -60,16 +63,16 @@ def test_redis(redis, keys, status):
         assert "zmalloc" not in report and "readQueryFromClient" in report
 
 
-def test_the_collector_does_not_leak(tmp_path, spawn):
-    """It follows a short process after another, and writes each of its outputs."""
+def test_the_collector_does_not_leak():
+    """It follows a short process after another, and names the call sites of each."""
     script = f"for i in $(seq {{n}}); do {program('gate/corpus')} 20 0 leak_large; done"
     gate("--scale", "20,60", "--tolerance", "8K", "--ignore", "corpus", "--ignore", "sh", "--",
          ACCOUNTD, "run", "--audit", "off", "--jsonl", "/dev/null", "--", "sh", "-c", script,
-         status=PASSED)
+         status=PASSED, env=WITHOUT_SLICES)
 
 
-def test_the_collector_does_not_grow(tmp_path, spawn):
+def test_the_collector_does_not_grow(spawn):
     watched = spawn(ACCOUNTD, "run", "--quiet", "--", "sleep", "100")
     gate("--max-growth", "16K/s", "--warmup", "1s", "--duration", "2500ms", "--", ACCOUNTD,
          "--pid", watched.pid, "--audit", "off", "--interval", "5ms", "--quiet", "--jsonl",
-         "/dev/null", status=PASSED)
+         "/dev/null", status=PASSED, env=WITHOUT_SLICES)

@@ -18,6 +18,7 @@ struct shape {
 	double period, phase; /* in points */
 	double step, step_at; /* bytes, and the fraction of the run before it */
 	double noise;
+	bool timed;
 	double shutdown_at; /* the fraction after which all is freed; 0 for never */
 };
 
@@ -44,7 +45,7 @@ static double rate_of(struct shape shape)
 			bytes = 0;
 		points[i] = (struct trend_point){ x, bytes };
 	}
-	return trend_rate(points, shape.count);
+	return trend_rate(points, shape.count, shape.timed);
 }
 
 static size_t any_count(int least)
@@ -98,6 +99,30 @@ static void sawtooth_is_no_leak(void **state)
 		assert_float_equal(rate_of(any_sawtooth(2)), 0, 0);
 }
 
+static void sawtooth_with_a_step_is_no_leak(void **state)
+{
+	(void)state;
+	for (int i = 0; i < TRIALS; i++) {
+		struct shape shape = any_sawtooth(6);
+
+		shape.step = between(-3e7, 3e7);
+		shape.step_at = between(0, 1);
+		assert_float_equal(rate_of(shape), 0, 0);
+	}
+}
+
+static void readings_that_drift_along_the_teeth_are_no_leak(void **state)
+{
+	(void)state;
+	for (int i = 0; i < TRIALS; i++) {
+		struct shape shape = { .count = any_count(60), .tooth = 1e7, .timed = true };
+
+		shape.period = g_rand_int_range(dice, 2, 20) + between(-0.05, 0.05);
+		shape.phase = between(0, shape.period);
+		assert_float_equal(rate_of(shape), 0, 0);
+	}
+}
+
 static void a_leak_shows_under_far_taller_teeth(void **state)
 {
 	(void)state;
@@ -144,6 +169,8 @@ int main(void)
 		cmocka_unit_test(a_leak_is_measured_exactly_across_a_step),
 		cmocka_unit_test(a_leak_shows_across_a_fall),
 		cmocka_unit_test(sawtooth_is_no_leak),
+		cmocka_unit_test(sawtooth_with_a_step_is_no_leak),
+		cmocka_unit_test(readings_that_drift_along_the_teeth_are_no_leak),
 		cmocka_unit_test(a_leak_shows_under_far_taller_teeth),
 		cmocka_unit_test(noise_is_seldom_any_growth_at_all),
 		cmocka_unit_test(a_full_track_keeps_its_floor),

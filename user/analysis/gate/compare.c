@@ -11,7 +11,6 @@ enum {
 	SCALE_MIN_TOLERANCE_BYTES = 64,
 	SCALE_MAX_TOLERANCE_BYTES = 4096,
 	PEAK_LAG_BYTES = 64 * 1024, /* a thread */
-	HOARD_MIN_ALLOCS = 8,
 	CACHE_MIN_BLOCKS = 8,
 };
 
@@ -69,12 +68,6 @@ static int64_t peak_uncertainty(const struct comparison *comparison, const struc
 	return threads * PEAK_LAG_BYTES + (int64_t)(fraction * (double)after->bytes);
 }
 
-/* A stack that freed little before its peak: a growing list, or a vector that doubles. */
-static bool hoards(const struct tally_stack *stack)
-{
-	return stack->allocs >= HOARD_MIN_ALLOCS && stack->allocated_bytes / 2 <= stack->peak_bytes;
-}
-
 /* A site that the earlier list lacks may have been just too small for it. */
 static int64_t unlisted_bytes(GHashTable *sites)
 {
@@ -99,7 +92,7 @@ static GArray *charge_growth(const struct change *change, bool only_hoards)
 	while (g_hash_table_iter_next(&each, &key, &value)) {
 		const struct charge *now = value, *then = g_hash_table_lookup(before, key);
 
-		if (!only_hoards || hoards(now->stack))
+		if (!only_hoards || inventory_hoards(now->stack))
 			charges_add(charges, now->stack,
 				    now->bytes - (then ? then->bytes : unlisted), "grew by");
 	}

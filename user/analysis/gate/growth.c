@@ -111,7 +111,7 @@ struct growth growth_measure(const struct subject *subject)
 	    (by_readings &&
 	     (points->len < MIN_READINGS || growth.to_s - growth.from_s < MIN_SPAN_S)))
 		return growth;
-	growth.rate = trend_rate((const struct trend_point *)points->data, points->len);
+	growth.rate = trend_rate((const struct trend_point *)points->data, points->len, by_readings);
 	if (growth.rate <= allowed)
 		growth.outcome = GROWTH_WITHIN;
 	else if (subject->checks->suppressions)
@@ -143,6 +143,7 @@ static void blame_growth(struct finding *finding, const struct subject *subject,
 	const struct inventory *inventory = closing_inventory(subject);
 	const struct tally *opening = opening_tally(subject, growth);
 	const GArray *stacks = inventory->tally->stacks;
+	double halfway_s = (growth->from_s + growth->to_s) / 2;
 	g_autoptr(GArray) rising = charges_new(), others = charges_new();
 
 	for (unsigned i = 0; i < stacks->len; i++) {
@@ -150,7 +151,7 @@ static void blame_growth(struct finding *finding, const struct subject *subject,
 
 		if (!inventory_counts(inventory, stack))
 			continue;
-		if (stack->allocs > 1 && stack->peak_time_s > (growth->from_s + growth->to_s) / 2)
+		if (stack->allocs > 1 && stack->peak_time_s > (inventory_hoards(stack) ? growth->from_s : halfway_s))
 			charge_growth(rising, stack, opening);
 		else
 			charges_add(others, stack, stack->recent_bytes,

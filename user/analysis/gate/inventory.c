@@ -134,6 +134,13 @@ bool inventory_counts(const struct inventory *inventory, const struct tally_stac
 	       inventory_rule(inventory, stack) == SUPPRESSION_NONE;
 }
 
+bool inventory_hoards(const struct tally_stack *stack)
+{
+	enum { MIN_ALLOCS = 8 };
+
+	return stack->allocs >= MIN_ALLOCS && stack->allocated_bytes / 2 <= stack->peak_bytes;
+}
+
 int64_t inventory_suppressed_at(const struct inventory *inventory, double time_s)
 {
 	unsigned at = place(inventory->times, time_s);

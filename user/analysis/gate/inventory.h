@@ -34,6 +34,9 @@ int inventory_rule(const struct inventory *inventory, const struct tally_stack *
 /* False for a stack that is suppressed, that failed, or that stands for inherited blocks. */
 bool inventory_counts(const struct inventory *inventory, const struct tally_stack *stack);
 
+/* Whether a stack freed little before its peak, as a growing list or a doubling vector does. */
+bool inventory_hoards(const struct tally_stack *stack);
+
 /* The suppressed bytes at one of the times that were asked for, else 0. */
 int64_t inventory_suppressed_at(const struct inventory *inventory, double time_s);
 

@@ -38,6 +38,51 @@ static size_t before_shutdown(const struct trend_point *points, size_t count)
 	return count;
 }
 
+struct teeth {
+	size_t count;	    /* of falls at least half as deep as the deepest */
+	size_t last_trough; /* an index */
+	size_t longest;	    /* in points, from one such fall to the next */
+};
+
+static struct teeth find_teeth(const struct trend_point *points, size_t count)
+{
+	struct teeth teeth = { 0 };
+	double deepest = 0;
+
+	for (size_t i = 1; i < count; i++)
+		deepest = fmax(deepest, points[i - 1].bytes - points[i].bytes);
+	for (size_t i = 1; deepest > 0 && i < count; i++) {
+		if (points[i - 1].bytes - points[i].bytes < deepest / 2)
+			continue;
+		if (teeth.count++)
+			teeth.longest = MAX(teeth.longest, i - teeth.last_trough);
+		teeth.last_trough = i;
+	}
+	return teeth;
+}
+
+static int by_value(const void *left, const void *right)
+{
+	double a = *(const double *)left, b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
+/* The median rise from one point to the next: by about this much, a reading can miss a trough. */
+static double usual_rise(const struct trend_point *points, size_t count)
+{
+	g_autoptr(GArray) rises = g_array_new(FALSE, FALSE, sizeof(double));
+
+	for (size_t i = 1; i < count; i++) {
+		double rise = points[i].bytes - points[i - 1].bytes;
+
+		if (rise > 0)
+			g_array_append_val(rises, rise);
+	}
+	g_array_sort(rises, by_value);
+	return rises->len ? g_array_index(rises, double, rises->len / 2) : 0;
+}
+
 /* A tooth gives back what it gained. One fall that is far larger is a step, and is taken out. */
 static void level_step_down(struct trend_point *floors, size_t windows)
 {
@@ -104,15 +149,34 @@ static double trough_rate(const struct trend_point *points, size_t count, size_t
 	return least > 0 && most / least <= unevenness ? least : 0;
 }
 
-double trend_rate(const struct trend_point *points, size_t count)
+static double long_run_rate(const struct trend_point *points, size_t count, struct teeth teeth)
 {
-	if (count < WINDOWS)
-		return fmax(lasting_rate(points, count), 0);
-	count = before_shutdown(points, count);
+	size_t tail = count - teeth.last_trough;
+
+	/* An unfinished tooth has yet to show its floor. */
+	if (teeth.count > 1 && tail <= MIN(2 * teeth.longest, count / 3))
+		count = teeth.last_trough + 1;
 
 	/* Noise makes four floors rise one time in 24, but hardly ever along a line. */
 	double troughs =
 		fmax(trough_rate(points, count, 7, INFINITY), trough_rate(points, count, 4, 1.1));
 
 	return fmax(lasting_rate(points, count), troughs);
+}
+
+double trend_rate(const struct trend_point *points, size_t count, bool timed)
+{
+	bool is_long = count >= WINDOWS;
+
+	if (is_long)
+		count = before_shutdown(points, count);
+
+	struct teeth teeth = find_teeth(points, count);
+	double rate = is_long ? long_run_rate(points, count, teeth) : lasting_rate(points, count);
+	double gained = rate * (points[count - 1].x - points[0].x);
+
+	/* Readings in step with the teeth drift slowly along them, which looks like growth. */
+	if (timed && teeth.count > 1 && gained <= 2 * usual_rise(points, count))
+		return 0;
+	return fmax(rate, 0);
 }

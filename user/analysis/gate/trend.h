@@ -5,6 +5,7 @@
 #ifndef ACCOUNTD_TREND_H
 #define ACCOUNTD_TREND_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { TREND_MIN_POINTS = 4 };
@@ -14,7 +15,10 @@ struct trend_point {
 	double bytes;
 };
 
-/* Bytes per unit of x, never negative. It needs TREND_MIN_POINTS. */
-double trend_rate(const struct trend_point *points, size_t count);
+/*
+ * Bytes per unit of x, never negative. It needs TREND_MIN_POINTS. Timed points are readings, which
+ * fall anywhere in the program's cycle, as marks do not.
+ */
+double trend_rate(const struct trend_point *points, size_t count, bool timed);
 
 #endif
