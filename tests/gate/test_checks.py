@@ -35,6 +35,7 @@ def test_max_unreserved():
     command = corpus("pool big_heap", 20, 5000)
     gate("--max-unreserved", "5M", *command, status=PASSED)
     gate("--max-unreserved", "3M", *command, status=FAILED)
+    gate("--max-unreserved", "5M", *corpus("pool big_heap spike"), status=FAILED)
     assert "--pool" in gate("--max-unreserved", "3M", *corpus("big_heap"), status=UNMEASURED)
 
 
@@ -114,6 +115,14 @@ def test_marks_from_outside():
 ], ids=["static", "own malloc", "no environment", "static child"])
 def test_what_the_shim_misses_is_no_pass(command):
     assert "libaccountd.a" in gate("--max-live", "1G", *command, status=UNMEASURED)
+
+
+def test_lost_samples_are_no_pass(tmp_path):
+    command = ["--", "prlimit", "--fsize=2000000", CORPUS, 100000, 0, "leak_list"]
+    report = gate("--max-live", "1G", "--summary", tmp_path / "s.json", *command, status=UNMEASURED)
+    assert "Raise --sample" in report
+    assert any("no room" in warning for warning in processes(tmp_path / "s.json")[0]["warnings"])
+    gate("--max-live", "1G", "--sample", "64K", *command, status=PASSED)
 
 
 def test_ignore_leaves_a_program_out():

@@ -4,7 +4,7 @@
 #include "base/outfile.h"
 #include "commands/cli.h"
 #include "outputs/sites/change.h"
-#include "recording/reader.h"
+#include "recording/recording.h"
 
 struct options {
 	const char *name;
@@ -28,7 +28,11 @@ static int add_processes(struct changes *changes, enum side side, struct recordi
 			 const struct options *options, const char *path)
 {
 	const GPtrArray *processes = recording_processes(recording);
+	g_autofree char *caveat = recording_caveat(recording);
 	unsigned found = 0, lacking = 0;
+
+	if (caveat)
+		diag_warning("%s: %s", path, caveat);
 
 	for (unsigned i = 0; i < processes->len; i++) {
 		const struct process *process = processes->pdata[i];

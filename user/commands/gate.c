@@ -109,6 +109,14 @@ static struct settings settings_without_files(struct settings settings)
 	return settings;
 }
 
+/* So that a bad path is not found only after the earlier runs. */
+static bool can_open_collector(const struct settings *settings)
+{
+	struct collector *collector = collector_open(settings);
+
+	return collector && collector_close(collector) == 0;
+}
+
 static void rule(struct gate *gate)
 {
 	const struct checks *checks = &gate->options.checks;
@@ -128,6 +136,8 @@ static bool run_all(struct gate *gate)
 	const struct settings plain = settings_without_files(gate->options.settings);
 	unsigned runs = sizes ? sizes->len : 1;
 
+	if (sizes && !can_open_collector(&gate->options.settings))
+		return false;
 	for (unsigned i = 0; i < runs; i++) {
 		struct collector *collector =
 			collector_open(i + 1 < runs ? &plain : &gate->options.settings);
@@ -137,8 +147,11 @@ static bool run_all(struct gate *gate)
 
 		if (!collector)
 			return false;
-		if (!run_once(gate, collector, size))
-			return true;
+		if (run_once(gate, collector, size))
+			continue;
+		if (size)
+			ruling_note(gate->ruling, "That was with n = %s.", size);
+		return true;
 	}
 	rule(gate);
 	return true;

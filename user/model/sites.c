@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/text.h"
-
 static const struct {
 	const char *name;
 	const char *title; /* of a site with no frames */
@@ -147,88 +145,29 @@ json_t *sites_to_json(const struct sites *sites)
 	return array;
 }
 
-static char *clean_member(const json_t *object, const char *name)
-{
-	const char *text = json_string_value(json_object_get(object, name));
-
-	return text ? text_clean(text, -1) : NULL;
-}
-
-static figure figure_member(const json_t *object, const char *name)
-{
-	const json_t *value = json_object_get(object, name);
-
-	return json_is_integer(value) ? json_integer_value(value) : FIGURE_ABSENT;
-}
-
-static void add_frame_from_json(struct sites *sites, struct site *site, const json_t *object)
-{
-	g_autofree char *function = clean_member(object, "function");
-	g_autofree char *file = clean_member(object, "file");
-	g_autofree char *module = clean_member(object, "module");
-	g_autofree char *build_id = clean_member(object, "build_id");
-	figure line = figure_member(object, "line");
-	struct frame frame = {
-		.function = function,
-		.file = file,
-		.module = module,
-		.build_id = build_id,
-		.offset = json_integer_value(json_object_get(object, "offset")),
-		.line = (int)CLAMP(line, 0, G_MAXINT),
-		.inlined = json_is_true(json_object_get(object, "inlined")),
-		.wrapper = json_is_true(json_object_get(object, "wrapper")),
-	};
-
-	sites_add_frame(sites, site, &frame);
-}
-
-static bool add_site_from_json(struct sites *sites, const json_t *object)
-{
-	const char *kind = json_string_value(json_object_get(object, "kind"));
-	const json_t *frames = json_object_get(object, "frames");
-	struct site *site = sites_add(sites, SITE_SAMPLED);
-
-	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
-		if (g_strcmp0(kind, kinds[i].name) == 0)
-			site->kind = i;
-	}
-	site->stack_id = json_integer_value(json_object_get(object, "stack_id"));
-	site->live_bytes = figure_member(object, "live_bytes");
-	site->live_blocks = figure_member(object, "live_blocks");
-	site->error_bytes = json_integer_value(json_object_get(object, "error_bytes"));
-	site->growth_bytes = figure_member(object, "growth_bytes");
-	site->allocated_bytes = figure_member(object, "allocated_bytes");
-	site->age_s = json_number_value(json_object_get(object, "age_s"));
-	for (size_t i = 0; i < json_array_size(frames); i++)
-		add_frame_from_json(sites, site, json_array_get(frames, i));
-	return json_is_array(frames) && site->live_bytes >= 0 && site->live_blocks >= 0 &&
-	       site->error_bytes >= 0;
-}
-
-struct sites *sites_from_json(const json_t *array)
-{
-	struct sites *sites = sites_new();
-	bool sound = json_is_array(array);
-
-	for (size_t i = 0; sound && i < json_array_size(array); i++)
-		sound = add_site_from_json(sites, json_array_get(array, i));
-	if (!sound) {
-		sites_unref(sites);
-		return NULL;
-	}
-	sites_sort(sites);
-	return sites;
-}
-
 const char *site_kind_name(enum site_kind kind)
 {
 	return kinds[kind].name;
 }
 
+/* In a stripped file, a nameless function that a wrapper calls is part of that wrapper. */
+static bool serves_wrapper(const struct site *site, unsigned index)
+{
+	const char *module = g_array_index(site->frames, struct frame, index).module;
+
+	for (unsigned i = index; module && i < site->frames->len; i++) {
+		const struct frame *frame = &g_array_index(site->frames, struct frame, i);
+
+		if (frame->function || g_strcmp0(frame->module, module) != 0)
+			return frame->wrapper && g_strcmp0(frame->module, module) == 0;
+	}
+	return false;
+}
+
 unsigned site_caller(const struct site *site)
 {
 	for (unsigned i = 0; i < site->frames->len; i++) {
-		if (!g_array_index(site->frames, struct frame, i).wrapper)
+		if (!g_array_index(site->frames, struct frame, i).wrapper && !serves_wrapper(site, i))
 			return i;
 	}
 	return 0;
@@ -302,10 +241,17 @@ char *site_key(const struct site *site, unsigned max_frames)
 
 	GString *key = g_string_new(NULL);
 
-	for (unsigned i = site_caller(site); i < site->frames->len && max_frames--; i++) {
-		g_autofree char *name = frame_name(&g_array_index(site->frames, struct frame, i));
+	for (unsigned i = site_caller(site); i < site->frames->len && max_frames; i++) {
+		const struct frame *frame = &g_array_index(site->frames, struct frame, i);
+
+		if (frame->wrapper && key->len)
+			continue;
+
+		g_autofree char *name = frame_name(frame);
+
 
 		g_string_append_printf(key, "%s%s", key->len ? " < " : "", name);
+		max_frames--;
 	}
 	return g_string_free(key, FALSE);
 }

@@ -62,9 +62,6 @@ const struct site *sites_find(const struct sites *sites, uint32_t stack_id);
 json_t *sites_to_json(const struct sites *sites);
 json_t *site_frames_to_json(const struct site *site);
 
-/* Reads that array back, cleaning its strings; NULL if it is malformed. It sets only the list. */
-struct sites *sites_from_json(const json_t *array);
-
 const char *site_kind_name(enum site_kind kind);
 
 /* The index of the innermost frame that is no wrapper; 0 if all are. */
@@ -75,7 +72,7 @@ char *frame_name(const struct frame *frame);  /* "parse", or "libfoo.so+0x1a2b" 
 char *frame_title(const struct frame *frame); /* "parse (request.c:41)" */
 char *site_title(const struct site *site);    /* that of its caller, or what kind it is */
 
-/* Up to max_frames names, from the caller outward, which stay the same in a rebuilt program. */
+/* Up to max_frames names from the caller outward, less wrappers. A rebuild leaves it the same. */
 char *site_key(const struct site *site, unsigned max_frames);
 
 #endif

@@ -228,6 +228,19 @@ static void extend_tracks(struct subject *subject, const struct process *process
 	keep_inventories_coming(subject, process);
 }
 
+/* Between readings too, the balance's peak less the peaks of all the pools was unreserved. */
+static figure peak_unreserved(const struct process *process)
+{
+	figure least = process->pools->len ? process->now.peak_balance_bytes : FIGURE_ABSENT;
+
+	for (unsigned i = 0; i < process->pools->len; i++) {
+		const struct pool *pool = &g_array_index(process->pools, struct pool, i);
+
+		least = figure_minus(least, pool->external ? FIGURE_ABSENT : pool->peak_bytes);
+	}
+	return MAX(least, process->peak_unreserved_bytes);
+}
+
 void subject_read(struct subject *subject, const struct process *process, int64_t iteration)
 {
 	/* What was live at an exec is no leak, but it did take up room. */
@@ -240,8 +253,7 @@ void subject_read(struct subject *subject, const struct process *process, int64_
 	}
 	subject->peak_bytes = MAX(subject->peak_bytes, process->now.peak_balance_bytes);
 	subject->peak_rss_bytes = MAX(subject->peak_rss_bytes, process->now.peak_rss_bytes);
-	subject->peak_unreserved_bytes =
-		MAX(subject->peak_unreserved_bytes, process->peak_unreserved_bytes);
+	subject->peak_unreserved_bytes = MAX(subject->peak_unreserved_bytes, peak_unreserved(process));
 	if (subject->held)
 		return;
 	subject->verdict = process->verdict;

@@ -110,22 +110,21 @@ static bool is_measured(struct trial *trial, const struct process *process)
 	return false;
 }
 
-/* The balance is whole without the stacks, but suppressions rest on them. */
+/* Without every stack the balance is still whole and can fail a check, unless some is suppressed. */
 static bool has_sites_enough(struct trial *trial, const struct process *process,
 			     const struct subject *subject)
 {
-	if (trial->checks->suppressions && !subject->last->tally->exact) {
-		report_unmeasured(trial, process,
-				  "Not every block has its stack, so the suppressions cannot be "
-				  "exact. Use a smaller workload, or no suppressions.");
-		return false;
-	}
+	bool inexact = trial->checks->suppressions && !subject->last->tally->exact;
+
 	if (subject->last->tally->lost_samples)
-		ruling_note(trial->ruling,
-			    "The shim had no room for some stacks of %s. Its balance is whole, but "
-			    "the call sites are not; a larger --sample would fit.",
-			    process->comm);
-	return true;
+		report_unmeasured(trial, process,
+				  "The shim had no room for the stacks of all its blocks. Raise --sample, "
+				  "or its limits on file size and address space.");
+	else if (inexact)
+		report_unmeasured(trial, process,
+				  "Its environment turned exact sampling off, which suppressions need. "
+				  "Leave ACCOUNTD_SAMPLE and ACCOUNTD_MIN_SIZE as the gate sets them.");
+	return !inexact;
 }
 
 static void consider(struct trial *trial, const struct process *process, struct subject *subject)

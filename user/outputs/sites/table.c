@@ -1,5 +1,7 @@
 #include "outputs/sites/table.h"
 
+#include <string.h>
+
 #include "base/units.h"
 
 enum { OVERVIEW_LEADERS = 2, TITLE_CALLERS = 3 };
@@ -61,17 +63,29 @@ static void append_cut(GString *out, const char *line, unsigned columns)
 	}
 }
 
+/* What called main is the same in every program. */
+static bool is_main(const struct frame *frame)
+{
+	return frame->function &&
+	       (strcmp(frame->function, "main") == 0 || g_str_has_suffix(frame->function, "::main"));
+}
+
 /* Two sites often share a title, and differ only in who called it. */
 static void append_title(GString *line, const struct site *site)
 {
+	const struct frame *frames = (const struct frame *)site->frames->data;
 	g_autofree char *title = site_title(site);
-	unsigned first = site_caller(site) + 1;
+	unsigned shown = 0;
 
 	g_string_append(line, title);
-	for (unsigned i = first; i < MIN(site->frames->len, first + TITLE_CALLERS); i++) {
-		g_autofree char *name = frame_name(&g_array_index(site->frames, struct frame, i));
+	for (unsigned i = site_caller(site) + 1;
+	     i < site->frames->len && shown < TITLE_CALLERS && !is_main(&frames[i - 1]); i++) {
+		g_autofree char *name = frame_name(&frames[i]);
 
-		g_string_append_printf(line, " < %s", name);
+		if (!frames[i].wrapper) {
+			g_string_append_printf(line, " < %s", name);
+			shown++;
+		}
 	}
 }
 
@@ -171,8 +185,7 @@ void site_write_stack(GString *out, const struct site *site, const char *indent,
 		if (!frame->function && frame->build_id)
 			g_string_append_printf(out, " (build id %s)", frame->build_id);
 		g_string_append_c(out, '\n');
-		/* What called main is the same in every program. */
-		if (g_strcmp0(frame->function, "main") == 0)
+		if (is_main(frame))
 			break;
 	}
 }

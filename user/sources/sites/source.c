@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/units.h"
 #include "sources/sites/listing.h"
 #include "sources/source.h"
 
@@ -117,6 +118,17 @@ static void start(struct state *state, const struct process *process, enum job_p
 	state->booked_s = fmax(state->booked_s, now_s) + SPACING_S;
 }
 
+static void warn_of_loss(struct process *process, int64_t lost_samples)
+{
+	if (lost_samples)
+		process_warn(process, "sites", WARNING_SITES_PARTIAL,
+			     "The shim had no room for %s sampled blocks, so the call sites are too low. "
+			     "Raise --sample, or the process's limits on file size and address space.",
+			     units_count(lost_samples).text);
+	else
+		process_unwarn(process, "sites");
+}
+
 /* Returns false while a survey is under way. */
 static bool collect(struct state *state, struct process *process)
 {
@@ -129,7 +141,7 @@ static bool collect(struct state *state, struct process *process)
 			     "The call sites could not be read from the shim's page: %s.",
 			     strerror(-survey->err));
 	} else {
-		process_unwarn(process, "sites");
+		warn_of_loss(process, survey->sites->lost_samples);
 		sites_unref(process->sites);
 		process->sites = g_steal_pointer(&survey->sites);
 		remember(state, survey->listing.tally);
@@ -195,7 +207,9 @@ static void *open_sites(struct process *process, const struct settings *settings
 	bool shown = !settings->quiet || settings->summary_path || settings->record_path ||
 		     settings->html_path || settings->svg_path;
 
-	if (!process->page || process->role == ROLE_HOST || (launched && !shown))
+	/* Naming stacks costs time and memory, so it is done only for someone to see. */
+	if (!process->page || process->role == ROLE_HOST ||
+	    (launched || process->role == ROLE_NAMED ? !shown : settings->sample_bytes == 0))
 		return NULL;
 
 	struct state *state = g_new0(struct state, 1);
