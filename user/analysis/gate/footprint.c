@@ -4,6 +4,8 @@
 
 #include "analysis/gate/suppressions.h"
 
+#define FORKED " forked"
+
 enum { MAX_NAMED_STACKS = 2000, KEY_FRAMES = 3 };
 
 static void clear_measure(struct measure *measure)
@@ -68,12 +70,24 @@ static int64_t suppressed_peaks(const struct inventory *inventory)
 
 void footprint_add(GTree *footprint, const char *name, struct subject *subject, figure peak_bytes)
 {
-	g_autofree char *full_name = g_strconcat(name, subject->forked ? " forked" : "", NULL);
+	g_autofree char *full_name = g_strconcat(name, subject->forked ? FORKED : "", NULL);
 	struct measure *measures = footprint_program(footprint, full_name)->measures;
 
 	offer(&measures[HOLDING_AT_END], subject, subject->live_bytes);
 	offer(&measures[HOLDING_AT_PEAK], subject,
 	      figure_minus(peak_bytes, suppressed_peaks(subject->last)));
+}
+
+void footprint_name_command(GTree *footprint, const char *name)
+{
+	g_autofree char *forks = g_strconcat(name, FORKED, NULL);
+	void *key, *program;
+
+	if (g_tree_lookup_extended(footprint, forks, &key, &program)) {
+		g_tree_steal(footprint, forks);
+		g_tree_insert(footprint, g_strdup(FOOTPRINT_COMMAND FORKED), program);
+		g_free(key);
+	}
 }
 
 /* Stacks with the same names are one site, which the largest of them stands for. */

@@ -36,6 +36,9 @@ struct program *footprint_program(GTree *footprint, const char *name);
  */
 void footprint_add(GTree *footprint, const char *name, struct subject *subject, figure peak_bytes);
 
+/* Renames the forks of the command, whose last name is known only at its end. */
+void footprint_name_command(GTree *footprint, const char *name);
+
 GHashTable *measure_sites(struct measure *measure, enum holding holding);
 
 #endif

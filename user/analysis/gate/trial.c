@@ -129,8 +129,7 @@ static bool has_sites_enough(struct trial *trial, const struct process *process,
 
 static void consider(struct trial *trial, const struct process *process, struct subject *subject)
 {
-	bool is_command = process->role == ROLE_LAUNCHED ||
-			  (subject->forked && strcmp(process->comm, trial->command_comm) == 0);
+	bool is_command = process->role == ROLE_LAUNCHED;
 
 	trial->has_subjects = true;
 	judge_consider(trial->judge, subject);
@@ -187,5 +186,6 @@ void trial_rule(const struct trial *trial)
 
 GTree *trial_footprint(const struct trial *trial)
 {
+	footprint_name_command(trial->footprint, trial->command_comm);
 	return trial->footprint;
 }

@@ -27,6 +27,7 @@ bool trial_has_subjects(const struct trial *trial);
 /* Adds the findings of every check that needs only this run. */
 void trial_rule(const struct trial *trial);
 
+/* Once the tree has ended. It belongs to the trial. */
 GTree *trial_footprint(const struct trial *trial);
 
 #endif
