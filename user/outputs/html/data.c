@@ -3,8 +3,9 @@
 #include <math.h>
 
 #include "outputs/terminal/panel.h"
+#include "recording/annotations.h"
 #include "recording/findings.h"
-#include "recording/landmarks.h"
+#include "recording/layers.h"
 
 /* The first processes share the page's room, and each of the others gets a sketch. */
 enum { MAX_FEATURED = 20, MAX_LISTED = 500 };
@@ -79,8 +80,7 @@ static void add_annotations(json_t *entry, struct recording *recording,
 			    const struct process *process, struct room room)
 {
 	int64_t omitted = 0;
-	g_autoptr(GArray) notes =
-		landmarks_annotations(recording, process, room.annotations, &omitted);
+	g_autoptr(GArray) notes = annotations_load(recording, process, room.annotations, &omitted);
 	json_t *array = json_array();
 
 	for (guint i = 0; i < notes->len; i++) {
@@ -123,7 +123,7 @@ static void add_ledgers(json_t *entry, struct recording *recording, const struct
 {
 	figure wasteful_id;
 	g_autoptr(GArray) all =
-		landmarks_layers(recording, process, timeline, room.layers, &wasteful_id);
+		layers_load(recording, process, timeline, room.layers, &wasteful_id);
 	struct ledger *wasteful =
 		room.featured ? recording_load_ledger(recording, wasteful_id) : NULL;
 	json_t *array = json_array(), *censuses = json_array();
@@ -131,10 +131,11 @@ static void add_ledgers(json_t *entry, struct recording *recording, const struct
 	for (guint i = 0; i < all->len; i++) {
 		const struct layers *layers = &g_array_index(all, struct layers, i);
 
-		json_array_append_new(array, json_pack("{so sb so}", "time_s",
-						       seconds_to_json(layers->time_s), "follows",
-						       layers->follows, "bytes",
-						       figures_of(layers->bytes, LAYERS)));
+		json_array_append_new(array,
+				      json_pack("{sb so sb so}", "measured", layers->measured,
+						"time_s", seconds_to_json(layers->time_s),
+						"follows", layers->follows, "bytes",
+						figures_of(layers->bytes, LAYERS)));
 	}
 	if (process->ledger)
 		json_array_append_new(censuses, census_to_json(process->ledger, "Last", snapshots));

@@ -6,8 +6,9 @@
 #include "base/embed.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "recording/annotations.h"
 #include "recording/findings.h"
-#include "recording/landmarks.h"
+#include "recording/layers.h"
 
 EMBED(svg_style_css, "user/outputs/svg/svg.css");
 
@@ -21,7 +22,7 @@ enum {
 	CHARACTER_WIDTH = 7, /* a generous mean, as no font is at hand to measure */
 	FINDING_COLUMNS = 120,
 	MAX_VALUES = 8000,
-	MAX_LAYERS = 300,
+	MAX_LAYERS = 500,
 	MAX_ANNOTATIONS = 40,
 	MAX_NOTE_CHARACTERS = 28,
 };
@@ -333,6 +334,13 @@ static void put_plot(struct chart *chart, const GArray *annotations)
 	chart->y = chart->top + PLOT_HEIGHT + 48;
 	for (int i = LAYERS; i-- > 0;)
 		shown[i] = put_area(chart, i);
+	for (guint i = 0; i < chart->layers->len; i++) {
+		const struct layers *layers = &g_array_index(chart->layers, struct layers, i);
+
+		if (layers->measured)
+			put_segment(chart, "census", x_of(chart, layers->time_s), y_of(chart, 0), 0,
+				    -5);
+	}
 	put_axes(chart);
 	put_annotations(chart, annotations);
 	for (size_t i = 0; i < G_N_ELEMENTS(lines); i++)
@@ -343,6 +351,10 @@ static void put_plot(struct chart *chart, const GArray *annotations)
 		if (shown[i])
 			put_key(chart, layer_names[i].key, false, layer_names[i].label);
 	}
+	if (chart->layers->len)
+		put_text(chart, "hint", "start", PLOT_LEFT, chart->y += LINE_HEIGHT,
+			 "The areas split RSS. They are measured at the ticks along their floor, "
+			 "and fitted to the lines between.");
 }
 
 int svg_write(FILE *out, struct recording *recording, const struct process *process)
@@ -361,9 +373,9 @@ int svg_write(FILE *out, struct recording *recording, const struct process *proc
 	int64_t omitted = 0;
 	figure wasteful_id;
 	g_autoptr(GArray) layers =
-		landmarks_layers(recording, process, timeline, MAX_LAYERS, &wasteful_id);
+		layers_load(recording, process, timeline, MAX_LAYERS, &wasteful_id);
 	g_autoptr(GArray) annotations =
-		landmarks_annotations(recording, process, MAX_ANNOTATIONS, &omitted);
+		annotations_load(recording, process, MAX_ANNOTATIONS, &omitted);
 	g_autoptr(GString) body = g_string_new(NULL);
 	struct chart chart = {
 		.body = body, .process = process, .timeline = timeline, .layers = layers

@@ -44,7 +44,9 @@ function drawLayers(canvas, area, graph, all, names) {
     canvas.fill();
   }
   canvas.fillStyle = colour('muted');
-  for (const { time_s: time } of all) canvas.fillRect(graph.toDomXCoord(time), floor - 4, 1, 4);
+  for (const { time_s: time, measured } of all) {
+    if (measured) canvas.fillRect(graph.toDomXCoord(time), floor - 5, 1, 5);
+  }
   canvas.restore();
 }
 
@@ -100,7 +102,7 @@ function layersLegend(all, names) {
     if (!all.length) return;
     const nearest = all.reduce((best, next) =>
       Math.abs(next.time_s - timeS) < Math.abs(best.time_s - timeS) ? next : best);
-    clock.textContent = `at ${formatSeconds(nearest.time_s)}`;
+    clock.textContent = `census at ${formatSeconds(nearest.time_s)}`;
     for (const { i, value } of entries) value.textContent = formatBytes(nearest.bytes[i]);
   };
   return { hover, node: element('div.legend.layers', ...entries.map(({ node }) => node), clock) };
@@ -109,7 +111,7 @@ function layersLegend(all, names) {
 /** @param {HTMLElement} parent @param {Process} process @param {LayerName[]} names */
 function addMemoryPlot(parent, process, names) {
   const { curves } = process.timeline;
-  const legend = layersLegend(process.layers, names);
+  const legend = layersLegend(process.layers.filter(({ measured }) => measured), names);
   const strip = element('div.flags');
   const notes = process.annotations.filter(({ kind }) => kind !== 'warning' && kind !== 'verdict');
   addPlot(parent, process, {
@@ -138,7 +140,8 @@ function chartNotes({ timeline, layers, omitted_annotations: omitted, source }) 
     timeline.curves.allocator_bytes &&
       '“Allocator in use” is rounded sizes with thread caches, not what the program asked for.',
     source === 'probes' && '“Net since attach” leaves out all that was allocated before.',
-    layers.length && 'The areas split RSS at each tick on the time axis, and are joined between.',
+    layers.length && 'The areas split RSS. They are measured at the ticks along their floor, ' +
+      'and fitted to the lines between.',
     timeline.bucket_s && `Each ${formatSeconds(timeline.bucket_s)} is thinned to its lowest and ` +
       'highest reading.',
     omitted && `${formatCount(omitted)} more marks and events are in the recording.`,

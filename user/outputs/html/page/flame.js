@@ -37,7 +37,8 @@ function flameTree(snapshot, weight) {
 
 /** The same name always has the same blue. @param {string} name */
 function flameHue(name) {
-  return 190 + [...name].reduce((hash, letter) => (hash * 31 + letter.charCodeAt(0)) % 9973, 0) % 40;
+  const hash = [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 9973, 0);
+  return 192 + hash % 26;
 }
 
 /** @param {HTMLElement} box @param {FlameNode} focus */

@@ -86,7 +86,8 @@ function ledgerSection({ censuses }, names) {
   if (!censuses.length) return null;
   const body = element('div.ledger');
   const picker = choices(censuses,
-    census => `${census.label}: ${formatBytes(census.rss_bytes)} at ${formatSeconds(census.time_s)}`,
+    ({ label, rss_bytes: rss, time_s: time }) =>
+      `${label}: ${formatBytes(rss)} at ${formatSeconds(time)}`,
     census => fill(body, ledgerRows(census, names), element('p', ledgerRemarks(census)),
       ledgerLists(census)));
   return section('Where RSS goes', picker, body);

@@ -143,8 +143,8 @@ function addPlot(parent, process, spec) {
     painted(`span.swatch.line${line.dashed ? '.dashed' : ''}`, line.colour), line.label));
   const canvas = element('div.canvas');
   canvas.style.height = `${spec.height}px`;
-  parent.append(element('div.plot', element('div.legend', ...entries.map(({ node }) => node), clock),
-    spec.above || null, canvas));
+  const legend = element('div.legend', ...entries.map(({ node }) => node), clock);
+  parent.append(element('div.plot', legend, spec.above || null, canvas));
 
   /** With no row, it shows the last. @param {number | null} pointed */
   const show = pointed => {

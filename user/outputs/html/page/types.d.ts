@@ -60,7 +60,7 @@ interface Timeline {
 }
 
 interface Annotation { time_s: number; kind: string; text: string }
-interface Layers { time_s: number; follows: boolean; bytes: Figure[] }
+interface Layers { time_s: number; measured: boolean; follows: boolean; bytes: Figure[] }
 
 type CensusFigure = `${'rss' | 'live' | 'slack' | 'retained' | 'other_anon' | 'file' | 'shmem'
   | 'own' | 'unsplit' | 'untouched' | 'swapped' | 'lazy_free' | 'huge_page' | 'rounding'

@@ -1,17 +1,9 @@
-#include "recording/landmarks.h"
+#include "recording/annotations.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "base/units.h"
-
-const struct layer_name layer_names[LAYERS] = {
-	{ "live", "live" },	    { "slack", "slack" },
-	{ "retained", "retained" }, { "anon", "other anonymous" },
-	{ "file", "files" },	    { "shmem", "shared" },
-	{ "own", "accountd" },	    { "unsplit", "not split" },
-};
 
 /* Keeps every stride-th annotation, and doubles the stride whenever it holds too many. */
 struct sieve {
@@ -100,8 +92,8 @@ static int by_time(const void *left, const void *right)
 	return (a->time_s > b->time_s) - (a->time_s < b->time_s);
 }
 
-GArray *landmarks_annotations(struct recording *recording, const struct process *process,
-			      guint most, int64_t *omitted)
+GArray *annotations_load(struct recording *recording, const struct process *process, guint most,
+			 int64_t *omitted)
 {
 	static void (*const sifts[])(struct sieve *, struct store *,
 				     int64_t) = { sift_marks, sift_events, sift_mismatches };
@@ -118,68 +110,4 @@ GArray *landmarks_annotations(struct recording *recording, const struct process 
 	add_end(annotations, process);
 	g_array_sort(annotations, by_time);
 	return annotations;
-}
-
-static struct layers layers_of(const struct ledger *ledger)
-{
-	struct layers layers = { .time_s = ledger->time_s };
-	bool split = true;
-
-	for (int i = 0; i < LEDGER_ROWS; i++) {
-		layers.bytes[i] = figure_get(ledger, &ledger_fields[i]);
-		split = split && figure_known(layers.bytes[i]);
-	}
-	layers.bytes[LEDGER_ROWS] = split ? FIGURE_ABSENT : ledger_unsplit_bytes(ledger);
-	return layers;
-}
-
-static void mark_gaps(GArray *all, const GArray *gaps)
-{
-	guint gap = 0;
-
-	for (guint i = 0; i < all->len; i++) {
-		struct layers *layers = &g_array_index(all, struct layers, i);
-
-		layers->follows = i > 0;
-		for (; gap < gaps->len && g_array_index(gaps, double, gap) < layers->time_s; gap++)
-			layers->follows = false;
-	}
-}
-
-GArray *landmarks_layers(struct recording *recording, const struct process *process,
-			 const struct timeline *timeline, guint most, figure *wasteful_id)
-{
-	struct query query = store_select(recording->store, &table_ledgers, TABLE_SELECT_OWNED,
-					  (int64_t)process->id);
-	GArray *all = g_array_new(FALSE, FALSE, sizeof(struct layers));
-	const struct recorded *recorded = recording_find(recording, (int64_t)process->id);
-	double stretch_s = (process->now.time_s - recorded->first_reading_s) / most;
-	double opened_s = -INFINITY, most_waste_bytes = 0;
-	figure highest_bytes = FIGURE_ABSENT;
-	struct ledger ledger;
-
-	*wasteful_id = FIGURE_ABSENT;
-	while (query_next(&query, &ledger)) {
-		struct layers layers = layers_of(&ledger);
-		double waste_bytes =
-			(double)MAX(ledger.slack_bytes, 0) + (double)MAX(ledger.retained_bytes, 0);
-
-		if (waste_bytes >= most_waste_bytes &&
-		    ledger.time_s >= recorded->row.image_start_s) {
-			most_waste_bytes = waste_bytes;
-			*wasteful_id = query.id;
-		}
-		/* The first and the last are always kept, so that the areas span the run. */
-		if (all->len < 2 || query.id == recorded->row.ledger_id ||
-		    (ledger.time_s - opened_s > stretch_s && all->len < 2 * most)) {
-			g_array_append_val(all, layers);
-			opened_s = ledger.time_s;
-			highest_bytes = ledger.rss_bytes;
-		} else if (ledger.rss_bytes > highest_bytes) {
-			g_array_index(all, struct layers, all->len - 1) = layers;
-			highest_bytes = ledger.rss_bytes;
-		}
-	}
-	mark_gaps(all, timeline->gaps);
-	return all;
 }
