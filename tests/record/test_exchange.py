@@ -145,7 +145,8 @@ def test_csv_has_every_reading_and_keeps_a_name_from_being_a_formula(synthetic, 
 
 
 def test_csv_leaves_what_was_not_measured_empty():
-    row = next(csv.DictReader(io.StringIO(accountd("export", "-", "-f", "csv", input=TRACE).stdout)))
+    text = accountd("export", "-", "-f", "csv", input=TRACE).stdout
+    row = next(csv.DictReader(io.StringIO(text)))
     assert (row["time_s"], row["balance_bytes"], row["rss_bytes"]) == ("1.000000", "400", "")
 
 

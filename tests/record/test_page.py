@@ -230,7 +230,8 @@ def test_thinning_keeps_peaks_troughs_and_gaps(synthesize, query, tmp_path):
 
 
 def test_the_static_chart_is_plain_svg_to_scale(synthetic, query):
-    chart = ElementTree.fromstring(accountd("report", synthetic, "--svg", "-", "--pid", 1000).stdout)
+    done = accountd("report", synthetic, "--svg", "-", "--pid", 1000)
+    chart = ElementTree.fromstring(done.stdout)
     assert {part.tag.removeprefix(SVG) for part in chart.iter()} == {
         "svg", "style", "rect", "text", "path"}
     texts = [text.text for text in chart.iter(f"{SVG}text")]

@@ -268,7 +268,7 @@ static void add_line(struct import *import, const char *line, bool whole)
 
 static void add_lines(struct import *import, FILE *file)
 {
-	g_autofree char *line = g_malloc(MAX_LINE_BYTES);
+	char line[MAX_LINE_BYTES];
 	struct stat status;
 	struct progress progress =
 		progress_start("importing", fstat(fileno(file), &status) == 0 ? status.st_size : 0);

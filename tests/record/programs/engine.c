@@ -1,4 +1,4 @@
-/* Names itself and a pool after its argument. For each line of input it keeps 4 MiB and reserves 1. */
+/* Names itself and a pool after its argument. Each line of input keeps 4 MiB and reserves 1. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

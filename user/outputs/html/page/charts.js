@@ -134,7 +134,8 @@ function addMemoryPlot(parent, process, names) {
   });
 }
 
-/** What a reader must know to take the chart rightly. @param {Process} process */
+/** What a reader must know to take the chart rightly.
+ * @param {Process} process */
 function chartNotes({ timeline, layers, omitted_annotations: omitted, source }) {
   return [
     timeline.curves.allocator_bytes &&

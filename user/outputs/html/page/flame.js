@@ -35,7 +35,8 @@ function flameTree(snapshot, weight) {
   return root;
 }
 
-/** The same name always has the same blue. @param {string} name */
+/** The same name always has the same blue.
+ * @param {string} name */
 function flameHue(name) {
   const hash = [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 9973, 0);
   return 192 + hash % 26;

@@ -2,7 +2,8 @@
 
 /** @typedef {{field: CensusFigure, label: string, help: string, key?: string}} LedgerRow */
 
-/** The parts of a row, by that row's field. @type {Record<string, LedgerRow[] | undefined>} */
+/** The parts of a row, by that row's field.
+ * @type {Record<string, LedgerRow[] | undefined>} */
 const LEDGER_PARTS = {
   slack_bytes: [
     { field: 'rounding_bytes', label: 'rounding', help: 'Size classes and headers.' },

@@ -42,7 +42,8 @@ function findingSection(process) {
     keyFigures(process));
 }
 
-/** How far the figures can be trusted, and all that happened in order. @param {Process} process */
+/** How far the figures can be trusted, and all that happened in order.
+ * @param {Process} process */
 function logSection({ allocators, heaps, audit, annotations }) {
   const facts = [
     ...allocators.map(({ name, path, covered }) =>

@@ -146,7 +146,8 @@ function addPlot(parent, process, spec) {
   const legend = element('div.legend', ...entries.map(({ node }) => node), clock);
   parent.append(element('div.plot', legend, spec.above || null, canvas));
 
-  /** With no row, it shows the last. @param {number | null} pointed */
+  /** With no row, it shows the last.
+   * @param {number | null} pointed */
   const show = pointed => {
     const row = pointed === null ? times.length - 1 : pointed;
     clock.textContent = `at ${formatSeconds(times[row])}`;
