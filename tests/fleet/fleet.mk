@@ -1,2 +1,2 @@
-PACKAGES_test += prometheus tmux systemd mount
+PACKAGES_test += prometheus tmux systemd mount strace
 PACKAGES_bench += util-linux

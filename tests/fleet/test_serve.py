@@ -135,15 +135,30 @@ def test_without_root_it_shows_what_it_may_and_says_so(island, public_dir):
     assert "without root" in server.log.read_text()
 
 
-def test_the_units_capabilities_suffice(island, public_dir):
+def system_calls(names):
+    """Those of a SystemCallFilter= list, as systemd expands it."""
+    listing = run("systemd-analyze", "syscall-filter").stdout
+    groups = {name: re.findall(r"^ +([@\w-]+)$", members, re.M)
+              for name, members in re.findall(r"^(@\S+)\n((?: .*\n)+)", listing, re.M)}
+
+    def expand(name):
+        return set().union(*map(expand, groups[name])) if name in groups else {name}
+    return set().union(*map(expand, names.split()))
+
+
+def test_the_units_capabilities_and_system_calls_suffice(island, public_dir):
     unit = (ROOT / "user/fleet/accountd.service").read_text()
+    allowed, denied = map(system_calls, re.findall(r"^SystemCallFilter=~?(.*)", unit, re.M))
     names = re.search(r"^AmbientCapabilities=(.*)", unit, re.M)[1]
     granted = names.lower().replace("cap_", "+").replace(" ", ",")
     shimmed, plain = island.holder(), island.holder(shim=None)
     server = island.serve("--match", "holder", binary=public_dir / "accountd",
-                          prefix=[*AS_NOBODY, "--inh-caps", granted, "--ambient-caps", granted])
+                          prefix=[*AS_NOBODY, "--inh-caps", granted, "--ambient-caps", granted,
+                                  "strace", "-f", "-o", public_dir / "calls"])
     server.having("ledger_live_bytes", pid=shimmed.pid)
     assert server.having("allocator_bytes", pid=plain.pid).value("collector_privileged") == 1
+    made = set(re.findall(r"^\d+ +(\w+)\(", (public_dir / "calls").read_text(), re.M))
+    assert "pidfd_open" in made and made - (allowed - denied) <= {"bpf"}  # refused: no probes
 
 
 def test_processes_past_the_descriptor_limit_are_counted(island):

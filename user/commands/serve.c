@@ -61,6 +61,7 @@ static int run(int argc, char **argv)
 
 	settings.interval_s = HOST_INTERVAL_S;
 	settings.quiet = true;
+	settings.sample_bytes = 0; /* no metric names a call site, so none is looked up */
 	listener_parse(DEFAULT_LISTEN, &options.address);
 
 	int operand = cli_parse(&command_serve, groups, CLI_MIXED, argc, argv);

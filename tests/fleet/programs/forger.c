@@ -60,7 +60,9 @@ static void make_page(const char *kind)
 	require(mmap(NULL, sizeof(struct format_head), PROT_READ, MAP_SHARED, fd, 0) != MAP_FAILED,
 		"mmap");
 	announce();
-	while (shrinking) {
+	if (!shrinking)
+		return;
+	for (;;) {
 		require(ftruncate(fd, 64) == 0 && usleep(1000) == 0, "shrink");
 		require(ftruncate(fd, bytes) == 0 && usleep(1000) == 0, "grow");
 	}
