@@ -158,6 +158,7 @@ def test_a_failed_command_has_its_own_status(argv, reason):
     ("--max-live 1 --warmup 1s", "needs --max-growth"),
     ("--scale 5", "2 to 32"),
     ("--scale 5,5", "different"),
+    ("--scale 1,000,2,500", "such as 1000,2000"),
     ("--scale 5,6", "{n}"),
     ("--update-baseline", "needs --baseline"),
     ("--max-live 1 --tolerance 1%", "needs --baseline"),

@@ -78,8 +78,9 @@ static const char *parse_scale(const char *text, void *field)
 	int64_t size;
 
 	for (char **word = words; *word; word++) {
-		if (!parse_whole(*word, &size) || sizes->len == MAX_SIZES ||
-		    g_array_binary_search(sizes, &size, by_size, NULL))
+		/* A leading zero is the sign of a thousands separator. */
+		if (!parse_whole(*word, &size) || ((*word)[0] == '0' && (*word)[1]) ||
+		    sizes->len == MAX_SIZES || g_array_binary_search(sizes, &size, by_size, NULL))
 			return expected;
 		g_array_append_val(sizes, size);
 		g_array_sort(sizes, by_size);

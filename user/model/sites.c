@@ -167,7 +167,8 @@ static bool serves_wrapper(const struct site *site, unsigned index)
 unsigned site_caller(const struct site *site)
 {
 	for (unsigned i = 0; i < site->frames->len; i++) {
-		if (!g_array_index(site->frames, struct frame, i).wrapper && !serves_wrapper(site, i))
+		if (!g_array_index(site->frames, struct frame, i).wrapper &&
+		    !serves_wrapper(site, i))
 			return i;
 	}
 	return 0;
@@ -248,7 +249,6 @@ char *site_key(const struct site *site, unsigned max_frames)
 			continue;
 
 		g_autofree char *name = frame_name(frame);
-
 
 		g_string_append_printf(key, "%s%s", key->len ? " < " : "", name);
 		max_frames--;

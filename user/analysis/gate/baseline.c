@@ -1,5 +1,6 @@
 #include "analysis/gate/baseline.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { FORMAT = 1 };
@@ -11,28 +12,31 @@ static const struct {
 	[HOLDING_AT_PEAK] = { "peak_bytes", "peak_sites" },
 };
 
-static bool is_size(const json_t *value)
+/* Absent unless it is a whole number of bytes, which other tools may write as 4000.0. */
+static figure size_of(const json_t *value)
 {
-	return json_is_integer(value) && json_integer_value(value) >= 0 &&
-	       json_integer_value(value) < INT64_C(1) << 60;
+	double bytes = json_number_value(value);
+	bool sound =
+		json_is_number(value) && bytes >= 0 && bytes <= 0x1p53 && bytes == floor(bytes);
+
+	return sound ? (figure)bytes : FIGURE_ABSENT;
 }
 
 /* Returns the name of the field that is wrong, or NULL. */
 static const char *read_measure(struct measure *measure, enum holding holding, const json_t *entry)
 {
-	const json_t *bytes = json_object_get(entry, fields[holding].bytes);
 	json_t *sites = json_object_get(entry, fields[holding].sites), *value;
 	GHashTable *table = measure_sites(measure, holding);
 	const char *key;
 
-	if (!is_size(bytes))
+	measure->bytes = size_of(json_object_get(entry, fields[holding].bytes));
+	if (!figure_known(measure->bytes))
 		return fields[holding].bytes;
-	measure->bytes = json_integer_value(bytes);
 	json_object_foreach(sites, key, value)
 	{
-		struct charge charge = { .bytes = json_integer_value(value) };
+		struct charge charge = { .bytes = size_of(value) };
 
-		if (!is_size(value))
+		if (!figure_known(charge.bytes))
 			return fields[holding].sites;
 		g_hash_table_insert(table, g_strdup(key), g_memdup2(&charge, sizeof(charge)));
 	}
@@ -68,13 +72,13 @@ GTree *baseline_parse(const char *text, const char *path)
 	json_error_t error;
 	json_auto_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &error);
 	json_t *programs = json_object_get(root, "programs");
-	json_int_t format = json_integer_value(json_object_get(root, "format"));
+	figure format = size_of(json_object_get(root, "format"));
 
 	if (!root) {
 		diag_error("%s:%d: not a baseline: %s", path, error.line, error.text);
 	} else if (format > FORMAT) {
 		diag_error("%s is a baseline of format %lld, and this accountd reads format %d",
-			   path, format, FORMAT);
+			   path, (long long)format, FORMAT);
 		diag_hint("upgrade accountd");
 		return NULL;
 	} else if (format != FORMAT || !json_is_object(programs)) {

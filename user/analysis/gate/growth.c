@@ -111,7 +111,8 @@ struct growth growth_measure(const struct subject *subject)
 	    (by_readings &&
 	     (points->len < MIN_READINGS || growth.to_s - growth.from_s < MIN_SPAN_S)))
 		return growth;
-	growth.rate = trend_rate((const struct trend_point *)points->data, points->len, by_readings);
+	growth.rate =
+		trend_rate((const struct trend_point *)points->data, points->len, by_readings);
 	if (growth.rate <= allowed)
 		growth.outcome = GROWTH_WITHIN;
 	else if (subject->checks->suppressions)
@@ -151,7 +152,8 @@ static void blame_growth(struct finding *finding, const struct subject *subject,
 
 		if (!inventory_counts(inventory, stack))
 			continue;
-		if (stack->allocs > 1 && stack->peak_time_s > (inventory_hoards(stack) ? growth->from_s : halfway_s))
+		if (stack->allocs > 1 &&
+		    stack->peak_time_s > (inventory_hoards(stack) ? growth->from_s : halfway_s))
 			charge_growth(rising, stack, opening);
 		else
 			charges_add(others, stack, stack->recent_bytes,

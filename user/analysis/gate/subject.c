@@ -253,7 +253,8 @@ void subject_read(struct subject *subject, const struct process *process, int64_
 	}
 	subject->peak_bytes = MAX(subject->peak_bytes, process->now.peak_balance_bytes);
 	subject->peak_rss_bytes = MAX(subject->peak_rss_bytes, process->now.peak_rss_bytes);
-	subject->peak_unreserved_bytes = MAX(subject->peak_unreserved_bytes, peak_unreserved(process));
+	subject->peak_unreserved_bytes =
+		MAX(subject->peak_unreserved_bytes, peak_unreserved(process));
 	if (subject->held)
 		return;
 	subject->verdict = process->verdict;

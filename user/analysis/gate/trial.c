@@ -110,20 +110,23 @@ static bool is_measured(struct trial *trial, const struct process *process)
 	return false;
 }
 
-/* Without every stack the balance is still whole and can fail a check, unless some is suppressed. */
+/* Without every stack the balance is still whole and can fail a check, unless some is suppressed.
+ */
 static bool has_sites_enough(struct trial *trial, const struct process *process,
 			     const struct subject *subject)
 {
 	bool inexact = trial->checks->suppressions && !subject->last->tally->exact;
 
 	if (subject->last->tally->lost_samples)
-		report_unmeasured(trial, process,
-				  "The shim had no room for the stacks of all its blocks. Raise --sample, "
-				  "or its limits on file size and address space.");
+		report_unmeasured(
+			trial, process,
+			"The shim had no room for the stacks of all its blocks. Raise --sample, "
+			"or its limits on file size and address space.");
 	else if (inexact)
-		report_unmeasured(trial, process,
-				  "Its environment turned exact sampling off, which suppressions need. "
-				  "Leave ACCOUNTD_SAMPLE and ACCOUNTD_MIN_SIZE as the gate sets them.");
+		report_unmeasured(
+			trial, process,
+			"Its environment turned exact sampling off, which suppressions need. "
+			"Leave ACCOUNTD_SAMPLE and ACCOUNTD_MIN_SIZE as the gate sets them.");
 	return !inexact;
 }
 

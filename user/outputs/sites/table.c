@@ -66,8 +66,8 @@ static void append_cut(GString *out, const char *line, unsigned columns)
 /* What called main is the same in every program. */
 static bool is_main(const struct frame *frame)
 {
-	return frame->function &&
-	       (strcmp(frame->function, "main") == 0 || g_str_has_suffix(frame->function, "::main"));
+	return frame->function && (strcmp(frame->function, "main") == 0 ||
+				   g_str_has_suffix(frame->function, "::main"));
 }
 
 /* Two sites often share a title, and differ only in who called it. */

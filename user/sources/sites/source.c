@@ -121,10 +121,12 @@ static void start(struct state *state, const struct process *process, enum job_p
 static void warn_of_loss(struct process *process, int64_t lost_samples)
 {
 	if (lost_samples)
-		process_warn(process, "sites", WARNING_SITES_PARTIAL,
-			     "The shim had no room for %s sampled blocks, so the call sites are too low. "
-			     "Raise --sample, or the process's limits on file size and address space.",
-			     units_count(lost_samples).text);
+		process_warn(
+			process, "sites", WARNING_SITES_PARTIAL,
+			"The shim had no room for %s sampled blocks, so the call sites are too "
+			"low. "
+			"Raise --sample, or the process's limits on file size and address space.",
+			units_count(lost_samples).text);
 	else
 		process_unwarn(process, "sites");
 }
