@@ -146,8 +146,7 @@ static __always_inline void enter_free(struct thread *thread, union wire_probe p
 
 	__s64 bytes = take_block(block);
 
-	/* A free has no return probe, so a nested one is known by its block: delete jumps to free.
-	 */
+	/* A free has no return probe, so a nested one (delete to free) is known by its block. */
 	if (bytes < 0 && block == thread->last_freed && probe.cookie != thread->last_free.cookie) {
 		count(&tally.totals.nested_calls, 1);
 		return;

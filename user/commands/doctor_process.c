@@ -20,8 +20,8 @@ static void examine_shim(struct process *process)
 		error = page_read_totals(process->page, &totals);
 	if (error == -ENOENT) {
 		doctor_say(DOCTOR_LIMITED, "shim",
-			   "it has none, so probes can give at best the net "
-			   "bytes since they were attached");
+			   "it has none, so probes can give at best the net bytes since they were "
+			   "attached");
 		doctor_advise(DOUBT_USE_THE_SHIM);
 	} else if (error) {
 		doctor_say(DOCTOR_NO, "shim", "its page cannot be read: %s", strerror(-error));

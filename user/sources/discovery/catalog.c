@@ -143,8 +143,7 @@ static bool is_malloc_claimed(const struct catalog *catalog)
 	return false;
 }
 
-/* Returns whether it added the allocator. One with no entry points is added only as a last resort.
- */
+/* Returns whether it added it, which without entry points it does only as a last resort. */
 static bool add_implementation(struct reading *reading, enum family_id family, const char *prefix,
 			       bool last_resort)
 {

@@ -213,8 +213,7 @@ static void follow(struct walk *walk, uint64_t address)
 
 		ZydisInstructionCategory category = instruction.decoded.meta.category;
 
-		/* Zeros are padding, after a call that never returns; what follows is out of step.
-		 */
+		/* Zeros pad a call that never returns; what follows would be misread. */
 		if (instruction.decoded.mnemonic == ZYDIS_MNEMONIC_ADD &&
 		    !instruction.decoded.opcode && !instruction.decoded.raw.modrm.mod &&
 		    !instruction.decoded.raw.modrm.reg)

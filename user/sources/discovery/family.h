@@ -1,5 +1,4 @@
-/* family: the allocators that discovery knows, and what each of their entry points does. Constant.
- */
+/* family: the allocators that discovery knows, and what their entry points do. Constant. */
 #ifndef ACCOUNTD_FAMILY_H
 #define ACCOUNTD_FAMILY_H
 

@@ -9,8 +9,7 @@
 
 static const double DEFAULT_BUDGET = 0.01;
 
-/* Attaching briefly locks the memory of every process that maps the file, however cheap the hits.
- */
+/* However cheap the hits, attaching briefly locks every process that maps the file. */
 static const double MIN_REST_S = 0.25;
 
 struct auditee {
@@ -87,10 +86,9 @@ static char *try_window(const struct auditee *auditee, const struct survey *surv
 		error = window_run(&plan, auditee->page, result);
 	plan_close(&plan);
 	if (declined)
-		return g_strdup(
-			"without uprobe_multi (Linux 6.10, and a first thread that still runs) "
-			"a window would slow this process for about a second: --audit always "
-			"or --max-overhead none accepts that");
+		return g_strdup("without uprobe_multi (Linux 6.10, and a first thread that still "
+				"runs) a window would slow this process for about a second: "
+				"--audit always or --max-overhead none accepts that");
 	return error ? plan_explain(error) : NULL;
 }
 

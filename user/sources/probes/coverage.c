@@ -195,8 +195,8 @@ const char *coverage_remedy(const struct sighting *sighting, bool has_shim)
 		return "link it with libaccountd.a, or give it symbols or a debug file so that "
 		       "'accountd --pid' can probe it";
 	if (has_shim)
-		return "link it with libaccountd.a, or run it without the shim so that "
-		       "'accountd --pid' can probe it";
+		return "link it with libaccountd.a, or run it without the shim so that 'accountd "
+		       "--pid' can probe it";
 	return "link it with libaccountd.a, since a preloaded shim cannot reach it";
 }
 

@@ -25,8 +25,7 @@ void coverage_move_calls(struct coverage *coverage, struct coverage *from);
 /* Says, by a bit for each, which of a survey's allocators a tally covers. */
 void coverage_set_probed(struct coverage *coverage, struct survey *survey, unsigned allocator_bits);
 
-/* Sets the process's allocators and, if asked, warns of each that may be in use and is not covered.
- */
+/* Sets the process's allocators and, if asked, warns of each that is neither idle nor covered. */
 void coverage_publish(struct coverage *coverage, struct process *process, bool warn);
 
 /* What stands behind an entry of the allocators that it published. */

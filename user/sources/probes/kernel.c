@@ -56,11 +56,10 @@ char *kernel_explain(int error)
 		return g_strdup_printf(
 			"probes could not be set up (%s): raise the collector's limits",
 			g_strerror(-error));
-	return g_strdup_printf(
-		"probes do not work here (%s): they need Linux 5.15 or later with "
-		"CONFIG_UPROBE_EVENTS and CONFIG_DEBUG_INFO_BTF, and --verbose shows "
-		"the kernel's own words",
-		g_strerror(-error));
+	return g_strdup_printf("probes do not work here (%s): they need Linux 5.15 or later with "
+			       "CONFIG_UPROBE_EVENTS and CONFIG_DEBUG_INFO_BTF, and --verbose "
+			       "shows the kernel's own words",
+			       g_strerror(-error));
 }
 
 /* Turns a point's address into its offset in the file. The executable is listed first. */

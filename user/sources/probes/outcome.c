@@ -55,8 +55,7 @@ static int busiest_first(const void *a, const void *b)
 void outcome_add(struct outcome *outcome, const struct wire_comparison *comparison)
 {
 	outcome_set_obstacle(outcome, NULL);
-	/* A child of vfork shares its parent's counter and not its probes, so this is no mismatch.
-	 */
+	/* No mismatch: a child of vfork shares its parent's counter, and not its probes. */
 	if (!comparison->bypassed && (comparison->unseen || comparison->unreadable)) {
 		outcome->doubtful_windows++;
 		return;
@@ -142,8 +141,8 @@ static void describe(const struct outcome *outcome, GString *text)
 	else if (outcome->doubtful_windows)
 		g_string_printf(
 			text,
-			"%s windows were left out, as the shim forwarded calls that no probe "
-			"saw: to an allocator without symbols, or from a child of vfork",
+			"%s windows were left out, as the shim forwarded calls that no probe saw: "
+			"to an allocator without symbols, or from a child of vfork",
 			units_count(outcome->doubtful_windows).text);
 	else if (outcome->windows)
 		return;

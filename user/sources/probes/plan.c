@@ -171,8 +171,7 @@ char *plan_explain(int error)
 		return g_strdup("the process ended, or changed its libraries, as probes were being "
 				"attached");
 	if (error == -ENOENT)
-		return g_strdup(
-			"it has no allocator whose entry points are known: keep the symbols, "
-			"or install the debug file");
+		return g_strdup("it has no allocator whose entry points are known: keep the "
+				"symbols, or install the debug file");
 	return kernel_explain(error);
 }

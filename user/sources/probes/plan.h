@@ -32,8 +32,7 @@ int plan_open(struct plan *plan, struct target *target, const struct survey *sur
 	      enum link_kind links);
 void plan_close(struct plan *plan);
 
-/* A return probe would end a program whose exception passed it, so new has probes on its returns.
- */
+/* An exception cannot pass a return probe, so new has probes on its return instructions. */
 enum plan_points {
 	PLAN_CALLS = 1,
 	PLAN_FORKS = 2,

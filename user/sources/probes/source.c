@@ -79,15 +79,17 @@ static void warn_of_survey(struct process *process, const struct survey *survey)
 			     strerror(-survey->error),
 			     survey->error == -EACCES ? ": run as its user, or as root" : "");
 	else if (survey->unread_path)
-		process_warn(
-			process, "discovery", WARNING_NOTE,
-			"%s is deleted, replaced or unreadable, so an allocator in it would go "
-			"unnoticed. Root can read a deleted file of a running process.",
-			survey->unread_path);
+		process_warn(process, "discovery", WARNING_NOTE,
+			     "%s is deleted, replaced or unreadable, so an allocator in it would "
+			     "go unnoticed. Root can read a deleted file of a running process.",
+			     survey->unread_path);
 }
 
 static void use_survey(struct probes *probes, struct process *process, struct survey *survey)
 {
+	/* A program that has just started may not have loaded its libraries yet. */
+	bool is_early = !probes->surveyed && !survey->sightings->len;
+
 	/* A later survey that fails takes nothing from what the first one found. */
 	if (!probes->surveyed || (!survey->error && process->state == PROCESS_RUNNING))
 		warn_of_survey(process, survey);
@@ -97,14 +99,13 @@ static void use_survey(struct probes *probes, struct process *process, struct su
 		return;
 	if (probes->auditee)
 		auditee_set_survey(probes->auditee, survey);
-	if (probes->tally || !wants_tally(process))
+	if (probes->tally || !wants_tally(process) || is_early)
 		return;
 	probes->tally = tally_open(process->target, survey, probes->settings);
 	if (survey->foreign_malloc_path && !survey->shim_code.end)
 		process_warn(process, "foreign-malloc", WARNING_BALANCE_PARTIAL,
 			     "Its malloc is in %s, where no known allocator was found, so probes "
-			     "see only "
-			     "the calls that it passes on: preload the shim ahead of it.",
+			     "see only the calls that it passes on: preload the shim ahead of it.",
 			     survey->foreign_malloc_path);
 }
 
@@ -138,8 +139,7 @@ static void publish(struct probes *probes, struct process *process)
 	if (probes->auditee)
 		auditee_read(probes->auditee, process, probes->coverage);
 
-	/* A descendant with no page may be between fork and its first call; the launcher judges it.
-	 */
+	/* A descendant with no page may be just forked; the launcher judges it. */
 	bool is_settled = probes->tally ? tally_read(probes->tally, process, probes->coverage)
 					: process->page || process->role == ROLE_LAUNCHED;
 
@@ -205,7 +205,7 @@ static void probes_close(void *state)
 
 	g_clear_handle_id(&probes->poll_id, g_source_remove);
 	job_close(probes->job);
-	tally_close(probes->tally);
+	tally_close(probes->tally, probes->process);
 	auditee_close(probes->auditee);
 	coverage_free(probes->coverage);
 	g_free(probes);

@@ -100,13 +100,12 @@ static void sweep(void *data, void *unused)
 	}
 }
 
-/* The kernel ties probes to the thread that they were attached through, and may drop them with it.
- */
-static bool has_lost_probes(const struct plan *plan)
+/* The kernel ties probes to one thread. Once that ends it may drop them, and cannot sweep. */
+static bool has_lost_probes(const struct plan *plan, bool must_sweep)
 {
 	if (plan_thread_lives(plan))
 		return false;
-	if (plan->links == LINKS_MULTI && kernel_get()->links_outlive_first_thread &&
+	if (plan->links == LINKS_MULTI && kernel_get()->links_outlive_first_thread && !must_sweep &&
 	    plan_breakpoints_remain(plan))
 		return false;
 	/* The whole process may be ending, and then the counts are complete. */
@@ -147,16 +146,18 @@ static char *stand_guard(struct tally *tally, GThreadPool *sweeper)
 
 	while (!failure && !is_closed(tally)) {
 		guard_wait(tally->guard, ROUND_S);
-		failure = find_failure(tally, counts);
-		if (!failure && has_lost_probes(&tally->plan))
-			failure = g_strdup(
-				"the thread that the probes were attached through has ended, "
-				"and the kernel dropped them: attach again, "
-				"or " DOUBT_USE_THE_SHIM);
+
+		uint64_t forks = counts->totals.forks;
 		/* Perf links take their breakpoints out of a child by themselves. */
-		if (counts->totals.forks != swept_forks && tally->plan.links == LINKS_MULTI &&
-		    !g_thread_pool_unprocessed(sweeper)) {
-			swept_forks = counts->totals.forks;
+		bool must_sweep = forks != swept_forks && tally->plan.links == LINKS_MULTI;
+
+		failure = find_failure(tally, counts);
+		if (!failure && has_lost_probes(&tally->plan, must_sweep))
+			failure = g_strdup(
+				"the thread that the probes were attached through has ended, and "
+				"the kernel dropped them: attach again, or " DOUBT_USE_THE_SHIM);
+		if (must_sweep && !g_thread_pool_unprocessed(sweeper)) {
+			swept_forks = forks;
 			g_thread_pool_push(sweeper, tally, NULL);
 		}
 	}
@@ -195,11 +196,10 @@ static void plan_and_keep(struct tally *tally)
 	int error = plan_open(&tally->plan, tally->target, tally->survey, kernel_get()->links);
 
 	if (!error && tally->plan.links == LINKS_PERF && tally->budget_is_default)
-		give_up(tally,
-			g_strdup("without uprobe_multi (Linux 6.10, and a first thread that still "
-				 "runs) probes take seconds to detach from a process that turns "
-				 "busy: accept that by giving --max-overhead, "
-				 "or " DOUBT_USE_THE_SHIM));
+		give_up(tally, g_strdup("without uprobe_multi (Linux 6.10, and a first thread that "
+					"still runs) probes take seconds to detach from a process "
+					"that turns busy: accept that by giving --max-overhead, "
+					"or " DOUBT_USE_THE_SHIM));
 	else if (error || (error = load(tally)))
 		give_up(tally, plan_explain(error));
 	else
@@ -257,8 +257,8 @@ struct tally *tally_open(struct target *target, struct survey *survey,
 			g_strdup("the allocator in its executable has no symbols to probe");
 	} else if (g_atomic_int_get(&running_tallies) >= MAX_TALLIES) {
 		tally->failure =
-			g_strdup_printf("probes are already attached to %d processes, which "
-					"is the most: choose fewer, or " DOUBT_USE_THE_SHIM,
+			g_strdup_printf("probes are already attached to %d processes, which is the "
+					"most: choose fewer, or " DOUBT_USE_THE_SHIM,
 					MAX_TALLIES);
 	} else {
 		g_atomic_int_inc(&running_tallies);
@@ -277,29 +277,33 @@ static void publish_balance(struct process *process, const struct wire_totals *t
 	process->now.allocated_bytes = totals->allocated_bytes;
 	process_unwarn(process, "probes");
 	if (totals->unknown_frees)
-		process_warn(
-			process, "probes-frees", WARNING_NOTE,
-			"The balance is of blocks allocated since the probes were attached, and "
-			"leaves out %s frees of unknown, older blocks.",
-			units_count(totals->unknown_frees).text);
+		process_warn(process, "probes-frees", WARNING_NOTE,
+			     "The balance is of blocks allocated since the probes were attached, "
+			     "and leaves out %s frees of unknown, older blocks.",
+			     units_count(totals->unknown_frees).text);
 	if (totals->failed_calls)
 		process_warn(process, "probes-failures", WARNING_NOTE,
 			     "The allocator failed %s calls, which left the balance as it was.",
 			     units_count(totals->failed_calls).text);
 }
 
+static void clear_balance(struct process *process)
+{
+	if (process->source != SOURCE_PROBES)
+		return;
+	process->source = SOURCE_PROC;
+	process->now.balance_bytes = FIGURE_ABSENT;
+	process->now.peak_balance_bytes = FIGURE_ABSENT;
+	process->now.allocs = FIGURE_ABSENT;
+	process->now.frees = FIGURE_ABSENT;
+	process->now.allocated_bytes = FIGURE_ABSENT;
+	process_unwarn(process, "probes-frees");
+	process_unwarn(process, "probes-failures");
+}
+
 static void withdraw_balance(struct process *process, const char *reason)
 {
-	if (process->source == SOURCE_PROBES) {
-		process->source = SOURCE_PROC;
-		process->now.balance_bytes = FIGURE_ABSENT;
-		process->now.peak_balance_bytes = FIGURE_ABSENT;
-		process->now.allocs = FIGURE_ABSENT;
-		process->now.frees = FIGURE_ABSENT;
-		process->now.allocated_bytes = FIGURE_ABSENT;
-		process_unwarn(process, "probes-frees");
-		process_unwarn(process, "probes-failures");
-	}
+	clear_balance(process);
 	process_warn(process, "probes", WARNING_BALANCE_PARTIAL,
 		     "There is no balance, as there is no shim to read and %s.", reason);
 }
@@ -330,10 +334,12 @@ bool tally_read(struct tally *tally, struct process *process, struct coverage *c
 	return true;
 }
 
-void tally_close(struct tally *tally)
+void tally_close(struct tally *tally, struct process *process)
 {
 	if (!tally)
 		return;
+	if (process->state == PROCESS_RUNNING)
+		clear_balance(process);
 	g_mutex_lock(&tally->lock);
 	tally->closed = true;
 	if (tally->guard)

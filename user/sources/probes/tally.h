@@ -24,6 +24,7 @@ struct tally *tally_open(struct target *target, struct survey *survey,
  */
 bool tally_read(struct tally *tally, struct process *process, struct coverage *coverage);
 
-void tally_close(struct tally *tally); /* NULL is fine */
+/* A process that is still being watched loses the balance, which would go stale. NULL is fine. */
+void tally_close(struct tally *tally, struct process *process);
 
 #endif
