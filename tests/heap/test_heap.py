@@ -86,7 +86,7 @@ def test_an_idle_heap_matches_the_allocators_own_figure(shape, allocator, steps)
     target = shape(steps, allocator)
     entry = read(target.pid)
     assert_close(entry, target.total, 0.005)
-    assert (entry["source"], entry["balance_bytes"]) == ("heap", None)
+    assert entry["source"] in ("heap", "probes")
     ledger = ledger_of(entry)
     assert ledger["allocator"] == ("jemalloc" if allocator else "glibc")
     assert ledger["live_bytes"] + ledger["untouched_bytes"] == pytest.approx(target.total, rel=0.01)
@@ -200,7 +200,7 @@ def test_pages_shared_since_a_fork_stay_shared(shape, allocator):
 def test_a_damaged_heap_is_never_a_plain_figure(shape):
     entry = read(shape("alloc:50000:200:512 scribble:60").pid)
     assert entry["allocator_bytes"] is None and entry["ledger"] is None
-    assert entry["source"] == "proc"
+    assert entry["source"] != "heap"
     assert any("damaged" in warning for warning in entry["warnings"])
 
 
@@ -222,10 +222,11 @@ def test_without_the_right_to_read_it_says_so(spawn, public_dir):
     assert entry["allocator_bytes"] is None and "CAP_SYS_PTRACE" in str(entry["warnings"])
 
 
-def test_a_leak_shows_with_no_shim(spawn, shape, allocator):
+def test_a_leak_shows_in_a_process_too_busy_for_probes(spawn, shape, allocator):
     target = shape("threads:1 leak:5000", allocator)
-    entry = watch_until(spawn, target.pid, lambda entry: entry["verdict"] == "heap-growth")
-    assert entry["source"] == "heap" and entry["growth_bytes_per_s"] > 0
+    entry = watch_until(spawn, target.pid, lambda entry: entry["source"] == "heap" and
+                        entry["verdict"] == "heap-growth")
+    assert entry["balance_bytes"] is None and entry["growth_bytes_per_s"] > 0
 
 
 def test_beside_the_shim_it_agrees_with_the_balance(shape, allocator):

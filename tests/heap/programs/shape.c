@@ -8,7 +8,7 @@
  *   drop:PERCENT          that share of the blocks, oldest first
  *   threads:COUNT         each of the later steps runs in so many threads, each on its own blocks
  *   churn:MIN:MAX         replaces random blocks for ever; bursts: frees and refills runs of them
- *   leak:SIZE             one more block each millisecond, for ever
+ *   leak:SIZE             one more block each millisecond, among many that it frees
  *   sbrk:SIZE, mmap:SIZE  memory outside the heap, filled
  *   wall                  a mapping in the way of brk()
  *   fork                  a child that shares the heap, and waits
@@ -100,6 +100,15 @@ static void churn(struct worker *worker, size_t run, size_t min, size_t max)
 	}
 }
 
+static void leak(struct worker *worker, size_t bytes)
+{
+	while (filled(worker, bytes, bytes)) {
+		for (int i = 0; i < BURST; i++)
+			free(filled(worker, 8, 512));
+		usleep(1000);
+	}
+}
+
 static int is(const char *step, const char *name)
 {
 	return strcspn(step, ":") == strlen(name) && !strncmp(step, name, strlen(name));
@@ -143,8 +152,7 @@ static void take_step(struct worker *worker, const char *step)
 	} else if (is(step, "churn") || is(step, "bursts")) {
 		churn(worker, is(step, "churn") ? 1 : BURST, first, second);
 	} else if (is(step, "leak")) {
-		while (filled(worker, first, first))
-			usleep(1000);
+		leak(worker, first);
 	} else if (is(step, "sbrk") || is(step, "mmap")) {
 		memset(is(step, "sbrk") ? sbrk((intptr_t)first) : map(first), 0xff, first);
 	} else if (is(step, "wall")) {
