@@ -34,15 +34,29 @@ struct image {
 	void (*before_read)(struct image *image);
 };
 
+/* Of the first page that ends past the address. */
+static inline size_t image_index(const struct image *image, uint64_t address)
+{
+	size_t first = 0;
+
+	for (size_t past = image->pages->len; first < past;) {
+		size_t middle = (first + past) / 2;
+		const struct image_page *page = image->pages->pdata[middle];
+
+		if (page->address < page_floor(address))
+			first = middle + 1;
+		else
+			past = middle;
+	}
+	return first;
+}
+
 static inline struct image_page *image_page(const struct image *image, uint64_t address)
 {
-	for (size_t i = 0; i < image->pages->len; i++) {
-		struct image_page *page = image->pages->pdata[i];
+	size_t index = image_index(image, address);
+	struct image_page *page = index < image->pages->len ? image->pages->pdata[index] : NULL;
 
-		if (page->address == page_floor(address))
-			return page;
-	}
-	return NULL;
+	return page && page->address == page_floor(address) ? page : NULL;
 }
 
 static inline uint64_t *image_word(struct image *image, uint64_t address)
@@ -50,14 +64,9 @@ static inline uint64_t *image_word(struct image *image, uint64_t address)
 	struct image_page *page = image_page(image, address);
 
 	if (!page) {
-		size_t index = 0;
-
-		while (index < image->pages->len &&
-		       ((struct image_page *)image->pages->pdata[index])->address < address)
-			index++;
 		page = g_new0(struct image_page, 1);
 		page->address = page_floor(address);
-		g_ptr_array_insert(image->pages, (int)index, page);
+		g_ptr_array_insert(image->pages, (int)image_index(image, address), page);
 	}
 	return &page->words[address % VIEW_PAGE / 8];
 }
@@ -94,10 +103,12 @@ static inline int image_scan(void *context, uint64_t start, uint64_t end, bool s
 {
 	const struct image *image = context;
 
-	for (size_t i = 0; i < image->pages->len; i++) {
+	for (size_t i = image_index(image, start); i < image->pages->len; i++) {
 		const struct image_page *page = image->pages->pdata[i];
 
-		if (page->address >= start && page->address < end && page->swapped == swapped)
+		if (page->address >= end)
+			break;
+		if (page->swapped == swapped)
 			visit(visit_context, page->address, page->address + VIEW_PAGE);
 	}
 	return 0;

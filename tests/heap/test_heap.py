@@ -229,9 +229,9 @@ def test_a_leak_shows_in_a_process_too_busy_for_probes(spawn, shape, allocator):
     assert entry["balance_bytes"] is None and entry["growth_bytes_per_s"] > 0
 
 
-def test_beside_the_shim_it_agrees_with_the_balance(shape, allocator):
+def test_beside_the_shim_it_agrees_with_the_balance(spawn, shape, allocator):
     target = shape("alloc:20000:1000:1000", SHIM, allocator)
-    entry = read(target.pid)
+    entry = watch_until(spawn, target.pid, lambda entry: entry["allocator_bytes"])
     assert entry["source"] == "shim" and (entry["ledger"] or {}).get("source") != "heap"
     assert_close(entry, target.total, 0.005)
     assert 1 < entry["allocator_bytes"] / entry["balance_bytes"] < 1.05

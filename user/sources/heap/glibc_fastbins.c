@@ -5,6 +5,8 @@
  */
 #include "sources/heap/glibc_space.h"
 
+#include <string.h>
+
 #include "sources/heap/links.h"
 
 enum {
@@ -17,8 +19,8 @@ enum {
 /* The start of a bin. */
 struct trail {
 	size_t count;
-	uint64_t chunks[TRAIL_CHUNKS];
 	uint64_t next; /* 0 if that was all */
+	uint64_t chunks[TRAIL_CHUNKS];
 };
 
 struct fastbin {
@@ -76,13 +78,13 @@ static void add_chunk(struct arena_space *space, unsigned bin, uint64_t chunk)
 static bool read_trail(const struct fastbins *fastbins, unsigned bin, struct trail *trail)
 {
 	const struct arena_space *space = fastbins->space;
-	struct arena now;
+	uint64_t head = space->arena.fastbins_address + bin * sizeof(trail->next);
 
-	view_forget(space->view);
-	if (!glibc_read_arena(space->view, space->glibc, space->arena.address, &now))
+	trail->count = 0;
+	view_end_peeks(space->view);
+	if (!view_read(space->view, head, &trail->next, sizeof(trail->next)))
 		return false;
-	trail->next = now.fastbins[bin];
-	for (trail->count = 0; trail->next && trail->count < TRAIL_CHUNKS; trail->count++) {
+	for (; trail->next && trail->count < TRAIL_CHUNKS; trail->count++) {
 		trail->chunks[trail->count] = trail->next;
 		if (!read_link(fastbins, bin, trail->next, &trail->next) ||
 		    trail->next == trail->chunks[trail->count / 2])
@@ -105,6 +107,8 @@ static bool settle_trail(struct fastbins *fastbins, unsigned bin, int tries, int
 		if (!read_trail(fastbins, bin, &trail)) {
 			fastbins->mangled ^= !fastbins->mangling_known;
 			agreed = 0;
+			/* A break far down is no passing race, and costly to reach. */
+			tries -= (int)trail.count / 16;
 			continue;
 		}
 		fastbins->mangling_known |= trail.count > 0;
@@ -112,7 +116,8 @@ static bool settle_trail(struct fastbins *fastbins, unsigned bin, int tries, int
 		    (trail.count && trail.chunks[0] != kept->chunks[0]))
 			agreed = 0;
 		agreed++;
-		*kept = trail;
+		memcpy(kept, &trail,
+		       offsetof(struct trail, chunks) + trail.count * sizeof(trail.chunks[0]));
 	}
 	return agreed == agreements || kept->next;
 }
@@ -208,7 +213,7 @@ static bool trail_holds(const struct fastbins *fastbins, unsigned index)
 	const struct trail *trail = &fastbins->bins[index].trail;
 	uint64_t next;
 
-	view_forget(fastbins->space->view);
+	view_end_peeks(fastbins->space->view);
 	return trail->next && read_link(fastbins, index, trail->chunks[trail->count - 1], &next) &&
 	       next == trail->next;
 }

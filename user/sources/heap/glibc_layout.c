@@ -87,6 +87,7 @@ bool glibc_read_arena(struct view *view, const struct glibc *glibc, uint64_t add
 		.address = address,
 		.end = address + layout->tail_offset + sizeof(tail),
 		.is_main = address == glibc->main_arena,
+		.fastbins_address = address + layout->fastbins_offset,
 		.top = tail.top,
 		.first_bin = address + layout->tail_offset,
 		.next = tail.next,

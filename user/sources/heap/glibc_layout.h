@@ -66,6 +66,7 @@ struct arena {
 	bool is_main;
 	bool contiguous;
 	uint64_t fastbins[ARENA_FASTBINS]; /* all empty from 2.43 on */
+	uint64_t fastbins_address;
 	uint64_t top;
 	struct bin {
 		uint64_t first, last;

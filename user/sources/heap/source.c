@@ -169,7 +169,8 @@ static void heap_read(void *opaque, struct process *process)
 	bool urgent = !state->last && process->role != ROLE_DESCENDANT;
 
 	collect(state, process);
-	if (!state->job && clock_now_s() >= state->next_s)
+	/* Whether it has a shim decides who makes the ledger. */
+	if (!state->job && !process->searching && clock_now_s() >= state->next_s)
 		start_survey(state, process, urgent ? JOB_NOW : JOB_PACED);
 }
 

@@ -71,10 +71,15 @@ void view_close(struct view *view)
 	g_free(view);
 }
 
+void view_end_peeks(struct view *view)
+{
+	view->peeked_page = NO_PAGE;
+}
+
 void view_forget(struct view *view)
 {
 	view->generation++;
-	view->peeked_page = NO_PAGE;
+	view_end_peeks(view);
 }
 
 int view_check(struct view *view)

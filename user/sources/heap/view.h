@@ -54,7 +54,8 @@ bool view_peek(struct view *view, uint64_t address, void *buffer, size_t bytes);
 /* Reads up to the first page that is not resident, and returns how many bytes that was. */
 size_t view_read_some(struct view *view, uint64_t address, void *buffer, size_t max_bytes);
 
-/* Drops what it remembers, before a second look at the same memory. */
+/* Before a second look at the same memory: drops that copy, or all that it remembers. */
+void view_end_peeks(struct view *view);
 void view_forget(struct view *view);
 
 /* The first resident address from start on, or else end. */
