@@ -245,3 +245,24 @@ def test_the_static_chart_is_plain_svg_to_scale(synthetic, query):
              for y in re.findall(r" ([\d.]+)", line)]
     stored = query(synthetic, "SELECT balance_bytes FROM readings WHERE process_id = 1")
     assert drawn == pytest.approx([size / MIB for size, in stored], abs=0.5)
+
+
+def test_areas_and_lines_claim_no_more_than_was_measured(synthetic, tmp_path):
+    path, html = shutil.copy(synthetic, tmp_path / "r.db"), tmp_path / "page.html"
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        db.executescript(f"""
+            DELETE FROM ledgers WHERE time_s NOT IN (4, 24);
+            UPDATE readings SET rss_bytes = rss_bytes + {100 * MIB} WHERE time_s = 10;
+            UPDATE readings SET allocator_bytes = {108 * MIB}""")
+    accountd("report", path, "--html", html)
+    process = page_data(html)["processes"][0]
+    times, curves = process["timeline"]["times"], process["timeline"]["curves"]
+    fitted = {layers["time_s"]: layers["bytes"] for layers in process["layers"]
+              if not layers["measured"]}
+    for time_s, sizes in fitted.items():
+        row = times.index(time_s)
+        assert sum(sizes) == pytest.approx(curves["rss_bytes"][row], abs=8)
+        assert sizes[0] == pytest.approx(curves["balance_bytes"][row], abs=8)
+        assert sizes[-1] == pytest.approx(100 * MIB if time_s == 10 else 0, abs=8)
+    assert (min(fitted), max(fitted)) == (4, 59)
+    assert [at for at, size in zip(times, curves["allocator_bytes"]) if size] == [0, 1, 2, 3]

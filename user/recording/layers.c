@@ -38,6 +38,11 @@ static double size_of(figure bytes)
 	return (double)MAX(bytes, 0);
 }
 
+static double blend(figure before, figure after, double toward)
+{
+	return (1 - toward) * size_of(before) + toward * size_of(after);
+}
+
 static double distance(const struct layers *census, const struct layers *reading)
 {
 	bool compares = figure_known(census->balance_bytes) && figure_known(reading->balance_bytes);
@@ -49,64 +54,66 @@ static double distance(const struct layers *census, const struct layers *reading
 
 /*
  * Blends two censuses by how much the reading resembles each, so that a sudden change stays sudden.
- * Live bytes then follow the balance, and the rows that move with the heap take up the rest of RSS.
+ * Live bytes follow the balance. The rows that move with the heap share the rest of RSS, each up to
+ * the most that either census found; what neither explains is not split.
  */
 static void fit(struct layers *reading, const struct layers *before, const struct layers *after)
 {
-	static const bool stretches[LAYERS] = { [LAYER_SLACK] = true,
-						[LAYER_RETAINED] = true,
-						[LAYER_ANON] = true,
-						[LAYER_UNSPLIT] = true };
-	double toward =
-		distance(before, reading) / (distance(before, reading) + distance(after, reading));
-	double bytes[LAYERS], room = size_of(reading->rss_bytes), stretchy = 1;
+	double behind = distance(before, reading);
+	double toward = behind / (behind + distance(after, reading));
+	double bytes[LAYERS], room = size_of(reading->rss_bytes), moving = 1;
 
 	for (int i = 0; i < LAYERS; i++)
-		bytes[i] = (1 - toward) * size_of(before->bytes[i]) +
-			   toward * size_of(after->bytes[i]);
+		bytes[i] = blend(before->bytes[i], after->bytes[i], toward);
 	if (figure_known(reading->balance_bytes) && figure_known(before->balance_bytes) &&
 	    figure_known(after->balance_bytes))
 		bytes[LAYER_LIVE] += size_of(reading->balance_bytes) -
-				     (1 - toward) * size_of(before->balance_bytes) -
-				     toward * size_of(after->balance_bytes);
-	for (int i = LAYERS; i-- > 0;) {
-		if (stretches[i]) {
-			stretchy += bytes[i];
+				     blend(before->balance_bytes, after->balance_bytes, toward);
+	for (int i = LEDGER_ROWS; i-- > 0;) {
+		if (i >= LAYER_SLACK && i <= LAYER_ANON) {
+			moving += bytes[i];
 		} else {
 			bytes[i] = CLAMP(bytes[i], 0, room);
 			room -= bytes[i];
 		}
 	}
+
+	double scale = room / (moving + bytes[LAYER_UNSPLIT]);
+
+	for (int i = LAYER_SLACK; i <= LAYER_ANON; i++) {
+		bytes[i] = MIN(bytes[i] * scale, size_of(MAX(before->bytes[i], after->bytes[i])));
+		room -= bytes[i];
+	}
+	bytes[LAYER_UNSPLIT] = room;
 	for (int i = 0; i < LAYERS; i++)
-		reading->bytes[i] = llround(stretches[i] ? room * bytes[i] / stretchy : bytes[i]);
+		reading->bytes[i] = llround(bytes[i]);
 }
 
+/* From the first census on. After the last, that one alone is fitted. */
 static GArray *fit_between(const GArray *censuses, const struct timeline *timeline, guint most)
 {
 	const struct layers *census = (const struct layers *)censuses->data;
 	const GArray *rss = timeline_curve(timeline, TIMELINE_RSS)->values;
 	const GArray *balance = timeline_curve(timeline, TIMELINE_BALANCE)->values;
 	GArray *all = g_array_new(FALSE, FALSE, sizeof(struct layers));
-	guint stride = timeline->times->len / most + 1, row = 0;
+	guint rows = timeline->times->len, stride = rows / most + 1, next = 0;
 
-	for (guint i = 0; i < censuses->len; i++) {
-		for (; row < timeline->times->len &&
-		       g_array_index(timeline->times, double, row) < census[i].time_s;
-		     row += stride) {
-			struct layers reading = {
-				.time_s = g_array_index(timeline->times, double, row),
-				.rss_bytes = g_array_index(rss, figure, row),
-				.balance_bytes = g_array_index(balance, figure, row),
-			};
+	/* The stride is counted from the end, so that the areas reach the last reading. */
+	for (guint row = (rows - 1) % stride; row < rows; row += stride) {
+		struct layers reading = {
+			.time_s = g_array_index(timeline->times, double, row),
+			.rss_bytes = g_array_index(rss, figure, row),
+			.balance_bytes = g_array_index(balance, figure, row),
+		};
 
-			if (i == 0 || !figure_known(reading.rss_bytes) ||
-			    reading.time_s <= census[i - 1].time_s)
-				continue;
-			fit(&reading, &census[i - 1], &census[i]);
-			g_array_append_val(all, reading);
-		}
-		g_array_append_val(all, census[i]);
+		for (; next < censuses->len && census[next].time_s <= reading.time_s; next++)
+			g_array_append_val(all, census[next]);
+		if (next == 0 || !figure_known(reading.rss_bytes))
+			continue;
+		fit(&reading, &census[next - 1], &census[MIN(next, censuses->len - 1)]);
+		g_array_append_val(all, reading);
 	}
+	g_array_append_vals(all, census + next, censuses->len - next);
 	return all;
 }
 
@@ -156,7 +163,7 @@ GArray *layers_load(struct recording *recording, const struct process *process,
 			highest_bytes = ledger.rss_bytes;
 		}
 	}
-	if (all->len < most / 2) {
+	if (all->len && all->len < most / 2) {
 		g_autoptr(GArray) censuses = all;
 
 		all = fit_between(censuses, timeline, most);

@@ -7,6 +7,7 @@ enum { MIN_POOLS = 8, MAX_POOLS = 64, MIN_BUCKETS = 4, MAX_NARROW_GAPS = 100 };
 
 /* Readings further apart than both of these have a gap between them. */
 static const double GAP_INTERVALS = 3, MIN_GAP_S = 0.5;
+static const double STALE_SHARE = 0.1, STALE_BYTES = 1 << 20;
 
 #define FIELD(member) FIGURE_FIELD(struct reading, member, NULL)
 
@@ -127,6 +128,25 @@ static struct curve *curve_of_pool(struct timeline *timeline, const char *name, 
 	return i < pools ? timeline_curve(timeline, TIMELINE_POOLS + i) : add_curve(timeline, name);
 }
 
+/*
+ * A reading repeats allocator_bytes until the heap is read again. Once the balance has moved far
+ * from where it then stood, the figure is out of date, and its line breaks.
+ */
+static bool is_allocator_stale(struct timeline *timeline, const struct reading *reading)
+{
+	if (reading->allocator_bytes != timeline->allocator_bytes) {
+		timeline->allocator_bytes = reading->allocator_bytes;
+		timeline->allocator_balance_bytes = reading->balance_bytes;
+	}
+
+	figure moved_bytes =
+		figure_minus(reading->balance_bytes, timeline->allocator_balance_bytes);
+
+	return figure_known(moved_bytes) &&
+	       fabs((double)moved_bytes) >
+		       MAX(STALE_BYTES, STALE_SHARE * (double)reading->allocator_bytes);
+}
+
 static void add_reading(void *timelines, const struct process *process,
 			const struct reading *reading, const GArray *pools)
 {
@@ -152,8 +172,10 @@ static void add_reading(void *timelines, const struct process *process,
 	if (!timeline->in_bucket++)
 		timeline->opened_s = time_s;
 	timeline->latest_s = time_s;
-	for (int i = 0; i < TIMELINE_POOLS; i++)
-		widen(timeline_curve(timeline, i), figure_get(reading, &fields[i]));
+	for (int i = 0; i < TIMELINE_POOLS; i++) {
+		if (i != TIMELINE_ALLOCATOR || !is_allocator_stale(timeline, reading))
+			widen(timeline_curve(timeline, i), figure_get(reading, &fields[i]));
+	}
 	for (guint i = 0; i < pools->len; i++) {
 		const struct pool *pool = &g_array_index(pools, struct pool, i);
 		struct curve *curve = curve_of_pool(timeline, pool->name, &taken);

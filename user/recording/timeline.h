@@ -43,6 +43,8 @@ struct timeline {
 	double gap_s;
 	double opened_s, latest_s;
 	int64_t in_bucket;
+	figure allocator_bytes; /* the latest, and the balance when it was new */
+	figure allocator_balance_bytes;
 };
 
 /* It will hold about max_values in all. */

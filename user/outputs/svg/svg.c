@@ -47,9 +47,9 @@ static const struct line {
 	const char *label; /* NULL for the balance, whose name depends on its source */
 } lines[] = {
 	{ TIMELINE_RSS, "rss", "RSS" },
-	{ TIMELINE_ALLOCATOR, "allocator", "allocator in use (rounded sizes, with thread caches)" },
-	{ TIMELINE_RESERVED, "reserved", "reserved" },
 	{ TIMELINE_BALANCE, "balance", NULL },
+	{ TIMELINE_RESERVED, "reserved", "reserved" },
+	{ TIMELINE_ALLOCATOR, "allocator", "allocator in use (rounded sizes, with thread caches)" },
 };
 
 static double x_of(const struct chart *chart, double time_s)
@@ -205,10 +205,12 @@ static void put_axes(struct chart *chart)
 	for (int64_t i = llround(ceil(chart->low_bytes / step_bytes));
 	     (double)i * step_bytes <= MIN(chart->high_bytes, 0x1p62); i++) {
 		double bytes = (double)i * step_bytes, y = y_of(chart, bytes);
+		g_autoptr(GString) label = g_string_new(i ? units_bytes(llround(bytes)).text : "0");
 
+		g_string_replace(label, ".00 ", " ", 1);
+		g_string_replace(label, ".0 ", " ", 1);
 		put_segment(chart, "grid", PLOT_LEFT, y, PLOT_RIGHT - PLOT_LEFT, 0);
-		put_text(chart, "tick", "end", PLOT_LEFT - 8, y + 4,
-			 i ? units_bytes(llround(bytes)).text : "0");
+		put_text(chart, "tick", "end", PLOT_LEFT - 8, y + 4, label->str);
 	}
 	for (int64_t i = llround(ceil(chart->from_s / step_s)); (double)i * step_s <= chart->to_s;
 	     i++) {

@@ -2,7 +2,6 @@
 
 /** A limit further above the data than this would flatten it, and is only named. */
 const NEAR_LIMIT = 2;
-const FLAG_CHARACTER_WIDTH = 7;
 
 /** @param {string} label @param {Figure} limit @param {(Figure[] | undefined)[]} under
  * @param {number} reach how far above them it is still drawn @returns {Line} */
@@ -66,6 +65,7 @@ function drawAnnotations(canvas, area, graph, notes, strip) {
   canvas.save();
   canvas.setLineDash([2, 3]);
   canvas.lineWidth = 1;
+  canvas.font = `12px ${getComputedStyle(document.body).fontFamily}`;
   for (const note of [...notes].reverse()) {
     const x = graph.toDomXCoord(note.time_s);
     if (x < area.x - 1 || x > right + 1) continue;
@@ -77,7 +77,7 @@ function drawAnnotations(canvas, area, graph, notes, strip) {
     canvas.stroke();
 
     const label = flagLabel(note);
-    const width = Math.min(12 + FLAG_CHARACTER_WIDTH * label.length, 200);
+    const width = Math.min(14 + canvas.measureText(label).width, 200);
     const left = Math.max(Math.min(x - width / 2, right - width, free - width - 4), 0);
     const fits = left + width >= x - 1 && left + width <= free;
     const flag = element(`span.flag.${note.kind}${fits ? '' : '.crowded'}`, fits && label);
@@ -100,7 +100,7 @@ function layersLegend(all, names) {
   /** @param {number} timeS */
   const hover = timeS => {
     if (!all.length) return;
-    const nearest = all.reduce((best, next) =>
+    const nearest = all.filter(({ measured }) => measured).reduce((best, next) =>
       Math.abs(next.time_s - timeS) < Math.abs(best.time_s - timeS) ? next : best);
     clock.textContent = `census at ${formatSeconds(nearest.time_s)}`;
     for (const { i, value } of entries) value.textContent = formatBytes(nearest.bytes[i]);
@@ -111,7 +111,7 @@ function layersLegend(all, names) {
 /** @param {HTMLElement} parent @param {Process} process @param {LayerName[]} names */
 function addMemoryPlot(parent, process, names) {
   const { curves } = process.timeline;
-  const legend = layersLegend(process.layers.filter(({ measured }) => measured), names);
+  const legend = layersLegend(process.layers, names);
   const strip = element('div.flags');
   const notes = process.annotations.filter(({ kind }) => kind !== 'warning' && kind !== 'verdict');
   addPlot(parent, process, {

@@ -14,14 +14,15 @@ function keyFigures(process) {
   const error = process.balance_error_bytes;
   const growth = process.growth_bytes_per_s;
   const { peak_unreserved_time_s: unreservedS } = process;
+  const heapsRead = process.heaps.length ? `; at ${formatSeconds(process.heaps[0].time_s)}` : '';
   /** @type {[string, Figure, string, ((figure: number) => string)?][]} */
   const tiles = [
     [capitalised(process.balance_name), process.balance_bytes,
       `${error ? `± ${formatBytes(error)}, ` : ''}peak ${formatBytes(process.peak_balance_bytes)}`],
-    ['Allocator in use', process.allocator_bytes, 'rounded, with caches'],
+    ['Allocator in use', process.allocator_bytes, `rounded, with caches${heapsRead}`],
     ['RSS', process.rss_bytes, `peak ${formatBytes(process.peak_rss_bytes)}`],
     ['Cgroup limit', process.cgroup_limit_bytes, 'shared with its cgroup'],
-    ['Heap growth', growth, 'in the later half', bytes => `${formatChange(bytes)}/s`],
+    ['Heap growth', growth, 'of late', bytes => `${formatChange(bytes)}/s`],
     ['Reserved', process.reserved_bytes, 'in all pools'],
     ['Peak unreserved', process.peak_unreserved_bytes, `at ${formatSeconds(Number(unreservedS))}`],
     ['Allocations', process.allocs, `${formatBytes(process.allocated_bytes)} in all`, formatCount],
@@ -46,8 +47,8 @@ function findingSection(process) {
  * @param {Process} process */
 function logSection({ allocators, heaps, audit, annotations }) {
   const facts = [
-    ...allocators.map(({ name, path, covered }) =>
-      `${name} in ${path} is ${covered ? '' : 'not '}covered by the balance.`),
+    ...allocators.map(({ name, path, covered, use }) => `${name} in ${path} is ` +
+      (use === 'idle' ? 'idle.' : `${covered ? '' : 'not '}covered by the balance.`)),
     ...heaps.map(({ name, allocator_bytes: bytes, reason }) =>
       `In use in ${name}: ${formatBytes(bytes)}. ${capitalised(reason || '')}`),
     `Audit: ${audit.status}${audit.windows ? ` in ${formatCount(audit.windows)} windows` : ''}. ` +

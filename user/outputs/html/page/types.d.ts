@@ -40,8 +40,8 @@ interface Process {
   peak_unreserved_time_s: Figure;
   growth_bytes_per_s: Figure;
   cgroup_limit_bytes: Figure;
-  allocators: { name: string; path: string; covered: boolean }[];
-  heaps: { name: string; allocator_bytes: Figure; reason: string | null }[];
+  allocators: { name: string; path: string; covered: boolean; use: string }[];
+  heaps: { name: string; time_s: number; allocator_bytes: Figure; reason: string | null }[];
   audit: { status: string; windows: number; detail: string | null };
   timeline: Timeline;
   annotations: Annotation[];
