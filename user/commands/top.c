@@ -69,6 +69,11 @@ struct settler {
 	unsigned ticks;
 };
 
+static bool awaits_heap(const struct process *process)
+{
+	return process->role == ROLE_CHOSEN && !process->page && !process->heaps->len;
+}
+
 static void settle(struct sink *sink, const GPtrArray *processes)
 {
 	struct settler *settler = (struct settler *)sink;
@@ -84,8 +89,7 @@ static void settle(struct sink *sink, const GPtrArray *processes)
 
 		if (process->first_seen_s <= settler->first_tick_s)
 			pending |= process->searching ||
-				   (process->role == ROLE_CHOSEN &&
-				    process->source == SOURCE_PROC && waited_s < ONCE_PATIENCE_S);
+				   (awaits_heap(process) && waited_s < ONCE_PATIENCE_S);
 	}
 	if (pending && waited_s > ONCE_LIMIT_S)
 		diag_warning("some processes were not searched for a shim in time");

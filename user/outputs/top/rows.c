@@ -24,7 +24,8 @@ static void row_free(void *data)
 static struct top_row *row_of(const struct process *process)
 {
 	const struct reading *now = &process->now;
-	bool rounded = !figure_known(now->balance_bytes) && figure_known(now->allocator_bytes);
+	/* Beside RSS, an absolute figure says more than the probes' net one. */
+	bool rounded = process->source != SOURCE_SHIM && figure_known(now->allocator_bytes);
 	struct top_row *row = g_new(struct top_row, 1);
 
 	*row = (struct top_row){
@@ -40,8 +41,9 @@ static struct top_row *row_of(const struct process *process)
 			    [TOP_GROWTH] = now->growth_bytes_per_s,
 			    [TOP_VERDICT] = process->verdict.kind },
 		.rounded = rounded,
-		.since_attach = process->source == SOURCE_PROBES,
-		.partial = process_balance_is_partial(process),
+		.since_attach = process->source == SOURCE_PROBES && !rounded,
+		.partial = !rounded && figure_known(now->balance_bytes) &&
+			   process_balance_is_partial(process),
 	};
 	return row;
 }
