@@ -139,8 +139,8 @@ HOT_INLINE bool thread_count(struct thread *thread, unsigned share, struct movem
 		tally->share_bytes[share] += difference;
 		slot->share_bytes[share] = tally->share_bytes[share];
 	}
-	return (moved.allocs && net >= thread->rise_bytes) ||
-	       (moved.frees && net <= thread->fall_bytes);
+	return (moved.allocs && unlikely(net >= thread->rise_bytes)) ||
+	       (moved.frees && unlikely(net <= thread->fall_bytes));
 }
 
 #endif

@@ -53,7 +53,7 @@ HOT_INLINE enum track_step track_quick_put(struct thread *thread, uint64_t mode,
 	size_t growth = moved.in_bytes > moved.out_bytes ? moved.in_bytes - moved.out_bytes : 0;
 	uint64_t gap = self.sample_gap;
 
-	if (unlikely(!block || growth >= gap))
+	if (unlikely(growth >= gap))
 		return TRACK_DECLINED;
 	thread_begin(thread);
 	if (unlikely(!table_put(track_table(share), share ? LAYOUT_PLANES : mode, (uintptr_t)block,

@@ -79,8 +79,8 @@ struct layout_leaf {
 _Static_assert(sizeof(struct layout_leaf) == 32, "read from outside");
 
 struct layout_table {
-	uint64_t form;
 	struct layout_leaf *zones[LAYOUT_ZONES];
+	uint64_t form;
 };
 
 enum {
@@ -105,14 +105,14 @@ struct layout_ladder {
 enum { LAYOUT_OWN_RANGES = 64 };
 
 struct layout_root {
+	struct layout_table heap;  /* blocks from malloc and its kin */
+	struct layout_table noted; /* blocks from accountd.h, which may lie inside the others */
 	/* The shim's private mappings, but for zones and leaves. An unused entry is empty. */
 	struct layout_range {
 		uint64_t start;
 		uint64_t end;
 	} own[LAYOUT_OWN_RANGES];
 	struct layout_ladder spilled;
-	struct layout_table heap;  /* blocks from malloc and its kin */
-	struct layout_table noted; /* blocks from accountd.h, which may lie inside the others */
 };
 
 static inline size_t layout_leaf_bytes(enum layout_form form)

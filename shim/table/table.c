@@ -24,7 +24,8 @@ static bool map_once(void **at, size_t bytes)
 
 static struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t address)
 {
-	if (address >> LAYOUT_ZONE_SHIFT >= LAYOUT_ZONES)
+	/* With the first leaf never open, the fast paths need not look out for NULL. */
+	if (address < LAYOUT_LEAF_SPAN || address >> LAYOUT_ZONE_SHIFT >= LAYOUT_ZONES)
 		return NULL;
 	map_once((void **)&table->zones[address >> LAYOUT_ZONE_SHIFT],
 		 LAYOUT_LEAVES * sizeof(struct layout_leaf));
