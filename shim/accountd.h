@@ -112,9 +112,9 @@ __attribute__((constructor(101))) static void accountd_find(void)
 	int saved = errno;
 
 	accountd_found = (const struct accountd_api *)dlsym(NULL, ACCOUNTD_API_SYMBOL);
-	/* The second call frees the message that the first one returned. */
-	if (!accountd_found && dlerror())
-		(void)dlerror();
+	/* A success clears the error, and frees its message. */
+	if (!accountd_found)
+		(void)dlsym(NULL, "malloc");
 	errno = saved;
 }
 

@@ -8,6 +8,7 @@
 #ifndef ACCOUNTD_FORMAT_H
 #define ACCOUNTD_FORMAT_H
 
+#include <assert.h>
 #include <stdint.h>
 
 #define FORMAT_NAME "accountd"
@@ -81,7 +82,7 @@ struct format_header {
 	char share_names[FORMAT_SHARES][32];
 	uint64_t spare3[48];
 };
-_Static_assert(sizeof(struct format_header) == 1024, "wire format");
+static_assert(sizeof(struct format_header) == 1024, "wire format");
 
 /*
  * The counts of every thread that has held this slot. Slot 0 takes those of threads with none, and
@@ -95,7 +96,7 @@ struct format_slot {
 	uint64_t spare[4];
 	int64_t share_bytes[FORMAT_SHARES]; /* parts of net_bytes; share 0 is whatever remains */
 };
-_Static_assert(sizeof(struct format_slot) == 128, "wire format");
+static_assert(sizeof(struct format_slot) == 128, "wire format");
 
 enum format_pool_state {
 	FORMAT_POOL_UNUSED,
@@ -114,7 +115,7 @@ struct format_pool {
 	uint64_t spare[2];
 	char name[64];
 };
-_Static_assert(sizeof(struct format_pool) == 128, "wire format");
+static_assert(sizeof(struct format_pool) == 128, "wire format");
 
 /* The start of the file. The regions follow. */
 struct format_head {
@@ -132,7 +133,7 @@ struct format_module {
 	char path[256];
 	uint64_t spare[2];
 };
-_Static_assert(sizeof(struct format_module) == 320, "wire format");
+static_assert(sizeof(struct format_module) == 320, "wire format");
 
 /* Mark n, from 1, is entry (n - 1) modulo the region's capacity. */
 struct format_mark {
@@ -141,7 +142,7 @@ struct format_mark {
 	int64_t balance_bytes;
 	char label[40];
 };
-_Static_assert(sizeof(struct format_mark) == 64, "wire format");
+static_assert(sizeof(struct format_mark) == 64, "wire format");
 
 enum format_stack_kind {
 	FORMAT_STACK_SAMPLED,
@@ -174,7 +175,7 @@ struct format_stack {
 	uint64_t peak_ns;
 	uint64_t frames[];
 };
-_Static_assert(sizeof(struct format_stack) == 56, "wire format");
+static_assert(sizeof(struct format_stack) == 56, "wire format");
 
 struct format_sample {
 	uint64_t address; /* written last; 0 in an empty entry */
@@ -183,6 +184,6 @@ struct format_sample {
 	uint32_t stack_id;
 	float weight;
 };
-_Static_assert(sizeof(struct format_sample) == 32, "wire format");
+static_assert(sizeof(struct format_sample) == 32, "wire format");
 
 #endif

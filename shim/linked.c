@@ -30,9 +30,10 @@ OUTLINED static const struct accountd_api *choose(void)
 
 	const struct accountd_api *first = dlsym(RTLD_DEFAULT, ACCOUNTD_API_SYMBOL);
 
-	/* The second call frees the message that the first one returned. */
-	if (!first && dlerror())
-		dlerror();
+	/* A success clears the error. dlerror() takes the locale's lock, which the caller may hold.
+	 */
+	if (!first)
+		dlsym(RTLD_DEFAULT, "malloc");
 	first = first ? first : &api_table;
 	store_release(&chosen, first);
 	first->balance();

@@ -29,7 +29,7 @@ $(BUILD)/shim/%.whole.o: $(SHIM_CORE:%.c=$(BUILD)/%.o) shim/text.ld
 
 $(BUILD)/libaccountd.so: $(BUILD)/shim/preloaded.whole.o
 	$(call say,LINK)
-	$(Q)$(CC) -shared $(CFLAGS) $(LDFLAGS) -static-libgcc -Wl,--exclude-libs,ALL \
+	$(Q)$(CC) -shared $(CFLAGS) $(LDFLAGS) -static-libgcc \
 		-Wl,-soname,libaccountd.so,-z,defs,-z,now,-z,relro,-z,nodelete,-z,noexecstack $< -o $@
 
 $(BUILD)/libaccountd.a: $(BUILD)/shim/linked.whole.o

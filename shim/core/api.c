@@ -13,7 +13,9 @@ _Static_assert(sizeof(struct lifted) <= sizeof(struct accountd_realloc), "the st
 static struct share {
 	uint64_t hash;
 	char name[sizeof(published->share_names[0])];
-} shares[FORMAT_SHARES] = { { .name = "malloc" }, [ACCOUNTD_SHARE_NOTED] = { .name = "noted" } };
+} shares[FORMAT_SHARES] = { { .name = "malloc" } };
+
+static const char noted_name[sizeof(shares[0].name)] = "noted";
 
 void api_fill_page(struct format_head *head)
 {
@@ -52,13 +54,20 @@ static void mark(const char *label)
 	errno = saved;
 }
 
+static void name_share(unsigned share, const char name[sizeof(shares[0].name)])
+{
+	memcpy(shares[share].name, name, sizeof(shares[share].name));
+	if (life_ready())
+		memcpy(published->share_names[share], name, sizeof(shares[share].name));
+}
+
 static unsigned share_open(const char *name)
 {
 	char cut[sizeof(shares[0].name)];
 	uint64_t hash = 0;
 
 	publish_text(cut, sizeof(cut), name);
-	if (!cut[0] || strcmp(cut, shares[ACCOUNTD_SHARE_NOTED].name) == 0)
+	if (!cut[0] || strcmp(cut, noted_name) == 0)
 		return ACCOUNTD_SHARE_NOTED;
 	for (const char *letter = cut; *letter; letter++)
 		hash = sampler_mix(hash ^ (unsigned char)*letter) | 1;
@@ -67,9 +76,7 @@ static unsigned share_open(const char *name)
 		uint64_t found = 0;
 
 		if (swap_if(&shares[i].hash, &found, hash)) {
-			memcpy(shares[i].name, cut, sizeof(cut));
-			if (life_ready())
-				memcpy(published->share_names[i], cut, sizeof(cut));
+			name_share(i, cut);
 			return i;
 		}
 		if (found == hash)
@@ -78,9 +85,16 @@ static unsigned share_open(const char *name)
 	return ACCOUNTD_SHARE_NOTED;
 }
 
-static unsigned valid_share(unsigned share)
+/* The default share is shown from its first use. */
+HOT_INLINE unsigned valid_share(unsigned share)
 {
-	return likely(share - 1 < FORMAT_SHARES - 1) ? share : ACCOUNTD_SHARE_NOTED;
+	uint64_t *named = &shares[ACCOUNTD_SHARE_NOTED].hash;
+
+	if (share > ACCOUNTD_SHARE_NOTED && share < FORMAT_SHARES)
+		return share;
+	if (unlikely(!load_relaxed(named)) && change(named, 0, 1))
+		name_share(ACCOUNTD_SHARE_NOTED, noted_name);
+	return ACCOUNTD_SHARE_NOTED;
 }
 
 static bool is_idle(uint64_t mode)

@@ -1,6 +1,8 @@
 #include "core/kernel.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <linux/membarrier.h>
 #include <stdlib.h>
 #include <string.h>
@@ -87,6 +89,14 @@ int64_t kernel_peak_rss_bytes(void)
 	int64_t kib = found ? strtoll(found + strlen(field), &unit, 10) : 0;
 
 	return unit && *unit == ' ' ? kib * 1024 : 0;
+}
+
+/* This compares the word and wakes nobody. */
+bool kernel_can_read(uintptr_t address)
+{
+	return load_relaxed(&confined) ||
+	       syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &(int){ 0 }, 0) == 0 ||
+	       errno != EFAULT;
 }
 
 uint64_t kernel_now_ns(void)

@@ -33,6 +33,9 @@ void kernel_confine(void);
 /* The kernel's high-water mark of this image's RSS; 0 if it is not to be had. */
 int64_t kernel_peak_rss_bytes(void);
 
+/* Whether a word can be read. Under a filter it cannot ask, and says yes. */
+bool kernel_can_read(uintptr_t address);
+
 uint64_t kernel_now_ns(void);
 
 #endif

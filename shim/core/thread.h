@@ -57,9 +57,10 @@ struct thread_locals {
 	struct thread *thread; /* never NULL, but it may be vacant */
 	uint64_t sample_gap; /* a block of at least this size is sampled; a smaller one lowers it */
 	uint64_t random;
+	uintptr_t stack_low; /* the unwinder has read between these */
+	uintptr_t stack_high;
 	uint32_t slotless_calls;
 	bool torn_down;
-	bool capturing;	 /* inside the sampler */
 	bool forwarding; /* inside an allocator that may call its own entry points */
 };
 

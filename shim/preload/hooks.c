@@ -1,4 +1,5 @@
-/* hooks: calls that the shim only overhears, to shrink with the heap and to respect a sandbox. */
+/* hooks: calls that the shim only overhears: trims, unloads and the making of a sandbox. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
 #include <stdarg.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "preload/next.h"
+#include "sites/unwind.h"
 #include "table/sweep.h"
 
 /* madvise and prctl may be called from inside an allocator's start, so do not start the shim. */
@@ -15,6 +17,7 @@ static struct {
 	__typeof__(malloc_trim) *malloc_trim;
 	__typeof__(madvise) *madvise;
 	__typeof__(prctl) *prctl;
+	__typeof__(dlclose) *dlclose;
 } real;
 
 void hooks_find_next(void)
@@ -22,6 +25,7 @@ void hooks_find_next(void)
 	real.malloc_trim = next_find("malloc_trim");
 	real.madvise = next_find("madvise");
 	real.prctl = next_find("prctl");
+	real.dlclose = next_find("dlclose");
 }
 
 EXPORT int malloc_trim(size_t pad)
@@ -46,6 +50,16 @@ EXPORT int madvise(void *start, size_t bytes, int advice)
 	    load_acquire(life_owner))
 		sweep_purged((uintptr_t)start, bytes);
 	errno = saved;
+	return result;
+}
+
+EXPORT int dlclose(void *handle)
+{
+	life_ready();
+
+	int result = real.dlclose ? real.dlclose(handle) : 0;
+
+	unwind_forget();
 	return result;
 }
 

@@ -219,10 +219,9 @@ void life_before_start(void)
 	exec_find_next();
 	hooks_find_next();
 	operators_find_next();
-	/* The program must not find the shim's errors. The second call frees the first's message.
+	/* A success clears the error. dlerror() takes the locale's lock, which the caller may hold.
 	 */
-	if (dlerror())
-		dlerror();
+	next_find("malloc");
 }
 
 void life_after_start(void)

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "core/publish.h"
-#include "core/thread.h"
 #include "sites/modules.h"
 #include "sites/sampler.h"
 #include "sites/unwind.h"
@@ -68,18 +67,7 @@ static uint32_t intern(enum format_stack_kind kind, const uint64_t *frames, size
 uint32_t stacks_capture(enum format_stack_kind kind)
 {
 	uint64_t frames[FORMAT_FRAMES];
-	size_t depth = 0;
-
-	/* A signal handler that allocates may have interrupted the unwinder. It gets no frames. */
-	if (!self.capturing) {
-		self.capturing = true;
-		compiler_fence();
-		depth = unwind_stack(frames, FORMAT_FRAMES);
-		compiler_fence();
-		self.capturing = false;
-	}
-
-	uint32_t id = intern(kind, frames, depth);
+	uint32_t id = intern(kind, frames, unwind_stack(frames, FORMAT_FRAMES));
 
 	if (!id)
 		add_relaxed(&published->lost_samples, 1);

@@ -65,7 +65,7 @@ static int claim_row(struct layout_rows *rows, unsigned units)
 /* In this order, a fork at any point costs the child at most the row. */
 static void unbind(struct layout_leaf *leaf, uint32_t *binding)
 {
-	struct layout_rows *rows = leaf->cells;
+	struct layout_rows *rows = leaf_cells(leaf);
 	uint32_t old = *binding;
 	uint16_t word = (old >> 16) / 64;
 
@@ -112,13 +112,14 @@ struct occupant rows_find(struct layout_leaf *leaf, uintptr_t address)
 {
 	for (;;) {
 		uint32_t epoch = load_acquire(&leaf->epoch);
-		uint32_t binding = load_acquire(row_binding(leaf->cells, address));
+		uint32_t binding = load_acquire(row_binding(leaf_cells(leaf), address));
 
 		if (!binding)
 			return (struct occupant){ 0 };
 
 		uint64_t quotient = row_quotient(&row_classes[binding & 0xff], address);
-		struct occupant found = occupant_of(leaf->cells, binding, address, quotient >> 32);
+		struct occupant found =
+			occupant_of(leaf_cells(leaf), binding, address, quotient >> 32);
 
 		if (load_relaxed(&leaf->epoch) == epoch)
 			return found;
@@ -128,21 +129,21 @@ struct occupant rows_find(struct layout_leaf *leaf, uintptr_t address)
 static enum table_outcome bind_locked(struct layout_leaf *leaf, uintptr_t address, uint16_t shape,
 				      struct occupant *stale)
 {
-	uint32_t *binding = row_binding(leaf->cells, address);
+	uint32_t *binding = row_binding(leaf_cells(leaf), address);
 
 	if ((uint16_t)*binding == shape)
 		return TABLE_STORED;
 	if (*binding) {
-		int index = first_in_use(leaf->cells, *binding);
+		int index = first_in_use(leaf_cells(leaf), *binding);
 
 		if (index >= 0) {
-			*stale = occupant_of(leaf->cells, *binding, address, index);
+			*stale = occupant_of(leaf_cells(leaf), *binding, address, index);
 			return stale->address ? TABLE_STALE : TABLE_NO_CELL;
 		}
 		unbind(leaf, binding);
 	}
 
-	int place = claim_row(leaf->cells, row_units(shape));
+	int place = claim_row(leaf_cells(leaf), row_units(shape));
 
 	if (place < 0)
 		return TABLE_NO_CELL;
@@ -169,7 +170,7 @@ enum table_outcome rows_store(struct layout_leaf *leaf, uintptr_t address, size_
 {
 	const struct row_class *class = row_class_of(span);
 	uint64_t quotient = row_quotient(class, address);
-	uint32_t *binding = row_binding(leaf->cells, address);
+	uint32_t *binding = row_binding(leaf_cells(leaf), address);
 	size_t value = bytes == TABLE_NO_SIZE
 			       ? LAYOUT_SPILLED
 			       : LAYOUT_SIZED + class->units * LAYOUT_ROW_UNIT - bytes;
@@ -185,16 +186,16 @@ enum table_outcome rows_store(struct layout_leaf *leaf, uintptr_t address, size_
 
 	uint32_t bound = load_acquire(binding);
 
-	*stale = occupant_of(leaf->cells, bound, address, quotient >> 32);
+	*stale = occupant_of(leaf_cells(leaf), bound, address, quotient >> 32);
 	if (stale->address)
 		return TABLE_STALE;
-	store_relaxed(row_cell(leaf->cells, bound, quotient), value);
+	store_relaxed(row_cell(leaf_cells(leaf), bound, quotient), value);
 	return TABLE_STORED;
 }
 
 void rows_unbind_empty(struct layout_leaf *leaf)
 {
-	struct layout_rows *rows = leaf->cells;
+	struct layout_rows *rows = leaf_cells(leaf);
 
 	for (size_t page = 0; page < LAYOUT_PAGES; page++) {
 		if (rows->bindings[page] && first_in_use(rows, rows->bindings[page]) < 0)

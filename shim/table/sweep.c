@@ -70,7 +70,7 @@ static bool all_zero(const void *start, size_t bytes)
 /* How much of a leaf can hold anything but zeros. */
 static size_t bytes_in_use(const struct layout_leaf *leaf, enum layout_form form)
 {
-	const struct layout_rows *rows = leaf->cells;
+	const struct layout_rows *rows = leaf_cells(leaf);
 	size_t words = LAYOUT_ROW_WORDS;
 
 	if (form != LAYOUT_ROWS)
@@ -84,7 +84,7 @@ static size_t bytes_in_use(const struct layout_leaf *leaf, enum layout_form form
 static bool release_empty_pages(struct layout_leaf *leaf, enum layout_form form)
 {
 	size_t page_bytes = getpagesize(), run = 0;
-	char *cells = leaf->cells;
+	char *cells = leaf_cells(leaf);
 
 	if (form == LAYOUT_ROWS)
 		rows_unbind_empty(leaf);

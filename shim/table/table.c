@@ -105,10 +105,10 @@ enum table_outcome table_store(struct layout_table *table, uintptr_t address, si
 	if (in_row)
 		return rows_store(leaf, address, bytes, span, stale);
 
-	*stale = grain_find(form, leaf->cells, address);
+	*stale = grain_find(form, leaf_cells(leaf), address);
 	if (stale->address)
 		return TABLE_STALE;
-	store_relaxed(grain_cell(form, leaf->cells, address),
+	store_relaxed(grain_cell(form, leaf_cells(leaf), address),
 		      grain_encode(form, address,
 				   bytes == TABLE_NO_SIZE ? LAYOUT_SPILLED : LAYOUT_SIZED + bytes));
 	return TABLE_STORED;

@@ -82,6 +82,12 @@ HOT_INLINE struct layout_leaf *table_leaf(const struct layout_table *table, uint
 	return &zone[(address >> LAYOUT_LEAF_SHIFT) % LAYOUT_LEAVES];
 }
 
+/* For a leaf that is known to have cells. */
+HOT_INLINE void *leaf_cells(const struct layout_leaf *leaf)
+{
+	return load_relaxed(&leaf->cells);
+}
+
 /* How a form's two-byte cells divide a leaf. */
 struct grain {
 	unsigned shift; /* log2 of the heap bytes to a cell */
@@ -220,10 +226,10 @@ HOT_INLINE bool table_put(const struct layout_table *table, enum layout_form for
 	if (unlikely(!leaf || load_acquire(&leaf->state) != LEAF_OPEN))
 		return false;
 	if (form == LAYOUT_ROWS && likely(bytes <= LAYOUT_ROW_MAX_CLASS))
-		return row_put(leaf->cells, address, bytes);
+		return row_put(leaf_cells(leaf), address, bytes);
 	if (form != LAYOUT_FLAT && unlikely(address % grain_of(form).align))
 		return false;
-	return grain_put(form, leaf->cells, address, bytes);
+	return grain_put(form, leaf_cells(leaf), address, bytes);
 }
 
 /* Empties a block's cell and gives its size. */

@@ -40,9 +40,6 @@ int page_copy_region(const struct page *page, const struct format_region *region
 /* Reads exactly these bytes of a target's memory; -EPROTO if they are not all there. */
 int page_copy_memory(const struct target *target, uint64_t address, void *buffer, size_t bytes);
 
-/* 0 if the target's memory says that the page is its own, and -ESTALE if it says otherwise. */
-int page_check_owner(const struct page *page, const struct target *target);
-
 bool page_is_mapping(const struct mapping *mapping);
 
 static inline int64_t page_clamp(int64_t value, int64_t most)

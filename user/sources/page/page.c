@@ -146,30 +146,41 @@ static int open_mapping(struct target *target, const struct mapping *mapping, st
 	return finish_opening(opened, 0, page);
 }
 
-int page_check_owner(const struct page *page, const struct target *target)
+/* Only anonymous memory is read, as a file's may wait for a server. */
+static bool is_disowned(const struct page *page, const struct target *target, GArray *maps)
 {
-	uint64_t id;
-	int err = page_copy_memory(target, page->owner_address, &id, sizeof(id));
+	for (guint i = 0; i < maps->len; i++) {
+		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+		uint64_t id;
 
-	return err == -EPROTO || (!err && id != page->info.id) ? -ESTALE : err;
+		if (page->owner_address < mapping->start ||
+		    page->owner_address > mapping->end - sizeof(id) || mapping->inode)
+			continue;
+
+		int err = page_copy_memory(target, page->owner_address, &id, sizeof(id));
+
+		/* Without the right to read it, the pid alone must tell. */
+		return err ? err == -EPROTO : id != page->info.id;
+	}
+	return true;
 }
 
-/* The last number of NSpid; the pid itself on a kernel with no pid namespaces. */
+/* The last number of NStgid; the pid itself on a kernel with no pid namespaces. */
 static pid_t innermost_pid(const struct target *target)
 {
 	g_autofree char *status = NULL;
 	pid_t pid = target_pid(target);
-	char *at = target_read_proc(target, "status", &status) ? NULL : strstr(status, "\nNSpid:");
+	char *at = target_read_proc(target, "status", &status) ? NULL : strstr(status, "\nNStgid:");
 
-	for (at = at ? at + strlen("\nNSpid:") : NULL; at && *at == '\t';)
+	for (at = at ? at + strlen("\nNStgid:") : NULL; at && *at == '\t';)
 		pid = (pid_t)strtol(at, &at, 10);
 	return pid;
 }
 
 /* A child maps its parent's page until its first call, and a vfork child until its exec. */
-static bool is_own(const struct page *page, const struct target *target)
+static bool is_own(const struct page *page, const struct target *target, GArray *maps)
 {
-	return page_check_owner(page, target) != -ESTALE && page->info.pid == innermost_pid(target);
+	return !is_disowned(page, target, maps) && page->info.pid == innermost_pid(target);
 }
 
 bool page_is_mapping(const struct mapping *mapping)
@@ -199,7 +210,7 @@ int page_find(struct target *target, struct page **page)
 		    magic == 0)
 			continue;
 		err = open_mapping(target, mapping, page);
-		if (!err && is_own(*page, target))
+		if (!err && is_own(*page, target, maps))
 			return 0;
 		g_clear_pointer(page, page_unref);
 		result = err ? err : result;

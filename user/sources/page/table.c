@@ -26,17 +26,23 @@ struct walk {
 
 static int open_walk(const struct page *page, const struct target *target, struct walk *walk)
 {
-	int err = page->table_version == LAYOUT_VERSION ? page_check_owner(page, target)
-							: -EPROTONOSUPPORT;
+	int err = page->table_version == LAYOUT_VERSION ? 0 : -EPROTONOSUPPORT;
+	uint64_t id = 0;
 
 	walk->target = target;
 	walk->root = g_new(struct layout_root, 1);
 	if (!err)
 		err = residency_open(target, &walk->residency);
 	if (!err)
+		err = leaf_copy_sparse(target, walk->residency, page->owner_address, &id,
+				       sizeof(id));
+	/* After an exec, the addresses are another image's. */
+	if (!err && id != page->info.id)
+		err = -ESRCH;
+	if (!err)
 		err = leaf_copy_sparse(target, walk->residency, page->table_address, walk->root,
 				       sizeof(*walk->root));
-	return err == -ESTALE ? -ESRCH : err;
+	return err;
 }
 
 static void close_walk(struct walk *walk)

@@ -89,12 +89,12 @@ static void list_shares(const struct page *page, const struct format_header *hea
 
 	for (size_t i = 1; i < FORMAT_SHARES; i++) {
 		others_bytes += sums->share_bytes[i];
-		any = any || sums->share_bytes[i] || (i > 1 && header->share_names[i][0]);
+		any = any || sums->share_bytes[i] || header->share_names[i][0];
 	}
 	for (size_t i = page->info.preloaded ? 0 : 1; any && i < FORMAT_SHARES; i++) {
 		uint64_t bytes = i ? sums->share_bytes[i] : sums->net_bytes - others_bytes;
 
-		if (!bytes && (i == 1 || !header->share_names[i][0]))
+		if (!bytes && !header->share_names[i][0])
 			continue;
 
 		struct share *share = &totals->shares[totals->share_count++];

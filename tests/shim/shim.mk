@@ -1,0 +1,37 @@
+PACKAGES_test += libmimalloc2.0 libtcmalloc-minimal4
+
+SHIM_TESTS := $(BUILD)/tests/shim
+TEST_FILES += $(addprefix $(SHIM_TESTS)/,libtls.so libwrapper.so liblookup.so libreplacing.so \
+	liboperators.so operators_replacing rules_address rules_thread)
+
+$(SHIM_TESTS)/startup: PROGRAM_FLAGS += -fno-pie -no-pie
+$(SHIM_TESTS)/threads: PROGRAM_LIBS = '-Wl,-rpath,$$ORIGIN'
+
+$(SHIM_TESTS)/lib%.so: tests/shim/libraries/%.c
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(C_DIALECT) $(PROGRAM_FLAGS) -O2 -fPIC -shared $< -o $@
+
+$(SHIM_TESTS)/libreplacing.so: tests/shim/libraries/replacing.cc
+$(SHIM_TESTS)/liboperators.so: tests/shim/programs/operators.cc
+$(SHIM_TESTS)/operators_replacing: tests/shim/programs/operators.cc tests/shim/libraries/replacing.cc
+$(addprefix $(SHIM_TESTS)/,libreplacing.so liboperators.so operators_replacing):
+	$(call say,CXX)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CXX) -std=gnu++17 $(PROGRAM_FLAGS) $(if $(filter %.so,$@),-fPIC -shared) \
+		$(filter %.cc,$^) -o $@
+
+# The shim's logic under a sanitizer, which keeps malloc and its kin for itself.
+SHIM_SANITIZE_address := address,undefined
+SHIM_SANITIZE_thread  := thread
+SHIM_RENAMED := malloc calloc realloc free reallocarray posix_memalign aligned_alloc memalign \
+	valloc pvalloc
+SHIM_RIG := $(SHIM_CORE) shim/preload/malloc.c $(wildcard tests/shim/units/*.c)
+
+$(SHIM_TESTS)/rules_%: $(SHIM_RIG) $(wildcard shim/*.h shim/*/*.h tests/shim/units/*.h)
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(SHIM_CPPFLAGS) -O1 -g -Wall -Wextra -fsanitize=$(SHIM_SANITIZE_$*) \
+		-fno-sanitize-recover=all $(foreach name,$(SHIM_RENAMED),-D$(name)=shim_$(name)) \
+		-Wl,--defsym=__start_accountd_text=main,--defsym=__stop_accountd_text=main \
+		$(SHIM_RIG) -pthread -lcmocka -lm -o $@

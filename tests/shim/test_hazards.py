@@ -1,0 +1,150 @@
+"""Each way in which a tool like this breaks a program. The programs check their own balance."""
+
+import os
+
+import pytest
+
+from harness import (JEMALLOC, KIB, MIB, SHIM, accountd, needs_root, preloading, processes,
+                     program, run)
+
+SCENARIOS = {
+    "calls": "zero failure over-4-gib unseen-allocation unseen-free two-allocators other-thread "
+             "descriptors",
+    "threads": "short-threads more-than-slots destructors dynamic-tls",
+    "forks": "fork _Fork clone racing-parent beside-threads handlers vfork-and-spawn failed-exec "
+             "daemon pools",
+    "limits": "address-space file-size no-descriptor killing-filter refusing-filter",
+}
+STACKS = "inside-libc odd-frames other-stacks interrupted wrong-tables generated-code".split()
+OTHER_ALLOCATORS = ["libmimalloc.so.2", "libtcmalloc_minimal.so.4"]
+SEEDS = range(int(os.environ.get("ACCOUNTD_SEEDS", 1)))
+
+
+def passes(name, *argv, env):
+    done = run(program(f"shim/{name}"), *argv, env=env)
+    assert done.stderr == ""
+    assert done.stdout.startswith("ok")
+    return done.stdout.split()[1:]
+
+
+def library(name):
+    return program(f"shim/lib{name}.so")
+
+
+@pytest.mark.parametrize("sample", ["524288", "1"])
+@pytest.mark.parametrize("name, scenario", [(name, scenario) for name in SCENARIOS
+                                            for scenario in SCENARIOS[name].split()])
+def test_hazard(allocator, name, scenario, sample):
+    passes(name, scenario, env=preloading(SHIM, allocator, ACCOUNTD_SAMPLE=sample))
+
+
+@pytest.mark.parametrize("scenario", STACKS)
+def test_unwinding(allocator, scenario):
+    passes("stacks", scenario, env=preloading(SHIM, allocator, ACCOUNTD_SAMPLE="1"))
+
+
+def test_a_signal_may_interrupt_the_fast_path(allocator):
+    passes("stacks", "interrupted", env=preloading(SHIM, allocator))
+
+
+@pytest.mark.parametrize("sample", ["0", "4096", "1"])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_entry_point_matches_a_model(allocator, seed, sample):
+    passes("model", seed, 4, 40000, env=preloading(SHIM, allocator, ACCOUNTD_SAMPLE=sample))
+
+
+@pytest.mark.parametrize("other", OTHER_ALLOCATORS)
+def test_the_model_holds_over_other_allocators(other):
+    passes("model", 1, 3, 20000, env=preloading(SHIM, other))
+    passes("operators", "forms", env=preloading(SHIM, other))
+
+
+@pytest.mark.parametrize("sample", ["524288", "1"])
+def test_errno_alignment_and_usable_size_are_unchanged(allocator, sample):
+    argv = program("shim/calls"), "contract"
+    bare = run(*argv, env=preloading(allocator))
+    assert run(*argv, env=preloading(SHIM, allocator, ACCOUNTD_SAMPLE=sample)).stdout == bare.stdout
+
+
+@pytest.mark.parametrize("scenario", ["forms", "exhaustion"])
+def test_operators(allocator, scenario):
+    env = preloading(SHIM, allocator)
+    passes("operators", scenario, env=env)
+    passes("host", library("operators"), scenario, env=env)
+    passes("operators_replacing", scenario, env={**env, "HEADER_BYTES": "16"})
+    passes("operators", scenario,
+           env=preloading(SHIM, library("replacing"), allocator, HEADER_BYTES="16"))
+
+
+def test_the_shim_needs_only_libc():
+    needed = [line.split()[-1] for line in run("objdump", "-p", SHIM).stdout.splitlines()
+              if "NEEDED" in line]
+    assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+
+
+def test_an_executable_keeps_its_own_malloc(allocator):
+    passes("own_malloc", env=preloading(SHIM, allocator))
+
+
+def test_settings_are_read_before_libc_has_started(allocator):
+    env = preloading(SHIM, allocator, ACCOUNTD_SAMPLE="777")
+    assert passes("startup", env=env) == ["777", "0"]
+
+
+@pytest.mark.parametrize("junk", ["", "-1", "12x", " 5", "\xff" * 5000, "0123456789abcdef:",
+                                  "0123456789abcdef:/nonexistent", "0123456789abcdef:" + "x" * 200])
+def test_a_junk_environment_gives_the_defaults(allocator, junk):
+    env = {f"ACCOUNTD_{name}": junk for name in ("RUN", "SAMPLE", "MIN_SIZE", "GIANT")}
+    env["LD_PRELOAD"] = preloading(SHIM, allocator)["LD_PRELOAD"]
+    assert passes("startup", env=env) == [str(512 * KIB), "0"]
+
+
+def test_dlsym_may_allocate_and_later_resize_and_free(allocator):
+    passes("startup", env=preloading(library("lookup"), SHIM, allocator))
+
+
+def test_another_wrapper_in_either_order(allocator):
+    passes("startup", env=preloading(SHIM, library("wrapper"), allocator))
+    passes("startup", env=preloading(library("wrapper"), SHIM, allocator))
+
+
+@pytest.mark.parametrize("limit", ["-f 0", "-f 2000", "-n 3", "-n 4", "-v 200000"])
+def test_starts_under_a_limit(allocator, limit):
+    script = f"ulimit {limit}; exec perl -e 'print length(q(x) x 5000000)'"
+    bare = run("sh", "-c", script, env=preloading(allocator), status=None)
+    done = run("sh", "-c", script, env=preloading(SHIM, allocator), status=bare.returncode)
+    assert done.stdout == bare.stdout
+
+
+def test_the_launcher_is_told_when_there_is_no_page(tmp_path):
+    accountd("run", "--summary", tmp_path / "summary", "--", "sh", "-c", "ulimit -f 0; exec true")
+    process = processes(tmp_path / "summary")[0]
+    assert process["balance_bytes"] is None
+    assert process["warnings"]
+
+
+@needs_root
+def test_mlockall_does_not_make_the_table_resident(allocator):
+    bare, shimmed = (int(run(program("shim/limits"), "locked", env=env).stdout) * KIB
+                     for env in (preloading(allocator), preloading(SHIM, allocator)))
+    assert shimmed - bare < 4 * MIB
+
+
+@needs_root
+def test_needs_no_writable_folder(allocator):
+    script = "mount -t tmpfs -o ro none /dev/shm && mount -o bind,ro /tmp /tmp && exec \"$@\""
+    done = run("unshare", "--mount", "sh", "-c", script, "sh", program("shim/forks"), "fork",
+               env=preloading(SHIM, allocator))
+    assert done.stdout == "ok\n"
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+@pytest.mark.parametrize("form, sample", [("flat", "0"), ("rows", "65536"), ("planes", "1")])
+def test_rules_of_the_balance(sanitizer, form, sample):
+    run("setarch", "-R", program(f"shim/rules_{sanitizer}"),
+        env=preloading(FORM=form, ACCOUNTD_SAMPLE=sample))
+
+
+def test_jemalloc_may_profile_and_purge_in_the_background():
+    options = "prof:true,lg_prof_sample:12,background_thread:true,dirty_decay_ms:1,retain:false"
+    passes("model", 2, 3, 20000, env=preloading(SHIM, JEMALLOC, MALLOC_CONF=options))
