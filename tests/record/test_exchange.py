@@ -5,7 +5,11 @@ import gzip
 import io
 import json
 import os
+import re
+import select
+import signal
 import subprocess
+import time
 
 import pytest
 
@@ -114,6 +118,25 @@ def test_a_long_trace_is_streamed():
         return peak
 
     assert peak_kib(int(os.environ.get("TRACE_MEGABYTES", 24))) < peak_kib(1) + 6 * 1024
+
+
+def test_long_work_shows_progress_on_a_terminal_alone(tmp_path):
+    path = tmp_path / "trace.json"
+    path.write_text(TRACE + TRACE[2:] * 6000)
+    assert accountd("report", path).stderr == ""
+
+    ours, theirs = os.openpty()
+    child = subprocess.Popen([ACCOUNTD, "report", path], stdout=subprocess.DEVNULL, stderr=theirs,
+                             env={**os.environ, "TERM": "xterm"})
+    os.close(theirs)
+    # Held up for most of its life, it takes long however fast the machine is.
+    while not select.select([ours], [], [], 0.005)[0]:
+        child.send_signal(signal.SIGSTOP)
+        time.sleep(0.2)
+        child.send_signal(signal.SIGCONT)
+    with open(ours, "rb", buffering=0) as terminal:
+        assert re.match(rb"\r\w+ \[#* *\] +\d+%", terminal.read(100))
+        assert child.wait() == 0
 
 
 def test_the_trace_export_suits_perfetto_and_analyze_trace(synthetic, query):

@@ -152,10 +152,10 @@ def test_markup_stays_text_everywhere(page, synthetic):
 
 def test_a_live_run_writes_it_with_no_recording(page, tmp_path):
     name = "<img src=x>&lt;"
-    accountd("run", "--html", page.path, "--sample", 1, "--", program("record/engine"), name,
-             input="\n\n\n")
+    engine = shutil.copy(program("record/engine"), tmp_path / name)
+    accountd("run", "--html", page.path, "--sample", 1, "--", engine, name, input="\n\n\n")
     page.load()
-    assert os.listdir(tmp_path) == ["page.html"]
+    assert sorted(os.listdir(tmp_path)) == [name, "page.html"]
     assert page.texts("#processes td")[0] == name and name in page.texts("h3")
     assert page.texts("img") == []
     assert page.plotted("pool")[-1][1:] == (3 * MIB, 64 * MIB)
@@ -201,7 +201,7 @@ def test_a_comet_trace_with_one_sample_makes_a_page(page):
     page.load("-", input='[ { "name": "native_allocated", "ph": "C", "pid": 1, "tid": 1, '
               '"ts": 500000, "args": { "native_allocated": 2048 } },\n')
     assert page.plotted("memory") == [(0.5, 2048, 2048)]
-    assert page.find("h1").text == "The balance peaked at 2.00 KiB."
+    assert page.find("h1").text.startswith("The balance peaked at 2.00 KiB. A trace holds no RSS")
 
 
 def test_thousands_of_processes_make_a_bounded_page(page, synthesize):
@@ -252,6 +252,7 @@ def test_areas_and_lines_claim_no_more_than_was_measured(synthetic, tmp_path):
     with contextlib.closing(sqlite3.connect(path)) as db:
         db.executescript(f"""
             DELETE FROM ledgers WHERE time_s NOT IN (4, 24);
+            UPDATE ledgers SET untouched_bytes = 0;
             UPDATE readings SET rss_bytes = rss_bytes + {100 * MIB} WHERE time_s = 10;
             UPDATE readings SET allocator_bytes = {108 * MIB}""")
     accountd("report", path, "--html", html)

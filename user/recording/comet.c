@@ -150,15 +150,16 @@ static void explain(const struct import *import, struct run *run)
 {
 	struct process *process = run->process;
 
+	process->verdict =
+		(struct verdict){ .finding = "A trace holds no RSS, so there is no verdict." };
 	if (run->counter == COUNTER_NATIVE)
 		process_warn(process, "trace", WARNING_NOTE,
-			     "From a Comet trace, which holds no RSS: the balance is its %s, and "
-			     "the peak is that of its samples.",
+			     "The balance is the trace's %s, and its peak that of the samples.",
 			     COMET_NATIVE);
 	else
 		process_warn(process, "trace", WARNING_NOTE,
-			     "From a Comet trace, which holds no RSS and no %s: %s stands in for "
-			     "the balance, with jemalloc's rounding and caches.",
+			     "The trace has no %s, so %s stands in for the balance, with "
+			     "jemalloc's rounding and caches.",
 			     COMET_NATIVE, COMET_JEMALLOC);
 	if (!figure_known(run->peak_reserved_bytes))
 		process_warn(process, "trace-total", WARNING_NOTE,
@@ -183,10 +184,6 @@ static gboolean finish_run(void *pid, void *value, void *context)
 			     .reserved_bytes = process->now.reserved_bytes,
 			     .peak_bytes = run->peak_reserved_bytes,
 			     .limit_bytes = FIGURE_ABSENT };
-	struct process_row row = { *process,	  0,
-				   FIGURE_ABSENT, FIGURE_ABSENT,
-				   FIGURE_ABSENT, FIGURE_ABSENT,
-				   FIGURE_ABSENT };
 
 	(void)pid;
 	if (!run->readings)
@@ -194,6 +191,16 @@ static gboolean finish_run(void *pid, void *value, void *context)
 	if (figure_known(pool.peak_bytes))
 		g_array_append_val(process->pools, pool);
 	explain(import, run);
+
+	struct process_row row = {
+		.process = *process,
+		.end_order = FIGURE_ABSENT,
+		.ledger_id = FIGURE_ABSENT,
+		.first_snapshot_id = FIGURE_ABSENT,
+		.largest_snapshot_id = FIGURE_ABSENT,
+		.last_snapshot_id = FIGURE_ABSENT,
+	};
+
 	store_put(import->store, &table_processes, id, 0, &row);
 	for (const struct table_list *list = process_lists; list->table; list++) {
 		const GArray *rows = table_list_of(list, process);

@@ -1,8 +1,7 @@
-/* Names itself and a pool after its argument. Each line of input keeps 4 MiB and reserves 1. */
+/* Names a pool after its argument. Each line of input keeps 4 MiB and reserves 1. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 
 #include "accountd.h"
 
@@ -26,7 +25,6 @@ int main(int argc, char **argv)
 	const char *name = argc > 1 ? argv[1] : "engine";
 	struct accountd_pool *pool = accountd_pool_open(name, 64 * MIB);
 
-	prctl(PR_SET_NAME, name);
 	for (char line[64]; fgets(line, sizeof(line), stdin);) {
 		load_batch();
 		accountd_pool_grow(pool, MIB);
