@@ -275,6 +275,20 @@ static bool heap_is_as_counted(const struct process *process, struct swing heap,
 	       process->source == SOURCE_HEAP;
 }
 
+/* By how much our own memory grew lately, which moves RSS but is nothing of the program's. */
+static int64_t own_growth_bytes(const struct judge *judge, double from_s)
+{
+	size_t first;
+
+	if (!judge->censuses)
+		return 0;
+	for (first = judge->censuses->len - 1; first > 0; first--) {
+		if (census_at(judge, first)->time_s <= from_s)
+			break;
+	}
+	return MAX(0, last_census(judge)->own_bytes - census_at(judge, first)->own_bytes);
+}
+
 static struct verdict judge_rest(const struct judge *judge, const struct process *process)
 {
 	const struct census *census = last_census(judge);
@@ -284,7 +298,8 @@ static struct verdict judge_rest(const struct judge *judge, const struct process
 	struct swing memory = range_of(memory_history(judge, process), tolerance);
 	/* The heap reader's figure moves only with its ledger, and no sooner. */
 	int64_t moved = MAX(process->source == SOURCE_HEAP ? 0 : movement_of(heap, tolerance),
-			    movement_of(memory, tolerance));
+			    movement_of(memory, tolerance) -
+				    own_growth_bytes(judge, process->now.time_s - SETTLE_S));
 	int64_t reused, in_use, unexplained;
 
 	if (moved > tolerance)

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "analysis/verdict_trend.h"
 #include "base/clock.h"
 #include "sources/census/census.h"
 
@@ -19,10 +20,10 @@ static const double PERIOD_S = 0.5, PERIOD_AT_REST_S = 5;
 static const double CHEAP_S = 1;
 
 /*
- * After a mark or a large move, a census goes ahead of the lane's pace while this allowance, which
+ * After a large move, a census goes ahead of the lane's pace while this allowance, which
  * all processes share, lasts. The lane rests for it afterwards, so the average is kept.
  */
-static const double ALLOWANCE_S = 0.3, ALLOWANCE_SHARE = 0.005;
+static const double ALLOWANCE_S = 0.5, ALLOWANCE_SHARE = 0.005;
 static double allowance_spent_until_s;
 
 struct census_job {
@@ -93,8 +94,7 @@ static const char *failure_text(int error)
 	}
 }
 
-/* jemalloc says what it handed out, but in a glibc arena only the side table tells used from free.
- */
+/* jemalloc says what it handed out; in a glibc arena only the side table tells used from free. */
 static void warn_of_unseen_blocks(struct process *process)
 {
 	const struct ledger *ledger = process->ledger;
@@ -158,10 +158,28 @@ static bool has_moved(const struct process *process)
 		      distance);
 }
 
+static bool has_rested(const struct series *history, int64_t distance)
+{
+	struct swing lately;
+
+	if (!history->count)
+		return true;
+	lately = trend_swing(history, PERIOD_S);
+	return lately.high - lately.low < distance;
+}
+
+/* The allowance is for the state that a move ends in, and for growth that the balance leaves open.
+ */
 static bool is_urgent(const struct state *state, const struct process *process)
 {
-	return process->ledger && (state->marked || has_moved(process)) &&
-	       allowance_spent_until_s - clock_now_s() < ALLOWANCE_S / ALLOWANCE_SHARE;
+	int64_t stir_bytes = MAX(MIB, process->now.rss_bytes / 100);
+
+	if (!process->ledger || !has_moved(process) ||
+	    allowance_spent_until_s - clock_now_s() >= ALLOWANCE_S / ALLOWANCE_SHARE)
+		return false;
+	return state->marked || (has_rested(&process->balance_history, stir_bytes) &&
+				 (process->verdict.kind == VERDICT_UNKNOWN ||
+				  has_rested(&process->rss_history, stir_bytes)));
 }
 
 static void *census_open(struct process *process, const struct settings *settings)

@@ -1,0 +1,1 @@
+PACKAGES_test += libmimalloc2.0 libtcmalloc-minimal4

@@ -1,0 +1,173 @@
+"""The ledger of real allocators, against smaps_rollup and against what a trim returns."""
+
+import json
+import pathlib
+
+import pytest
+
+from census.shapes import NO_DECAY, ROWS, SHAPER, census, rollup, survey
+from harness import (ACCOUNTD, AS_NOBODY, JEMALLOC, MIB, SHIM, accountd, needs_root, preloading,
+                     program, run)
+
+MIXED = ["scatter=16,256", "fill=24,1000", "fill=8,300000", "cap", "empty", "fill=4,24",
+         "map=8", "map=4,1", "zeros=16", "reserve=32", "reserve=8,65536"]
+
+
+@pytest.fixture
+def shape(spawn):
+    def start(allocator, *steps, **variables):
+        child = spawn(SHAPER, *steps, env=preloading(SHIM, allocator, **{**NO_DECAY, **variables}))
+        assert child.stdout.readline() == "done\n"
+        return child
+
+    return start
+
+
+def take(child, step):
+    print(step, file=child.stdin, flush=True)
+    assert child.stdout.readline() == "done\n"
+
+
+def near(expected, within=MIB):
+    return pytest.approx(expected, abs=within)
+
+
+@pytest.mark.parametrize("under", [[], [program("census/old_kernel")]], ids=["scan", "pagemap"])
+def test_the_rows_sum_to_the_kernels_rss_and_touch_no_page(shape, allocator, under):
+    child = shape(allocator, *MIXED)
+    before = rollup(child.pid)
+    process = survey(child.pid, *under)
+    ledger = process["ledger"]
+
+    assert rollup(child.pid) == before
+    assert ledger["allocator"] == ("jemalloc" if allocator else "glibc")
+    assert sum(ledger[f"{row}_bytes"] for row in ROWS) == ledger["rss_bytes"] == near(before)
+    assert ledger["live_bytes"] + ledger["untouched_bytes"] == process["balance_bytes"]
+    assert ledger["rounding_bytes"] + ledger["pinned_bytes"] == ledger["slack_bytes"]
+    assert ledger["shmem_bytes"] == near(4 * MIB)
+    assert 0 < ledger["own_bytes"] < 8 * MIB
+    assert sum(size["used_bytes"] for size in ledger["classes"]) == ledger["live_bytes"]
+
+
+def test_a_block_that_is_never_touched_is_not_live(shape, allocator):
+    ledger = census(shape(allocator, "reserve=5000").pid)
+    assert ledger["untouched_bytes"] == near(4999 * MIB, 4 * MIB)
+    assert ledger["live_bytes"] == near(MIB, 4 * MIB)
+
+
+def test_rounding_is_that_of_the_size_class(shape, allocator):
+    ledger = census(shape(allocator, "fill=16,130").pid)
+    rounded = 160 if allocator else 144
+    assert ledger["rounding_bytes"] == near(16 * MIB // 130 * (rounded - 130), MIB // 16)
+
+
+@pytest.mark.parametrize("steps", [["fill=64,1000", "cap", "empty"], MIXED,
+                                   ["scatter=64,3000", "empty"], ["scatter=32,256", "empty"]],
+                         ids=["emptied", "mixed", "sparse", "pinned"])
+def test_a_trim_returns_what_the_ledger_said(shape, allocator, steps):
+    child = shape(allocator, *steps)
+    bound, before = census(child.pid)["trimmable_bytes"], rollup(child.pid, "Anonymous")
+    take(child, "trim")
+    returned = before - rollup(child.pid, "Anonymous")
+
+    assert returned == near(bound, 0.03 * bound + 3 * MIB)
+    assert census(child.pid)["trimmable_bytes"] < 3 * MIB
+
+
+def test_threads_have_stacks_and_arenas(shape, allocator):
+    child = shape(allocator, "threads=2,80")
+    ledger, before = census(child.pid), rollup(child.pid, "Anonymous")
+    take(child, "trim")
+    heap_returned = before - rollup(child.pid, "Anonymous")
+    heap_returned -= ledger["own_bytes"] - census(child.pid)["own_bytes"]
+
+    assert ledger["stack_bytes"] == near(4 * MIB, MIB // 2)
+    assert ledger["other_anon_bytes"] < 16 * MIB
+    assert 64 * MIB < heap_returned <= ledger["trimmable_bytes"] + MIB // 8
+
+
+def test_an_mmap_leak_beside_freed_heap_is_not_retention(shape, allocator):
+    child = shape(allocator, *["fill=8,300000", "map=4"] * 4, "empty")
+    before = census(child.pid)
+    take(child, "map=48")
+    after = census(child.pid)
+
+    assert before["other_anon_bytes"] >= 16 * MIB
+    assert after["other_anon_bytes"] - before["other_anon_bytes"] == near(48 * MIB, MIB // 4)
+    assert after["retained_bytes"] == near(before["retained_bytes"], MIB // 4)
+    assert after["mappings"][0]["resident_bytes"] >= 48 * MIB
+
+
+def test_an_mmap_leak_on_top_of_freed_heap_is_not_retention(shape, allocator):
+    # These settings make jemalloc unmap what is freed, as glibc does with a large block.
+    child = shape(allocator, "reuse=48", MALLOC_CONF="retain:false,dirty_decay_ms:0")
+    ledger = census(child.pid)
+    assert ledger["other_anon_bytes"] >= 48 * MIB
+    assert ledger["retained_bytes"] < MIB
+
+
+def test_the_site_that_pins_pages_is_named(shape, allocator):
+    child = shape(allocator, "scatter=32,256", "empty", "fill=8,5000", ACCOUNTD_SAMPLE="4096")
+    process = survey(child.pid)
+    ledger = process["ledger"]
+    size, = (size for size in ledger["classes"] if size["block_bytes"] == 256)
+    site, = (site for site in process["sites"] if site["stack_id"] == ledger["pins"][0]["stack_id"])
+
+    assert size["used_bytes"] / size["held_bytes"] == pytest.approx(1 / 16, rel=0.1)
+    assert "survivor" in [frame["function"] for frame in site["frames"]]
+    assert ledger["pins"][0]["pinned_bytes"] == pytest.approx(ledger["pinned_bytes"], rel=0.25)
+
+
+@pytest.mark.parametrize("library", ["libmimalloc.so.2", "libtcmalloc_minimal.so.4"])
+def test_another_allocator_has_only_the_rows_that_hold(shape, library):
+    child = shape(library, "fill=32,1000", "empty", "fill=8,1000")
+    ledger = census(child.pid)
+
+    assert ledger["allocator"] == "other"
+    assert ledger["live_bytes"] == near(8 * MIB)
+    assert ledger["rss_bytes"] == near(rollup(child.pid))
+    for row in "retained", "other_anon", "trimmable", "pinned":
+        assert ledger[f"{row}_bytes"] is None
+
+
+def test_a_jemalloc_that_bypasses_the_shim_is_not_free_space(spawn):
+    child = spawn(SHAPER, "fill=48,1000", env=preloading(JEMALLOC, SHIM))
+    assert child.stdout.readline() == "done\n"
+    ledger = census(child.pid)
+
+    assert ledger["other_anon_bytes"] >= 48 * MIB
+    assert "did not see" in ledger["mappings"][0]["name"]
+
+
+def test_the_closing_summary_shows_the_ledger(shape):
+    child = shape(None, "scatter=32,256", "fill=32,1000", "cap", "empty", ACCOUNTD_SAMPLE="4096")
+    done = accountd("--pid", child.pid, "--duration", "300ms", "--audit", "off")
+    for words in "retained", "(an upper bound)", "Blocks of up to", "survivor (shaper.c":
+        assert words in done.stdout + done.stderr
+
+
+@needs_root
+def test_a_census_needs_no_root(public_dir, spawn):
+    shaper = public_dir / "shaper"
+    shaper.write_bytes(SHAPER.read_bytes())
+    shaper.chmod(0o755)
+    child = spawn(*AS_NOBODY, public_dir / "accountd", "run", "--quiet", "--jsonl", "-", "--",
+                  shaper, "fill=8,100")
+    ledgers = (json.loads(line)["ledger"] for line in child.stdout if line.startswith("{"))
+    assert any(ledger and ledger["live_bytes"] >= 8 * MIB for _, ledger in zip(range(300), ledgers))
+
+
+@needs_root
+def test_the_cgroup_limit_stands_beside_rss(shape):
+    """In a mount namespace of its own, accountd sees made-up limits over the real cgroup mounts."""
+    child = shape(None, "fill=1,100")
+    mounts = [line.split()[1] for line in pathlib.Path("/proc/mounts").read_text().splitlines()
+              if line.split()[2] in ("cgroup", "cgroup2")]
+    if not mounts:
+        pytest.skip("needs a cgroup mount")
+    script = "".join(f"mount -t tmpfs none {mount} && echo {64 * MIB} | "
+                     f"tee {mount}/memory.max >{mount}/memory.limit_in_bytes && "
+                     for mount in mounts)
+    done = run("unshare", "--mount", "--propagation", "private", "sh", "-c", script + '"$@"', "sh",
+               ACCOUNTD, "--pid", child.pid, "--duration", "300ms", "--audit", "off")
+    assert "cgroup limit 64.0 MiB" in done.stdout + done.stderr

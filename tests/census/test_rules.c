@@ -1,0 +1,217 @@
+/* The verdict's rules, on made-up histories that would take real programs an hour. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+#include <math.h>
+#include <string.h>
+
+#include "sources/source.h"
+
+static const double MIB = 1 << 20;
+
+/* In MiB. */
+struct rows {
+	double live, rounding, pinned, retained, mapped, shared, own, file;
+};
+
+struct story {
+	struct rows (*at)(double time_s);
+	double length_s;
+	double census_every_s; /* 0 for a process on the host, which gets none */
+	bool no_balance;
+};
+
+struct outcome {
+	enum verdict_kind last;
+	double first_s[VERDICT_COUNT]; /* when each was first given; 0 for never */
+};
+
+static struct ledger *ledger_of(struct rows rows, double time_s, figure rss_bytes)
+{
+	struct ledger *ledger = ledger_new();
+
+	ledger->time_s = time_s;
+	ledger->source = "census";
+	ledger->allocator = "glibc";
+	ledger->rss_bytes = rss_bytes;
+	ledger->live_bytes = (figure)(rows.live * MIB);
+	ledger->untouched_bytes = 0;
+	ledger->pinned_bytes = (figure)(rows.pinned * MIB);
+	ledger->slack_bytes = (figure)((rows.pinned + rows.rounding) * MIB);
+	ledger->retained_bytes = (figure)(rows.retained * MIB);
+	ledger->other_anon_bytes = (figure)(rows.mapped * MIB);
+	ledger->shmem_bytes = (figure)(rows.shared * MIB);
+	ledger->own_bytes = (figure)(rows.own * MIB);
+	ledger->file_bytes = (figure)(rows.file * MIB);
+	return ledger;
+}
+
+static void take_reading(struct process *process, const struct story *story, double time_s)
+{
+	struct rows rows = story->at(time_s);
+	double anon = rows.live + rows.rounding + rows.pinned + rows.retained + rows.mapped;
+	struct reading *now = &process->now;
+
+	now->time_s = time_s;
+	now->balance_bytes = story->no_balance ? FIGURE_ABSENT : (figure)(rows.live * MIB);
+	now->rss_anon_bytes = (figure)((anon + rows.own) * MIB);
+	now->rss_shmem_bytes = (figure)(rows.shared * MIB);
+	now->rss_bytes = now->rss_anon_bytes + now->rss_shmem_bytes + (figure)(rows.file * MIB);
+	series_add(&process->balance_history, time_s, now->balance_bytes);
+	series_add(&process->rss_history, time_s, now->rss_bytes);
+	if (story->census_every_s > 0 &&
+	    (!process->ledger || time_s >= process->ledger->time_s + story->census_every_s)) {
+		ledger_free(process->ledger);
+		process->ledger = ledger_of(rows, time_s, now->rss_bytes);
+	}
+}
+
+static struct outcome play(struct story story)
+{
+	const struct settings settings = SETTINGS_DEFAULT;
+	struct process *process = process_new(1, story.census_every_s > 0 ? ROLE_NAMED : ROLE_HOST);
+	void *judge = analysis_verdict.open(process, &settings);
+	struct outcome outcome = { 0 };
+
+	process->source = story.no_balance ? SOURCE_PROC : SOURCE_SHIM;
+	for (int tick = 1; tick <= story.length_s * 10; tick++) {
+		take_reading(process, &story, tick / 10.0);
+		analysis_verdict.read(judge, process);
+		outcome.last = process->verdict.kind;
+		if (outcome.first_s[outcome.last] == 0)
+			outcome.first_s[outcome.last] = tick / 10.0;
+		assert_true(g_str_has_suffix(process->verdict.finding, "."));
+	}
+	analysis_verdict.close(judge);
+	process_unref(process);
+	return outcome;
+}
+
+/* The story ends in this verdict, and never had another but unknown and steady. */
+static double expect(struct story story, enum verdict_kind kind)
+{
+	struct outcome outcome = play(story);
+
+	assert_string_equal(verdict_name(outcome.last), verdict_name(kind));
+	for (enum verdict_kind other = VERDICT_HEAP_GROWTH; other < VERDICT_COUNT; other++) {
+		if (other != kind && outcome.first_s[other] > 0)
+			fail_msg("%s at %.1f s", verdict_name(other), outcome.first_s[other]);
+	}
+	return outcome.first_s[kind];
+}
+
+#define ROWS(name, ...)                                                                            \
+	static struct rows name(double t)                                                          \
+	{                                                                                          \
+		(void)t;                                                                           \
+		return (struct rows){ __VA_ARGS__ };                                               \
+	}
+
+ROWS(leak, .live = 10 + t, .own = t / 16)
+ROWS(tiny_blocks, .live = 1 + t / 4, .rounding = 1 + 7 * t)
+ROWS(slow_leak, .live = 1000 + t / 50 + 20 * fmod(t, 3))
+ROWS(stairs, .live = 50 + 5 * floor(t / 30))
+ROWS(leak_after_spike, .live = t < 1 ? 500 : 10 + t)
+ROWS(mmap_leak, .live = 100 + t / 4, .mapped = 5 * t)
+ROWS(late_mmap_leak, .live = 10000, .mapped = 5 * fmax(0, t - 350))
+ROWS(shared_leak, .live = 10, .shared = 5 * t)
+ROWS(retaining, .live = 100, .retained = 5 * t)
+ROWS(splintering, .live = 100 + t / 4, .pinned = 5 * t)
+ROWS(warm_up, .live = 50 * fmin(t, 10))
+ROWS(one_step, .live = t < 10 ? 10 : 500)
+ROWS(pool, .live = 10 + 100 * fmod(t, 1.5), .retained = 150 - 100 * fmod(t, 1.5))
+ROWS(slow_pool, .live = 1000 + 5 * fmod(t, 20), .retained = 100 - 5 * fmod(t, 20))
+ROWS(our_growth, .live = 10, .own = 5 * t)
+ROWS(file_growth, .live = 10, .file = 5 * t)
+ROWS(emptied, .live = t < 5 ? 1000 : 100, .retained = t < 5 ? 0 : 900)
+ROWS(small_share, .live = 1000, .retained = 100)
+ROWS(few_bytes, .live = 1, .retained = 10)
+
+static void a_leak_takes_seconds_and_no_less(void **state)
+{
+	(void)state;
+	assert_true(expect((struct story){ leak, 10, 1, false }, VERDICT_HEAP_GROWTH) < 3);
+	assert_true(expect((struct story){ leak, 10, 0, false }, VERDICT_HEAP_GROWTH) < 3);
+	expect((struct story){ leak, 1.5, 1, false }, VERDICT_UNKNOWN);
+}
+
+static void a_leak_is_found_in_any_disguise(void **state)
+{
+	(void)state;
+	expect((struct story){ tiny_blocks, 10, 1, false }, VERDICT_HEAP_GROWTH);
+	expect((struct story){ slow_leak, 5000, 60, false }, VERDICT_HEAP_GROWTH);
+	expect((struct story){ stairs, 600, 5, false }, VERDICT_HEAP_GROWTH);
+	expect((struct story){ leak_after_spike, 10, 1, false }, VERDICT_HEAP_GROWTH);
+}
+
+static void the_row_that_grows_most_is_named(void **state)
+{
+	(void)state;
+	expect((struct story){ mmap_leak, 20, 1, false }, VERDICT_NON_HEAP_GROWTH);
+	expect((struct story){ shared_leak, 20, 1, false }, VERDICT_NON_HEAP_GROWTH);
+	assert_true(expect((struct story){ retaining, 20, 1, false }, VERDICT_RETENTION) < 3);
+	assert_true(expect((struct story){ splintering, 20, 1, false }, VERDICT_FRAGMENTATION) < 3);
+}
+
+static void censuses_may_be_minutes_apart(void **state)
+{
+	(void)state;
+	expect((struct story){ late_mmap_leak, 590, 300, false }, VERDICT_UNKNOWN);
+	expect((struct story){ late_mmap_leak, 800, 300, false }, VERDICT_NON_HEAP_GROWTH);
+	expect((struct story){ emptied, 200, 300, false }, VERDICT_UNKNOWN);
+	expect((struct story){ emptied, 310, 300, false }, VERDICT_RETENTION);
+}
+
+static void bounded_memory_is_steady(void **state)
+{
+	(void)state;
+	assert_int_equal(play((struct story){ warm_up, 15, 1, false }).last, VERDICT_STEADY);
+	expect((struct story){ one_step, 20, 1, false }, VERDICT_STEADY);
+	expect((struct story){ pool, 120, 0.7, false }, VERDICT_STEADY);
+	for (int length_s = 65; length_s < 200; length_s += 7)
+		assert_int_equal(play((struct story){ slow_pool, length_s, 1, false }).last,
+				 VERDICT_STEADY);
+}
+
+static void neither_our_memory_nor_files_count(void **state)
+{
+	(void)state;
+	expect((struct story){ our_growth, 60, 0.5, false }, VERDICT_STEADY);
+	expect((struct story){ file_growth, 60, 1, false }, VERDICT_STEADY);
+}
+
+static void a_row_must_be_large_in_share_and_in_bytes(void **state)
+{
+	(void)state;
+	expect((struct story){ small_share, 10, 1, false }, VERDICT_STEADY);
+	expect((struct story){ few_bytes, 10, 1, false }, VERDICT_STEADY);
+}
+
+static void readings_alone_claim_no_more_than_they_show(void **state)
+{
+	(void)state;
+	expect((struct story){ small_share, 30, 0, false }, VERDICT_STEADY);
+	expect((struct story){ few_bytes, 30, 0, true }, VERDICT_STEADY);
+	expect((struct story){ small_share, 30, 0, true }, VERDICT_UNKNOWN);
+	expect((struct story){ emptied, 30, 0, false }, VERDICT_UNKNOWN);
+	expect((struct story){ retaining, 30, 0, false }, VERDICT_UNKNOWN);
+	expect((struct story){ leak, 30, 0, true }, VERDICT_UNKNOWN);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_leak_takes_seconds_and_no_less),
+		cmocka_unit_test(a_leak_is_found_in_any_disguise),
+		cmocka_unit_test(the_row_that_grows_most_is_named),
+		cmocka_unit_test(censuses_may_be_minutes_apart),
+		cmocka_unit_test(bounded_memory_is_steady),
+		cmocka_unit_test(neither_our_memory_nor_files_count),
+		cmocka_unit_test(a_row_must_be_large_in_share_and_in_bytes),
+		cmocka_unit_test(readings_alone_claim_no_more_than_they_show),
+	};
+
+	return cmocka_run_group_tests_name("verdict", tests, NULL, NULL);
+}

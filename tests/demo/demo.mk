@@ -1,0 +1,3 @@
+.PHONY: demo
+demo: all
+	$(Q)tests/demo/redis-story $(BUILD)/accountd $(BUILD)/demo
