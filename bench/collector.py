@@ -31,7 +31,7 @@ def _heap_reader_s(process: dict[str, Any]) -> float | None:
 
 
 def _first_pass(pid: int, cost: Cost) -> Figures:
-    with started([ACCOUNTD, "--pid", pid, "--quiet", "--audit", "off", "--duration", "300s",
+    with started([ACCOUNTD, "--pid", pid, "--quiet", "--audit", "off", "--duration", "120s",
                   "--jsonl", "-"]) as child:
         while (seconds := cost(child.figures())) is None:
             pass

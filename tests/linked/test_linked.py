@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
 
-from harness import BUILD, KIB, ROOT, SHIM, accountd, preloading, processes, program, run
+from harness import (ACCOUNTD, BUILD, KIB, ROOT, SHIM, accountd, needs_root, preloading, processes,
+                     program, run)
 
 
 class Scene:
@@ -72,6 +74,20 @@ def test_run_keeps_the_final_share(name, tmp_path):
     model = json.loads(done.stdout.splitlines()[1])
     process, = processes(summary)
     assert shares(process)["jemalloc je_"] == model["bundled_bytes"]
+    assert [each["covered"] for each in process["allocators"] if each["prefix"] == "je_"] == [True]
+
+
+@needs_root
+@pytest.mark.parametrize("preload", [[], [SHIM]], ids=["linked", "both"])
+def test_probes_see_the_calls_that_the_wrappers_count(spawn, preload):
+    child = spawn(program("linked/bundled"), 5, 10**12, env=preloading(*preload),
+                  stdin=subprocess.DEVNULL)
+    assert child.stdout.readline() == "before\n"
+    collector = spawn(ACCOUNTD, "--pid", child.pid, "--audit", "always", "--duration", "60s",
+                      "--quiet", "--jsonl", "-")
+    audits = (json.loads(line)["audit"] for line in collector.stdout)
+    audit = next(audit for audit in audits if (audit["probe_calls"] or 0) > 2000)
+    assert (audit["status"], audit["shim_calls"]) == ("match", audit["probe_calls"])
 
 
 def test_wrappers_with_no_shim_only_forward():
