@@ -200,6 +200,23 @@ static void readings_alone_claim_no_more_than_they_show(void **state)
 	expect((struct story){ leak, 30, 0, true }, VERDICT_UNKNOWN);
 }
 
+static void a_process_opened_on_the_host_keeps_its_past(void **state)
+{
+	const struct settings settings = SETTINGS_DEFAULT;
+	const struct story story = { slow_leak, 0, 0, false };
+	struct process *process = process_new(1, ROLE_OPENED);
+	void *judge;
+
+	(void)state;
+	for (int time_s = 1; time_s <= 3000; time_s++)
+		take_reading(process, &story, time_s);
+	judge = analysis_verdict.open(process, &settings);
+	analysis_verdict.read(judge, process);
+	assert_int_equal(process->verdict.kind, VERDICT_HEAP_GROWTH);
+	analysis_verdict.close(judge);
+	process_unref(process);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -211,6 +228,7 @@ int main(void)
 		cmocka_unit_test(neither_our_memory_nor_files_count),
 		cmocka_unit_test(a_row_must_be_large_in_share_and_in_bytes),
 		cmocka_unit_test(readings_alone_claim_no_more_than_they_show),
+		cmocka_unit_test(a_process_opened_on_the_host_keeps_its_past),
 	};
 
 	return cmocka_run_group_tests_name("verdict", tests, NULL, NULL);

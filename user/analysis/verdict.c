@@ -345,6 +345,19 @@ static void *verdict_open(struct process *process, const struct settings *settin
 	return judge;
 }
 
+/* A process that was read on the host before keeps that past, less the file pages it has now. */
+static void note_memory(struct judge *judge, const struct process *process)
+{
+	const struct series *past = &process->rss_history;
+	figure file_bytes = figure_minus(process->now.rss_bytes, memory_bytes(process));
+	size_t inherited = judge->memory_history.count ? 0 : past->count;
+
+	for (size_t i = 0; i < inherited && past->points[i].time_s < process->now.time_s; i++)
+		series_add(&judge->memory_history, past->points[i].time_s,
+			   figure_minus(past->points[i].low, file_bytes));
+	series_add(&judge->memory_history, process->now.time_s, memory_bytes(process));
+}
+
 static void verdict_read(void *state, struct process *process)
 {
 	struct judge *judge = state;
@@ -352,7 +365,7 @@ static void verdict_read(void *state, struct process *process)
 	double now_s = process->now.time_s;
 
 	if (!on_host)
-		series_add(&judge->memory_history, now_s, memory_bytes(process));
+		note_memory(judge, process);
 	/* A source withdraws a ledger that it no longer trusts. */
 	if (!process->ledger)
 		g_clear_pointer(&judge->censuses, g_array_unref);
