@@ -66,7 +66,8 @@ static unsigned share(void)
 	return number;
 }
 
-static void *allocated(void *block, size_t bytes)
+/* It shows in stacks, where its prefix tells the collector to look further for the call site. */
+static void *accountd_wrap_allocated(void *block, size_t bytes)
 {
 	accountd_share_alloc(share(), block, bytes);
 	return block;
@@ -82,7 +83,7 @@ static void freeing(void *block)
 void *WRAP(malloc)(size_t bytes)
 {
 	accountd_note_call();
-	return allocated(REAL(malloc)(bytes), bytes);
+	return accountd_wrap_allocated(REAL(malloc)(bytes), bytes);
 }
 
 void *WRAP(calloc)(size_t count, size_t bytes)
@@ -92,7 +93,7 @@ void *WRAP(calloc)(size_t count, size_t bytes)
 	if (__builtin_mul_overflow(count, bytes, &total_bytes))
 		total_bytes = SIZE_MAX;
 	accountd_note_call();
-	return allocated(REAL(calloc)(count, bytes), total_bytes);
+	return accountd_wrap_allocated(REAL(calloc)(count, bytes), total_bytes);
 }
 
 int WRAP(posix_memalign)(void **block, size_t alignment, size_t bytes)
@@ -101,38 +102,38 @@ int WRAP(posix_memalign)(void **block, size_t alignment, size_t bytes)
 
 	accountd_note_call();
 	error = REAL(posix_memalign)(block, alignment, bytes);
-	allocated(error ? NULL : *block, bytes);
+	accountd_wrap_allocated(error ? NULL : *block, bytes);
 	return error;
 }
 
 void *WRAP(aligned_alloc)(size_t alignment, size_t bytes)
 {
 	accountd_note_call();
-	return allocated(REAL(aligned_alloc)(alignment, bytes), bytes);
+	return accountd_wrap_allocated(REAL(aligned_alloc)(alignment, bytes), bytes);
 }
 
 void *WRAP(memalign)(size_t alignment, size_t bytes)
 {
 	accountd_note_call();
-	return allocated(REAL(memalign)(alignment, bytes), bytes);
+	return accountd_wrap_allocated(REAL(memalign)(alignment, bytes), bytes);
 }
 
 void *WRAP(valloc)(size_t bytes)
 {
 	accountd_note_call();
-	return allocated(REAL(valloc)(bytes), bytes);
+	return accountd_wrap_allocated(REAL(valloc)(bytes), bytes);
 }
 
 void *WRAP(pvalloc)(size_t bytes)
 {
 	accountd_note_call();
-	return allocated(REAL(pvalloc)(bytes), bytes);
+	return accountd_wrap_allocated(REAL(pvalloc)(bytes), bytes);
 }
 
 void *WRAP(mallocx)(size_t bytes, int flags)
 {
 	accountd_note_call();
-	return allocated(REAL(mallocx)(bytes, flags), bytes);
+	return accountd_wrap_allocated(REAL(mallocx)(bytes, flags), bytes);
 }
 
 void *WRAP(realloc)(void *block, size_t bytes)
@@ -143,7 +144,7 @@ void *WRAP(realloc)(void *block, size_t bytes)
 	if (block && !bytes) {
 		freeing(block);
 		block = REAL(realloc)(block, 0);
-		return block ? allocated(block, 0) : NULL;
+		return block ? accountd_wrap_allocated(block, 0) : NULL;
 	}
 	accountd_realloc_begin(&state, share(), block);
 	accountd_note_call();
