@@ -39,10 +39,16 @@ def test_max_unreserved():
     assert "--pool" in gate("--max-unreserved", "3M", *corpus("big_heap"), status=UNMEASURED)
 
 
-def test_fail_on_a_verdict():
-    report = gate("--fail-on", "retention,non-heap-growth", "--duration", "3500ms",
-                  *corpus("leak_mappings", 100000, 3000), status=FAILED)
+@pytest.mark.parametrize("failing, status", [("retention,non-heap-growth", FAILED),
+                                             ("heap-growth", PASSED)])
+def test_fail_on_a_verdict(tmp_path, failing, status):
+    report = gate("--fail-on", failing, "--jsonl", "log", "--rounds", 1, "--timeout", "60s",
+                  "--load", "until grep -q non-heap-growth log; do sleep 0.1; done",
+                  *corpus("leak_mappings", 100000, 5000), status=status, cwd=tmp_path)
     assert "is non-heap-growth" in report
+
+
+def test_no_verdict_is_no_pass():
     gate("--fail-on", "heap-growth", *corpus("cache"), status=UNMEASURED)
 
 

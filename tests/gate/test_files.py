@@ -41,8 +41,8 @@ def test_a_suppressed_leak_does_not_grow(rules, check, size, known):
                                                    (["--scale", "200,400"], "{n}", 0),
                                                    (["--max-growth", "1K/s"], 400, 2500)])
 def test_a_suppressed_leak_hides_no_other(rules, check, size, pause_us):
-    report = gate(*check, *rules("leak:leak_large"), *corpus("leak_large leak_lost", size, pause_us),
-                  status=FAILED)
+    command = corpus("leak_large leak_lost", size, pause_us)
+    report = gate(*check, *rules("leak:leak_large"), *command, status=FAILED)
     assert "leak_lost" in first_culprit(report) and "leak_large (" not in report
 
 
@@ -52,8 +52,9 @@ def test_suppressed_blocks_that_were_never_seen_are_no_failure_and_no_pass(rules
 
 
 @pytest.mark.parametrize("text", [
-    "leak:leak_list", "\ufeffleak:leak_list\r\n", "\n\n  leak: leak_list \t\n", "#\rleak:leak_list\r",
-    "leak:programs/corpus.c$", "leak:tests/gate/corpus", "leak:^le*_l*t$", "leak:^main$",
+    "leak:leak_list", "\ufeffleak:leak_list\r\n", "\n\n  leak: leak_list \t\n",
+    "#\rleak:leak_list\r", "leak:programs/corpus.c$", "leak:tests/gate/corpus", "leak:^le*_l*t$",
+    "leak:^main$",
 ])
 def test_forms_of_a_suppression(rules, text):
     gate("--max-live", 0, *rules(text), *corpus("leak_list", 10), status=PASSED)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import accountd, program, run
+from harness import ACCOUNTD, KIB, accountd, program, run, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +51,21 @@ def test_pprof_reads_the_export(recordings, tmp_path):
     assert traces.stderr == "" and "Type: inuse_space" in traces.stdout
     assert re.search(r"3000B +xmalloc \S+callers.c:\d+\n +make_header \S+ \(inline\)\n"
                      r" +parse_request \S+\n +main ", traces.stdout)
+
+
+def test_the_recording_follows_the_balance(spawn, tmp_path):
+    collector = spawn(ACCOUNTD, "run", "-q", "--audit", "off", "--sample", 1, "--record",
+                      tmp_path / "r", "--", program("sites/callers"), "steps", 2)
+
+    def folded():
+        return accountd("export", tmp_path / "r", "--format", "folded", "-o", "-",
+                        status=None).stdout
+
+    for step in 1, 2:
+        assert collector.stdout.readline() == "ready\n"
+        wait_for(lambda: f"large_blocks {step * 640 * KIB}" in folded(), "a new survey")
+        print(file=collector.stdin, flush=True)
+    assert collector.wait() == 0
 
 
 def test_folded_stacks(recordings):

@@ -113,7 +113,8 @@ def test_a_library_loaded_later_and_then_deleted(spawn, tmp_path):
     wait_for(holds_plugin, "the collector to open the library")
     plugin.unlink()
     collector.communicate("\n")
-    assert processes(tmp_path / "s.json")[0]["sites"][0]["title"].startswith("plugin_start (plugin.c:")
+    site = processes(tmp_path / "s.json")[0]["sites"][0]
+    assert site["title"].startswith("plugin_start (plugin.c:")
 
 
 def test_a_replaced_library_is_never_misnamed(spawn, tmp_path):
@@ -153,11 +154,13 @@ def test_sites_too_small_to_list_are_summed(sites_of):
 
 def test_giant_and_failed_allocations(sites_of):
     sites = sites_of(CALLERS, "notable", options=())
-    assert (titled(sites, "giant")["kind"], titled(sites, "giant")["allocated_bytes"]) == ("giant", GIB)
+    giant = titled(sites, "giant")
+    assert (giant["kind"], giant["allocated_bytes"]) == ("giant", GIB)
     assert titled(sites, "hopeless")["kind"] == "failed"
 
 
 def test_the_closing_summary_lists_each_order():
     shown = accountd("run", "--audit", "off", "--", CALLERS, "mix", 100_000).stderr
     assert "CALL SITE" in shown and "±" in shown
-    assert shown.index("small_blocks") < shown.index("by total allocated") < shown.index("temporaries")
+    by_live, by_allocated = shown.split("by total allocated")
+    assert "small_blocks" in by_live and "temporaries" in by_allocated

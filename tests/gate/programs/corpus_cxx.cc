@@ -10,10 +10,12 @@
 namespace shop
 {
 
-struct Sessions {
+class Sessions
+{
 	std::unordered_map<long, std::string> by_id;
 	std::list<long> order;
 
+      public:
 	__attribute__((noinline)) void leak_session(long id)
 	{
 		by_id.emplace(id, std::string(64, 'x'));

@@ -106,6 +106,10 @@ int main(int argc, char **argv)
 	}
 	for (long i = 0; strcmp(scene, "branches") == 0 && i < count; i++)
 		branch(count + i);
+	for (long i = 0; strcmp(scene, "steps") == 0 && i < count; i++) {
+		large_blocks(10);
+		await_line();
+	}
 	if (strcmp(scene, "plugin") == 0)
 		call_plugin(argument);
 	if (strcmp(scene, "growing") == 0) {

@@ -108,7 +108,7 @@ static void level_step_down(struct trend_point *floors, size_t windows)
  */
 static double lasting_rate(const struct trend_point *points, size_t count)
 {
-	struct trend_point floors[WINDOWS];
+	struct trend_point floors[WINDOWS] = { 0 };
 	size_t windows = MIN(count, WINDOWS), last = windows - 1, quarter = windows / 4;
 	double given_back = 0, step = -1, step_span = 0;
 

@@ -13,7 +13,8 @@ enum { MAX_MIB = 4, MAX_BYTES = MAX_MIB << 20 };
 
 char *userfile_read(const char *path, const char *what)
 {
-	g_autofree char *text = g_malloc(MAX_BYTES + 1);
+	g_autoptr(GString) buffer = g_string_sized_new(MAX_BYTES + 1);
+	char *text = buffer->str;
 	FILE *file = fopen(path, "re");
 	size_t length = file ? fread(text, 1, MAX_BYTES + 1, file) : 0;
 	int err = !file || ferror(file) ? errno : 0;
