@@ -66,7 +66,7 @@ def test_redis(redis, keys, status):
 def test_the_collector_does_not_leak():
     """It follows a short process after another, and names the call sites of each."""
     script = f"for i in $(seq {{n}}); do {program('gate/corpus')} 20 0 leak_large; done"
-    gate("--scale", "20,60", "--tolerance", "8K", "--ignore", "corpus", "--ignore", "sh", "--",
+    gate("--scale", "15,30", "--tolerance", "4K", "--ignore", "corpus", "--ignore", "sh", "--",
          ACCOUNTD, "run", "--audit", "off", "--jsonl", "/dev/null", "--", "sh", "-c", script,
          status=PASSED, env=WITHOUT_SLICES)
 

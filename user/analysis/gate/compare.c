@@ -121,13 +121,27 @@ static int64_t cache_drift(const struct change *change)
 	return bytes;
 }
 
+static int64_t sum_of_stack_peaks(const struct measure *measure)
+{
+	g_autoptr(GArray) charges = charges_of_holders(measure->subject->last, HOLDING_AT_PEAK);
+	int64_t bytes = 0;
+
+	for (unsigned i = 0; i < charges->len; i++)
+		bytes += g_array_index(charges, struct charge, i).bytes;
+	return bytes;
+}
+
+/* What a peak gained beyond what its stacks' own peaks did came of how they fell in time. */
+static int64_t overlap(const struct change *change)
+{
+	int64_t gained = sum_of_stack_peaks(change->after) - sum_of_stack_peaks(change->before);
+
+	return MAX(change->bytes - MAX(gained, 0), 0);
+}
+
 /* A process's peak is too coarse to show a small leak that is freed at exit. A stack's is exact. */
 static void look_for_hoard(const struct comparison *comparison, struct change *change)
 {
-	if (!change->after->subject->last->tally->exact ||
-	    !change->before->subject->last->tally->exact)
-		return;
-
 	g_autoptr(GArray) charges = charge_growth(change, true);
 	int64_t bytes = charges->len ? g_array_index(charges, struct charge, 0).bytes : 0;
 	int64_t allowed_bytes = allowance(comparison, change->before->bytes);
@@ -163,14 +177,19 @@ static struct finding *report(const struct comparison *comparison, const struct 
 static bool judge_change(struct comparison *comparison, struct change *change)
 {
 	const struct change *tightest = &comparison->tightest;
+	bool stacks_compare = comparison->iterations &&
+			      change->before->subject->last->tally->exact &&
+			      change->after->subject->last->tally->exact;
 
 	change->bytes = change->after->bytes - change->before->bytes;
 	change->allowed_bytes = allowance(comparison, change->before->bytes);
 	if (change->holding == HOLDING_AT_PEAK) {
 		change->allowed_bytes += peak_uncertainty(comparison, change->after);
-		if (comparison->iterations && change->bytes <= change->allowed_bytes)
+		if (stacks_compare)
+			change->allowed_bytes += overlap(change);
+		if (stacks_compare && change->bytes <= change->allowed_bytes)
 			look_for_hoard(comparison, change);
-	} else if (comparison->iterations && change->bytes > change->allowed_bytes &&
+	} else if (stacks_compare && change->bytes > change->allowed_bytes &&
 		   !comparison->checks->tolerance.given) {
 		change->allowed_bytes += cache_drift(change);
 	}

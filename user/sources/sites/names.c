@@ -15,7 +15,7 @@ static const char wrapper_functions[] =
 	"0?"
 	"(_(n|usable|internal|with_flags|no_tcache|printf|vprintf))*$"
 	"|^(ngx|apr|g_slice)_p?n?alloc0?$|^_?sds(try)?(new|dup|empty|from|MakeRoom|cat|grow)"
-	"|^operator new|^(std|__gnu_cxx)::"
+	"|^__wrap_|^accountd(_|::)|^operator new|^(std|__gnu_cxx)::"
 	"|^(__rustc(\\[\\w+\\])?::)?__(rust|rdl|rg)_|^<?(alloc|core|std|hashbrown)::"
 	"| as core::alloc::(global::GlobalAlloc|Allocator)>::";
 
