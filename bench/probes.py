@@ -107,11 +107,13 @@ def audit(effort: Effort, report: Report) -> None:
         figures = interleave([case], functools.partial(_loop, allocator, seconds, 0),
                              effort.rounds(1))[case]
         rows.append([allocator, figures["stretches"].show("", 0),
-                     figures["probed_percent"].show("%", 2), figures["longest_ms"].show(" ms")])
+                     figures["probed_percent"].show("%", 2), figures["longest_ms"].show(" ms"),
+                     figures["longest_cpu_ms"].show(" ms")])
         report.at_most(f"Audit overhead, {allocator}", 1, figures["probed_percent"], "%", 2)
         report.at_most(f"Audit's longest stall, {allocator}", 10, figures["longest_ms"], " ms")
     report.table(f"The default audit, over {seconds} s of a tight loop",
-                 ["Allocator", "Probed stretches", "Share of the time", "Longest"], rows)
+                 ["Allocator", "Probed stretches", "Share of the time", "Longest",
+                  "Longest, in CPU time"], rows)
 
 
 def _was_trapped(server: work.Redis) -> bool:

@@ -3,7 +3,7 @@
  * probed.
  *
  * It reads the clock after every few calls. A probe makes every batch slow, whereas an interrupt or
- * another task makes one slow, so several in a row are a probed stretch. It stops after SECONDS, or
+ * another task makes one slow, so many in a row are a probed stretch. It stops after SECONDS, or
  * after BATCHES probed ones if that is not 0.
  */
 #include <math.h>
@@ -11,10 +11,10 @@
 #include "bench.h"
 
 enum {
-	LIVE = 1024,
+	LIVE = 64, /* few, so that the caches are soon warm again after another task ran */
 	BATCH_CALLS = 16,
-	SLOW_BATCH_NS = 2500, /* several times an ordinary batch, and less than a probed one */
-	PROBED_RUN = 8,
+	SLOW_BATCH_NS = 4000, /* several times an ordinary batch, and less than a probed one */
+	PROBED_RUN = 16,
 	MAX_KEPT = 1 << 20,
 };
 
@@ -25,17 +25,30 @@ static struct {
 	size_t probed;
 	size_t run;
 	double run_ns;
+	double run_start_cpu_ns;
 	double probed_ns;
 	double longest_ns;
+	double longest_cpu_ns;
 	long stretches;
 } slow;
+
+static void extend_run(double batch_ns)
+{
+	if (!slow.run)
+		slow.run_start_cpu_ns = now_ns(CLOCK_THREAD_CPUTIME_ID);
+	slow.batch_ns[slow.probed + slow.run++] = (float)batch_ns;
+	slow.run_ns += batch_ns;
+}
 
 static void end_run(void)
 {
 	if (slow.run >= PROBED_RUN) {
+		double cpu_ns = now_ns(CLOCK_THREAD_CPUTIME_ID) - slow.run_start_cpu_ns;
+
 		slow.probed += slow.run;
 		slow.probed_ns += slow.run_ns;
 		slow.longest_ns = fmax(slow.longest_ns, slow.run_ns);
+		slow.longest_cpu_ns = fmax(slow.longest_cpu_ns, cpu_ns);
 		slow.stretches++;
 	}
 	slow.run = 0;
@@ -81,21 +94,19 @@ int main(int argc, char **argv)
 		}
 		batch_ns = now_ns(CLOCK_MONOTONIC) - last_ns;
 		last_ns += batch_ns;
-		if (batch_ns < SLOW_BATCH_NS) {
+		if (batch_ns < SLOW_BATCH_NS)
 			end_run();
-		} else {
-			slow.batch_ns[slow.probed + slow.run++] = (float)batch_ns;
-			slow.run_ns += batch_ns;
-		}
+		else
+			extend_run(batch_ns);
 	}
 	end_run();
 
 	qsort(slow.batch_ns, slow.probed, sizeof(*slow.batch_ns), by_value);
 	printf("{\"call_ns\": %f, \"probed_calls\": %zu, \"probed_percent\": %f, "
-	       "\"longest_ms\": %f, \"stretches\": %ld}\n",
+	       "\"longest_ms\": %f, \"longest_cpu_ms\": %f, \"stretches\": %ld}\n",
 	       slow.probed ? slow.batch_ns[slow.probed / 2] / BATCH_CALLS : 0,
 	       slow.probed * BATCH_CALLS, slow.probed_ns / (last_ns - start_ns) * 100,
-	       slow.longest_ns / 1e6, slow.stretches);
+	       slow.longest_ns / 1e6, slow.longest_cpu_ns / 1e6, slow.stretches);
 	pause_at("done");
 	return 0;
 }
