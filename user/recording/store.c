@@ -127,8 +127,9 @@ void store_begin(struct store *store)
 	 * In WAL mode no reader can hold up a commit, and a commit needs no fsync to survive a
 	 * kill. Until the first checkpoint there is nothing to keep, so starting waits for no disk.
 	 */
-	execute(store, "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL;"
-		       "PRAGMA journal_size_limit = 4194304; BEGIN IMMEDIATE");
+	execute(store,
+		"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL;"
+		"PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -512; BEGIN IMMEDIATE");
 	execute(store, identity);
 	execute(store, recording_schema_sql);
 }
