@@ -182,10 +182,12 @@ def test_tables_sort_and_the_flame_graph_zooms(page, synthetic):
 
 
 @pytest.mark.parametrize("sql, labels", [
-    ("UPDATE processes SET source = 'probes'", ["Net since attach", "Allocator in use"]),
-    ("UPDATE processes SET source = 'heap'; UPDATE readings SET balance_bytes = NULL, "
-     "peak_balance_bytes = NULL", ["Allocator in use", "RSS"]),
-], ids=["probes", "heap"])
+    ("UPDATE processes SET source = 'probes'; UPDATE readings SET source = 'probes'",
+     ["Net since attach", "Allocator in use"]),
+    ("UPDATE processes SET source = 'heap'; UPDATE readings SET source = 'probes'; "
+     "UPDATE readings SET source = 'heap', balance_bytes = NULL, peak_balance_bytes = NULL "
+     "WHERE time_s > 9", ["Allocator in use", "RSS"]),
+], ids=["probes", "probes and then heap"])
 def test_only_the_shims_figure_is_called_the_balance(page, synthetic, tmp_path, sql, labels):
     path = shutil.copy(synthetic, tmp_path / "r.db")
     with contextlib.closing(sqlite3.connect(path)) as db:

@@ -96,6 +96,14 @@ static void prefer_counter(struct import *import, struct run *run, const struct 
 	process->peak_unreserved_bytes = FIGURE_ABSENT;
 }
 
+static void put_reading(struct import *import, const struct process *process,
+			const struct waiting *waiting)
+{
+	struct reading_row row = { waiting->reading, process->source };
+
+	store_put(import->store, &table_readings, waiting->id, (int64_t)process->id, &row);
+}
+
 static void add_allocated(struct import *import, struct run *run, const struct sample *sample)
 {
 	struct reading *now = &run->process->now;
@@ -116,7 +124,7 @@ static void add_allocated(struct import *import, struct run *run, const struct s
 	struct waiting waiting = { ++import->readings, *now };
 
 	run->readings++;
-	store_put(import->store, &table_readings, waiting.id, (int64_t)run->process->id, now);
+	put_reading(import, run->process, &waiting);
 	if (g_hash_table_size(run->waiting) == MAX_WAITING_THREADS)
 		g_hash_table_remove_all(run->waiting);
 	g_hash_table_insert(run->waiting, GSIZE_TO_POINTER(sample->tid),
@@ -142,7 +150,7 @@ static void add_reserved(struct import *import, struct run *run, const struct sa
 		process->peak_unreserved_bytes = reading->unreserved_bytes;
 		process->peak_unreserved_time_s = reading->time_s;
 	}
-	store_put(import->store, &table_readings, waiting->id, (int64_t)process->id, reading);
+	put_reading(import, process, waiting);
 	g_hash_table_remove(run->waiting, GSIZE_TO_POINTER(sample->tid));
 }
 

@@ -48,11 +48,6 @@ GPtrArray *findings_rank(const struct recording *recording, pid_t pid)
 	return NULL;
 }
 
-const char *findings_balance_name(const struct process *process)
-{
-	return process->source == SOURCE_PROBES ? "net since attach" : "balance";
-}
-
 char *findings_headline(const struct process *process)
 {
 	const struct reading *now = &process->now;

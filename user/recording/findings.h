@@ -17,7 +17,4 @@ char *findings_headline(const struct process *process);
 /* The peak of balance minus reserved, its trend and the headroom; NULL with no pool. */
 char *findings_headroom(const struct process *process);
 
-/* What the process's balance_bytes may be called. */
-const char *findings_balance_name(const struct process *process);
-
 #endif

@@ -119,27 +119,28 @@ static void survey_readings(struct recording *recording)
 
 	struct progress progress = progress_start("opening", recording->last_reading_id);
 	struct query query = store_select(store, &table_surveyed_readings, TABLE_SELECT_ALL, 0);
-	struct reading reading;
+	struct reading_row row;
 
-	while (query_next(&query, &reading)) {
+	while (query_next(&query, &row)) {
 		struct recorded *recorded = find(recording, query.owner);
 
 		progress_update(&progress, query.id);
 		if (!recorded)
 			continue;
 		if (!recorded->readings++)
-			recorded->first_reading_s = reading.time_s;
+			recorded->first_reading_s = row.reading.time_s;
 		recorded->last_reading_id = query.id;
-		if (reading.time_s >= recorded->row.image_start_s)
-			series_add(&recorded->process->unreserved_history, reading.time_s,
-				   reading.unreserved_bytes);
+		if (row.reading.time_s >= recorded->row.image_start_s)
+			series_add(&recorded->process->unreserved_history, row.reading.time_s,
+				   row.reading.unreserved_bytes);
 	}
 	progress_end(&progress);
 	for (guint i = 0; i < recording->processes->len; i++) {
 		struct process *process = recording->processes->pdata[i];
 
-		store_get(store, &table_readings,
-			  find(recording, (int64_t)process->id)->last_reading_id, &process->now);
+		if (store_get(store, &table_readings,
+			      find(recording, (int64_t)process->id)->last_reading_id, &row))
+			process->now = row.reading;
 	}
 }
 
@@ -294,7 +295,7 @@ int recording_load_sites(struct recording *recording, const struct process *proc
 
 int recording_scan(struct recording *recording, const struct table *columns,
 		   void (*visit)(void *context, const struct process *process,
-				 const struct reading *reading, const GArray *pools),
+				 const struct reading_row *row, const GArray *pools),
 		   void *context)
 {
 	struct store *store = recording->store;
@@ -302,12 +303,12 @@ int recording_scan(struct recording *recording, const struct table *columns,
 	struct query readings = store_select(store, columns, TABLE_SELECT_ALL, 0);
 	struct query pool_rows = store_select(store, &table_pool_readings, TABLE_SELECT_ALL, 0);
 	g_autoptr(GArray) pools = g_array_new(FALSE, FALSE, sizeof(struct pool));
-	struct reading reading;
+	struct reading_row row;
 	struct pool pool = { .peak_bytes = FIGURE_ABSENT };
 	bool has_pool = query_next(&pool_rows, &pool);
 
 	/* Both tables are in the order of the readings, so they are walked side by side. */
-	while (query_next(&readings, &reading)) {
+	while (query_next(&readings, &row)) {
 		const struct recorded *recorded = find(recording, readings.owner);
 
 		g_array_set_size(pools, 0);
@@ -317,7 +318,7 @@ int recording_scan(struct recording *recording, const struct table *columns,
 				g_array_append_val(pools, pool);
 		}
 		if (recorded)
-			visit(context, recorded->process, &reading, pools);
+			visit(context, recorded->process, &row, pools);
 		progress_update(&progress, readings.id);
 	}
 	progress_end(&progress);

@@ -193,7 +193,7 @@ static void put_reading(struct recorder *recorder, const struct process *process
 	if (!recorder->readings || recorder->header.lost_readings != recorder->stored_lost_readings)
 		put_header(recorder);
 	writer_put(recorder->writer, &table_readings, ++recorder->readings, (int64_t)process->id,
-		   &process->now);
+		   &(struct reading_row){ process->now, process->source });
 	put_all(recorder, &table_pool_readings, recorder->readings, process->pools);
 	put_all(recorder, &table_marks, (int64_t)process->id, process->new_marks);
 	put_events(recorder, track, process);

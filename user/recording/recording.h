@@ -45,7 +45,7 @@ struct ledger *recording_load_ledger(struct recording *recording, figure id);
  */
 int recording_scan(struct recording *recording, const struct table *columns,
 		   void (*visit)(void *context, const struct process *process,
-				 const struct reading *reading, const GArray *pools),
+				 const struct reading_row *row, const GArray *pools),
 		   void *context);
 
 #endif

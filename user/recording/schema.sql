@@ -45,7 +45,7 @@ CREATE INDEX warnings_by_process ON warnings (process_id);
 -- are watched.
 CREATE TABLE readings (
 	id INTEGER PRIMARY KEY,
-	process_id INTEGER, time_s REAL,
+	process_id INTEGER, time_s REAL, source TEXT,
 	balance_bytes INTEGER, balance_error_bytes INTEGER, peak_balance_bytes INTEGER,
 	allocator_bytes INTEGER, allocs INTEGER, frees INTEGER, allocated_bytes INTEGER,
 	allocs_per_s INTEGER, allocated_bytes_per_s INTEGER,

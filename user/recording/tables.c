@@ -133,25 +133,29 @@ static const struct table table_warnings =
 	      COLUMN(text, STRING), NAMED("effect", effect, ENUM, effects));
 #undef ROW
 
-#define ROW struct reading
+#define ROW struct reading_row
 const struct table table_readings = TABLE(
-	"readings", "process_id", COLUMN(time_s, SECONDS), COLUMN(balance_bytes, FIGURE),
-	COLUMN(balance_error_bytes, FIGURE), COLUMN(peak_balance_bytes, FIGURE),
-	COLUMN(allocator_bytes, FIGURE), COLUMN(allocs, FIGURE), COLUMN(frees, FIGURE),
-	COLUMN(allocated_bytes, FIGURE), COLUMN(allocs_per_s, FIGURE),
-	COLUMN(allocated_bytes_per_s, FIGURE), COLUMN(rss_bytes, FIGURE),
-	COLUMN(rss_anon_bytes, FIGURE), COLUMN(rss_file_bytes, FIGURE),
-	COLUMN(rss_shmem_bytes, FIGURE), COLUMN(peak_rss_bytes, FIGURE),
-	COLUMN(reserved_bytes, FIGURE), COLUMN(unreserved_bytes, FIGURE), COLUMN(gap_bytes, FIGURE),
-	COLUMN(growth_bytes_per_s, FIGURE), COLUMN(cgroup_limit_bytes, FIGURE));
+	"readings", "process_id", WITHIN(reading, time_s, SECONDS),
+	NAMED("source", source, ENUM, sources), WITHIN(reading, balance_bytes, FIGURE),
+	WITHIN(reading, balance_error_bytes, FIGURE), WITHIN(reading, peak_balance_bytes, FIGURE),
+	WITHIN(reading, allocator_bytes, FIGURE), WITHIN(reading, allocs, FIGURE),
+	WITHIN(reading, frees, FIGURE), WITHIN(reading, allocated_bytes, FIGURE),
+	WITHIN(reading, allocs_per_s, FIGURE), WITHIN(reading, allocated_bytes_per_s, FIGURE),
+	WITHIN(reading, rss_bytes, FIGURE), WITHIN(reading, rss_anon_bytes, FIGURE),
+	WITHIN(reading, rss_file_bytes, FIGURE), WITHIN(reading, rss_shmem_bytes, FIGURE),
+	WITHIN(reading, peak_rss_bytes, FIGURE), WITHIN(reading, reserved_bytes, FIGURE),
+	WITHIN(reading, unreserved_bytes, FIGURE), WITHIN(reading, gap_bytes, FIGURE),
+	WITHIN(reading, growth_bytes_per_s, FIGURE), WITHIN(reading, cgroup_limit_bytes, FIGURE));
 const struct table table_surveyed_readings =
-	TABLE("readings", "process_id", COLUMN(time_s, SECONDS), COLUMN(unreserved_bytes, FIGURE));
+	TABLE("readings", "process_id", WITHIN(reading, time_s, SECONDS),
+	      WITHIN(reading, unreserved_bytes, FIGURE));
 const struct table table_charted_readings =
-	TABLE("readings", "process_id", COLUMN(time_s, SECONDS), COLUMN(balance_bytes, FIGURE),
-	      COLUMN(peak_balance_bytes, FIGURE), COLUMN(allocator_bytes, FIGURE),
-	      COLUMN(allocs_per_s, FIGURE), COLUMN(allocated_bytes_per_s, FIGURE),
-	      COLUMN(rss_bytes, FIGURE), COLUMN(reserved_bytes, FIGURE),
-	      COLUMN(unreserved_bytes, FIGURE));
+	TABLE("readings", "process_id", WITHIN(reading, time_s, SECONDS),
+	      NAMED("source", source, ENUM, sources), WITHIN(reading, balance_bytes, FIGURE),
+	      WITHIN(reading, peak_balance_bytes, FIGURE), WITHIN(reading, allocator_bytes, FIGURE),
+	      WITHIN(reading, allocs_per_s, FIGURE), WITHIN(reading, allocated_bytes_per_s, FIGURE),
+	      WITHIN(reading, rss_bytes, FIGURE), WITHIN(reading, reserved_bytes, FIGURE),
+	      WITHIN(reading, unreserved_bytes, FIGURE));
 #undef ROW
 
 #define ROW struct pool

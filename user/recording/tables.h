@@ -30,6 +30,12 @@ struct process_row {
 	figure last_snapshot_id;
 };
 
+/* A source can change during a run, and says what kind of figure the balance is. */
+struct reading_row {
+	struct reading reading;
+	enum source_kind source;
+};
+
 enum event_kind { EVENT_WARNING, EVENT_EXEC, EVENT_VERDICT };
 
 struct event_row {
@@ -53,12 +59,12 @@ struct stack_frame_row {
 	int64_t frame_id;
 };
 
-extern const struct table table_recording, table_processes, table_events, table_audits, table_sites,
-	table_stack_frames;
+extern const struct table table_recording, table_processes, table_readings, table_events,
+	table_audits, table_sites, table_stack_frames;
 
 /* The rows of these are the model's own structs. A pool's reading is a struct pool. */
-extern const struct table table_readings, table_pool_readings, table_marks, table_ledgers,
-	table_snapshots, table_frames;
+extern const struct table table_pool_readings, table_marks, table_ledgers, table_snapshots,
+	table_frames;
 
 /* Parts of table_readings, for the passes whose time goes into decoding columns. */
 extern const struct table table_surveyed_readings, table_charted_readings;

@@ -148,8 +148,9 @@ static bool is_allocator_stale(struct timeline *timeline, const struct reading *
 }
 
 static void add_reading(void *timelines, const struct process *process,
-			const struct reading *reading, const GArray *pools)
+			const struct reading_row *row, const GArray *pools)
 {
+	const struct reading *reading = &row->reading;
 	struct timeline *timeline = g_hash_table_lookup(timelines, process);
 
 	if (!timeline)
@@ -172,6 +173,8 @@ static void add_reading(void *timelines, const struct process *process,
 	if (!timeline->in_bucket++)
 		timeline->opened_s = time_s;
 	timeline->latest_s = time_s;
+	timeline->shimmed |= row->source == SOURCE_SHIM;
+	timeline->probed |= row->source == SOURCE_PROBES;
 	for (int i = 0; i < TIMELINE_POOLS; i++) {
 		if (i != TIMELINE_ALLOCATOR || !is_allocator_stale(timeline, reading))
 			widen(timeline_curve(timeline, i), figure_get(reading, &fields[i]));
@@ -197,4 +200,11 @@ int timelines_fill(struct recording *recording, GHashTable *timelines)
 	while (g_hash_table_iter_next(&each, NULL, &timeline))
 		close_bucket(timeline);
 	return err;
+}
+
+const char *timeline_balance_name(const struct timeline *timeline)
+{
+	if (!timeline->probed)
+		return "balance";
+	return timeline->shimmed ? "balance (in part net since attach)" : "net since attach";
 }

@@ -38,6 +38,7 @@ struct timeline {
 	GArray *gaps;	 /* a double: the time of each row that stands for missing readings */
 	double bucket_s; /* 0 if every reading has a row */
 	bool lacks_pools;
+	bool shimmed, probed; /* at any reading */
 
 	guint max_pools;
 	double gap_s;
@@ -54,6 +55,9 @@ void timeline_free(struct timeline *timeline);
 
 /* Fills a table from struct process to struct timeline, in one pass. Reports a failure. */
 int timelines_fill(struct recording *recording, GHashTable *timelines);
+
+/* What its TIMELINE_BALANCE may be called. */
+const char *timeline_balance_name(const struct timeline *timeline);
 
 static inline struct curve *timeline_curve(const struct timeline *timeline, guint series)
 {

@@ -24,9 +24,10 @@ static void put_text(FILE *out, const char *text)
 	putc('"', out);
 }
 
-static void put_row(void *context, const struct process *process, const struct reading *reading,
+static void put_row(void *context, const struct process *process, const struct reading_row *row,
 		    const GArray *pools)
 {
+	const struct reading *reading = &row->reading;
 	const struct csv *csv = context;
 
 	(void)pools;
@@ -34,7 +35,7 @@ static void put_row(void *context, const struct process *process, const struct r
 		return;
 	fprintf(csv->out, "%.6f,%d,", reading->time_s, process->pid);
 	put_text(csv->out, process->comm);
-	fprintf(csv->out, ",%s", process_source_name(process->source));
+	fprintf(csv->out, ",%s", process_source_name(row->source));
 	for (const struct figure_field *field = reading_fields; field->name; field++) {
 		figure value = figure_get(reading, field);
 

@@ -47,17 +47,17 @@ static void put_counter(struct trace *trace, const char *quoted_name, const stru
 	fprintf(trace->out, "\"args\": { %s: %" PRId64 " } }", quoted_name, value);
 }
 
-static void put_reading(void *context, const struct process *process, const struct reading *reading,
+static void put_reading(void *context, const struct process *process, const struct reading_row *row,
 			const GArray *pools)
 {
+	const struct reading *reading = &row->reading;
 	struct trace *trace = context;
 	double time_s = reading->time_s;
 
 	if (trace->only && process != trace->only)
 		return;
 	put_counter(trace,
-		    process->source == SOURCE_PROBES ? "\"net_since_attach\""
-						     : "\"" COMET_NATIVE "\"",
+		    row->source == SOURCE_PROBES ? "\"net_since_attach\"" : "\"" COMET_NATIVE "\"",
 		    process, time_s, reading->balance_bytes);
 	put_counter(trace, "\"" COMET_RESERVED "\"", process, time_s, reading->reserved_bytes);
 	put_counter(trace, "\"allocator_bytes\"", process, time_s, reading->allocator_bytes);

@@ -72,8 +72,9 @@ static json_t *timeline_to_json(const struct timeline *timeline)
 							       figure_to_json(curve->limit_bytes),
 							       "values", values));
 	}
-	return json_pack("{so so so sf sb}", "times", times, "curves", curves, "pools", pools,
-			 "bucket_s", timeline->bucket_s, "lacks_pools", timeline->lacks_pools);
+	return json_pack("{ss so so so sf sb}", "balance_name", timeline_balance_name(timeline),
+			 "times", times, "curves", curves, "pools", pools, "bucket_s",
+			 timeline->bucket_s, "lacks_pools", timeline->lacks_pools);
 }
 
 static void add_annotations(json_t *entry, struct recording *recording,
@@ -167,9 +168,8 @@ static void add_sentences(json_t *entry, const struct process *process)
 	g_autofree char *headroom = findings_headroom(process);
 
 	panel_append_title(title, process);
-	json_object_update_new(entry, json_pack("{ss ss ss? ss}", "title", title->str, "finding",
-						headline, "headroom", headroom, "balance_name",
-						findings_balance_name(process)));
+	json_object_update_new(entry, json_pack("{ss ss ss?}", "title", title->str, "finding",
+						headline, "headroom", headroom));
 }
 
 /* NULL after reporting a failure to read. */

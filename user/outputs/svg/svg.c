@@ -281,7 +281,7 @@ static void put_line(struct chart *chart, const struct line *line)
 	}
 	g_string_append(chart->body, "\"/>\n");
 	put_key(chart, line->key, true,
-		line->label ? line->label : findings_balance_name(chart->process));
+		line->label ? line->label : timeline_balance_name(chart->timeline));
 }
 
 static void put_limit(struct chart *chart)

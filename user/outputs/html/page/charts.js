@@ -110,7 +110,7 @@ function layersLegend(all, names) {
 
 /** @param {HTMLElement} parent @param {Process} process @param {LayerName[]} names */
 function addMemoryPlot(parent, process, names) {
-  const { curves } = process.timeline;
+  const { curves, balance_name: balanceName } = process.timeline;
   const legend = layersLegend(process.layers, names);
   const strip = element('div.flags');
   const notes = process.annotations.filter(({ kind }) => kind !== 'warning' && kind !== 'verdict');
@@ -119,7 +119,7 @@ function addMemoryPlot(parent, process, names) {
     height: 360,
     lines: [
       { label: 'RSS', colour: 'rss', values: curves.rss_bytes },
-      { label: process.balance_name, colour: 'balance', values: curves.balance_bytes },
+      { label: balanceName, colour: 'balance', values: curves.balance_bytes },
       { label: 'its peak', colour: 'balance', dashed: true, values: curves.peak_balance_bytes },
       { label: 'allocator in use', colour: 'allocator', values: curves.allocator_bytes },
       { label: 'reserved', colour: 'reserved', values: curves.reserved_bytes },
@@ -136,11 +136,12 @@ function addMemoryPlot(parent, process, names) {
 
 /** What a reader must know to take the chart rightly.
  * @param {Process} process */
-function chartNotes({ timeline, layers, omitted_annotations: omitted, source }) {
+function chartNotes({ timeline, layers, omitted_annotations: omitted }) {
   return [
     timeline.curves.allocator_bytes &&
       '“Allocator in use” is rounded sizes with thread caches, not what the program asked for.',
-    source === 'probes' && '“Net since attach” leaves out all that was allocated before.',
+    timeline.balance_name !== 'balance' &&
+      '“Net since attach” leaves out all that was allocated before.',
     layers.length && 'The areas split RSS. They are measured at the ticks along their floor, ' +
       'and fitted to the lines between.',
     timeline.bucket_s && `Each ${formatSeconds(timeline.bucket_s)} is thinned to its lowest and ` +

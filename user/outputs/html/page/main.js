@@ -17,7 +17,7 @@ function keyFigures(process) {
   const heapsRead = process.heaps.length ? `; at ${formatSeconds(process.heaps[0].time_s)}` : '';
   /** @type {[string, Figure, string, ((figure: number) => string)?][]} */
   const tiles = [
-    [capitalised(process.balance_name), process.balance_bytes,
+    [process.source === 'probes' ? 'Net since attach' : 'Balance', process.balance_bytes,
       `${error ? `± ${formatBytes(error)}, ` : ''}peak ${formatBytes(process.peak_balance_bytes)}`],
     ['Allocator in use', process.allocator_bytes, `rounded, with caches${heapsRead}`],
     ['RSS', process.rss_bytes, `peak ${formatBytes(process.peak_rss_bytes)}`],

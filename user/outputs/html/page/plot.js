@@ -103,7 +103,6 @@ function graphOptions(process, spec, lines) {
     showLabelsOnHighlight: false,
     dateWindow: whole,
     includeZero: true,
-    yRangePad: 1,
     rightGap: 4,
     panEdgeFraction: 1e-9,
     pointSize: 2,

@@ -26,7 +26,6 @@ interface Process {
   remedy: string | null;
   headroom: string | null;
   warnings: string[];
-  balance_name: string;
   balance_bytes: Figure;
   balance_error_bytes: Figure;
   peak_balance_bytes: Figure;
@@ -52,6 +51,7 @@ interface Process {
 }
 
 interface Timeline {
+  balance_name: string;
   times: number[];
   curves: Record<string, Figure[] | undefined>;
   pools: { name: string; limit_bytes: Figure; values: Figure[] }[];
