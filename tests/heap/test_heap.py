@@ -237,6 +237,12 @@ def test_beside_the_shim_it_agrees_with_the_balance(spawn, shape, allocator):
     assert 1 < entry["allocator_bytes"] / entry["balance_bytes"] < 1.05
 
 
+def test_the_figure_keeps_up_beside_the_census(spawn):
+    launcher = spawn(ACCOUNTD, "run", *WATCH, "--", SHAPE, "threads:1", "leak:20000")
+    entry = reading_when(launcher, lambda entry: (entry["allocator_bytes"] or 0) > 20 * MIB)
+    assert entry["allocator_bytes"] < entry["balance_bytes"] * 1.1
+
+
 def test_it_catches_a_balance_that_misses_blocks(spawn, shape):
     target = shape("hidden:1000:60000", SHIM)
     entry = watch_until(spawn, target.pid, lambda entry: "own structures" in str(entry["warnings"]))

@@ -60,13 +60,14 @@ static size_t between(struct worker *worker, size_t min, size_t max)
 	worker->random ^= worker->random << 13;
 	worker->random ^= worker->random >> 7;
 	worker->random ^= worker->random << 17;
-	return min + worker->random % (max - min + 1);
+	return max > min ? min + worker->random % (max - min + 1) : min; /* NOLINT(*DivideZero) */
 }
 
 /* Small numbers look most like the heads of chunks. */
 static void *filled(struct worker *worker, size_t min, size_t max)
 {
 	size_t bytes = between(worker, min, max);
+	/* NOLINTNEXTLINE(*UnixAPI): a size of 0 is the caller's to ask for */
 	uint64_t *block = malloc(bytes), word = between(worker, 1, 1023);
 
 	for (size_t i = 0; i < bytes / sizeof(word); i++)
@@ -133,7 +134,7 @@ static void add_block(struct worker *worker, const char *step, size_t min, size_
 	if (is(step, "alloc"))
 		*block = filled(worker, min, max);
 	else if (is(step, "reserve"))
-		*block = malloc(between(worker, min, max));
+		*block = malloc(between(worker, min, max)); /* NOLINT(*UnixAPI) */
 	else if (is(step, "aligned"))
 		*block = memset(memalign(4096, min), 1, min);
 	else

@@ -141,7 +141,7 @@ static uint64_t follow_chain(struct walk *walk, uint64_t chunk)
 
 void chunks_walk(struct arena_space *space, struct region *region, struct fastbins *fastbins)
 {
-	g_autofree struct walk *walk = g_new0(struct walk, 1);
+	struct walk *walk = g_new0(struct walk, 1);
 	uint64_t chunk = region->first_chunk, stuck_at = 0;
 
 	walk->space = space;
@@ -164,4 +164,5 @@ void chunks_walk(struct arena_space *space, struct region *region, struct fastbi
 		if (!at_fencepost || !space->arena.is_main)
 			space->error_bytes += (int64_t)(chunk - stuck_at);
 	}
+	g_free(walk);
 }

@@ -15,6 +15,12 @@
 #define PERIOD_S 0.25
 #define PERIOD_BESIDE_SHIM_S 0.5
 #define PERIOD_AFTER_ERROR_S 5.0
+/*
+ * The lane rests long after a census. A process that the user asked for waits only this many times
+ * the cost of its own last survey.
+ */
+#define PATIENCE 100
+#define LEAST_PATIENCE_S 1.0
 /* The collector waits at its end for an up-to-date figure if the last one cost less than this. */
 #define CHEAP_S 1.0
 
@@ -116,10 +122,15 @@ static void start_survey(struct state *state, const struct process *process, enu
 	state->pace = pace;
 }
 
+static const struct survey_job *last_survey(const struct state *state)
+{
+	return state->last ? job_result(state->last) : NULL;
+}
+
 /* Also between surveys, because discovery may learn of another allocator at any time. */
 static void publish(const struct state *state, struct process *process)
 {
-	const struct survey_job *survey = state->last ? job_result(state->last) : NULL;
+	const struct survey_job *survey = last_survey(state);
 
 	if (survey)
 		findings_publish(process, survey->heaps, survey->error);
@@ -163,6 +174,19 @@ static void *heap_open(struct process *process, const struct settings *settings)
 	return state;
 }
 
+static bool is_asked_for(const struct process *process)
+{
+	return process->role == ROLE_NAMED || process->role == ROLE_LAUNCHED;
+}
+
+static bool is_overdue(const struct state *state, const struct process *process)
+{
+	const struct survey_job *survey = last_survey(state);
+
+	return survey && is_asked_for(process) && state->pace == JOB_PACED &&
+	       clock_now_s() - state->next_s > MAX(survey->cpu_s * PATIENCE, LEAST_PATIENCE_S);
+}
+
 static void heap_read(void *opaque, struct process *process)
 {
 	struct state *state = opaque;
@@ -172,13 +196,15 @@ static void heap_read(void *opaque, struct process *process)
 	/* Whether it has a shim decides who makes the ledger. */
 	if (!state->job && !process->searching && clock_now_s() >= state->next_s)
 		start_survey(state, process, urgent ? JOB_NOW : JOB_PACED);
+	else if (state->job && is_overdue(state, process))
+		start_survey(state, process, JOB_NOW);
 }
 
 static bool wants_last_survey(const struct state *state, const struct process *process)
 {
-	const struct survey_job *survey = state->last ? job_result(state->last) : NULL;
+	const struct survey_job *survey = last_survey(state);
 
-	if (process->role != ROLE_NAMED && process->role != ROLE_LAUNCHED)
+	if (!is_asked_for(process))
 		return !survey && process->role == ROLE_CHOSEN;
 	return !survey || (!survey->error && survey->cpu_s < CHEAP_S);
 }
