@@ -2,7 +2,7 @@
 
 enum {
 	PAGE = RESIDENCY_PAGE_BYTES,
-	CANCEL_POLL_BLOCKS = 1 << 16,
+	CANCEL_POLL_BLOCKS = 1024,
 
 	/* glibc's chunks. */
 	SIZE_FIELD_BYTES = 8,
@@ -22,11 +22,22 @@ struct chunk_header {
 	uint64_t previous_size, size;
 };
 
+/* Blocks like the one before them, in a span that is all resident, need only be added up. */
+struct run {
+	struct table_block like;
+	enum owner owner;
+	uint64_t stride;       /* the size of a footprint */
+	uint64_t next_address; /* the lowest that does not overlap */
+	uint64_t last_address; /* the highest that fits the span; 0 if there is no run */
+	int64_t blocks, bytes;
+};
+
 struct walk {
 	const struct job *job;
 	struct terrain *terrain;
 	struct holders *holders;
 	struct block_totals totals;
+	struct run run;
 	uint64_t seen;
 
 	enum ground ground;
@@ -88,12 +99,18 @@ static bool read_header(struct walk *walk, uint64_t address, struct chunk_header
 }
 
 /* tcmalloc, and others, also take their memory from [heap]. */
+static bool doubts_brk(const struct walk *walk, const struct table_block *block)
+{
+	return walk->brk_misses >= 0 && walk->brk_misses < BRK_TRIES &&
+	       block->address >= walk->terrain->brk.start &&
+	       block->address < walk->terrain->brk.end;
+}
+
 static void check_brk(struct walk *walk, const struct table_block *block)
 {
 	struct chunk_header header;
 
-	if (block->address >= walk->terrain->brk.end || block->address < walk->terrain->brk.start ||
-	    !read_header(walk, block->address, &header))
+	if (!read_header(walk, block->address, &header))
 		return;
 	if ((header.size & ~(uint64_t)CHUNK_FLAGS) - chunk_bytes_for(block->bytes) <=
 	    MIN_CHUNK_BYTES)
@@ -147,7 +164,7 @@ static enum owner place(struct walk *walk, const struct table_block *block, stru
 			MIN(footprint->end, walk->terrain->extent.end) - footprint->start;
 		return OWNER_JEMALLOC;
 	case GROUND_ARENA:
-		if (walk->brk_misses >= 0 && walk->brk_misses < BRK_TRIES)
+		if (doubts_brk(walk, block))
 			check_brk(walk, block);
 		footprint->start -= SIZE_FIELD_BYTES;
 		footprint->end = footprint->start + chunk_bytes_for(block->bytes);
@@ -159,18 +176,73 @@ static enum owner place(struct walk *walk, const struct table_block *block, stru
 	}
 }
 
-/* Blocks overlap if one was noted inside another, or replaced during the walk; bytes count once. */
-static bool count_block(void *context, const struct table_block *block)
+static void add_requested(struct walk *walk, enum owner owner, size_t class, int64_t blocks,
+			  int64_t bytes)
 {
-	struct walk *walk = context;
+	int64_t *requested = &walk->totals.requested_bytes[owner];
+
+	*requested = MIN(*requested + bytes, MOST_BYTES);
+	walk->holders->classes[class].blocks += blocks;
+}
+
+static void add_resident(struct walk *walk, const struct table_block *block, size_t class,
+			 int64_t live, int64_t footprint)
+{
+	walk->totals.live_bytes += live;
+	walk->span_footprints += footprint;
+	holders_add(walk->holders, block, class, live, footprint);
+}
+
+static void start_run(struct walk *walk, const struct table_block *block, enum owner owner,
+		      struct range footprint)
+{
+	uint64_t stride = footprint.end - footprint.start, tail = footprint.end - block->address;
+	bool in_slab =
+		owner == OWNER_JEMALLOC && stride == (uint64_t)walk->terrain->extent.region_bytes;
+	bool in_arena =
+		owner == OWNER_GLIBC && walk->ground == GROUND_ARENA && !doubts_brk(walk, block);
+
+	if ((in_slab || in_arena) && walk->span_is_resident && walk->counted == footprint.end)
+		walk->run = (struct run){
+			.like = { .bytes = block->bytes },
+			.owner = owner,
+			.stride = stride,
+			.next_address = block->address + stride,
+			.last_address = MIN(walk->span.end, walk->ground_end) - tail,
+		};
+}
+
+static void end_run(struct walk *walk)
+{
+	struct run *run = &walk->run;
+	size_t class = holders_class_of(run->like.bytes);
+	int64_t footprints = run->blocks * (int64_t)run->stride;
+
+	run->last_address = 0;
+	if (!run->blocks)
+		return;
+	add_requested(walk, run->owner, class, run->blocks, run->bytes);
+	add_resident(walk, &run->like, class, run->bytes, footprints);
+	walk->counted = run->next_address;
+	if (run->owner == OWNER_JEMALLOC)
+		walk->totals.jemalloc_rounded_bytes += footprints;
+	else
+		walk->counted -= SIZE_FIELD_BYTES;
+	run->blocks = 0;
+}
+
+/* Blocks overlap if one was noted inside another, or replaced during the walk; bytes count once. */
+__attribute__((noinline)) static bool count_block(struct walk *walk,
+						  const struct table_block *block)
+{
 	const struct range bytes = { block->address, block->address + block->bytes };
 	size_t class = holders_class_of(block->bytes);
 	struct range footprint = bytes;
-	int64_t *requested = &walk->totals.requested_bytes[place(walk, block, &footprint)];
+	enum owner owner;
 
-	*requested = MIN(*requested + block->bytes, MOST_BYTES);
-	walk->holders->classes[class].blocks++;
-
+	end_run(walk);
+	owner = place(walk, block, &footprint);
+	add_requested(walk, owner, class, 1, block->bytes);
 	for (uint64_t at = MAX(footprint.start, walk->counted); at < footprint.end;) {
 		uint64_t stop;
 		int64_t live, resident;
@@ -180,22 +252,35 @@ static bool count_block(void *context, const struct table_block *block)
 		stop = MIN(footprint.end, walk->span.end);
 		live = resident_in_span(walk, MAX(at, bytes.start), MIN(stop, bytes.end));
 		resident = resident_in_span(walk, at, stop);
-		live = MIN(live, resident);
-
-		walk->totals.live_bytes += live;
-		walk->span_footprints += resident;
-		holders_add(walk->holders, block, class, live, resident);
+		add_resident(walk, block, class, MIN(live, resident), resident);
 		walk->counted = at = stop;
 	}
+	start_run(walk, block, owner, footprint);
 	return ++walk->seen % CANCEL_POLL_BLOCKS || !job_cancelled(walk->job);
+}
+
+/* Sizes that round up to the same multiple of 8 have the same class and footprint. */
+static bool visit_block(void *context, const struct table_block *block)
+{
+	struct walk *walk = context;
+	struct run *run = &walk->run;
+
+	if (block->address > run->last_address || block->address < run->next_address ||
+	    (block->bytes + 7) >> 3 != (run->like.bytes + 7) >> 3 || block->sampled || block->noted)
+		return count_block(walk, block);
+	run->blocks++;
+	run->bytes += block->bytes;
+	run->next_address = block->address + run->stride;
+	return true;
 }
 
 int blocks_count(const struct target *target, const struct page *page, const struct job *job,
 		 struct terrain *terrain, struct holders *holders, struct block_totals *totals)
 {
 	struct walk walk = { .job = job, .terrain = terrain, .holders = holders };
-	int err = table_visit_blocks(page, target, count_block, &walk);
+	int err = table_visit_blocks(page, target, visit_block, &walk);
 
+	end_run(&walk);
 	close_span(&walk);
 	*totals = walk.totals;
 	totals->brk_is_foreign = walk.brk_misses > 1;
