@@ -151,3 +151,15 @@ def test_cargo_builds_and_runs_the_linked_example(tmp_path):
     done = run(os.environ.get("CARGO", "cargo"), "test", "--doc", "--offline", "--features=linked",
                cwd=crate, env=preloading(ACCOUNTD_LIB_DIR=str(BUILD)))
     assert "1 passed" in done.stdout
+
+
+@pytest.mark.parametrize("argv, source", [
+    (["bundled", 6, 500], "bundled.c"), (["bundled-plain", 6, 500], "bundled.c"),
+    (["adapter", "collections"], "adapter.rs")], ids=["c-linked", "c-preloaded", "rust"])
+def test_a_call_site_is_named_after_the_program(argv, source, tmp_path):
+    summary = tmp_path / "summary.json"
+    accountd("run", "--sample", "4K", "--summary", summary, "--", program(f"linked/{argv[0]}"),
+             *argv[1:])
+    process, = processes(summary)
+    titles = [site["title"] for site in process["sites"] if site["live_bytes"] > 128 * KIB]
+    assert titles and [title for title in titles if f"({source}:" not in title] == []
