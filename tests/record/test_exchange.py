@@ -103,6 +103,13 @@ def test_a_bounded_excess_is_not_growing():
     assert "peaked at 36.0 MiB, 6.0 s in, and is not growing. A headroom of 36.0 MiB" in text
 
 
+def test_a_reservation_that_shrinks_toward_the_balance_is_not_growth():
+    pairs = (counter(NATIVE, 1, i * 10**6, 50 * MIB) + counter(TOTAL, 1, i * 10**6, (400 - i) * MIB)
+             for i in range(300))
+    text = " ".join(accountd("report", "-", input="[ " + "".join(pairs)).stdout.split())
+    assert "is not growing. The reservations covered the run with no headroom." in text
+
+
 def test_a_long_trace_is_streamed():
     def peak_kib(megabytes):
         child = subprocess.Popen([ACCOUNTD, "report", "-"], text=True, stdin=subprocess.PIPE,

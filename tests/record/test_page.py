@@ -268,4 +268,13 @@ def test_areas_and_lines_claim_no_more_than_was_measured(synthetic, tmp_path):
         assert sizes[0] == pytest.approx(curves["balance_bytes"][row], abs=8)
         assert sizes[-1] == pytest.approx(100 * MIB if time_s == 10 else 0, abs=8)
     assert (min(fitted), max(fitted)) == (4, 59)
-    assert [at for at, size in zip(times, curves["allocator_bytes"]) if size] == [0, 1, 2, 3]
+    assert [at for at, size in zip(times, curves["allocator_bytes"]) if size] == [0]
+
+
+def test_a_problem_that_has_passed_is_still_named(page, synthetic, tmp_path):
+    path = shutil.copy(synthetic, tmp_path / "r.db")
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        db.executescript("UPDATE processes SET verdict = 'steady', finding = 'All is well.'")
+    page.load(path)
+    assert page.find("h1").text == "All is well."
+    assert f"Earlier, at 0 ms, it was heap-growth: It grows {MARKUP}" in page.texts("#finding p")

@@ -4,6 +4,7 @@
 
 #include "base/diag.h"
 #include "base/units.h"
+#include "recording/recording.h"
 
 /* Balance minus reserved grows if its floor rises by both of these over the later half. */
 static const double MIN_RISE_BYTES = 256 * 1024, MIN_RISE_OF_PEAK = 0.05;
@@ -82,6 +83,38 @@ char *findings_headline(const struct process *process)
 	return g_strchomp(g_string_free(text, FALSE));
 }
 
+char *findings_earlier(struct recording *recording, const struct process *process)
+{
+	struct query query = store_select(recording->store, &table_events, TABLE_SELECT_OWNED,
+					  (int64_t)process->id);
+	struct event_row event;
+	char *text = NULL;
+
+	while (!has_problem(process) && query_next(&query, &event)) {
+		if (event.kind == EVENT_VERDICT && event.text &&
+		    !g_str_has_prefix(event.text, verdict_name(VERDICT_STEADY))) {
+			g_free(text);
+			text = g_strdup_printf("Earlier, at %s, it was %s",
+					       units_seconds(event.time_s).text, event.text);
+		}
+		g_free(event.text);
+	}
+	return text;
+}
+
+/* Of the excess alone: a reservation that shrinks toward the balance is no growth. */
+static bool excess_slope(const struct series *history, double from_s, double *slope)
+{
+	struct series excess = *history;
+	g_autofree struct series_point *points =
+		g_memdup2(history->points, history->count * sizeof(*points));
+
+	for (size_t i = 0; i < excess.count; i++)
+		points[i].low = MAX(points[i].low, 0);
+	excess.points = points;
+	return series_slope(&excess, from_s, slope);
+}
+
 char *findings_headroom(const struct process *process)
 {
 	const struct series *history = &process->unreserved_history;
@@ -92,7 +125,7 @@ char *findings_headroom(const struct process *process)
 
 	GString *text = g_string_new(NULL);
 	double half_s = (process->now.time_s - history->points[0].time_s) / 2, slope = 0;
-	bool judged = series_slope(history, process->now.time_s - half_s, &slope);
+	bool judged = excess_slope(history, process->now.time_s - half_s, &slope);
 	bool grows = judged &&
 		     slope * half_s > MAX(MIN_RISE_BYTES, MIN_RISE_OF_PEAK * (double)peak_bytes);
 

@@ -14,6 +14,9 @@ GPtrArray *findings_rank(const struct recording *recording, pid_t pid);
 /* The verdict's sentence; where there is no verdict, what the figures themselves say. */
 char *findings_headline(const struct process *process);
 
+/* Where the verdict names no problem, the last one that did, with its time; else NULL. */
+char *findings_earlier(struct recording *recording, const struct process *process);
+
 /* The peak of balance minus reserved, its trend and the headroom; NULL with no pool. */
 char *findings_headroom(const struct process *process);
 

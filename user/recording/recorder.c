@@ -76,9 +76,12 @@ static void put_events(struct recorder *recorder, struct track *track,
 
 	if (before->image && process->image != before->image)
 		put_event(recorder, process, process->now.time_s, EVENT_EXEC, process->comm);
-	if (process->verdict.kind != before->verdict.kind && process->verdict.kind)
-		put_event(recorder, process, process->now.time_s, EVENT_VERDICT,
-			  process->verdict.finding);
+	if (process->verdict.kind != before->verdict.kind && process->verdict.kind) {
+		g_autofree char *text = g_strdup_printf(
+			"%s: %s", verdict_name(process->verdict.kind), process->verdict.finding);
+
+		put_event(recorder, process, process->now.time_s, EVENT_VERDICT, text);
+	}
 	for (guint i = 0; i < process->warnings->len; i++) {
 		const struct warning *warning =
 			&g_array_index(process->warnings, struct warning, i);

@@ -7,7 +7,7 @@ enum { MIN_POOLS = 8, MAX_POOLS = 64, MIN_BUCKETS = 4, MAX_NARROW_GAPS = 100 };
 
 /* Readings further apart than both of these have a gap between them. */
 static const double GAP_INTERVALS = 3, MIN_GAP_S = 0.5;
-static const double STALE_SHARE = 0.1, STALE_BYTES = 1 << 20;
+static const double STALE_SHARE = 0.01, STALE_BYTES = 1 << 20;
 
 #define FIELD(member) FIGURE_FIELD(struct reading, member, NULL)
 

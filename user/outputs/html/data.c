@@ -161,15 +161,17 @@ static void add_snapshots(json_t *entry, struct sites *const snapshots[2], struc
 	json_object_set_new(entry, "snapshots", array);
 }
 
-static void add_sentences(json_t *entry, const struct process *process)
+static void add_sentences(json_t *entry, struct recording *recording, const struct process *process)
 {
 	g_autoptr(GString) title = g_string_new(NULL);
 	g_autofree char *headline = findings_headline(process);
+	g_autofree char *earlier = findings_earlier(recording, process);
 	g_autofree char *headroom = findings_headroom(process);
 
 	panel_append_title(title, process);
-	json_object_update_new(entry, json_pack("{ss ss ss?}", "title", title->str, "finding",
-						headline, "headroom", headroom));
+	json_object_update_new(entry,
+			       json_pack("{ss? ss ss ss?}", "earlier", earlier, "title", title->str,
+					 "finding", headline, "headroom", headroom));
 }
 
 /* NULL after reporting a failure to read. */
@@ -183,7 +185,7 @@ static json_t *entry_of(struct recording *recording, const struct process *proce
 
 	if (!err && room.featured && row->largest_snapshot_id != row->last_snapshot_id)
 		err = recording_load_sites(recording, process, SNAPSHOT_LARGEST, &snapshots[1]);
-	add_sentences(entry, process);
+	add_sentences(entry, recording, process);
 	json_object_set_new(entry, "timeline", timeline_to_json(timeline));
 	add_annotations(entry, recording, process, room);
 	add_ledgers(entry, recording, process, timeline, room, snapshots);

@@ -47,8 +47,8 @@ static const struct line {
 	const char *label; /* NULL for the balance, whose name depends on its source */
 } lines[] = {
 	{ TIMELINE_RSS, "rss", "RSS" },
-	{ TIMELINE_BALANCE, "balance", NULL },
 	{ TIMELINE_RESERVED, "reserved", "reserved" },
+	{ TIMELINE_BALANCE, "balance", NULL },
 	{ TIMELINE_ALLOCATOR, "allocator", "allocator in use (rounded sizes, with thread caches)" },
 };
 
@@ -102,7 +102,7 @@ static void put_paragraph(struct chart *chart, const char *text)
 		put_text(chart, "finding", "start", MARGIN, chart->y += LINE_HEIGHT, *row);
 }
 
-static void put_heading(struct chart *chart, const struct recording *recording)
+static void put_heading(struct chart *chart, struct recording *recording)
 {
 	const struct process *process = chart->process;
 	enum verdict_kind verdict = process->verdict.kind;
@@ -110,6 +110,7 @@ static void put_heading(struct chart *chart, const struct recording *recording)
 		g_strdup_printf("%s (pid %d)%s%s", process->comm, process->pid, verdict ? ": " : "",
 				verdict ? verdict_name(verdict) : "");
 	g_autofree char *headline = findings_headline(process);
+	g_autofree char *earlier = findings_earlier(recording, process);
 	g_autofree char *headroom = findings_headroom(process);
 	g_autofree char *caveat = recording_caveat(recording);
 
@@ -117,6 +118,7 @@ static void put_heading(struct chart *chart, const struct recording *recording)
 	put_text(chart, "brand", "end", PLOT_RIGHT, 36, "accountd");
 	chart->y = 40;
 	put_paragraph(chart, headline);
+	put_paragraph(chart, earlier);
 	put_paragraph(chart, headroom);
 	put_paragraph(chart, caveat);
 	for (guint i = 0; i < process->warnings->len; i++) {
@@ -263,9 +265,12 @@ static bool put_area(struct chart *chart, int layer)
 static void put_line(struct chart *chart, const struct line *line)
 {
 	const struct curve *curve = timeline_curve(chart->timeline, line->series);
+	bool repeats_balance = line->series == TIMELINE_ALLOCATOR &&
+			       chart->process->source == SOURCE_SHIM &&
+			       !process_balance_is_partial(chart->process);
 	bool drawing = false;
 
-	if (!figure_known(curve->highest))
+	if (!figure_known(curve->highest) || repeats_balance)
 		return;
 	g_string_append_printf(chart->body, "<path class=\"line %s\" d=\"", line->key);
 	for (guint i = 0; i < curve->values->len; i++) {
@@ -302,7 +307,7 @@ static void put_limit(struct chart *chart)
 /* From the right, so that the end is always named. Labels that would overlap are left out. */
 static void put_annotations(struct chart *chart, const GArray *annotations)
 {
-	double free_x = WIDTH;
+	double free_x = WIDTH - MARGIN / 2.0;
 
 	for (guint i = annotations->len; i-- > 0;) {
 		const struct annotation *note = &g_array_index(annotations, struct annotation, i);
@@ -314,13 +319,13 @@ static void put_annotations(struct chart *chart, const GArray *annotations)
 		long length = MIN(g_utf8_strlen(whole, -1), MAX_NOTE_CHARACTERS);
 		g_autofree char *label = g_utf8_substring(whole, 0, length);
 		double x = x_of(chart, note->time_s), half = CHARACTER_WIDTH * (double)length / 2;
-		double middle = CLAMP(x, MARGIN + half, WIDTH - MARGIN / 2.0 - half);
+		double middle = MIN(x, free_x - half);
 
 		if (strcmp(note->kind, "warning") == 0 || strcmp(note->kind, "verdict") == 0)
 			continue;
 		put_segment(chart, alarm ? "rule alarm" : "rule", x, chart->top - 6, 0,
 			    PLOT_HEIGHT + 6);
-		if (middle + half <= free_x) {
+		if (middle + half >= x - CHARACTER_WIDTH && middle > half) {
 			put_text(chart, "note", "middle", middle, chart->top - 12, label);
 			free_x = middle - half - CHARACTER_WIDTH;
 		}

@@ -122,7 +122,7 @@ function addMemoryPlot(parent, process, names) {
       { label: balanceName, colour: 'balance', values: curves.balance_bytes },
       { label: 'its peak', colour: 'balance', dashed: true, values: curves.peak_balance_bytes },
       { label: 'allocator in use', colour: 'allocator', values: curves.allocator_bytes },
-      { label: 'reserved', colour: 'reserved', values: curves.reserved_bytes },
+      { label: 'reserved', colour: 'reserved', thin: true, values: curves.reserved_bytes },
       limitLine('cgroup limit', process.cgroup_limit_bytes, [curves.rss_bytes], NEAR_LIMIT),
     ],
     above: element('div', legend.node, strip),

@@ -39,6 +39,7 @@ function findingSection(process) {
     element('div', verdictBadge(process), ' ', element('span.muted', process.title)),
     element('h1', process.finding),
     process.remedy && element('p', process.remedy),
+    process.earlier && element('p', process.earlier),
     ...notices.map(notice => notice && element('p.notice', notice)),
     keyFigures(process));
 }

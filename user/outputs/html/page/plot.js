@@ -5,6 +5,7 @@
  * @property {string} colour
  * @property {Figure[] | undefined} values left out if it was never measured
  * @property {boolean} [dashed]
+ * @property {boolean} [thin]
  * @property {boolean} [filled]
  * @property {boolean} [unplotted] only named in the legend
  */
@@ -95,7 +96,7 @@ function graphOptions(process, spec, lines) {
     labels: ['time', ...labels],
     series: Object.fromEntries(lines.map((line, i) => [labels[i], {
       color: colour(line.colour),
-      strokeWidth: line.dashed ? 1.2 : 1.8,
+      strokeWidth: line.dashed || line.thin ? 1.1 : 1.8,
       strokePattern: line.dashed ? [3, 3] : null,
       fillGraph: Boolean(line.filled),
     }])),

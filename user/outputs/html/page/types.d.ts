@@ -23,6 +23,7 @@ interface Process {
   source: string;
   verdict: string;
   finding: string;
+  earlier: string | null;
   remedy: string | null;
   headroom: string | null;
   warnings: string[];
