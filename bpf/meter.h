@@ -96,12 +96,10 @@ static __always_inline bool has_targets_pid(const struct wire_meter *meter)
 	return false;
 }
 
-static __always_inline bool meter_accepts(struct wire_meter *meter)
+static __always_inline bool is_target(struct wire_meter *meter)
 {
 	__u32 host_pid = bpf_get_current_pid_tgid() >> 32;
 
-	if (!meter->armed)
-		return false;
 	if (!meter->host_pid && has_targets_pid(meter))
 		meter->host_pid = host_pid;
 	return meter->host_pid == host_pid;
@@ -130,9 +128,19 @@ static __always_inline void meter_charge(struct wire_meter *meter, __u64 cost_ns
 	}
 }
 
-static __always_inline void meter_charge_hit(struct wire_meter *meter, union wire_probe probe)
+/* Charges a hit, and returns whether it counts. */
+static __always_inline bool meter_accept(struct wire_meter *meter, union wire_probe probe)
 {
-	meter_charge(meter, probe.flags & WIRE_STEPPED ? meter->stepped_hit_ns : meter->hit_ns);
+	__u64 cost_ns = probe.flags & WIRE_STEPPED ? meter->stepped_hit_ns : meter->hit_ns;
+
+	if (!is_target(meter))
+		return false;
+	if (!meter->armed) {
+		count(&meter->unarmed_ns, cost_ns);
+		return false;
+	}
+	meter_charge(meter, cost_ns);
+	return true;
 }
 
 static __always_inline void meter_count_call(struct wire_meter *meter, union wire_probe probe)

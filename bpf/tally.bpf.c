@@ -254,9 +254,8 @@ static __always_inline struct thread *accept_hit(union wire_probe probe)
 {
 	__u32 id = bpf_get_current_pid_tgid();
 
-	if (!meter_accepts(&tally.meter))
+	if (!meter_accept(&tally.meter, probe))
 		return NULL;
-	meter_charge_hit(&tally.meter, probe);
 
 	struct task_struct *task = current_task();
 	__u64 image = BPF_CORE_READ(task, self_exec_id) + 1;

@@ -91,9 +91,8 @@ int on_call(struct pt_regs *regs)
 	union wire_probe probe = { .cookie = bpf_get_attach_cookie(regs) };
 	__u32 thread = bpf_get_current_pid_tgid();
 
-	if (!meter_accepts(&window.meter))
+	if (!meter_accept(&window.meter, probe))
 		return 0;
-	meter_charge_hit(&window.meter, probe);
 	meter_count_call(&window.meter, probe);
 	if (!window.compared)
 		return 0;

@@ -30,6 +30,7 @@ enum wire_effect {
 enum wire_flags {
 	WIRE_THROWS = 1,  /* it may leave by an exception */
 	WIRE_STEPPED = 2, /* the kernel single-steps the instruction under the probe */
+	WIRE_COMMON = 4,  /* among the few entry points that take most calls */
 };
 
 enum { WIRE_NO_ARGUMENT = 0xff };
@@ -62,10 +63,11 @@ struct wire_meter {
 	__u64 debt_ns;
 	__u64 paid_at_ns;
 	__u64 spent_ns;
+	__u64 unarmed_ns; /* spent while the probes went in and came out */
 	__u64 overdrawn;
 	__u64 calls[WIRE_MAX_ALLOCATORS];
 };
-_Static_assert(sizeof(struct wire_meter) == 144, "wire format");
+_Static_assert(sizeof(struct wire_meter) == 152, "wire format");
 
 struct wire_range {
 	__u64 start;
@@ -93,7 +95,7 @@ struct wire_window {
 	struct wire_range inner_code[WIRE_MAX_RANGES]; /* the shim's and the allocators' own */
 	struct wire_comparison comparison;
 };
-_Static_assert(sizeof(struct wire_window) == 520, "wire format");
+_Static_assert(sizeof(struct wire_window) == 528, "wire format");
 
 struct wire_totals {
 	__s64 balance_bytes;
@@ -117,6 +119,6 @@ struct wire_tally {
 	__u64 image; /* 1 + the kernel's count of the target's execs; 0 until the first hit */
 	struct wire_totals totals;
 };
-_Static_assert(sizeof(struct wire_tally) == 264, "wire format");
+_Static_assert(sizeof(struct wire_tally) == 272, "wire format");
 
 #endif

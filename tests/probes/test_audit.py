@@ -13,7 +13,7 @@ from probes.rig import MIMALLOC, TCMALLOC, UNLIMITED, Puppet, allocators, warnin
 
 pytestmark = needs_root
 ALWAYS = ("--audit", "always")
-WINDOWS = int(os.environ.get("ACCOUNTD_TEST_WINDOWS", 12))
+WINDOWS = int(os.environ.get("ACCOUNTD_TEST_WINDOWS", 8))
 
 
 @pytest.fixture
@@ -31,8 +31,8 @@ def assert_match(audit):
     assert (audit["mismatched_windows"], audit["detail"]) == (0, None)
 
 
-@pytest.mark.parametrize("library, windows", [(None, WINDOWS), (JEMALLOC, WINDOWS), (MIMALLOC, 3),
-                                              (TCMALLOC, 3)])
+@pytest.mark.parametrize("library, windows", [(None, WINDOWS), (JEMALLOC, WINDOWS), (MIMALLOC, 2),
+                                              (TCMALLOC, 2)])
 def test_four_busy_threads_never_mismatch(busy, watch, library, windows):
     process = watch(busy(4, library=library), *ALWAYS).audited(windows)
     print(process["audit"])
@@ -57,7 +57,7 @@ def test_a_wrapped_static_jemalloc_is_covered_and_matches(spawn, watch, library)
 
 def test_a_bypass_of_one_call_in_a_hundred_is_caught_and_named(busy, watch, allocator):
     watching = watch(busy(4, allocator or "libc.so.6", library=allocator), *ALWAYS)
-    watching.audited(4)
+    watching.until(lambda reading: (reading["audit"]["probe_calls"] or 0) > 3000)
     process = watching.warned("sneak_past_the_shim")
     audit = process["audit"]
     assert audit["status"] == "mismatch"

@@ -2,7 +2,7 @@
 
 import re
 
-from harness import AS_NOBODY, SHIM, accountd, needs_root, preloading, program, run
+from harness import AS_NOBODY, SHIM, accountd, needs_root, preloading, program, run, wait_for
 from probes.rig import Puppet
 
 
@@ -10,6 +10,14 @@ def verdicts(done):
     """(verdict, text with its remedy) by topic."""
     found = re.findall(r"^  (ok|limited|no) +(\S+) +(.*(?:\n {20}.*)*)", done.stdout, re.MULTILINE)
     return {topic: (verdict, " ".join(text.split())) for verdict, topic, text in found}
+
+
+def examine_until(pid, topic):
+    """A window is short, and on a loaded machine the process may sit it out."""
+    def faulted():
+        found = verdicts(accountd("doctor", "--pid", pid))
+        return found if found[topic][0] == "no" else None
+    return wait_for(faulted, f"a fault in {topic}")
 
 
 def assert_says(found, topic, verdict, *phrases):
@@ -40,7 +48,7 @@ def test_a_process_without_the_shim(spawn):
     assert_says(found, "shim", "limited", "accountd run")
     assert_says(found, "jemalloc", "ok", "prefix je_", "probes can cover it")
     puppet.tell("spin")
-    found = verdicts(accountd("doctor", "--pid", puppet.pid))
+    found = examine_until(puppet.pid, "cost")
     assert_says(found, "cost", "no", "--max-overhead none")
     assert_says(found, "jemalloc", "no", "serves calls", "libaccountd.a")
 
@@ -49,7 +57,7 @@ def test_a_process_without_the_shim(spawn):
 def test_a_process_that_bypasses_its_shim(spawn):
     busy = spawn(program("probes/busy"), 2, "libc.so.6", env=preloading(SHIM))
     busy.stdout.readline()
-    found = verdicts(accountd("doctor", "--pid", busy.pid))
+    found = examine_until(busy.pid, "audit")
     assert_says(found, "shim", "ok", "preloaded")
     assert_says(found, "audit", "no", "sneak_past_the_shim", "remedy:")
 

@@ -4,10 +4,10 @@
 
 /* clang-format off */
 const struct signature standard_signatures[] = {
-	{ "malloc",             WIRE_ALLOC,      .size = 1 },
-	{ "free",               WIRE_FREE,       .block = 1 },
-	{ "calloc",             WIRE_ALLOC,      .count = 1, .size = 2 },
-	{ "realloc",            WIRE_REALLOC,    .block = 1, .size = 2 },
+	{ "malloc",             WIRE_ALLOC,      .size = 1, .common = true },
+	{ "free",               WIRE_FREE,       .block = 1, .common = true },
+	{ "calloc",             WIRE_ALLOC,      .count = 1, .size = 2, .common = true },
+	{ "realloc",            WIRE_REALLOC,    .block = 1, .size = 2, .common = true },
 	{ "reallocarray",       WIRE_REALLOC,    .block = 1, .count = 2, .size = 3 },
 	{ "posix_memalign",     WIRE_ALLOC_INTO, .block = 1, .size = 3 },
 	{ "aligned_alloc",      WIRE_ALLOC,      .size = 2 },
@@ -52,8 +52,8 @@ static const struct signature glibc_extras[] = {
 };
 
 static const struct signature jemalloc_extras[] = {
-	{ "sdallocx",           WIRE_FREE,    .block = 1 },
-	{ "mallocx",            WIRE_ALLOC,   .size = 1 },
+	{ "sdallocx",           WIRE_FREE,    .block = 1, .common = true },
+	{ "mallocx",            WIRE_ALLOC,   .size = 1, .common = true },
 	{ "rallocx",            WIRE_REALLOC, .block = 1, .size = 2 },
 	{ "xallocx",            WIRE_RESIZE,  .block = 1, .size = 2, .count = 3 },
 	{ "dallocx",            WIRE_FREE,    .block = 1 },

@@ -14,6 +14,7 @@ struct signature {
 	int size;
 	int count;
 	bool throws;
+	bool common; /* among the few that take most calls */
 };
 
 struct family {

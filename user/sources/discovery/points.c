@@ -39,10 +39,11 @@ static void add_entry(GArray *points, const struct image *image, GHashTable *slo
 	int argument_count = MAX(signature->block, MAX(signature->size, signature->count));
 	struct placement placement =
 		code_place(image, slots, entry->function, argument_count, returns);
-	uint8_t throws = signature->throws ? WIRE_THROWS : 0;
 	union wire_probe call = {
 		.effect = signature->effect,
-		.flags = throws | (placement.emulated ? 0 : WIRE_STEPPED),
+		.flags = (signature->throws ? WIRE_THROWS : 0) |
+			 (signature->common ? WIRE_COMMON : 0) |
+			 (placement.emulated ? 0 : WIRE_STEPPED),
 		.block = register_of(&placement, signature->block),
 		.size = register_of(&placement, signature->size),
 		.count = register_of(&placement, signature->count),

@@ -105,6 +105,7 @@ static double audit(struct auditee *auditee)
 	double start_cpu_s = clock_thread_cpu_s();
 	g_autofree char *obstacle = try_window(auditee, survey, allocs_per_s, &result);
 	double own_s = clock_thread_cpu_s() - start_cpu_s;
+	double target_s = result.cost_s + result.transit_cost_s;
 
 	g_mutex_lock(&auditor.lock);
 	if (obstacle) {
@@ -113,14 +114,14 @@ static double audit(struct auditee *auditee)
 	} else {
 		diag_verbose(
 			"pid %d: a window of %.1f ms cost it %.1f ms, and the collector %.1f ms",
-			target_pid(auditee->target), result.open_s * 1e3, result.cost_s * 1e3,
+			target_pid(auditee->target), result.open_s * 1e3, target_s * 1e3,
 			own_s * 1e3);
 		outcome_add(&auditee->outcome, &result.comparison);
 		coverage_add_calls(auditee->called, survey, result.calls);
 		outcome_name_callers(&auditee->outcome, auditee->target, &auditor.lock);
 	}
 	survey_unref(survey);
-	return result.cost_s + own_s;
+	return target_s + own_s;
 }
 
 /*

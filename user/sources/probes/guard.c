@@ -52,7 +52,8 @@ void guard_close(struct guard *guard)
 	g_free(guard);
 }
 
-void guard_arm(struct guard *guard, pid_t pid, struct hit_costs costs, struct allowance allowance)
+void guard_prepare(struct guard *guard, pid_t pid, struct hit_costs costs,
+		   struct allowance allowance)
 {
 	bool unlimited = isinf(allowance.share) || isinf(allowance.max_debt_s);
 
@@ -66,6 +67,10 @@ void guard_arm(struct guard *guard, pid_t pid, struct hit_costs costs, struct al
 		.max_debt_ns =
 			unlimited ? UINT64_MAX : (uint64_t)(MIN(allowance.max_debt_s, 1000) * 1e9),
 	};
+}
+
+void guard_arm(struct guard *guard)
+{
 	/* Release: a program that finds the meter armed finds every setting in place. */
 	__atomic_store_n(&guard->meter->armed, 1, __ATOMIC_RELEASE);
 }

@@ -26,8 +26,12 @@ struct guard;
 int guard_open(struct wire_meter *meter, const struct bpf_map *alarms, struct guard **guard);
 void guard_close(struct guard *guard); /* NULL is fine */
 
-/* Starts the meter from zero. Hits count only while it is armed. */
-void guard_arm(struct guard *guard, pid_t pid, struct hit_costs costs, struct allowance allowance);
+/* Starts the meter from zero, before any probe is in. */
+void guard_prepare(struct guard *guard, pid_t pid, struct hit_costs costs,
+		   struct allowance allowance);
+
+/* Hits count only while it is armed. */
+void guard_arm(struct guard *guard);
 void guard_disarm(struct guard *guard);
 
 /* Returns at an alarm, at guard_wake(), or after the timeout. */

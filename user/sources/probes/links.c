@@ -139,10 +139,9 @@ static void close_together(GArray *fds)
 	g_autoptr(GPtrArray) threads =
 		g_ptr_array_new_with_free_func((GDestroyNotify)(void *)g_thread_join);
 
-	for (guint i = 0; i < fds->len; i++) {
+	for (guint i = fds->len; i-- > 0;) {
 		int *fd = &g_array_index(fds, int, i);
-		GThread *thread =
-			i + 1 < fds->len ? g_thread_try_new("detach", close_link, fd, NULL) : NULL;
+		GThread *thread = i ? g_thread_try_new("detach", close_link, fd, NULL) : NULL;
 
 		if (thread)
 			g_ptr_array_add(threads, thread);
@@ -154,8 +153,7 @@ static void close_together(GArray *fds)
 void links_close(struct links *links)
 {
 	close_together(links->multi_fds);
-	/* In order of attachment, which begins with malloc and free. */
-	for (guint i = 0; i < links->perf_links->len; i++)
+	for (guint i = links->perf_links->len; i-- > 0;)
 		bpf_link__destroy(links->perf_links->pdata[i]);
 	g_array_unref(links->multi_fds);
 	g_ptr_array_unref(links->perf_links);

@@ -28,6 +28,7 @@ struct links *links_new(enum link_kind kind, pid_t thread);
 int links_add(struct links *links, const struct bpf_program *program, enum link_moment moment,
 	      int file, const GArray *points);
 
+/* Begins with those that were added last. */
 void links_close(struct links *links);
 
 #endif

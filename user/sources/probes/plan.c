@@ -96,33 +96,36 @@ static unsigned kinds_of(union wire_probe probe)
 	return PLAN_CALLS | PLAN_PLAIN_RESULTS;
 }
 
-static void choose_points(GArray *chosen, const GArray *points, unsigned kinds, int allocator)
+static GArray *choose_points(const struct plan *plan, int index, unsigned kinds, bool busy)
 {
-	for (guint i = 0; i < points->len; i++) {
-		struct point point = g_array_index(points, struct point, i);
+	const struct planned_allocator *allocator = &plan->allocators[index];
+	GArray *chosen = g_array_new(false, false, sizeof(struct point));
 
-		point.probe.allocator = allocator;
-		if (kinds_of(point.probe) & kinds)
+	for (guint i = 0; is_planned(plan, index) && i < allocator->points->len; i++) {
+		struct point point = g_array_index(allocator->points, struct point, i);
+		bool is_busy = point.probe.flags & WIRE_COMMON &&
+			       allocator->sighting->use != ALLOCATOR_IDLE;
+
+		point.probe.allocator = index;
+		if (kinds_of(point.probe) & kinds && is_busy == busy)
 			g_array_append_val(chosen, point);
 	}
+	return chosen;
 }
 
+/* Each probe takes a while to go in and come out, so the busy ones go in last, and out first. */
 int plan_attach(const struct plan *plan, struct links *links, const struct bpf_program *program,
 		enum link_moment moment, unsigned kinds)
 {
-	int error = 0;
+	/* The kernel takes a bare pid, which must be the target's before and after. */
+	int error = plan_thread_lives(plan) ? 0 : -ESRCH;
 
-	for (int i = 0; !error && i < WIRE_MAX_ALLOCATORS; i++) {
-		const struct planned_allocator *allocator = &plan->allocators[i];
-		g_autoptr(GArray) chosen = g_array_new(false, false, sizeof(struct point));
+	for (int busy = 0; busy < 2; busy++) {
+		for (int i = 0; !error && i < WIRE_MAX_ALLOCATORS; i++) {
+			g_autoptr(GArray) chosen = choose_points(plan, i, kinds, busy);
 
-		if (!is_planned(plan, i))
-			continue;
-		choose_points(chosen, allocator->points, kinds, i);
-		/* The kernel takes a bare pid, which must still be the target's. */
-		error = plan_thread_lives(plan)
-				? links_add(links, program, moment, allocator->file, chosen)
-				: -ESRCH;
+			error = links_add(links, program, moment, plan->allocators[i].file, chosen);
+		}
 	}
 	return plan_thread_lives(plan) ? error : -ESRCH;
 }

@@ -137,8 +137,7 @@ static char *stand_guard(struct tally *tally, GThreadPool *sweeper)
 	uint64_t swept_forks = 0;
 	char *failure = NULL;
 
-	guard_arm(tally->guard, target_pid(tally->target), kernel_get()->costs,
-		  (struct allowance){ tally->budget, tally->budget * BURST_S });
+	guard_arm(tally->guard);
 	g_mutex_lock(&tally->lock);
 	tally->counts = counts;
 	tally->allocator_bits = tally->plan.allocator_bits;
@@ -180,6 +179,8 @@ static void keep(struct tally *tally)
 	GThreadPool *sweeper = g_thread_pool_new(sweep, NULL, 1, true, NULL);
 	struct links *links = links_new(tally->plan.links, tally->plan.thread);
 
+	guard_prepare(tally->guard, target_pid(tally->target), kernel_get()->costs,
+		      (struct allowance){ tally->budget, tally->budget * BURST_S });
 	guard_set_urgent(true);
 
 	int error = attach(tally, links);

@@ -79,11 +79,11 @@ static void prepare(struct wire_window *window, const struct survey *survey,
 	}
 }
 
-static void stay_open(const struct program *program, pid_t pid)
+static void stay_open(const struct program *program)
 {
 	const struct wire_meter *meter = &program->skeleton->bss->window.meter;
 
-	guard_arm(program->guard, pid, kernel_get()->costs, (struct allowance){ 0, WINDOW_COST_S });
+	guard_arm(program->guard);
 	guard_wait(program->guard, BUSY_WINDOW_S);
 	if (meter->spent_ns < QUIET_SHARE * BUSY_WINDOW_S * 1e9)
 		guard_wait(program->guard, QUIET_WINDOW_S - BUSY_WINDOW_S);
@@ -104,13 +104,15 @@ int window_run(const struct plan *plan, const struct page *page, struct window_r
 	bool by_hand = notes_by_hand(page);
 
 	prepare(window, plan->survey, page, by_hand);
+	guard_prepare(program->guard, target_pid(plan->target), kernel_get()->costs,
+		      (struct allowance){ 0, WINDOW_COST_S });
 	guard_set_urgent(true);
 	error = plan_attach(plan, links, program->skeleton->progs.on_call, LINK_AT_POINT,
 			    PLAN_CALLS);
 	if (!error) {
 		double start_s = clock_now_s();
 
-		stay_open(program, target_pid(plan->target));
+		stay_open(program);
 		result->open_s = clock_now_s() - start_s;
 		error = plan_image_lives(plan) ? 0 : -ESRCH;
 	}
@@ -118,6 +120,7 @@ int window_run(const struct plan *plan, const struct page *page, struct window_r
 	links_close(links);
 	guard_set_urgent(false);
 	result->cost_s = window->meter.spent_ns / 1e9;
+	result->transit_cost_s = window->meter.unarmed_ns / 1e9;
 	result->comparison = by_hand || !notes_by_hand(page) ? window->comparison
 							     : (struct wire_comparison){ 0 };
 	memcpy(result->calls, window->meter.calls, sizeof(result->calls));
@@ -138,10 +141,11 @@ int64_t window_count_own_hits(enum link_kind kind, int file, const GArray *point
 	struct links *links = links_new(kind, getpid());
 
 	prepare(window, NULL, NULL, false);
+	guard_prepare(program->guard, getpid(), (struct hit_costs){ 0 },
+		      (struct allowance){ INFINITY, INFINITY });
 	error = links_add(links, program->skeleton->progs.on_call, LINK_AT_POINT, file, points);
 	if (!error) {
-		guard_arm(program->guard, getpid(), (struct hit_costs){ 0 },
-			  (struct allowance){ INFINITY, INFINITY });
+		guard_arm(program->guard);
 		work(context);
 		guard_disarm(program->guard);
 	}

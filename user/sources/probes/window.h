@@ -14,7 +14,8 @@
 
 struct window_result {
 	double open_s;
-	double cost_s; /* to the process, summed over its threads */
+	double cost_s;	       /* to the process, summed over its threads */
+	double transit_cost_s; /* likewise, as the probes went in and came out */
 	uint64_t calls[WIRE_MAX_ALLOCATORS];
 	struct wire_comparison comparison;
 };
