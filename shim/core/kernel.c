@@ -22,8 +22,9 @@ void *kernel_map(size_t bytes)
 
 	if (start == MAP_FAILED)
 		return NULL;
-	/* Under mlockall(MCL_FUTURE), opening a locked range would make all of it resident. */
-	if (!load_relaxed(&confined))
+	/* Opening a range that mlockall() has locked would make it resident. Only such a one
+	 * refuses this. */
+	if (!kernel_advise(start, bytes, MADV_DONTNEED) && !load_relaxed(&confined))
 		syscall(SYS_munlock, start, bytes);
 	kernel_advise(start, bytes, MADV_NOHUGEPAGE);
 	if (syscall(SYS_mprotect, start, bytes, PROT_READ | PROT_WRITE) != 0) {

@@ -136,23 +136,6 @@ static void *guarded_realloc(void *old, size_t bytes)
 	return block;
 }
 
-void *next_find(const char *name)
-{
-	return dlsym(RTLD_NEXT, name);
-}
-
-static const struct link_map *module_of(const void *address)
-{
-	struct dl_find_object object;
-
-	return _dl_find_object((void *)address, &object) == 0 ? object.dlfo_link_map : NULL;
-}
-
-bool next_same_module(const void *one, const void *other)
-{
-	return one && other && module_of(one) == module_of(other);
-}
-
 static bool is_mallocs(const void *function)
 {
 	return next_same_module(function, found.malloc);
@@ -219,9 +202,6 @@ void life_before_start(void)
 	exec_find_next();
 	hooks_find_next();
 	operators_find_next();
-	/* A success clears the error. dlerror() takes the locale's lock, which the caller may hold.
-	 */
-	next_find("malloc");
 }
 
 void life_after_start(void)

@@ -1,7 +1,8 @@
 /*
  * next: the functions that the preloaded shim stands in front of. Fixed once it has started.
  *
- * Finding them allocates. Until then, blocks come from a small static arena, and are not counted.
+ * Finding them may allocate. Until then, blocks come from a small static arena, and are not
+ * counted.
  */
 #ifndef ACCOUNTD_NEXT_H
 #define ACCOUNTD_NEXT_H
@@ -62,14 +63,14 @@ static inline void next_end(bool nested)
 	self.forwarding = nested;
 }
 
-/* The span of an aligned block, for table.h. */
+/* The span of an aligned block, for table.h. Given no bytes, jemalloc may ignore the alignment. */
 static inline size_t next_span(size_t bytes, size_t alignment, bool mixed)
 {
-	if (mixed || alignment & (alignment - 1) || (bytes | alignment) > UINT32_MAX)
+	if (mixed || bytes == 0 || alignment & (alignment - 1) || (bytes | alignment) > UINT32_MAX)
 		return TABLE_SPAN_UNKNOWN;
 	if (settings.form != LAYOUT_ROWS || alignment == 0)
 		return bytes;
-	return round_up(bytes ? bytes : 1, alignment);
+	return round_up(bytes, alignment);
 }
 
 #endif

@@ -81,9 +81,7 @@ void operators_find_next(void)
 {
 	const void *runtime = next_find(GET_NEW_HANDLER);
 	const void *allocator = (const void *)settings.next_malloc;
-	bool any = runtime || next_find(symbols[NEW]);
-
-	for (enum form form = 0; any && form < FORMS; form++) {
+	for (enum form form = 0; form < FORMS; form++) {
 		void *function = next_find(symbols[form]);
 
 		if (settings.flags & FORMAT_BYPASSED || (!next_same_module(function, runtime) &&

@@ -146,5 +146,5 @@ def test_rules_of_the_balance(sanitizer, form, sample):
 
 
 def test_jemalloc_may_profile_and_purge_in_the_background():
-    options = "prof:true,lg_prof_sample:12,background_thread:true,dirty_decay_ms:1,retain:false"
+    options = "prof:true,lg_prof_sample:12,background_thread:true,narenas:1,dirty_decay_ms:1"
     passes("model", 2, 3, 20000, env=preloading(SHIM, JEMALLOC, MALLOC_CONF=options))

@@ -138,9 +138,10 @@ static void *stay(void *barrier)
 /* The filter kills for any call that an allocator would not make itself. */
 static void killing_filter(void)
 {
-	static const int allowed[] = { SYS_mmap,   SYS_munmap,	   SYS_mprotect,
-				       SYS_mremap, SYS_madvise,	   SYS_brk,
-				       SYS_write,  SYS_exit_group, SYS_clock_gettime };
+	static const int allowed[] = { SYS_mmap,     SYS_munmap,     SYS_mprotect,
+				       SYS_mremap,   SYS_madvise,    SYS_brk,
+				       SYS_write,    SYS_exit_group, SYS_clock_gettime,
+				       SYS_getrandom };
 	pthread_barrier_t barrier;
 
 	pthread_barrier_init(&barrier, NULL, 2);

@@ -155,7 +155,7 @@ static void act(struct worker *worker, struct place *place)
 		place->block = NULL;
 		place->bytes = 0;
 	}
-	check_equal((uintptr_t)place->block % place->alignment, 0);
+	check(place->bytes == 0 || (uintptr_t)place->block % place->alignment == 0);
 	if (place->bytes > 0)
 		place->block[0] = place->block[place->bytes - 1] = tag;
 	worker->model.bytes += (int64_t)(place->bytes - old_bytes);

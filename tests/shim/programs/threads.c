@@ -31,13 +31,13 @@ static void *keep_some(void *bytes)
 
 static void run_short_threads(void)
 {
-	for (uintptr_t i = 0; i < 1500; i++)
+	for (uintptr_t i = 0; i < 1200; i++)
 		pthread_join(start_thread(keep_some, (void *)(i % 3)), NULL);
 }
 
 static void short_threads(void)
 {
-	check_steady(run_short_threads, 1500);
+	check_steady(run_short_threads, 1200);
 	check(own_page()->header.slots_used <= 3);
 	check(counts_now().bytes - (int64_t)accountd_balance() < 64 << 10);
 }

@@ -40,6 +40,10 @@ int leaf_copy_sparse(const struct target *target, struct residency *residency, u
 	int err = residency_scan(residency, address - address % page_bytes,
 				 last - last % page_bytes, copy_run, &copy);
 
+	/* A cell in swap stands for a live block all the same. */
+	if (!err)
+		err = residency_scan_swapped(residency, address - address % page_bytes,
+					     last - last % page_bytes, copy_run, &copy);
 	return err ? err : copy.err;
 }
 

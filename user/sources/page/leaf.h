@@ -24,7 +24,7 @@ void leaf_decode(struct leaf *leaf, const void *cells, uint64_t heap_start);
 
 void leaf_clear(struct leaf *leaf);
 
-/* Copies a target's private memory, with zeros for the pages that are not resident. */
+/* Copies a target's private memory, with zeros for the pages that were never touched. */
 int leaf_copy_sparse(const struct target *target, struct residency *residency, uint64_t address,
 		     void *buffer, size_t bytes);
 

@@ -9,7 +9,7 @@
 #include "sources/page/leaf.h"
 
 /* Blocks of the ladder that are held at once. It is read again for each such batch. */
-enum { SPILLED_BATCH = 1 << 20, RUNG_CHUNK_BYTES = 256 * 1024 };
+enum { SPILLED_BATCH = 1 << 19, RUNG_CHUNK_BYTES = 256 * 1024 };
 
 struct walk {
 	const struct target *target;
@@ -18,10 +18,11 @@ struct walk {
 	bool (*visit)(void *context, const struct table_block *block);
 	void *context;
 
-	GArray *spilled;     /* struct table_block, sorted: the lowest after those visited */
-	guint next_spilled;  /* the first of them not yet visited */
-	uint64_t low_order;  /* where the batch begins */
-	uint64_t high_order; /* where it was cut; UINT64_MAX if it holds all the rest */
+	GArray *spilled;      /* struct table_block, sorted: the lowest after those visited */
+	guint next_spilled;   /* the first of them not yet visited */
+	uint64_t clear_order; /* none is left to visit before this */
+	uint64_t low_order;   /* where the batch begins */
+	uint64_t high_order;  /* where it was cut; UINT64_MAX if it holds all the rest */
 };
 
 static int open_walk(const struct page *page, const struct target *target, struct walk *walk)
@@ -124,7 +125,8 @@ static int visit_spilled_before(struct walk *walk, uint64_t order)
 {
 	for (;;) {
 		if (walk->next_spilled == walk->spilled->len) {
-			if (walk->high_order >= order)
+			walk->clear_order = walk->high_order;
+			if (walk->clear_order >= order)
 				return 0;
 
 			int err = gather_spilled(walk, walk->high_order);
@@ -137,7 +139,8 @@ static int visit_spilled_before(struct walk *walk, uint64_t order)
 		const struct table_block *block =
 			&g_array_index(walk->spilled, struct table_block, walk->next_spilled);
 
-		if (order_of(block) >= order)
+		walk->clear_order = order_of(block);
+		if (walk->clear_order >= order)
 			return 0;
 		walk->next_spilled++;
 		if (!walk->visit(walk->context, block))
@@ -152,7 +155,9 @@ static int visit_merged(struct walk *walk, const struct leaf *heap, const struct
 			j == noted->count ||
 			(i < heap->count && heap->blocks[i].address <= noted->blocks[j].address);
 		const struct table_block *block = first ? &heap->blocks[i++] : &noted->blocks[j++];
-		int err = visit_spilled_before(walk, order_of(block));
+		int err = order_of(block) > walk->clear_order
+				  ? visit_spilled_before(walk, order_of(block))
+				  : 0;
 
 		if (err)
 			return err;

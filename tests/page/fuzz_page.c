@@ -1,0 +1,21 @@
+/* The input is the start of a page. What follows its header also serves as its pools. */
+#include "reading.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	int fd = sealed_copy(data, size, size + sizeof(struct format_head));
+	size_t skipped = MIN(size, sizeof(struct format_header));
+	struct reading_of_page all;
+	struct page *page;
+
+	g_assert(pwrite(fd, data + skipped, size - skipped, offsetof(struct format_head, pools)) >=
+		 0);
+	if (page_adopt(fd, &page) == 0) {
+		read_all(page, &all);
+		clear_reading(&all);
+		page_unref(page);
+	}
+	return 0;
+}
