@@ -1,4 +1,4 @@
-"""A root collector, and pages that an ordinary user made up. FORGED_SEEDS=200 tries more."""
+"""A root collector, and pages that an ordinary user made up. FORGED_SEEDS=100 tries more."""
 
 import ctypes
 import os

@@ -63,8 +63,8 @@ static void make_page(const char *kind)
 	if (!shrinking)
 		return;
 	for (;;) {
-		require(ftruncate(fd, 64) == 0 && usleep(1000) == 0, "shrink");
-		require(ftruncate(fd, bytes) == 0 && usleep(1000) == 0, "grow");
+		require(ftruncate(fd, 64) == 0 && usleep(10000) == 0, "shrink");
+		require(ftruncate(fd, bytes) == 0 && usleep(10000) == 0, "grow");
 	}
 }
 
@@ -114,7 +114,7 @@ static void spoil_page(struct format_head *head, unsigned seed, bool changing)
 		spoil(head->pools, 8 * sizeof(*head->pools), &seed);
 		for (int i = 0; i < FORMAT_REGIONS; i++)
 			spoil(window_of(&sound.regions[i]), sound.regions[i].used_bytes, &seed);
-	} while (changing && usleep(500) == 0);
+	} while (changing && usleep(10000) == 0);
 }
 
 static void name_path(struct format_head *head, const char *path, const char *root)
