@@ -85,7 +85,7 @@ def patterns(effort: Effort, report: Report) -> None:
 
 def threads(effort: Effort, report: Report) -> None:
     """the pair on two threads, against one"""
-    times = compare(effort, report, "One thread and two", [PAIR, THREADS], [BARE, SHIM], 11)
+    times = compare(effort, report, "One thread and two", [PAIR, THREADS], [BARE, SHIM], 9)
     for allocator, results in times.items():
         def cost(pattern: Pattern) -> Sample:
             return results[pattern, SHIM]["ns"] / results[pattern, BARE]["ns"]

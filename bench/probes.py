@@ -100,7 +100,7 @@ def probes(effort: Effort, report: Report) -> None:
 
 def audit(effort: Effort, report: Report) -> None:
     """the default audit's overhead and longest stall, in a tight loop (root)"""
-    seconds = effort.amount(12)
+    seconds = effort.amount(8)
     rows = []
     for allocator in ALLOCATORS:
         case = SHIM, DEFAULT_AUDIT

@@ -116,7 +116,7 @@ def serving(setup: Setup, libraries: pathlib.Path | None = None) -> Iterator[Red
 
 def _redis_once(effort: Effort, setup: Setup) -> Figures:
     with serving(setup) as server:
-        figures = server.load(effort.amount(400_000))
+        figures = server.load(effort.amount(300_000))
         keys = effort.amount(500_000)
         server.call("debug", "populate", keys, "key", 100)
         require(int(server.call("dbsize")) >= keys, "Redis was not filled")

@@ -26,7 +26,8 @@ $(RUST_CRATE) $(RUST_CRATE_LINKED): $(wildcard shim/rust/src/*.rs)
 
 # Every .rs file of the project is checked, the tests' programs too.
 LINT_GOALS += lint-rust
-rust_lint = $(CLIPPY) --edition 2021 --emit metadata -D warnings --out-dir $(BUILD)/clippy
+rust_lint = CLIPPY_CONF_DIR=shim/rust $(CLIPPY) --edition 2021 --emit metadata -D warnings \
+	--out-dir $(BUILD)/clippy
 
 .PHONY: lint-rust
 lint-rust:
