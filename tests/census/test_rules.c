@@ -170,7 +170,7 @@ static void bounded_memory_is_steady(void **state)
 	assert_int_equal(play((struct story){ warm_up, 15, 1, false }).last, VERDICT_STEADY);
 	expect((struct story){ one_step, 20, 1, false }, VERDICT_STEADY);
 	expect((struct story){ pool, 120, 0.7, false }, VERDICT_STEADY);
-	for (int length_s = 65; length_s < 200; length_s += 7)
+	for (int length_s = 25; length_s < 200; length_s += 7)
 		assert_int_equal(play((struct story){ slow_pool, length_s, 1, false }).last,
 				 VERDICT_STEADY);
 }

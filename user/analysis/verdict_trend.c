@@ -57,7 +57,7 @@ static struct growth growth_from(const struct series *series, size_t first, int6
 	    last->high - last->low < rise / (PARTS - 1) / 4)
 		return none;
 	/* The rising edge of a sawtooth is short, and reaches no new height. */
-	if (first > count && last->low <= swing_of(series, 0, first).high)
+	if (first > count / 2 && last->low <= swing_of(series, 0, first).high)
 		return none;
 
 	growth.span_s = time_between(series, first, series->count - 1);

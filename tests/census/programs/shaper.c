@@ -16,6 +16,7 @@ enum { MIB = 1 << 20, PAGE = 4096 };
 
 /* Blocks are chained through their first word, so that the program keeps nothing else. */
 static void **blocks;
+static void *volatile kept; /* the latest of those that are never freed */
 
 static void *touched(void *memory, size_t bytes)
 {
@@ -57,7 +58,7 @@ static void scatter(size_t mib, size_t block_bytes)
 		if (i % 16)
 			chain(touched(malloc(block_bytes), block_bytes));
 		else
-			survivor(block_bytes);
+			kept = survivor(block_bytes);
 	}
 }
 
@@ -65,13 +66,11 @@ static void scatter(size_t mib, size_t block_bytes)
 static void cap(size_t unused, size_t unused_too)
 {
 	(void)unused, (void)unused_too;
-	survivor(100000);
+	kept = survivor(100000);
 }
 
 static void reserve(size_t mib, size_t alignment)
 {
-	static void *volatile kept;
-
 	kept = alignment ? aligned_alloc(alignment, mib * MIB) : malloc(mib * MIB);
 	touched(kept, MIB);
 }
@@ -169,6 +168,14 @@ static void take(const char *word)
 	abort();
 }
 
+__attribute__((noreturn)) static void repeat(char **words)
+{
+	for (;; usleep(100000)) {
+		for (char **word = words; *word; word++)
+			take(*word);
+	}
+}
+
 /* The steps after "forever" are repeated, ten times a second. */
 int main(int argc, char **argv)
 {
@@ -179,11 +186,8 @@ int main(int argc, char **argv)
 	for (; at < argc && strcmp(argv[at], "forever") != 0; at++)
 		take(argv[at]);
 	puts("done");
-	while (at < argc) {
-		for (int i = at + 1; i < argc; i++)
-			take(argv[i]);
-		usleep(100000);
-	}
+	if (at < argc)
+		repeat(argv + at + 1);
 	while (fgets(line, sizeof(line), stdin)) {
 		take(line);
 		puts("done");
