@@ -59,8 +59,7 @@ static double distance(const struct layers *census, const struct layers *reading
  */
 static void fit(struct layers *reading, const struct layers *before, const struct layers *after)
 {
-	double behind = distance(before, reading);
-	double toward = behind / (behind + distance(after, reading));
+	double toward = 1 / (1 + pow(distance(after, reading) / distance(before, reading), 3));
 	double bytes[LAYERS], room = size_of(reading->rss_bytes), moving = 1;
 
 	for (int i = 0; i < LAYERS; i++)

@@ -20,7 +20,7 @@ enum {
 	PLOT_HEIGHT = 320,
 	LINE_HEIGHT = 20,
 	CHARACTER_WIDTH = 7, /* a generous mean, as no font is at hand to measure */
-	FINDING_COLUMNS = 120,
+	FINDING_COLUMNS = 124,
 	MAX_VALUES = 8000,
 	MAX_LAYERS = 500,
 	MAX_ANNOTATIONS = 40,
@@ -128,7 +128,7 @@ static void put_heading(struct chart *chart, struct recording *recording)
 		if (warning->effect == WARNING_BALANCE_PARTIAL)
 			put_paragraph(chart, warning->text);
 	}
-	chart->top = chart->y + 44;
+	chart->top = chart->y + 52;
 }
 
 static void put_key(struct chart *chart, const char *key, bool is_line, const char *label)
@@ -304,10 +304,10 @@ static void put_limit(struct chart *chart)
 	put_key(chart, "limit", true, label);
 }
 
-/* From the right, so that the end is always named. Labels that would overlap are left out. */
+/* From the right, so that the end is always named. A label that fits neither row is left out. */
 static void put_annotations(struct chart *chart, const GArray *annotations)
 {
-	double free_x = WIDTH - MARGIN / 2.0;
+	double free_x[2] = { WIDTH - MARGIN / 2.0, WIDTH - MARGIN / 2.0 };
 
 	for (guint i = annotations->len; i-- > 0;) {
 		const struct annotation *note = &g_array_index(annotations, struct annotation, i);
@@ -319,15 +319,17 @@ static void put_annotations(struct chart *chart, const GArray *annotations)
 		long length = MIN(g_utf8_strlen(whole, -1), MAX_NOTE_CHARACTERS);
 		g_autofree char *label = g_utf8_substring(whole, 0, length);
 		double x = x_of(chart, note->time_s), half = CHARACTER_WIDTH * (double)length / 2;
-		double middle = MIN(x, free_x - half);
+		int row = x - CHARACTER_WIDTH > free_x[0];
+		double middle = MIN(x, free_x[row] - half);
 
 		if (strcmp(note->kind, "warning") == 0 || strcmp(note->kind, "verdict") == 0)
 			continue;
 		put_segment(chart, alarm ? "rule alarm" : "rule", x, chart->top - 6, 0,
 			    PLOT_HEIGHT + 6);
-		if (middle + half >= x - CHARACTER_WIDTH && middle > half) {
-			put_text(chart, "note", "middle", middle, chart->top - 12, label);
-			free_x = middle - half - CHARACTER_WIDTH;
+		if (x - CHARACTER_WIDTH <= free_x[row] && middle > half) {
+			put_text(chart, "note", "middle", middle, chart->top - 12 - 15 * row,
+				 label);
+			free_x[row] = middle - half - CHARACTER_WIDTH;
 		}
 	}
 }
