@@ -80,9 +80,11 @@ def test_an_exec_is_followed(holder, watch, tmp_path):
 
 def test_the_first_thread_may_end_ahead_of_the_others(holder, watch, tmp_path):
     tell(holder, "leave")
+    tell(holder, "name worker")
     collector = watch(holder.pid)
     tell(holder, f"hold {20 * MIB}")
-    reading_where(tmp_path / "jsonl", source="shim", rss_bytes=lambda rss: rss > 20 * MIB,
+    reading_where(tmp_path / "jsonl", source="shim", comm="holder",
+                  rss_bytes=lambda rss: rss > 20 * MIB,
                   balance_bytes=lambda balance: balance >= 20 * MIB)
     holder.communicate("")
     assert collector.wait() == 0

@@ -39,6 +39,7 @@ bool proc_parse_status(const char *text, struct process *process)
 	static const char name_label[] = "Name:\t";
 	struct reading *now = &process->now;
 	const char *at = text;
+	bool is_leader = next_number(&at, "\nPid:") == process->pid;
 	figure ppid = next_number(&at, "\nPPid:");
 	figure peak_bytes = next_bytes(&at, "\nVmHWM:");
 
@@ -48,7 +49,10 @@ bool proc_parse_status(const char *text, struct process *process)
 	const char *name = text + strlen(name_label);
 	size_t length = strcspn(name, "\n");
 
-	if (strlen(process->comm) != length || strncmp(process->comm, name, length) != 0) {
+	/* Another thread, which stands in for a first one that has exited, has a name of its own.
+	 */
+	if (is_leader &&
+	    (strlen(process->comm) != length || strncmp(process->comm, name, length) != 0)) {
 		g_autofree char *escaped = g_strndup(name, length);
 		g_autofree char *raw =
 			g_strcompress(g_str_has_suffix(escaped, "\\") ? "?" : escaped);
@@ -94,15 +98,24 @@ static bool read_text(int fd, char *text, size_t bytes)
 	return strstr(text, "\nVmRSS:") != NULL;
 }
 
+static void proc_open(struct proc *proc, struct process *process)
+{
+	struct proc_stat stat = { 0 };
+
+	if (proc_stat_read(process->pid, &stat) == 0 && stat.leader_exited && !stat.zombie)
+		g_strlcpy(process->comm, stat.comm, sizeof(process->comm));
+	*proc = (struct proc){ .open = true,
+			       .forked = stat.forked,
+			       .status_fd = target_open_proc(process->target, "status"),
+			       .image_fd = target_open_proc(process->target, "pagemap") };
+}
+
 enum proc_outcome proc_read(struct proc *proc, struct process *process)
 {
 	char text[16384]; /* the list of groups comes before the figures, and can be long */
 
 	if (!proc->open)
-		*proc = (struct proc){ .open = true,
-				       .forked = is_forked(process),
-				       .status_fd = target_open_proc(process->target, "status"),
-				       .image_fd = target_open_proc(process->target, "pagemap") };
+		proc_open(proc, process);
 
 	bool gone = image_is_gone(proc, process);
 
