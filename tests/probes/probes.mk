@@ -4,11 +4,12 @@ PACKAGES_test += libmimalloc2.0 libtcmalloc-minimal4
 
 PROBES_BUILD := $(BUILD)/tests/probes
 PROBES_VARIANTS := puppet_je puppet_arrow puppet_plain puppet_unused puppet_static puppet_wrapped \
-	puppet_stripped puppet_debuglink puppet_blind puppet_rust plugin.so
+	puppet_noted puppet_stripped puppet_debuglink puppet_blind puppet_rust plugin.so
 TEST_FILES += $(addprefix $(PROBES_BUILD)/,$(PROBES_VARIANTS))
 
 JEMALLOC_PREFIX_arrow := je_arrow_
 PUPPET_FLAGS_je     := -DPREFIX=je_ $(BUILD)/tests/libjemalloc_je.a
+PUPPET_FLAGS_noted  := -DNOTED $(PUPPET_FLAGS_je)
 PUPPET_FLAGS_arrow  := -DPREFIX=je_arrow_ $(BUILD)/tests/libjemalloc_arrow.a
 PUPPET_FLAGS_plain  := -l:libjemalloc_pic.a -lstdc++
 PUPPET_FLAGS_unused := -Wl,-u,je_malloc $(BUILD)/tests/libjemalloc_je.a
@@ -17,10 +18,10 @@ PUPPET_WRAPPERS := $(BUILD)/wrap/je_.o $(BUILD)/tests/libjemalloc_je.a $(BUILD)/
 PUPPET_FLAGS_wrapped := -DPREFIX=je_ @$(BUILD)/wrap/je_.flags $(PUPPET_WRAPPERS)
 
 $(PROBES_BUILD)/puppet_wrapped: $(BUILD)/wrap/je_.flags $(PUPPET_WRAPPERS)
-$(PROBES_BUILD)/puppet_je $(PROBES_BUILD)/puppet_unused: $(BUILD)/tests/libjemalloc_je.a
+$(addprefix $(PROBES_BUILD)/puppet_,je unused noted): $(BUILD)/tests/libjemalloc_je.a
 $(PROBES_BUILD)/puppet_arrow: $(BUILD)/tests/libjemalloc_arrow.a
 
-$(addprefix $(PROBES_BUILD)/puppet_,je arrow plain unused static wrapped): \
+$(addprefix $(PROBES_BUILD)/puppet_,je arrow plain unused static wrapped noted): \
 $(PROBES_BUILD)/puppet_%: tests/probes/programs/puppet.c
 	$(call say,CC)
 	$(Q)mkdir -p $(@D)

@@ -55,6 +55,15 @@ def test_a_wrapped_static_jemalloc_is_covered_and_matches(spawn, watch, library)
                                    "glibc": ("serving", bool(library))}
 
 
+def test_a_static_jemalloc_noted_by_hand_is_covered_and_no_bypass(spawn, watch):
+    puppet = Puppet(spawn, "puppet_noted", env=preloading(SHIM))
+    puppet.tell("cycle 1", "spin")
+    process = watch(puppet.pid).until(lambda reading: "no thread" in reading["audit"]["detail"])
+    assert allocators(process)["jemalloc je_"] == ("serving", True)
+    assert process["audit"]["status"] == "unavailable"
+    assert "cover" not in warnings(process) and "bypass" not in warnings(process)
+
+
 def test_a_bypass_of_one_call_in_a_hundred_is_caught_and_named(busy, watch, allocator):
     watching = watch(busy(4, allocator or "libc.so.6", library=allocator), *ALWAYS)
     watching.until(lambda reading: (reading["audit"]["probe_calls"] or 0) > 3000)

@@ -24,6 +24,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#ifdef NOTED
+#include "accountd.h"
+#endif
+
 #ifdef PREFIX
 #define EXTRA
 #else
@@ -67,6 +71,10 @@ static void fill(struct slot *slot, void *block, size_t bytes)
 
 	if (now > peak)
 		peak = now;
+#ifdef NOTED
+	accountd_note_free(slot->block);
+	accountd_note_alloc(block, bytes);
+#endif
 	allocs += block != NULL;
 	frees += slot->block != NULL;
 	*slot = (struct slot){ block, bytes };

@@ -147,7 +147,7 @@ static void describe(const struct outcome *outcome, GString *text)
 	else if (outcome->windows)
 		return;
 	else if (outcome->empty_windows)
-		g_string_assign(text, "no thread made two allocator calls within a window");
+		g_string_assign(text, "no thread made two comparable calls within a window");
 	else if (outcome->obstacle)
 		g_string_assign(text, outcome->obstacle);
 	else
