@@ -77,4 +77,4 @@ BY_TIME = [row for row in CORPUS if row[1] != "sawtooth leak_list"] if LONG else
 @pytest.mark.parametrize("build, behaviours, culprit", BY_TIME,
                          ids=[f"{row[0]} {row[1]}" for row in BY_TIME])
 def test_by_time(build, behaviours, culprit):
-    judge(["--max-growth", "1K/s"], corpus(behaviours, 1000, 900, build), culprit)
+    judge(["--max-growth", "4K/min"], corpus(behaviours, 1400, 500, build), culprit)

@@ -1,5 +1,7 @@
 """The gate on servers: a small one, a real Redis, and accountd's own collector."""
 
+import os
+
 import pytest
 
 from gate.gating import COMMAND_FAILED, FAILED, PASSED, UNMEASURED, first_culprit, gate
@@ -63,12 +65,14 @@ def test_redis(redis, keys, status):
         assert "zmalloc" not in report and "readQueryFromClient" in report
 
 
-def test_the_collector_does_not_leak():
-    """It follows a short process after another, and names the call sites of each."""
-    script = f"for i in $(seq {{n}}); do {program('gate/corpus')} 20 0 leak_large; done"
-    gate("--scale", "15,30", "--tolerance", "4K", "--ignore", "corpus", "--ignore", "sh", "--",
-         ACCOUNTD, "run", "--audit", "off", "--jsonl", "/dev/null", "--", "sh", "-c", script,
-         status=PASSED, env=WITHOUT_SLICES)
+def test_the_collector_keeps_nothing_of_a_process_that_has_ended(tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    starter = f"while read -r line; do {program('gate/corpus')} 20 0 leak_large; done <>fifo"
+    load = ("seq 10 | tee -a asked >fifo; "
+            "until [ $(grep -vc running log) = $(wc -l <asked) ]; do sleep 0.02; done")
+    gate("--max-growth", "1K/iter", "--load", load, "--rounds", 8, "--timeout", "60s",
+         "--ignore", "corpus", "--ignore", "sh", "--", ACCOUNTD, "run", "--audit", "off", "--jsonl",
+         "log", "--", "sh", "-c", starter, status=PASSED, env=WITHOUT_SLICES, cwd=tmp_path)
 
 
 def test_the_collector_does_not_grow(spawn):
