@@ -277,4 +277,4 @@ def test_a_problem_that_has_passed_is_still_named(page, synthetic, tmp_path):
         db.executescript("UPDATE processes SET verdict = 'steady', finding = 'All is well.'")
     page.load(path)
     assert page.find("h1").text == "All is well."
-    assert f"Earlier, at 0 ms, it was heap-growth: It grows {MARKUP}" in page.texts("#finding p")
+    assert f"At 0 ms it was heap-growth: It grows {MARKUP}" in page.texts("#finding p")

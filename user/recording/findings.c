@@ -94,8 +94,8 @@ char *findings_earlier(struct recording *recording, const struct process *proces
 		if (event.kind == EVENT_VERDICT && event.text &&
 		    !g_str_has_prefix(event.text, verdict_name(VERDICT_STEADY))) {
 			g_free(text);
-			text = g_strdup_printf("Earlier, at %s, it was %s",
-					       units_seconds(event.time_s).text, event.text);
+			text = g_strdup_printf("At %s it was %s", units_seconds(event.time_s).text,
+					       event.text);
 		}
 		g_free(event.text);
 	}

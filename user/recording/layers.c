@@ -77,10 +77,18 @@ static void fit(struct layers *reading, const struct layers *before, const struc
 		}
 	}
 
-	double scale = room / (moving + bytes[LAYER_UNSPLIT]);
+	double spare[LAYERS], all_spare = 1;
 
 	for (int i = LAYER_SLACK; i <= LAYER_ANON; i++) {
-		bytes[i] = MIN(bytes[i] * scale, size_of(MAX(before->bytes[i], after->bytes[i])));
+		spare[i] = size_of(MAX(before->bytes[i], after->bytes[i])) - bytes[i];
+		all_spare += spare[i];
+	}
+
+	double wanted = moving + bytes[LAYER_UNSPLIT];
+	double shrink = MIN(room / wanted, 1), grow = CLAMP((room - wanted) / all_spare, 0, 1);
+
+	for (int i = LAYER_SLACK; i <= LAYER_ANON; i++) {
+		bytes[i] = shrink * bytes[i] + grow * spare[i];
 		room -= bytes[i];
 	}
 	bytes[LAYER_UNSPLIT] = room;
