@@ -1,5 +1,9 @@
-/* Gathers the shim's code, so that the unwinder can tell its frames from the program's. */
+/* Marks the ends of the shim's code, so that the unwinder can tell its frames from the program's. */
 SECTIONS
 {
-	accountd_text 0 : { *(.text.hot .text.hot.*) *(.text .text.*) }
+	.text 0 : {
+		HIDDEN(own_text_start = .);
+		*(.text.hot .text.hot.*) *(.text .text.*)
+		HIDDEN(own_text_end = .);
+	}
 }

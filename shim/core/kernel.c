@@ -24,7 +24,7 @@ void *kernel_map(size_t bytes)
 		return NULL;
 	/* Opening a range that mlockall() has locked would make it resident. Only such a one
 	 * refuses this. */
-	if (!kernel_advise(start, bytes, MADV_DONTNEED) && !load_relaxed(&confined))
+	if (!kernel_advise(start, bytes, MADV_DONTNEED) && !kernel_confined())
 		syscall(SYS_munlock, start, bytes);
 	kernel_advise(start, bytes, MADV_NOHUGEPAGE);
 	if (syscall(SYS_mprotect, start, bytes, PROT_READ | PROT_WRITE) != 0) {
@@ -61,8 +61,13 @@ void kernel_prepare_fence(void)
 
 bool kernel_fence_threads(void)
 {
-	return !load_relaxed(&confined) &&
+	return !kernel_confined() &&
 	       syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
+bool kernel_confined(void)
+{
+return load_relaxed(&confined);
 }
 
 void kernel_confine(void)
@@ -76,7 +81,7 @@ int64_t kernel_peak_rss_bytes(void)
 	static const char field[] = "\nVmHWM:";
 	char status[2048];
 
-	if (load_relaxed(&confined))
+	if (kernel_confined())
 		return 0;
 	long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
@@ -95,7 +100,7 @@ int64_t kernel_peak_rss_bytes(void)
 /* This compares the word and wakes nobody. */
 bool kernel_can_read(uintptr_t address)
 {
-	return load_relaxed(&confined) ||
+	return kernel_confined() ||
 	       syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &(int){ 0 }, 0) == 0 ||
 	       errno != EFAULT;
 }

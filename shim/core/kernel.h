@@ -27,8 +27,9 @@ bool kernel_fence_threads(void);
 /* Makes the above possible. It is quick only while the process has one thread. */
 void kernel_prepare_fence(void);
 
-/* The program is setting a seccomp filter: from now on, leave out every call that is optional. */
+/* The program is setting a seccomp filter. From now on, only an allocator's own calls are safe. */
 void kernel_confine(void);
+bool kernel_confined(void);
 
 /* The kernel's high-water mark of this image's RSS; 0 if it is not to be had. */
 int64_t kernel_peak_rss_bytes(void);

@@ -57,6 +57,12 @@ static uint64_t read_setting(const char *name, uint64_t fallback)
 	return clamp_bytes(strtoull(text, NULL, 10));
 }
 
+/* A confined child has a private page, whose pids nobody reads. */
+static pid_t ask_pid(long call)
+{
+return kernel_confined() ? 0 : (pid_t)syscall(call);
+}
+
 /* The exec's random bytes set this image apart, and the time and pid each child of it. */
 static uint64_t new_page_id(void)
 {
@@ -76,7 +82,7 @@ static void fill_page(struct format_head *head)
 	header->flags = settings.flags;
 	header->id = new_page_id();
 	header->pid = owner_pid;
-	header->ppid = (pid_t)syscall(SYS_getppid);
+	header->ppid = ask_pid(SYS_getppid);
 	header->inherited_bytes = threads_inherit(head);
 	header->sample_bytes = (int64_t)settings.sample_bytes;
 	header->min_size_bytes = (int64_t)settings.min_size_bytes;
@@ -99,7 +105,7 @@ static bool open_page(void)
 {
 	uint64_t *owner = &thread_area->threads[0].spare[0];
 
-	owner_pid = (pid_t)syscall(SYS_getpid);
+	owner_pid = ask_pid(SYS_getpid);
 	if (!publish_open(fill_page))
 		return false;
 	store_release(owner, published->id);
@@ -110,7 +116,8 @@ static bool open_page(void)
 /* Only a child of _Fork() or clone() waits for its first call to notice. */
 static void after_fork(void)
 {
-	if (owner_pid != syscall(SYS_getpid))
+	/* The kernel has wiped the word already, but an emulator may not have. */
+if (owner_pid != ask_pid(SYS_getpid))
 		*life_owner = 0;
 	life_ready();
 }

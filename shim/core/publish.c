@@ -118,7 +118,7 @@ bool publish_open(void (*fill)(struct format_head *head))
 {
 	struct format_region plan[FORMAT_REGIONS];
 	struct format_head *old = &thread_area->head, *head = NULL;
-	int fd = create_file(plan), err = fd < 0 ? -fd : 0;
+	int fd = kernel_confined() ? -EPERM : create_file(plan), err = fd < 0 ? -fd : 0;
 
 	close_regions();
 	if (!err && !(head = map_file(fd, 0, HEAD_BYTES)))
@@ -133,7 +133,7 @@ bool publish_open(void (*fill)(struct format_head *head))
 	}
 
 	/* A page that the launcher lacks cannot tell it so, but the parent's can. */
-	if (!launcher_send_page(err ? -1 : fd, err))
+	if (kernel_confined() ? launcher_present() : !launcher_send_page(err ? -1 : fd, err))
 		add_relaxed(&old->header.lost_handoffs, 1);
 	if (fd >= 0)
 		syscall(SYS_close, fd);

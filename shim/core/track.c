@@ -99,14 +99,17 @@ static bool place(void *block, size_t bytes, size_t span, unsigned share,
 	return false;
 }
 
-/* Whether a noted block is one that is already counted as malloc's. */
-static bool counted_by_malloc(const void *block, unsigned share)
+bool track_is_mallocs(const void *block)
 {
 	uintptr_t address = (uintptr_t)block;
 
-	return share && settings.flags & FORMAT_PRELOADED &&
-	       (table_find(&table_root.heap, address).address == address ||
-		ladder_find(&table_root.spilled, address).key);
+	return table_find(&table_root.heap, address).address == address ||
+	       ladder_find(&table_root.spilled, address).key;
+}
+
+static bool counted_by_malloc(const void *block, unsigned share)
+{
+	return share && settings.flags & FORMAT_PRELOADED && track_is_mallocs(block);
 }
 
 /* Ends a call that gave a new block, or a block in place of an old one. */

@@ -35,8 +35,11 @@ void track_land(const struct lifted *old, void *block, size_t bytes, size_t span
 /* After it: the block was freed. */
 void track_drop(const struct lifted *old);
 
+/* Whether the preloaded shim has this block as one of malloc's. */
+bool track_is_mallocs(const void *block);
+
 enum track_step {
-	TRACK_DECLINED,
+TRACK_DECLINED,
 	TRACK_DONE,
 	TRACK_SETTLE, /* done, and the caller must call thread_settle() */
 };

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "core/kernel.h"
 #include "core/publish.h"
 #include "sites/sampler.h"
 #include "table/ladder.h"
@@ -62,7 +63,7 @@ static void copy_path(struct format_module *module, const char *name)
 {
 	long length = 0;
 
-	if (name[0] != '/' && strchr(name, '/'))
+	if (name[0] != '/' && strchr(name, '/') && !kernel_confined())
 		length = syscall(SYS_getcwd, module->path, sizeof(module->path) - 1);
 	if (length > 0)
 		module->path[length - 1] = '/';

@@ -13,8 +13,8 @@ enum {
 	MAX_OWN_FRAMES = 16,
 };
 
-/* text.ld gathers the shim's code into one section, whose ends the linker names. */
-extern INTERNAL const char __start_accountd_text[], __stop_accountd_text[];
+/* From text.ld. */
+extern INTERNAL const char own_text_start[], own_text_end[];
 
 /* The check is the key xor the rule, so an entry that two threads tore between them never hits. */
 static struct cached_rule {
@@ -143,7 +143,7 @@ static bool step(struct cursor *cursor)
 
 static bool is_own(uintptr_t code)
 {
-	return code > (uintptr_t)__start_accountd_text && code <= (uintptr_t)__stop_accountd_text;
+	return code > (uintptr_t)own_text_start && code <= (uintptr_t)own_text_end;
 }
 
 OUTLINED size_t unwind_stack(uint64_t *frames, size_t max_depth)

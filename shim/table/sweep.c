@@ -118,7 +118,7 @@ static bool sweep_batch(void)
 		if (!change(&leaf->state, LEAF_CLOSING, idle ? LEAF_SWEEPING : LEAF_OPEN) || !idle)
 			continue;
 		store_release(&leaf->state,
-			      release_empty_pages(leaf, leaf->form) ? LEAF_DORMANT : LEAF_OPEN);
+			      release_empty_pages(leaf, load_relaxed(&leaf->form)) ? LEAF_DORMANT : LEAF_OPEN);
 	}
 	return idle;
 }
@@ -147,7 +147,9 @@ void sweep_purged(uintptr_t start, size_t bytes)
 		struct layout_leaf *both[] = { table_leaf(&table_root.heap, at),
 					       table_leaf(&table_root.noted, at) };
 
-		for (size_t i = 0; i < COUNT_OF(both); i++) {
+		/* A runtime may purge terabytes that were never the allocator's. */
+if (!both[0] && !both[1]) at |= ((uintptr_t)1 << LAYOUT_ZONE_SHIFT) - LAYOUT_LEAF_SPAN;
+for (size_t i = 0; i < COUNT_OF(both); i++) {
 			if (both[i] && load_relaxed(&both[i]->state) != LEAF_DORMANT) {
 				enqueue(both[i]);
 				leaves++;

@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from harness import AS_NOBODY, GIB, MIB, SHIM, needs_root, preloading, program, run
+from harness import AS_NOBODY, GIB, KIB, MIB, SHIM, needs_root, preloading, program, run
 
 DUMP = program("page/dump")
 SAMPLED, INHERITED, GIANT, FAILED = range(4)
@@ -94,7 +94,7 @@ def test_the_table_is_small_and_shrinks_with_the_heap(subject, allocator):
     running = subject("fill", 4_000_000, 16, over=allocator)
     full = own_resident_bytes(running.pid, running.read("blocks"))
     heap = 4_000_000 * (16 if allocator else 32)
-    assert 0.06 * heap < full < 0.067 * heap
+    assert 0.06 * heap < full < 0.065 * heap + 200 * KIB
     running.go_on()
     assert own_resident_bytes(running.pid, running.read("blocks")) < full / 10
 

@@ -33,5 +33,5 @@ $(SHIM_TESTS)/rules_%: $(SHIM_RIG) $(wildcard shim/*.h shim/*/*.h tests/shim/uni
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(SHIM_CPPFLAGS) -O1 -g -Wall -Wextra -fsanitize=$(SHIM_SANITIZE_$*) \
 		-fno-sanitize-recover=all $(foreach name,$(SHIM_RENAMED),-D$(name)=shim_$(name)) \
-		-Wl,--defsym=__start_accountd_text=main,--defsym=__stop_accountd_text=main \
+		-Wl,--defsym=own_text_start=main,--defsym=own_text_end=main \
 		$(SHIM_RIG) -pthread -lcmocka -lm -o $@

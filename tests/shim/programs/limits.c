@@ -10,7 +10,7 @@
 #include "accountd.h"
 #include "check.h"
 
-enum { BLOCKS = 100000, BLOCK_BYTES = 200 };
+enum { BLOCKS = 40000, BLOCK_BYTES = 500 };
 
 static void *blocks[BLOCKS];
 
@@ -44,7 +44,8 @@ static int64_t status_kib(const char *field)
 /* The allocator has room that it mapped earlier, and the shim can map nothing. */
 static void address_space(void)
 {
-	mallopt(M_MMAP_MAX, 0);
+	own_page();
+mallopt(M_MMAP_MAX, 0);
 	mallopt(M_TRIM_THRESHOLD, 1 << 30);
 	for (int i = 0; i < 64; i++)
 		blocks[i] = malloc(1 << 20);
@@ -135,13 +136,13 @@ static void *stay(void *barrier)
 	return NULL;
 }
 
-/* The filter kills for any call that an allocator would not make itself. */
+/* The filter kills for any call that the allocator and fork() would not make themselves. */
 static void killing_filter(void)
 {
 	static const int allowed[] = { SYS_mmap,     SYS_munmap,     SYS_mprotect,
 				       SYS_mremap,   SYS_madvise,    SYS_brk,
 				       SYS_write,    SYS_exit_group, SYS_clock_gettime,
-				       SYS_getrandom };
+				       SYS_getrandom, SYS_clone, SYS_wait4, SYS_set_robust_list };
 	pthread_barrier_t barrier;
 
 	pthread_barrier_init(&barrier, NULL, 2);
@@ -156,6 +157,7 @@ static void killing_filter(void)
 	empty();
 	malloc_trim(0);
 	check_moved(&counts, -BLOCKS * BLOCK_BYTES, 0, BLOCKS);
+try_child_without_page();
 }
 
 static void refusing_filter(void)

@@ -31,6 +31,7 @@ static void (*free_with_both)(void *block, size_t alignment, size_t bytes);
 static int (*mallctl)(const char *name, void *old, size_t *old_bytes, void *value, size_t bytes);
 
 static pthread_barrier_t barrier;
+static bool misaligns; /* mimalloc 2.0 does, also with no shim */
 static long calls;
 static int round_number;
 static volatile size_t too_many = SIZE_MAX - 4096;
@@ -155,7 +156,7 @@ static void act(struct worker *worker, struct place *place)
 		place->block = NULL;
 		place->bytes = 0;
 	}
-	check(place->bytes == 0 || (uintptr_t)place->block % place->alignment == 0);
+	check(place->bytes == 0 || misaligns || (uintptr_t)place->block % place->alignment == 0);
 	if (place->bytes > 0)
 		place->block[0] = place->block[place->bytes - 1] = tag;
 	worker->model.bytes += (int64_t)(place->bytes - old_bytes);
@@ -206,6 +207,7 @@ static void find_functions(void)
 	free_with_size = dlsym(RTLD_DEFAULT, "free_sized");
 	free_with_both = dlsym(RTLD_DEFAULT, "free_aligned_sized");
 	mallctl = dlsym(RTLD_DEFAULT, "mallctl");
+	misaligns = dlsym(RTLD_DEFAULT, "mi_version");
 }
 
 static void hold(void)
