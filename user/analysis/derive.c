@@ -54,7 +54,7 @@ static void derive_growth(struct derive *derive, struct process *process)
 	const struct series *history = &process->balance_history;
 	struct reading *now = &process->now;
 	double age_s = now->time_s - derive->first_s;
-	double slope;
+	double slope, late_slope;
 
 	if (!figure_known(now->balance_bytes) && !figure_known(now->allocator_bytes)) {
 		now->growth_bytes_per_s = FIGURE_ABSENT;
@@ -62,10 +62,17 @@ static void derive_growth(struct derive *derive, struct process *process)
 	}
 	if (age_s < MIN_GROWTH_SPAN_S || now->time_s < derive->growth_due_s || !history->count)
 		return;
-	if (series_slope(history, (history->points[0].time_s + now->time_s) / 2, &slope)) {
-		now->growth_bytes_per_s = rounded(slope);
-		derive->growth_due_s = now->time_s + MIN(age_s / 10, MAX_GROWTH_PERIOD_S);
-	}
+
+	double span_s = now->time_s - history->points[0].time_s;
+
+	if (!series_slope(history, now->time_s - span_s / 2, &slope))
+		return;
+	/* A rise or fall that has stopped is no longer growth. */
+	if (series_slope(history, now->time_s - span_s / 8, &late_slope) &&
+	    fabs(late_slope) < fabs(slope) / 10)
+		slope = late_slope;
+	now->growth_bytes_per_s = rounded(slope);
+	derive->growth_due_s = now->time_s + MIN(age_s / 20, MAX_GROWTH_PERIOD_S);
 }
 
 static void extend_histories(struct derive *derive, struct process *process)
