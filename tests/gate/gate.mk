@@ -1,15 +1,19 @@
-TEST_FILES += $(addprefix $(BUILD)/tests/gate/,corpus_rust corpus_static corpus_bundled corpus_rebuilt)
+CORPUS_BUILDS := $(addprefix $(BUILD)/tests/gate/corpus_,static bundled prefixed rebuilt)
+TEST_FILES += $(CORPUS_BUILDS) $(BUILD)/tests/gate/corpus_rust
 
 $(BUILD)/tests/gate/corpus_rust: tests/gate/programs/corpus_rust.rs $(RUST_CRATE)
 	$(call say,RUSTC)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(RUSTC) $(RUST_FLAGS) --extern accountd=$(RUST_CRATE) $< -o $@
 
-# The same program with no loader, with a malloc of its own, and with other code at other addresses.
+# The same program with no loader, with an allocator of its own, and with its code moved.
 $(BUILD)/tests/gate/corpus_static: private CORPUS_FLAGS = -static
 $(BUILD)/tests/gate/corpus_bundled: private CORPUS_FLAGS = -l:libjemalloc_pic.a -lm
 $(BUILD)/tests/gate/corpus_rebuilt: private CORPUS_FLAGS = -O2 -fno-optimize-sibling-calls -no-pie
-$(addprefix $(BUILD)/tests/gate/corpus_,static bundled rebuilt): tests/gate/programs/corpus.c
+$(BUILD)/tests/gate/corpus_prefixed: private CORPUS_FLAGS = $(BUILD)/tests/libjemalloc_je.a -lm \
+	$(foreach name,malloc realloc free,-D$(name)=je_$(name))
+$(BUILD)/tests/gate/corpus_prefixed: $(BUILD)/tests/libjemalloc_je.a
+$(CORPUS_BUILDS): tests/gate/programs/corpus.c
 	$(call say,CC)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(C_DIALECT) $(PROGRAM_FLAGS) $< $(CORPUS_FLAGS) -o $@

@@ -123,6 +123,12 @@ def test_what_the_shim_misses_is_no_pass(command):
     assert "libaccountd.a" in gate("--max-live", "1G", *command, status=UNMEASURED)
 
 
+def test_an_allocator_that_is_not_covered_is_no_pass():
+    report = gate("--max-live", "1G", *corpus("leak_list", build="corpus_prefixed"),
+                  status=UNMEASURED)
+    assert "jemalloc" in report
+
+
 def test_lost_samples_are_no_pass(tmp_path):
     command = ["--", "prlimit", "--fsize=2000000", CORPUS, 100000, 0, "leak_list"]
     report = gate("--max-live", "1G", "--summary", tmp_path / "s.json", *command, status=UNMEASURED)

@@ -33,6 +33,13 @@ def test_suppressions_hold_for_what_is_freed_at_shutdown(serve, tmp_path):
     serve("leak", "--suppressions", "rules", status=PASSED)
 
 
+def test_the_load_can_be_scaled(tmp_path):
+    report = gate("--scale", "100,200", "--ready", "test -p fifo{n}", "--rounds", 1, "--load",
+                  "printf %{n}s >fifo{n}", "--", program("gate/server"), "fifo{n}", "leak",
+                  status=FAILED, cwd=tmp_path)
+    assert "40.0 bytes per iteration" in report
+
+
 def test_dying_of_the_stop_signal_is_no_failure(serve):
     serve("steady", "--stop-signal", "kill", "--rounds", 5, status=PASSED)
 
