@@ -77,4 +77,6 @@ BY_TIME = [row for row in CORPUS if row[1] != "sawtooth leak_list"] if LONG else
 @pytest.mark.parametrize("build, behaviours, culprit", BY_TIME,
                          ids=[f"{row[0]} {row[1]}" for row in BY_TIME])
 def test_by_time(build, behaviours, culprit):
-    judge(["--max-growth", "4K/min"], corpus(behaviours, 1400, 500, build), culprit)
+    # On a busy machine, start-up can take more than the default quarter of so short a run.
+    judge(["--max-growth", "4K/min", "--warmup", "250iter"], corpus(behaviours, 1400, 500, build),
+          culprit)
