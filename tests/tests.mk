@@ -4,9 +4,12 @@
 #   programs/*.c   a program to watch, built as $(BUILD)/tests/AREA/NAME (also *.cc)
 #   *.mk           the area's own rules; it adds to TEST_FILES what its tests need built
 
-PACKAGES_test += python3-pytest libcmocka-dev libjemalloc-dev redis-server redis-tools util-linux
+PACKAGES_test += python3-pytest python3-pytest-xdist \
+	libcmocka-dev libjemalloc-dev redis-server redis-tools util-linux
 
 TESTS ?= tests
+# Many tests mostly wait, so one more than the cores keeps them busy.
+TEST_JOBS ?= $(shell echo $$(($$(nproc) + 1)))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
 PROGRAM_SOURCES := $(wildcard tests/*/programs/*.c tests/*/programs/*.cc)
 TEST_FILES += $(UNIT_TESTS) $(addprefix $(BUILD)/,$(subst /programs/,/,$(basename $(PROGRAM_SOURCES))))
@@ -46,4 +49,4 @@ $(BUILD)/tests/libjemalloc_%.a: tests/prefix-jemalloc
 test-files: all $$(TEST_FILES)
 
 test: test-files
-	$(Q)ACCOUNTD_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest $(TESTS)
+	$(Q)ACCOUNTD_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -n $(TEST_JOBS) --dist loadfile $(TESTS)
