@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 
-from harness import (ACCOUNTD, GIB, KIB, MIB, SHIM, accountd, preloading, processes, program, run,
-                     wait_for)
+from harness import (ACCOUNTD, GIB, KIB, MIB, SHIM, accountd, needs_root, preloading, processes,
+                     program, run, wait_for)
 
 CALLERS = program("sites/callers")
 SOURCE = (pathlib.Path(__file__).parent / "programs/callers.c").read_text().splitlines()
@@ -100,17 +100,17 @@ def test_debug_entries_that_dwz_has_shared(sites_of, tmp_path):
     assert sites_of(tmp_path / "one", "request")[0]["title"] == "parse_request (one)"
 
 
+def holds(process, path):
+    links = pathlib.Path(f"/proc/{process.pid}/fd").iterdir()
+    return any(os.path.realpath(link) == os.path.realpath(path) for link in links)
+
+
 def test_a_library_loaded_later_and_then_deleted(spawn, tmp_path):
     plugin = pathlib.Path(shutil.copy(program("sites/plugin.so"), tmp_path))
     collector = spawn(ACCOUNTD, "run", "-q", "--audit", "off", "--sample", 1, "--summary",
                       tmp_path / "s.json", "--", CALLERS, "plugin", plugin)
     assert collector.stdout.readline() == "ready\n"
-
-    def holds_plugin():
-        links = pathlib.Path(f"/proc/{collector.pid}/fd").iterdir()
-        return any(os.path.realpath(link) == str(plugin) for link in links)
-
-    wait_for(holds_plugin, "the collector to open the library")
+    wait_for(lambda: holds(collector, plugin), "the collector to open the library")
     plugin.unlink()
     collector.communicate("\n")
     site = processes(tmp_path / "s.json")[0]["sites"][0]
@@ -138,11 +138,18 @@ def test_sampled_figures_lie_within_their_error(sites_of):
     assert titled(sites, "temporaries")["live_bytes"] == 0
 
 
-def test_growth_and_age_tell_a_leak_from_a_larger_steady_site(sites_of):
-    sites = sites_of(CALLERS, "growing", 40, options=("--sample", 1, "--interval", "10ms"))
-    steady, growing = sites
+@needs_root
+def test_growth_and_age_tell_a_leak_from_a_larger_steady_site(spawn, tmp_path):
+    target = spawn(CALLERS, "growing", 30, env=preloading(SHIM, ACCOUNTD_SAMPLE="1"))
+    assert target.stdout.readline() == "ready\n"
+    collector = spawn(ACCOUNTD, "--pid", target.pid, "-q", "--audit", "off", "--summary",
+                      tmp_path / "s.json")
+    wait_for(lambda: holds(collector, CALLERS), "the first survey")
+    target.communicate("\n")
+    assert collector.wait() == 0
+    steady, growing = processes(tmp_path / "s.json")[0]["sites"]
     assert steady["title"].startswith("large_blocks") and steady["growth_bytes"] == 0
-    assert 0 < growing["growth_bytes"] < growing["live_bytes"] == 4_000_000
+    assert 0 < growing["growth_bytes"] <= growing["live_bytes"] == 3_000_000
     assert 0 < growing["age_s"] < steady["age_s"]
 
 

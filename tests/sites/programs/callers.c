@@ -114,6 +114,7 @@ int main(int argc, char **argv)
 		call_plugin(argument);
 	if (strcmp(scene, "growing") == 0) {
 		large_blocks(100);
+		await_line();
 		for (long i = 0; i < count; i++) {
 			small_blocks(1000);
 			usleep(20000);
