@@ -101,8 +101,9 @@ def test_debug_entries_that_dwz_has_shared(sites_of, tmp_path):
 
 
 def holds(process, path):
-    links = pathlib.Path(f"/proc/{process.pid}/fd").iterdir()
-    return any(os.path.realpath(link) == os.path.realpath(path) for link in links)
+    """Through ls, which goes on past a descriptor that closes meanwhile."""
+    listing = run("ls", "-l", f"/proc/{process.pid}/fd", status=None).stdout
+    return f"-> {path.resolve()}\n" in listing
 
 
 def test_a_library_loaded_later_and_then_deleted(spawn, tmp_path):
