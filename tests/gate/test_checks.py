@@ -1,5 +1,6 @@
 """Each check of the gate, its statuses, and its reports."""
 
+import json
 import re
 import shutil
 import xml.etree.ElementTree as ElementTree
@@ -106,6 +107,14 @@ def test_what_is_inherited_is_no_leak_and_hides_none(tmp_path):
     check = ["--max-live", "8K", "--suppressions", rules]
     gate(*check, *corpus("big_heap forking"), status=PASSED)
     assert "39.1 KiB" in gate(*check, *corpus("big_heap leak_in_worker"), status=FAILED)
+
+
+def test_a_sampled_child_that_frees_what_it_inherited_hides_no_leak(tmp_path):
+    report = gate("--max-live", "65M", "--baseline", tmp_path / "b.json", "--update-baseline",
+                  "--sample", "400", *corpus("big_heap leak_in_worker"), status=PASSED)
+    assert "estimated from samples" in report
+    fork = json.loads((tmp_path / "b.json").read_text())["programs"]["(command) forked"]
+    assert 15000 < fork["live_bytes"] < 65000
 
 
 def test_marks_from_outside():

@@ -297,11 +297,14 @@ static void sum_live(struct subject *subject, const struct process *process)
 {
 	const struct inventory *last = subject->last;
 	int64_t own_bytes = 0;
+	bool freed_inherited = process->now.balance_bytes < process->inherited_bytes;
 
 	for (unsigned i = 0; i < last->tally->stacks->len; i++) {
 		const struct tally_stack *stack =
 			&g_array_index(last->tally->stacks, struct tally_stack, i);
 
+		freed_inherited |=
+			stack->kind == SITE_INHERITED && stack->live_bytes < stack->peak_bytes;
 		if (inventory_counts(last, stack))
 			own_bytes += stack->live_bytes;
 		else if (inventory_rule(last, stack) != SUPPRESSION_NONE)
@@ -312,7 +315,9 @@ static void sum_live(struct subject *subject, const struct process *process)
 
 	net_bytes = figure_minus(net_bytes, subject->suppressed_bytes);
 	/* Freeing what it inherited lowers a child's balance, but not the sum of its own blocks. */
-	subject->live_bytes = MAX(net_bytes, subject->forked && last->tally->exact ? own_bytes : 0);
+	own_bytes = CLAMP(process->now.allocated_bytes, 0, own_bytes);
+	subject->live_bytes = MAX(net_bytes, freed_inherited ? own_bytes : 0);
+	subject->live_is_estimate = freed_inherited && !last->tally->exact;
 }
 
 bool subject_end(struct subject *subject, const struct process *process)

@@ -34,7 +34,8 @@ struct subject {
 	figure peak_bytes; /* over all its images */
 	figure peak_rss_bytes;
 	figure peak_unreserved_bytes;
-	bool rss_is_final; /* else the kernel's mark may have risen after the last reading */
+	bool rss_is_final;     /* else the kernel's mark may have risen after the last reading */
+	bool live_is_estimate; /* it freed inherited blocks, and not all its own have stacks */
 	int64_t suppressed_bytes;
 };
 

@@ -135,6 +135,11 @@ static void consider(struct trial *trial, const struct process *process, struct 
 	bool is_command = process->role == ROLE_LAUNCHED;
 
 	trial->has_subjects = true;
+	if (subject->live_is_estimate)
+		ruling_note(trial->ruling,
+			    "A fork of %s freed inherited blocks, so what it had live at exit is "
+			    "estimated from samples; --sample 1 is exact.",
+			    process->comm);
 	judge_consider(trial->judge, subject);
 	if (trial->checks->sizes || trial->checks->baseline_path)
 		footprint_add(
