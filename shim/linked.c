@@ -33,7 +33,7 @@ OUTLINED static const struct accountd_api *choose(void)
 	/* A success clears the error. dlerror() takes the locale's lock, which the caller may hold.
 	 */
 	if (!first)
-		dlsym(RTLD_DEFAULT, "malloc");
+		(void)dlsym(RTLD_DEFAULT, "malloc");
 	first = first ? first : &api_table;
 	store_release(&chosen, first);
 	first->balance();

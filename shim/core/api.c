@@ -109,7 +109,8 @@ static void share_alloc(unsigned share, void *block, size_t bytes)
 	enum track_step step = TRACK_DECLINED;
 
 	share = valid_share(share);
-	if (likely(is_idle(mode) && !(settings.flags & FORMAT_PRELOADED && track_is_mallocs(block))))
+	if (likely(is_idle(mode) &&
+		   !(settings.flags & FORMAT_PRELOADED && track_is_mallocs(block))))
 		step = track_quick_put(thread, mode, share, block,
 				       (struct movement){ .in_bytes = bytes, .allocs = 1 });
 	if (unlikely(step == TRACK_DECLINED))

@@ -67,7 +67,7 @@ bool kernel_fence_threads(void)
 
 bool kernel_confined(void)
 {
-return load_relaxed(&confined);
+	return load_relaxed(&confined);
 }
 
 void kernel_confine(void)

@@ -60,7 +60,7 @@ static uint64_t read_setting(const char *name, uint64_t fallback)
 /* A confined child has a private page, whose pids nobody reads. */
 static pid_t ask_pid(long call)
 {
-return kernel_confined() ? 0 : (pid_t)syscall(call);
+	return kernel_confined() ? 0 : (pid_t)syscall(call);
 }
 
 /* The exec's random bytes set this image apart, and the time and pid each child of it. */
@@ -117,7 +117,7 @@ static bool open_page(void)
 static void after_fork(void)
 {
 	/* The kernel has wiped the word already, but an emulator may not have. */
-if (owner_pid != ask_pid(SYS_getpid))
+	if (owner_pid != ask_pid(SYS_getpid))
 		*life_owner = 0;
 	life_ready();
 }

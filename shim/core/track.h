@@ -39,7 +39,7 @@ void track_drop(const struct lifted *old);
 bool track_is_mallocs(const void *block);
 
 enum track_step {
-TRACK_DECLINED,
+	TRACK_DECLINED,
 	TRACK_DONE,
 	TRACK_SETTLE, /* done, and the caller must call thread_settle() */
 };

@@ -80,6 +80,6 @@ void *next_find(const char *name)
 	/* A success clears the error. dlerror() takes the locale's lock, which the caller may hold.
 	 */
 	if (possible && !found)
-		dlsym(RTLD_DEFAULT, "malloc");
+		(void)dlsym(RTLD_DEFAULT, "malloc");
 	return found;
 }

@@ -7,7 +7,8 @@
 #include "sites/machine.h"
 
 enum {
-	CACHE_BITS = 10,
+	CACHE_BITS = 8,
+	CACHE_WAYS = 4,
 	PROBE_BYTES = 4096,
 	MAX_STEP_BYTES = 8 << 20,
 	MAX_OWN_FRAMES = 16,
@@ -20,7 +21,7 @@ extern INTERNAL const char own_text_start[], own_text_end[];
 static struct cached_rule {
 	uint64_t check;
 	uint64_t rule;
-} cache[1 << CACHE_BITS];
+} cache[1 << CACHE_BITS][CACHE_WAYS];
 
 static uint64_t unloads;
 
@@ -63,14 +64,21 @@ static union cfi_rule rule_at(struct cursor *cursor, uintptr_t address)
 		return (union cfi_rule){ .bits = 0 };
 
 	uint64_t key = (address ^ cursor->module_salt) * UINT64_C(0x9e3779b97f4a7c15);
-	struct cached_rule *entry = &cache[key >> (64 - CACHE_BITS)];
-	union cfi_rule rule = { .bits = load_relaxed(&entry->rule) };
+	struct cached_rule *ways = cache[key >> (64 - CACHE_BITS)];
+	union cfi_rule rule;
 
-	if (unlikely((load_relaxed(&entry->check) ^ rule.bits) != key)) {
-		rule = cfi_find(cursor->module_index, address);
-		store_relaxed(&entry->rule, rule.bits);
-		store_relaxed(&entry->check, key ^ rule.bits);
+	for (size_t way = 0; way < CACHE_WAYS; way++) {
+		rule.bits = load_relaxed(&ways[way].rule);
+		if (likely((load_relaxed(&ways[way].check) ^ rule.bits) == key))
+			return rule;
 	}
+	for (size_t way = CACHE_WAYS - 1; way > 0; way--) {
+		store_relaxed(&ways[way].rule, load_relaxed(&ways[way - 1].rule));
+		store_relaxed(&ways[way].check, load_relaxed(&ways[way - 1].check));
+	}
+	rule = cfi_find(cursor->module_index, address);
+	store_relaxed(&ways[0].rule, rule.bits);
+	store_relaxed(&ways[0].check, key ^ rule.bits);
 	return rule;
 }
 

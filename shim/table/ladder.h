@@ -1,7 +1,7 @@
 /*
  * ladder: a hash table that grows without moving anything, so it needs no lock.
  *
- * It is a series of rungs, each twice the one before. A key lives in its bucket of the first rung
+ * It is a series of rungs, each twice the one before. A key lives in its bucket of some rung
  * that had room. Any thread may add a key; only the key's owner may remove it. A key is never 0.
  */
 #ifndef ACCOUNTD_LADDER_H

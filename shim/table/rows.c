@@ -38,7 +38,7 @@ static unsigned row_units(uint32_t binding)
 
 static uint64_t run_of(unsigned units)
 {
-	return UINT64_MAX >> (64 - units);
+	return units < 64 ? (UINT64_C(1) << units) - 1 : UINT64_MAX;
 }
 
 /* Returns the place, in units, of the first gap that is long enough; -1 if there is none. */

@@ -117,8 +117,9 @@ static bool sweep_batch(void)
 		leaf = batch[i];
 		if (!change(&leaf->state, LEAF_CLOSING, idle ? LEAF_SWEEPING : LEAF_OPEN) || !idle)
 			continue;
-		store_release(&leaf->state,
-			      release_empty_pages(leaf, load_relaxed(&leaf->form)) ? LEAF_DORMANT : LEAF_OPEN);
+		store_release(&leaf->state, release_empty_pages(leaf, load_relaxed(&leaf->form))
+						    ? LEAF_DORMANT
+						    : LEAF_OPEN);
 	}
 	return idle;
 }
@@ -148,8 +149,9 @@ void sweep_purged(uintptr_t start, size_t bytes)
 					       table_leaf(&table_root.noted, at) };
 
 		/* A runtime may purge terabytes that were never the allocator's. */
-if (!both[0] && !both[1]) at |= ((uintptr_t)1 << LAYOUT_ZONE_SHIFT) - LAYOUT_LEAF_SPAN;
-for (size_t i = 0; i < COUNT_OF(both); i++) {
+		if (!both[0] && !both[1])
+			at |= ((uintptr_t)1 << LAYOUT_ZONE_SHIFT) - LAYOUT_LEAF_SPAN;
+		for (size_t i = 0; i < COUNT_OF(both); i++) {
 			if (both[i] && load_relaxed(&both[i]->state) != LEAF_DORMANT) {
 				enqueue(both[i]);
 				leaves++;

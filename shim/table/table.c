@@ -34,8 +34,9 @@ static struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t addre
 
 	if (!leaf)
 		return NULL;
-	if (!load_relaxed(&leaf->form)) store_relaxed(&leaf->form, table->form);
-if (map_once(&leaf->cells, layout_leaf_bytes(table->form))) {
+	if (!load_relaxed(&leaf->form))
+		store_relaxed(&leaf->form, table->form);
+	if (map_once(&leaf->cells, layout_leaf_bytes(table->form))) {
 		leaf->next = load_relaxed(&newest_leaf);
 		while (!swap_if(&newest_leaf, &leaf->next, leaf))
 			;

@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	struct leaf leaf = { .form = LAYOUT_FLAT + data[0] % 3 };
 	size_t bytes = layout_leaf_bytes(leaf.form);
-	g_autofree uint8_t *cells = g_malloc(bytes);
+	uint8_t *cells = g_malloc(bytes);
 
 	for (size_t at = 0; at < bytes; at += size - 1)
 		memcpy(cells + at, data + 1, MIN(size - 1, bytes - at));
@@ -21,5 +21,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		g_assert(i == 0 || leaf.blocks[i].address > leaf.blocks[i - 1].address);
 	}
 	leaf_clear(&leaf);
+	g_free(cells);
 	return 0;
 }

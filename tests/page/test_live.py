@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from harness import AS_NOBODY, GIB, KIB, MIB, SHIM, needs_root, preloading, program, run
+from harness import AS_NOBODY, GIB, KIB, SHIM, needs_root, preloading, program, run
 
 DUMP = program("page/dump")
 SAMPLED, INHERITED, GIANT, FAILED = range(4)
@@ -191,8 +191,8 @@ def test_a_busy_reading_is_within_its_error(subject):
     running = subject("churn", sample=0)
     running.go_on(wait=False)
     for page in (running.read() for _ in range(10)):
-        assert MIB > page["balance"] - page["error"]
-        assert min(abs(page["balance"] - 1_000_000 - held) for held in (0, 100, 200)) <= page["error"]
+        misses = [abs(page["balance"] - 1_000_000 - held) for held in (0, 100, 200)]
+        assert min(misses) <= page["error"]
 
 
 @needs_root

@@ -18,8 +18,8 @@ $(SHIM_TESTS)/operators_replacing: tests/shim/programs/operators.cc tests/shim/l
 $(addprefix $(SHIM_TESTS)/,libreplacing.so liboperators.so operators_replacing):
 	$(call say,CXX)
 	$(Q)mkdir -p $(@D)
-	$(Q)$(CXX) -std=gnu++17 $(PROGRAM_FLAGS) $(if $(filter %.so,$@),-fPIC -shared) \
-		$(filter %.cc,$^) -o $@
+	$(Q)$(CXX) -std=gnu++17 $(PROGRAM_FLAGS) -Wno-sized-deallocation \
+		$(if $(filter %.so,$@),-fPIC -shared) $(filter %.cc,$^) -o $@
 
 # The shim's logic under a sanitizer, which keeps malloc and its kin for itself.
 SHIM_SANITIZE_address := address,undefined

@@ -10,11 +10,11 @@ void *dlsym(void *handle, const char *name)
 {
 	static void *(*real)(void *, const char *);
 
-	if (!kept[0]) {
+	if (!real) {
+		real = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
 		kept[0] = calloc(1, 32);
 		kept[1] = realloc(strdup("first"), 64);
 		free(malloc(10));
-		real = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
 	}
 	return real(handle, name);
 }

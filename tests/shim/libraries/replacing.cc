@@ -3,9 +3,6 @@
 #include <cstdlib>
 #include <new>
 
-#pragma GCC diagnostic ignored "-Wpragmas"
-#pragma GCC diagnostic ignored "-Wsized-deallocation"
-
 enum { HEADER_BYTES = 16 };
 
 void *operator new(size_t bytes)

@@ -45,7 +45,7 @@ static int64_t status_kib(const char *field)
 static void address_space(void)
 {
 	own_page();
-mallopt(M_MMAP_MAX, 0);
+	mallopt(M_MMAP_MAX, 0);
 	mallopt(M_TRIM_THRESHOLD, 1 << 30);
 	for (int i = 0; i < 64; i++)
 		blocks[i] = malloc(1 << 20);
@@ -139,10 +139,11 @@ static void *stay(void *barrier)
 /* The filter kills for any call that the allocator and fork() would not make themselves. */
 static void killing_filter(void)
 {
-	static const int allowed[] = { SYS_mmap,     SYS_munmap,     SYS_mprotect,
-				       SYS_mremap,   SYS_madvise,    SYS_brk,
-				       SYS_write,    SYS_exit_group, SYS_clock_gettime,
-				       SYS_getrandom, SYS_clone, SYS_wait4, SYS_set_robust_list };
+	static const int allowed[] = { SYS_mmap,	   SYS_munmap,	   SYS_mprotect,
+				       SYS_mremap,	   SYS_madvise,	   SYS_brk,
+				       SYS_write,	   SYS_exit_group, SYS_clock_gettime,
+				       SYS_getrandom,	   SYS_clone,	   SYS_wait4,
+				       SYS_set_robust_list };
 	pthread_barrier_t barrier;
 
 	pthread_barrier_init(&barrier, NULL, 2);
@@ -157,7 +158,7 @@ static void killing_filter(void)
 	empty();
 	malloc_trim(0);
 	check_moved(&counts, -BLOCKS * BLOCK_BYTES, 0, BLOCKS);
-try_child_without_page();
+	try_child_without_page();
 }
 
 static void refusing_filter(void)

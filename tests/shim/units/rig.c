@@ -92,9 +92,8 @@ void *next_move_early(void *block, size_t bytes)
 
 void life_before_start(void)
 {
-	const char *form = getenv("FORM");
+	const char *form = getenv("FORM") ? getenv("FORM") : "planes";
 
-	assert_non_null(form);
 	settings.form = !strcmp(form, "flat")	? LAYOUT_FLAT
 			: !strcmp(form, "rows") ? LAYOUT_ROWS
 						: LAYOUT_PLANES;

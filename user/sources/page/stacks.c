@@ -26,7 +26,7 @@ int page_read_modules(const struct page *page, GArray *modules)
 	if (err || region.used_bytes == 0)
 		return err;
 
-	g_autofree struct format_module *raw = g_malloc(region.used_bytes);
+	struct format_module *raw = g_malloc(region.used_bytes);
 
 	err = page_copy_region(page, &region, 0, raw, region.used_bytes);
 	for (size_t i = 0; !err && i < region.used_bytes / sizeof(*raw); i++) {
@@ -41,6 +41,7 @@ int page_read_modules(const struct page *page, GArray *modules)
 		memcpy(module.path, raw[i].path, sizeof(module.path) - 1);
 		g_array_append_val(modules, module);
 	}
+	g_free(raw);
 	return err;
 }
 
@@ -102,7 +103,7 @@ int page_visit_stacks(const struct page *page,
 {
 	struct format_region region;
 	int err = open_region(page, FORMAT_REGION_STACKS, FORMAT_STACKS_MAX_BYTES, &region);
-	g_autofree char *chunk = g_malloc(CHUNK_BYTES);
+	char *chunk = g_malloc(CHUNK_BYTES);
 
 	for (uint64_t offset = 0; !err && offset < region.used_bytes;) {
 		size_t bytes = MIN(region.used_bytes - offset, CHUNK_BYTES);
@@ -111,10 +112,13 @@ int page_visit_stacks(const struct page *page,
 
 		ssize_t used = err ? err : visit_chunk(chunk, bytes, offset, visit, context);
 
-		if (used <= 0)
-			return (int)used;
+		if (used <= 0) {
+			err = (int)used;
+			break;
+		}
 		offset += used;
 	}
+	g_free(chunk);
 	return err;
 }
 
@@ -131,7 +135,7 @@ int page_visit_samples(const struct page *page,
 {
 	struct format_region region;
 	int err = open_region(page, FORMAT_REGION_SAMPLES, FORMAT_SAMPLES_MAX_BYTES, &region);
-	g_autofree struct format_sample *raw = g_malloc(CHUNK_BYTES);
+	struct format_sample *raw = g_malloc(CHUNK_BYTES);
 
 	for (uint64_t offset = 0; !err && offset < region.used_bytes; offset += CHUNK_BYTES) {
 		size_t bytes = MIN(region.used_bytes - offset, CHUNK_BYTES);
@@ -150,5 +154,6 @@ int page_visit_samples(const struct page *page,
 				err = -ECANCELED;
 		}
 	}
+	g_free(raw);
 	return err;
 }

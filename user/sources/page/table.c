@@ -96,7 +96,7 @@ static void gather_bucket(struct walk *walk, const struct layout_bucket *bucket)
 
 static int gather_spilled(struct walk *walk, uint64_t low_order)
 {
-	g_autofree struct layout_bucket *buckets = g_malloc(RUNG_CHUNK_BYTES);
+	struct layout_bucket *buckets = g_malloc(RUNG_CHUNK_BYTES);
 	int err = 0;
 
 	g_array_set_size(walk->spilled, 0);
@@ -115,6 +115,7 @@ static int gather_spilled(struct walk *walk, uint64_t low_order)
 				gather_bucket(walk, &buckets[i]);
 		}
 	}
+	g_free(buckets);
 	g_array_sort(walk->spilled, compare_blocks);
 	/* Only a forged ladder has one key so often that a batch cannot get past it. */
 	return !err && walk->high_order <= low_order ? -EPROTO : err;
@@ -183,7 +184,7 @@ static int copy_zone(const struct walk *walk, const struct layout_table *table, 
 
 static int visit_zone(struct walk *walk, size_t zone, struct leaf *heap, struct leaf *noted)
 {
-	g_autofree struct layout_leaf *heaps = g_new(struct layout_leaf, 2 * LAYOUT_LEAVES);
+	struct layout_leaf *heaps = g_new(struct layout_leaf, 2 * LAYOUT_LEAVES);
 	struct layout_leaf *notes = heaps + LAYOUT_LEAVES;
 	int err = copy_zone(walk, &walk->root->heap, zone, heaps);
 
@@ -200,6 +201,7 @@ static int visit_zone(struct walk *walk, size_t zone, struct leaf *heap, struct 
 		if (!err)
 			err = visit_merged(walk, heap, noted);
 	}
+	g_free(heaps);
 	return err;
 }
 
@@ -243,22 +245,19 @@ static void visit_range(const struct own_visitor *own, uint64_t start, uint64_t 
 static int visit_table_ranges(const struct walk *walk, const struct layout_table *table,
 			      const struct own_visitor *own)
 {
-	g_autofree struct layout_leaf *leaves = g_new(struct layout_leaf, LAYOUT_LEAVES);
+	struct layout_leaf *leaves = g_new(struct layout_leaf, LAYOUT_LEAVES);
+	int err = 0;
 
-	for (size_t zone = 0; zone < LAYOUT_ZONES; zone++) {
-		if (!table->zones[zone])
+	for (size_t zone = 0; !err && zone < LAYOUT_ZONES; zone++) {
+		if (!table->zones[zone] || (err = copy_zone(walk, table, zone, leaves)))
 			continue;
-
-		int err = copy_zone(walk, table, zone, leaves);
-
-		if (err)
-			return err;
 		visit_range(own, (uintptr_t)table->zones[zone], LAYOUT_LEAVES * sizeof(*leaves));
 		for (size_t i = 0; i < LAYOUT_LEAVES; i++)
 			visit_range(own, (uintptr_t)leaves[i].cells,
 				    layout_leaf_bytes(table->form));
 	}
-	return 0;
+	g_free(leaves);
+	return err;
 }
 
 int table_visit_own(const struct page *page, const struct target *target,
