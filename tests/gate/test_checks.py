@@ -101,6 +101,10 @@ def test_what_is_live_at_an_exec_is_no_leak():
     gate("--max-live", "4K", *corpus("big_heap leak_list exec_true"), status=PASSED)
 
 
+def test_a_peak_just_before_an_exec_counts():
+    gate("--max-peak", "1M", "--interval", "1h", *corpus("big_heap exec_true"), status=FAILED)
+
+
 def test_what_is_inherited_is_no_leak_and_hides_none(tmp_path):
     rules = tmp_path / "rules"
     rules.write_text("leak:big_heap\n")

@@ -215,6 +215,12 @@ void roster_read(struct roster *roster, const struct mark *mark)
 	}
 }
 
+void roster_read_before_exec(struct roster *roster, struct watch *watch)
+{
+	if (watch_read_before_exec(watch))
+		announce(roster, watch);
+}
+
 void roster_tick(struct roster *roster)
 {
 	g_autoptr(GPtrArray) running = g_ptr_array_sized_new(roster->watches->len);

@@ -40,6 +40,9 @@ bool roster_finish(struct roster *roster);
 /* Reads every process, and gives it the mark unless that is NULL. */
 void roster_read(struct roster *roster, const struct mark *mark);
 
+/* Gives the sinks the peak of an image that is about to be replaced. */
+void roster_read_before_exec(struct roster *roster, struct watch *watch);
+
 /* Tells the sinks that an interval's readings are complete. */
 void roster_tick(struct roster *roster);
 

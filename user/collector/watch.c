@@ -16,7 +16,7 @@ static const struct source *const sources[WATCH_SOURCES] = {
 	&source_heap, &source_census,	     &source_sites,  &analysis_verdict,
 };
 
-enum { FIRST_ANALYSIS = WATCH_SOURCES - 1 };
+enum { SHIM_SOURCE = 0, FIRST_ANALYSIS = WATCH_SOURCES - 1 };
 
 struct watch *watch_new(struct target *target, enum process_role role,
 			const struct settings *settings)
@@ -44,10 +44,16 @@ static void close_sources(struct watch *watch)
 	watch->sources_open = watch->sources_stale = false;
 }
 
+static void open_source(struct watch *watch, size_t index)
+{
+	if (!watch->states[index])
+		watch->states[index] = sources[index]->open(watch->process, watch->settings);
+}
+
 static void open_sources(struct watch *watch)
 {
 	for (size_t i = 0; i < WATCH_SOURCES && !watch->sources_open; i++)
-		watch->states[i] = sources[i]->open(watch->process, watch->settings);
+		open_source(watch, i);
 	watch->sources_open = true;
 }
 
@@ -235,6 +241,22 @@ bool watch_read(struct watch *watch)
 		if (watch->states[i])
 			sources[i]->read(watch->states[i], process);
 	}
+	return true;
+}
+
+bool watch_read_before_exec(struct watch *watch)
+{
+	struct process *process = watch->process;
+	struct page_totals totals;
+
+	if (!process->page || page_read_totals(process->page, &totals) != 0 ||
+	    totals.peak_balance_bytes <=
+		    MAX(process->now.peak_balance_bytes, page_info(process->page)->inherited_bytes))
+		return false;
+	process->now.time_s = clock_now_s();
+	open_source(watch, SHIM_SOURCE);
+	source_shim.read(watch->states[SHIM_SOURCE], process);
+	derive_reading(&watch->derive, process);
 	return true;
 }
 

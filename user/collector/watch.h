@@ -47,6 +47,9 @@ void watch_free(struct watch *watch);
 /* Takes a reading. False if there is none to give. */
 bool watch_read(struct watch *watch);
 
+/* Reads only the page, as /proc may show the next image by now. False if its peak is no news. */
+bool watch_read_before_exec(struct watch *watch);
+
 /* Whether a first reading now would miss a page that is still being looked for. */
 bool watch_is_searching(struct watch *watch);
 

@@ -113,6 +113,7 @@ static void on_message(void *context, pid_t sender, const struct handoff_message
 		take_page(watch, message, page_fd);
 		break;
 	case HANDOFF_EXEC:
+		roster_read_before_exec(tree->roster, watch);
 		expect_exec(watch, name);
 		break;
 	case HANDOFF_EXEC_FAILED:
