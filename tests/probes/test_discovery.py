@@ -123,3 +123,28 @@ def test_a_file_that_went_with_its_process_is_not_passed_over_in_silence(tmp_pat
     [process] = processes(tmp_path / "s")
     assert allocators(process) == {"glibc": SERVES}
     assert f"{tmp_path}/rm is deleted" in warnings(process)
+
+
+def test_the_gate_cannot_pass_a_file_that_nobody_searched(tmp_path):
+    shutil.copy("/bin/rm", tmp_path)
+    done = accountd("gate", "--interval", "10s", "--max-live", "1G", "--", tmp_path / "rm",
+                    tmp_path / "rm", status=3)
+    assert "is deleted" in " ".join((done.stdout + done.stderr).split())
+
+
+@needs_root
+def test_a_file_that_is_deleted_once_it_was_searched_hides_nothing(spawn, public_dir):
+    shutil.copy(program("probes/puppet"), public_dir)
+    shutil.copy(next(pathlib.Path("/usr/lib").glob(f"*/{JEMALLOC}")), public_dir)
+    puppet = Puppet(spawn, public_dir / "puppet", under=AS_NOBODY,
+                    env=preloading(public_dir / SHIM.name, public_dir / JEMALLOC))
+    watching = Watch(spawn, public_dir, puppet.pid, command=[*AS_NOBODY, public_dir / "accountd"])
+    watching.until(lambda reading: reading["allocators"])
+    (public_dir / JEMALLOC).unlink()
+    assert "deleted" not in warnings(watching.stop())
+
+
+def test_a_static_program_that_links_the_shim_is_not_told_to_link_it(tmp_path):
+    accountd("run", "--summary", tmp_path / "s", "--", program("linked/bundled-static"), 3, 10)
+    said = warnings(processes(tmp_path / "s")[0])
+    assert "with the shared libc" in said and "link it with libaccountd.a" not in said

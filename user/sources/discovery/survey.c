@@ -13,10 +13,13 @@ struct surveying {
 	uint64_t malloc_slot; /* in the target, or 0 */
 };
 
-static void note_unread(struct survey *survey, const char *path)
+static void note_file(struct survey *survey, const struct mapping *code, bool read)
 {
+	struct surveyed_file file = { code->start, code->end, read ? NULL : g_strdup(code->path) };
+
+	g_array_append_val(survey->files, file);
 	if (!survey->unread_path)
-		survey->unread_path = g_strdup(path);
+		survey->unread_path = file.unread_path;
 }
 
 static void add_file(struct surveying *surveying, struct catalog *catalog,
@@ -24,6 +27,7 @@ static void add_file(struct surveying *surveying, struct catalog *catalog,
 {
 	struct survey *survey = surveying->survey;
 
+	note_file(survey, code, true);
 	surveying->imported_families |= catalog->imported_families;
 	if (catalog->is_shim && !survey->shim_code.end)
 		survey->shim_code = (struct wire_range){ code->start, code->end };
@@ -55,7 +59,7 @@ static int add_mapping(struct surveying *surveying, const struct mapping *code)
 
 	if (fd < 0) {
 		if (!g_str_has_prefix(code->path, "/memfd:"))
-			note_unread(surveying->survey, code->path);
+			note_file(surveying->survey, code, false);
 		return fd;
 	}
 
@@ -113,7 +117,8 @@ static void add_module(struct surveying *surveying, struct page_module *module)
 	struct catalog *catalog = shelf_find(module->path, module->build_id);
 
 	if (!catalog && !(catalog = open_module(surveying->target, module))) {
-		note_unread(surveying->survey, module->path);
+		if (!g_str_has_prefix(module->path, "/memfd:"))
+			note_file(surveying->survey, &code, false);
 		return;
 	}
 	add_file(surveying, catalog, &code);
@@ -214,12 +219,19 @@ static void clear_sighting(void *data)
 	g_free(sighting->code.path);
 }
 
+static void clear_file(void *data)
+{
+	g_free(((struct surveyed_file *)data)->unread_path);
+}
+
 static struct surveying begin(const struct target *target)
 {
 	struct survey *survey = g_atomic_rc_box_new0(struct survey);
 
 	survey->sightings = g_array_new(false, false, sizeof(struct sighting));
 	g_array_set_clear_func(survey->sightings, clear_sighting);
+	survey->files = g_array_new(false, false, sizeof(struct surveyed_file));
+	g_array_set_clear_func(survey->files, clear_file);
 	return (struct surveying){ .survey = survey, .target = target };
 }
 
@@ -250,7 +262,7 @@ static void clear_survey(void *data)
 
 	g_array_unref(survey->sightings);
 	g_free(survey->foreign_malloc_path);
-	g_free(survey->unread_path);
+	g_array_unref(survey->files);
 }
 
 void survey_unref(struct survey *survey)

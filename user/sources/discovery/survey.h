@@ -20,13 +20,21 @@ struct sighting {
 	bool behind_shim; /* a preloaded shim forwards to it */
 };
 
+/* A mapped file with code in it. */
+struct surveyed_file {
+	uint64_t start;
+	uint64_t end;
+	char *unread_path; /* raw; NULL if it was read */
+};
+
 struct survey {
 	int error;		     /* 0, or why the process's files could not be listed */
 	GArray *sightings;	     /* struct sighting */
 	struct wire_range shim_code; /* empty if no shim is preloaded */
 	char *foreign_malloc_path;   /* a file that replaces malloc with no known allocator, raw; or
 					NULL */
-	char *unread_path;	     /* a file that could not be read, raw; or NULL */
+	GArray *files;		     /* struct surveyed_file */
+	const char *unread_path;     /* the first among them, or NULL */
 };
 
 /* The page may be NULL. Once the process has ended, its list of modules stands in for the maps. */

@@ -185,16 +185,21 @@ const struct sighting *coverage_sighting(const struct coverage *coverage, guint 
 	return known_at(coverage, index)->sighting;
 }
 
-const char *coverage_remedy(const struct sighting *sighting, bool has_shim)
+const char *coverage_remedy(const struct sighting *sighting, const struct page *page)
 {
 	if (sighting_is_library(sighting) && sighting->serves_malloc)
 		return "preload the shim, first in LD_PRELOAD, as 'accountd run' does";
 	if (sighting_is_library(sighting))
 		return "have the program call plain malloc and free, which the shim sees";
+	if (sighting->implementation->family == FAMILY_GLIBC)
+		return "link the program with the shared libc, whose malloc a preloaded shim sees";
+	if (page && !page_info(page)->preloaded)
+		return "have it report its blocks to the libaccountd.a that is linked, through the "
+		       "wrappers, the Rust crate or accountd.h";
 	if (!sighting_has_entries(sighting))
 		return "link it with libaccountd.a, or give it symbols or a debug file so that "
 		       "'accountd --pid' can probe it";
-	if (has_shim)
+	if (page)
 		return "link it with libaccountd.a, or run it without the shim so that 'accountd "
 		       "--pid' can probe it";
 	return "link it with libaccountd.a, since a preloaded shim cannot reach it";

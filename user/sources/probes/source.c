@@ -33,6 +33,7 @@ struct probes {
 	struct job *job;
 	guint poll_id; /* of the timeout that waits for the first survey, or 0 */
 	bool surveyed;
+	GArray *searched; /* struct wire_range: the code of the files that any survey has read */
 	double resurvey_at_s;
 	double resurvey_wait_s;
 	double finish_by_s; /* 0 until the process has ended */
@@ -71,18 +72,54 @@ static bool wants_tally(const struct process *process)
 	return !process->page && (process->role == ROLE_NAMED || process->role == ROLE_CHOSEN);
 }
 
-static void warn_of_survey(struct process *process, const struct survey *survey)
+static bool was_searched(const struct probes *probes, const struct surveyed_file *file)
 {
-	if (survey->error && (survey->error != -ESRCH || process->page))
-		process_warn(process, "discovery", WARNING_NOTE,
+	for (guint i = 0; i < probes->searched->len; i++) {
+		const struct wire_range *code =
+			&g_array_index(probes->searched, struct wire_range, i);
+
+		if (code->start < file->end && file->start < code->end)
+			return true;
+	}
+	return false;
+}
+
+/* A file that was read before it was deleted hides nothing. */
+static void warn_of_files(struct probes *probes, struct process *process,
+			  const struct survey *survey)
+{
+	for (guint i = 0; i < survey->files->len; i++) {
+		const struct surveyed_file *file =
+			&g_array_index(survey->files, struct surveyed_file, i);
+
+		if (was_searched(probes, file))
+			continue;
+		if (!file->unread_path)
+			g_array_append_vals(probes->searched,
+					    &(struct wire_range){ file->start, file->end }, 1);
+		else
+			process_warn(process, "discovery", WARNING_BALANCE_PARTIAL,
+				     "%s is deleted, replaced or unreadable, so an allocator in it "
+				     "would "
+				     "go unnoticed. Keep the file in place, or run as root, who "
+				     "can read "
+				     "it while the process runs.",
+				     file->unread_path);
+	}
+}
+
+static void warn_of_survey(struct probes *probes, struct process *process,
+			   const struct survey *survey)
+{
+	/* A later survey that fails takes nothing from what the first one found. */
+	if (!survey->error)
+		warn_of_files(probes, process, survey);
+	else if (!probes->surveyed && (survey->error != -ESRCH || process->page))
+		process_warn(process, "discovery",
+			     process->page ? WARNING_BALANCE_PARTIAL : WARNING_NOTE,
 			     "Its files cannot be listed (%s), so its allocators are not known%s.",
 			     strerror(-survey->error),
 			     survey->error == -EACCES ? ": run as its user, or as root" : "");
-	else if (survey->unread_path)
-		process_warn(process, "discovery", WARNING_NOTE,
-			     "%s is deleted, replaced or unreadable, so an allocator in it would "
-			     "go unnoticed. Root can read a deleted file of a running process.",
-			     survey->unread_path);
 }
 
 static void use_survey(struct probes *probes, struct process *process, struct survey *survey)
@@ -90,9 +127,9 @@ static void use_survey(struct probes *probes, struct process *process, struct su
 	/* A program that has just started may not have loaded its libraries yet. */
 	bool is_early = !probes->surveyed && !survey->sightings->len;
 
-	/* A later survey that fails takes nothing from what the first one found. */
-	if (!probes->surveyed || (!survey->error && process->state == PROCESS_RUNNING))
-		warn_of_survey(process, survey);
+	if (!probes->surveyed && !survey->error)
+		process_unwarn(process, "discovery");
+	warn_of_survey(probes, process, survey);
 	probes->surveyed = probes->surveyed || !survey->error;
 	coverage_add_survey(probes->coverage, survey);
 	if (survey->error || process->state != PROCESS_RUNNING)
@@ -156,6 +193,7 @@ static void *probes_open(struct process *process, const struct settings *setting
 	probes->process = process;
 	probes->settings = settings;
 	probes->coverage = coverage_new();
+	probes->searched = g_array_new(false, false, sizeof(struct wire_range));
 	probes->resurvey_wait_s = FIRST_RESURVEY_S;
 	if (settings->audit != AUDIT_MODE_OFF && process->page) {
 		probes->auditee = auditee_open(process, settings);
@@ -208,6 +246,7 @@ static void probes_close(void *state)
 	tally_close(probes->tally, probes->process);
 	auditee_close(probes->auditee);
 	coverage_free(probes->coverage);
+	g_array_unref(probes->searched);
 	g_free(probes);
 }
 
