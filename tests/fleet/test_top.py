@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from collector.holding import readings
 from harness import ACCOUNTD, AS_NOBODY, MIB, accountd, processes, run, wait_for
 
 CONTAINER = "0123456789ab" + "c" * 52
@@ -165,6 +166,25 @@ def test_an_opened_process_shows_its_chart_ledger_pools_and_sites(trio, tmux):
     tmux.expect(r"big \(pid \d+\) (exited|ended)")
     tmux.press("Escape")
     tmux.expect(r"PID.* small ", without=" big ")
+
+
+def test_opening_a_process_keeps_its_verdict(island, tmux):
+    holder = island.holder("calm", 40 * MIB)
+    log = island.folder / "jsonl"
+    tmux.start("--filter", "calm", "--jsonl", log)
+
+    def own():
+        return [line for line in readings(log) if line["pid"] == holder.pid]
+
+    wait_for(lambda: own() and own()[-1]["verdict"] == "steady", "a verdict")
+    judged = len(own())
+    tmux.press("Enter")
+    tmux.expect(r"calm \(pid.*retained")
+    tmux.press("Escape")
+    tmux.expect("PID")
+    closed = len(own())
+    wait_for(lambda: len(own()) > closed + 3, "more readings")
+    assert {line["verdict"] for line in own()[judged:]} == {"steady"}
 
 
 def test_any_size_and_any_name(island, tmux):
