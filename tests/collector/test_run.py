@@ -1,7 +1,10 @@
 """`accountd run` measures a command and changes nothing about it."""
 
+import fcntl
 import json
 import os
+import pathlib
+import select
 import shutil
 import signal
 import subprocess
@@ -79,7 +82,8 @@ def test_final_figures_survive_sigkill(held, tmp_path):
     assert (final["balance_bytes"], final["state"], final["signal"]) == (12345, "killed", 9)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1,
+                                    signal.SIGRTMIN + 3])
 def test_forwards_signals(held, tmp_path, number):
     child = held(preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
     child.send_signal(number)
@@ -141,3 +145,58 @@ def test_needs_no_writable_tmp(public_dir):
     done = run("unshare", "--mount", "sh", "-c", 'mount -o bind,ro /tmp /tmp && exec "$@"', "-",
                ACCOUNTD, "run", "--summary", "-", "sh", "-c", "/bin/true; true")
     assert [entry["source"] for entry in json.loads(done.stdout)["processes"]] == ["shim"] * 2
+
+
+def test_a_signal_for_the_parent_does_not_come_back(spawn):
+    script = "kill -USR1 $PPID; trap 'exit 7' USR2; echo ok; while :; do sleep 0.01; done"
+    child = ready(spawn(ACCOUNTD, "run", "-q", "sh", "-c", script))
+    child.send_signal(signal.SIGUSR2)
+    assert child.wait() == 7
+
+
+def test_signals_that_were_blocked_are_the_commands_business(held, tmp_path):
+    blocked = {signal.SIGCHLD, signal.SIGTERM}
+    child = held("--duration", "200ms",
+                 preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, blocked))
+    wait_for((tmp_path / "summary").exists, "the summary")
+    status = pathlib.Path(f"/proc/{processes(tmp_path / 'summary')[0]['pid']}/status")
+    mask = sum(1 << number - 1 for number in blocked)
+    assert f"SigBlk:\t{mask:016x}" in status.read_text()
+    child.terminate()
+    wait_for(lambda: "ShdPnd:\t0000000000004000" in status.read_text(), "the forwarded signal")
+    child.communicate("exit 5\n", timeout=30)
+    assert child.returncode == 5
+
+
+def test_the_other_end_of_a_pipe_sees_the_command_close_it(spawn):
+    reader, writer = os.pipe()
+    child = spawn(ACCOUNTD, "run", "-q", "bash", "-c", f"exec >&- {writer}>&-; read go",
+                  pass_fds=[writer])
+    os.close(writer)
+    with open(reader) as extra:
+        for end in child.stdout, extra:
+            assert select.select([end], [], [], 30)[0] and end.read() == ""
+    assert child.poll() is None
+
+
+@pytest.fixture
+def full_pipe():
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    yield writer
+    os.close(reader)
+    os.close(writer)
+
+
+def test_a_full_stderr_does_not_stop_the_readings(spawn, tmp_path, full_pipe):
+    spawn(ACCOUNTD, "run", "--interval", "10ms", "--jsonl", tmp_path / "jsonl", HOLDER,
+          stderr=full_pipe)
+    wait_for(lambda: len(readings(tmp_path / "jsonl")) > 5, "more readings")
+
+
+def test_an_output_that_is_stuck_does_not_hold_up_signals(spawn, full_pipe):
+    child = ready(spawn(ACCOUNTD, "run", "-q", "--jsonl", "/dev/stderr", HOLDER, stderr=full_pipe))
+    call = pathlib.Path(f"/proc/{child.pid}/wchan")
+    wait_for(lambda: "pipe_write" in call.read_text(), "the collector to be stuck")
+    child.terminate()
+    assert select.select([child.stdout], [], [], 30)[0] and child.stdout.read() == ""

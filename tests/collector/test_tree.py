@@ -106,6 +106,19 @@ def test_killing_the_launcher_does_not_hurt_the_tree(spawn):
     socket.unlink()
 
 
+def test_more_processes_than_descriptors_are_each_listed_once(spawn, tmp_path):
+    script = f"exec 3<&0; for i in $(seq 40); do {HOLDER} <&3 & done; wait"
+    launcher = spawn("prlimit", "--nofile=128", ACCOUNTD, "run", "-q", "--summary",
+                     tmp_path / "summary", "sh", "-c", script)
+    for _ in range(40):
+        ready(launcher)
+    launcher.communicate("")
+    entries = processes(tmp_path / "summary")
+    assert len(entries) == len({entry["pid"] for entry in entries}) == 42
+    assert {(entry["state"], entry["source"], "short of descriptors" in str(entry["warnings"]))
+            for entry in entries} == {("exited", "shim", False), ("left", "proc", True)}
+
+
 def test_the_socket_is_removed():
     address = accountd("run", "printenv", "ACCOUNTD_RUN").stdout.strip()
     assert not os.path.exists(address.split(":", 1)[1])

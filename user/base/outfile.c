@@ -88,7 +88,8 @@ int outfile_commit(struct outfile *file)
 	if (!err && file->temporary && rename(file->temporary, file->path) != 0)
 		err = -errno;
 	if (err)
-		diag_error("cannot write %s: %s", file->path, strerror(-err));
+		diag_error("cannot write %s: %s",
+			   strcmp(file->path, "-") == 0 ? "to stdout" : file->path, strerror(-err));
 	outfile_free(file);
 	return err;
 }

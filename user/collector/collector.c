@@ -41,18 +41,13 @@ static void on_news(void *context)
 	((struct collector *)context)->news = true;
 }
 
-static void on_signal(void *context, int signal, bool from_terminal)
+static void on_signal(void *context, int signal)
 {
 	struct collector *collector = context;
 	bool ending =
 		signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
 	bool command_runs = collector->tree && tree_status(collector->tree) < 0;
 
-	/* A terminal signals the whole group, but for a hang-up, which goes to the session's
-	 * leader. */
-	if (command_runs && signal != SIGPIPE &&
-	    (!from_terminal || (signal == SIGHUP && getsid(0) == getpid())))
-		tree_signal(collector->tree, signal, false);
 	if (command_runs)
 		collector->signalled |= ending;
 	else if (ending || (signal == SIGPIPE && !collector->tree && !collector->scan))

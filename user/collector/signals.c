@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <glib-unix.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,7 +16,9 @@ static const int ENDING[] = {
 
 struct caught {
 	int signal;
-	bool from_terminal;
+	pid_t sender;
+	bool from_terminal; /* the kernel sent it to the whole foreground group */
+	bool offered;	    /* to the child */
 };
 
 struct expected {
@@ -28,18 +32,58 @@ static void *current_context;
 static GHashTable *expected_children;
 static struct sigaction original[NSIG];
 static bool replaced[NSIG];
+static bool was_blocked[NSIG];
 static struct rlimit original_files;
+
+/* Sequentially consistent: a handler on any thread that finds the pidfd finds the pid too. */
+static atomic_int child_pid;
+static atomic_int child_pidfd = -1;
+
+static bool is_for_child(const struct caught *caught)
+{
+	/* What the child sends to its parent or its group must not come back to it. */
+	if (caught->signal == SIGCHLD || caught->signal == SIGPIPE || caught->signal == SIGXFSZ ||
+	    caught->sender == child_pid)
+		return false;
+	/* A terminal's hang-up goes to the session's leader alone. */
+	return !caught->from_terminal || (caught->signal == SIGHUP && getsid(0) == getpid());
+}
+
+static void offer_to_child(struct caught *caught)
+{
+	int pidfd = child_pidfd;
+
+	if (caught->offered || pidfd < 0)
+		return;
+	caught->offered = true;
+	if (is_for_child(caught))
+		syscall(SYS_pidfd_send_signal, pidfd, caught->signal, NULL, 0);
+}
 
 static void on_signal(int signal, siginfo_t *info, void *unused)
 {
-	struct caught caught = { signal, info->si_code == SI_KERNEL };
+	struct caught caught = { signal, info->si_pid, info->si_code == SI_KERNEL, false };
 	int kept = errno;
+
+	offer_to_child(&caught);
+
 	/* A full pipe already promises a wake-up. */
 	ssize_t written = write(pipe_fds[1], &caught, sizeof(caught));
 
 	(void)written;
 	(void)unused;
 	errno = kept;
+}
+
+/* Returns whether it was blocked. */
+static bool set_blocked(int signal, bool blocked)
+{
+	sigset_t set, before;
+
+	sigemptyset(&set);
+	sigaddset(&set, signal);
+	pthread_sigmask(blocked ? SIG_BLOCK : SIG_UNBLOCK, &set, &before);
+	return sigismember(&before, signal);
 }
 
 static void replace(int signal)
@@ -54,12 +98,16 @@ static void replace(int signal)
 		return;
 	replaced[signal] = true;
 	sigaction(signal, &action, NULL);
+	was_blocked[signal] = set_blocked(signal, false);
 }
 
 static void restore(int signal)
 {
-	if (replaced[signal])
-		sigaction(signal, &original[signal], NULL);
+	if (!replaced[signal])
+		return;
+	if (was_blocked[signal])
+		set_blocked(signal, true);
+	sigaction(signal, &original[signal], NULL);
 	replaced[signal] = false;
 }
 
@@ -70,10 +118,11 @@ static gboolean on_pipe(int fd, GIOCondition condition, void *unused)
 	(void)condition;
 	(void)unused;
 	while (read(fd, &caught, sizeof(caught)) == sizeof(caught)) {
+		offer_to_child(&caught); /* it may have come before the child was started */
 		if (caught.signal == SIGCHLD)
 			signals_reap();
 		else if (current_handler && caught.signal != SIGXFSZ)
-			current_handler(current_context, caught.signal, caught.from_terminal);
+			current_handler(current_context, caught.signal);
 	}
 	return G_SOURCE_CONTINUE;
 }
@@ -101,9 +150,25 @@ void signals_catch(signal_handler *handler, void *context)
 
 void signals_release(void)
 {
+	int pidfd = atomic_exchange(&child_pidfd, -1);
+
+	if (pidfd >= 0)
+		close(pidfd);
 	current_handler = NULL;
-	for (size_t i = 0; i < G_N_ELEMENTS(ENDING); i++)
-		restore(ENDING[i]);
+	for (int signal = 1; signal < NSIG; signal++) {
+		if (signal != SIGCHLD && signal != SIGXFSZ)
+			restore(signal);
+	}
+}
+
+void signals_forward_to(pid_t child)
+{
+	child_pid = child;
+	child_pidfd = (int)syscall(SYS_pidfd_open, child, 0);
+	replace(SIGWINCH);
+	replace(SIGPWR);
+	for (int signal = SIGRTMIN; signal <= SIGRTMAX; signal++)
+		replace(signal);
 }
 
 void signals_expect_child(pid_t pid, child_handler *handler, void *context)
@@ -151,10 +216,14 @@ bool signals_reap(void)
 	}
 }
 
-void signals_restore_in_child(void)
+void signals_restore_in_child(sigset_t mask)
 {
-	for (int signal = 1; signal < NSIG; signal++)
+	for (int signal = 1; signal < NSIG; signal++) {
+		if (was_blocked[signal])
+			sigaddset(&mask, signal);
 		restore(signal);
+	}
+	sigprocmask(SIG_SETMASK, &mask, NULL);
 	if (original_files.rlim_max)
 		setrlimit(RLIMIT_NOFILE, &original_files);
 }

@@ -6,16 +6,22 @@
 #ifndef ACCOUNTD_SIGNALS_H
 #define ACCOUNTD_SIGNALS_H
 
+#include <signal.h>
 #include <stdbool.h>
 #include <sys/wait.h>
 
-/* from_terminal: the kernel sent it to the whole foreground group. */
-typedef void signal_handler(void *context, int signal, bool from_terminal);
+typedef void signal_handler(void *context, int signal);
 typedef void child_handler(void *context, pid_t pid, int wait_status);
 
 /* Catches the signals that end a process, but for those that were ignored from the start. */
 void signals_catch(signal_handler *handler, void *context);
 void signals_release(void);
+
+/*
+ * Until signals_release(), also sends those signals to a child, and the others that servers take
+ * orders by. They go at once, so an output that holds up the loop does not hold them up.
+ */
+void signals_forward_to(pid_t child);
 
 /* Calls the handler once, while the child is still a zombie. A pid of 0 takes all other children.
  */
@@ -31,8 +37,8 @@ static inline int signals_shell_status(int wait_status)
 	return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-/* In a forked child, before exec: back to the dispositions and limits that accountd began with. */
-void signals_restore_in_child(void);
+/* In a forked child, before exec: back to the signals and limits that accountd began with. */
+void signals_restore_in_child(sigset_t mask);
 
 /* Lifts the limit on descriptors, since each watched process takes a few. */
 void signals_raise_file_limit(void);

@@ -260,11 +260,29 @@ bool watch_read_before_exec(struct watch *watch)
 	return true;
 }
 
+static void end_unfollowed(struct watch *watch)
+{
+	struct process *process = watch->process;
+
+	if (watch->exec_deadline_s)
+		settle_exec(watch);
+	watch->dormant = false;
+	process->state = PROCESS_LEFT;
+	process->now.time_s = clock_now_s();
+	process_warn(process, "no-page", WARNING_BALANCE_PARTIAL,
+		     "It was not followed, as accountd was short of descriptors. Raise the hard "
+		     "limit (ulimit -Hn) to eight for each process that runs at one time.");
+}
+
 void watch_end(struct watch *watch)
 {
 	struct process *process = watch->process;
 	int status = watch->wait_status;
 
+	if (watch->unfollowed) {
+		end_unfollowed(watch);
+		return;
+	}
 	if (watch->exec_deadline_s)
 		settle_exec(watch);
 	if (!watch->ended)

@@ -20,6 +20,7 @@ struct watch {
 	 * its parent's, so it gives no readings, and is never reported if it ends that way.
 	 */
 	bool dormant;
+	bool unfollowed; /* set by the tree, which has no descriptors for it: it is only listed */
 	bool announced;	 /* the sinks have seen it */
 	bool ended;	 /* the kernel said so */
 	int wait_status; /* negative if not known */

@@ -1,4 +1,7 @@
 #include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "base/diag.h"
 #include "commands/cli.h"
@@ -7,7 +10,29 @@
 /* As a shell reports a command that it cannot start. */
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
 
-static int launch_and_follow(struct collector *collector, char **argv)
+/*
+ * Lets go of the descriptors that the command inherited, or whoever is at the other end of a pipe
+ * would not see the command close it. All of our own close at an exec, which tells them apart.
+ */
+static void release_inherited(bool keep_stdout)
+{
+	g_autoptr(GDir) folder = g_dir_open("/proc/self/fd", 0, NULL);
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	if (null < 0)
+		return;
+	for (const char *name; folder && (name = g_dir_read_name(folder));) {
+		int fd = (int)strtol(name, NULL, 10);
+
+		if (fd != STDERR_FILENO && !(fd == STDOUT_FILENO && keep_stdout) &&
+		    fcntl(fd, F_GETFD) == 0)
+			dup3(null, fd, O_CLOEXEC);
+	}
+	close(null);
+}
+
+static int launch_and_follow(struct collector *collector, const struct settings *settings,
+			     char **argv)
 {
 	struct process *launched;
 	int err = collector_launch(collector, argv, &launched);
@@ -16,6 +41,7 @@ static int launch_and_follow(struct collector *collector, char **argv)
 		return err == -ENOENT	 ? STATUS_NOT_FOUND
 		       : err == -ENOEXEC ? STATUS_CANNOT_RUN
 					 : STATUS_UNMEASURED;
+	release_inherited(watching_writes_to_stdout(settings));
 	collector_run(collector);
 	err = collector_close_sinks(collector);
 
@@ -47,7 +73,7 @@ static int run(int argc, char **argv)
 	if (!collector)
 		return STATUS_USAGE;
 
-	int status = launch_and_follow(collector, argv + first);
+	int status = launch_and_follow(collector, &settings, argv + first);
 
 	collector_close(collector);
 	return status;

@@ -15,7 +15,7 @@ struct settings watching_settings(void)
 	return settings;
 }
 
-static bool writes_to_stdout(const struct settings *settings)
+bool watching_writes_to_stdout(const struct settings *settings)
 {
 	const char *const paths[] = { settings->summary_path, settings->jsonl_path,
 				      settings->html_path, settings->svg_path };
@@ -30,9 +30,9 @@ static bool writes_to_stdout(const struct settings *settings)
 struct collector *watching_open(struct settings *settings, bool launches)
 {
 	struct view_options view = {
-		.out = launches || writes_to_stdout(settings) ? stderr : stdout,
+		.out = launches || watching_writes_to_stdout(settings) ? stderr : stdout,
 		.shared = launches,
-		.plain = writes_to_stdout(settings) && isatty(STDOUT_FILENO),
+		.plain = watching_writes_to_stdout(settings) && isatty(STDOUT_FILENO),
 		.line_period_s = settings->interval_s > 0 ? 0 : DEFAULT_LINE_PERIOD_S,
 	};
 

@@ -10,4 +10,6 @@ struct settings watching_settings(void);
 /* Completes the settings. Returns NULL after reporting why. */
 struct collector *watching_open(struct settings *settings, bool launches);
 
+bool watching_writes_to_stdout(const struct settings *settings);
+
 #endif

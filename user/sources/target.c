@@ -93,6 +93,11 @@ struct target *target_of_descendant(pid_t pid)
 	return target;
 }
 
+struct target *target_unopened(pid_t pid)
+{
+	return target_new(pid, -1);
+}
+
 struct target *target_ref(struct target *target)
 {
 	return g_atomic_rc_box_acquire(target);

@@ -18,6 +18,9 @@ int target_open(pid_t pid, struct target **target);
 /* Never fails. If it ended before it was seen, its paths resolve in the collector's own root. */
 struct target *target_of_descendant(pid_t pid);
 
+/* Holds no descriptor, and behaves as one that has ended. */
+struct target *target_unopened(pid_t pid);
+
 struct target *target_ref(struct target *target);
 void target_unref(struct target *target); /* NULL is fine */
 

@@ -70,8 +70,7 @@ static pid_t start(char *const argv[], char *const env[])
 	pid_t pid = fork();
 
 	if (pid == 0) {
-		signals_restore_in_child();
-		sigprocmask(SIG_SETMASK, &kept, NULL);
+		signals_restore_in_child(kept);
 		execvpe(argv[0], argv, env);
 		err = errno;
 		_exit(write(report[1], &err, sizeof(err)) < 0 ? 126 : 127);

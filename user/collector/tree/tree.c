@@ -1,6 +1,7 @@
 #include "collector/tree/tree.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glib-unix.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -29,8 +30,9 @@ struct tree {
 	struct process *command;
 	int status;
 	uint64_t start_ticks;
-	GHashTable *seen;      /* pid to the second it joined: news of one can come after its end */
-	GHashTable *strangers; /* pids that the last scan found outside the tree */
+	GHashTable *seen; /* pid to the second it joined: news of one can come after its end */
+	GHashTable *unfollowed; /* likewise, of those that there was no room for */
+	GHashTable *strangers;	/* pids that the last scan found outside the tree */
 	double scanned_s;
 	void (*on_news)(void *context);
 	void *context;
@@ -41,10 +43,35 @@ static bool was_seen(const struct tree *tree, pid_t pid)
 	return g_hash_table_contains(tree->seen, GINT_TO_POINTER(pid));
 }
 
+static bool is_unfollowed(const struct tree *tree, pid_t pid)
+{
+	return g_hash_table_contains(tree->unfollowed, GINT_TO_POINTER(pid));
+}
+
+/* A third of the descriptors is kept for those already followed, and for the outputs. */
+static bool has_room(void)
+{
+	int lowest_free = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+
+	if (lowest_free < 0)
+		return false;
+	close(lowest_free);
+	return lowest_free < sysconf(_SC_OPEN_MAX) / 3 * 2;
+}
+
 static struct watch *join(struct tree *tree, pid_t pid, enum process_role role)
 {
-	g_hash_table_insert(tree->seen, GINT_TO_POINTER(pid), GINT_TO_POINTER((int)clock_now_s()));
-	return roster_add(tree->roster, target_of_descendant(pid), role);
+	void *now_s = GINT_TO_POINTER((int)clock_now_s());
+
+	g_hash_table_insert(tree->seen, GINT_TO_POINTER(pid), now_s);
+	if (role == ROLE_LAUNCHED || has_room())
+		return roster_add(tree->roster, target_of_descendant(pid), role);
+
+	struct watch *watch = roster_add(tree->roster, target_unopened(pid), role);
+
+	g_hash_table_insert(tree->unfollowed, GINT_TO_POINTER(pid), now_s);
+	watch->unfollowed = true;
+	return watch;
 }
 
 static void set_comm(struct watch *watch, const char *comm)
@@ -97,16 +124,21 @@ static void on_message(void *context, pid_t sender, const struct handoff_message
 	g_autofree char *name = text_clean(message->name, sizeof(message->name));
 	struct watch *watch = roster_find(tree->roster, sender);
 
-	if (page_fd >= 0 && message->kind != HANDOFF_PAGE)
-		close(page_fd);
 	if (message->kind == HANDOFF_SPAWNED) {
 		on_spawn(tree, sender, message, name);
-		return;
-	}
-	if (!watch) {
+	} else if (!watch && !is_unfollowed(tree, sender)) {
 		watch = join(tree, sender, ROLE_DESCENDANT);
 		watch->dormant = true; /* until it has a page, or its exec succeeds */
 	}
+
+	bool heeded = message->kind != HANDOFF_SPAWNED && watch && !watch->unfollowed;
+
+	if (page_fd >= 0 && (!heeded || message->kind != HANDOFF_PAGE))
+		close(page_fd);
+	if (watch && watch->unfollowed && message->kind == HANDOFF_PAGE)
+		set_comm(watch, name);
+	if (!heeded)
+		return;
 	switch (message->kind) {
 	case HANDOFF_PAGE:
 		set_comm(watch, name);
@@ -185,11 +217,13 @@ int tree_launch(struct roster *roster, const struct settings *settings, char *co
 		g_free(tree);
 		return pid;
 	}
+	signals_forward_to(pid);
 	proc_stat_read(pid, &stat);
 	tree->roster = roster;
 	tree->status = -1;
 	tree->start_ticks = stat.start_ticks;
 	tree->seen = g_hash_table_new(NULL, NULL);
+	tree->unfollowed = g_hash_table_new(NULL, NULL);
 	tree->strangers = g_hash_table_new(NULL, NULL);
 	tree->scanned_s = clock_now_s();
 	tree->on_news = on_news;
@@ -219,6 +253,7 @@ void tree_close(struct tree *tree)
 	signals_forget_child(0);
 	process_unref(tree->command);
 	g_hash_table_unref(tree->seen);
+	g_hash_table_unref(tree->unfollowed);
 	g_hash_table_unref(tree->strangers);
 	g_free(tree);
 }
@@ -257,7 +292,8 @@ static bool consider(struct tree *tree, pid_t pid)
 {
 	struct proc_stat stat;
 
-	if (roster_find(tree->roster, pid) || proc_stat_read(pid, &stat) != 0 || stat.zombie)
+	if (roster_find(tree->roster, pid) || is_unfollowed(tree, pid) ||
+	    proc_stat_read(pid, &stat) != 0 || stat.zombie)
 		return true;
 	if (!descends(tree, stat))
 		return false;
@@ -301,6 +337,7 @@ void tree_scan(struct tree *tree, bool force)
 			g_hash_table_add(tree->strangers, GINT_TO_POINTER(pid));
 	}
 	g_hash_table_foreach_remove(tree->seen, is_long_gone, NULL);
+	g_hash_table_foreach_remove(tree->unfollowed, is_long_gone, NULL);
 }
 
 void tree_signal(const struct tree *tree, int signal, bool whole_tree)

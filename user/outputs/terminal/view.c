@@ -1,5 +1,6 @@
 #include "outputs/terminal/view.h"
 
+#include <poll.h>
 #include <stdio_ext.h>
 
 #include "base/clock.h"
@@ -90,6 +91,14 @@ static void print_lines(struct view *view, GPtrArray *processes)
 	fflush(view->options.out);
 }
 
+/* A launched tree needs the loop to take its pages, so its view skips a turn rather than wait. */
+static bool would_wait(const struct view *view)
+{
+	struct pollfd out = { .fd = fileno(view->options.out), .events = POLLOUT };
+
+	return view->options.shared && poll(&out, 1, 0) == 0;
+}
+
 static void view_tick(struct sink *sink, const GPtrArray *running)
 {
 	struct view *view = (struct view *)sink;
@@ -98,7 +107,7 @@ static void view_tick(struct sink *sink, const GPtrArray *running)
 	/* Asked at every interval, so that the footer goes as soon as the terminal is wanted. */
 	if (view->live)
 		screen_measure(&view->screen);
-	if (!running->len || clock_now_s() < view->due_s)
+	if (!running->len || clock_now_s() < view->due_s || would_wait(view))
 		return;
 	view->due_s = MAX(view->due_s + period_s, clock_now_s());
 
