@@ -144,7 +144,7 @@ bool publish_open(void (*fill)(struct format_head *head))
 			       MREMAP_MAYMOVE | MREMAP_FIXED, old) == (long)old;
 }
 
-static bool widen(enum format_region_id id, unsigned from, unsigned order)
+OUTLINED static bool widen(enum format_region_id id, unsigned from, unsigned order)
 {
 	struct region *region = &regions[id];
 	char *narrow = load_acquire(&region->windows[from]);
@@ -166,6 +166,13 @@ static bool widen(enum format_region_id id, unsigned from, unsigned order)
 	}
 	raise_to(&region->order, order);
 	return true;
+}
+
+void *publish_at(enum format_region_id id, size_t offset)
+{
+	char *window = load_acquire(&regions[id].windows[load_acquire(&regions[id].order)]);
+
+	return window ? window + offset : NULL;
 }
 
 void *publish_reach(enum format_region_id id, size_t offset, size_t bytes)

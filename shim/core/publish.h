@@ -23,6 +23,9 @@ bool publish_open(void (*fill)(struct format_head *head));
 /* Where these bytes of a region are, until the next fork; NULL if there is no room. */
 void *publish_reach(enum format_region_id region, size_t offset, size_t bytes);
 
+/* The same for bytes that were reached before; NULL if the page has no regions. */
+void *publish_at(enum format_region_id region, size_t offset);
+
 /* Claims the next bytes of a region, and gives their offset. */
 void *publish_append(enum format_region_id region, size_t bytes, size_t *offset);
 

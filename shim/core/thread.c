@@ -99,6 +99,8 @@ int64_t threads_inherit(struct format_head *head)
 
 	for (uint32_t i = 1; i < slots_used; i++) {
 		tallies[0].net_bytes += tallies[i].net_bytes;
+		tallies[0].sampled_bytes += tallies[i].sampled_bytes;
+		tallies[0].sampled_blocks += tallies[i].sampled_blocks;
 		for (unsigned share = 1; share < FORMAT_SHARES; share++)
 			tallies[0].share_bytes[share] += tallies[i].share_bytes[share];
 	}

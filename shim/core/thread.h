@@ -34,7 +34,9 @@ struct thread {
 struct tally {
 	uint64_t padding[4];
 	int64_t net_bytes;
-	uint64_t spare[3];
+	int64_t sampled_bytes; /* the weighted sums of live samples, for a child's inherited site */
+	int64_t sampled_blocks;
+	uint64_t spare;
 	int64_t share_bytes[FORMAT_SHARES];
 };
 
@@ -121,6 +123,17 @@ HOT_INLINE void thread_end(struct thread *thread, uint64_t mode)
 {
 	/* Release: a sweep that sees this thread idle also sees the cell that it filled. */
 	store_release(&thread->mode, mode);
+}
+
+static inline void thread_count_sampled(int64_t bytes, int64_t blocks)
+{
+	if (likely(load_relaxed(&self.thread->mode) != THREAD_VACANT)) {
+		thread_tally(self.thread)->sampled_bytes += bytes;
+		thread_tally(self.thread)->sampled_blocks += blocks;
+	} else {
+		add_relaxed(&thread_area->tallies[0].sampled_bytes, bytes);
+		add_relaxed(&thread_area->tallies[0].sampled_blocks, blocks);
+	}
 }
 
 /* A few plain stores to lines that only this thread writes. Returns whether it must settle. */

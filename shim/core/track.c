@@ -113,17 +113,18 @@ static bool counted_by_malloc(const void *block, unsigned share)
 }
 
 /* Ends a call that gave a new block, or a block in place of an old one. */
-static void arrive(const struct lifted *old, void *block, size_t bytes, size_t span)
+static void arrive(const struct caller *caller, const struct lifted *old, void *block, size_t bytes,
+		   size_t span)
 {
 	struct movement moved = { 0 };
-	bool counts = block && !counted_by_malloc(block, old->share);
+	bool counts = !counted_by_malloc(block, old->share);
 	struct sample sample = { 0 };
 
 	/* The stack is taken outside the table, so that a sweep need not wait for it. */
 	if (counts && old->bytes == TABLE_NO_SIZE)
-		sample = sampler_choose(bytes);
+		sample = sampler_choose(caller, bytes);
 	else if (counts)
-		sample = sampler_resize(&old->sample, old->bytes, bytes);
+		sample = sampler_resize(caller, &old->sample, old->bytes, bytes);
 
 	struct thread *thread = thread_enter(counts);
 
@@ -144,9 +145,9 @@ OUTLINED void *track_alloc(void *block, size_t bytes, size_t span, unsigned shar
 	if (self.forwarding || !life_ready())
 		return block;
 	if (block)
-		arrive(&none, block, clamp_bytes(bytes), span);
+		arrive(&UNWIND_CALLER(), &none, block, clamp_bytes(bytes), span);
 	else if (bytes > 0)
-		sampler_note_failure(bytes);
+		sampler_note_failure(&UNWIND_CALLER(), bytes);
 	errno = saved;
 	return block;
 }
@@ -157,22 +158,16 @@ OUTLINED void track_lift(struct lifted *old, void *block, unsigned share)
 	if (!block || !life_ready())
 		return;
 
-	int saved = errno;
-
 	lift(old, block, share);
 	if (old->bytes == TABLE_NO_SIZE && !self.forwarding && !counted_by_malloc(block, share))
 		add_relaxed(&published->unknown_frees, 1);
-	errno = saved;
 }
 
 OUTLINED void track_drop(const struct lifted *old)
 {
-	if (old->bytes != TABLE_NO_SIZE && life_ready()) {
-		int saved = errno;
-
-		arrive(old, NULL, 0, 0);
-		errno = saved;
-	}
+	if (old->bytes != TABLE_NO_SIZE && life_ready())
+		thread_leave(thread_enter(false), old->share,
+			     (struct movement){ .out_bytes = old->bytes, .frees = 1 });
 }
 
 OUTLINED void track_free(void *block, unsigned share)
@@ -203,7 +198,7 @@ OUTLINED void track_land(const struct lifted *old, void *block, size_t bytes, si
 	} else if (!life_ready()) {
 		return;
 	} else if (block) {
-		arrive(old, block, clamp_bytes(bytes), span);
+		arrive(&UNWIND_CALLER(), old, block, clamp_bytes(bytes), span);
 	} else {
 		put_back(old);
 		track_alloc(NULL, bytes, span, old->share);

@@ -1,6 +1,5 @@
 #include "sites/modules.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/kernel.h"
+#include "core/life.h"
 #include "core/publish.h"
 #include "sites/sampler.h"
 #include "table/ladder.h"
@@ -112,6 +112,19 @@ void modules_note(uintptr_t address)
 
 	if (module)
 		describe(module, &found);
+}
+
+/* A preloaded shim that sees every malloc has started before any dlopen(), which allocates. */
+bool modules_is_permanent(const struct dl_find_object *found)
+{
+	bool first = (settings.flags & (FORMAT_PRELOADED | FORMAT_BYPASSED)) == FORMAT_PRELOADED;
+
+	for (size_t i = 0; first && i < starting_count; i++) {
+		if (starting[i] >= (uintptr_t)found->dlfo_map_start &&
+		    starting[i] < (uintptr_t)found->dlfo_map_end)
+			return true;
+	}
+	return found->dlfo_link_map && !found->dlfo_link_map->l_name[0];
 }
 
 static int add_starting(struct dl_phdr_info *object, size_t bytes, void *unused)

@@ -5,10 +5,15 @@
 #ifndef ACCOUNTD_MODULES_H
 #define ACCOUNTD_MODULES_H
 
+#include <dlfcn.h>
+
 #include "core/compiler.h"
 
 /* Lists the module that holds this code, unless it is listed. Safe from any thread. */
 void modules_note(uintptr_t address);
+
+/* Whether a module can never be unloaded. */
+bool modules_is_permanent(const struct dl_find_object *found);
 
 /* Starts a new page's list, with the executable first. One thread only. */
 void modules_fill_page(void);

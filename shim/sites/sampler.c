@@ -6,12 +6,6 @@
 #include "sites/chance.h"
 #include "sites/stacks.h"
 
-/* The weighted sums of all live samples, in private memory for a fork to pass on. */
-static struct {
-	_Alignas(64) int64_t bytes;
-	int64_t blocks;
-} live;
-
 static uint64_t next_random(void)
 {
 	self.random += UINT64_C(0x9e3779b97f4a7c15);
@@ -53,47 +47,48 @@ static double chance_of(size_t bytes)
 	return chance_within((double)bytes / (double)settings.sample_bytes);
 }
 
-static struct sample capture(size_t bytes)
+static struct sample capture(const struct caller *caller, size_t bytes)
 {
-	uint32_t id = stacks_capture(bytes >= settings.giant_bytes ? FORMAT_STACK_GIANT
-								   : FORMAT_STACK_SAMPLED);
+	uint32_t id = stacks_capture(caller, bytes >= settings.giant_bytes ? FORMAT_STACK_GIANT
+									   : FORMAT_STACK_SAMPLED);
 
 	return (struct sample){ .stack_id = id, .birth_ns = kernel_now_ns() };
 }
 
-struct sample sampler_choose(size_t bytes)
+struct sample sampler_choose(const struct caller *caller, size_t bytes)
 {
 	bool reached = pass_bytes(bytes);
 
 	if (bytes >= settings.giant_bytes || (reached && chance_of(bytes) > 0))
-		return capture(bytes);
+		return capture(caller, bytes);
 	return (struct sample){ 0 };
 }
 
 /* Growth is one more chance to be sampled, and shrinking a chance to be dropped. */
-struct sample sampler_resize(const struct sample *old, size_t old_bytes, size_t bytes)
+struct sample sampler_resize(const struct caller *caller, const struct sample *old,
+			     size_t old_bytes, size_t bytes)
 {
 	const struct sample none = { 0 };
 	double before = chance_of(old_bytes), after = chance_of(bytes);
 
 	if (before == 0 || (bytes >= settings.giant_bytes && old_bytes < settings.giant_bytes))
-		return sampler_choose(bytes);
+		return sampler_choose(caller, bytes);
 	if (old->stack_id == SAMPLE_NONE) {
 		bool reached = pass_bytes(bytes > old_bytes ? bytes - old_bytes : 0);
 
-		return reached && after > 0 ? capture(bytes) : none;
+		return reached && after > 0 ? capture(caller, bytes) : none;
 	}
 	if (after < before && (double)(next_random() >> 11) * 0x1p-53 * before >= after)
 		return none;
 	/* What a child does with an inherited block is its own doing. */
 	if (old->stack_id == SAMPLE_INHERITED)
-		return capture(bytes);
+		return capture(caller, bytes);
 	return (struct sample){ .stack_id = old->stack_id, .birth_ns = old->birth_ns };
 }
 
-void sampler_note_failure(size_t bytes)
+void sampler_note_failure(const struct caller *caller, size_t bytes)
 {
-	struct format_stack *stack = stacks_at(stacks_capture(FORMAT_STACK_FAILED));
+	struct format_stack *stack = stacks_at(stacks_capture(caller, FORMAT_STACK_FAILED));
 
 	if (!stack)
 		return;
@@ -109,25 +104,25 @@ struct worth {
 	int64_t blocks;
 };
 
-static struct worth worth_of(size_t bytes)
+HOT_INLINE struct worth worth_of(size_t bytes)
 {
+	if (settings.sample_bytes == 1)
+		return (struct worth){ 1, (int64_t)bytes, FORMAT_WEIGHT_UNIT };
+
 	double weight = 1 / chance_of(bytes);
 
 	return (struct worth){ weight, (int64_t)(weight * (double)bytes + 0.5),
 			       (int64_t)(weight * FORMAT_WEIGHT_UNIT + 0.5) };
 }
 
-static struct format_sample *record_at(size_t index)
-{
-	return publish_reach(FORMAT_REGION_SAMPLES, index * sizeof(struct format_sample),
-			     sizeof(struct format_sample));
-}
-
 bool sampler_add(size_t index, uintptr_t address, size_t bytes, const struct sample *sample)
 {
 	struct format_stack *stack = stacks_at(sample->stack_id);
 	bool inherited = sample->stack_id == SAMPLE_INHERITED;
-	struct format_sample *record = inherited ? NULL : record_at(index);
+	struct format_sample *record =
+		inherited ? NULL
+			  : publish_reach(FORMAT_REGION_SAMPLES, index * sizeof(*record),
+					  sizeof(*record));
 	struct worth worth = worth_of(bytes);
 
 	if (!stack || (!record && !inherited)) {
@@ -145,8 +140,7 @@ bool sampler_add(size_t index, uintptr_t address, size_t bytes, const struct sam
 		add_relaxed(&stack->allocated_bytes, worth.bytes);
 		add_relaxed(&stack->allocs, worth.blocks);
 	}
-	add_relaxed(&live.bytes, worth.bytes);
-	add_relaxed(&live.blocks, worth.blocks);
+	thread_count_sampled(worth.bytes, worth.blocks);
 	add_relaxed(&stack->live_blocks, worth.blocks);
 	if (raise_to(&stack->peak_bytes, add_relaxed(&stack->live_bytes, worth.bytes)))
 		store_relaxed(&stack->peak_ns, kernel_now_ns());
@@ -161,8 +155,8 @@ struct sample sampler_remove(size_t index, size_t bytes)
 	struct worth worth = worth_of(bytes);
 
 	/* A sample with no record in this page was taken before a fork. */
-	if (index * sizeof(*record) < load_relaxed(&region->used_bytes))
-		record = record_at(index);
+	if (index * sizeof(*record) < load_acquire(&region->used_bytes))
+		record = publish_at(FORMAT_REGION_SAMPLES, index * sizeof(*record));
 	if (record && record->address) {
 		sample.stack_id = record->stack_id;
 		sample.birth_ns = record->birth_ns;
@@ -171,8 +165,7 @@ struct sample sampler_remove(size_t index, size_t bytes)
 
 	struct format_stack *stack = stacks_at(sample.stack_id);
 
-	add_relaxed(&live.bytes, -worth.bytes);
-	add_relaxed(&live.blocks, -worth.blocks);
+	thread_count_sampled(-worth.bytes, -worth.blocks);
 	if (stack) {
 		add_relaxed(&stack->live_bytes, -worth.bytes);
 		add_relaxed(&stack->live_blocks, -worth.blocks);
@@ -183,11 +176,12 @@ struct sample sampler_remove(size_t index, size_t bytes)
 void sampler_fill_page(void)
 {
 	struct format_stack *inherited = stacks_at(stacks_restart());
+	const struct tally *all = &thread_area->tallies[0];
 
 	if (inherited) {
-		inherited->live_bytes = live.bytes;
-		inherited->live_blocks = live.blocks;
-		inherited->peak_bytes = live.bytes;
+		inherited->live_bytes = all->sampled_bytes;
+		inherited->live_blocks = all->sampled_blocks;
+		inherited->peak_bytes = all->sampled_bytes;
 		inherited->peak_ns = kernel_now_ns();
 	}
 	/* Or every child of one parent would sample the same blocks. */

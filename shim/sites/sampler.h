@@ -8,7 +8,7 @@
 #ifndef ACCOUNTD_SAMPLER_H
 #define ACCOUNTD_SAMPLER_H
 
-#include "core/compiler.h"
+#include "sites/unwind.h"
 
 enum {
 	SAMPLE_NONE = 0,
@@ -23,16 +23,19 @@ struct sample {
 };
 
 /* Decides on a new block, and takes the caller's stack if it is sampled. */
-struct sample sampler_choose(size_t bytes);
-struct sample sampler_resize(const struct sample *old, size_t old_bytes, size_t bytes);
+struct sample sampler_choose(const struct caller *caller, size_t bytes);
+struct sample sampler_resize(const struct caller *caller, const struct sample *old,
+			     size_t old_bytes, size_t bytes);
 
-void sampler_note_failure(size_t bytes);
+void sampler_note_failure(const struct caller *caller, size_t bytes);
 
-/* The index is that of the block's ladder entry. Adding fails if the page has no room. */
+/* The index is that of the block's ladder entry. Adding fails if the page has no room.
+ * Removing leaves errno alone. */
 bool sampler_add(size_t index, uintptr_t address, size_t bytes, const struct sample *sample);
 struct sample sampler_remove(size_t index, size_t bytes);
 
-/* Starts a new page's stacks. The samples of the page before become the inherited site. */
+/* Starts a new page's stacks, after threads_inherit(). Earlier samples become the inherited site.
+ */
 void sampler_fill_page(void);
 
 /* Spreads every bit of a number over all the others (the finaliser of SplitMix64). */

@@ -2,22 +2,12 @@
 
 #include <string.h>
 
-#include "core/publish.h"
 #include "sites/modules.h"
 #include "sites/sampler.h"
-#include "sites/unwind.h"
 #include "table/ladder.h"
 
 /* From the hash of a stack to its id. Two threads that meet a stack at once may both store it. */
 static struct layout_ladder known;
-
-struct format_stack *stacks_at(uint32_t id)
-{
-	if (!id)
-		return NULL;
-	return publish_reach(FORMAT_REGION_STACKS, (id - 1) * sizeof(uint64_t),
-			     sizeof(struct format_stack));
-}
 
 static uint32_t append(enum format_stack_kind kind, const uint64_t *frames, size_t depth)
 {
@@ -64,10 +54,10 @@ static uint32_t intern(enum format_stack_kind kind, const uint64_t *frames, size
 	return id;
 }
 
-uint32_t stacks_capture(enum format_stack_kind kind)
+uint32_t stacks_capture(const struct caller *caller, enum format_stack_kind kind)
 {
 	uint64_t frames[FORMAT_FRAMES];
-	uint32_t id = intern(kind, frames, unwind_stack(frames, FORMAT_FRAMES));
+	uint32_t id = intern(kind, frames, unwind_stack(caller, frames, FORMAT_FRAMES));
 
 	if (!id)
 		add_relaxed(&published->lost_samples, 1);

@@ -2,14 +2,17 @@
 #ifndef ACCOUNTD_STACKS_H
 #define ACCOUNTD_STACKS_H
 
-#include "core/compiler.h"
-#include "format.h"
+#include "core/publish.h"
+#include "sites/unwind.h"
 
 /* Returns the id of the caller's stack, or 0 after counting a lost sample. */
-uint32_t stacks_capture(enum format_stack_kind kind);
+uint32_t stacks_capture(const struct caller *caller, enum format_stack_kind kind);
 
 /* NULL for 0, and where the page has no stacks. */
-struct format_stack *stacks_at(uint32_t id);
+static inline struct format_stack *stacks_at(uint32_t id)
+{
+	return id ? publish_at(FORMAT_REGION_STACKS, (id - 1) * sizeof(uint64_t)) : NULL;
+}
 
 /* Forgets the stacks of the page before. Returns the id of the first: that of inherited blocks. */
 uint32_t stacks_restart(void);

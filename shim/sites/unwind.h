@@ -10,8 +10,22 @@
 
 #include "core/compiler.h"
 
+/* The registers of a frame, as they will be when its callee returns. */
+struct caller {
+	uintptr_t code;
+	uintptr_t stack_pointer;
+	uintptr_t frame_pointer;
+};
+
+/* The caller of the function that this stands in. Taken early, it saves walking the shim's frames.
+ */
+#define UNWIND_CALLER()                                                                            \
+	((struct caller){ (uintptr_t)__builtin_return_address(0),                                  \
+			  (uintptr_t)__builtin_dwarf_cfa(),                                        \
+			  *(const uintptr_t *)__builtin_frame_address(0) })
+
 /* Fills frames, innermost first and less the shim's own. Returns how many. */
-size_t unwind_stack(uint64_t *frames, size_t max_depth);
+size_t unwind_stack(const struct caller *caller, uint64_t *frames, size_t max_depth);
 
 /* A library may have been unloaded, and another may take its addresses. */
 void unwind_forget(void);

@@ -27,12 +27,13 @@ static struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t addre
 	/* With the first leaf never open, the fast paths need not look out for NULL. */
 	if (address < LAYOUT_LEAF_SPAN || address >> LAYOUT_ZONE_SHIFT >= LAYOUT_ZONES)
 		return NULL;
-	map_once((void **)&table->zones[address >> LAYOUT_ZONE_SHIFT],
-		 LAYOUT_LEAVES * sizeof(struct layout_leaf));
-
 	struct layout_leaf *leaf = table_leaf(table, address);
 
-	if (!leaf)
+	if (likely(leaf && load_acquire(&leaf->state) == LEAF_OPEN))
+		return leaf;
+	map_once((void **)&table->zones[address >> LAYOUT_ZONE_SHIFT],
+		 LAYOUT_LEAVES * sizeof(struct layout_leaf));
+	if (!(leaf = table_leaf(table, address)))
 		return NULL;
 	if (!load_relaxed(&leaf->form))
 		store_relaxed(&leaf->form, table->form);
@@ -53,7 +54,7 @@ static struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t addre
 	return state == LEAF_OPEN ? leaf : NULL;
 }
 
-static struct occupant grain_find(enum layout_form form, void *cells, uintptr_t address)
+HOT_INLINE struct occupant grain_find(enum layout_form form, void *cells, uintptr_t address)
 {
 	struct grain grain = grain_of(form);
 	uint16_t *cell = grain_cell(form, cells, address);
