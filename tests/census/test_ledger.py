@@ -18,6 +18,7 @@ def shape(spawn):
     def start(allocator, *steps, **variables):
         child = spawn(SHAPER, *steps, env=preloading(SHIM, allocator, **{**NO_DECAY, **variables}))
         assert child.stdout.readline() == "done\n"
+        take(child, "fill=0,1")  # Its first read allocates, which must not race with a census.
         return child
 
     return start
@@ -53,6 +54,26 @@ def test_a_block_that_is_never_touched_is_not_live(shape, allocator):
     ledger = census(shape(allocator, "reserve=5000").pid)
     assert ledger["untouched_bytes"] == near(4999 * MIB, 4 * MIB)
     assert ledger["live_bytes"] == near(MIB, 4 * MIB)
+
+
+def test_lazily_freed_pages_stay_in_their_row(shape, allocator):
+    child = shape(allocator, "lazy=16")
+    ledger = census(child.pid)
+
+    assert ledger["lazy_free_bytes"] == near(16 * MIB) == rollup(child.pid, "LazyFree")
+    assert ledger["other_anon_bytes"] >= 16 * MIB
+    assert ledger["rss_bytes"] == near(rollup(child.pid))
+
+
+def test_a_huge_page_makes_all_of_its_block_live(shape, allocator):
+    child = shape(allocator, "huge=16")
+    ledger, huge = census(child.pid), rollup(child.pid, "AnonHugePages")
+    if not huge:
+        pytest.skip("needs transparent huge pages")
+
+    assert ledger["huge_page_bytes"] == huge
+    assert ledger["live_bytes"] == near(min(huge, 16 * MIB))
+    assert ledger["rss_bytes"] == near(rollup(child.pid))
 
 
 def test_rounding_is_that_of_the_size_class(shape, allocator):

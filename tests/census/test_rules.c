@@ -25,6 +25,7 @@ struct story {
 
 struct outcome {
 	enum verdict_kind last;
+	bool denies_growth;	       /* in its last sentence */
 	double first_s[VERDICT_COUNT]; /* when each was first given; 0 for never */
 };
 
@@ -84,6 +85,7 @@ static struct outcome play(struct story story)
 			outcome.first_s[outcome.last] = tick / 10.0;
 		assert_true(g_str_has_suffix(process->verdict.finding, "."));
 	}
+	outcome.denies_growth = g_str_has_prefix(process->verdict.finding, "Nothing keeps growing");
 	analysis_verdict.close(judge);
 	process_unref(process);
 	return outcome;
@@ -112,6 +114,8 @@ static double expect(struct story story, enum verdict_kind kind)
 ROWS(leak, .live = 10 + t, .own = t / 16)
 ROWS(tiny_blocks, .live = 1 + t / 4, .rounding = 1 + 7 * t)
 ROWS(slow_leak, .live = 1000 + t / 50 + 20 * fmod(t, 3))
+ROWS(young_leak, .live = 2000 + t)
+ROWS(young_mmap_leak, .live = 2000, .mapped = t)
 ROWS(stairs, .live = 50 + 5 * floor(t / 30))
 ROWS(leak_after_spike, .live = t < 1 ? 500 : 10 + t)
 ROWS(mmap_leak, .live = 100 + t / 4, .mapped = 5 * t)
@@ -144,6 +148,17 @@ static void a_leak_is_found_in_any_disguise(void **state)
 	expect((struct story){ slow_leak, 5000, 60, false }, VERDICT_HEAP_GROWTH);
 	expect((struct story){ stairs, 600, 5, false }, VERDICT_HEAP_GROWTH);
 	expect((struct story){ leak_after_spike, 10, 1, false }, VERDICT_HEAP_GROWTH);
+}
+
+static void a_rise_too_small_to_count_is_not_denied(void **state)
+{
+	(void)state;
+	expect((struct story){ young_leak, 10, 1, false }, VERDICT_STEADY);
+	expect((struct story){ young_leak, 30, 1, false }, VERDICT_HEAP_GROWTH);
+	assert_false(play((struct story){ young_leak, 10, 1, false }).denies_growth);
+	assert_false(play((struct story){ young_mmap_leak, 10, 1, false }).denies_growth);
+	assert_true(play((struct story){ small_share, 10, 1, false }).denies_growth);
+	assert_true(play((struct story){ our_growth, 10, 1, false }).denies_growth);
 }
 
 static void the_row_that_grows_most_is_named(void **state)
@@ -222,6 +237,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_leak_takes_seconds_and_no_less),
 		cmocka_unit_test(a_leak_is_found_in_any_disguise),
+		cmocka_unit_test(a_rise_too_small_to_count_is_not_denied),
 		cmocka_unit_test(the_row_that_grows_most_is_named),
 		cmocka_unit_test(censuses_may_be_minutes_apart),
 		cmocka_unit_test(bounded_memory_is_steady),

@@ -20,6 +20,18 @@ STORIES = {
 CASES = [(verdict, library, mode) for verdict in STORIES for library in ("glibc", "jemalloc")
          for mode in ("shim", "outside")]
 
+# These must be named for their growth, before they are large.
+GROWING = {
+    ("retention", "glibc", "growing"): ["forever", "burst=256"],
+    ("retention", "jemalloc", "growing"): ["forever", "burst=256"],
+    ("fragmentation", "glibc", "growing"): ["forever", "shrink=200"],
+    ("fragmentation", "jemalloc", "growing"): ["forever", "splinter=1"],
+}
+CASES += GROWING
+
+# No decay, and a burst uses the pages of the last one again however large their extent is.
+JEMALLOC_SETTINGS = {"MALLOC_CONF": NO_DECAY["MALLOC_CONF"] + ",lg_extent_max_active_fit:64"}
+
 
 def latest(path):
     lines = path.read_text().split("\n")[:-1] if path.exists() else []
@@ -53,12 +65,13 @@ def outcomes(tmp_path_factory):
     try:
         for case in CASES:
             verdict, library, mode = case
-            env = preloading(JEMALLOC if library == "jemalloc" else None, **NO_DECAY)
+            env = preloading(JEMALLOC if library == "jemalloc" else None, **JEMALLOC_SETTINGS)
             options = ["--quiet", "--audit", "off", "--jsonl", folder / "-".join(case)]
-            if mode == "shim":
-                start(case, ACCOUNTD, "run", *options, "--", SHAPER, *STORIES[verdict], env=env)
+            story = GROWING.get(case, STORIES[verdict])
+            if mode != "outside":
+                start(case, ACCOUNTD, "run", *options, "--", SHAPER, *story, env=env)
             else:
-                child = start(case, SHAPER, *STORIES[verdict], env=env)
+                child = start(case, SHAPER, *story, env=env)
                 child.stdout.readline()
                 start(case, ACCOUNTD, "--pid", child.pid, *options)
         wait_for(all_found, "every verdict", timeout=40)
@@ -77,6 +90,7 @@ def test_each_verdict_comes_with_evidence_and_a_remedy(outcomes, case):
 
     assert reading["verdict"] == verdict, reading["finding"]
     assert "iB" in reading["finding"]
+    assert case not in GROWING or "grew by" in reading["finding"]
     assert (reading["remedy"] is None) == (verdict == "steady")
     if verdict in ("retention", "fragmentation"):
         assert ("malloc_trim" if library == "glibc" else "purge") in reading["remedy"].lower()

@@ -11,6 +11,8 @@ enum {
 	MIB = 1 << 20,
 	MIN_BALANCE_GROWTH_BYTES = MIB / 4,
 	MIN_RSS_GROWTH_BYTES = 2 * MIB,
+	/* A rise of this fraction of those is no growth, but is told. */
+	CREEP_DIVISOR = 8,
 	LARGE_BYTES = 16 * MIB,
 	MIN_MOVEMENT_BYTES = 4 * MIB,
 	/* Rounding and the side table can make RSS grow this many times as fast as the balance. */
@@ -19,7 +21,7 @@ enum {
 	KEPT_CENSUSES = 32,
 };
 
-static const double LARGE_SHARE = 0.3, MOVEMENT_SHARE = 0.1;
+static const double LARGE_SHARE = 0.3, MOVEMENT_SHARE = 0.1, GROWTH_SHARE = 0.01;
 static const double SETTLE_S = 1, PAUSE_S = 2, CYCLE_S = 5, HISTORY_S = 3600;
 static const double JUDGE_EVERY_S = 0.2, HOST_JUDGE_EVERY_S = 5;
 
@@ -182,8 +184,10 @@ static enum attribution attribute(const struct judge *judge, struct growth memor
 static bool judge_growth(const struct judge *judge, const struct process *process,
 			 struct verdict *verdict)
 {
-	struct growth heap = trend_growth(&process->balance_history, MIN_BALANCE_GROWTH_BYTES);
-	struct growth memory = trend_growth(memory_history(judge, process), MIN_RSS_GROWTH_BYTES);
+	struct growth heap =
+		trend_growth(&process->balance_history, MIN_BALANCE_GROWTH_BYTES, GROWTH_SHARE);
+	struct growth memory =
+		trend_growth(memory_history(judge, process), MIN_RSS_GROWTH_BYTES, GROWTH_SHARE);
 	enum cause cause = CAUSE_HEAP;
 	struct growth row = { 0 };
 	enum attribution attribution = attribute(judge, memory, &cause, &row);
@@ -316,6 +320,21 @@ static struct verdict judge_rest(const struct judge *judge, const struct process
 					  : verdict_of_steady(process);
 }
 
+/* Beside a large heap, a young leak is too small for the rules. "Nothing grows" would be false. */
+static void tell_creep(const struct judge *judge, const struct process *process,
+		       struct verdict *verdict)
+{
+	struct growth heap = trend_growth(&process->balance_history,
+					  MIN_BALANCE_GROWTH_BYTES / CREEP_DIVISOR, 0);
+	struct growth memory = trend_growth(memory_history(judge, process),
+					    MIN_RSS_GROWTH_BYTES / CREEP_DIVISOR, 0);
+
+	if (heap.bytes)
+		*verdict = verdict_of_creep("The heap", heap);
+	else if (memory.bytes > 2 * own_growth_bytes(judge, memory.from_s))
+		*verdict = verdict_of_creep("RSS", memory);
+}
+
 static void judge_now(struct judge *judge, struct process *process)
 {
 	double now_s = process->now.time_s;
@@ -328,6 +347,8 @@ static void judge_now(struct judge *judge, struct process *process)
 		verdict = judge_rest(judge, process);
 	else if (verdict.kind != VERDICT_UNKNOWN)
 		judge->grew_s = now_s;
+	if (verdict.kind == VERDICT_STEADY)
+		tell_creep(judge, process, &verdict);
 
 	/* Growth stands for a moment, so that freeing everything at exit does not hide it. */
 	if (judge->grew_s == now_s || now_s - judge->grew_s > SETTLE_S)

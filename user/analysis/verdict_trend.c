@@ -33,7 +33,8 @@ static double time_between(const struct series *series, size_t first, size_t las
 	return series->points[last].time_s - series->points[first].time_s;
 }
 
-static struct growth growth_from(const struct series *series, size_t first, int64_t min_bytes)
+static struct growth growth_from(const struct series *series, size_t first, int64_t min_bytes,
+				 double min_share)
 {
 	size_t count = series->count - first;
 	struct growth none = { 0 }, growth = { .from_s = series->points[first].time_s };
@@ -66,7 +67,8 @@ static struct growth growth_from(const struct series *series, size_t first, int6
 	growth.bytes = (int64_t)MIN(growth.bytes_per_s * growth.span_s,
 				    (double)(last->high - parts[0].low));
 	growth.bytes_per_s = (double)growth.bytes / growth.span_s;
-	return growth.bytes >= MAX(min_bytes, last->low / 100) ? growth : none;
+	return growth.bytes >= MAX(min_bytes, (int64_t)(min_share * (double)last->low)) ? growth
+											: none;
 }
 
 bool trend_has_evidence(const struct series *series)
@@ -75,7 +77,7 @@ bool trend_has_evidence(const struct series *series)
 	       time_between(series, 0, series->count - 1) >= TREND_MIN_SPAN_S;
 }
 
-struct growth trend_growth(const struct series *series, int64_t min_bytes)
+struct growth trend_growth(const struct series *series, int64_t min_bytes, double min_share)
 {
 	struct growth growth = { 0 };
 
@@ -85,7 +87,7 @@ struct growth trend_growth(const struct series *series, int64_t min_bytes)
 
 		if (time_between(series, first, series->count - 1) < TREND_MIN_SPAN_S)
 			break;
-		growth = growth_from(series, first, min_bytes);
+		growth = growth_from(series, first, min_bytes, min_share);
 	}
 	return growth;
 }

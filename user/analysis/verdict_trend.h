@@ -15,8 +15,8 @@ struct growth {
 	double bytes_per_s;
 };
 
-/* The longest stretch in which the floor kept rising, by at least min_bytes and 1% in all. */
-struct growth trend_growth(const struct series *series, int64_t min_bytes);
+/* The longest stretch in which the floor kept rising, by min_bytes and that share of itself. */
+struct growth trend_growth(const struct series *series, int64_t min_bytes, double min_share);
 
 /* How a figure moved lately. */
 struct swing {

@@ -178,6 +178,12 @@ struct verdict verdict_of_cycling(int64_t reused_bytes)
 		   units_bytes(reused_bytes).text);
 }
 
+struct verdict verdict_of_creep(const char *what, struct growth growth)
+{
+	return say(VERDICT_STEADY, "", "%s %s, which is too little so far to tell from drift.",
+		   what, grew(growth).text);
+}
+
 struct verdict verdict_of_youth(void)
 {
 	return say(VERDICT_UNKNOWN, "", "A verdict needs four readings, over %.0f s or more.",

@@ -25,6 +25,7 @@ struct verdict verdict_of_large(const struct process *process, enum cause cause,
 
 struct verdict verdict_of_steady(const struct process *process);
 struct verdict verdict_of_cycling(int64_t reused_bytes);
+struct verdict verdict_of_creep(const char *what, struct growth growth);
 
 /* Too little evidence: all of it is recent, or memory has just moved by this much. */
 struct verdict verdict_of_youth(void);

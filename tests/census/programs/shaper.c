@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MIB = 1 << 20, PAGE = 4096 };
+enum { MIB = 1 << 20, PAGE = 4096, HUGE_PAGE = 2 * MIB };
 
 /* Blocks are chained through their first word, so that the program keeps nothing else. */
 static void **blocks;
@@ -106,6 +106,63 @@ static void reuse(size_t mib, size_t unused)
 	touched(map_at((void *)start, mib * MIB, MAP_PRIVATE | MAP_FIXED_NOREPLACE), mib * MIB);
 }
 
+/* Freed with MADV_FREE, so it stays resident until memory is short. */
+static void lazy(size_t mib, size_t unused)
+{
+	(void)unused;
+	madvise(touched(map_at(NULL, mib * MIB, MAP_PRIVATE), mib * MIB), mib * MIB, MADV_FREE);
+}
+
+/* A block with one byte touched in each huge page. */
+static void huge(size_t mib, size_t unused)
+{
+	char *block = aligned_alloc(HUGE_PAGE, mib * MIB);
+
+	(void)unused;
+	madvise(block, mib * MIB, MADV_HUGEPAGE);
+	for (size_t at = 0; at < mib * MIB; at += HUGE_PAGE)
+		block[at] = 1;
+	kept = block;
+}
+
+/* Each burst is larger than the last by so many KiB, and only its cap outlives it. */
+static void burst(size_t step_kib, size_t unused)
+{
+	static size_t bytes;
+	void *old_cap = kept;
+
+	bytes += step_kib * 1024;
+	for (size_t i = 0; i < bytes / 20000; i++)
+		chain(touched(malloc(20000), 20000));
+	cap(unused, unused);
+	free(old_cap);
+	empty(unused, unused);
+}
+
+/* Each time, the blocks are of another size, so jemalloc cannot use the holes left before. */
+static void splinter(size_t mib, size_t unused)
+{
+	static size_t block_bytes = 128;
+
+	scatter(mib, block_bytes);
+	empty(unused, unused);
+	block_bytes += 16;
+}
+
+/* glibc shrinks a block in place, and the next ones are too large for the hole. */
+static void shrink(size_t count, size_t unused)
+{
+	static size_t block_bytes = 1200;
+	void *fresh[count];
+
+	(void)unused;
+	for (size_t i = 0; i < count; i++)
+		fresh[i] = survivor(block_bytes);
+	for (size_t i = 0; i < count; i++)
+		kept = realloc(fresh[i], 16);
+	block_bytes += 4;
+}
+
 static void trim(size_t unused, size_t unused_too)
 {
 	int (*mallctl)(const char *, void *, size_t *, void *, size_t) =
@@ -145,9 +202,10 @@ static const struct step {
 	const char *name;
 	void (*take)(size_t a, size_t b);
 } steps[] = {
-	{ "fill", fill }, { "empty", empty },	  { "scatter", scatter }, { "cap", cap },
-	{ "map", map },	  { "zeros", zeros },	  { "reserve", reserve }, { "reuse", reuse },
-	{ "trim", trim }, { "threads", threads },
+	{ "fill", fill },   { "empty", empty },	      { "scatter", scatter }, { "cap", cap },
+	{ "map", map },	    { "zeros", zeros },	      { "reserve", reserve }, { "reuse", reuse },
+	{ "trim", trim },   { "threads", threads },   { "lazy", lazy },	      { "huge", huge },
+	{ "burst", burst }, { "splinter", splinter }, { "shrink", shrink },
 };
 
 static void take(const char *word)

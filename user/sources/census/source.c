@@ -6,6 +6,7 @@
 #include "analysis/verdict_trend.h"
 #include "base/clock.h"
 #include "sources/census/census.h"
+#include "sources/scan_slot.h"
 
 #define FAILED_WARNING "census"
 #define UNSEEN_WARNING "census-unseen"
@@ -35,13 +36,11 @@ struct census_job {
 };
 
 struct state {
-	struct job *job;
-	enum job_pace pace;
+	struct scan_slot slot;
 	double due_s;
 	bool asked;	     /* for a census, ever */
 	bool marked;	     /* since the last was asked for */
 	struct reading then; /* when the last was asked for */
-	bool finishing;
 };
 
 static void census_work(void *data, const struct job *job)
@@ -69,9 +68,7 @@ static void start_census(struct state *state, const struct process *process, enu
 
 	census->target = target_ref(process->target);
 	census->page = page_ref(process->page);
-	job_close(state->job);
-	state->job = job_start(LANE_SCAN, pace, census_work, census, census_destroy);
-	state->pace = pace;
+	scan_slot_start(&state->slot, pace, census_work, census, census_destroy);
 	state->asked = true;
 	state->marked = false;
 	state->then = process->now;
@@ -111,12 +108,12 @@ static void warn_of_unseen_blocks(struct process *process)
 
 static void collect(struct state *state, struct process *process)
 {
-	struct census_job *census = state->job ? job_result(state->job) : NULL;
+	struct census_job *census = state->slot.job ? job_result(state->slot.job) : NULL;
 	double now_s = clock_now_s();
 
 	if (!census)
 		return;
-	if (state->pace == JOB_NOW)
+	if (state->slot.pace == JOB_NOW)
 		allowance_spent_until_s =
 			MAX(allowance_spent_until_s, now_s) + census->cpu_s / ALLOWANCE_SHARE;
 	state->due_s = now_s + (census->error ? PERIOD_AT_REST_S : PERIOD_S);
@@ -131,7 +128,7 @@ static void collect(struct state *state, struct process *process)
 			     process->ledger ? "The ledger is out of date" : "There is no ledger",
 			     failure_text(census->error));
 	}
-	g_clear_pointer(&state->job, job_close);
+	g_clear_pointer(&state->slot.job, job_close);
 }
 
 static bool has_changed(const struct state *state, const struct process *process)
@@ -204,11 +201,11 @@ static void census_read(void *opaque, struct process *process)
 	for (size_t i = 0; i < process->new_marks->len; i++)
 		state->marked |= g_array_index(process->new_marks, struct mark, i).external;
 	late_s = clock_now_s() - state->due_s;
-	if (late_s < 0 || (state->job && state->pace == JOB_NOW))
+	if (late_s < 0 || scan_slot_is_hurrying(&state->slot))
 		return;
 	if (!state->asked || is_urgent(state, process))
 		start_census(state, process, JOB_NOW);
-	else if (!state->job && (has_changed(state, process) || late_s >= PERIOD_AT_REST_S))
+	else if (!state->slot.job && (has_changed(state, process) || late_s >= PERIOD_AT_REST_S))
 		start_census(state, process, JOB_PACED);
 }
 
@@ -216,8 +213,8 @@ static bool wants_last_census(const struct state *state, const struct process *p
 {
 	if (!process_is_principal(process))
 		return false;
-	return !process->ledger ||
-	       (process->ledger->cpu_s < CHEAP_S && (state->job || has_changed(state, process)));
+	return !process->ledger || (process->ledger->cpu_s < CHEAP_S &&
+				    (state->slot.job || has_changed(state, process)));
 }
 
 static bool census_finish(void *opaque, struct process *process)
@@ -225,23 +222,16 @@ static bool census_finish(void *opaque, struct process *process)
 	struct state *state = opaque;
 
 	collect(state, process);
-	if (process->state != PROCESS_LEFT)
-		return true;
-	if (!state->finishing) {
-		state->finishing = true;
-		if (!wants_last_census(state, process))
-			return true;
-		if (!state->job || state->pace != JOB_NOW)
-			start_census(state, process, JOB_NOW);
-	}
-	return !state->job;
+	if (scan_slot_needs_last(&state->slot, process, wants_last_census(state, process)))
+		start_census(state, process, JOB_NOW);
+	return scan_slot_is_finished(&state->slot);
 }
 
 static void census_close(void *opaque)
 {
 	struct state *state = opaque;
 
-	job_close(state->job);
+	job_close(state->slot.job);
 	g_free(state);
 }
 

@@ -8,6 +8,7 @@
 #include "sources/heap/survey.h"
 #include "sources/page/page.h"
 #include "sources/residency.h"
+#include "sources/scan_slot.h"
 
 /* A launched process is left alone until it is this old, so that short ones cost nothing. */
 #define FIRST_AGE_S 0.25
@@ -36,12 +37,10 @@ struct survey_job {
 };
 
 struct state {
-	struct job *job;
-	enum job_pace pace;
+	struct scan_slot slot;
 	struct job *last; /* the latest that has a result to show, or NULL */
 	double next_s;
 	unsigned contradictions;
-	bool finishing;
 };
 
 static void widen_balance(const struct page *page, struct balance_span *span)
@@ -117,9 +116,7 @@ static void start_survey(struct state *state, const struct process *process, enu
 	survey->page = process->page ? page_ref(process->page) : NULL;
 	survey->heaps = g_array_new(FALSE, FALSE, sizeof(struct heap));
 	survey->balance.low_bytes = FIGURE_ABSENT;
-	job_close(state->job);
-	state->job = job_start(LANE_SCAN, pace, survey_work, survey, survey_destroy);
-	state->pace = pace;
+	scan_slot_start(&state->slot, pace, survey_work, survey, survey_destroy);
 }
 
 static const struct survey_job *last_survey(const struct state *state)
@@ -138,18 +135,18 @@ static void publish(const struct state *state, struct process *process)
 
 static void collect(struct state *state, struct process *process)
 {
-	struct survey_job *survey = state->job ? job_result(state->job) : NULL;
+	struct survey_job *survey = state->slot.job ? job_result(state->slot.job) : NULL;
 	double period_s = process->page ? PERIOD_BESIDE_SHIM_S : PERIOD_S;
 
 	if (!survey || survey->error == -ESRCH) {
 		/* If it ended or called exec, the figures from before stand. */
 		if (survey)
-			g_clear_pointer(&state->job, job_close);
+			g_clear_pointer(&state->slot.job, job_close);
 		publish(state, process);
 		return;
 	}
 	job_close(state->last);
-	state->last = g_steal_pointer(&state->job);
+	state->last = g_steal_pointer(&state->slot.job);
 	state->next_s = clock_now_s() + (survey->error ? PERIOD_AFTER_ERROR_S : period_s);
 	publish(state, process);
 	findings_check_balance(process, &survey->balance, &state->contradictions);
@@ -183,7 +180,7 @@ static bool is_overdue(const struct state *state, const struct process *process)
 {
 	const struct survey_job *survey = last_survey(state);
 
-	return survey && is_asked_for(process) && state->pace == JOB_PACED &&
+	return survey && is_asked_for(process) && state->slot.pace == JOB_PACED &&
 	       clock_now_s() - state->next_s > MAX(survey->cpu_s * PATIENCE, LEAST_PATIENCE_S);
 }
 
@@ -194,9 +191,9 @@ static void heap_read(void *opaque, struct process *process)
 
 	collect(state, process);
 	/* Whether it has a shim decides who makes the ledger. */
-	if (!state->job && !process->searching && clock_now_s() >= state->next_s)
+	if (!state->slot.job && !process->searching && clock_now_s() >= state->next_s)
 		start_survey(state, process, urgent ? JOB_NOW : JOB_PACED);
-	else if (state->job && is_overdue(state, process))
+	else if (state->slot.job && is_overdue(state, process))
 		start_survey(state, process, JOB_NOW);
 }
 
@@ -214,23 +211,16 @@ static bool heap_finish(void *opaque, struct process *process)
 	struct state *state = opaque;
 
 	collect(state, process);
-	if (process->state != PROCESS_LEFT)
-		return true;
-	if (!state->finishing) {
-		state->finishing = true;
-		if (!wants_last_survey(state, process))
-			return true;
-		if (!state->job || state->pace != JOB_NOW)
-			start_survey(state, process, JOB_NOW);
-	}
-	return !state->job;
+	if (scan_slot_needs_last(&state->slot, process, wants_last_survey(state, process)))
+		start_survey(state, process, JOB_NOW);
+	return scan_slot_is_finished(&state->slot);
 }
 
 static void heap_close(void *opaque)
 {
 	struct state *state = opaque;
 
-	job_close(state->job);
+	job_close(state->slot.job);
 	job_close(state->last);
 	g_free(state);
 }
