@@ -91,6 +91,33 @@ def test_a_leak_in_a_child_of_a_script_is_found():
     assert "leak_list" in gate("--scale", "100,200", "--", "sh", "-c", script, status=FAILED)
 
 
+def test_a_large_process_hides_no_leak_in_another_of_its_name():
+    script = f"{CORPUS} 10 0 big_heap; {CORPUS} {{n}} 0 %s; true"
+    check = ["--scale", "200,400", "--", "sh", "-c"]
+    assert "leak_list" in gate(*check, script % "leak_list", status=FAILED)
+    gate(*check, script % "cache", status=PASSED)
+
+
+@pytest.mark.parametrize("check, script", [
+    (["--max-growth", "1K/s"], "until [ $(wc -l <log) -gt 150 ]; do sleep 0.3; done"),
+    (["--fail-on", "heap-growth"], "until grep -q steady log; do sleep 0.3; done"),
+], ids=["growth", "verdict"])
+def test_a_flat_script_is_no_pass_for_a_program_too_short_to_judge(tmp_path, check, script):
+    report = gate(*check, "--jsonl", "log", "--timeout", "60s", "--", "sh", "-c",
+                  f"{CORPUS} 150 0 leak_large; {script}", status=UNMEASURED, cwd=tmp_path)
+    assert "too little data on corpus" in report
+
+
+@pytest.mark.parametrize("output", ["--junit", "--summary"])
+def test_a_report_never_replaces_an_input(tmp_path, output):
+    rules = tmp_path / "rules"
+    rules.write_text("leak:cache\n")
+    report = gate("--max-live", "1M", "--suppressions", "rules", output, rules, *corpus("cache"),
+                  status=USAGE, cwd=tmp_path)
+    assert f"--suppressions and {output}" in report
+    assert rules.read_text() == "leak:cache\n"
+
+
 def test_a_worker_is_judged_by_its_parents_marks():
     report = gate("--max-growth", "8/iter", *corpus("leak_in_silent_worker", 500, 2000),
                   status=FAILED)

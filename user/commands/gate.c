@@ -52,12 +52,55 @@ static bool open_output(const char *path, struct outfile **file)
 	return !path || *file;
 }
 
+/* Whether both name one file, which the second to be written would replace. */
+static bool is_same_file(const char *a, const char *b)
+{
+	struct stat first, second;
+
+	if (!a || !b || g_str_equal(a, "-") || g_str_equal(b, "-") || g_str_has_prefix(a, "/dev/"))
+		return false;
+	if (stat(a, &first) != 0 || stat(b, &second) != 0)
+		return g_str_equal(a, b);
+	return S_ISREG(first.st_mode) && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+static bool check_files_differ(const struct gate_options *options)
+{
+	const struct settings *settings = &options->settings;
+	const struct {
+		const char *option, *path;
+	} files[] = {
+		{ "--baseline", options->checks.baseline_path },
+		{ "--suppressions", options->checks.suppressions_path },
+		{ "--junit", options->junit_path },
+		{ "--markdown", options->markdown_path },
+		{ "--summary", settings->summary_path },
+		{ "--jsonl", settings->jsonl_path },
+		{ "--record", settings->record_path },
+		{ "--html", settings->html_path },
+		{ "--svg", settings->svg_path },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+		for (size_t j = 0; j < i; j++) {
+			if (!is_same_file(files[j].path, files[i].path))
+				continue;
+			diag_error("%s and %s both name %s", files[j].option, files[i].option,
+				   files[i].path);
+			return false;
+		}
+	}
+	return true;
+}
+
 static bool open_files(struct gate *gate)
 {
 	struct gate_options *options = &gate->options;
 	struct checks *checks = &options->checks;
 
-	return (!checks->suppressions_path || read_suppressions(checks)) &&
+	return check_files_differ(options) &&
+	       (!checks->suppressions_path || read_suppressions(checks)) &&
 	       (!checks->baseline_path || read_baseline(gate)) &&
 	       open_output(checks->update_baseline ? checks->baseline_path : NULL,
 			   &gate->baseline_file) &&

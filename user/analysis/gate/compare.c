@@ -213,6 +213,22 @@ static bool judge_change(struct comparison *comparison, struct change *change)
 	return true;
 }
 
+/* Returns false if it failed. A leak that stays is in the peak too, and is reported once. */
+static bool judge_rank(struct comparison *comparison, const char *name, struct program *before,
+		       struct program *after)
+{
+	for (size_t i = 0; i < HOLDINGS; i++) {
+		struct change change = { .program = name,
+					 .holding = i,
+					 .before = &before->measures[i],
+					 .after = &after->measures[i] };
+
+		if (!judge_change(comparison, &change))
+			return false;
+	}
+	return true;
+}
+
 static gboolean judge_program(void *name, void *value, void *context)
 {
 	struct comparison *comparison = context;
@@ -230,15 +246,15 @@ static gboolean judge_program(void *name, void *value, void *context)
 			    (const char *)name);
 		before = footprint_program(comparison->earlier, name);
 	}
-	/* A leak that stays to the end is in the peak too, and is reported once. */
-	for (size_t i = 0; i < HOLDINGS; i++) {
-		struct change change = { .program = name,
-					 .holding = i,
-					 .before = &before->measures[i],
-					 .after = &after->measures[i] };
 
-		if (!judge_change(comparison, &change))
-			break;
+	/* A large process must not hide a smaller one of its name, if both runs had the same ones.
+	 */
+	bool by_rank = before->processes == after->processes;
+
+	while (judge_rank(comparison, name, before, after) && by_rank && before->runner_up &&
+	       after->runner_up) {
+		before = before->runner_up;
+		after = after->runner_up;
 	}
 	return FALSE;
 }

@@ -6,7 +6,7 @@
 
 #define FORKED " forked"
 
-enum { MAX_NAMED_STACKS = 2000, KEY_FRAMES = 3 };
+enum { MAX_NAMED_STACKS = 2000, KEY_FRAMES = 3, MAX_RANKS = 8 };
 
 static void clear_measure(struct measure *measure)
 {
@@ -16,11 +16,12 @@ static void clear_measure(struct measure *measure)
 
 static void free_program(void *data)
 {
-	struct program *program = data;
-
-	for (size_t i = 0; i < HOLDINGS; i++)
-		clear_measure(&program->measures[i]);
-	g_free(program);
+	for (struct program *program = data, *next; program; program = next) {
+		next = program->runner_up;
+		for (size_t i = 0; i < HOLDINGS; i++)
+			clear_measure(&program->measures[i]);
+		g_free(program);
+	}
 }
 
 static int by_name(const void *a, const void *b, void *unused)
@@ -45,13 +46,28 @@ struct program *footprint_program(GTree *footprint, const char *name)
 	return program;
 }
 
-static void offer(struct measure *measure, struct subject *subject, int64_t bytes)
+/* A figure takes its rank, and pushes the lower ones down. */
+static void offer(struct program *program, enum holding holding, struct subject *subject,
+		  int64_t bytes)
 {
-	if (measure->subject && bytes <= measure->bytes)
-		return;
-	clear_measure(measure);
-	measure->bytes = MAX(bytes, 0);
-	measure->subject = subject_ref(subject);
+	struct measure offered = { .bytes = MAX(bytes, 0), .subject = subject_ref(subject) };
+
+	for (; program && offered.subject; program = program->runner_up) {
+		struct measure held = program->measures[holding];
+
+		if (!held.subject || offered.bytes > held.bytes) {
+			program->measures[holding] = offered;
+			offered = held;
+		}
+	}
+	clear_measure(&offered);
+}
+
+static void add_rank(struct program *program)
+{
+	while (program->runner_up)
+		program = program->runner_up;
+	program->runner_up = g_new0(struct program, 1);
 }
 
 static int64_t suppressed_peaks(const struct inventory *inventory)
@@ -71,10 +87,14 @@ static int64_t suppressed_peaks(const struct inventory *inventory)
 void footprint_add(GTree *footprint, const char *name, struct subject *subject, figure peak_bytes)
 {
 	g_autofree char *full_name = g_strconcat(name, subject->forked ? FORKED : "", NULL);
-	struct measure *measures = footprint_program(footprint, full_name)->measures;
+	struct program *program = footprint_program(footprint, full_name);
 
-	offer(&measures[HOLDING_AT_END], subject, subject->live_bytes);
-	offer(&measures[HOLDING_AT_PEAK], subject,
+	/* Forks share out the work by chance, so their lower ranks would differ by chance. */
+	if (program->processes++ && program->processes <= MAX_RANKS && subject->checks->sizes &&
+	    !subject->forked)
+		add_rank(program);
+	offer(program, HOLDING_AT_END, subject, subject->live_bytes);
+	offer(program, HOLDING_AT_PEAK, subject,
 	      figure_minus(peak_bytes, suppressed_peaks(subject->last)));
 }
 

@@ -22,6 +22,8 @@ enum { HOLDINGS = HOLDING_AT_PEAK + 1 };
 
 struct program {
 	struct measure measures[HOLDINGS];
+	unsigned processes;
+	struct program *runner_up; /* the next highest figures, under --scale; or NULL */
 };
 
 /* A tree from names to struct program. Free it with g_tree_unref(). */

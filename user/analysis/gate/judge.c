@@ -8,6 +8,7 @@
 #include "base/units.h"
 
 enum { LIMIT_LIVE, LIMIT_PEAK, LIMIT_RSS, LIMIT_UNRESERVED, LIMIT_COUNT };
+enum { NOTABLE_BYTES = 256 * 1024 };
 
 static const struct limit {
 	const char *check;
@@ -34,6 +35,12 @@ struct standing {
 	unsigned failures;
 };
 
+/* What a check that takes time could judge, beside the largest program that it could not. */
+struct reach {
+	int64_t judged_bytes, missed_bytes;
+	struct subject *missed;
+};
+
 struct judge {
 	const struct checks *checks;
 	struct standing limits[LIMIT_COUNT];
@@ -43,8 +50,12 @@ struct judge {
 	struct growth growth; /* of the worst */
 	bool growth_judged;   /* for a process with iterations of its own, if they matter */
 	unsigned too_short;
+	struct reach growth_reach; /* by peak balance */
 
 	struct standing verdicts;
+	unsigned without_verdict;
+	struct reach verdict_reach; /* by peak RSS */
+
 	int64_t *suppressed_bytes; /* for each suppression; absent while it is unused */
 };
 
@@ -66,6 +77,8 @@ void judge_free(struct judge *judge)
 		subject_unref(judge->limits[i].worst);
 	subject_unref(judge->growing.worst);
 	subject_unref(judge->verdicts.worst);
+	subject_unref(judge->growth_reach.missed);
+	subject_unref(judge->verdict_reach.missed);
 	g_free(judge->suppressed_bytes);
 	g_free(judge);
 }
@@ -86,6 +99,33 @@ static figure allowed_by(const struct judge *judge, const struct limit *limit)
 	return G_STRUCT_MEMBER(figure, judge->checks, limit->limit_offset);
 }
 
+/* A fork that soon ends is how a server handles a request, and says nothing against a pass. */
+static void extend_reach(struct reach *reach, struct subject *subject, bool judged, figure bytes)
+{
+	if (judged) {
+		reach->judged_bytes = MAX(reach->judged_bytes, bytes);
+	} else if (!subject->forked && bytes > reach->missed_bytes) {
+		subject_unref(reach->missed);
+		reach->missed = subject_ref(subject);
+		reach->missed_bytes = bytes;
+	}
+}
+
+/* That a script stays flat is no pass for a far larger program that it ran. */
+static bool rule_on_reach(const struct reach *reach, struct ruling *ruling, const char *check)
+{
+	if (reach->missed_bytes / 2 <= reach->judged_bytes ||
+	    reach->missed_bytes - reach->judged_bytes < NOTABLE_BYTES)
+		return false;
+	ruling_add(ruling, check, STATUS_UNMEASURED,
+		   "too little data on %s, which held %s; no process that was judged held over %s",
+		   reach->missed->name, units_bytes(reach->missed_bytes).text,
+		   units_bytes(reach->judged_bytes).text)
+		->remedy = g_strdup("Run it for longer. If it is not under test, name it in "
+				    "--ignore.");
+	return true;
+}
+
 static void consider_growth(struct judge *judge, struct subject *subject)
 {
 	struct growth growth = growth_measure(subject);
@@ -93,6 +133,8 @@ static void consider_growth(struct judge *judge, struct subject *subject)
 	bool is_short = growth.outcome == GROWTH_TOO_SHORT;
 
 	judge->too_short += is_short;
+	if (judge->checks->growth.axis == AXIS_TIME)
+		extend_reach(&judge->growth_reach, subject, !is_short, subject->peak_bytes);
 	judge->growing.failures += growth.outcome == GROWTH_OVER;
 	/* That a wrapper script stays flat is no pass for the process that does the work. */
 	judge->growth_judged |= !is_short && !growth.borrowed;
@@ -110,6 +152,17 @@ static int verdict_weight(const struct judge *judge, const struct subject *subje
 	if (!subject || subject->verdict.kind == VERDICT_UNKNOWN)
 		return 0;
 	return judge->checks->failing_verdicts & 1U << subject->verdict.kind ? 2 : 1;
+}
+
+static void consider_verdict(struct judge *judge, struct subject *subject)
+{
+	int weight = verdict_weight(judge, subject);
+
+	judge->verdicts.failures += weight == 2;
+	judge->without_verdict += !weight;
+	extend_reach(&judge->verdict_reach, subject, weight > 0, subject->peak_rss_bytes);
+	if (weight > verdict_weight(judge, judge->verdicts.worst))
+		keep(&judge->verdicts, subject);
 }
 
 /* A suppression is used if it matched live blocks, or a peak where those are compared. */
@@ -144,9 +197,8 @@ void judge_consider(struct judge *judge, struct subject *subject)
 	judge->rss_is_partial |= !subject->rss_is_final;
 	if (judge->checks->growth.axis != AXIS_NONE)
 		consider_growth(judge, subject);
-	judge->verdicts.failures += verdict_weight(judge, subject) == 2;
-	if (verdict_weight(judge, subject) > verdict_weight(judge, judge->verdicts.worst))
-		keep(&judge->verdicts, subject);
+	if (judge->checks->failing_verdicts)
+		consider_verdict(judge, subject);
 	credit_suppressions(judge, subject);
 }
 
@@ -230,6 +282,9 @@ static void rule_on_growth(const struct judge *judge, struct ruling *ruling)
 	if (growth.outcome == GROWTH_TOO_SHORT && judge->checks->sizes &&
 	    judge->checks->growth.axis == AXIS_ITERATIONS)
 		return;
+	if (growth.outcome == GROWTH_WITHIN &&
+	    rule_on_reach(&judge->growth_reach, ruling, "--max-growth"))
+		return;
 	growth_rule(ruling, judge->checks, judge->growing.worst, &growth);
 	note_others(ruling, "--max-growth", &judge->growing);
 	if (growth.outcome != GROWTH_TOO_SHORT && judge->too_short)
@@ -247,6 +302,8 @@ static void rule_on_verdict(const struct judge *judge, struct ruling *ruling)
 			->remedy = g_strdup("A verdict takes a few seconds. Run it for longer.");
 		return;
 	}
+	if (!judge->verdicts.failures && rule_on_reach(&judge->verdict_reach, ruling, "--fail-on"))
+		return;
 
 	struct finding *finding = ruling_add(
 		ruling, "--fail-on", judge->verdicts.failures ? STATUS_CHECK_FAILED : STATUS_OK,
@@ -258,6 +315,9 @@ static void rule_on_verdict(const struct judge *judge, struct ruling *ruling)
 	if (judge->verdicts.failures && worst->verdict.kind == VERDICT_HEAP_GROWTH)
 		blame_holders(finding, worst, HOLDING_AT_PEAK);
 	note_others(ruling, "--fail-on", &judge->verdicts);
+	if (judge->without_verdict)
+		ruling_note(ruling, "Processes that gave too little data for a verdict: %u.",
+			    judge->without_verdict);
 }
 
 static void note_suppressions(const struct judge *judge, struct ruling *ruling)
