@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from collector.holding import readings
-from harness import ACCOUNTD, AS_NOBODY, MIB, accountd, processes, run, wait_for
+from collector.holding import HOLDER, readings, ready, tell
+from harness import ACCOUNTD, AS_NOBODY, MIB, SHIM, accountd, processes, run, wait_for
 
 CONTAINER = "0123456789ab" + "c" * 52
 COLOUR = re.compile(r"\x1b\[(\d+;)*[34][0-7][;m]")
@@ -185,6 +185,14 @@ def test_opening_a_process_keeps_its_verdict(island, tmux):
     closed = len(own())
     wait_for(lambda: len(own()) > closed + 3, "more readings")
     assert {line["verdict"] for line in own()[judged:]} == {"steady"}
+
+
+def test_a_chosen_process_gives_each_mark_once(island):
+    tell(ready(island.start("env", f"LD_PRELOAD={SHIM}", HOLDER)), "mark early")
+    done = island.run(ACCOUNTD, "top", "--once", "--match", "^holder$", "--audit", "off",
+                      "--jsonl", "-")
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [mark["label"] for line in lines for mark in line["marks"]] == ["early"]
 
 
 def test_any_size_and_any_name(island, tmux):

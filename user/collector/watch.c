@@ -162,7 +162,8 @@ static void warn_of_no_page(struct watch *watch)
 		process_warn(
 			process, "no-page", effect,
 			"It ran without the shim, so there is no balance: it is static or setuid, "
-			"or its environment was cleared. Keep LD_PRELOAD and ACCOUNTD_RUN in its "
+			"its user cannot read libaccountd.so, or its environment was cleared. Keep "
+			"LD_PRELOAD and ACCOUNTD_RUN in its "
 			"environment, or link it with libaccountd.a.");
 	else if (process->role == ROLE_NAMED && process->searching)
 		process_warn(process, "no-page", effect,

@@ -57,6 +57,7 @@ void process_forget_findings(struct process *process)
 void process_forget(struct process *process)
 {
 	process_forget_findings(process);
+	process->marks_seen = 0;
 	series_clear(&process->balance_history);
 	series_clear(&process->rss_history);
 	series_clear(&process->unreserved_history);

@@ -98,6 +98,7 @@ struct process {
 	GArray *pools;		/* struct pool */
 	GArray *shares;		/* struct share */
 	GArray *new_marks;	/* struct mark: those since the reading before */
+	uint64_t marks_seen;	/* of the page's; kept while the sources are opened again */
 	GArray *allocators;	/* struct allocator */
 	GArray *heaps;		/* struct heap */
 	GArray *warnings;	/* struct warning */

@@ -8,7 +8,6 @@
 
 struct shim {
 	struct page_totals warned; /* the counts that the warnings state */
-	uint64_t marks_seen;
 	GArray *pools;
 };
 
@@ -131,8 +130,8 @@ static int read_page(struct shim *shim, struct process *process, struct page_tot
 		return err;
 	set_totals(process, totals);
 	warn_of_losses(shim, process, totals);
-	if (totals->marks != shim->marks_seen)
-		err = page_read_marks(process->page, &shim->marks_seen, process->new_marks);
+	if (totals->marks != process->marks_seen)
+		err = page_read_marks(process->page, &process->marks_seen, process->new_marks);
 	return err ? err : read_pools(shim, process);
 }
 
