@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sys
 import xml.etree.ElementTree as ElementTree
 
 import pytest
@@ -47,6 +48,22 @@ def test_fail_on_a_verdict(tmp_path, failing, status):
                   "--load", "until grep -q non-heap-growth log; do sleep 0.1; done",
                   *corpus("leak_mappings", 100000, 5000), status=status, cwd=tmp_path)
     assert "is non-heap-growth" in report
+
+
+def test_a_leak_of_small_python_objects_is_no_pass():
+    script = "import os\nchain = None\nfor i in range(%d): chain = (chain, str(i))\nos._exit(0)"
+    check = ["--max-live", "4M", "--sample", "64K", "--", sys.executable, "-S", "-c"]
+    gate(*check, script % 100, status=PASSED)
+    gate(*check, script % 100000, status=FAILED)
+
+
+def test_memory_outside_the_balance_is_noted(tmp_path):
+    seen = """until grep -qE '"other_anon_bytes": ?[0-9]{8}' log; do sleep 0.1; done"""
+    report = gate("--max-live", "1M", "--jsonl", "log", "--rounds", 1, "--timeout", "60s",
+                  "--load", seen, *corpus("leak_mappings", 100000, 2000), status=PASSED,
+                  cwd=tmp_path)
+    assert "not in the balance" in report
+    assert "not in the balance" not in gate("--max-live", "1G", *corpus("big_heap"), status=PASSED)
 
 
 def test_no_verdict_is_no_pass():

@@ -253,9 +253,14 @@ static void apply_defaults(struct gate_options *options)
 {
 	struct settings *settings = &options->settings;
 
+	options->checks.judges_balance = judges_heap(&options->checks);
+	/* Python would keep its small objects in mappings of its own, and their leaks would pass.
+	 */
+	if (options->checks.judges_balance)
+		g_setenv("PYTHONMALLOC", "malloc", FALSE);
 	if (!figure_known(settings->sample_bytes))
 		settings->sample_bytes =
-			judges_heap(&options->checks) || options->checks.suppressions_path
+			options->checks.judges_balance || options->checks.suppressions_path
 				? 1
 				: RSS_SAMPLE_BYTES;
 	if (!options->plan.rounds)

@@ -42,6 +42,7 @@ struct checks {
 	GPtrArray *ignored; /* names of programs, or NULL */
 	const char *suppressions_path;
 	GArray *suppressions; /* struct suppression, or NULL */
+	bool judges_balance;  /* and not only RSS or the verdict */
 	bool has_rounds;      /* the iterations are rounds of --load */
 };
 

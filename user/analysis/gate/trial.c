@@ -7,7 +7,7 @@
 
 #define CHECK "measurement"
 
-enum { MAX_UNMEASURED = 10, COMM_BYTES = 15 };
+enum { MAX_UNMEASURED = 10, COMM_BYTES = 15, NOTABLE_OUTSIDE_BYTES = 8 << 20 };
 
 struct trial {
 	const struct checks *checks;
@@ -130,11 +130,26 @@ static bool has_sites_enough(struct trial *trial, const struct process *process,
 	return !inexact;
 }
 
+/* A runtime's own heap can leak without limit while the balance stays flat. */
+static void note_memory_outside(struct trial *trial, const struct process *process)
+{
+	const struct ledger *ledger = process->ledger;
+	figure bytes = ledger ? figure_minus(ledger->other_anon_bytes, ledger->stack_bytes) : 0;
+
+	if (trial->checks->judges_balance && bytes >= NOTABLE_OUTSIDE_BYTES &&
+	    bytes >= ledger->rss_bytes / 10)
+		ruling_note(trial->ruling,
+			    "%s holds much memory that is not in the balance, such as a runtime's "
+			    "own heap. Only --max-rss and --fail-on non-heap-growth judge that.",
+			    process->comm);
+}
+
 static void consider(struct trial *trial, const struct process *process, struct subject *subject)
 {
 	bool is_command = process->role == ROLE_LAUNCHED;
 
 	trial->has_subjects = true;
+	note_memory_outside(trial, process);
 	if (subject->live_is_estimate)
 		ruling_note(trial->ruling,
 			    "A fork of %s freed inherited blocks, so what it had live at exit is "
