@@ -13,8 +13,9 @@ static const struct accountd_api *chosen;
 /* What is noted while the choice is made can only be dlsym()'s own doing, and is ignored. */
 static bool choosing;
 
-void life_before_start(void)
+bool life_before_start(void)
 {
+	return true;
 }
 
 void life_after_start(void)

@@ -8,12 +8,12 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "table/table.h"
 
 static bool confined;
+static int (*read_clock)(clockid_t clock, struct timespec *time) = clock_gettime;
 
 void *kernel_map(size_t bytes)
 {
@@ -105,10 +105,16 @@ bool kernel_can_read(uintptr_t address)
 	       errno != EFAULT;
 }
 
+void kernel_use_clock(int (*function)(clockid_t clock, struct timespec *time))
+{
+	if (function)
+		read_clock = function;
+}
+
 uint64_t kernel_now_ns(void)
 {
 	struct timespec now = { 0 };
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	read_clock(CLOCK_MONOTONIC, &now);
 	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }

@@ -7,6 +7,8 @@
 #ifndef ACCOUNTD_KERNEL_H
 #define ACCOUNTD_KERNEL_H
 
+#include <time.h>
+
 #include "core/compiler.h"
 
 /* The largest page of any supported machine. Parts of one mapping begin at multiples of it. */
@@ -38,5 +40,8 @@ int64_t kernel_peak_rss_bytes(void);
 bool kernel_can_read(uintptr_t address);
 
 uint64_t kernel_now_ns(void);
+
+/* Gives it libc's own clock_gettime(), in place of one that may fake the time. NULL is ignored. */
+void kernel_use_clock(int (*function)(clockid_t clock, struct timespec *time));
 
 #endif

@@ -124,7 +124,10 @@ static void after_fork(void)
 
 static bool start(void)
 {
-	life_before_start();
+	if (!life_before_start()) {
+		life_after_start();
+		return false;
+	}
 	settings.sample_bytes = read_setting(HANDOFF_ENV_SAMPLE, DEFAULT_SAMPLE_BYTES);
 	settings.min_size_bytes = read_setting(HANDOFF_ENV_MIN_SIZE, 0);
 	settings.giant_bytes = read_setting(HANDOFF_ENV_GIANT, DEFAULT_GIANT_BYTES);

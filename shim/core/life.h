@@ -24,8 +24,11 @@ extern INTERNAL struct life_settings settings;
 /* Points to the page's id, which reads as 0 before the start and after a fork. */
 extern INTERNAL uint64_t *life_owner;
 
-/* The preloaded and the linked shim each define these two. The first may change the settings. */
-void life_before_start(void);
+/*
+ * The preloaded and the linked shim each define these two. The first may change the settings, or
+ * return false to keep the shim off.
+ */
+bool life_before_start(void);
 void life_after_start(void);
 
 bool life_wake(void);

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/launcher.h"
+
 enum { EARLY_BYTES = 32 * 1024, EARLY_HEADER_BYTES = 16 };
 
 static void *first_malloc(size_t bytes);
@@ -18,6 +20,7 @@ struct next next = {
 };
 
 static struct next found;
+static bool sanitized;
 
 static _Alignas(EARLY_HEADER_BYTES) char early[EARLY_BYTES];
 static size_t early_used;
@@ -193,15 +196,22 @@ static bool is_bypassed(void)
 	       symbol->st_shndx != SHN_UNDEF;
 }
 
-void life_before_start(void)
+/*
+ * A sanitizer's runtime allocates while it starts, when most of libc's functions lead into its
+ * unset pointers, and would later take the shim's stores for races. So the shim only forwards.
+ */
+bool life_before_start(void)
 {
 	find_allocator();
+	sanitized = next_find_beside(found.malloc, "__sanitizer_get_allocated_size");
+	kernel_use_clock(next_find_beside(next_find("gnu_get_libc_version"), "clock_gettime"));
 	settings.form = choose_form();
 	settings.next_malloc = (uintptr_t)found.malloc;
 	settings.flags = FORMAT_PRELOADED | (is_bypassed() ? FORMAT_BYPASSED : 0);
 	exec_find_next();
 	hooks_find_next();
-	operators_find_next();
+	operators_find_next(sanitized || settings.flags & FORMAT_BYPASSED);
+	return !sanitized;
 }
 
 void life_after_start(void)
@@ -220,5 +230,19 @@ void life_after_start(void)
 /* A program that never allocates has a page too. */
 __attribute__((constructor)) static void start(void)
 {
-	life_ready();
+	int saved = errno;
+
+	if (!life_ready() && sanitized) {
+		launcher_configure(life_getenv(HANDOFF_ENV));
+		launcher_send_page(-1, ENOTSUP);
+	}
+	errno = saved;
+}
+
+/* Or AddressSanitizer would refuse to run behind the shim. A program's own defaults come first. */
+EXPORT const char *__asan_default_options(void);
+
+const char *__asan_default_options(void)
+{
+	return "verify_asan_link_order=0";
 }

@@ -35,12 +35,14 @@ extern INTERNAL struct next next;
 
 /* The next definition of a symbol, or NULL. For the start only. */
 void *next_find(const char *name);
+/* A function of the module that holds another, whoever else defines the name; or NULL. */
+void *next_find_beside(const void *function, const char *name);
 bool next_same_module(const void *one, const void *other);
 
 /* Each of these files finds its own functions, at the start. */
 void exec_find_next(void);
 void hooks_find_next(void);
-void operators_find_next(void);
+void operators_find_next(bool only_forward);
 
 /* Whether a block came from the static arena. It is never freed. */
 bool next_is_early(const void *block);

@@ -77,15 +77,15 @@ static void *replaced[FORMS];
 /* Whether the program has replaced a form of new, which the nothrow forms must then call. */
 static bool new_is_replaced;
 
-void operators_find_next(void)
+void operators_find_next(bool only_forward)
 {
 	const void *runtime = next_find(GET_NEW_HANDLER);
 	const void *allocator = (const void *)settings.next_malloc;
 	for (enum form form = 0; form < FORMS; form++) {
 		void *function = next_find(symbols[form]);
 
-		if (settings.flags & FORMAT_BYPASSED || (!next_same_module(function, runtime) &&
-							 !next_same_module(function, allocator)))
+		if (only_forward || (!next_same_module(function, runtime) &&
+				     !next_same_module(function, allocator)))
 			replaced[form] = function;
 	}
 	new_is_replaced = replaced[NEW] || replaced[NEW_ARRAY] || replaced[NEW_ALIGNED] ||

@@ -29,51 +29,76 @@ bool next_same_module(const void *one, const void *other)
 	return one && other && module_of(one) == module_of(other);
 }
 
-static const struct gnu_hash *hash_table_of(const struct link_map *module)
+static const void *table_of(const struct link_map *module, ElfW(Sxword) tag)
 {
 	for (const ElfW(Dyn) *entry = module->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
 		ElfW(Addr) address = entry->d_un.d_ptr;
 
 		/* The loader relocates the entry only where it may write. */
-		if (entry->d_tag == DT_GNU_HASH)
+		if (entry->d_tag == tag)
 			return (const void *)(address < module->l_addr ? module->l_addr + address
 								       : address);
 	}
 	return NULL;
 }
 
-static bool may_define(const struct link_map *module, uint32_t hash)
+/* Not strcmp(), which a library that has yet to start may have taken over. */
+static bool same_name(const char *one, const char *other)
 {
-	const struct gnu_hash *table = hash_table_of(module);
+	while (*one && *one == *other)
+		one++, other++;
+	return *one == *other;
+}
+
+static const ElfW(Sym) * look_in(const struct link_map *module, const char *name)
+{
+	const struct gnu_hash *table = table_of(module, DT_GNU_HASH);
+	uint32_t hash = 5381;
 
 	if (!table || table->bucket_count == 0)
-		return !table;
+		return NULL;
+	for (const char *letter = name; *letter; letter++)
+		hash = hash * 33 + (unsigned char)*letter;
 
 	const uint32_t *buckets = (const uint32_t *)(table->bloom + table->bloom_words);
-	uint32_t symbol = buckets[hash % table->bucket_count];
+	const uint32_t *hashes = buckets + table->bucket_count;
 
-	if (symbol < table->first_symbol || symbol == STN_UNDEF)
-		return false;
-	/* The low bit of a hash ends its chain. */
-	for (const uint32_t *chain = buckets + table->bucket_count + (symbol - table->first_symbol);
-	     ; chain++) {
-		if ((*chain | 1) == (hash | 1))
-			return true;
-		if (*chain & 1)
-			return false;
+	for (uint32_t i = buckets[hash % table->bucket_count];
+	     i != STN_UNDEF && i >= table->first_symbol; i++) {
+		uint32_t listed = hashes[i - table->first_symbol];
+
+		if ((listed | 1) == (hash | 1)) {
+			const ElfW(Sym) *symbol =
+				(const ElfW(Sym) *)table_of(module, DT_SYMTAB) + i;
+
+			if (same_name((const char *)table_of(module, DT_STRTAB) + symbol->st_name,
+				      name))
+				return symbol;
+		}
+		/* The low bit of a hash ends its chain. */
+		if (listed & 1)
+			break;
 	}
+	return NULL;
+}
+
+void *next_find_beside(const void *function, const char *name)
+{
+	const struct link_map *module = module_of(function);
+	const ElfW(Sym) *symbol = module ? look_in(module, name) : NULL;
+
+	if (!symbol || symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
+		return NULL;
+	return (void *)(module->l_addr + symbol->st_value);
 }
 
 void *next_find(const char *name)
 {
 	const struct link_map *module = module_of(&next);
 	bool possible = !module;
-	uint32_t hash = 5381;
 
-	for (const char *letter = name; *letter; letter++)
-		hash = hash * 33 + (unsigned char)*letter;
 	while (!possible && (module = module->l_next))
-		possible = may_define(module, hash);
+		possible = look_in(module, name) || !table_of(module, DT_GNU_HASH);
 
 	void *found = possible ? dlsym(RTLD_NEXT, name) : NULL;
 

@@ -108,6 +108,20 @@ def test_another_wrapper_in_either_order(allocator):
     passes("startup", env=preloading(library("wrapper"), SHIM, allocator))
 
 
+def test_the_clock_is_libcs_own():
+    passes("startup", env=preloading(SHIM, library("wrapper"), NO_CLOCK="1"))
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "thread", "leak"])
+def test_a_sanitized_program_runs_and_is_said_to_be_unmeasured(tmp_path, sanitizer):
+    source = "#include <cstdio>\nint main() { delete[] new int[9]; puts(\"ran\"); }"
+    run("g++", "-xc++", f"-fsanitize={sanitizer}", "-", "-o", tmp_path / "a", input=source)
+    done = accountd("run", "--summary", tmp_path / "summary", "--", "setarch", "-R", tmp_path / "a")
+    process = processes(tmp_path / "summary")[0]
+    assert done.stdout == "ran\n"
+    assert process["balance_bytes"] is None and process["warnings"]
+
+
 @pytest.mark.parametrize("limit", ["-f 0", "-f 2000", "-n 3", "-n 4", "-v 200000"])
 def test_starts_under_a_limit(allocator, limit):
     script = f"ulimit {limit}; exec perl -e 'print length(q(x) x 5000000)'"

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 void *malloc(size_t size)
 {
@@ -19,6 +20,14 @@ void free(void *ptr)
 	if (!next)
 		next = dlsym(RTLD_NEXT, "free");
 	next(ptr);
+}
+
+/* The shim must not ask the time here. jemalloc does. */
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
+{
+	if (getenv("NO_CLOCK"))
+		abort();
+	return ((__typeof__(clock_gettime) *)dlsym(RTLD_NEXT, "clock_gettime"))(clock_id, tp);
 }
 
 void *calloc(size_t nmemb, size_t size)

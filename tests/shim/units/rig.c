@@ -90,14 +90,17 @@ void *next_move_early(void *block, size_t bytes)
 	return NULL;
 }
 
-void life_before_start(void)
+bool life_before_start(void)
 {
-	const char *form = getenv("FORM") ? getenv("FORM") : "planes";
+	const char *form = getenv("FORM");
+
+	if (!form)
+		return false;
 
 	settings.form = !strcmp(form, "flat")	? LAYOUT_FLAT
 			: !strcmp(form, "rows") ? LAYOUT_ROWS
 						: LAYOUT_PLANES;
-	assert_true(rows_learn_classes(class_of));
+	return rows_learn_classes(class_of);
 }
 
 void life_after_start(void)
