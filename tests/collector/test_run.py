@@ -200,3 +200,12 @@ def test_an_output_that_is_stuck_does_not_hold_up_signals(spawn, full_pipe):
     wait_for(lambda: "pipe_write" in call.read_text(), "the collector to be stuck")
     child.terminate()
     assert select.select([child.stdout], [], [], 30)[0] and child.stdout.read() == ""
+    wait_for(lambda: child.terminate() or child.poll() is not None, "a repeated signal to end it")
+    assert child.returncode == -signal.SIGTERM
+
+
+@needs_root
+@pytest.mark.parametrize("argv", [["run", "echo", "ran"], ["--pid", "1"], ["doctor", "--pid", "1"]])
+def test_the_proc_of_another_pid_namespace_is_refused(argv):
+    done = run("unshare", "--pid", "--fork", ACCOUNTD, *argv, status=3)
+    assert "not that of this pid namespace" in done.stderr and "ran\n" not in done.stdout

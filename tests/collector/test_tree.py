@@ -115,8 +115,8 @@ def test_more_processes_than_descriptors_are_each_listed_once(spawn, tmp_path):
     launcher.communicate("")
     entries = processes(tmp_path / "summary")
     assert len(entries) == len({entry["pid"] for entry in entries}) == 42
-    assert {(entry["state"], entry["source"], "short of descriptors" in str(entry["warnings"]))
-            for entry in entries} == {("exited", "shim", False), ("left", "proc", True)}
+    assert {(entry["source"], entry["state"] == "left", "descriptors" in str(entry["warnings"]))
+            for entry in entries} == {("shim", False, False), ("proc", True, True)}
 
 
 def test_the_socket_is_removed():

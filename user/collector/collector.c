@@ -190,6 +190,8 @@ int collector_watch(struct collector *collector, pid_t pid, enum process_role ro
 
 	if (collector_is_watching(collector, pid))
 		return 0;
+	if (role == ROLE_NAMED && !proc_check_namespace())
+		return -EXDEV;
 
 	int err = target_open(pid, &target);
 
@@ -232,6 +234,8 @@ void collector_set_scan(struct collector *collector, void (*scan)(void *context)
 
 int collector_launch(struct collector *collector, char *const argv[], struct process **launched)
 {
+	if (!proc_check_namespace())
+		return -EXDEV;
 	listen_for_marks(collector, getpid());
 
 	int err = tree_launch(collector->roster, collector->settings, argv, on_news, collector,

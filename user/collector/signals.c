@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib-unix.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
@@ -13,6 +14,8 @@
 static const int ENDING[] = {
 	SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE
 };
+
+enum { STUCK_AFTER_US = G_USEC_PER_SEC };
 
 struct caught {
 	int signal;
@@ -39,6 +42,9 @@ static struct rlimit original_files;
 static atomic_int child_pid;
 static atomic_int child_pidfd = -1;
 
+/* When the oldest request to stop came that the loop has yet to take, or 0. It orders nothing. */
+static _Atomic int64_t unheard_us;
+
 static bool is_for_child(const struct caught *caught)
 {
 	/* What the child sends to its parent or its group must not come back to it. */
@@ -60,11 +66,26 @@ static void offer_to_child(struct caught *caught)
 		syscall(SYS_pidfd_send_signal, pidfd, caught->signal, NULL, 0);
 }
 
+/* An output that nobody reads can hold up the loop for ever, so asking again ends the process. */
+static void end_if_stuck(int signal)
+{
+	struct pollfd child = { .fd = child_pidfd, .events = POLLIN };
+	int64_t now_us = g_get_monotonic_time(), since_us = 0;
+
+	if ((signal != SIGINT && signal != SIGTERM) ||
+	    atomic_compare_exchange_strong(&unheard_us, &since_us, now_us) ||
+	    now_us - since_us < STUCK_AFTER_US || (child.fd >= 0 && poll(&child, 1, 0) != 1))
+		return;
+	sigaction(signal, &original[signal], NULL);
+	(void)raise(signal);
+}
+
 static void on_signal(int signal, siginfo_t *info, void *unused)
 {
 	struct caught caught = { signal, info->si_pid, info->si_code == SI_KERNEL, false };
 	int kept = errno;
 
+	end_if_stuck(caught.signal);
 	offer_to_child(&caught);
 
 	/* A full pipe already promises a wake-up. */
@@ -118,6 +139,7 @@ static gboolean on_pipe(int fd, GIOCondition condition, void *unused)
 	(void)condition;
 	(void)unused;
 	while (read(fd, &caught, sizeof(caught)) == sizeof(caught)) {
+		unheard_us = 0;
 		offer_to_child(&caught); /* it may have come before the child was started */
 		if (caught.signal == SIGCHLD)
 			signals_reap();

@@ -152,6 +152,11 @@ static void warn_of_no_page(struct watch *watch)
 	else if (err == -EPROTO)
 		process_warn(process, "no-page", effect,
 			     "The shim's page is corrupt, so there is no balance.");
+	else if (watch->page_error == -ENOTSUP)
+		process_warn(
+			process, "no-page", effect,
+			"It is built with a sanitizer, whose allocator the shim leaves alone, so "
+			"there is no balance. Build it without -fsanitize.");
 	else if (watch->page_error)
 		process_warn(
 			process, "no-page", effect,

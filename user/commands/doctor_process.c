@@ -10,6 +10,7 @@
 #include "sources/probes/doubt.h"
 #include "sources/probes/outcome.h"
 #include "sources/probes/tally.h"
+#include "sources/proc_stat.h"
 
 static void examine_shim(struct process *process)
 {
@@ -180,6 +181,9 @@ static int examine(struct process *process)
 
 int doctor_examine_process(pid_t pid)
 {
+	if (!proc_check_namespace())
+		return -EXDEV;
+
 	struct process *process = process_new(pid, ROLE_NAMED);
 	int error = target_open(pid, &process->target);
 

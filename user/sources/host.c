@@ -180,12 +180,13 @@ static bool may_read_any_process(void)
 
 struct host *host_open(struct collector *collector, const struct host_choice *choice)
 {
-	g_autofree char *self = g_file_read_link("/proc/self", NULL);
-	DIR *proc = self && strtol(self, NULL, 10) == getpid() ? opendir("/proc") : NULL;
+	if (!proc_check_namespace())
+		return NULL;
+
+	DIR *proc = opendir("/proc");
 
 	if (!proc) {
-		diag_error("cannot list the processes: /proc is not that of this pid namespace");
-		diag_hint("mount it with 'mount -t proc proc /proc', or 'unshare --mount-proc'");
+		diag_error("cannot list the processes: %s", strerror(errno));
 		return NULL;
 	}
 

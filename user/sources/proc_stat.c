@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glib.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/diag.h"
 #include "base/text.h"
 
 /* Field numbers of proc(5), and the kernel's PF_FORKNOEXEC and PF_KTHREAD. */
@@ -62,4 +64,15 @@ int proc_stat_read(pid_t pid, struct proc_stat *stat)
 		return -ESRCH;
 	text[length] = '\0';
 	return proc_stat_parse(text, stat);
+}
+
+bool proc_check_namespace(void)
+{
+	g_autofree char *self = g_file_read_link("/proc/self", NULL);
+
+	if (self && strtol(self, NULL, 10) == getpid())
+		return true;
+	diag_error("cannot read any process: /proc is not that of this pid namespace");
+	diag_hint("mount it with 'mount -t proc proc /proc', or 'unshare --mount-proc'");
+	return false;
 }

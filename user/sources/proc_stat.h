@@ -22,4 +22,7 @@ struct proc_stat {
 int proc_stat_read(pid_t pid, struct proc_stat *stat);
 int proc_stat_parse(const char *text, struct proc_stat *stat);
 
+/* Whether a pid means the same in /proc as in our system calls. If not, it reports the error. */
+bool proc_check_namespace(void);
+
 #endif
