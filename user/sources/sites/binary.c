@@ -2,6 +2,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -141,6 +142,41 @@ static void add_symbols(GArray *symbols, Elf *elf, unsigned section_type)
 	}
 }
 
+/* Before 0.189, libdw reads past a section of strings whose last one has no end. */
+static bool strings_are_terminated(Elf *elf)
+{
+	size_t names;
+	GElf_Shdr header;
+
+	if (elf_getshdrstrndx(elf, &names) != 0)
+		return false;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		const char *name = gelf_getshdr(section, &header)
+					   ? elf_strptr(elf, names, header.sh_name)
+					   : NULL;
+		bool of_strings =
+			name && (strstr(name, "debug_line_str") ||
+				 (strstr(name, "debug_str") && !strstr(name, "_offsets")));
+		const Elf_Data *data = of_strings ? elf_getdata(section, NULL) : NULL;
+
+		if (data && data->d_buf && data->d_size &&
+		    ((const char *)data->d_buf)[data->d_size - 1])
+			return false;
+	}
+	return true;
+}
+
+static Dwarf *open_dwarf(Elf *elf)
+{
+	/* This also decompresses the sections, so it comes first. */
+	Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+
+	if (!dwarf || strings_are_terminated(elf))
+		return dwarf;
+	dwarf_end(dwarf);
+	return NULL;
+}
+
 /* Left to itself, libdw would open the shared file's path in the collector's own root. */
 static bool attach_shared(struct binary *binary, const struct target *target, Dwarf *dwarf)
 {
@@ -156,7 +192,7 @@ static bool attach_shared(struct binary *binary, const struct target *target, Dw
 
 	if (!file_adopt(&binary->shared, debugfile_open_shared(target, path, build_id, id_bytes)))
 		return false;
-	binary->shared.dwarf = dwarf_begin_elf(binary->shared.elf, DWARF_C_READ, NULL);
+	binary->shared.dwarf = open_dwarf(binary->shared.elf);
 	dwarf_setalt(dwarf, binary->shared.dwarf);
 	/* A shared file that names yet another would send libdw looking too. */
 	return binary->shared.dwarf &&
@@ -172,13 +208,12 @@ static bool has_units(Dwarf *dwarf)
 
 static void load(struct binary *binary, const struct target *target)
 {
-	Dwarf *dwarf = binary->own.dwarf = dwarf_begin_elf(binary->own.elf, DWARF_C_READ, NULL);
+	Dwarf *dwarf = binary->own.dwarf = open_dwarf(binary->own.elf);
 
 	binary->symbols = ranges_new();
 	if (!has_units(dwarf) &&
 	    file_adopt(&binary->debug, debugfile_open(target, binary->own.elf, binary->path))) {
-		dwarf = binary->debug.dwarf =
-			dwarf_begin_elf(binary->debug.elf, DWARF_C_READ, NULL);
+		dwarf = binary->debug.dwarf = open_dwarf(binary->debug.elf);
 		add_symbols(binary->symbols, binary->debug.elf, SHT_SYMTAB);
 	}
 	add_symbols(binary->symbols, binary->own.elf, SHT_SYMTAB);
