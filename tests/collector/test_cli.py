@@ -38,7 +38,7 @@ def test_help_lists_each_command_with_examples_that_fit_a_terminal(command):
     (["run", "--pool", "nameless", "true"], "NAME=COMMAND"),
     (["run", "--pool", "a=x", "--pool", "a=y", "true"], "each name once"),
     (["run", "--summary", "/nonexistent/x", "echo", "ran"], "cannot write /nonexistent/x"),
-    (["run", "--summary", "x", "--jsonl", "x", "echo", "ran"], "two outputs"),
+    (["run", "--summary", "x", "--jsonl", "./x", "echo", "ran"], "two outputs"),
     (["run", "--summary", "./x", "--jsonl", "x", "echo", "ran"], "two outputs"),
     (["--pid", "redis"], "a process id"),
     (["--pid", "0"], "a process id"),
