@@ -28,6 +28,15 @@ static void print_help(FILE *out)
 	      out);
 }
 
+static const struct command *find_command(const char *name)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+		if (strcmp(name, commands[i]->name) == 0)
+			return commands[i];
+	}
+	return NULL;
+}
+
 static bool names_a_pid(int argc, char **argv)
 {
 	for (int i = 1; argv[1][0] == '-' && i < argc; i++) {
@@ -44,6 +53,9 @@ static int dispatch(int argc, char **argv)
 		print_help(stderr);
 		return STATUS_USAGE;
 	}
+	if (argc == 3 && strcmp(argv[1], "help") == 0 && find_command(argv[2]))
+		return find_command(argv[2])->run(
+			2, (char *[]){ argv[2], (char[]){ "--help" }, NULL });
 	if (g_strv_contains((const char *const[]){ "--help", "-h", "help", NULL }, argv[1])) {
 		print_help(stdout);
 		return STATUS_OK;
@@ -57,10 +69,8 @@ static int dispatch(int argc, char **argv)
 		return command_pid.run(2, argv + 1);
 	if (names_a_pid(argc, argv))
 		return command_pid.run(argc, argv);
-	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-		if (strcmp(argv[1], commands[i]->name) == 0)
-			return commands[i]->run(argc - 1, argv + 1);
-	}
+	if (find_command(argv[1]))
+		return find_command(argv[1])->run(argc - 1, argv + 1);
 	diag_error("'%s' is not a command", argv[1]);
 	diag_hint("name a process with --pid PID, or see 'accountd --help'");
 	return STATUS_USAGE;

@@ -18,6 +18,7 @@ def test_help_lists_each_command_with_examples_that_fit_a_terminal(command):
     assert f"\n  {command} " in accountd("--help").stdout
     text = accountd(command, "--help").stdout
     assert text.startswith(f"Usage: accountd {command}")
+    assert text == accountd("help", command).stdout
     assert "accountd" in text.split("Examples:\n")[1]
     assert max(map(len, text.splitlines())) <= 100
 
