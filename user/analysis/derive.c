@@ -67,8 +67,10 @@ static void derive_growth(struct derive *derive, struct process *process)
 
 	if (!series_slope(history, now->time_s - span_s / 2, &slope))
 		return;
-	/* A rise or fall that has stopped is no longer growth. */
-	if (series_slope(history, now->time_s - span_s / 8, &late_slope) &&
+	/* A move that has stopped is no longer growth. allocator_bytes is flat between its
+	 * readings. */
+	if (figure_known(now->balance_bytes) &&
+	    series_slope(history, now->time_s - span_s / 8, &late_slope) &&
 	    fabs(late_slope) < fabs(slope) / 10)
 		slope = late_slope;
 	now->growth_bytes_per_s = rounded(slope);
