@@ -65,3 +65,11 @@ def test_a_failed_start_keeps_earlier_files(tmp_path):
 @pytest.mark.parametrize("option", ["--summary", "--jsonl"])
 def test_a_full_disk_is_no_success(option):
     assert "No space left" in accountd("run", option, "/dev/full", "true", status=3).stderr
+
+
+@pytest.mark.parametrize("option", ["--summary", "--jsonl", "--html", "--svg"])
+def test_no_output_replaces_a_recording(option, tmp_path):
+    accountd("run", "--record", tmp_path / "run.db", "true")
+    before = (tmp_path / "run.db").read_bytes()
+    assert "is a recording" in accountd("run", option, tmp_path / "run.db", "true", status=2).stderr
+    assert (tmp_path / "run.db").read_bytes() == before

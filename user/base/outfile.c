@@ -58,8 +58,31 @@ static FILE *open_stream(struct outfile *file)
 	return fdopen(fd, "w");
 }
 
+bool outfile_is_precious(const char *path)
+{
+	static const char magic[] = "SQLite format 3";
+	char start[sizeof(magic)];
+	int fd = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+
+	if (fd < 0)
+		return false;
+
+	bool precious = pread(fd, start, sizeof(start), 0) == sizeof(start) &&
+			memcmp(start, magic, sizeof(magic)) == 0;
+
+	close(fd);
+	if (precious)
+		diag_error(
+			"%s is a recording or another database; name another file for this output",
+			path);
+	return precious;
+}
+
 struct outfile *outfile_open(const char *path)
 {
+	if (outfile_is_precious(path))
+		return NULL;
+
 	struct outfile *file = g_new0(struct outfile, 1);
 
 	file->path = g_strdup(path);

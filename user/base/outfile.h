@@ -2,14 +2,18 @@
  * outfile: a file that the user named for output, where "-" is stdout.
  *
  * A regular file is written beside its name and renamed on commit, so a failure loses nothing that
- * was there. Both functions report their own errors. One thread uses an outfile at a time.
+ * was there. The functions report their own errors. One thread uses an outfile at a time.
  */
 #ifndef ACCOUNTD_OUTFILE_H
 #define ACCOUNTD_OUTFILE_H
 
+#include <stdbool.h>
 #include <stdio.h>
 
 struct outfile;
+
+/* Whether the path names a database, such as a recording, which no text may replace. Reports it. */
+bool outfile_is_precious(const char *path);
 
 /* Returns NULL on failure. Open it before long work, so that a bad path fails at once. */
 struct outfile *outfile_open(const char *path);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/diag.h"
+#include "base/outfile.h"
 #include "outputs/sink.h"
 #include "outputs/summary.h"
 
@@ -65,6 +66,9 @@ static int jsonl_close(struct sink *sink)
 
 struct sink *jsonl_sink_open(const char *path)
 {
+	if (outfile_is_precious(path))
+		return NULL;
+
 	bool is_stdout = strcmp(path, "-") == 0;
 	bool created = !is_stdout && access(path, F_OK) != 0;
 	FILE *out = is_stdout ? stdout : fopen(path, "ae");
