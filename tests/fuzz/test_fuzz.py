@@ -15,5 +15,6 @@ def test_short_run(source, tmp_path):
     assert any(seeds.iterdir())
     # Traced comparisons include addresses, which would make each run a different one.
     done = run(ROOT / "tests/fuzz/run", BUILD / "fuzz" / source.parent.name / source.stem, seeds,
-               tmp_path, "-seed=1", "-runs=3000", "-max_total_time=1", "-use_cmp=0", "-use_memmem=0")
+               tmp_path, "-seed=1", "-runs=3000", "-max_total_time=1", "-use_cmp=0",
+               "-use_memmem=0")
     assert re.search(r"DONE +cov: [1-9]", done.stdout)
