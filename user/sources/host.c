@@ -15,7 +15,7 @@
 
 enum {
 	RETRY_S = 10,
-	PROCESS_DESCRIPTORS = 6, /* its pidfd, root, status, pagemap, mem and page */
+	PROCESS_DESCRIPTORS = 7, /* its pidfd, root, status, statm, pagemap, mem and page */
 	SPARE_DESCRIPTORS = 64,	 /* for clients, outputs and jobs */
 };
 

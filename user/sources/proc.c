@@ -12,6 +12,9 @@
 /* A vfork child leaves its parent's address space alive at its exec, which comes soon or never. */
 enum { VFORK_READINGS = 8 };
 
+/* How many readings of the host share one look at the name and the high-water mark. */
+enum { BRIEF_READINGS = 8 };
+
 /* The kernel writes the lines in a fixed order, so each search starts where the last ended. */
 static figure next_number(const char **at, const char *label)
 {
@@ -106,8 +109,40 @@ static void proc_open(struct proc *proc, struct process *process)
 		g_strlcpy(process->comm, stat.comm, sizeof(process->comm));
 	*proc = (struct proc){ .open = true,
 			       .forked = stat.forked,
+			       .statm_fd = -1,
 			       .status_fd = target_open_proc(process->target, "status"),
 			       .image_fd = target_open_proc(process->target, "pagemap") };
+}
+
+/*
+ * statm costs a fifth of status, and tells as much of RSS while its sum of file and shared pages
+ * stands still.
+ */
+static bool read_briefly(struct proc *proc, struct process *process)
+{
+	struct reading *now = &process->now;
+	char text[160], *at;
+
+	if (process->role != ROLE_HOST || !figure_known(now->rss_shmem_bytes) ||
+	    (++proc->brief_readings + process->pid) % BRIEF_READINGS == 0)
+		return false;
+	if (proc->statm_fd == -1)
+		proc->statm_fd = target_open_proc(process->target, "statm");
+
+	ssize_t length = pread(proc->statm_fd, text, sizeof(text) - 1, 0);
+
+	text[MAX(length, 0)] = '\0';
+
+	bool mapped = strtoll(text, &at, 10) > 0;
+	figure rss_bytes = strtoll(at, &at, 10) * getpagesize();
+	figure backed_bytes = strtoll(at, NULL, 10) * getpagesize();
+
+	if (!mapped || backed_bytes != now->rss_file_bytes + now->rss_shmem_bytes)
+		return false;
+	now->rss_bytes = rss_bytes;
+	now->rss_anon_bytes = rss_bytes - backed_bytes;
+	now->peak_rss_bytes = MAX(now->peak_rss_bytes, rss_bytes);
+	return true;
 }
 
 enum proc_outcome proc_read(struct proc *proc, struct process *process)
@@ -119,6 +154,8 @@ enum proc_outcome proc_read(struct proc *proc, struct process *process)
 
 	bool gone = image_is_gone(proc, process);
 
+	if (!gone && read_briefly(proc, process))
+		return PROC_READ;
 	if (!read_text(proc->status_fd, text, sizeof(text))) {
 		/* The thread that served as the process may have exited ahead of the others. */
 		if (proc->status_fd >= 0)
@@ -136,6 +173,8 @@ void proc_close(struct proc *proc)
 {
 	if (proc->open && proc->status_fd >= 0)
 		close(proc->status_fd);
+	if (proc->open && proc->statm_fd >= 0)
+		close(proc->statm_fd);
 	if (proc->open && proc->image_fd >= 0)
 		close(proc->image_fd);
 	*proc = (struct proc){ 0 };

@@ -8,6 +8,8 @@
 struct proc {
 	bool open;
 	int status_fd;
+	int statm_fd; /* only for a process of the host */
+	unsigned brief_readings;
 	int image_fd; /* bound to the address space that it was opened on */
 	bool forked;  /* it had not called exec when last asked */
 	unsigned readings;
