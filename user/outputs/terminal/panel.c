@@ -79,11 +79,25 @@ static void put_balance(struct canvas canvas, const struct process *process)
 		put_row(canvas, i ? "" : "  of which", units_bytes(share->balance_bytes).text, NULL,
 			"from %s", share->name);
 	}
-	if (figure_known(now->allocator_bytes))
-		put_row(canvas, process_is_dead(process) ? "in use, last seen" : "allocator in use",
-			units_bytes(now->allocator_bytes).text,
-			has_balance ? NULL : &process->balance_history,
-			"rounded sizes, with thread caches");
+}
+
+static void put_heaps(struct canvas canvas, const struct process *process)
+{
+	const struct reading *now = &process->now;
+	double age_s = 0;
+
+	if (!figure_known(now->allocator_bytes))
+		return;
+	/* The heap is read at a pace, so its figure can be far older than those beside it. */
+	for (guint i = 0; i < process->heaps->len; i++)
+		age_s = MAX(age_s,
+			    now->time_s - g_array_index(process->heaps, struct heap, i).time_s);
+
+	g_autofree char *age = g_strdup_printf("%s ago; ", units_seconds(age_s).text);
+
+	put_row(canvas, "allocator in use", units_bytes(now->allocator_bytes).text,
+		figure_known(now->balance_bytes) ? NULL : &process->balance_history,
+		"%srounded sizes, with thread caches", age_s >= 1 ? age : "");
 	for (guint i = 0; process->heaps->len > 1 && i < process->heaps->len; i++) {
 		const struct heap *heap = &g_array_index(process->heaps, struct heap, i);
 
@@ -168,6 +182,7 @@ void panel_append_figures(GString *out, const struct process *process, int colum
 	struct canvas canvas = { out, sparklines ? CLAMP(spare, 8, MAX_SPARK_COLUMNS) : 0 };
 
 	put_balance(canvas, process);
+	put_heaps(canvas, process);
 	put_rss(canvas, process);
 	put_pools(canvas, process);
 	put_calls(canvas, process);
