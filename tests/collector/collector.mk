@@ -1,4 +1,4 @@
-PACKAGES_test += tmux
+PACKAGES_test += tmux procps
 
 TEST_FILES += $(BUILD)/tests/collector/static
 
