@@ -29,7 +29,7 @@ struct shell *shell_start(const char *command, pid_t pid, double timeout_s,
 /* Kills a helper whose done has not been called; it never will be. NULL is fine. */
 void shell_cancel(struct shell *shell);
 
-/* Whether a process of this session came from a helper. */
+/* Whether the processes with the given session id came from a helper. */
 bool shell_owns_session(pid_t session);
 
 #endif

@@ -18,16 +18,7 @@ static double weight_of(const struct site *site, enum sites_order order)
 	/* A giant or failed allocation matters whatever is left of it. */
 	if (site->kind == SITE_GIANT || site->kind == SITE_FAILED)
 		return INFINITY;
-	switch (order) {
-	case SITES_BY_GROWTH:
-		return (double)site->growth_bytes;
-	case SITES_BY_ALLOCATED:
-		return (double)site->allocated_bytes;
-	case SITES_BY_AGE:
-		return site->age_s;
-	default:
-		return (double)site->live_bytes;
-	}
+	return site_figure(site, order);
 }
 
 static int by_weight(const void *left, const void *right, void *order)

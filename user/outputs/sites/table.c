@@ -13,21 +13,26 @@ const char *sites_order_name(enum sites_order order)
 	return names[order];
 }
 
-/* A site ranks in an order only if this is above zero. */
-static double rank(const struct site *site, enum sites_order order)
+double site_figure(const struct site *site, enum sites_order order)
 {
-	if (site->kind == SITE_FAILED || (site->kind == SITE_OTHER && order != SITES_BY_LIVE))
-		return 0;
 	switch (order) {
 	case SITES_BY_GROWTH:
 		return (double)site->growth_bytes;
 	case SITES_BY_ALLOCATED:
 		return (double)site->allocated_bytes;
 	case SITES_BY_AGE:
-		return site->live_bytes ? site->age_s : 0;
+		return site->age_s;
 	default:
 		return (double)site->live_bytes;
 	}
+}
+
+/* A site ranks in an order only if this is above zero. */
+static double rank(const struct site *site, enum sites_order order)
+{
+	if (site->kind == SITE_FAILED || (site->kind == SITE_OTHER && order != SITES_BY_LIVE))
+		return 0;
+	return order == SITES_BY_AGE && !site->live_bytes ? 0 : site_figure(site, order);
 }
 
 static int by_rank(const void *left, const void *right, void *order)

@@ -15,6 +15,9 @@ enum sites_order {
 /* "live bytes", "growth", "total allocated" or "age". */
 const char *sites_order_name(enum sites_order order);
 
+/* The figure of a site that this order goes by. */
+double site_figure(const struct site *site, enum sites_order order);
+
 /*
  * Appends a heading line and the first rows in that order, each line at most columns wide (0: any
  * width). Appends nothing, and returns 0, if no site ranks in that order; else the number of rows.
