@@ -91,6 +91,12 @@ def test_forwards_signals(held, tmp_path, number):
     assert processes(tmp_path / "summary")[0]["signal"] == number
 
 
+def test_catches_signals_before_the_command_starts():
+    done = accountd("run", "-q", "--", "sh", "-c", f"kill -{signal.SIGRTMAX} $PPID; echo alive",
+                    preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))
+    assert done.stdout == "alive\n"
+
+
 def test_a_duration_ends_the_watching_and_not_the_command(held, tmp_path):
     child = held("--duration", "200ms")
     wait_for((tmp_path / "summary").exists, "the summary")

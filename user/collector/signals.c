@@ -183,14 +183,19 @@ void signals_release(void)
 	}
 }
 
-void signals_forward_to(pid_t child)
+void signals_catch_orders(void)
 {
-	child_pid = child;
-	child_pidfd = (int)syscall(SYS_pidfd_open, child, 0);
+	start();
 	replace(SIGWINCH);
 	replace(SIGPWR);
 	for (int signal = SIGRTMIN; signal <= SIGRTMAX; signal++)
 		replace(signal);
+}
+
+void signals_forward_to(pid_t child)
+{
+	child_pid = child;
+	child_pidfd = (int)syscall(SYS_pidfd_open, child, 0);
 }
 
 void signals_expect_child(pid_t pid, child_handler *handler, void *context)

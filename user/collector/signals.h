@@ -17,9 +17,12 @@ typedef void child_handler(void *context, pid_t pid, int wait_status);
 void signals_catch(signal_handler *handler, void *context);
 void signals_release(void);
 
+/* Also catches those that servers take orders by. Call it before the child can say it is ready. */
+void signals_catch_orders(void);
+
 /*
- * Until signals_release(), also sends those signals to a child, and the others that servers take
- * orders by. They go at once, so an output that holds up the loop does not hold them up.
+ * Until signals_release(), sends the caught signals to a child. They go at once, so an output that
+ * holds up the loop does not hold them up.
  */
 void signals_forward_to(pid_t child);
 

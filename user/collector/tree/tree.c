@@ -209,6 +209,7 @@ int tree_launch(struct roster *roster, const struct settings *settings, char *co
 
 	tree->inbox = inbox_open(on_message, tree);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	signals_catch_orders();
 
 	pid_t pid = tree->inbox ? launch_command(argv, inbox_address(tree->inbox), settings) : -EIO;
 
