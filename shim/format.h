@@ -84,19 +84,70 @@ struct format_header {
 };
 static_assert(sizeof(struct format_header) == 1024, "wire format");
 
+/* Bytes and calls, counted together by one addition. format_flow_total() parts them. */
+struct format_flow {
+	uint64_t sum;	 /* of the bytes, plus FORMAT_FLOW_CALL for each call; it wraps */
+	uint64_t coarse; /* the totals of a moment ago: bytes less their low 28 bits, calls >> 32 */
+};
+
+enum { FORMAT_FLOW_SHIFT = 30, FORMAT_FLOW_CALL = 1 << FORMAT_FLOW_SHIFT };
+enum { FORMAT_COARSE_CALLS = (1 << 28) - 1 };
+
+struct format_total {
+	uint64_t bytes;
+	uint64_t calls;
+};
+
+/* The totals nearest to the coarse ones that give this sum. */
+static inline struct format_total format_flow_total(struct format_flow flow)
+{
+	uint64_t bytes = flow.coarse & ~(uint64_t)FORMAT_COARSE_CALLS;
+	uint64_t calls = (flow.coarse & FORMAT_COARSE_CALLS) << 32;
+	uint64_t rest = flow.sum - bytes - (calls << FORMAT_FLOW_SHIFT);
+	int64_t more_bytes = (int64_t)(rest << (64 - FORMAT_FLOW_SHIFT)) >> (64 - FORMAT_FLOW_SHIFT);
+
+	return (struct format_total){ bytes + more_bytes,
+				      calls + ((int64_t)(rest - more_bytes) >> FORMAT_FLOW_SHIFT) };
+}
+
+static inline uint64_t format_flow_coarse(struct format_total total)
+{
+	return (total.bytes & ~(uint64_t)FORMAT_COARSE_CALLS) |
+	       (total.calls >> 32 & FORMAT_COARSE_CALLS);
+}
+
 /*
  * The counts of every thread that has held this slot. Slot 0 takes those of threads with none, and
- * what a fork passed on. The balance is the sum of net_bytes.
+ * what a fork passed on. A call is counted in the flows or in the fields before them.
  */
 struct format_slot {
 	int64_t net_bytes;
 	int64_t allocated_bytes;
 	int64_t allocs;
 	int64_t frees;
-	uint64_t spare[4];
-	int64_t share_bytes[FORMAT_SHARES]; /* parts of net_bytes; share 0 is whatever remains */
+	struct format_flow in;
+	struct format_flow out;
+	int64_t share_bytes[FORMAT_SHARES]; /* parts of the net; share 0 is whatever remains */
 };
 static_assert(sizeof(struct format_slot) == 128, "wire format");
+
+/* Unsigned, as one slot's net may be anything so long as the sum is sane. */
+struct format_counts {
+	uint64_t net_bytes; /* over all slots, this is the balance */
+	uint64_t allocated_bytes;
+	uint64_t allocs;
+	uint64_t frees;
+};
+
+static inline void format_add_slot(struct format_counts *counts, const struct format_slot *slot)
+{
+	struct format_total in = format_flow_total(slot->in), out = format_flow_total(slot->out);
+
+	counts->net_bytes += slot->net_bytes + in.bytes - out.bytes;
+	counts->allocated_bytes += slot->allocated_bytes + in.bytes;
+	counts->allocs += slot->allocs + in.calls;
+	counts->frees += slot->frees + out.calls;
+}
 
 enum format_pool_state {
 	FORMAT_POOL_UNUSED,

@@ -97,41 +97,27 @@ HOT_INLINE unsigned valid_share(unsigned share)
 	return ACCOUNTD_SHARE_NOTED;
 }
 
-static bool is_idle(uint64_t mode)
-{
-	return mode != THREAD_VACANT && mode != THREAD_BUSY;
-}
-
 static void share_alloc(unsigned share, void *block, size_t bytes)
 {
-	struct thread *thread = self.thread;
-	uint64_t mode = load_relaxed(&thread->mode);
-	enum track_step step = TRACK_DECLINED;
-
 	share = valid_share(share);
-	if (likely(is_idle(mode) &&
-		   !(settings.flags & FORMAT_PRELOADED && track_is_mallocs(block))))
-		step = track_quick_put(thread, mode, share, block,
-				       (struct movement){ .in_bytes = bytes, .allocs = 1 });
-	if (unlikely(step == TRACK_DECLINED))
+	/* The program gives the size, and one that no budget could cover must not wrap it. */
+	if (unlikely(!self.armed || bytes >= THREAD_BATCH_BYTES ||
+		     (settings.flags & FORMAT_PRELOADED && track_is_mallocs(block)) ||
+		     !track_quick_alloc(self.thread, LAYOUT_PLANES, share, block, bytes)))
 		track_alloc(block, bytes, bytes, share);
-	else if (unlikely(step == TRACK_SETTLE))
-		thread_settle(thread);
 }
 
 static void share_free(unsigned share, void *block)
 {
-	struct thread *thread = self.thread;
-	uint64_t mode = load_relaxed(&thread->mode);
 	enum track_step step = TRACK_DECLINED;
 
 	share = valid_share(share);
-	if (likely(is_idle(mode)))
-		step = track_quick_free(thread, mode, share, block);
+	if (likely(self.armed))
+		step = track_quick_free(self.thread, LAYOUT_PLANES, share, block);
 	if (unlikely(step == TRACK_DECLINED))
 		track_free(block, share);
-	else if (unlikely(step == TRACK_SETTLE))
-		thread_settle(thread);
+	else if (unlikely(step == TRACK_RENEW))
+		thread_renew();
 }
 
 static void realloc_begin(struct accountd_realloc *state, unsigned share, void *block)

@@ -44,6 +44,27 @@
 		seen_ < wanted_;                                                                   \
 	})
 
+/*
+ * For a word that only one thread writes. Its own signal handlers see all of the change or none,
+ * and other threads see it after whatever came before. take_own() says whether nothing is left.
+ */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#define add_own(at, amount)                                                                        \
+	__asm__ volatile("add%z0 %1, %0" : "+m"(*(at)) : "er"((__typeof__(*(at)))(amount)) : "memory")
+#define take_own(at, amount)                                                                       \
+	({                                                                                         \
+		bool spent_;                                                                       \
+		__asm__ volatile("subq %2, %0"                                                     \
+				 : "+m"(*(at)), "=@ccle"(spent_)                                   \
+				 : "er"((int64_t)(amount))                                         \
+				 : "memory");                                                      \
+		spent_;                                                                            \
+	})
+#else
+#define add_own(at, amount) ((void)__atomic_add_fetch(at, amount, __ATOMIC_ACQ_REL))
+#define take_own(at, amount) (__atomic_sub_fetch(at, amount, __ATOMIC_ACQ_REL) <= 0)
+#endif
+
 /* Keeps the compiler from moving accesses across it, as a signal handler would notice. */
 #define compiler_fence() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 

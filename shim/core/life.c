@@ -26,12 +26,10 @@ enum phase { PHASE_COLD, PHASE_STARTING, PHASE_RUNNING, PHASE_OFF };
 
 extern void *__libc_stack_end;
 
-static uint64_t no_owner;
 static enum phase phase;
 static pid_t owner_pid;
 
 struct life_settings settings = { .form = LAYOUT_PLANES };
-uint64_t *life_owner = &no_owner;
 
 const char *life_getenv(const char *name)
 {
@@ -89,7 +87,7 @@ static void fill_page(struct format_head *head)
 	header->giant_bytes = (int64_t)settings.giant_bytes;
 	header->calls_tls_offset = (char *)&self.calls - (char *)__builtin_thread_pointer();
 	header->next_malloc = settings.next_malloc;
-	header->owner_address = (uintptr_t)&thread_area->threads[0].spare[0];
+	header->owner_address = (uintptr_t)&directory.owner;
 	header->table_address = (uintptr_t)&table_root;
 	header->table_version = LAYOUT_VERSION;
 	header->peak_balance_bytes = header->inherited_bytes;
@@ -100,16 +98,12 @@ static void fill_page(struct format_head *head)
 	store_release(&header->magic, FORMAT_MAGIC);
 }
 
-/* No thread holds slot 0, so its wiped part is free to say whose the page is. */
 static bool open_page(void)
 {
-	uint64_t *owner = &thread_area->threads[0].spare[0];
-
 	owner_pid = ask_pid(SYS_getpid);
 	if (!publish_open(fill_page))
 		return false;
-	store_release(owner, published->id);
-	store_release(&life_owner, owner);
+	store_release(&directory.owner, published->id);
 	return true;
 }
 
@@ -118,7 +112,7 @@ static void after_fork(void)
 {
 	/* The kernel has wiped the word already, but an emulator may not have. */
 	if (owner_pid != ask_pid(SYS_getpid))
-		*life_owner = 0;
+		directory.owner = 0;
 	life_ready();
 }
 
@@ -139,6 +133,7 @@ static bool start(void)
 	table_root.heap.form = settings.form;
 	table_root.noted.form = LAYOUT_PLANES;
 	kernel_list_own(&table_root, sizeof(table_root));
+	directory_start();
 	kernel_prepare_fence();
 
 	bool started = threads_start();
@@ -156,8 +151,10 @@ static bool start(void)
 static bool restart_in_child(void)
 {
 	settings.flags |= FORMAT_FORKED;
+	if (!open_page())
+		return false;
 	sweep_after_fork();
-	return open_page();
+	return true;
 }
 
 OUTLINED bool life_wake(void)
@@ -168,7 +165,7 @@ OUTLINED bool life_wake(void)
 	if (found == PHASE_STARTING || found == PHASE_OFF || !change(&phase, found, PHASE_STARTING))
 		return false;
 
-	bool ready = found == PHASE_COLD ? start() : load_acquire(life_owner) || restart_in_child();
+	bool ready = found == PHASE_COLD ? start() : life_running() || restart_in_child();
 
 	store_release(&phase, ready ? PHASE_RUNNING : PHASE_OFF);
 	errno = saved;
@@ -180,7 +177,7 @@ __attribute__((destructor)) static void at_exit(void)
 {
 	int saved = errno;
 
-	if (load_acquire(life_owner))
+	if (life_running())
 		store_relaxed(&published->exit_peak_rss_bytes, kernel_peak_rss_bytes());
 	errno = saved;
 }

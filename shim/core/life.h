@@ -6,8 +6,7 @@
 #ifndef ACCOUNTD_LIFE_H
 #define ACCOUNTD_LIFE_H
 
-#include "core/compiler.h"
-#include "table/layout.h"
+#include "table/directory.h"
 
 /* Fixed once the shim has started. */
 struct life_settings {
@@ -21,9 +20,6 @@ struct life_settings {
 
 extern INTERNAL struct life_settings settings;
 
-/* Points to the page's id, which reads as 0 before the start and after a fork. */
-extern INTERNAL uint64_t *life_owner;
-
 /*
  * The preloaded and the linked shim each define these two. The first may change the settings, or
  * return false to keep the shim off.
@@ -36,10 +32,16 @@ bool life_wake(void);
 /* The value of a variable, also before libc has set `environ`; NULL if it is not set. */
 const char *life_getenv(const char *name);
 
+/* Whether this process has opened its page. */
+static inline bool life_running(void)
+{
+	return load_acquire(&directory.owner);
+}
+
 /* False while the shim is starting, and for good if it could not. It leaves errno alone. */
 static inline bool life_ready(void)
 {
-	return likely(load_acquire(load_acquire(&life_owner))) || life_wake();
+	return likely(life_running()) || life_wake();
 }
 
 #endif

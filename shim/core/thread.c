@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "core/life.h"
 #include "core/publish.h"
 #include "table/sweep.h"
 #include "table/table.h"
@@ -14,11 +15,10 @@ enum {
 	FREES_BEFORE_CLAIM = 32,
 	CALLS_BETWEEN_CLAIMS = 4096,
 	IDLE_TRIES = 20000,
+	READ_TRIES = 100,
 };
 
-static const struct thread vacant;
-
-__thread struct thread_locals self = { .thread = (struct thread *)&vacant };
+__thread struct thread_locals self;
 struct thread_area *thread_area;
 
 static pthread_key_t teardown_key;
@@ -45,25 +45,66 @@ static void settle(int64_t drift_bytes)
 	errno = saved;
 }
 
-/* Starts a new batch, and returns the drift of the old one. */
-static int64_t restart_batch(struct thread *thread)
+static int64_t net_of(const struct thread *thread)
 {
-	int64_t net = thread_tally(thread)->net_bytes;
-	int64_t drift = net - (thread->rise_bytes - THREAD_BATCH_BYTES);
-
-	thread->rise_bytes = net + THREAD_BATCH_BYTES;
-	thread->fall_bytes = net - THREAD_BATCH_BYTES;
-	return drift;
+	if (thread->state % THREAD_RESIZING != THREAD_ARMED)
+		return thread->net_bytes;
+	return thread->armed_net_bytes - thread->in_budget_bytes + thread->out_budget_bytes;
 }
 
-OUTLINED void thread_settle(struct thread *thread)
+/*
+ * A quick allocation takes from the budget, fills its cell and then adds to the flow, so it shows
+ * as a difference between the two. The flow is read first: a signal handler's calls then cannot
+ * hide one.
+ */
+static bool is_idle(struct thread *thread)
 {
-	thread_begin(thread);
+	uint64_t flow = load_acquire(&thread_slot(thread)->in.sum);
+	int64_t budget = load_acquire(&thread->in_budget_bytes);
+	uint32_t mark = load_acquire(&thread->in_mark);
+	uint32_t state = __atomic_load_n(&thread->state, __ATOMIC_SEQ_CST);
 
-	int64_t drift = restart_batch(thread);
+	return state == THREAD_VACANT || (state == THREAD_ARMED && budget >= 0 &&
+					  (flow + budget - mark) % FORMAT_FLOW_CALL == 0);
+}
 
-	thread_end(thread, table_root.heap.form);
-	settle(drift);
+/* Here and in arm(), one store switches between the two nets, as another thread may fork. */
+static void hold(struct thread *thread)
+{
+	store_relaxed(&self.armed, 0);
+	compiler_fence();
+
+	uint64_t spent_bytes = self.granted_bytes - thread->in_budget_bytes;
+
+	/* Only a re-entrant call can have brought the gap within the budget. */
+	if (spent_bytes)
+		self.sample_gap = self.sample_gap > spent_bytes ? self.sample_gap - spent_bytes : 1;
+	thread->net_bytes = net_of(thread);
+	store_release(&thread->state, THREAD_HELD);
+	compiler_fence();
+}
+
+static void coarsen(struct format_flow *flow)
+{
+	store_relaxed(&flow->coarse, format_flow_coarse(format_flow_total(*flow)));
+}
+
+static void arm(struct thread *thread)
+{
+	struct format_slot *slot = thread_slot(thread);
+	int64_t drift = thread->net_bytes - thread->settled_bytes;
+	uint64_t room = THREAD_BATCH_BYTES - drift;
+
+	coarsen(&slot->in);
+	coarsen(&slot->out);
+	self.granted_bytes = room < self.sample_gap ? room : self.sample_gap;
+	store_release(&thread->in_budget_bytes, self.granted_bytes);
+	store_release(&thread->in_mark, slot->in.sum + self.granted_bytes);
+	thread->out_budget_bytes = THREAD_BATCH_BYTES + drift;
+	thread->armed_net_bytes = thread->net_bytes + self.granted_bytes - thread->out_budget_bytes;
+	/* Release: a sweep that sees this thread idle also sees the cell that it filled. */
+	store_release(&thread->state, THREAD_ARMED);
+	store_release(&self.armed, (uintptr_t)thread + table_root.heap.form);
 }
 
 static void tear_down(void *unused)
@@ -72,14 +113,16 @@ static void tear_down(void *unused)
 
 	(void)unused;
 	self.torn_down = true;
-	self.thread = (struct thread *)&vacant;
-	compiler_fence();
-	if (load_relaxed(&thread->mode) != THREAD_VACANT) {
-		int64_t drift = restart_batch(thread);
+	/* A child that has yet to open its page still maps its parent's. */
+	if (!thread || !life_running())
+		return;
+	hold(thread);
+	self.thread = NULL;
 
-		thread_end(thread, THREAD_VACANT);
-		settle(drift);
-	}
+	int64_t drift = thread->net_bytes - thread->settled_bytes;
+
+	store_release(&thread->state, THREAD_VACANT);
+	settle(drift);
 }
 
 bool threads_start(void)
@@ -88,34 +131,32 @@ bool threads_start(void)
 	if (!thread_area)
 		return false;
 	kernel_list_own(thread_area, offsetof(struct thread_area, head));
-	kernel_advise(thread_area->threads, sizeof(thread_area->threads), MADV_WIPEONFORK);
 	has_teardown_key = pthread_key_create(&teardown_key, tear_down) == 0;
 	return true;
 }
 
 int64_t threads_inherit(struct format_head *head)
 {
-	struct tally *tallies = thread_area->tallies;
+	struct thread *threads = thread_area->threads;
 
-	for (uint32_t i = 1; i < slots_used; i++) {
-		tallies[0].net_bytes += tallies[i].net_bytes;
-		tallies[0].sampled_bytes += tallies[i].sampled_bytes;
-		tallies[0].sampled_blocks += tallies[i].sampled_blocks;
-		for (unsigned share = 1; share < FORMAT_SHARES; share++)
-			tallies[0].share_bytes[share] += tallies[i].share_bytes[share];
-	}
-	memset(&tallies[1], 0, (slots_used - 1) * sizeof(*tallies));
-	/* The kernel has wiped these, but an emulator may not have. */
-	memset(&thread_area->threads[1], 0, (slots_used - 1) * sizeof(struct thread));
-	slots_used = 1;
-	self.thread = (struct thread *)&vacant;
+	self.armed = 0;
+	self.thread = NULL;
 	self.slotless_calls = 0;
+	for (uint32_t i = 1; i < slots_used; i++) {
+		threads[0].net_bytes += net_of(&threads[i]);
+		threads[0].sampled_bytes += threads[i].sampled_bytes;
+		threads[0].sampled_blocks += threads[i].sampled_blocks;
+		for (unsigned share = 1; share < FORMAT_SHARES; share++)
+			threads[0].share_bytes[share] += threads[i].share_bytes[share];
+	}
+	memset(&threads[1], 0, (slots_used - 1) * sizeof(*threads));
+	slots_used = 1;
 	shared.slotless_inside = 0;
-	shared.balance_bytes = tallies[0].net_bytes;
+	shared.balance_bytes = threads[0].net_bytes;
 
-	head->slots[0].net_bytes = tallies[0].net_bytes;
-	memcpy(head->slots[0].share_bytes, tallies[0].share_bytes, sizeof(tallies[0].share_bytes));
-	return tallies[0].net_bytes;
+	head->slots[0].net_bytes = threads[0].net_bytes;
+	memcpy(head->slots[0].share_bytes, threads[0].share_bytes, sizeof(threads[0].share_bytes));
+	return threads[0].net_bytes;
 }
 
 int64_t threads_balance(void)
@@ -125,32 +166,48 @@ int64_t threads_balance(void)
 	return balance > 0 ? balance : 0;
 }
 
-int64_t threads_exact_balance(void)
+/* Were this thread preempted between the flows, the slot's holder could move both far. */
+static uint64_t read_net(const struct format_slot *slot)
 {
-	int64_t balance = 0;
+	struct format_counts counts = { 0 };
+	struct format_slot copy = { 0 };
 
-	for (uint32_t i = 0, used = load_relaxed(&slots_used); i < used; i++)
-		balance += load_relaxed(&thread_area->head.slots[i].net_bytes);
-	return balance > 0 ? balance : 0;
+	for (unsigned tries = 0; tries < READ_TRIES; tries++) {
+		copy.in.sum = load_acquire(&slot->in.sum);
+		copy.out.sum = load_acquire(&slot->out.sum);
+		copy.in.coarse = load_acquire(&slot->in.coarse);
+		copy.out.coarse = load_acquire(&slot->out.coarse);
+		copy.net_bytes = load_acquire(&slot->net_bytes);
+		if (copy.in.sum == load_acquire(&slot->in.sum) &&
+		    copy.out.sum == load_acquire(&slot->out.sum))
+			break;
+	}
+	format_add_slot(&counts, &copy);
+	return counts.net_bytes;
 }
 
-static bool seen_at(const uint64_t *word, bool (*idle)(uint64_t value))
+int64_t threads_exact_balance(void)
+{
+	uint64_t balance = 0;
+
+	for (uint32_t i = 0, used = load_relaxed(&slots_used); i < used; i++)
+		balance += read_net(&thread_area->head.slots[i]);
+	return (int64_t)balance > 0 ? (int64_t)balance : 0;
+}
+
+static bool slotless_are_idle(struct thread *unused)
+{
+	(void)unused;
+	return __atomic_load_n(&shared.slotless_inside, __ATOMIC_SEQ_CST) == 0;
+}
+
+static bool seen(bool (*idle)(struct thread *thread), struct thread *thread)
 {
 	for (unsigned tries = 0; tries < IDLE_TRIES; tries++) {
-		if (idle(__atomic_load_n(word, __ATOMIC_SEQ_CST)))
+		if (idle(thread))
 			return true;
 	}
 	return false;
-}
-
-static bool is_zero(uint64_t count)
-{
-	return count == 0;
-}
-
-static bool is_not_busy(uint64_t mode)
-{
-	return mode != THREAD_BUSY;
 }
 
 /* Claiming a slot and entering slot 0 are full barriers, so only holders of slots need one. */
@@ -162,29 +219,29 @@ bool threads_seen_idle(void)
 	for (uint32_t i = 1; i < used; i++) {
 		struct thread *thread = &thread_area->threads[i];
 
-		if (__atomic_load_n(&thread->mode, __ATOMIC_SEQ_CST) == THREAD_VACANT)
+		if (__atomic_load_n(&thread->state, __ATOMIC_SEQ_CST) == THREAD_VACANT)
 			continue;
 		if (thread != self.thread && !fenced && !(fenced = kernel_fence_threads()))
 			return false;
-		if (!seen_at(&thread->mode, is_not_busy))
+		if (!seen(is_idle, thread))
 			return false;
 	}
-	return seen_at(&shared.slotless_inside, is_zero);
+	return seen(slotless_are_idle, NULL);
 }
 
-/* The slot comes back busy. */
+/* The slot comes back held. */
 static struct thread *claim(void)
 {
 	for (uint32_t i = 1; i < FORMAT_SLOTS; i++) {
 		struct thread *thread = &thread_area->threads[i];
 
-		if (load_relaxed(&thread->mode) != THREAD_VACANT)
+		if (load_relaxed(&thread->state) != THREAD_VACANT)
 			continue;
 		raise_to(&slots_used, i + 1);
-		if (!change(&thread->mode, THREAD_VACANT, THREAD_BUSY))
+		if (!change(&thread->state, THREAD_VACANT, THREAD_HELD))
 			continue;
 		raise_to(&published->slots_used, i + 1);
-		restart_batch(thread);
+		thread->settled_bytes = thread->net_bytes;
 		self.thread = thread;
 		/* This may allocate, which is then a re-entrant call. */
 		if (has_teardown_key)
@@ -208,13 +265,12 @@ static bool should_claim(bool allocating)
 struct thread *thread_enter(bool allocating)
 {
 	struct thread *thread = self.thread;
-	uint64_t mode = load_relaxed(&thread->mode);
 
-	if (likely(mode != THREAD_VACANT && mode != THREAD_BUSY)) {
-		thread_begin(thread);
+	if (likely(load_relaxed(&self.armed) && is_idle(thread))) {
+		hold(thread);
 		return thread;
 	}
-	if (mode == THREAD_VACANT && should_claim(allocating) && (thread = claim()))
+	if (!thread && should_claim(allocating) && (thread = claim()))
 		return thread;
 	__atomic_add_fetch(&shared.slotless_inside, 1, __ATOMIC_SEQ_CST);
 	return NULL;
@@ -222,17 +278,17 @@ struct thread *thread_enter(bool allocating)
 
 static void leave_slotless(unsigned share, struct movement moved)
 {
-	struct tally *tally = &thread_area->tallies[0];
-	struct format_slot *slot = &thread_area->head.slots[0];
+	struct thread *thread = &thread_area->threads[0];
+	struct format_slot *slot = thread_slot(thread);
 	int64_t difference = (int64_t)(moved.in_bytes - moved.out_bytes);
 
-	add_relaxed(&tally->net_bytes, difference);
+	add_relaxed(&thread->net_bytes, difference);
 	add_relaxed(&slot->allocated_bytes, moved.in_bytes);
 	add_relaxed(&slot->allocs, moved.allocs);
 	add_relaxed(&slot->frees, moved.frees);
 	add_relaxed(&slot->net_bytes, difference);
 	if (share) {
-		add_relaxed(&tally->share_bytes[share], difference);
+		add_relaxed(&thread->share_bytes[share], difference);
 		add_relaxed(&slot->share_bytes[share], difference);
 	}
 	__atomic_sub_fetch(&shared.slotless_inside, 1, __ATOMIC_RELEASE);
@@ -246,9 +302,37 @@ void thread_leave(struct thread *thread, unsigned share, struct movement moved)
 		return;
 	}
 
-	bool due = thread_count(thread, share, moved);
+	struct format_slot *slot = thread_slot(thread);
+	int64_t difference = (int64_t)(moved.in_bytes - moved.out_bytes);
+	int64_t drift = thread->net_bytes + difference - thread->settled_bytes;
+	bool due = drift >= THREAD_BATCH_BYTES || drift <= -THREAD_BATCH_BYTES;
 
-	thread_end(thread, table_root.heap.form);
+	thread->net_bytes += difference;
+	slot->allocated_bytes += (int64_t)moved.in_bytes;
+	slot->allocs += moved.allocs;
+	slot->frees += moved.frees;
+	store_relaxed(&slot->net_bytes, slot->net_bytes + difference);
+	thread_count_share(thread, share, difference);
 	if (due)
-		thread_settle(thread);
+		thread->settled_bytes = thread->net_bytes;
+	arm(thread);
+	if (due)
+		settle(drift);
+}
+
+OUTLINED void thread_renew(void)
+{
+	if (life_ready())
+		thread_leave(thread_enter(false), 0, (struct movement){ 0 });
+}
+
+void thread_count_sampled(int64_t bytes, int64_t blocks)
+{
+	if (likely(self.thread)) {
+		add_own(&self.thread->sampled_bytes, bytes);
+		add_own(&self.thread->sampled_blocks, blocks);
+	} else {
+		add_relaxed(&thread_area->threads[0].sampled_bytes, bytes);
+		add_relaxed(&thread_area->threads[0].sampled_blocks, blocks);
+	}
 }

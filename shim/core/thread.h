@@ -1,11 +1,14 @@
 /*
  * thread: each thread's counts, and the process-wide balance that they settle into.
  *
- * A slot has three parts, a fixed distance apart, so that one pointer reaches all of them:
+ * A slot has two parts, a fixed distance apart, so that one pointer reaches both:
  *
- * struct thread       wiped by a fork, which sends the child's first call down the slow path
- * struct tally        copied by a fork, which gives the child its exact opening balance
+ * struct thread       private, so a fork copies it and gives the child its exact opening balance
  * struct format_slot  in the shared page
+ *
+ * Between calls a slot is armed: it has a budget of bytes each way, which ends no later than the
+ * next settling or sample. A quick call only takes from a budget and adds to a flow. Any other
+ * call holds the slot, does whatever is due, and arms it again.
  *
  * Only its holder writes a slot. A thread with none, one past its teardown and a re-entrant call
  * add to slot 0 atomically, and settle at once.
@@ -19,48 +22,47 @@
 
 enum { THREAD_BATCH_BYTES = 64 * 1024 };
 
-/* Between calls, a slot's mode is the enum layout_form of the heap's table. */
-enum { THREAD_VACANT = 0, THREAD_BUSY = 0xff };
-
-/* The padding keeps the hot fields of the three parts from sharing their low address bits. */
-struct thread {
-	uint64_t padding[5];
-	uint64_t mode;
-	int64_t rise_bytes; /* the net at which it next settles, either way */
-	int64_t fall_bytes;
-	uint64_t spare[8];
+enum thread_state {
+	THREAD_VACANT,
+	THREAD_ARMED,
+	THREAD_HELD,
+	THREAD_RESIZING = 4, /* added for each quick realloc that is filling a cell */
 };
 
-struct tally {
-	uint64_t padding[4];
-	int64_t net_bytes;
+struct thread {
+	int64_t in_budget_bytes;
+	int64_t out_budget_bytes;
+	uint32_t state;
+	uint32_t in_mark;	 /* the in-flow plus its budget; less while a cell is being filled */
+	int64_t net_bytes;	 /* unless it is armed */
+	int64_t armed_net_bytes; /* while it is: the net, once both budgets are gone */
+	int64_t settled_bytes;	 /* the part of the net that the balance has */
 	int64_t sampled_bytes; /* the weighted sums of live samples, for a child's inherited site */
 	int64_t sampled_blocks;
-	uint64_t spare;
 	int64_t share_bytes[FORMAT_SHARES];
 };
 
 struct thread_area {
 	struct thread threads[FORMAT_SLOTS];
-	struct tally tallies[FORMAT_SLOTS];
 	union {
 		struct format_head head;
 		char head_pages[3 * KERNEL_MAX_PAGE_BYTES];
 	};
 };
-_Static_assert(sizeof(struct thread) == sizeof(struct format_slot) &&
-		       sizeof(struct tally) == sizeof(struct format_slot),
+_Static_assert(sizeof(struct thread) == sizeof(struct format_slot),
 	       "the parts of a slot keep their distance");
 _Static_assert(sizeof(struct thread) * FORMAT_SLOTS % KERNEL_MAX_PAGE_BYTES == 0,
 	       "each part is mapped in its own way");
 
 struct thread_locals {
-	uint64_t calls;	       /* forwarded to an allocator; the audit reads it */
-	struct thread *thread; /* never NULL, but it may be vacant */
+	uint64_t calls;	 /* forwarded to an allocator; the audit reads it */
+	uintptr_t armed; /* the slot's address plus the heap's enum layout_form; or 0 */
+	struct thread *thread;
 	uint64_t sample_gap; /* a block of at least this size is sampled; a smaller one lowers it */
 	uint64_t random;
 	uintptr_t stack_low; /* the unwinder has read between these */
 	uintptr_t stack_high;
+	uint32_t granted_bytes; /* the in-budget, when it was new */
 	uint32_t slotless_calls;
 	bool torn_down;
 	bool forwarding; /* inside an allocator that may call its own entry points */
@@ -94,18 +96,21 @@ int64_t threads_exact_balance(void);
 bool threads_seen_idle(void);
 
 /*
- * These bracket a use of the table. Entering gives the caller's slot, which it claims if need be,
- * or NULL for slot 0. Leaving counts what was done, and may sweep.
+ * These bracket a call that is not quick. Entering gives the caller's slot, which it claims if need
+ * be, or NULL for slot 0; and brings sample_gap up to date. Leaving counts, and may sweep.
  */
 struct thread *thread_enter(bool allocating);
 void thread_leave(struct thread *thread, unsigned share, struct movement moved);
 
-/* Adds the thread's drift to the balance. It leaves errno alone. */
-void thread_settle(struct thread *thread);
+/* After a quick call that ended its budget. It leaves errno alone. */
+void thread_renew(void);
 
-HOT_INLINE struct tally *thread_tally(struct thread *thread)
+void thread_count_sampled(int64_t bytes, int64_t blocks);
+
+/* The slot that a value of self.armed stands for. */
+HOT_INLINE struct thread *thread_of(uintptr_t armed, enum layout_form form)
 {
-	return (struct tally *)((char *)thread + offsetof(struct thread_area, tallies));
+	return (struct thread *)(armed - form);
 }
 
 HOT_INLINE struct format_slot *thread_slot(struct thread *thread)
@@ -113,48 +118,12 @@ HOT_INLINE struct format_slot *thread_slot(struct thread *thread)
 	return (struct format_slot *)((char *)thread + offsetof(struct thread_area, head.slots));
 }
 
-HOT_INLINE void thread_begin(struct thread *thread)
+HOT_INLINE void thread_count_share(struct thread *thread, unsigned share, int64_t bytes)
 {
-	store_relaxed(&thread->mode, THREAD_BUSY);
-	compiler_fence();
-}
-
-HOT_INLINE void thread_end(struct thread *thread, uint64_t mode)
-{
-	/* Release: a sweep that sees this thread idle also sees the cell that it filled. */
-	store_release(&thread->mode, mode);
-}
-
-static inline void thread_count_sampled(int64_t bytes, int64_t blocks)
-{
-	if (likely(load_relaxed(&self.thread->mode) != THREAD_VACANT)) {
-		thread_tally(self.thread)->sampled_bytes += bytes;
-		thread_tally(self.thread)->sampled_blocks += blocks;
-	} else {
-		add_relaxed(&thread_area->tallies[0].sampled_bytes, bytes);
-		add_relaxed(&thread_area->tallies[0].sampled_blocks, blocks);
-	}
-}
-
-/* A few plain stores to lines that only this thread writes. Returns whether it must settle. */
-HOT_INLINE bool thread_count(struct thread *thread, unsigned share, struct movement moved)
-{
-	struct tally *tally = thread_tally(thread);
-	struct format_slot *slot = thread_slot(thread);
-	int64_t difference = (int64_t)(moved.in_bytes - moved.out_bytes);
-	int64_t net = tally->net_bytes + difference;
-
-	tally->net_bytes = net;
-	slot->allocated_bytes += (int64_t)moved.in_bytes;
-	slot->allocs += moved.allocs;
-	slot->frees += moved.frees;
-	store_relaxed(&slot->net_bytes, net);
 	if (share) {
-		tally->share_bytes[share] += difference;
-		slot->share_bytes[share] = tally->share_bytes[share];
+		add_own(&thread->share_bytes[share], bytes);
+		add_own(&thread_slot(thread)->share_bytes[share], bytes);
 	}
-	return (moved.allocs && unlikely(net >= thread->rise_bytes)) ||
-	       (moved.frees && unlikely(net <= thread->fall_bytes));
 }
 
 #endif

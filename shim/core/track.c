@@ -6,6 +6,11 @@
 #include "core/publish.h"
 #include "table/ladder.h"
 
+static struct layout_table *track_table(unsigned share)
+{
+	return share ? &table_root.noted : &table_root.heap;
+}
+
 static uint64_t key_of(uintptr_t address, unsigned share)
 {
 	return share ? address ^ LAYOUT_KEY_NOTED : address;
@@ -119,15 +124,12 @@ static void arrive(const struct caller *caller, const struct lifted *old, void *
 	struct movement moved = { 0 };
 	bool counts = !counted_by_malloc(block, old->share);
 	struct sample sample = { 0 };
+	struct thread *thread = thread_enter(counts);
 
-	/* The stack is taken outside the table, so that a sweep need not wait for it. */
 	if (counts && old->bytes == TABLE_NO_SIZE)
 		sample = sampler_choose(caller, bytes);
 	else if (counts)
 		sample = sampler_resize(caller, &old->sample, old->bytes, bytes);
-
-	struct thread *thread = thread_enter(counts);
-
 	count_freed(&moved, old);
 	if (counts && place(block, bytes, span, old->share, &sample, &moved)) {
 		moved.in_bytes = bytes;

@@ -1,9 +1,9 @@
 /*
  * track: what happens around each call to an allocator. Safe from any thread; errno is left alone.
  *
- * The inline functions are the fast paths: no call, no lock and no atomic instruction. They take a
- * thread with a slot, a block with a cell and no sample, and otherwise decline for the functions
- * above them, which take everything. Share 0 is malloc's.
+ * The inline functions are the quick paths: no call, no lock and no atomic instruction. They take
+ * an armed thread, a block with a cell and no sample, and otherwise decline for the functions above
+ * them, which take everything. Share 0 is malloc's.
  */
 #ifndef ACCOUNTD_TRACK_H
 #define ACCOUNTD_TRACK_H
@@ -41,51 +41,78 @@ bool track_is_mallocs(const void *block);
 enum track_step {
 	TRACK_DECLINED,
 	TRACK_DONE,
-	TRACK_SETTLE, /* done, and the caller must call thread_settle() */
+	TRACK_RENEW, /* done, and the caller must call thread_renew() */
 };
 
-HOT_INLINE struct layout_table *track_table(unsigned share)
+/* In all of these the form is that of the share's table. */
+HOT_INLINE bool track_quick_alloc(struct thread *thread, enum layout_form form, unsigned share,
+				  const void *block, size_t bytes)
 {
-	return share ? &table_root.noted : &table_root.heap;
-}
+	uintptr_t address = (uintptr_t)block;
 
-/* Counts an allocation or a realloc. The mode is the thread's. */
-HOT_INLINE enum track_step track_quick_put(struct thread *thread, uint64_t mode, unsigned share,
-					   void *block, struct movement moved)
-{
-	size_t growth = moved.in_bytes > moved.out_bytes ? moved.in_bytes - moved.out_bytes : 0;
-	uint64_t gap = self.sample_gap;
-
-	if (unlikely(growth >= gap))
-		return TRACK_DECLINED;
-	thread_begin(thread);
-	if (unlikely(!table_put(track_table(share), share ? LAYOUT_PLANES : mode, (uintptr_t)block,
-				moved.in_bytes))) {
-		thread_end(thread, mode);
-		return TRACK_DECLINED;
+	if (unlikely(address >> LAYOUT_LEAF_SHIFT == 0))
+		return false;
+	if (unlikely(take_own(&thread->in_budget_bytes, bytes)) ||
+	    unlikely(!table_put(directory_tag(address, share), form, address, bytes))) {
+		add_own(&thread->in_budget_bytes, bytes);
+		return false;
 	}
-	self.sample_gap = gap - growth;
-
-	bool due = thread_count(thread, share, moved);
-
-	thread_end(thread, mode);
-	return unlikely(due) ? TRACK_SETTLE : TRACK_DONE;
+	add_own(&thread_slot(thread)->in.sum, bytes + FORMAT_FLOW_CALL);
+	thread_count_share(thread, share, (int64_t)bytes);
+	return true;
 }
 
-HOT_INLINE enum track_step track_quick_free(struct thread *thread, uint64_t mode, unsigned share,
-					    void *block)
+/* Takes a block out of the table, and leaves it in the balance. */
+HOT_INLINE bool track_quick_lift(enum layout_form form, unsigned share, const void *block,
+				 size_t *bytes)
 {
-	struct movement moved = { .frees = 1 };
+	uintptr_t address = (uintptr_t)block;
 
-	if (unlikely(!table_take(track_table(share), share ? LAYOUT_PLANES : mode, (uintptr_t)block,
-				 &moved.out_bytes)))
+	return likely(address >> LAYOUT_LEAF_SHIFT) &&
+	       likely(table_take(directory_tag(address, share), form, address, bytes));
+}
+
+HOT_INLINE enum track_step track_quick_free(struct thread *thread, enum layout_form form,
+					    unsigned share, const void *block)
+{
+	size_t bytes;
+
+	if (unlikely(!track_quick_lift(form, share, block, &bytes)))
 		return TRACK_DECLINED;
-	thread_begin(thread);
+	thread_count_share(thread, share, -(int64_t)bytes);
+	add_own(&thread_slot(thread)->out.sum, bytes + FORMAT_FLOW_CALL);
+	return unlikely(take_own(&thread->out_budget_bytes, bytes)) ? TRACK_RENEW : TRACK_DONE;
+}
 
-	bool due = thread_count(thread, share, moved);
+/* After a realloc of one of malloc's blocks, which was lifted. The balance moves in one step. */
+HOT_INLINE enum track_step track_quick_land(struct thread *thread, enum layout_form form,
+					    size_t old_bytes, const void *block, size_t bytes)
+{
+	struct format_slot *slot = thread_slot(thread);
+	uintptr_t address = (uintptr_t)block;
+	size_t kept_bytes = bytes < old_bytes ? bytes : old_bytes, growth = bytes - kept_bytes;
 
-	thread_end(thread, mode);
-	return unlikely(due) ? TRACK_SETTLE : TRACK_DONE;
+	if (unlikely(address >> LAYOUT_LEAF_SHIFT == 0))
+		return TRACK_DECLINED;
+	add_own(&thread->state, THREAD_RESIZING);
+
+	bool put = !take_own(&thread->in_budget_bytes, growth) &&
+		   table_put(directory_tag(address, false), form, address, bytes);
+
+	if (likely(put)) {
+		add_own(&slot->allocated_bytes, kept_bytes);
+		add_own(&slot->in.sum, growth + FORMAT_FLOW_CALL);
+		add_own(&slot->out.sum, old_bytes - kept_bytes + FORMAT_FLOW_CALL);
+	} else {
+		add_own(&thread->in_budget_bytes, growth);
+	}
+	add_own(&thread->state, -THREAD_RESIZING);
+	if (unlikely(!put))
+		return TRACK_DECLINED;
+	/* A call that moves no bytes would let a flow run away from its coarse totals. */
+	return take_own(&thread->out_budget_bytes, old_bytes - kept_bytes) || bytes == old_bytes
+		       ? TRACK_RENEW
+		       : TRACK_DONE;
 }
 
 #endif

@@ -1,8 +1,8 @@
 /*
  * entry: what the allocator's entry points share.
  *
- * One load of the thread's mode picks a fast path. It also rules out all that needs the slow one:
- * no slot yet, a fork, a re-entrant call, an allocator that the shim does not know.
+ * One load of self.armed picks a quick path. It also rules out a thread with no slot, a re-entrant
+ * call, and an allocator that the shim does not know.
  */
 #ifndef ACCOUNTD_ENTRY_H
 #define ACCOUNTD_ENTRY_H
@@ -12,28 +12,35 @@
 
 #define HOT __attribute__((hot, aligned(64)))
 
-/* Passing the block through makes this a tail call. */
-OUTLINED __attribute__((unused)) static void *entry_settle(void *block)
+/* Whether a call is of the program's own, to an allocator that the shim does not know. */
+static inline bool entry_in_planes(void)
 {
-	thread_settle(self.thread);
-	return block;
+	return self.armed & LAYOUT_PLANES && !self.forwarding;
+}
+
+OUTLINED __attribute__((unused)) static void *entry_allocated_slowly(void *block, size_t bytes)
+{
+	if (entry_in_planes() &&
+	    track_quick_alloc(thread_of(self.armed, LAYOUT_PLANES), LAYOUT_PLANES, 0, block, bytes))
+		return block;
+	return track_alloc(block, bytes, bytes, 0);
 }
 
 /* After the real call, for a block whose span is its size. Returns the block. */
 HOT_INLINE void *entry_allocated(void *block, size_t bytes)
 {
-	struct thread *thread = self.thread;
-	uint64_t mode = load_relaxed(&thread->mode);
-	struct movement moved = { .in_bytes = bytes, .allocs = 1 };
-	enum track_step step = TRACK_DECLINED;
+	uintptr_t armed = self.armed;
 
-	if (mode == LAYOUT_ROWS)
-		step = track_quick_put(thread, LAYOUT_ROWS, 0, block, moved);
-	else if (likely(mode == LAYOUT_FLAT))
-		step = track_quick_put(thread, LAYOUT_FLAT, 0, block, moved);
-	if (unlikely(step == TRACK_DECLINED))
-		return track_alloc(block, bytes, bytes, 0);
-	return unlikely(step == TRACK_SETTLE) ? entry_settle(block) : block;
+	if (armed & LAYOUT_FLAT) {
+		if (likely(track_quick_alloc(thread_of(armed, LAYOUT_FLAT), LAYOUT_FLAT, 0, block,
+					     bytes)))
+			return block;
+	} else if (likely(armed & LAYOUT_ROWS)) {
+		if (likely(track_quick_alloc(thread_of(armed, LAYOUT_ROWS), LAYOUT_ROWS, 0, block,
+					     bytes)))
+			return block;
+	}
+	return entry_allocated_slowly(block, bytes);
 }
 
 OUTLINED __attribute__((unused)) static void *entry_aligned(void *block, size_t bytes, size_t span)
@@ -44,24 +51,25 @@ OUTLINED __attribute__((unused)) static void *entry_aligned(void *block, size_t 
 /* Before the real call. Unless it is done, entry_freeing_slowly() must follow. */
 HOT_INLINE enum track_step entry_freeing(void *block)
 {
-	struct thread *thread = self.thread;
-	uint64_t mode = load_relaxed(&thread->mode);
+	uintptr_t armed = self.armed;
 
-	if (mode == LAYOUT_ROWS)
-		return track_quick_free(thread, LAYOUT_ROWS, 0, block);
-	if (likely(mode == LAYOUT_FLAT))
-		return track_quick_free(thread, LAYOUT_FLAT, 0, block);
+	if (armed & LAYOUT_FLAT)
+		return track_quick_free(thread_of(armed, LAYOUT_FLAT), LAYOUT_FLAT, 0, block);
+	if (likely(armed & LAYOUT_ROWS))
+		return track_quick_free(thread_of(armed, LAYOUT_ROWS), LAYOUT_ROWS, 0, block);
 	return TRACK_DECLINED;
 }
 
 /* Returns whether to make the real call. */
 static inline bool entry_freeing_slowly(void *block, enum track_step step)
 {
-	if (step == TRACK_SETTLE)
-		thread_settle(self.thread);
+	if (entry_in_planes())
+		step = track_quick_free(thread_of(self.armed, LAYOUT_PLANES), LAYOUT_PLANES, 0, block);
+	if (step == TRACK_RENEW)
+		thread_renew();
 	else if (next_is_early(block))
 		return false;
-	else
+	else if (step == TRACK_DECLINED)
 		track_free(block, 0);
 	return true;
 }

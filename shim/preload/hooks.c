@@ -47,7 +47,7 @@ EXPORT int madvise(void *start, size_t bytes, int advice)
 	int saved = errno;
 
 	if (result == 0 && (advice == MADV_DONTNEED || advice == MADV_FREE) &&
-	    load_acquire(life_owner))
+	    life_running())
 		sweep_purged((uintptr_t)start, bytes);
 	errno = saved;
 	return result;

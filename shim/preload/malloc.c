@@ -70,41 +70,38 @@ OUTLINED static void *realloc_slowly(void *block, size_t bytes)
 	return land(&old, next.realloc(block, bytes), bytes);
 }
 
-HOT_INLINE void *realloc_quickly(struct thread *thread, enum layout_form form, void *old,
-				 size_t bytes)
+HOT_INLINE void *realloc_quickly(enum layout_form form, void *old, size_t bytes)
 {
-	struct movement moved = { .in_bytes = bytes, .allocs = 1, .frees = 1 };
 	enum track_step step = TRACK_DECLINED;
+	size_t old_bytes;
 
-	if (unlikely(!table_take(&table_root.heap, form, (uintptr_t)old, &moved.out_bytes)))
+	if (unlikely(!track_quick_lift(form, 0, old, &old_bytes)))
 		return realloc_slowly(old, bytes);
 	self.calls++;
 
 	void *block = next.realloc(old, bytes);
+	uintptr_t armed = self.armed;
 
 	/* A block that grows past the least size for sampling is sampled as if it were new. */
-	if (likely(load_relaxed(&thread->mode) == form &&
-		   moved.out_bytes >= settings.min_size_bytes))
-		step = track_quick_put(thread, form, 0, block, moved);
+	if (likely(armed && old_bytes >= settings.min_size_bytes))
+		step = track_quick_land(thread_of(armed, form), form, old_bytes, block, bytes);
 	if (unlikely(step == TRACK_DECLINED))
-		return land(&(struct lifted){ .block = old, .bytes = moved.out_bytes }, block,
-			    bytes);
-	return unlikely(step == TRACK_SETTLE) ? entry_settle(block) : block;
+		return land(&(struct lifted){ .block = old, .bytes = old_bytes }, block, bytes);
+	if (unlikely(step == TRACK_RENEW))
+		thread_renew();
+	return block;
 }
 
 EXPORT HOT void *realloc(void *old, size_t bytes)
 {
-	struct thread *thread = self.thread;
-	uint64_t mode = load_relaxed(&thread->mode);
-
 	if (!old) {
 		self.calls++;
 		return entry_allocated(next.realloc(NULL, bytes), bytes);
 	}
-	if (mode == LAYOUT_ROWS)
-		return realloc_quickly(thread, LAYOUT_ROWS, old, bytes);
-	if (mode == LAYOUT_FLAT)
-		return realloc_quickly(thread, LAYOUT_FLAT, old, bytes);
+	if (self.armed & LAYOUT_FLAT)
+		return realloc_quickly(LAYOUT_FLAT, old, bytes);
+	if (self.armed & LAYOUT_ROWS)
+		return realloc_quickly(LAYOUT_ROWS, old, bytes);
 	return realloc_slowly(old, bytes);
 }
 

@@ -176,7 +176,7 @@ struct sample sampler_remove(size_t index, size_t bytes)
 void sampler_fill_page(void)
 {
 	struct format_stack *inherited = stacks_at(stacks_restart());
-	const struct tally *all = &thread_area->tallies[0];
+	const struct thread *all = &thread_area->threads[0];
 
 	if (inherited) {
 		inherited->live_bytes = all->sampled_bytes;

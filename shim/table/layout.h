@@ -22,7 +22,8 @@
 
 enum { LAYOUT_VERSION = 1 };
 
-enum layout_form { LAYOUT_FLAT = 1, LAYOUT_ROWS, LAYOUT_PLANES };
+/* Each is one bit, which the quick paths test. */
+enum layout_form { LAYOUT_FLAT = 1, LAYOUT_ROWS = 2, LAYOUT_PLANES = 4 };
 
 enum {
 	LAYOUT_ZONE_SHIFT = 34,
@@ -35,11 +36,11 @@ enum {
 };
 
 /*
- * A cell's value is empty, or says that the ladder has the block, or gives its size. In a row that
- * is LAYOUT_SIZED + class - size. In two bytes it is LAYOUT_SIZED + size, shifted left to make room
- * for the address bits that the cell's place does not give.
+ * A cell's value is empty, or says that the ladder has the block, or that the block has no bytes,
+ * or gives its size. In a row that is LAYOUT_SIZED + class - size. In two bytes it is
+ * LAYOUT_NO_BYTES + size, below the address bits that the cell's place does not give.
  */
-enum { LAYOUT_EMPTY, LAYOUT_SPILLED, LAYOUT_SIZED };
+enum { LAYOUT_EMPTY, LAYOUT_SPILLED, LAYOUT_NO_BYTES, LAYOUT_SIZED };
 
 enum {
 	LAYOUT_FLAT_SHIFT = 5,
@@ -55,28 +56,50 @@ enum {
 };
 
 /*
- * A binding gives a page its row. From the low end: the class in units (8 bits), the offset of the
- * page's first block in 256ths of the class (8 bits), the row's place in units (16 bits).
+ * A binding gives a page its row. A block's offset in the leaf, in units, times the reciprocal,
+ * plus the bias, is its spot: the index of its cell, in fixed point.
+ *
+ * The fraction is under an eighth for each block of the slab that was bound. Another slab of the
+ * class lies at least a seventh of a block off, as a class is a power of two times 1, 3, 5 or 7.
+ * That leaves room for a serial number, which tells a binding from an earlier one like it.
  */
+union layout_binding {
+	struct {
+		uint16_t reciprocal; /* LAYOUT_SPOT_ONE over the units, rounded up */
+		uint8_t units;	     /* the class */
+		uint8_t sizes;	     /* how many of them get this class */
+		uint32_t bias;
+	};
+	uint64_t bits; /* 0 for no row */
+};
+
+enum { LAYOUT_SPOT_ONE = 1 << 12, LAYOUT_SPOT_ASTRAY = 7 << 9, LAYOUT_SERIALS = 32 };
+
+/* The parts that a small heap uses lie side by side, and share pages. */
 struct layout_rows {
-	uint32_t bindings[LAYOUT_PAGES];
+	union layout_binding bindings[LAYOUT_PAGES];
 	uint16_t wide[LAYOUT_WIDE_CELLS];
+	uint8_t spare[1024];
+	uint64_t taken[LAYOUT_ROW_WORDS]; /* a bit for each unit of cells, last word first */
 	uint16_t first_fit[64];		  /* by length: no earlier word has such a gap */
-	uint64_t taken[LAYOUT_ROW_WORDS]; /* a bit for each unit of cells */
-	uint8_t cells[LAYOUT_ROW_WORDS * 64 * LAYOUT_ROW_UNIT];
+	/* The first unit stays empty, for the pages that have no row. */
+	uint8_t cells[(1 + LAYOUT_ROW_WORDS * 64) * LAYOUT_ROW_UNIT];
 };
 
 struct layout_leaf {
 	void *cells; /* NULL until needed, then fixed */
 	struct layout_leaf *next;
 	struct layout_leaf *next_queued;
-	uint32_t epoch; /* rises whenever a row is given up */
+	uint32_t number; /* its first address over LAYOUT_LEAF_SPAN */
+	uint8_t spare[6];
+	uint8_t noted;
+	uint8_t sweeps; /* it wraps */
 	uint8_t state;
 	uint8_t binding; /* a lock that is only ever tried */
 	uint8_t queued;
 	uint8_t form;
 };
-_Static_assert(sizeof(struct layout_leaf) == 32, "read from outside");
+_Static_assert(sizeof(struct layout_leaf) == 40, "read from outside");
 
 struct layout_table {
 	struct layout_leaf *zones[LAYOUT_ZONES];
@@ -124,24 +147,36 @@ static inline size_t layout_leaf_bytes(enum layout_form form)
 	       (form == LAYOUT_FLAT ? 1 : LAYOUT_PLANE_COUNT);
 }
 
-static inline unsigned layout_binding_class(uint32_t binding)
+static inline unsigned layout_binding_class(union layout_binding binding)
 {
-	return (binding & 0xff) * LAYOUT_ROW_UNIT;
+	return binding.units * LAYOUT_ROW_UNIT;
 }
 
-static inline size_t layout_binding_place(uint32_t binding)
+static inline uint32_t layout_spot(union layout_binding binding, uint64_t address)
 {
-	return (size_t)(binding >> 16) * LAYOUT_ROW_UNIT;
+	return (uint32_t)address % LAYOUT_LEAF_SPAN / LAYOUT_ROW_UNIT * binding.reciprocal +
+	       binding.bias;
 }
 
-/* The offset in its page of the block that a row's cell stands for. */
-static inline unsigned layout_binding_offset(uint32_t binding, unsigned cell)
-{
-	unsigned class_bytes = layout_binding_class(binding);
-	unsigned first = (((binding >> 8) & 0xff) * class_bytes + 255) / 256;
+struct layout_row {
+	uint32_t place;	       /* the index of its first cell */
+	uint32_t first_offset; /* in the page, of the block that this cell stands for */
+};
 
-	return (first + LAYOUT_ROW_UNIT - 1) / LAYOUT_ROW_UNIT * LAYOUT_ROW_UNIT +
-	       cell * class_bytes;
+/* The binding is that of the address's page, and has a reciprocal. */
+static inline struct layout_row layout_row_of(union layout_binding binding, uint64_t address)
+{
+	uint32_t spot = layout_spot(binding, address - address % LAYOUT_PAGE);
+	uint32_t place = (spot / LAYOUT_SPOT_ONE + 1) / LAYOUT_ROW_UNIT * LAYOUT_ROW_UNIT;
+	uint32_t units = (place * LAYOUT_SPOT_ONE - spot + LAYOUT_SERIALS - 1) / binding.reciprocal;
+
+	return (struct layout_row){ place, units * LAYOUT_ROW_UNIT };
+}
+
+/* Those of a two-byte cell's bits that hold its value, where so many others are of the address. */
+static inline unsigned layout_value_mask(unsigned address_bits)
+{
+	return UINT16_MAX >> address_bits;
 }
 
 static inline unsigned layout_row_cells(unsigned class_bytes)

@@ -11,29 +11,63 @@
 /* The lock is held for a few hundred instructions, unless its holder is preempted. */
 enum { LOCK_TRIES = 2000 };
 
-struct row_class row_classes[LAYOUT_ROW_MAX_CLASS / LAYOUT_ROW_UNIT + 1];
+/* By size in units, rounded up: a binding with no bias. */
+static union layout_binding classes[LAYOUT_ROW_MAX_CLASS / LAYOUT_ROW_UNIT + 1];
 
 bool rows_learn_classes(size_t (*class_of)(size_t bytes, int flags))
 {
-	for (size_t units = 0; units < COUNT_OF(row_classes); units++) {
-		size_t bytes = units ? units * LAYOUT_ROW_UNIT : 1;
-		size_t class_bytes = class_of(bytes, 0);
+	size_t class_bytes = 0, sizes = 0;
 
-		if (class_bytes < bytes || class_bytes > LAYOUT_ROW_MAX_CLASS ||
-		    class_bytes % LAYOUT_ROW_UNIT ||
-		    LAYOUT_SIZED + class_bytes - bytes + LAYOUT_ROW_UNIT > UINT8_MAX)
+	for (size_t units = 1; units < COUNT_OF(classes); units++) {
+		if (units * LAYOUT_ROW_UNIT > class_bytes) {
+			sizes = class_of(class_bytes + 1, 0) - class_bytes;
+			class_bytes += sizes;
+		}
+		if (!sizes || class_bytes > LAYOUT_ROW_MAX_CLASS || class_bytes % LAYOUT_ROW_UNIT ||
+		    class_bytes >> __builtin_ctzll(class_bytes) > 7 ||
+		    LAYOUT_SIZED + sizes > UINT8_MAX)
 			return false;
-		row_classes[units].reciprocal = UINT32_MAX / class_bytes + 1;
-		row_classes[units].units = class_bytes / LAYOUT_ROW_UNIT;
+		classes[units].units = class_bytes / LAYOUT_ROW_UNIT;
+		classes[units].reciprocal = (LAYOUT_SPOT_ONE - 1) / classes[units].units + 1;
+		classes[units].sizes = sizes;
 	}
+	classes[0] = classes[1];
 	return true;
 }
 
-static unsigned row_units(uint32_t binding)
+static union layout_binding class_for(size_t span)
+{
+	return classes[(span + LAYOUT_ROW_UNIT - 1) / LAYOUT_ROW_UNIT];
+}
+
+union layout_binding rows_binding_for(uintptr_t address, size_t span, uint32_t place,
+				      uint32_t serial)
+{
+	union layout_binding binding = class_for(span);
+	uint32_t offset = address % LAYOUT_PAGE;
+	uintptr_t first = address - offset + offset % layout_binding_class(binding);
+
+	binding.bias =
+		place * LAYOUT_SPOT_ONE + serial % LAYOUT_SERIALS - layout_spot(binding, first);
+	return binding;
+}
+
+static bool fits(union layout_binding binding, uintptr_t address, size_t span)
+{
+	return binding.units == class_for(span).units &&
+	       !(layout_spot(binding, address) & LAYOUT_SPOT_ASTRAY);
+}
+
+static unsigned row_units(union layout_binding binding)
 {
 	unsigned cells = layout_row_cells(layout_binding_class(binding));
 
 	return (cells + LAYOUT_ROW_UNIT - 1) / LAYOUT_ROW_UNIT;
+}
+
+static uint64_t *taken(struct layout_rows *rows, unsigned word)
+{
+	return &rows->taken[LAYOUT_ROW_WORDS - 1 - word];
 }
 
 static uint64_t run_of(unsigned units)
@@ -41,11 +75,11 @@ static uint64_t run_of(unsigned units)
 	return units < 64 ? (UINT64_C(1) << units) - 1 : UINT64_MAX;
 }
 
-/* Returns the place, in units, of the first gap that is long enough; -1 if there is none. */
-static int claim_row(struct layout_rows *rows, unsigned units)
+/* Returns the place of the first gap that is long enough; 0 if there is none. */
+static uint32_t claim_row(struct layout_rows *rows, unsigned units)
 {
 	for (unsigned word = rows->first_fit[units - 1]; word < LAYOUT_ROW_WORDS; word++) {
-		uint64_t starts = ~rows->taken[word];
+		uint64_t starts = ~*taken(rows, word);
 
 		for (unsigned length = 1, step; length < units; length += step) {
 			step = length < units - length ? length : units - length;
@@ -54,109 +88,117 @@ static int claim_row(struct layout_rows *rows, unsigned units)
 		if (starts) {
 			int bit = __builtin_ctzll(starts);
 
-			rows->taken[word] |= run_of(units) << bit;
+			*taken(rows, word) |= run_of(units) << bit;
 			rows->first_fit[units - 1] = word;
-			return (int)word * 64 + bit;
+			return (1 + word * 64 + bit) * LAYOUT_ROW_UNIT;
 		}
 	}
-	return -1;
+	return 0;
 }
 
 /* In this order, a fork at any point costs the child at most the row. */
-static void unbind(struct layout_leaf *leaf, uint32_t *binding)
+static void unbind(struct layout_rows *rows, uintptr_t address)
 {
-	struct layout_rows *rows = leaf_cells(leaf);
-	uint32_t old = *binding;
-	uint16_t word = (old >> 16) / 64;
+	union layout_binding old = { .bits = *row_binding(rows, address) };
+	unsigned unit = layout_row_of(old, address).place / LAYOUT_ROW_UNIT - 1;
+	uint16_t word = unit / 64;
 
-	store_release(binding, 0);
-	store_release(&leaf->epoch, leaf->epoch + 1);
-	rows->taken[word] &= ~(run_of(row_units(old)) << (old >> 16) % 64);
+	store_release(row_binding(rows, address), 0);
+	compiler_fence();
+	*taken(rows, word) &= ~(run_of(row_units(old)) << unit % 64);
 	for (size_t i = 0; i < COUNT_OF(rows->first_fit); i++)
 		rows->first_fit[i] = rows->first_fit[i] < word ? rows->first_fit[i] : word;
 }
 
-/* Returns the first cell of a row that is in use, or -1. Owners may be emptying cells meanwhile. */
-static int first_in_use(const struct layout_rows *rows, uint32_t binding)
+/* Returns a cell of the page's row that is in use, or 0. Owners may be emptying cells meanwhile. */
+static uint32_t first_in_use(const struct layout_rows *rows, union layout_binding binding,
+			     uintptr_t address)
 {
 	typedef uint64_t __attribute__((may_alias)) unit;
-	const unit *row = (const unit *)&rows->cells[layout_binding_place(binding)];
+	uint32_t place = layout_row_of(binding, address).place;
+	const unit *row = (const unit *)&rows->cells[place];
 
 	for (unsigned i = 0, units = row_units(binding); i < units; i++) {
 		uint64_t cells = load_acquire(&row[i]);
 
 		if (cells)
-			return (int)i * LAYOUT_ROW_UNIT + __builtin_ctzll(cells) / 8;
+			return place + i * LAYOUT_ROW_UNIT + __builtin_ctzll(cells) / 8;
 	}
-	return -1;
+	return 0;
 }
 
-static struct occupant occupant_of(struct layout_rows *rows, uint32_t binding, uintptr_t address,
-				   unsigned index)
+static struct occupant occupant_of(struct layout_rows *rows, union layout_binding binding,
+				   uintptr_t address, uint32_t index)
 {
-	uint8_t *cell = &rows->cells[layout_binding_place(binding) + index];
-	size_t value = load_acquire(cell);
+	size_t value = load_acquire(&rows->cells[index]), class_bytes = layout_binding_class(binding);
 
 	if (value == LAYOUT_EMPTY)
 		return (struct occupant){ 0 };
+
+	struct layout_row row = layout_row_of(binding, address);
+
 	return (struct occupant){
-		.address = address - address % LAYOUT_PAGE + layout_binding_offset(binding, index),
-		.bytes = value == LAYOUT_SPILLED
-				 ? TABLE_NO_SIZE
-				 : layout_binding_class(binding) + LAYOUT_SIZED - value,
-		.narrow = cell,
+		.address = address - address % LAYOUT_PAGE + row.first_offset +
+			   (index - row.place) * class_bytes,
+		.bytes = value == LAYOUT_SPILLED    ? TABLE_NO_SIZE
+			 : value == LAYOUT_NO_BYTES ? 0
+						    : class_bytes + LAYOUT_SIZED - value,
+		.narrow = &rows->cells[index],
 	};
 }
 
 struct occupant rows_find(struct layout_leaf *leaf, uintptr_t address)
 {
-	for (;;) {
-		uint32_t epoch = load_acquire(&leaf->epoch);
-		uint32_t binding = load_acquire(row_binding(leaf_cells(leaf), address));
+	struct layout_rows *rows = leaf_cells(leaf);
 
-		if (!binding)
+	for (;;) {
+		union layout_binding binding = { .bits = load_acquire(row_binding(rows, address)) };
+		uint32_t spot = layout_spot(binding, address);
+
+		if (!binding.bits || spot & LAYOUT_SPOT_ASTRAY)
 			return (struct occupant){ 0 };
 
-		uint64_t quotient = row_quotient(&row_classes[binding & 0xff], address);
-		struct occupant found =
-			occupant_of(leaf_cells(leaf), binding, address, quotient >> 32);
+		struct occupant found = occupant_of(rows, binding, address, spot / LAYOUT_SPOT_ONE);
 
-		if (load_relaxed(&leaf->epoch) == epoch)
+		if (load_relaxed(row_binding(rows, address)) == binding.bits)
 			return found;
 	}
 }
 
-static enum table_outcome bind_locked(struct layout_leaf *leaf, uintptr_t address, uint16_t shape,
+static enum table_outcome bind_locked(struct layout_leaf *leaf, uintptr_t address, size_t span,
 				      struct occupant *stale)
 {
-	uint32_t *binding = row_binding(leaf_cells(leaf), address);
+	struct layout_rows *rows = leaf_cells(leaf);
+	union layout_binding old = { .bits = *row_binding(rows, address) };
 
-	if ((uint16_t)*binding == shape)
+	if (fits(old, address, span))
 		return TABLE_STORED;
-	if (*binding) {
-		int index = first_in_use(leaf_cells(leaf), *binding);
+	if (old.bits) {
+		uint32_t index = first_in_use(rows, old, address);
 
-		if (index >= 0) {
-			*stale = occupant_of(leaf_cells(leaf), *binding, address, index);
+		if (index) {
+			*stale = occupant_of(rows, old, address, index);
 			return stale->address ? TABLE_STALE : TABLE_NO_CELL;
 		}
-		unbind(leaf, binding);
+		unbind(rows, address);
 	}
 
-	int place = claim_row(leaf_cells(leaf), row_units(shape));
+	uint32_t place = claim_row(rows, row_units(class_for(span)));
 
-	if (place < 0)
+	if (!place)
 		return TABLE_NO_CELL;
-	store_release(binding, (uint32_t)place << 16 | shape);
+	/* While a block lies in a page, only a sweep can make the page need its binding anew. */
+	store_release(row_binding(rows, address),
+		      rows_binding_for(address, span, place, load_relaxed(&leaf->sweeps)).bits);
 	return TABLE_STORED;
 }
 
-static enum table_outcome bind(struct layout_leaf *leaf, uintptr_t address, uint16_t shape,
+static enum table_outcome bind(struct layout_leaf *leaf, uintptr_t address, size_t span,
 			       struct occupant *stale)
 {
 	for (unsigned tries = 0; tries < LOCK_TRIES; tries++) {
 		if (!load_relaxed(&leaf->binding) && change(&leaf->binding, false, true)) {
-			enum table_outcome outcome = bind_locked(leaf, address, shape, stale);
+			enum table_outcome outcome = bind_locked(leaf, address, span, stale);
 
 			store_release(&leaf->binding, false);
 			return outcome;
@@ -168,28 +210,28 @@ static enum table_outcome bind(struct layout_leaf *leaf, uintptr_t address, uint
 enum table_outcome rows_store(struct layout_leaf *leaf, uintptr_t address, size_t bytes,
 			      size_t span, struct occupant *stale)
 {
-	const struct row_class *class = row_class_of(span);
-	uint64_t quotient = row_quotient(class, address);
-	uint32_t *binding = row_binding(leaf_cells(leaf), address);
-	size_t value = bytes == TABLE_NO_SIZE
-			       ? LAYOUT_SPILLED
-			       : LAYOUT_SIZED + class->units * LAYOUT_ROW_UNIT - bytes;
+	struct layout_rows *rows = leaf_cells(leaf);
+	union layout_binding binding = { .bits = load_acquire(row_binding(rows, address)) };
+	size_t value = bytes == TABLE_NO_SIZE ? LAYOUT_SPILLED
+		       : bytes == 0	      ? LAYOUT_NO_BYTES
+				    : LAYOUT_SIZED + layout_binding_class(class_for(span)) - bytes;
 
 	if (value > UINT8_MAX)
 		return TABLE_NO_CELL;
-	if ((uint16_t)load_acquire(binding) != row_shape(class, quotient)) {
-		enum table_outcome outcome = bind(leaf, address, row_shape(class, quotient), stale);
+	if (!fits(binding, address, span)) {
+		enum table_outcome outcome = bind(leaf, address, span, stale);
 
 		if (outcome != TABLE_STORED)
 			return outcome;
+		binding.bits = load_acquire(row_binding(rows, address));
 	}
 
-	uint32_t bound = load_acquire(binding);
+	uint32_t index = layout_spot(binding, address) / LAYOUT_SPOT_ONE;
 
-	*stale = occupant_of(leaf_cells(leaf), bound, address, quotient >> 32);
+	*stale = occupant_of(rows, binding, address, index);
 	if (stale->address)
 		return TABLE_STALE;
-	store_relaxed(row_cell(leaf_cells(leaf), bound, quotient), value);
+	store_relaxed(&rows->cells[index], value);
 	return TABLE_STORED;
 }
 
@@ -197,9 +239,21 @@ void rows_unbind_empty(struct layout_leaf *leaf)
 {
 	struct layout_rows *rows = leaf_cells(leaf);
 
-	for (size_t page = 0; page < LAYOUT_PAGES; page++) {
-		if (rows->bindings[page] && first_in_use(rows, rows->bindings[page]) < 0)
-			unbind(leaf, &rows->bindings[page]);
+	store_relaxed(&leaf->sweeps, leaf->sweeps + 1);
+	for (uintptr_t address = 0; address < LAYOUT_LEAF_SPAN; address += LAYOUT_PAGE) {
+		union layout_binding binding = { .bits = *row_binding(rows, address) };
+
+		if (binding.bits && !first_in_use(rows, binding, address))
+			unbind(rows, address);
 	}
 	memset(rows->first_fit, 0, sizeof(rows->first_fit));
+}
+
+size_t rows_bytes_in_use(const struct layout_leaf *leaf)
+{
+	size_t words = LAYOUT_ROW_WORDS;
+
+	while (words > 0 && !*taken(leaf_cells(leaf), words - 1))
+		words--;
+	return offsetof(struct layout_rows, cells) + (1 + words * 64) * LAYOUT_ROW_UNIT;
 }

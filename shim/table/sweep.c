@@ -1,5 +1,5 @@
 /*
- * A writer marks itself busy, checks that the leaf is open and fills a cell, all with plain
+ * A writer shows itself busy, checks that the leaf is open and fills a cell, all with plain
  * accesses. So a sweep closes the leaf, forces a barrier on every thread, and goes on only when it
  * has seen each of them idle since. From then on cells can only be emptied, and a page of zeros
  * stays one.
@@ -67,28 +67,18 @@ static bool all_zero(const void *start, size_t bytes)
 	return true;
 }
 
-/* How much of a leaf can hold anything but zeros. */
-static size_t bytes_in_use(const struct layout_leaf *leaf, enum layout_form form)
-{
-	const struct layout_rows *rows = leaf_cells(leaf);
-	size_t words = LAYOUT_ROW_WORDS;
-
-	if (form != LAYOUT_ROWS)
-		return layout_leaf_bytes(form);
-	while (words > 0 && !rows->taken[words - 1])
-		words--;
-	return offsetof(struct layout_rows, cells) + words * 64 * LAYOUT_ROW_UNIT;
-}
-
 /* Returns whether the whole leaf was empty. */
 static bool release_empty_pages(struct layout_leaf *leaf, enum layout_form form)
 {
 	size_t page_bytes = getpagesize(), run = 0;
 	char *cells = leaf_cells(leaf);
+	size_t end = layout_leaf_bytes(form);
 
-	if (form == LAYOUT_ROWS)
+	if (form == LAYOUT_ROWS) {
 		rows_unbind_empty(leaf);
-	for (size_t at = 0, end = bytes_in_use(leaf, form); at < end; at += page_bytes) {
+		end = rows_bytes_in_use(leaf);
+	}
+	for (size_t at = 0; at < end; at += page_bytes) {
 		if (all_zero(cells + at, page_bytes))
 			continue;
 		if (at > run)
@@ -100,6 +90,21 @@ static bool release_empty_pages(struct layout_leaf *leaf, enum layout_form form)
 	return run == 0;
 }
 
+static void finish_closing(struct layout_leaf *leaf, bool idle)
+{
+	/* A writer that had just seen the leaf open may have listed it again. */
+	bool closed = idle && !directory_lists(leaf);
+
+	if (change(&leaf->state, LEAF_CLOSING, closed ? LEAF_SWEEPING : LEAF_OPEN) && closed) {
+		bool empty = release_empty_pages(leaf, load_relaxed(&leaf->form));
+
+		store_release(&leaf->state, empty ? LEAF_DORMANT : LEAF_OPEN);
+		if (empty)
+			return;
+	}
+	directory_list(leaf);
+}
+
 /* Returns false if the queue was empty, or the other threads would not be seen idle. */
 static bool sweep_batch(void)
 {
@@ -107,20 +112,16 @@ static bool sweep_batch(void)
 	size_t count = 0;
 
 	while (count < BATCH_LEAVES && (leaf = dequeue())) {
-		if (change(&leaf->state, LEAF_OPEN, LEAF_CLOSING))
+		if (change(&leaf->state, LEAF_OPEN, LEAF_CLOSING)) {
+			directory_strike(leaf);
 			batch[count++] = leaf;
+		}
 	}
 
 	bool idle = count > 0 && threads_seen_idle();
 
-	for (size_t i = 0; i < count; i++) {
-		leaf = batch[i];
-		if (!change(&leaf->state, LEAF_CLOSING, idle ? LEAF_SWEEPING : LEAF_OPEN) || !idle)
-			continue;
-		store_release(&leaf->state, release_empty_pages(leaf, load_relaxed(&leaf->form))
-						    ? LEAF_DORMANT
-						    : LEAF_OPEN);
-	}
+	for (size_t i = 0; i < count; i++)
+		finish_closing(batch[i], idle);
 	return idle;
 }
 
@@ -200,6 +201,8 @@ void sweep_after_fork(void)
 			leaf->queued = false;
 			leaf->state = LEAF_OPEN;
 		}
+		if (leaf->state == LEAF_OPEN)
+			directory_list(leaf);
 	}
 	queue = NULL;
 	sweeping = false;

@@ -11,6 +11,16 @@ struct layout_leaf *table_leaves(void)
 	return load_acquire(&newest_leaf);
 }
 
+struct layout_leaf *table_leaf(const struct layout_table *table, uintptr_t address)
+{
+	if (unlikely(address >> LAYOUT_ZONE_SHIFT >= LAYOUT_ZONES))
+		return NULL;
+
+	struct layout_leaf *zone = load_acquire(&table->zones[address >> LAYOUT_ZONE_SHIFT]);
+
+	return zone ? &zone[(address >> LAYOUT_LEAF_SHIFT) % LAYOUT_LEAVES] : NULL;
+}
+
 /* Maps memory for *at, unless another thread is quicker. Says whether this call did. */
 static bool map_once(void **at, size_t bytes)
 {
@@ -22,50 +32,60 @@ static bool map_once(void **at, size_t bytes)
 	return false;
 }
 
-static struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t address)
+static struct layout_leaf *make_leaf(struct layout_table *table, uintptr_t address)
 {
-	/* With the first leaf never open, the fast paths need not look out for NULL. */
 	if (address < LAYOUT_LEAF_SPAN || address >> LAYOUT_ZONE_SHIFT >= LAYOUT_ZONES)
 		return NULL;
-	struct layout_leaf *leaf = table_leaf(table, address);
-
-	if (likely(leaf && load_acquire(&leaf->state) == LEAF_OPEN))
-		return leaf;
 	map_once((void **)&table->zones[address >> LAYOUT_ZONE_SHIFT],
 		 LAYOUT_LEAVES * sizeof(struct layout_leaf));
-	if (!(leaf = table_leaf(table, address)))
+
+	struct layout_leaf *leaf = table_leaf(table, address);
+
+	if (!leaf)
 		return NULL;
-	if (!load_relaxed(&leaf->form))
-		store_relaxed(&leaf->form, table->form);
+	store_relaxed(&leaf->number, address / LAYOUT_LEAF_SPAN);
+	store_relaxed(&leaf->noted, table == &table_root.noted);
+	store_relaxed(&leaf->form, table->form);
 	if (map_once(&leaf->cells, layout_leaf_bytes(table->form))) {
 		leaf->next = load_relaxed(&newest_leaf);
 		while (!swap_if(&newest_leaf, &leaf->next, leaf))
 			;
 	}
-	if (!load_acquire(&leaf->cells))
+	return load_acquire(&leaf->cells) ? leaf : NULL;
+}
+
+static struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t address)
+{
+	struct layout_leaf *leaf = table_leaf(table, address);
+
+	if (unlikely(!leaf || !load_acquire(&leaf->cells)) && !(leaf = make_leaf(table, address)))
 		return NULL;
 
 	uint8_t state = load_acquire(&leaf->state);
 
-	while (state == LEAF_DORMANT || state == LEAF_CLOSING) {
-		if (swap_if(&leaf->state, &state, LEAF_OPEN))
-			return leaf;
-	}
-	return state == LEAF_OPEN ? leaf : NULL;
+	while ((state == LEAF_DORMANT || state == LEAF_CLOSING) &&
+	       !swap_if(&leaf->state, &state, LEAF_OPEN))
+		;
+	if (state == LEAF_SWEEPING)
+		return NULL;
+	if (unlikely(!directory_has(directory_tag(address, table == &table_root.noted))))
+		directory_list(leaf);
+	return leaf;
 }
 
-HOT_INLINE struct occupant grain_find(enum layout_form form, void *cells, uintptr_t address)
+static struct occupant grain_find(enum layout_form form, const struct layout_leaf *leaf,
+				  uintptr_t address)
 {
 	struct grain grain = grain_of(form);
-	uint16_t *cell = grain_cell(form, cells, address);
-	size_t held = load_relaxed(cell), value = held >> grain.bits;
+	uint16_t *cell = grain_cell(form, leaf_base(leaf), address);
+	size_t held = load_relaxed(cell), value = held & layout_value_mask(grain.bits);
 	uintptr_t start = address & -(uintptr_t)(grain.align << grain.bits);
 
 	if (value == LAYOUT_EMPTY)
 		return (struct occupant){ 0 };
 	return (struct occupant){
-		.address = start + held % (1U << grain.bits) * grain.align,
-		.bytes = value == LAYOUT_SPILLED ? TABLE_NO_SIZE : value - LAYOUT_SIZED,
+		.address = start + (held >> (16 - grain.bits)) * grain.align,
+		.bytes = value == LAYOUT_SPILLED ? TABLE_NO_SIZE : value - LAYOUT_NO_BYTES,
 		.wide = cell,
 	};
 }
@@ -79,7 +99,7 @@ struct occupant table_find(struct layout_table *table, uintptr_t address)
 	if (cells && table->form == LAYOUT_ROWS)
 		found = rows_find(leaf, address);
 	if (cells && !found.address)
-		found = grain_find(table->form, cells, address);
+		found = grain_find(table->form, leaf, address);
 	return found;
 }
 
@@ -107,11 +127,11 @@ enum table_outcome table_store(struct layout_table *table, uintptr_t address, si
 	if (in_row)
 		return rows_store(leaf, address, bytes, span, stale);
 
-	*stale = grain_find(form, leaf_cells(leaf), address);
+	*stale = grain_find(form, leaf, address);
 	if (stale->address)
 		return TABLE_STALE;
-	store_relaxed(grain_cell(form, leaf_cells(leaf), address),
+	store_relaxed(grain_cell(form, leaf_base(leaf), address),
 		      grain_encode(form, address,
-				   bytes == TABLE_NO_SIZE ? LAYOUT_SPILLED : LAYOUT_SIZED + bytes));
+				   bytes == TABLE_NO_SIZE ? LAYOUT_SPILLED : LAYOUT_NO_BYTES + bytes));
 	return TABLE_STORED;
 }

@@ -8,7 +8,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size < 2)
 		return 0;
 
-	struct leaf leaf = { .form = LAYOUT_FLAT + data[0] % 3 };
+	struct leaf leaf = { .form = 1 << data[0] % 3 };
 	size_t bytes = layout_leaf_bytes(leaf.form);
 	uint8_t *cells = g_malloc(bytes);
 

@@ -15,7 +15,8 @@ $(SHIM_TESTS)/lib%.so: tests/shim/libraries/%.c
 $(SHIM_TESTS)/libreplacing.so: tests/shim/libraries/replacing.cc
 $(SHIM_TESTS)/liboperators.so: tests/shim/programs/operators.cc
 $(SHIM_TESTS)/operators_replacing: tests/shim/programs/operators.cc tests/shim/libraries/replacing.cc
-$(addprefix $(SHIM_TESTS)/,libreplacing.so liboperators.so operators_replacing):
+$(addprefix $(SHIM_TESTS)/,libreplacing.so liboperators.so operators_replacing): \
+		tests/shim/programs/check.h shim/format.h
 	$(call say,CXX)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CXX) -std=gnu++17 $(PROGRAM_FLAGS) -Wno-sized-deallocation \

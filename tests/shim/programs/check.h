@@ -69,14 +69,14 @@ static inline struct counts counts_now(void)
 
 	check(head);
 
-	struct counts counts = { 0, 0, 0, head->header.unknown_frees,
-				 head->header.untracked_calls };
+	struct format_counts all = { 0, 0, 0, 0 };
 
-	for (uint32_t i = 0; i < head->header.slots_used; i++) {
-		counts.bytes += head->slots[i].net_bytes;
-		counts.allocs += head->slots[i].allocs;
-		counts.frees += head->slots[i].frees;
-	}
+	for (uint32_t i = 0; i < head->header.slots_used; i++)
+		format_add_slot(&all, (const struct format_slot *)&head->slots[i]);
+
+	struct counts counts = { (int64_t)all.net_bytes, (int64_t)all.allocs, (int64_t)all.frees,
+				 head->header.unknown_frees, head->header.untracked_calls };
+
 	return counts;
 }
 

@@ -57,9 +57,11 @@ static void add_block(struct leaf *leaf, uint64_t address, int64_t bytes)
 static void add_wide(struct leaf *leaf, unsigned cell, uint64_t start, unsigned shift,
 		     unsigned bits)
 {
-	if (cell >> bits >= LAYOUT_SIZED)
-		add_block(leaf, start + (cell % (1U << bits) << (shift - bits)),
-			  (cell >> bits) - LAYOUT_SIZED);
+	unsigned value = cell & layout_value_mask(bits);
+
+	if (value >= LAYOUT_NO_BYTES)
+		add_block(leaf, start + (cell >> (16 - bits) << (shift - bits)),
+			  value - LAYOUT_NO_BYTES);
 }
 
 static void decode_flat(struct leaf *leaf, const uint16_t *cells, uint64_t start)
@@ -79,19 +81,23 @@ static void decode_planes(struct leaf *leaf, const uint16_t *cells, uint64_t sta
 	}
 }
 
-static void decode_row(struct leaf *leaf, const struct layout_rows *rows, uint32_t binding,
-		       uint64_t start)
+static void decode_row(struct leaf *leaf, const struct layout_rows *rows,
+		       union layout_binding binding, uint64_t start)
 {
 	unsigned class_bytes = layout_binding_class(binding);
-	size_t at = layout_binding_place(binding);
 
-	if (class_bytes == 0)
+	if (class_bytes == 0 || binding.reciprocal == 0)
 		return;
-	for (unsigned offset = layout_binding_offset(binding, 0);
+
+	struct layout_row row = layout_row_of(binding, start);
+
+	for (size_t at = row.place, offset = row.first_offset;
 	     offset < LAYOUT_PAGE && at < sizeof(rows->cells); offset += class_bytes, at++) {
 		unsigned cell = rows->cells[at];
 
-		if (cell >= LAYOUT_SIZED && cell - LAYOUT_SIZED <= class_bytes)
+		if (cell == LAYOUT_NO_BYTES)
+			add_block(leaf, start + offset, 0);
+		else if (cell >= LAYOUT_SIZED && cell - LAYOUT_SIZED <= class_bytes)
 			add_block(leaf, start + offset, class_bytes + LAYOUT_SIZED - cell);
 	}
 }

@@ -10,12 +10,8 @@ enum { CHUNK = 64, MAX_PASSES = 4 };
 
 _Static_assert((int)PAGE_MAX_SHARES == (int)FORMAT_SHARES, "every share has room");
 
-/* Unsigned, as one slot's net may be anything so long as the sum is sane. */
 struct sums {
-	uint64_t net_bytes;
-	uint64_t allocated_bytes;
-	uint64_t allocs;
-	uint64_t frees;
+	struct format_counts all;
 	uint64_t share_bytes[FORMAT_SHARES];
 };
 
@@ -32,10 +28,7 @@ static int sum_slots(const struct page *page, uint32_t used, struct sums *sums)
 		if (err)
 			return err;
 		for (const struct format_slot *slot = slots; slot < slots + count; slot++) {
-			sums->net_bytes += slot->net_bytes;
-			sums->allocated_bytes += slot->allocated_bytes;
-			sums->allocs += slot->allocs;
-			sums->frees += slot->frees;
+			format_add_slot(&sums->all, slot);
 			for (size_t i = 1; i < FORMAT_SHARES; i++)
 				sums->share_bytes[i] += slot->share_bytes[i];
 		}
@@ -46,8 +39,8 @@ static int sum_slots(const struct page *page, uint32_t used, struct sums *sums)
 /* Bytes in and bytes out only rise, so what moved between two passes bounds the error of either. */
 static int64_t moved_between(const struct sums *earlier, const struct sums *later)
 {
-	uint64_t in = later->allocated_bytes - earlier->allocated_bytes;
-	uint64_t out = in - (later->net_bytes - earlier->net_bytes);
+	uint64_t in = later->all.allocated_bytes - earlier->all.allocated_bytes;
+	uint64_t out = in - (later->all.net_bytes - earlier->all.net_bytes);
 
 	return MAX(page_clamp((int64_t)in, PAGE_MAX_BYTES),
 		   page_clamp((int64_t)out, PAGE_MAX_BYTES));
@@ -61,7 +54,7 @@ static int read_steadily(const struct page *page, struct format_header *header, 
 	int err = page_copy_header(page, header);
 
 	*error_bytes = INT64_MAX;
-	for (int pass = 0; !err && pass<MAX_PASSES && * error_bytes> 0; pass++) {
+	for (int pass = 0; !err && *error_bytes > 0 && pass < MAX_PASSES; pass++) {
 		uint32_t used = header->slots_used;
 
 		if (used > FORMAT_SLOTS)
@@ -92,7 +85,7 @@ static void list_shares(const struct page *page, const struct format_header *hea
 		any = any || sums->share_bytes[i] || header->share_names[i][0];
 	}
 	for (size_t i = page->info.preloaded ? 0 : 1; any && i < FORMAT_SHARES; i++) {
-		uint64_t bytes = i ? sums->share_bytes[i] : sums->net_bytes - others_bytes;
+		uint64_t bytes = i ? sums->share_bytes[i] : sums->all.net_bytes - others_bytes;
 
 		if (!bytes && !header->share_names[i][0])
 			continue;
@@ -115,7 +108,7 @@ int page_read_totals(const struct page *page, struct page_totals *totals)
 	if (err)
 		return err;
 
-	int64_t balance = (int64_t)sums.net_bytes;
+	int64_t balance = (int64_t)sums.all.net_bytes;
 
 	if (balance > PAGE_MAX_BYTES || balance < -PAGE_MAX_BYTES)
 		return -EPROTO;
@@ -124,9 +117,9 @@ int page_read_totals(const struct page *page, struct page_totals *totals)
 		.error_bytes = error_bytes,
 		.peak_balance_bytes = MAX(page_clamp(header.peak_balance_bytes, PAGE_MAX_BYTES),
 					  balance - error_bytes),
-		.allocs = page_clamp((int64_t)sums.allocs, PAGE_MAX_COUNT),
-		.frees = page_clamp((int64_t)sums.frees, PAGE_MAX_COUNT),
-		.allocated_bytes = page_clamp((int64_t)sums.allocated_bytes, PAGE_MAX_COUNT),
+		.allocs = page_clamp((int64_t)sums.all.allocs, PAGE_MAX_COUNT),
+		.frees = page_clamp((int64_t)sums.all.frees, PAGE_MAX_COUNT),
+		.allocated_bytes = page_clamp((int64_t)sums.all.allocated_bytes, PAGE_MAX_COUNT),
 		.untracked_calls = page_clamp(header.untracked_calls, PAGE_MAX_BYTES),
 		.unknown_frees = page_clamp(header.unknown_frees, PAGE_MAX_BYTES),
 		.lost_samples = page_clamp(header.lost_samples, PAGE_MAX_BYTES),
