@@ -47,6 +47,9 @@
 /*
  * For a word that only one thread writes. Its own signal handlers see all of the change or none,
  * and other threads see it after whatever came before. take_own() says whether nothing is left.
+ *
+ * peek() and poke() acquire and release, between fences for the compiler. Unlike the builtins they
+ * fold into other instructions, so a value that is peeked must be used only once or not change.
  */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define add_own(at, amount)                                                                        \
@@ -60,10 +63,22 @@
 				 : "memory");                                                      \
 		spent_;                                                                            \
 	})
+#define peek(at) (*(at))
+#define poke(at, value) (*(at) = (value))
 #else
+#define peek(at) load_acquire(at)
+#define poke(at, value) store_release(at, value)
 #define add_own(at, amount) ((void)__atomic_add_fetch(at, amount, __ATOMIC_ACQ_REL))
 #define take_own(at, amount) (__atomic_sub_fetch(at, amount, __ATOMIC_ACQ_REL) <= 0)
 #endif
+
+/* The compiler must take the value as it is, and cannot work it out again in some longer way. */
+#define opaque(value)                                                                              \
+	({                                                                                         \
+		__typeof__(value) opaque_ = (value);                                               \
+		__asm__("" : "+r"(opaque_));                                                       \
+		opaque_;                                                                           \
+	})
 
 /* Keeps the compiler from moving accesses across it, as a signal handler would notice. */
 #define compiler_fence() __atomic_signal_fence(__ATOMIC_SEQ_CST)

@@ -19,6 +19,7 @@ enum {
 };
 
 __thread struct thread_locals self;
+extern __thread struct thread_locals self_anew __attribute__((alias("self")));
 struct thread_area *thread_area;
 
 static pthread_key_t teardown_key;

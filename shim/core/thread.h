@@ -70,6 +70,8 @@ struct thread_locals {
 
 /* Dynamic TLS would allocate. */
 extern INTERNAL __thread struct thread_locals self __attribute__((tls_model("initial-exec")));
+/* The same. Under this name its address is not kept across a call, which would take a frame. */
+extern INTERNAL __thread struct thread_locals self_anew __attribute__((tls_model("initial-exec")));
 extern INTERNAL struct thread_area *thread_area;
 
 /* What one call did. A realloc both allocates and frees. */

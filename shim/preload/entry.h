@@ -12,6 +12,9 @@
 
 #define HOT __attribute__((hot, aligned(64)))
 
+/* Orders two branches, and has both compiled for speed. */
+#define MOSTLY(condition) __builtin_expect_with_probability(!!(condition), 1, 0.6)
+
 /* Whether a call is of the program's own, to an allocator that the shim does not know. */
 static inline bool entry_in_planes(void)
 {
@@ -29,9 +32,9 @@ OUTLINED __attribute__((unused)) static void *entry_allocated_slowly(void *block
 /* After the real call, for a block whose span is its size. Returns the block. */
 HOT_INLINE void *entry_allocated(void *block, size_t bytes)
 {
-	uintptr_t armed = self.armed;
+	uintptr_t armed = self_anew.armed;
 
-	if (armed & LAYOUT_FLAT) {
+	if (MOSTLY(armed & LAYOUT_FLAT)) {
 		if (likely(track_quick_alloc(thread_of(armed, LAYOUT_FLAT), LAYOUT_FLAT, 0, block,
 					     bytes)))
 			return block;
@@ -53,7 +56,7 @@ HOT_INLINE enum track_step entry_freeing(void *block)
 {
 	uintptr_t armed = self.armed;
 
-	if (armed & LAYOUT_FLAT)
+	if (MOSTLY(armed & LAYOUT_FLAT))
 		return track_quick_free(thread_of(armed, LAYOUT_FLAT), LAYOUT_FLAT, 0, block);
 	if (likely(armed & LAYOUT_ROWS))
 		return track_quick_free(thread_of(armed, LAYOUT_ROWS), LAYOUT_ROWS, 0, block);

@@ -25,7 +25,7 @@ static uint64_t tag_of(const struct layout_leaf *leaf)
 
 bool directory_lists(const struct layout_leaf *leaf)
 {
-	return directory_has(tag_of(leaf));
+	return directory_find(tag_of(leaf), &(uintptr_t){ 0 });
 }
 
 void directory_list(const struct layout_leaf *leaf)

@@ -19,7 +19,7 @@ struct directory {
 	uint64_t owner; /* the page's id; 0 before the start and after a fork */
 	uint64_t tags[DIRECTORY_ENTRIES];
 	char second_margin[KERNEL_MAX_PAGE_BYTES];
-	uintptr_t bases[DIRECTORY_ENTRIES];
+	uint64_t bases[DIRECTORY_ENTRIES];
 };
 
 extern INTERNAL struct directory directory;
@@ -38,15 +38,17 @@ HOT_INLINE uint64_t directory_tag(uintptr_t address, bool noted)
 	       (noted ? (UINT64_C(1) << (64 - LAYOUT_LEAF_SHIFT)) + DIRECTORY_ENTRIES / 2 : 0);
 }
 
-HOT_INLINE bool directory_has(uint64_t tag)
+/* Gives what leaf_base() does for the leaf, if it is listed. */
+HOT_INLINE bool directory_find(uint64_t tag, uintptr_t *base)
 {
-	return load_acquire(&directory.tags[tag % DIRECTORY_ENTRIES]) == tag;
-}
+	const struct directory *whole = opaque(&directory);
+	const uint64_t *entry = whole->tags + tag % DIRECTORY_ENTRIES;
 
-/* What leaf_base() gives for the leaf. */
-HOT_INLINE uintptr_t directory_base(uint64_t tag)
-{
-	return load_relaxed(&directory.bases[tag % DIRECTORY_ENTRIES]);
+	if (unlikely(peek(entry) != tag))
+		return false;
+	compiler_fence();
+	*base = peek(entry + (whole->bases - whole->tags));
+	return true;
 }
 
 #endif

@@ -56,7 +56,7 @@ enum {
 };
 
 /*
- * A binding gives a page its row. A block's offset in the leaf, in units, times the reciprocal,
+ * A binding gives a page its row. The low half of a block's address, in units, times the reciprocal,
  * plus the bias, is its spot: the index of its cell, in fixed point.
  *
  * The fraction is under an eighth for each block of the slab that was bound. Another slab of the
@@ -65,10 +65,10 @@ enum {
  */
 union layout_binding {
 	struct {
-		uint16_t reciprocal; /* LAYOUT_SPOT_ONE over the units, rounded up */
+		uint32_t bias;
 		uint8_t units;	     /* the class */
 		uint8_t sizes;	     /* how many of them get this class */
-		uint32_t bias;
+		uint16_t reciprocal; /* LAYOUT_SPOT_ONE over the units, rounded up */
 	};
 	uint64_t bits; /* 0 for no row */
 };
@@ -154,7 +154,7 @@ static inline unsigned layout_binding_class(union layout_binding binding)
 
 static inline uint32_t layout_spot(union layout_binding binding, uint64_t address)
 {
-	return (uint32_t)address % LAYOUT_LEAF_SPAN / LAYOUT_ROW_UNIT * binding.reciprocal +
+	return (uint32_t)address / LAYOUT_ROW_UNIT * binding.reciprocal +
 	       binding.bias;
 }
 

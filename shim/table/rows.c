@@ -240,7 +240,8 @@ void rows_unbind_empty(struct layout_leaf *leaf)
 	struct layout_rows *rows = leaf_cells(leaf);
 
 	store_relaxed(&leaf->sweeps, leaf->sweeps + 1);
-	for (uintptr_t address = 0; address < LAYOUT_LEAF_SPAN; address += LAYOUT_PAGE) {
+	for (uintptr_t page = 0; page < LAYOUT_PAGES; page++) {
+		uintptr_t address = ((uintptr_t)leaf->number * LAYOUT_PAGES + page) * LAYOUT_PAGE;
 		union layout_binding binding = { .bits = *row_binding(rows, address) };
 
 		if (binding.bits && !first_in_use(rows, binding, address))

@@ -68,7 +68,7 @@ static struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t addre
 		;
 	if (state == LEAF_SWEEPING)
 		return NULL;
-	if (unlikely(!directory_has(directory_tag(address, table == &table_root.noted))))
+	if (unlikely(!directory_lists(leaf)))
 		directory_list(leaf);
 	return leaf;
 }

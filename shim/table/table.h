@@ -128,20 +128,20 @@ HOT_INLINE bool grain_put(enum layout_form form, uintptr_t base, uintptr_t addre
 {
 	uint16_t *cell = grain_cell(form, base, address);
 
-	if (unlikely(bytes - 1 >= grain_max_bytes(form)) || unlikely(load_relaxed(cell)))
+	if (unlikely(bytes - 1 >= grain_max_bytes(form)) || unlikely(peek(cell)))
 		return false;
-	store_relaxed(cell, grain_encode(form, address, LAYOUT_NO_BYTES + bytes));
+	poke(cell, grain_encode(form, address, LAYOUT_NO_BYTES + bytes));
 	return true;
 }
 
 HOT_INLINE bool grain_take(enum layout_form form, uintptr_t base, uintptr_t address, size_t *bytes)
 {
 	uint16_t *cell = grain_cell(form, base, address);
-	size_t value = load_relaxed(cell) & layout_value_mask(grain_of(form).bits);
+	size_t value = opaque((size_t)peek(cell)) & layout_value_mask(grain_of(form).bits);
 
 	if (unlikely(value < LAYOUT_SIZED))
 		return false;
-	store_release(cell, LAYOUT_EMPTY);
+	poke(cell, LAYOUT_EMPTY);
 	*bytes = value - LAYOUT_NO_BYTES;
 	return true;
 }
@@ -160,11 +160,11 @@ HOT_INLINE bool row_put(struct layout_rows *rows, uintptr_t address, size_t byte
 	if (unlikely(slack >= binding.sizes) || unlikely(spot & LAYOUT_SPOT_ASTRAY))
 		return false;
 
-	uint8_t *cell = &rows->cells[spot / LAYOUT_SPOT_ONE];
+	uint8_t *cell = rows->cells + spot / LAYOUT_SPOT_ONE;
 
-	if (unlikely(load_relaxed(cell)))
+	if (unlikely(peek(cell)))
 		return false;
-	store_relaxed(cell, LAYOUT_SIZED + slack);
+	poke(cell, LAYOUT_SIZED + slack);
 	return true;
 }
 
@@ -176,13 +176,17 @@ HOT_INLINE bool row_take(struct layout_rows *rows, uintptr_t address, size_t *by
 {
 	union layout_binding binding = { .bits = load_acquire(row_binding(rows, address)) };
 	uint32_t spot = layout_spot(binding, address);
-	uint8_t *cell = &rows->cells[spot / LAYOUT_SPOT_ONE];
-	size_t value = load_acquire(cell);
 
-	if (unlikely(value < LAYOUT_SIZED) || unlikely(spot & LAYOUT_SPOT_ASTRAY) ||
-	    unlikely(load_relaxed(row_binding(rows, address)) != binding.bits))
+	if (unlikely(spot & LAYOUT_SPOT_ASTRAY))
 		return false;
-	store_release(cell, LAYOUT_EMPTY);
+
+	uint8_t *cell = rows->cells + spot / LAYOUT_SPOT_ONE;
+	size_t value = opaque((size_t)peek(cell));
+
+	compiler_fence();
+	if (unlikely(value < LAYOUT_SIZED) || unlikely(peek(row_binding(rows, address)) != binding.bits))
+		return false;
+	poke(cell, LAYOUT_EMPTY);
 	*bytes = layout_binding_class(binding) + LAYOUT_SIZED - value;
 	return true;
 }
@@ -190,11 +194,10 @@ HOT_INLINE bool row_take(struct layout_rows *rows, uintptr_t address, size_t *by
 /* Stores the size, which is not 0, of a block whose span is that size. */
 HOT_INLINE bool table_put(uint64_t tag, enum layout_form form, uintptr_t address, size_t bytes)
 {
-	if (unlikely(!directory_has(tag)))
+	uintptr_t base;
+
+	if (!directory_find(tag, &base))
 		return false;
-
-	uintptr_t base = directory_base(tag);
-
 	if (form == LAYOUT_ROWS && likely(row_put((struct layout_rows *)base, address, bytes)))
 		return true;
 	if (form == LAYOUT_ROWS && bytes <= LAYOUT_ROW_MAX_CLASS)
@@ -207,11 +210,10 @@ HOT_INLINE bool table_put(uint64_t tag, enum layout_form form, uintptr_t address
 /* Empties a block's cell and gives its size, which is not 0. */
 HOT_INLINE bool table_take(uint64_t tag, enum layout_form form, uintptr_t address, size_t *bytes)
 {
-	if (unlikely(!directory_has(tag)))
+	uintptr_t base;
+
+	if (!directory_find(tag, &base))
 		return false;
-
-	uintptr_t base = directory_base(tag);
-
 	if (form == LAYOUT_ROWS && likely(row_take((struct layout_rows *)base, address, bytes)))
 		return true;
 	if (form != LAYOUT_FLAT && unlikely(address % grain_of(form).align))
