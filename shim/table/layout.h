@@ -91,7 +91,8 @@ struct layout_leaf {
 	struct layout_leaf *next;
 	struct layout_leaf *next_queued;
 	uint32_t number; /* its first address over LAYOUT_LEAF_SPAN */
-	uint8_t spare[6];
+	uint8_t spare[5];
+	uint8_t ready_pages; /* of flat cells, about as far as the heap has grown; only a hint */
 	uint8_t noted;
 	uint8_t sweeps; /* it wraps */
 	uint8_t state;

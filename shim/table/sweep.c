@@ -15,7 +15,7 @@
 
 enum {
 	BATCH_LEAVES = 8,
-	MIN_FALL_BYTES = 512 * 1024,
+	MIN_FALL_BYTES = 4 * 1024 * 1024,
 	MIN_PURGED_BYTES = 512 * 1024,
 	/* A heap that halves again and again is swept once a second, after a first burst. */
 	FALL_PERIOD_NS = 1000000000,
@@ -78,6 +78,8 @@ static bool release_empty_pages(struct layout_leaf *leaf, enum layout_form form)
 		rows_unbind_empty(leaf);
 		end = rows_bytes_in_use(leaf);
 	}
+	/* Where the kernel can, this saves a fault for each page that was never written. */
+	kernel_advise(cells, end, MADV_POPULATE_READ);
 	for (size_t at = 0; at < end; at += page_bytes) {
 		if (all_zero(cells + at, page_bytes))
 			continue;
@@ -98,6 +100,7 @@ static void finish_closing(struct layout_leaf *leaf, bool idle)
 	if (change(&leaf->state, LEAF_CLOSING, closed ? LEAF_SWEEPING : LEAF_OPEN) && closed) {
 		bool empty = release_empty_pages(leaf, load_relaxed(&leaf->form));
 
+		store_relaxed(&leaf->ready_pages, 0);
 		store_release(&leaf->state, empty ? LEAF_DORMANT : LEAF_OPEN);
 		if (empty)
 			return;

@@ -1,6 +1,10 @@
 #include "table/table.h"
 
+#include <sys/mman.h>
+
 #include "core/kernel.h"
+
+enum { PAGES_AHEAD = 4 };
 
 struct layout_root table_root __attribute__((aligned(LAYOUT_PAGE)));
 
@@ -111,6 +115,26 @@ void table_clear(const struct occupant *occupant)
 		store_release(occupant->wide, LAYOUT_EMPTY);
 }
 
+/*
+ * A new page of cells faults twice, as it is read before it is written. Once the heap has grown into
+ * one, a single call readies the next few.
+ */
+static void ready_ahead(struct layout_leaf *leaf, uintptr_t address)
+{
+	enum { PAGES = LAYOUT_FLAT_CELLS * sizeof(uint16_t) / LAYOUT_PAGE };
+	size_t page = address % LAYOUT_LEAF_SPAN / (LAYOUT_LEAF_SPAN / PAGES);
+	size_t ready = load_relaxed(&leaf->ready_pages), end = page + 1;
+
+	if (page < ready)
+		return;
+	if (ready > 0 && page < ready + PAGES_AHEAD) {
+		end = end + PAGES_AHEAD < PAGES ? end + PAGES_AHEAD : PAGES;
+		kernel_advise((char *)leaf_cells(leaf) + page * LAYOUT_PAGE,
+			      (end - page) * LAYOUT_PAGE, MADV_POPULATE_WRITE);
+	}
+	store_relaxed(&leaf->ready_pages, end);
+}
+
 enum table_outcome table_store(struct layout_table *table, uintptr_t address, size_t bytes,
 			       size_t span, struct occupant *stale)
 {
@@ -126,7 +150,8 @@ enum table_outcome table_store(struct layout_table *table, uintptr_t address, si
 		return TABLE_NO_CELL;
 	if (in_row)
 		return rows_store(leaf, address, bytes, span, stale);
-
+	if (form == LAYOUT_FLAT)
+		ready_ahead(leaf, address);
 	*stale = grain_find(form, leaf, address);
 	if (stale->address)
 		return TABLE_STALE;
