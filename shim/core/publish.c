@@ -12,7 +12,7 @@
 #include "core/thread.h"
 
 /* Little is mapped at first, for the sake of `ulimit -v` and mlockall(). */
-enum { FIRST_ORDER = 16, MAX_ORDER = 30 };
+enum { FIRST_ORDER = 16 };
 
 enum { HEAD_BYTES = sizeof(thread_area->head_pages) };
 _Static_assert(HEAD_BYTES >= sizeof(struct format_head), "the head has room");
@@ -24,16 +24,7 @@ static const size_t full_capacity_bytes[FORMAT_REGIONS] = {
 	[FORMAT_REGION_SAMPLES] = FORMAT_SAMPLES_MAX_BYTES,
 };
 
-/*
- * A window shows the first 2^order bytes of a region. A larger one is mapped beside the smaller,
- * which stays, as other threads may be using it.
- */
-static struct region {
-	size_t capacity_bytes;
-	unsigned order; /* of the largest window; 0 for none */
-	char *windows[MAX_ORDER + 1];
-} regions[FORMAT_REGIONS];
-
+struct region publish_regions[FORMAT_REGIONS];
 struct format_header *published;
 
 /* Lays the regions out within the limit on a file's size, past which the kernel sends a signal. */
@@ -42,7 +33,7 @@ static size_t plan_file(struct format_region plan[FORMAT_REGIONS])
 	struct rlimit limit = { 0 };
 
 	syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
-	for (size_t most = (size_t)1 << MAX_ORDER; most >= (size_t)1 << FIRST_ORDER; most /= 2) {
+	for (size_t most = (size_t)1 << PUBLISH_MAX_ORDER; most >= (size_t)1 << FIRST_ORDER; most /= 2) {
 		size_t end = HEAD_BYTES;
 
 		for (size_t i = 0; i < FORMAT_REGIONS; i++) {
@@ -90,8 +81,8 @@ static void *map_file(int fd, size_t offset, size_t bytes)
 
 static void close_regions(void)
 {
-	for (struct region *region = regions; region < regions + FORMAT_REGIONS; region++) {
-		for (unsigned order = FIRST_ORDER; order <= MAX_ORDER; order++) {
+	for (struct region *region = publish_regions; region < publish_regions + FORMAT_REGIONS; region++) {
+		for (unsigned order = FIRST_ORDER; order <= PUBLISH_MAX_ORDER; order++) {
 			if (region->windows[order])
 				kernel_unmap(region->windows[order], (size_t)1 << order);
 		}
@@ -106,9 +97,9 @@ static void open_regions(int fd, const struct format_region plan[FORMAT_REGIONS]
 
 		if (!window)
 			continue;
-		regions[i].capacity_bytes = plan[i].capacity_bytes;
-		regions[i].order = FIRST_ORDER;
-		regions[i].windows[FIRST_ORDER] = window;
+		publish_regions[i].capacity_bytes = plan[i].capacity_bytes;
+		publish_regions[i].order = FIRST_ORDER;
+		publish_regions[i].windows[FIRST_ORDER] = window;
 		published->regions[i] = plan[i];
 		published->regions[i].window = (uintptr_t)window + FIRST_ORDER;
 	}
@@ -146,7 +137,7 @@ bool publish_open(void (*fill)(struct format_head *head))
 
 OUTLINED static bool widen(enum format_region_id id, unsigned from, unsigned order)
 {
-	struct region *region = &regions[id];
+	struct region *region = &publish_regions[id];
 	char *narrow = load_acquire(&region->windows[from]);
 	/* With no old size, mremap() maps the same file again, and needs no descriptor. */
 	char *wide = (char *)syscall(SYS_mremap, narrow, 0L, (size_t)1 << order, MREMAP_MAYMOVE);
@@ -168,16 +159,9 @@ OUTLINED static bool widen(enum format_region_id id, unsigned from, unsigned ord
 	return true;
 }
 
-void *publish_at(enum format_region_id id, size_t offset)
-{
-	char *window = load_acquire(&regions[id].windows[load_acquire(&regions[id].order)]);
-
-	return window ? window + offset : NULL;
-}
-
 void *publish_reach(enum format_region_id id, size_t offset, size_t bytes)
 {
-	struct region *region = &regions[id];
+	struct region *region = &publish_regions[id];
 	unsigned order = load_acquire(&region->order);
 
 	if (unlikely(offset + bytes > region->capacity_bytes))
@@ -198,7 +182,7 @@ void *publish_append(enum format_region_id id, size_t bytes, size_t *offset)
 	uint64_t *used = &published->regions[id].used_bytes, seen = load_relaxed(used);
 
 	do {
-		if (seen + bytes > regions[id].capacity_bytes)
+		if (seen + bytes > publish_regions[id].capacity_bytes)
 			return NULL;
 	} while (!swap_if(used, &seen, seen + bytes));
 	*offset = seen;

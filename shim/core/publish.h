@@ -10,6 +10,20 @@
 #include "core/compiler.h"
 #include "format.h"
 
+enum { PUBLISH_MAX_ORDER = 30 };
+
+/*
+ * A window shows the first 2^order bytes of a region. A larger one is mapped beside the smaller,
+ * which stays, as other threads may be using it.
+ */
+struct region {
+	size_t capacity_bytes;
+	unsigned order; /* of the largest window; 0 for none */
+	char *windows[PUBLISH_MAX_ORDER + 1];
+};
+
+extern INTERNAL struct region publish_regions[FORMAT_REGIONS];
+
 /* The header of this process's page. It is also the start of a struct format_head. */
 extern INTERNAL struct format_header *published;
 
@@ -24,7 +38,13 @@ bool publish_open(void (*fill)(struct format_head *head));
 void *publish_reach(enum format_region_id region, size_t offset, size_t bytes);
 
 /* The same for bytes that were reached before; NULL if the page has no regions. */
-void *publish_at(enum format_region_id region, size_t offset);
+HOT_INLINE void *publish_at(enum format_region_id id, size_t offset)
+{
+	const struct region *region = &publish_regions[id];
+	char *window = load_acquire(&region->windows[load_acquire(&region->order)]);
+
+	return window ? window + offset : NULL;
+}
 
 /* Claims the next bytes of a region, and gives their offset. */
 void *publish_append(enum format_region_id region, size_t bytes, size_t *offset);

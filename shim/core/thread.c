@@ -16,6 +16,7 @@ enum {
 	CALLS_BETWEEN_CLAIMS = 4096,
 	IDLE_TRIES = 20000,
 	READ_TRIES = 100,
+	ARMS_TO_COARSEN = 256, /* a flow moves by three batches at most between two arms */
 };
 
 __thread struct thread_locals self;
@@ -58,7 +59,7 @@ static int64_t net_of(const struct thread *thread)
  * as a difference between the two. The flow is read first: a signal handler's calls then cannot
  * hide one.
  */
-static bool is_idle(struct thread *thread)
+static inline bool is_idle(struct thread *thread)
 {
 	uint64_t flow = load_acquire(&thread_slot(thread)->in.sum);
 	int64_t budget = load_acquire(&thread->in_budget_bytes);
@@ -70,7 +71,7 @@ static bool is_idle(struct thread *thread)
 }
 
 /* Here and in arm(), one store switches between the two nets, as another thread may fork. */
-static void hold(struct thread *thread)
+HOT_INLINE void hold(struct thread *thread)
 {
 	store_relaxed(&self.armed, 0);
 	compiler_fence();
@@ -96,8 +97,10 @@ static void arm(struct thread *thread)
 	int64_t drift = thread->net_bytes - thread->settled_bytes;
 	uint64_t room = THREAD_BATCH_BYTES - drift;
 
-	coarsen(&slot->in);
-	coarsen(&slot->out);
+	if (unlikely(self.arms++ % ARMS_TO_COARSEN == 0)) {
+		coarsen(&slot->in);
+		coarsen(&slot->out);
+	}
 	self.granted_bytes = room < self.sample_gap ? room : self.sample_gap;
 	store_release(&thread->in_budget_bytes, self.granted_bytes);
 	store_release(&thread->in_mark, slot->in.sum + self.granted_bytes);
@@ -243,6 +246,7 @@ static struct thread *claim(void)
 			continue;
 		raise_to(&published->slots_used, i + 1);
 		thread->settled_bytes = thread->net_bytes;
+		self.arms = 0;
 		self.thread = thread;
 		/* This may allocate, which is then a re-entrant call. */
 		if (has_teardown_key)
@@ -325,15 +329,4 @@ OUTLINED void thread_renew(void)
 {
 	if (life_ready())
 		thread_leave(thread_enter(false), 0, (struct movement){ 0 });
-}
-
-void thread_count_sampled(int64_t bytes, int64_t blocks)
-{
-	if (likely(self.thread)) {
-		add_own(&self.thread->sampled_bytes, bytes);
-		add_own(&self.thread->sampled_blocks, blocks);
-	} else {
-		add_relaxed(&thread_area->threads[0].sampled_bytes, bytes);
-		add_relaxed(&thread_area->threads[0].sampled_blocks, blocks);
-	}
 }

@@ -64,6 +64,7 @@ struct thread_locals {
 	uintptr_t stack_high;
 	uint32_t granted_bytes; /* the in-budget, when it was new */
 	uint32_t slotless_calls;
+	uint16_t arms;
 	bool torn_down;
 	bool forwarding; /* inside an allocator that may call its own entry points */
 };
@@ -107,8 +108,6 @@ void thread_leave(struct thread *thread, unsigned share, struct movement moved);
 /* After a quick call that ended its budget. It leaves errno alone. */
 void thread_renew(void);
 
-void thread_count_sampled(int64_t bytes, int64_t blocks);
-
 /* The slot that a value of self.armed stands for. */
 HOT_INLINE struct thread *thread_of(uintptr_t armed, enum layout_form form)
 {
@@ -126,6 +125,25 @@ HOT_INLINE void thread_count_share(struct thread *thread, unsigned share, int64_
 		add_own(&thread->share_bytes[share], bytes);
 		add_own(&thread_slot(thread)->share_bytes[share], bytes);
 	}
+}
+
+HOT_INLINE void thread_count_sampled(int64_t bytes, int64_t blocks)
+{
+	if (likely(self.thread)) {
+		add_own(&self.thread->sampled_bytes, bytes);
+		add_own(&self.thread->sampled_blocks, blocks);
+	} else {
+		add_relaxed(&thread_area->threads[0].sampled_bytes, bytes);
+		add_relaxed(&thread_area->threads[0].sampled_blocks, blocks);
+	}
+}
+
+/* For a block of 1 to THREAD_BATCH_BYTES bytes. Returns whether to call thread_renew(). */
+HOT_INLINE bool thread_count_free(struct thread *thread, unsigned share, size_t bytes)
+{
+	thread_count_share(thread, share, -(int64_t)bytes);
+	add_own(&thread_slot(thread)->out.sum, bytes + FORMAT_FLOW_CALL);
+	return take_own(&thread->out_budget_bytes, bytes);
 }
 
 #endif

@@ -52,7 +52,7 @@ static void count_freed(struct movement *moved, const struct lifted *old)
 }
 
 /* The allocator has reused this address, so a block that is still there was freed unseen. */
-static void retire(uintptr_t address, unsigned share, struct movement *moved)
+__attribute__((cold)) OUTLINED static void retire(uintptr_t address, unsigned share, struct movement *moved)
 {
 	struct lifted stale;
 
@@ -60,7 +60,7 @@ static void retire(uintptr_t address, unsigned share, struct movement *moved)
 	count_freed(moved, &stale);
 }
 
-static bool store_cell(uintptr_t address, size_t bytes, size_t span, unsigned share,
+HOT_INLINE bool store_cell(uintptr_t address, size_t bytes, size_t span, unsigned share,
 		       struct movement *moved)
 {
 	struct occupant stale;
@@ -154,7 +154,7 @@ OUTLINED void *track_alloc(void *block, size_t bytes, size_t span, unsigned shar
 	return block;
 }
 
-OUTLINED void track_lift(struct lifted *old, void *block, unsigned share)
+HOT_INLINE void lift_or_count_unknown(struct lifted *old, void *block, unsigned share)
 {
 	*old = (struct lifted){ .bytes = TABLE_NO_SIZE, .share = share };
 	if (!block || !life_ready())
@@ -165,19 +165,33 @@ OUTLINED void track_lift(struct lifted *old, void *block, unsigned share)
 		add_relaxed(&published->unknown_frees, 1);
 }
 
-OUTLINED void track_drop(const struct lifted *old)
+HOT_INLINE void drop(const struct lifted *old)
 {
-	if (old->bytes != TABLE_NO_SIZE && life_ready())
+	if (old->bytes == TABLE_NO_SIZE || !life_ready())
+		return;
+	if (!self.armed || old->bytes - 1 >= THREAD_BATCH_BYTES)
 		thread_leave(thread_enter(false), old->share,
 			     (struct movement){ .out_bytes = old->bytes, .frees = 1 });
+	else if (thread_count_free(self.thread, old->share, old->bytes))
+		thread_renew();
+}
+
+OUTLINED void track_lift(struct lifted *old, void *block, unsigned share)
+{
+	lift_or_count_unknown(old, block, share);
+}
+
+OUTLINED void track_drop(const struct lifted *old)
+{
+	drop(old);
 }
 
 OUTLINED void track_free(void *block, unsigned share)
 {
 	struct lifted old;
 
-	track_lift(&old, block, share);
-	track_drop(&old);
+	lift_or_count_unknown(&old, block, share);
+	drop(&old);
 }
 
 /* Its class is not known by now, so it goes to the ladder. */

@@ -79,10 +79,7 @@ HOT_INLINE enum track_step track_quick_free(struct thread *thread, enum layout_f
 
 	if (unlikely(!track_quick_lift(form, share, block, &bytes)))
 		return TRACK_DECLINED;
-	bytes = opaque(bytes);
-	thread_count_share(thread, share, -(int64_t)bytes);
-	add_own(&thread_slot(thread)->out.sum, bytes + FORMAT_FLOW_CALL);
-	return unlikely(take_own(&thread->out_budget_bytes, bytes)) ? TRACK_RENEW : TRACK_DONE;
+	return unlikely(thread_count_free(thread, share, opaque(bytes))) ? TRACK_RENEW : TRACK_DONE;
 }
 
 /* After a realloc of one of malloc's blocks, which was lifted. The balance moves in one step. */

@@ -328,9 +328,14 @@ static const struct index_entry *search(const struct index *index, uintptr_t add
 	return low > 0 ? &index->table[low - 1] : NULL;
 }
 
+static bool is_within_frame(union cfi_rule rule, enum cfi_base base, int64_t words)
+{
+	return base == CFI_FRAME && words < 0 && words >= -rule.frame_words;
+}
+
 static union cfi_rule pack(const struct row *row, bool signal)
 {
-	const union cfi_rule rule = { .frame_words = row->frame.offset / WORD_BYTES,
+	union cfi_rule rule = { .frame_words = row->frame.offset / WORD_BYTES,
 				      .return_words = row->returns.offset / WORD_BYTES,
 				      .saved_words = row->saved.offset / WORD_BYTES,
 				      .frame_base = row->frame.base,
@@ -342,6 +347,9 @@ static union cfi_rule pack(const struct row *row, bool signal)
 		    (int64_t)rule.return_words * WORD_BYTES == row->returns.offset &&
 		    (int64_t)rule.saved_words * WORD_BYTES == row->saved.offset;
 
+	rule.plain = rule.frame_base == CFI_STACK_POINTER && !rule.indirect && !signal &&
+		     is_within_frame(rule, rule.return_base, rule.return_words) &&
+		     (!rule.saved_base || is_within_frame(rule, rule.saved_base, rule.saved_words));
 	return fits && rule.frame_base && rule.return_base ? rule : (union cfi_rule){ .bits = 0 };
 }
 

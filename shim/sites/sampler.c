@@ -1,5 +1,7 @@
 #include "sites/sampler.h"
 
+#include <sys/single_threaded.h>
+
 #include "core/life.h"
 #include "core/publish.h"
 #include "core/thread.h"
@@ -97,6 +99,15 @@ void sampler_note_failure(const struct caller *caller, size_t bytes)
 		add_relaxed(&stack->allocated_bytes, clamp_bytes(bytes));
 }
 
+/* An atomic instruction costs more than the rest of a sample's counting. */
+HOT_INLINE int64_t add_to_stack(int64_t *total, int64_t amount)
+{
+	if (!__libc_single_threaded)
+		return add_relaxed(total, amount);
+	add_own(total, amount);
+	return load_relaxed(total);
+}
+
 /* What a sample stands for. It is the same when it is added and when it is removed. */
 struct worth {
 	double weight;
@@ -137,12 +148,12 @@ bool sampler_add(size_t index, uintptr_t address, size_t bytes, const struct sam
 		store_release(&record->address, address);
 	}
 	if (!sample->counted) {
-		add_relaxed(&stack->allocated_bytes, worth.bytes);
-		add_relaxed(&stack->allocs, worth.blocks);
+		add_to_stack(&stack->allocated_bytes, worth.bytes);
+		add_to_stack(&stack->allocs, worth.blocks);
 	}
 	thread_count_sampled(worth.bytes, worth.blocks);
-	add_relaxed(&stack->live_blocks, worth.blocks);
-	if (raise_to(&stack->peak_bytes, add_relaxed(&stack->live_bytes, worth.bytes)))
+	add_to_stack(&stack->live_blocks, worth.blocks);
+	if (raise_to(&stack->peak_bytes, add_to_stack(&stack->live_bytes, worth.bytes)))
 		store_relaxed(&stack->peak_ns, kernel_now_ns());
 	return true;
 }
@@ -167,8 +178,8 @@ struct sample sampler_remove(size_t index, size_t bytes)
 
 	thread_count_sampled(-worth.bytes, -worth.blocks);
 	if (stack) {
-		add_relaxed(&stack->live_bytes, -worth.bytes);
-		add_relaxed(&stack->live_blocks, -worth.blocks);
+		add_to_stack(&stack->live_bytes, -worth.bytes);
+		add_to_stack(&stack->live_blocks, -worth.blocks);
 	}
 	return sample;
 }

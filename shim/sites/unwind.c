@@ -103,14 +103,18 @@ OUTLINED static bool reach(struct extent *stack, uintptr_t address)
 	return true;
 }
 
+__attribute__((no_sanitize("address", "thread"))) static inline uintptr_t word_at(uintptr_t place)
+{
+	return *(const uintptr_t *)place;
+}
+
 /* Tables can be wrong, as where a program switches stacks by hand. Gives 0 for a bad place. */
-__attribute__((no_sanitize("address", "thread"))) static inline uintptr_t load(struct extent *stack,
-									       uintptr_t place)
+static uintptr_t load(struct extent *stack, uintptr_t place)
 {
 	place -= place % sizeof(place);
 	if (unlikely(place < stack->low || place >= stack->high) && !reach(stack, place))
 		return 0;
-	return *(const uintptr_t *)place;
+	return word_at(place);
 }
 
 HOT_INLINE uintptr_t place_of(const struct caller *at, enum cfi_base base, int64_t words,
@@ -129,15 +133,8 @@ static struct extent extent_at(uintptr_t address)
 	return (struct extent){ low, known ? self.stack_high : low };
 }
 
-HOT_INLINE bool step(struct caller *at, struct extent *stack)
+OUTLINED static bool step_by(union cfi_rule rule, struct caller *at, struct extent *stack)
 {
-	union cfi_rule rule;
-
-	if (unlikely(!recall(key_of(at->code - 1), &rule)))
-		rule = look_up(at->code - 1);
-	if (!rule.bits)
-		return false;
-
 	uintptr_t frame =
 		(rule.frame_base == CFI_STACK_POINTER ? at->stack_pointer : at->frame_pointer) +
 		rule.frame_words * sizeof(uintptr_t);
@@ -157,6 +154,31 @@ HOT_INLINE bool step(struct caller *at, struct extent *stack)
 		at->code++;
 		*stack = extent_at(frame);
 	}
+	return at->code;
+}
+
+/* The stack pointer never lies below the extent, so a plain rule needs one check. */
+HOT_INLINE bool step(struct caller *at, struct extent *stack)
+{
+	union cfi_rule rule;
+
+	if (unlikely(!recall(key_of(at->code - 1), &rule)))
+		rule = look_up(at->code - 1);
+
+	uintptr_t frame = at->stack_pointer + rule.frame_words * sizeof(uintptr_t);
+
+	if (unlikely(!rule.plain || frame > stack->high)) {
+		/* With a copy, the usual case can keep to registers. */
+		struct caller copy = *at;
+		bool stepped = rule.bits && step_by(rule, &copy, stack);
+
+		*at = copy;
+		return stepped;
+	}
+	at->code = word_at(frame + rule.return_words * sizeof(uintptr_t)) & MACHINE_CODE_MASK;
+	if (rule.saved_base)
+		at->frame_pointer = word_at(frame + rule.saved_words * sizeof(uintptr_t));
+	at->stack_pointer = frame;
 	return at->code;
 }
 

@@ -5,8 +5,6 @@
 
 #include "core/kernel.h"
 
-enum { RUNGS_BACK = 2 };
-
 static size_t rung_buckets(unsigned rung)
 {
 	return (size_t)LAYOUT_FIRST_BUCKETS << rung;
@@ -36,83 +34,66 @@ static struct ladder_entry entry_at(uint64_t *keys, unsigned rung, size_t bucket
 	return (struct ladder_entry){ &keys[i], earlier_buckets * LAYOUT_BUCKET_KEYS + i };
 }
 
-HOT_INLINE struct ladder_entry find_in(const struct layout_ladder *ladder, unsigned rung,
-				       uint64_t key)
+/* A bit for each place that holds the key. A branch for each would often be mispredicted. */
+HOT_INLINE unsigned places_of(const uint64_t *keys, uint64_t key)
 {
-	struct layout_bucket *buckets = load_acquire(&ladder->rungs[rung]);
-	size_t bucket = bucket_of(key, rung);
+	unsigned places = 0;
 
-	if (!buckets)
-		return (struct ladder_entry){ 0 };
 #pragma GCC unroll 8
-	for (unsigned i = 0; i < LAYOUT_BUCKET_KEYS; i++) {
-		if (unlikely(load_relaxed(&buckets[bucket].keys[i]) == key))
-			return entry_at(buckets[bucket].keys, rung, bucket, i);
-	}
-	return (struct ladder_entry){ 0 };
+	for (unsigned i = LAYOUT_BUCKET_KEYS; i-- > 0;)
+		places = opaque(places * 2 + (peek(&keys[i]) == key));
+	return places;
 }
 
-/* Most keys are in the largest of the rungs that are full, which lie just below the latest. */
+/* Keys go to the top rung while it has room, and it is as large as all the others together. */
 struct ladder_entry ladder_find(const struct layout_ladder *ladder, uint64_t key)
 {
-	unsigned latest = load_relaxed(&ladder->latest);
-	struct ladder_entry entry = { 0 };
-
-	for (unsigned rung = latest + 1; !entry.key && rung-- > 0;)
-		entry = find_in(ladder, rung, key);
-	for (unsigned rung = latest + 1;
-	     !entry.key && rung < LAYOUT_RUNGS && load_acquire(&ladder->rungs[rung]); rung++)
-		entry = find_in(ladder, rung, key);
-	return entry;
-}
-
-static struct layout_bucket *open_rung(struct layout_ladder *ladder, unsigned rung)
-{
-	struct layout_bucket *theirs = NULL, *ours = kernel_map(rung_bytes(rung));
-
-	if (!ours)
-		return NULL;
-	if (!swap_if(&ladder->rungs[rung], &theirs, ours)) {
-		kernel_unmap(ours, rung_bytes(rung));
-		return theirs;
-	}
-	kernel_list_own(ours, rung_bytes(rung));
-	return ours;
-}
-
-static struct ladder_entry add_from(struct layout_ladder *ladder, unsigned first, uint64_t key)
-{
-	for (unsigned rung = first; rung < LAYOUT_RUNGS; rung++) {
-		struct layout_bucket *buckets = load_acquire(&ladder->rungs[rung]);
-
-		/* The ladder grows only for a key that has tried every rung. */
-		if (!buckets && (first > 0 || !(buckets = open_rung(ladder, rung))))
-			break;
-
+	for (unsigned rung = load_acquire(&ladder->height); rung-- > 0;) {
 		size_t bucket = bucket_of(key, rung);
-		uint64_t *keys = buckets[bucket].keys;
+		uint64_t *keys = load_relaxed(&ladder->rungs[rung])[bucket].keys;
+		unsigned places = places_of(keys, key);
 
-#pragma GCC unroll 8
-		for (unsigned i = 0; i < LAYOUT_BUCKET_KEYS; i++) {
-			if (load_relaxed(&keys[i]) || !change(&keys[i], 0, key))
-				continue;
-			if (load_relaxed(&ladder->latest) != rung)
-				store_relaxed(&ladder->latest, rung);
-			return entry_at(keys, rung, bucket, i);
-		}
+		if (places)
+			return entry_at(keys, rung, bucket, __builtin_ctz(places));
 	}
 	return (struct ladder_entry){ 0 };
 }
 
-/* Starting a little below the latest skips the full rungs, and finds them again as they empty. */
+OUTLINED static bool raise_ladder(struct layout_ladder *ladder, unsigned rung)
+{
+	if (rung == LAYOUT_RUNGS)
+		return false;
+	if (!load_acquire(&ladder->rungs[rung])) {
+		struct layout_bucket *ours = kernel_map(rung_bytes(rung));
+
+		if (!ours)
+			return false;
+		if (change(&ladder->rungs[rung], NULL, ours))
+			kernel_list_own(ours, rung_bytes(rung));
+		else
+			kernel_unmap(ours, rung_bytes(rung));
+	}
+	raise_to(&ladder->height, rung + 1);
+	return true;
+}
+
 struct ladder_entry ladder_add(struct layout_ladder *ladder, uint64_t key)
 {
-	unsigned latest = load_relaxed(&ladder->latest);
-	struct ladder_entry entry = { 0 };
+	unsigned height;
 
-	if (latest > RUNGS_BACK)
-		entry = add_from(ladder, latest - RUNGS_BACK, key);
-	return entry.key ? entry : add_from(ladder, 0, key);
+	do {
+		height = load_acquire(&ladder->height);
+		for (unsigned rung = height; rung-- > 0;) {
+			size_t bucket = bucket_of(key, rung);
+			uint64_t *keys = load_relaxed(&ladder->rungs[rung])[bucket].keys;
+
+			for (unsigned places = places_of(keys, 0); places; places &= places - 1) {
+				if (change(&keys[__builtin_ctz(places)], 0, key))
+					return entry_at(keys, rung, bucket, __builtin_ctz(places));
+			}
+		}
+	} while (raise_ladder(ladder, height));
+	return (struct ladder_entry){ 0 };
 }
 
 void ladder_clear(struct layout_ladder *ladder)
@@ -121,4 +102,5 @@ void ladder_clear(struct layout_ladder *ladder)
 		if (!kernel_advise(ladder->rungs[rung], rung_bytes(rung), MADV_DONTNEED))
 			memset(ladder->rungs[rung], 0, rung_bytes(rung));
 	}
+	ladder->height = 0;
 }

@@ -120,7 +120,7 @@ struct layout_bucket {
 
 struct layout_ladder {
 	struct layout_bucket *rungs[LAYOUT_RUNGS];
-	uint64_t latest; /* the rung that last took a key; only a hint */
+	uint64_t height; /* how many of them may have keys */
 };
 
 /* A block's key is its address, and its value its size, each with a flag. */

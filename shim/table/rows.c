@@ -193,7 +193,7 @@ static enum table_outcome bind_locked(struct layout_leaf *leaf, uintptr_t addres
 	return TABLE_STORED;
 }
 
-static enum table_outcome bind(struct layout_leaf *leaf, uintptr_t address, size_t span,
+OUTLINED static enum table_outcome bind(struct layout_leaf *leaf, uintptr_t address, size_t span,
 			       struct occupant *stale)
 {
 	for (unsigned tries = 0; tries < LOCK_TRIES; tries++) {
@@ -228,9 +228,11 @@ enum table_outcome rows_store(struct layout_leaf *leaf, uintptr_t address, size_
 
 	uint32_t index = layout_spot(binding, address) / LAYOUT_SPOT_ONE;
 
-	*stale = occupant_of(rows, binding, address, index);
-	if (stale->address)
-		return TABLE_STALE;
+	if (unlikely(load_relaxed(&rows->cells[index]))) {
+		*stale = occupant_of(rows, binding, address, index);
+		if (stale->address)
+			return TABLE_STALE;
+	}
 	store_relaxed(&rows->cells[index], value);
 	return TABLE_STORED;
 }

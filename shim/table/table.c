@@ -36,7 +36,7 @@ static bool map_once(void **at, size_t bytes)
 	return false;
 }
 
-static struct layout_leaf *make_leaf(struct layout_table *table, uintptr_t address)
+OUTLINED static struct layout_leaf *make_leaf(struct layout_table *table, uintptr_t address)
 {
 	if (address < LAYOUT_LEAF_SPAN || address >> LAYOUT_ZONE_SHIFT >= LAYOUT_ZONES)
 		return NULL;
@@ -58,7 +58,7 @@ static struct layout_leaf *make_leaf(struct layout_table *table, uintptr_t addre
 	return load_acquire(&leaf->cells) ? leaf : NULL;
 }
 
-static struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t address)
+HOT_INLINE struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t address)
 {
 	struct layout_leaf *leaf = table_leaf(table, address);
 
@@ -72,16 +72,15 @@ static struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t addre
 		;
 	if (state == LEAF_SWEEPING)
 		return NULL;
-	if (unlikely(!directory_lists(leaf)))
+	if (unlikely(!directory_find(directory_tag(address, table == &table_root.noted), &(uintptr_t){ 0 })))
 		directory_list(leaf);
 	return leaf;
 }
 
-static struct occupant grain_find(enum layout_form form, const struct layout_leaf *leaf,
-				  uintptr_t address)
+HOT_INLINE struct occupant grain_find(enum layout_form form, uintptr_t base, uintptr_t address)
 {
 	struct grain grain = grain_of(form);
-	uint16_t *cell = grain_cell(form, leaf_base(leaf), address);
+	uint16_t *cell = grain_cell(form, base, address);
 	size_t held = load_relaxed(cell), value = held & layout_value_mask(grain.bits);
 	uintptr_t start = address & -(uintptr_t)(grain.align << grain.bits);
 
@@ -97,14 +96,17 @@ static struct occupant grain_find(enum layout_form form, const struct layout_lea
 struct occupant table_find(struct layout_table *table, uintptr_t address)
 {
 	struct layout_leaf *leaf = table_leaf(table, address);
-	void *cells = leaf ? load_acquire(&leaf->cells) : NULL;
-	struct occupant found = { 0 };
 
-	if (cells && table->form == LAYOUT_ROWS)
-		found = rows_find(leaf, address);
-	if (cells && !found.address)
-		found = grain_find(table->form, leaf, address);
-	return found;
+	if (!leaf || !load_acquire(&leaf->cells))
+		return (struct occupant){ 0 };
+	if (table->form == LAYOUT_FLAT)
+		return grain_find(LAYOUT_FLAT, leaf_base(leaf), address);
+	if (table->form == LAYOUT_PLANES)
+		return grain_find(LAYOUT_PLANES, leaf_base(leaf), address);
+
+	struct occupant found = rows_find(leaf, address);
+
+	return found.address ? found : grain_find(LAYOUT_ROWS, leaf_base(leaf), address);
 }
 
 void table_clear(const struct occupant *occupant)
@@ -135,10 +137,10 @@ static void ready_ahead(struct layout_leaf *leaf, uintptr_t address)
 	store_relaxed(&leaf->ready_pages, end);
 }
 
-enum table_outcome table_store(struct layout_table *table, uintptr_t address, size_t bytes,
-			       size_t span, struct occupant *stale)
+HOT_INLINE enum table_outcome store_as(enum layout_form form, struct layout_table *table,
+				       uintptr_t address, size_t bytes, size_t span,
+				       struct occupant *stale)
 {
-	enum layout_form form = table->form;
 	bool in_row = form == LAYOUT_ROWS && span <= LAYOUT_ROW_MAX_CLASS;
 
 	if (span > grain_max_bytes(form) || (!in_row && address % grain_of(form).align))
@@ -152,11 +154,26 @@ enum table_outcome table_store(struct layout_table *table, uintptr_t address, si
 		return rows_store(leaf, address, bytes, span, stale);
 	if (form == LAYOUT_FLAT)
 		ready_ahead(leaf, address);
-	*stale = grain_find(form, leaf, address);
-	if (stale->address)
+
+	uintptr_t base = leaf_base(leaf);
+	struct occupant found = grain_find(form, base, address);
+
+	if (unlikely(found.address)) {
+		*stale = found;
 		return TABLE_STALE;
-	store_relaxed(grain_cell(form, leaf_base(leaf), address),
+	}
+	store_relaxed(grain_cell(form, base, address),
 		      grain_encode(form, address,
 				   bytes == TABLE_NO_SIZE ? LAYOUT_SPILLED : LAYOUT_NO_BYTES + bytes));
 	return TABLE_STORED;
+}
+
+enum table_outcome table_store(struct layout_table *table, uintptr_t address, size_t bytes,
+			       size_t span, struct occupant *stale)
+{
+	if (table->form == LAYOUT_FLAT)
+		return store_as(LAYOUT_FLAT, table, address, bytes, span, stale);
+	if (table->form == LAYOUT_ROWS)
+		return store_as(LAYOUT_ROWS, table, address, bytes, span, stale);
+	return store_as(LAYOUT_PLANES, table, address, bytes, span, stale);
 }
