@@ -51,6 +51,10 @@ void kernel_unmap(void *start, size_t bytes)
 
 bool kernel_advise(void *start, size_t bytes, int advice)
 {
+	/* A filter may tell one advice from another, and no allocator gives these. */
+	if (kernel_confined() && (advice == MADV_REMOVE || advice == MADV_POPULATE_READ ||
+				  advice == MADV_POPULATE_WRITE))
+		return false;
 	return syscall(SYS_madvise, start, bytes, advice) == 0;
 }
 

@@ -1,5 +1,6 @@
 #include "sites/sampler.h"
 
+#include <sys/mman.h>
 #include <sys/single_threaded.h>
 
 #include "core/life.h"
@@ -182,6 +183,16 @@ struct sample sampler_remove(size_t index, size_t bytes)
 		add_to_stack(&stack->live_blocks, -worth.blocks);
 	}
 	return sample;
+}
+
+void sampler_forget(size_t first_index, size_t count)
+{
+	size_t offset = first_index * sizeof(struct format_sample);
+	size_t end = offset + count * sizeof(struct format_sample);
+
+	if (offset < load_acquire(&published->regions[FORMAT_REGION_SAMPLES].used_bytes) &&
+	    end <= (size_t)1 << load_acquire(&publish_regions[FORMAT_REGION_SAMPLES].order))
+		kernel_advise(publish_at(FORMAT_REGION_SAMPLES, offset), end - offset, MADV_REMOVE);
 }
 
 void sampler_fill_page(void)

@@ -34,6 +34,9 @@ void sampler_note_failure(const struct caller *caller, size_t bytes);
 bool sampler_add(size_t index, uintptr_t address, size_t bytes, const struct sample *sample);
 struct sample sampler_remove(size_t index, size_t bytes);
 
+/* Gives back the memory of these entries' records, none of which is in use. */
+void sampler_forget(size_t first_index, size_t count);
+
 /* Starts a new page's stacks, after threads_inherit(). Earlier samples become the inherited site.
  */
 void sampler_fill_page(void);

@@ -2,8 +2,12 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "core/kernel.h"
+
+/* The key of a noted block at NULL, which no reader takes for a block. */
+#define BARRED LAYOUT_KEY_NOTED
 
 static size_t rung_buckets(unsigned rung)
 {
@@ -94,6 +98,57 @@ struct ladder_entry ladder_add(struct layout_ladder *ladder, uint64_t key)
 		}
 	} while (raise_ladder(ladder, height));
 	return (struct ladder_entry){ 0 };
+}
+
+size_t ladder_pages(const struct layout_ladder *ladder)
+{
+	return (rung_bytes(load_acquire(&ladder->height)) - rung_bytes(0)) / getpagesize();
+}
+
+static bool was_emptied(const struct layout_bucket *buckets, size_t count)
+{
+	uint64_t values = 0;
+
+	for (const struct layout_bucket *bucket = buckets; bucket < buckets + count; bucket++) {
+		for (size_t i = 0; i < LAYOUT_BUCKET_KEYS; i++) {
+			if (load_relaxed(&bucket->keys[i]))
+				return false;
+			values |= load_relaxed(&bucket->values[i]);
+		}
+	}
+	return values;
+}
+
+static uint64_t *key_at(struct layout_bucket *buckets, size_t entry)
+{
+	return &buckets[entry / LAYOUT_BUCKET_KEYS].keys[entry % LAYOUT_BUCKET_KEYS];
+}
+
+/* It bars each entry by taking it. The new page of zeros then frees them all at once. */
+void ladder_release(struct layout_ladder *ladder, size_t page,
+		    void (*forget)(size_t first_index, size_t count))
+{
+	size_t page_bytes = getpagesize(), count = page_bytes / sizeof(struct layout_bucket);
+	size_t entries = count * LAYOUT_BUCKET_KEYS, barred = 0;
+	unsigned rung = 0;
+
+	/* A rung that is smaller than a page is left alone. */
+	while (page >= rung_bytes(rung) / page_bytes)
+		page -= rung_bytes(rung++) / page_bytes;
+
+	struct layout_bucket *buckets = load_acquire(&ladder->rungs[rung]) + page * count;
+
+	if (!was_emptied(buckets, count))
+		return;
+	while (barred < entries && change(key_at(buckets, barred), 0, BARRED))
+		barred++;
+	if (barred == entries) {
+		forget(entry_at(buckets->keys, rung, page * count, 0).index, entries);
+		if (kernel_advise(buckets, page_bytes, MADV_DONTNEED))
+			return;
+	}
+	while (barred > 0)
+		store_release(key_at(buckets, --barred), 0);
 }
 
 void ladder_clear(struct layout_ladder *ladder)

@@ -17,8 +17,18 @@ struct ladder_entry {
 
 struct ladder_entry ladder_find(const struct layout_ladder *ladder, uint64_t key);
 
-/* The entry's value is 0. There is no entry if memory ran out. */
+/* The entry's value is 0, or 1 if a key was removed from it. There is no entry if memory ran out. */
 struct ladder_entry ladder_add(struct layout_ladder *ladder, uint64_t key);
+
+/* How many of the kernel's pages its rungs could fill. */
+size_t ladder_pages(const struct layout_ladder *ladder);
+
+/*
+ * Gives one of those pages back if it has had keys and has none now. It first calls forget() with
+ * the page's entries, none of which can be taken meanwhile. One thread at a time.
+ */
+void ladder_release(struct layout_ladder *ladder, size_t page,
+		    void (*forget)(size_t first_index, size_t count));
 
 /* Only while no other thread uses it. */
 void ladder_clear(struct layout_ladder *ladder);
@@ -30,7 +40,7 @@ static inline uint64_t *ladder_value(struct ladder_entry entry)
 
 static inline void ladder_remove(struct ladder_entry entry)
 {
-	store_relaxed(ladder_value(entry), 0);
+	store_relaxed(ladder_value(entry), 1);
 	store_release(entry.key, 0);
 }
 

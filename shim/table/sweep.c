@@ -11,10 +11,13 @@
 
 #include "core/kernel.h"
 #include "core/thread.h"
+#include "sites/sampler.h"
+#include "table/ladder.h"
 #include "table/table.h"
 
 enum {
 	BATCH_LEAVES = 8,
+	LADDER_PAGES_PER_LEAF = 8, /* about as much work */
 	MIN_FALL_BYTES = 4 * 1024 * 1024,
 	MIN_PURGED_BYTES = 512 * 1024,
 	/* A heap that halves again and again is swept once a second, after a first burst. */
@@ -26,6 +29,7 @@ static bool sweeping;
 static struct layout_leaf *queue; /* pushed by anyone, popped only by the sweeper */
 static int64_t high_bytes;	  /* the highest balance since the last fall */
 static size_t purged_bytes;
+static size_t ladder_pages_due, next_ladder_page;
 static uint64_t falls_paid_until_ns;
 
 static void enqueue(struct layout_leaf *leaf)
@@ -41,6 +45,7 @@ static void enqueue_all(void)
 {
 	for (struct layout_leaf *leaf = table_leaves(); leaf; leaf = leaf->next)
 		enqueue(leaf);
+	store_relaxed(&ladder_pages_due, ladder_pages(&table_root.spilled));
 }
 
 static struct layout_leaf *dequeue(void)
@@ -128,19 +133,31 @@ static bool sweep_batch(void)
 	return idle;
 }
 
+/* It goes round the ladder, from where it last stopped. */
+static void sweep_ladder(size_t most)
+{
+	size_t pages = ladder_pages(&table_root.spilled), due = load_relaxed(&ladder_pages_due);
+
+	for (due = due < pages ? due : pages; due > 0 && most > 0; due--, most--)
+		ladder_release(&table_root.spilled, next_ladder_page++ % pages, sampler_forget);
+	store_relaxed(&ladder_pages_due, due);
+}
+
 static void sweep(size_t leaves)
 {
-	if (!load_relaxed(&queue) || !change(&sweeping, false, true))
+	if ((!load_relaxed(&queue) && !load_relaxed(&ladder_pages_due)) ||
+	    !change(&sweeping, false, true))
 		return;
 	for (size_t done = 0; done < leaves && sweep_batch(); done += BATCH_LEAVES)
 		;
+	sweep_ladder(leaves * LADDER_PAGES_PER_LEAF);
 	store_release(&sweeping, false);
 }
 
 void sweep_all(void)
 {
 	enqueue_all();
-	sweep(SIZE_MAX);
+	sweep(UINT32_MAX);
 }
 
 void sweep_purged(uintptr_t start, size_t bytes)
@@ -164,6 +181,7 @@ void sweep_purged(uintptr_t start, size_t bytes)
 	}
 	if (leaves > 0 && add_relaxed(&purged_bytes, bytes) >= MIN_PURGED_BYTES) {
 		store_relaxed(&purged_bytes, 0);
+		raise_to(&ladder_pages_due, (leaves + 1) * LADDER_PAGES_PER_LEAF);
 		sweep(leaves + MIN_PURGED_BYTES / LAYOUT_PAGE);
 	}
 }

@@ -99,6 +99,16 @@ def test_the_table_is_small_and_shrinks_with_the_heap(subject, allocator):
     assert own_resident_bytes(running.pid, running.read("blocks")) < full / 10
 
 
+def test_the_samples_shrink_with_the_heap(subject, allocator):
+    running = subject("fill", 300_000, 64, over=allocator, sample=1)
+    full = own_resident_bytes(running.pid, running.read("blocks"))
+    assert full > 300_000 * 48
+    running.go_on()
+    page = running.read("blocks")
+    assert own_resident_bytes(running.pid, page) < full / 10
+    assert page["sampled_bytes"] == page["balance"]
+
+
 def test_weights_are_unbiased_also_across_reallocs(subject, allocator):
     page = subject("mixed", over=allocator, sample=8192).read()
     by_size = {size: sum(sample["weight"] * size for sample in page["samples"]

@@ -1,6 +1,7 @@
 """Each way in which a tool like this breaks a program. The programs check their own balance."""
 
 import os
+import platform
 
 import pytest
 
@@ -45,6 +46,12 @@ def test_unwinding(allocator, scenario):
 
 def test_a_signal_may_interrupt_the_fast_path(allocator):
     passes("stacks", "interrupted", env=preloading(SHIM, allocator))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 can step itself")
+@pytest.mark.parametrize("scenario", ["allocating", "trimming", "forking"])
+def test_a_call_is_exact_whichever_instruction_is_interrupted(allocator, scenario):
+    passes("stepped", scenario, env=preloading(SHIM, allocator, ACCOUNTD_SAMPLE="0"))
 
 
 @pytest.mark.parametrize("sample", ["0", "4096", "1"])
@@ -153,7 +160,8 @@ def test_needs_no_writable_folder(allocator):
 
 
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
-@pytest.mark.parametrize("form, sample", [("flat", "0"), ("rows", "65536"), ("planes", "1")])
+@pytest.mark.parametrize("form, sample", [("flat", "0"), ("rows", "65536"), ("planes", "1"),
+                                          ("planes", "0")])
 def test_rules_of_the_balance(sanitizer, form, sample):
     run("setarch", "-R", program(f"shim/rules_{sanitizer}"),
         env=preloading(FORM=form, ACCOUNTD_SAMPLE=sample))

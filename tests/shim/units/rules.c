@@ -174,6 +174,58 @@ static void *each_forwarded_call_is_counted_before_it(void *unused)
 	return unused;
 }
 
+/* A flow has 30 bits for its bytes. */
+static void *counts_past_the_end_of_a_flow(void *unused)
+{
+	enum { CALLS = 20000, BYTES = 1000, KEPT_EVERY = 1000 };
+	struct format_counts before = { 0 }, after = { 0 };
+
+	shim_free(shim_malloc(1));
+
+	struct format_slot *slot = thread_slot(self.thread);
+	struct thread *thread = thread_enter(true);
+
+	/* Both flows are put just short of their ends, as a long life would leave them. */
+	const struct format_total old = { UINT64_C(5) << 30, UINT64_C(1) << 34 };
+	const struct format_total start = { old.bytes - CALLS * BYTES / 2, old.calls - CALLS / 2 };
+	const struct format_flow flow = { start.bytes + start.calls * FORMAT_FLOW_CALL,
+					  format_flow_coarse(start) };
+
+	slot->net_bytes += (int64_t)(format_flow_total(slot->in).bytes -
+				     format_flow_total(slot->out).bytes);
+	slot->in = slot->out = flow;
+	thread_leave(thread, 0, (struct movement){ 0 });
+	format_add_slot(&before, slot);
+	for (int i = 0; i < CALLS; i++) {
+		void *block = shim_malloc(BYTES);
+
+		if (i % KEPT_EVERY)
+			shim_free(block);
+	}
+	format_add_slot(&after, slot);
+	assert_int_equal(after.allocs - before.allocs, CALLS);
+	assert_int_equal(after.frees - before.frees, CALLS - CALLS / KEPT_EVERY);
+	assert_int_equal(after.allocated_bytes - before.allocated_bytes, CALLS * BYTES);
+	assert_int_equal(exact(), CALLS / KEPT_EVERY * BYTES);
+	return unused;
+}
+
+static void *leaves_that_share_a_directory_entry_stay_apart(void *unused)
+{
+	char *near = (char *)(UINT64_C(0x11) << 40);
+	char *far = near + (size_t)DIRECTORY_ENTRIES * LAYOUT_LEAF_SPAN;
+
+	for (int round = 0; round < 3; round++) {
+		api_table.share_alloc(1, near, 10);
+		api_table.share_alloc(1, far, 200);
+		api_table.share_free(1, near);
+		assert_int_equal(exact(), 200);
+		api_table.share_free(1, far);
+		assert_int_equal(exact(), 0);
+	}
+	return unused;
+}
+
 static void *places[32];
 static uint64_t seeds;
 
@@ -218,6 +270,54 @@ static void *loses_nothing_to_sweeps_and_other_threads(void *unused)
 	return unused;
 }
 
+/* Against plain division, for each offset that a pointer could have. */
+static void check_binding(uintptr_t page, unsigned class_bytes, unsigned first, unsigned serial)
+{
+	enum { PLACE = 4000 };
+	union layout_binding binding = rows_binding_for(page + first, class_bytes, PLACE, serial);
+	unsigned slab_step = class_bytes & -class_bytes;
+
+	assert_int_equal(layout_binding_class(binding), class_bytes);
+	assert_int_equal(layout_row_of(binding, page).place, PLACE);
+	assert_int_equal(layout_row_of(binding, page).first_offset, first);
+	for (unsigned offset = 0; offset < LAYOUT_PAGE; offset += LAYOUT_ROW_UNIT) {
+		uint32_t spot = layout_spot(binding, page + offset);
+		bool fits = !(spot & LAYOUT_SPOT_ASTRAY);
+
+		if (offset % slab_step == 0)
+			assert_int_equal(fits, offset % class_bytes == first);
+		if (offset % class_bytes == first)
+			assert_int_equal(spot / LAYOUT_SPOT_ONE, PLACE + offset / class_bytes);
+		if (fits)
+			assert_in_range(spot / LAYOUT_SPOT_ONE, PLACE,
+					PLACE + layout_row_cells(class_bytes) - 1);
+	}
+}
+
+/* The finest classes that jemalloc can be built with. */
+static size_t fine_class_of(size_t bytes, int flags)
+{
+	size_t spacing = 8;
+
+	while (bytes > spacing * 8)
+		spacing *= 2;
+	return round_up(bytes, spacing) + flags;
+}
+
+/* This runs last, as it changes the classes. */
+static void a_binding_fits_its_own_slab_and_no_other(void **state)
+{
+	(void)state;
+	assert_true(rows_learn_classes(fine_class_of));
+	for (unsigned bytes = 8; bytes <= LAYOUT_ROW_MAX_CLASS; bytes = fine_class_of(bytes + 1, 0)) {
+		for (unsigned first = 0; first < bytes; first += bytes & -bytes) {
+			for (unsigned serial = 0; serial < LAYOUT_SERIALS; serial++)
+				check_binding(sampler_mix(first + serial) >> 29 << 12, bytes, first,
+					      serial);
+		}
+	}
+}
+
 static void chances_agree_with_libm(void **state)
 {
 	(void)state;
@@ -248,8 +348,11 @@ int main(void)
 		RULE(allocation_counts_after_success_and_free_before),
 		RULE(realloc_moves_by_the_difference_afterwards),
 		RULE(each_forwarded_call_is_counted_before_it),
+		RULE(counts_past_the_end_of_a_flow),
+		RULE(leaves_that_share_a_directory_entry_stay_apart),
 		RULE(loses_nothing_to_sweeps_and_other_threads),
 		cmocka_unit_test(chances_agree_with_libm),
+		cmocka_unit_test(a_binding_fits_its_own_slab_and_no_other),
 	};
 
 	return cmocka_run_group_tests_name("rules", tests, NULL, NULL);
