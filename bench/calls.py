@@ -24,13 +24,13 @@ class Pattern:
         return [PROGRAMS / "calls", self.name, self.live, operations]
 
 
-PAIR = Pattern("Pair, 1,024 live", "pair", 1 << 10, 4_000_000, (("glibc", 1.25), ("jemalloc", 1.5)))
+PAIR = Pattern("Pair, 1,024 live", "pair", 1 << 10, 2_000_000, (("glibc", 1.25), ("jemalloc", 1.5)))
 MILLION = Pattern("Pair, a million live", "pair", 1 << 20, 1_000_000,
                   (("glibc", 1.3), ("jemalloc", 1.6)))
 CALLOC = Pattern("`free` + `calloc`", "calloc", 1 << 10, 1_500_000)
 REALLOC = Pattern("`realloc` growth", "realloc", 1 << 10, 1_500_000)
 LARGE = Pattern("Pair of 64 KiB", "large", 64, 400_000)
-THREADS = Pattern("Pair, two threads", "threads", 1 << 10, 4_000_000)
+THREADS = Pattern("Pair, two threads", "threads", 1 << 10, 2_000_000)
 HANDOFF = Pattern("Producer and consumer", "handoff", 1 << 14, 1_000_000)
 
 
@@ -70,22 +70,22 @@ def _against_limits(effort: Effort, report: Report, pattern: Pattern, rounds: in
 
 def pair(effort: Effort, report: Report) -> None:
     """free + malloc of 8-512 B, with 1,024 blocks live"""
-    _against_limits(effort, report, PAIR, 15)
+    _against_limits(effort, report, PAIR, 41)
 
 
 def million(effort: Effort, report: Report) -> None:
     """the same with a million blocks live"""
-    _against_limits(effort, report, MILLION, 5)
+    _against_limits(effort, report, MILLION, 15)
 
 
 def patterns(effort: Effort, report: Report) -> None:
     """calloc, realloc growth, 64 KiB blocks, and producer and consumer"""
-    compare(effort, report, "Other patterns", [CALLOC, REALLOC, LARGE, HANDOFF], PEERS, 5)
+    compare(effort, report, "Other patterns", [CALLOC, REALLOC, LARGE, HANDOFF], PEERS, 9)
 
 
 def threads(effort: Effort, report: Report) -> None:
     """the pair on two threads, against one"""
-    times = compare(effort, report, "One thread and two", [PAIR, THREADS], [BARE, SHIM], 9)
+    times = compare(effort, report, "One thread and two", [PAIR, THREADS], [BARE, SHIM], 21)
     for allocator, results in times.items():
         def cost(pattern: Pattern) -> Sample:
             return results[pattern, SHIM]["ns"] / results[pattern, BARE]["ns"]
@@ -98,7 +98,7 @@ def threads(effort: Effort, report: Report) -> None:
 def stacks(effort: Effort, report: Report) -> None:
     """a stack for every allocation, against heaptrack"""
     times = compare(effort, report, "A stack for every allocation", [PAIR],
-                    [BARE, EVERY_STACK, HEAPTRACK], 5)
+                    [BARE, EVERY_STACK, HEAPTRACK], 15)
     for allocator, results in times.items():
         ratio = results[PAIR, EVERY_STACK]["ns"] / results[PAIR, HEAPTRACK]["ns"]
         report.at_most(f"`--sample 1` over heaptrack, pair, {allocator}", 1, ratio, "x", 2)

@@ -31,7 +31,8 @@ def rss(effort: Effort, report: Report) -> None:
         kept: dict[str, Sample] = {}
         for title in titles:
             fill = functools.partial(_fill_once, heap_bytes, BLOCK_SIZES[title], allocator)
-            results = interleave([BARE, SHIM], fill, effort.rounds(1))
+            # Where libraries land moves their resident pages by a tenth of a MiB or more.
+            results = interleave([BARE, SHIM], fill, effort.rounds(15 if title == "8-512 B" else 1))
             bare, shim = results[BARE], results[SHIM]
             added, left = shim["full"] - bare["full"], shim["trimmed"] - bare["trimmed"]
             shares[title] = percent_over(shim["full"], bare["full"])

@@ -78,14 +78,27 @@ def percent_over(sample: Sample, base: Sample) -> Sample:
 Results = dict[Case, dict[str, Sample]]
 
 
-def interleave(cases: Sequence[Case], run: Callable[[Case], Figures], rounds: int) -> Results[Case]:
+def in_rounds(cases: Sequence[Case], run_all: Callable[[list[Case]], Iterable[Figures]],
+              rounds: int) -> Results[Case]:
     """Runs every case once a round, starting each round one case further on."""
     runs: dict[Case, list[Figures]] = {case: [] for case in cases}
     for number in range(rounds):
         turn = number % len(cases)
-        for case in *cases[turn:], *cases[:turn]:
-            runs[case].append(run(case))
+        order = [*cases[turn:], *cases[:turn]]
+        for case, figures in zip(order, run_all(order), strict=True):
+            runs[case].append(figures)
     return {case: _by_figure(figures) for case, figures in runs.items()}
+
+
+def interleave(cases: Sequence[Case], run: Callable[[Case], Figures], rounds: int) -> Results[Case]:
+    """Runs the cases of a round one after another."""
+    return in_rounds(cases, lambda order: map(run, order), rounds)
+
+
+def joined(parts: Sequence[Results[Case]]) -> Results[Case]:
+    """The rounds of several series, as one."""
+    return {case: {name: Sample(tuple(value for part in parts for value in part[case][name].values))
+                   for name in figures} for case, figures in parts[0].items()}
 
 
 def _by_figure(runs: list[Figures]) -> dict[str, Sample]:

@@ -10,8 +10,8 @@ import subprocess
 from collections.abc import Callable, Iterator
 from typing import Any, ContextManager
 
-import work
 from measure import Effort, Figures, Report, Unavailable, interleave, require
+from server import LOAD_COLUMNS, Redis, serving
 from setups import (ACCOUNTD, ALLOCATORS, BARE, PROGRAMS, SHIM, Setup, first_process, scratch,
                     started, under, wait_for)
 
@@ -116,14 +116,14 @@ def audit(effort: Effort, report: Report) -> None:
                   "Longest, in CPU time"], rows)
 
 
-def _was_trapped(server: work.Redis) -> bool:
+def _was_trapped(server: Redis) -> bool:
     """The kernel maps a page into a process the first time that it steps over a probe."""
     server.call("ping")
     return "[uprobes]" in pathlib.Path(f"/proc/{server.pid}/maps").read_text()
 
 
 def _redis_once(requests: int, traced: bool) -> Figures:
-    with private_copy("jemalloc") as library, work.serving(BARE, library.parent) as server:
+    with private_copy("jemalloc") as library, serving(BARE, library.parent) as server:
         if not traced:
             return server.load(requests)
         with bpftrace(server.pid, library):
@@ -136,5 +136,5 @@ def traced(effort: Effort, report: Report) -> None:
     results = interleave([False, True], functools.partial(_redis_once, effort.amount(200_000)),
                          effort.rounds(3))
     bare, slowed = results[False], results[True]
-    report.table("Redis under bpftrace", ["Setup", *work.LOAD_COLUMNS],
+    report.table("Redis under bpftrace", ["Setup", *LOAD_COLUMNS],
                  [[BPFTRACE, *((slowed[name] / bare[name]).times() for name in bare)]])

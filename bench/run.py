@@ -13,13 +13,14 @@ import calls
 import collector
 import footprint
 import probes
+import server
 import work
 from measure import Effort, Invalid, Report, Unavailable
 
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (
     calls.pair, calls.million, calls.patterns, calls.threads, calls.instructions, calls.stacks,
     calls.tracker, footprint.rss, footprint.size, footprint.spawn,
-    work.work, work.tracing, work.redis,
+    work.work, work.run, work.tracing, server.redis,
     probes.probes, probes.audit, probes.traced,
     collector.census, collector.heap, collector.html, collector.serve,
 )}

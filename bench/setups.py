@@ -56,10 +56,10 @@ BARE = Setup("Bare")
 FLOOR = Setup("Forward only", PROGRAMS / "libforward.so", entry="libforward.so")
 PROF = Setup("jemalloc prof", variables=(("MALLOC_CONF", "prof:true"),))
 HEAPTRACK = Setup("heaptrack", launcher=("heaptrack", "--output", "heaptrack"),
-                  entry="libheaptrack_preload.so", slowdown=50)
+                  entry="libheaptrack_preload.so", slowdown=25)
 SHIM = preloaded("Shim")
 NO_STACKS = preloaded("Shim, `--sample 0`", ACCOUNTD_SAMPLE="0")
-EVERY_STACK = preloaded("Shim, `--sample 1`", slowdown=50, ACCOUNTD_SAMPLE="1")
+EVERY_STACK = preloaded("Shim, `--sample 1`", slowdown=25, ACCOUNTD_SAMPLE="1")
 RUN = launched("`accountd run`")
 
 
