@@ -73,10 +73,11 @@ def _serve_in_turn(effort: Effort) -> tuple[Results[Setup], ...]:
             servers[setup] = stack.enter_context(serving(setup))
             return servers[setup].load(effort.amount(300_000))
 
-        return (interleave(SETUPS, start, 1),
-                interleave(SETUPS, lambda setup: servers[setup].load(80_000),
-                           effort.amount(BURSTS)),
-                interleave(SETUPS, lambda setup: _fill(effort, servers[setup]), 1))
+        first = interleave(SETUPS, start, 1)
+        steady = interleave(SETUPS, lambda setup: servers[setup].load(80_000),
+                            effort.amount(BURSTS))
+        filled = interleave(SETUPS, lambda setup: _fill(effort, servers[setup]), 1)
+    return first, steady, filled
 
 
 def _load_rows(results: Results[Setup]) -> list[list[str]]:

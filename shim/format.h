@@ -104,7 +104,8 @@ static inline struct format_total format_flow_total(struct format_flow flow)
 	uint64_t bytes = flow.coarse & ~(uint64_t)FORMAT_COARSE_CALLS;
 	uint64_t calls = (flow.coarse & FORMAT_COARSE_CALLS) << 32;
 	uint64_t rest = flow.sum - bytes - (calls << FORMAT_FLOW_SHIFT);
-	int64_t more_bytes = (int64_t)(rest << (64 - FORMAT_FLOW_SHIFT)) >> (64 - FORMAT_FLOW_SHIFT);
+	int64_t more_bytes =
+		(int64_t)(rest << (64 - FORMAT_FLOW_SHIFT)) >> (64 - FORMAT_FLOW_SHIFT);
 
 	return (struct format_total){ bytes + more_bytes,
 				      calls + ((int64_t)(rest - more_bytes) >> FORMAT_FLOW_SHIFT) };

@@ -53,7 +53,7 @@
  */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define add_own(at, amount)                                                                        \
-	__asm__ volatile("add%z0 %1, %0" : "+m"(*(at)) : "er"((__typeof__(*(at)))(amount)) : "memory")
+	__asm__ volatile("add %1, %0" : "+m"(*(at)) : "r"((__typeof__(*(at)))(amount)) : "memory")
 #define take_own(at, amount)                                                                       \
 	({                                                                                         \
 		bool spent_;                                                                       \

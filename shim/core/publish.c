@@ -33,7 +33,8 @@ static size_t plan_file(struct format_region plan[FORMAT_REGIONS])
 	struct rlimit limit = { 0 };
 
 	syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
-	for (size_t most = (size_t)1 << PUBLISH_MAX_ORDER; most >= (size_t)1 << FIRST_ORDER; most /= 2) {
+	for (size_t most = (size_t)1 << PUBLISH_MAX_ORDER; most >= (size_t)1 << FIRST_ORDER;
+	     most /= 2) {
 		size_t end = HEAD_BYTES;
 
 		for (size_t i = 0; i < FORMAT_REGIONS; i++) {
@@ -81,7 +82,8 @@ static void *map_file(int fd, size_t offset, size_t bytes)
 
 static void close_regions(void)
 {
-	for (struct region *region = publish_regions; region < publish_regions + FORMAT_REGIONS; region++) {
+	for (struct region *region = publish_regions; region < publish_regions + FORMAT_REGIONS;
+	     region++) {
 		for (unsigned order = FIRST_ORDER; order <= PUBLISH_MAX_ORDER; order++) {
 			if (region->windows[order])
 				kernel_unmap(region->windows[order], (size_t)1 << order);

@@ -33,8 +33,8 @@ struct thread {
 	int64_t in_budget_bytes;
 	int64_t out_budget_bytes;
 	uint32_t state;
-	uint32_t in_mark;	 /* the in-flow plus its budget; less while a cell is being filled */
-	int64_t net_bytes;	 /* unless it is armed */
+	uint32_t in_mark;  /* the in-flow plus its budget; less while a cell is being filled */
+	int64_t net_bytes; /* unless it is armed */
 	int64_t armed_net_bytes; /* while it is: the net, once both budgets are gone */
 	int64_t settled_bytes;	 /* the part of the net that the balance has */
 	int64_t sampled_bytes; /* the weighted sums of live samples, for a child's inherited site */

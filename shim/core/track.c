@@ -52,7 +52,8 @@ static void count_freed(struct movement *moved, const struct lifted *old)
 }
 
 /* The allocator has reused this address, so a block that is still there was freed unseen. */
-__attribute__((cold)) OUTLINED static void retire(uintptr_t address, unsigned share, struct movement *moved)
+__attribute__((cold)) OUTLINED static void retire(uintptr_t address, unsigned share,
+						  struct movement *moved)
 {
 	struct lifted stale;
 
@@ -61,7 +62,7 @@ __attribute__((cold)) OUTLINED static void retire(uintptr_t address, unsigned sh
 }
 
 HOT_INLINE bool store_cell(uintptr_t address, size_t bytes, size_t span, unsigned share,
-		       struct movement *moved)
+			   struct movement *moved)
 {
 	struct occupant stale;
 	enum table_outcome outcome;

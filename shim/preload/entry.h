@@ -67,7 +67,8 @@ HOT_INLINE enum track_step entry_freeing(void *block)
 static inline bool entry_freeing_slowly(void *block, enum track_step step)
 {
 	if (entry_in_planes())
-		step = track_quick_free(thread_of(self.armed, LAYOUT_PLANES), LAYOUT_PLANES, 0, block);
+		step = track_quick_free(thread_of(self.armed, LAYOUT_PLANES), LAYOUT_PLANES, 0,
+					block);
 	if (step == TRACK_RENEW)
 		thread_renew();
 	else if (next_is_early(block))

@@ -46,8 +46,7 @@ EXPORT int madvise(void *start, size_t bytes, int advice)
 				  : (int)syscall(SYS_madvise, start, bytes, advice);
 	int saved = errno;
 
-	if (result == 0 && (advice == MADV_DONTNEED || advice == MADV_FREE) &&
-	    life_running())
+	if (result == 0 && (advice == MADV_DONTNEED || advice == MADV_FREE) && life_running())
 		sweep_purged((uintptr_t)start, bytes);
 	errno = saved;
 	return result;

@@ -336,13 +336,13 @@ static bool is_within_frame(union cfi_rule rule, enum cfi_base base, int64_t wor
 static union cfi_rule pack(const struct row *row, bool signal)
 {
 	union cfi_rule rule = { .frame_words = row->frame.offset / WORD_BYTES,
-				      .return_words = row->returns.offset / WORD_BYTES,
-				      .saved_words = row->saved.offset / WORD_BYTES,
-				      .frame_base = row->frame.base,
-				      .return_base = row->returns.base,
-				      .saved_base = row->saved.base,
-				      .indirect = row->indirect,
-				      .signal = signal };
+				.return_words = row->returns.offset / WORD_BYTES,
+				.saved_words = row->saved.offset / WORD_BYTES,
+				.frame_base = row->frame.base,
+				.return_base = row->returns.base,
+				.saved_base = row->saved.base,
+				.indirect = row->indirect,
+				.signal = signal };
 	bool fits = (int64_t)rule.frame_words * WORD_BYTES == row->frame.offset &&
 		    (int64_t)rule.return_words * WORD_BYTES == row->returns.offset &&
 		    (int64_t)rule.saved_words * WORD_BYTES == row->saved.offset;

@@ -17,7 +17,8 @@ struct ladder_entry {
 
 struct ladder_entry ladder_find(const struct layout_ladder *ladder, uint64_t key);
 
-/* The entry's value is 0, or 1 if a key was removed from it. There is no entry if memory ran out. */
+/* The entry's value is 0, or 1 if a key was removed from it. There is no entry if memory ran out.
+ */
 struct ladder_entry ladder_add(struct layout_ladder *ladder, uint64_t key);
 
 /* How many of the kernel's pages its rungs could fill. */

@@ -56,8 +56,8 @@ enum {
 };
 
 /*
- * A binding gives a page its row. The low half of a block's address, in units, times the reciprocal,
- * plus the bias, is its spot: the index of its cell, in fixed point.
+ * A binding gives a page its row. The low half of a block's address, in units, times the
+ * reciprocal, plus the bias, is its spot: the index of its cell, in fixed point.
  *
  * The fraction is under an eighth for each block of the slab that was bound. Another slab of the
  * class lies at least a seventh of a block off, as a class is a power of two times 1, 3, 5 or 7.
@@ -155,8 +155,7 @@ static inline unsigned layout_binding_class(union layout_binding binding)
 
 static inline uint32_t layout_spot(union layout_binding binding, uint64_t address)
 {
-	return (uint32_t)address / LAYOUT_ROW_UNIT * binding.reciprocal +
-	       binding.bias;
+	return (uint32_t)address / LAYOUT_ROW_UNIT * binding.reciprocal + binding.bias;
 }
 
 struct layout_row {

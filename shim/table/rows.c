@@ -130,7 +130,8 @@ static uint32_t first_in_use(const struct layout_rows *rows, union layout_bindin
 static struct occupant occupant_of(struct layout_rows *rows, union layout_binding binding,
 				   uintptr_t address, uint32_t index)
 {
-	size_t value = load_acquire(&rows->cells[index]), class_bytes = layout_binding_class(binding);
+	size_t value = load_acquire(&rows->cells[index]),
+	       class_bytes = layout_binding_class(binding);
 
 	if (value == LAYOUT_EMPTY)
 		return (struct occupant){ 0 };
@@ -194,7 +195,7 @@ static enum table_outcome bind_locked(struct layout_leaf *leaf, uintptr_t addres
 }
 
 OUTLINED static enum table_outcome bind(struct layout_leaf *leaf, uintptr_t address, size_t span,
-			       struct occupant *stale)
+					struct occupant *stale)
 {
 	for (unsigned tries = 0; tries < LOCK_TRIES; tries++) {
 		if (!load_relaxed(&leaf->binding) && change(&leaf->binding, false, true)) {

@@ -1,5 +1,6 @@
 /*
- * sweep: gives the empty pages of the table, the ladder and the samples back to the kernel when the heap shrinks.
+ * sweep: gives the empty pages of the table, the ladder and the samples back to the kernel when the
+ * heap shrinks.
  *
  * Safe from any thread that is outside thread_enter(). One thread sweeps at a time, and nobody
  * waits for it. These may set errno.

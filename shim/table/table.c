@@ -72,7 +72,8 @@ HOT_INLINE struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t a
 		;
 	if (state == LEAF_SWEEPING)
 		return NULL;
-	if (unlikely(!directory_find(directory_tag(address, table == &table_root.noted), &(uintptr_t){ 0 })))
+	if (unlikely(!directory_find(directory_tag(address, table == &table_root.noted),
+				     &(uintptr_t){ 0 })))
 		directory_list(leaf);
 	return leaf;
 }
@@ -118,8 +119,8 @@ void table_clear(const struct occupant *occupant)
 }
 
 /*
- * A new page of cells faults twice, as it is read before it is written. Once the heap has grown into
- * one, a single call readies the next few.
+ * A new page of cells faults twice, as it is read before it is written. Once the heap has grown
+ * into one, a single call readies the next few.
  */
 static void ready_ahead(struct layout_leaf *leaf, uintptr_t address)
 {
@@ -162,9 +163,10 @@ HOT_INLINE enum table_outcome store_as(enum layout_form form, struct layout_tabl
 		*stale = found;
 		return TABLE_STALE;
 	}
-	store_relaxed(grain_cell(form, base, address),
-		      grain_encode(form, address,
-				   bytes == TABLE_NO_SIZE ? LAYOUT_SPILLED : LAYOUT_NO_BYTES + bytes));
+	store_relaxed(
+		grain_cell(form, base, address),
+		grain_encode(form, address,
+			     bytes == TABLE_NO_SIZE ? LAYOUT_SPILLED : LAYOUT_NO_BYTES + bytes));
 	return TABLE_STORED;
 }
 

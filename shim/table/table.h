@@ -184,7 +184,8 @@ HOT_INLINE bool row_take(struct layout_rows *rows, uintptr_t address, size_t *by
 	size_t value = opaque((size_t)peek(cell));
 
 	compiler_fence();
-	if (unlikely(value < LAYOUT_SIZED) || unlikely(peek(row_binding(rows, address)) != binding.bits))
+	if (unlikely(value < LAYOUT_SIZED) ||
+	    unlikely(peek(row_binding(rows, address)) != binding.bits))
 		return false;
 	poke(cell, LAYOUT_EMPTY);
 	*bytes = layout_binding_class(binding) + LAYOUT_SIZED - value;

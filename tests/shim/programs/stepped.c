@@ -119,7 +119,8 @@ static void fork_here(void)
 		int64_t inherited = own_page()->header.inherited_bytes;
 
 		check_equal(own_page()->header.pid, getpid());
-		check_equal(inherited, inherited == balance_before ? balance_before : balance_after);
+		check_equal(inherited,
+			    inherited == balance_before ? balance_before : balance_after);
 		_exit(0);
 	}
 	check_child(child);

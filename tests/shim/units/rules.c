@@ -191,8 +191,8 @@ static void *counts_past_the_end_of_a_flow(void *unused)
 	const struct format_flow flow = { start.bytes + start.calls * FORMAT_FLOW_CALL,
 					  format_flow_coarse(start) };
 
-	slot->net_bytes += (int64_t)(format_flow_total(slot->in).bytes -
-				     format_flow_total(slot->out).bytes);
+	slot->net_bytes +=
+		(int64_t)(format_flow_total(slot->in).bytes - format_flow_total(slot->out).bytes);
 	slot->in = slot->out = flow;
 	thread_leave(thread, 0, (struct movement){ 0 });
 	format_add_slot(&before, slot);
@@ -309,7 +309,8 @@ static void a_binding_fits_its_own_slab_and_no_other(void **state)
 {
 	(void)state;
 	assert_true(rows_learn_classes(fine_class_of));
-	for (unsigned bytes = 8; bytes <= LAYOUT_ROW_MAX_CLASS; bytes = fine_class_of(bytes + 1, 0)) {
+	for (unsigned bytes = 8; bytes <= LAYOUT_ROW_MAX_CLASS;
+	     bytes = fine_class_of(bytes + 1, 0)) {
 		for (unsigned first = 0; first < bytes; first += bytes & -bytes) {
 			for (unsigned serial = 0; serial < LAYOUT_SERIALS; serial++)
 				check_binding(sampler_mix(first + serial) >> 29 << 12, bytes, first,

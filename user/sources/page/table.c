@@ -172,7 +172,8 @@ static int visit_merged(struct walk *walk, const struct leaf *heap, const struct
 static int copy_zone(const struct walk *walk, const struct layout_table *table, size_t zone,
 		     struct layout_leaf leaves[LAYOUT_LEAVES])
 {
-	if (table->form != LAYOUT_FLAT && table->form != LAYOUT_ROWS && table->form != LAYOUT_PLANES)
+	if (table->form != LAYOUT_FLAT && table->form != LAYOUT_ROWS &&
+	    table->form != LAYOUT_PLANES)
 		return -EPROTO;
 	if (!table->zones[zone]) {
 		memset(leaves, 0, LAYOUT_LEAVES * sizeof(*leaves));
