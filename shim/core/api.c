@@ -99,21 +99,24 @@ HOT_INLINE unsigned valid_share(unsigned share)
 
 static void share_alloc(unsigned share, void *block, size_t bytes)
 {
+	struct thread *thread = thread_armed();
+
 	share = valid_share(share);
 	/* The program gives the size, and one that no budget could cover must not wrap it. */
-	if (unlikely(!self.armed || bytes >= THREAD_BATCH_BYTES ||
+	if (unlikely(!thread || bytes >= THREAD_BATCH_BYTES ||
 		     (settings.flags & FORMAT_PRELOADED && track_is_mallocs(block)) ||
-		     !track_quick_alloc(self.thread, LAYOUT_PLANES, share, block, bytes)))
+		     !track_quick_alloc(thread, LAYOUT_PLANES, share, block, bytes)))
 		track_alloc(block, bytes, bytes, share);
 }
 
 static void share_free(unsigned share, void *block)
 {
+	struct thread *thread = thread_armed();
 	enum track_step step = TRACK_DECLINED;
 
 	share = valid_share(share);
-	if (likely(self.armed))
-		step = track_quick_free(self.thread, LAYOUT_PLANES, share, block);
+	if (likely(thread))
+		step = track_quick_free(thread, LAYOUT_PLANES, share, block);
 	if (unlikely(step == TRACK_DECLINED))
 		track_free(block, share);
 	else if (unlikely(step == TRACK_RENEW))

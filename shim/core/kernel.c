@@ -44,6 +44,13 @@ void kernel_list_own(const void *start, size_t bytes)
 	}
 }
 
+bool kernel_blank(void *start, size_t bytes)
+{
+	return syscall(SYS_mmap, start, bytes, PROT_READ | PROT_WRITE,
+		       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1,
+		       0L) == (long)start;
+}
+
 void kernel_unmap(void *start, size_t bytes)
 {
 	syscall(SYS_munmap, start, bytes);
@@ -104,9 +111,9 @@ int64_t kernel_peak_rss_bytes(void)
 /* This compares the word and wakes nobody. */
 bool kernel_can_read(uintptr_t address)
 {
-	return kernel_confined() ||
-	       syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &(int){ 0 }, 0) == 0 ||
-	       errno != EFAULT;
+	return !kernel_confined() && (syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L,
+					      &(int){ 0 }, 0) == 0 ||
+				      errno != EFAULT);
 }
 
 void kernel_use_clock(int (*function)(clockid_t clock, struct timespec *time))

@@ -20,6 +20,9 @@ void *kernel_map(size_t bytes);
 /* Tells the census that a range, which is never unmapped, is the shim's own. */
 void kernel_list_own(const void *start, size_t bytes);
 
+/* Puts private memory in place of a mapping. If it cannot, the range is best left alone. */
+bool kernel_blank(void *start, size_t bytes);
+
 void kernel_unmap(void *start, size_t bytes);
 bool kernel_advise(void *start, size_t bytes, int advice);
 
@@ -36,7 +39,7 @@ bool kernel_confined(void);
 /* The kernel's high-water mark of this image's RSS; 0 if it is not to be had. */
 int64_t kernel_peak_rss_bytes(void);
 
-/* Whether a word can be read. Under a filter it cannot ask, and says yes. */
+/* Whether a word can be read. Under a filter it cannot ask, and says no. */
 bool kernel_can_read(uintptr_t address);
 
 uint64_t kernel_now_ns(void);

@@ -8,6 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "core/kernel.h"
+
 enum { TOKEN_DIGITS = 16 };
 
 static uint64_t token;
@@ -82,11 +84,14 @@ bool launcher_send_page(int fd, int err)
 
 	if (!launcher_present())
 		return true;
+	if (kernel_confined())
+		return false;
 	syscall(SYS_prctl, PR_GET_NAME, comm, 0L, 0L, 0L);
 	return deliver(fd < 0 ? HANDOFF_NO_PAGE : HANDOFF_PAGE, err, comm, fd);
 }
 
 bool launcher_send(enum handoff_kind kind, int value, const char *name)
 {
-	return !launcher_present() || deliver(kind, value, name ? name : "", -1);
+	return !launcher_present() ||
+	       (!kernel_confined() && deliver(kind, value, name ? name : "", -1));
 }

@@ -91,7 +91,6 @@ static void fill_page(struct format_head *head)
 	header->table_address = (uintptr_t)&table_root;
 	header->table_version = LAYOUT_VERSION;
 	header->peak_balance_bytes = header->inherited_bytes;
-	header->slots_used = 1;
 	api_fill_page(head);
 	modules_fill_page();
 	sampler_fill_page();
@@ -129,6 +128,7 @@ static bool start(void)
 		settings.giant_bytes = clamp_bytes(SIZE_MAX);
 	if (settings.giant_bytes < MIN_GIANT_BYTES)
 		settings.giant_bytes = MIN_GIANT_BYTES;
+	settings.first_thread = (uintptr_t)__builtin_thread_pointer();
 	launcher_configure(life_getenv(HANDOFF_ENV));
 	table_root.heap.form = settings.form;
 	table_root.noted.form = LAYOUT_PLANES;
@@ -179,5 +179,8 @@ __attribute__((destructor)) static void at_exit(void)
 
 	if (life_running())
 		store_relaxed(&published->exit_peak_rss_bytes, kernel_peak_rss_bytes());
+	/* A plug-in that links the shim may be unloaded. */
+	if (!(settings.flags & FORMAT_PRELOADED))
+		threads_stop();
 	errno = saved;
 }

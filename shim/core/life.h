@@ -14,8 +14,9 @@ struct life_settings {
 	uint64_t min_size_bytes;
 	uint64_t giant_bytes;
 	uintptr_t next_malloc;
-	enum layout_form form; /* for the blocks of next_malloc */
-	uint32_t flags;	       /* enum format_flag */
+	uintptr_t first_thread; /* the thread pointer of the one that started the shim */
+	enum layout_form form;	/* for the blocks of next_malloc */
+	uint32_t flags;		/* enum format_flag */
 };
 
 extern INTERNAL struct life_settings settings;

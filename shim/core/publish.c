@@ -80,14 +80,25 @@ static void *map_file(int fd, size_t offset, size_t bytes)
 	return start == MAP_FAILED ? NULL : start;
 }
 
+/*
+ * A call that a signal handler interrupted in order to fork may still write to its parent's
+ * windows. So private memory takes their place, until the next fork.
+ */
 static void close_regions(void)
 {
-	for (struct region *region = publish_regions; region < publish_regions + FORMAT_REGIONS;
-	     region++) {
+	static struct region closed[FORMAT_REGIONS];
+
+	for (size_t i = 0; i < FORMAT_REGIONS; i++) {
+		struct region *region = &publish_regions[i];
+
 		for (unsigned order = FIRST_ORDER; order <= PUBLISH_MAX_ORDER; order++) {
-			if (region->windows[order])
-				kernel_unmap(region->windows[order], (size_t)1 << order);
+			if (closed[i].windows[order])
+				kernel_unmap(closed[i].windows[order], (size_t)1 << order);
+			if (region->windows[order] &&
+			    !kernel_blank(region->windows[order], (size_t)1 << order))
+				region->windows[order] = NULL;
 		}
+		closed[i] = *region;
 		*region = (struct region){ 0 };
 	}
 }
@@ -126,7 +137,7 @@ bool publish_open(void (*fill)(struct format_head *head))
 	}
 
 	/* A page that the launcher lacks cannot tell it so, but the parent's can. */
-	if (kernel_confined() ? launcher_present() : !launcher_send_page(err ? -1 : fd, err))
+	if (!launcher_send_page(err ? -1 : fd, err))
 		add_relaxed(&old->header.lost_handoffs, 1);
 	if (fd >= 0)
 		syscall(SYS_close, fd);

@@ -37,13 +37,15 @@ bool publish_open(void (*fill)(struct format_head *head));
 /* Where these bytes of a region are, until the next fork; NULL if there is no room. */
 void *publish_reach(enum format_region_id region, size_t offset, size_t bytes);
 
-/* The same for bytes that were reached before; NULL if the page has no regions. */
-HOT_INLINE void *publish_at(enum format_region_id id, size_t offset)
+/* The same for bytes that were reached before; NULL if that was in a parent's page, and is not
+ * here. */
+HOT_INLINE void *publish_at(enum format_region_id id, size_t offset, size_t bytes)
 {
 	const struct region *region = &publish_regions[id];
-	char *window = load_acquire(&region->windows[load_acquire(&region->order)]);
+	unsigned order = load_acquire(&region->order);
+	char *window = load_acquire(&region->windows[order]);
 
-	return window ? window + offset : NULL;
+	return window && offset + bytes <= (size_t)1 << order ? window + offset : NULL;
 }
 
 /* Claims the next bytes of a region, and gives their offset. */

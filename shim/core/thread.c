@@ -16,6 +16,7 @@ enum {
 	CALLS_BETWEEN_CLAIMS = 4096,
 	IDLE_TRIES = 20000,
 	READ_TRIES = 100,
+	REFUSALS_TO_ABANDON = 1024,
 	ARMS_TO_COARSEN = 256, /* a flow moves by three batches at most between two arms */
 };
 
@@ -108,6 +109,7 @@ static void arm(struct thread *thread)
 	thread->armed_net_bytes = thread->net_bytes + self.granted_bytes - thread->out_budget_bytes;
 	/* Release: a sweep that sees this thread idle also sees the cell that it filled. */
 	store_release(&thread->state, THREAD_ARMED);
+	self.thread = thread;
 	store_release(&self.armed, (uintptr_t)thread + table_root.heap.form);
 }
 
@@ -139,22 +141,41 @@ bool threads_start(void)
 	return true;
 }
 
+void threads_stop(void)
+{
+	if (has_teardown_key)
+		pthread_key_delete(teardown_key);
+	has_teardown_key = false;
+}
+
+/*
+ * The thread that forked keeps its slot, as a signal handler may return it to the middle of a call.
+ * A caller with no slot may be a newer thread, and then cannot tell which slot that is.
+ */
+static uint32_t state_in_child(const struct thread *thread)
+{
+	if (thread == self.thread || thread->state == THREAD_VACANT)
+		return thread->state;
+	return self.thread ? THREAD_VACANT : THREAD_ARMED;
+}
+
 int64_t threads_inherit(struct format_head *head)
 {
 	struct thread *threads = thread_area->threads;
+	uint32_t kept = 1;
 
-	self.armed = 0;
-	self.thread = NULL;
 	self.slotless_calls = 0;
+	self.granted_bytes = 0;
 	for (uint32_t i = 1; i < slots_used; i++) {
 		threads[0].net_bytes += net_of(&threads[i]);
 		threads[0].sampled_bytes += threads[i].sampled_bytes;
 		threads[0].sampled_blocks += threads[i].sampled_blocks;
 		for (unsigned share = 1; share < FORMAT_SHARES; share++)
 			threads[0].share_bytes[share] += threads[i].share_bytes[share];
+		threads[i] = (struct thread){ .state = state_in_child(&threads[i]) };
+		kept = threads[i].state == THREAD_VACANT ? kept : i + 1;
 	}
-	memset(&threads[1], 0, (slots_used - 1) * sizeof(*threads));
-	slots_used = 1;
+	head->header.slots_used = slots_used = kept;
 	shared.slotless_inside = 0;
 	shared.balance_bytes = threads[0].net_bytes;
 
@@ -248,6 +269,9 @@ static struct thread *claim(void)
 		thread->settled_bytes = thread->net_bytes;
 		self.arms = 0;
 		self.thread = thread;
+		/* A signal handler may just have claimed and armed another. */
+		compiler_fence();
+		store_relaxed(&self.armed, 0);
 		/* This may allocate, which is then a re-entrant call. */
 		if (has_teardown_key)
 			pthread_setspecific(teardown_key, thread);
@@ -267,15 +291,33 @@ static bool should_claim(bool allocating)
 	return calls % CALLS_BETWEEN_CLAIMS == FREES_BEFORE_CLAIM;
 }
 
+/*
+ * A signal handler that left a call by longjmp() has left the slot busy for good. The slot is not
+ * given back, since the call may yet go on.
+ */
+static void abandon_if_stuck(void)
+{
+	if (++self.refusals < REFUSALS_TO_ABANDON)
+		return;
+	store_relaxed(&self.armed, 0);
+	compiler_fence();
+	self.thread = NULL;
+	self.refusals = 0;
+	self.slotless_calls = FREES_BEFORE_CLAIM;
+}
+
 struct thread *thread_enter(bool allocating)
 {
-	struct thread *thread = self.thread;
+	struct thread *thread = thread_armed();
 
-	if (likely(load_relaxed(&self.armed) && is_idle(thread))) {
+	if (likely(thread && is_idle(thread))) {
 		hold(thread);
+		self.refusals = 0;
 		return thread;
 	}
-	if (!thread && should_claim(allocating) && (thread = claim()))
+	if (self.thread)
+		abandon_if_stuck();
+	else if (should_claim(allocating) && (thread = claim()))
 		return thread;
 	__atomic_add_fetch(&shared.slotless_inside, 1, __ATOMIC_SEQ_CST);
 	return NULL;

@@ -60,11 +60,12 @@ struct thread_locals {
 	struct thread *thread;
 	uint64_t sample_gap; /* a block of at least this size is sampled; a smaller one lowers it */
 	uint64_t random;
-	uintptr_t stack_low; /* the unwinder has read between these */
+	uintptr_t stack_low; /* the thread's own stack, as far as the unwinder knows it */
 	uintptr_t stack_high;
 	uint32_t granted_bytes; /* the in-budget, when it was new */
 	uint32_t slotless_calls;
 	uint16_t arms;
+	uint16_t refusals; /* calls on end that found the slot busy */
 	bool torn_down;
 	bool forwarding; /* inside an allocator that may call its own entry points */
 };
@@ -85,6 +86,9 @@ struct movement {
 
 /* Maps the area. The head is private memory until publish_open() replaces it. */
 bool threads_start(void);
+
+/* Before the shim's code is unloaded. Threads that end later leave their drift unsettled. */
+void threads_stop(void);
 
 /* In a forked child: moves the balance that it inherited to slot 0 of its page, and returns it. */
 int64_t threads_inherit(struct format_head *head);
@@ -108,7 +112,13 @@ void thread_leave(struct thread *thread, unsigned share, struct movement moved);
 /* After a quick call that ended its budget. It leaves errno alone. */
 void thread_renew(void);
 
-/* The slot that a value of self.armed stands for. */
+/* The caller's slot if it is armed, else NULL. */
+HOT_INLINE struct thread *thread_armed(void)
+{
+	return (struct thread *)(load_relaxed(&self.armed) & -sizeof(struct thread));
+}
+
+/* The same for a value of self.armed whose form is known. */
 HOT_INLINE struct thread *thread_of(uintptr_t armed, enum layout_form form)
 {
 	return (struct thread *)(armed - form);
@@ -129,9 +139,11 @@ HOT_INLINE void thread_count_share(struct thread *thread, unsigned share, int64_
 
 HOT_INLINE void thread_count_sampled(int64_t bytes, int64_t blocks)
 {
-	if (likely(self.thread)) {
-		add_own(&self.thread->sampled_bytes, bytes);
-		add_own(&self.thread->sampled_blocks, blocks);
+	struct thread *thread = load_relaxed(&self.thread);
+
+	if (likely(thread)) {
+		add_own(&thread->sampled_bytes, bytes);
+		add_own(&thread->sampled_blocks, blocks);
 	} else {
 		add_relaxed(&thread_area->threads[0].sampled_bytes, bytes);
 		add_relaxed(&thread_area->threads[0].sampled_blocks, blocks);

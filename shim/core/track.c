@@ -170,10 +170,13 @@ HOT_INLINE void drop(const struct lifted *old)
 {
 	if (old->bytes == TABLE_NO_SIZE || !life_ready())
 		return;
-	if (!self.armed || old->bytes - 1 >= THREAD_BATCH_BYTES)
+
+	struct thread *thread = thread_armed();
+
+	if (!thread || old->bytes - 1 >= THREAD_BATCH_BYTES)
 		thread_leave(thread_enter(false), old->share,
 			     (struct movement){ .out_bytes = old->bytes, .frees = 1 });
-	else if (thread_count_free(self.thread, old->share, old->bytes))
+	else if (thread_count_free(thread, old->share, old->bytes))
 		thread_renew();
 }
 

@@ -15,16 +15,17 @@
 /* Orders two branches, and has both compiled for speed. */
 #define MOSTLY(condition) __builtin_expect_with_probability(!!(condition), 1, 0.6)
 
-/* Whether a call is of the program's own, to an allocator that the shim does not know. */
-static inline bool entry_in_planes(void)
+/* The armed slot, if the call is the program's own and the allocator one that is not known. */
+static inline struct thread *entry_in_planes(void)
 {
-	return self.armed & LAYOUT_PLANES && !self.forwarding;
+	return settings.form == LAYOUT_PLANES && !self.forwarding ? thread_armed() : NULL;
 }
 
 OUTLINED __attribute__((unused)) static void *entry_allocated_slowly(void *block, size_t bytes)
 {
-	if (entry_in_planes() &&
-	    track_quick_alloc(thread_of(self.armed, LAYOUT_PLANES), LAYOUT_PLANES, 0, block, bytes))
+	struct thread *thread = entry_in_planes();
+
+	if (thread && track_quick_alloc(thread, LAYOUT_PLANES, 0, block, bytes))
 		return block;
 	return track_alloc(block, bytes, bytes, 0);
 }
@@ -66,9 +67,10 @@ HOT_INLINE enum track_step entry_freeing(void *block)
 /* Returns whether to make the real call. */
 static inline bool entry_freeing_slowly(void *block, enum track_step step)
 {
-	if (entry_in_planes())
-		step = track_quick_free(thread_of(self.armed, LAYOUT_PLANES), LAYOUT_PLANES, 0,
-					block);
+	struct thread *thread = entry_in_planes();
+
+	if (thread)
+		step = track_quick_free(thread, LAYOUT_PLANES, 0, block);
 	if (step == TRACK_RENEW)
 		thread_renew();
 	else if (next_is_early(block))

@@ -77,16 +77,24 @@ static void *replaced[FORMS];
 /* Whether the program has replaced a form of new, which the nothrow forms must then call. */
 static bool new_is_replaced;
 
+/* From a runtime that the program began with. Asking the loader later would take its lock. */
+static void *catching[FORMS], *get_new_handler, *throw_bad_alloc;
+
 void operators_find_next(bool only_forward)
 {
-	const void *runtime = next_find(GET_NEW_HANDLER);
+	void *runtime = next_find(GET_NEW_HANDLER);
 	const void *allocator = (const void *)settings.next_malloc;
+
+	get_new_handler = runtime ? dlsym(RTLD_DEFAULT, GET_NEW_HANDLER) : NULL;
+	throw_bad_alloc = runtime ? next_find_beside(runtime, THROW_BAD_ALLOC) : NULL;
 	for (enum form form = 0; form < FORMS; form++) {
 		void *function = next_find(symbols[form]);
 
 		if (only_forward || (!next_same_module(function, runtime) &&
 				     !next_same_module(function, allocator)))
 			replaced[form] = function;
+		if (runtime && form >= NEW_NOTHROW && form < DELETE)
+			catching[form] = next_find_beside(runtime, symbols[form]);
 	}
 	new_is_replaced = replaced[NEW] || replaced[NEW_ARRAY] || replaced[NEW_ALIGNED] ||
 			  replaced[NEW_ARRAY_ALIGNED] || !next_same_module(_Znwm, replaced) ||
@@ -134,7 +142,8 @@ HOT_INLINE void *allocate(size_t bytes, size_t alignment)
 /* The exception passes through the shim's frames, which hold nothing by then. */
 OUTLINED static void *retry_or_throw(size_t bytes, size_t alignment, const void *caller)
 {
-	void (*(*get_handler)(void))(void) = find_in_runtime(GET_NEW_HANDLER);
+	void (*(*get_handler)(void))(void) =
+		get_new_handler ? get_new_handler : find_in_runtime(GET_NEW_HANDLER);
 	void (*handler)(void);
 	void *block = bytes ? NULL : allocate(1, alignment);
 
@@ -147,12 +156,13 @@ OUTLINED static void *retry_or_throw(size_t bytes, size_t alignment, const void 
 	if (block)
 		return block;
 
-	void (*throw_bad_alloc)(void) = find_in_runtime(THROW_BAD_ALLOC);
+	void (*throw_it)(void) =
+		throw_bad_alloc ? throw_bad_alloc : find_in_runtime(THROW_BAD_ALLOC);
 
-	if (!throw_bad_alloc)
-		throw_bad_alloc = find_from(caller, THROW_BAD_ALLOC);
-	if (throw_bad_alloc)
-		throw_bad_alloc();
+	if (!throw_it)
+		throw_it = find_from(caller, THROW_BAD_ALLOC);
+	if (throw_it)
+		throw_it();
 	/* As does a runtime that was built without exceptions. */
 	abort();
 }
@@ -173,7 +183,6 @@ HOT_INLINE void *new_or_throw(enum form form, size_t bytes, size_t alignment)
 OUTLINED static void *new_or_null(enum form form, size_t bytes, word second, word third)
 {
 	bool aligned = form == NEW_ALIGNED_NOTHROW || form == NEW_ARRAY_ALIGNED_NOTHROW;
-	static void *catching[FORMS];
 
 	life_ready();
 	if (replaced[form])

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/single_threaded.h>
+#include <unistd.h>
 
 #include "core/life.h"
 #include "core/publish.h"
@@ -168,7 +169,8 @@ struct sample sampler_remove(size_t index, size_t bytes)
 
 	/* A sample with no record in this page was taken before a fork. */
 	if (index * sizeof(*record) < load_acquire(&region->used_bytes))
-		record = publish_at(FORMAT_REGION_SAMPLES, index * sizeof(*record));
+		record =
+			publish_at(FORMAT_REGION_SAMPLES, index * sizeof(*record), sizeof(*record));
 	if (record && record->address) {
 		sample.stack_id = record->stack_id;
 		sample.birth_ns = record->birth_ns;
@@ -187,12 +189,13 @@ struct sample sampler_remove(size_t index, size_t bytes)
 
 void sampler_forget(size_t first_index, size_t count)
 {
-	size_t offset = first_index * sizeof(struct format_sample);
-	size_t end = offset + count * sizeof(struct format_sample);
+	size_t page_bytes = getpagesize(), record_bytes = sizeof(struct format_sample);
+	size_t offset = round_up(first_index * record_bytes, page_bytes);
+	size_t bytes = (first_index + count) * record_bytes / page_bytes * page_bytes - offset;
+	void *records = publish_at(FORMAT_REGION_SAMPLES, offset, bytes);
 
-	if (offset < load_acquire(&published->regions[FORMAT_REGION_SAMPLES].used_bytes) &&
-	    end <= (size_t)1 << load_acquire(&publish_regions[FORMAT_REGION_SAMPLES].order))
-		kernel_advise(publish_at(FORMAT_REGION_SAMPLES, offset), end - offset, MADV_REMOVE);
+	if (records)
+		kernel_advise(records, bytes, MADV_REMOVE);
 }
 
 void sampler_fill_page(void)

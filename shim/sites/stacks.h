@@ -11,7 +11,9 @@ uint32_t stacks_capture(const struct caller *caller, enum format_stack_kind kind
 /* NULL for 0, and where the page has no stacks. */
 static inline struct format_stack *stacks_at(uint32_t id)
 {
-	return id ? publish_at(FORMAT_REGION_STACKS, (id - 1) * sizeof(uint64_t)) : NULL;
+	return id ? publish_at(FORMAT_REGION_STACKS, (id - 1) * sizeof(uint64_t),
+			       sizeof(struct format_stack))
+		  : NULL;
 }
 
 /* Forgets the stacks of the page before. Returns the id of the first: that of inherited blocks. */

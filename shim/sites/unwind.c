@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "core/life.h"
 #include "core/thread.h"
 #include "sites/cfi.h"
 #include "sites/machine.h"
@@ -13,7 +14,10 @@ enum {
 	PROBE_BYTES = 4096,
 	MAX_STEP_BYTES = 8 << 20,
 	MAX_OWN_FRAMES = 8,
+	MAX_GAP_BYTES = 256 << 10, /* between a walk and the part of its stack that is known */
 };
+
+extern void *__libc_stack_end;
 
 /* From text.ld. */
 extern INTERNAL const char own_text_start[], own_text_end[];
@@ -87,7 +91,7 @@ OUTLINED static union cfi_rule look_up(uintptr_t address)
 	return rule;
 }
 
-/* Asks the kernel about each page up to an address, but for those that the last walk crossed. */
+/* Asks the kernel about each page up to an address, but for the thread's own stack. */
 OUTLINED static bool reach(struct extent *stack, uintptr_t address)
 {
 	if (address < stack->low || address - stack->high > MAX_STEP_BYTES)
@@ -125,9 +129,14 @@ HOT_INLINE uintptr_t place_of(const struct caller *at, enum cfi_base base, int64
 	return frame + words * sizeof(uintptr_t);
 }
 
+static uintptr_t page_of(uintptr_t address)
+{
+	return address - address % PROBE_BYTES;
+}
+
 static struct extent extent_at(uintptr_t address)
 {
-	uintptr_t low = address - address % PROBE_BYTES;
+	uintptr_t low = page_of(address);
 	bool known = low >= self.stack_low && low < self.stack_high;
 
 	return (struct extent){ low, known ? self.stack_high : low };
@@ -187,10 +196,49 @@ static bool is_own(uintptr_t code)
 	return code > (uintptr_t)own_text_start && code <= (uintptr_t)own_text_end;
 }
 
+/* libc keeps a thread's own data at the top of its stack, but for the first thread's. */
+static void find_own_stack(void)
+{
+	uintptr_t top = (uintptr_t)__builtin_thread_pointer();
+
+	self.stack_low = page_of(top == settings.first_thread ? (uintptr_t)__libc_stack_end : top);
+	compiler_fence();
+	self.stack_high = self.stack_low + PROBE_BYTES;
+}
+
+/*
+ * Only the thread's own stack outlives a walk: a coroutine's may be unmapped. A walk was on it if
+ * every page from there up to the known part can be read.
+ */
+static void learn_own_stack(struct extent *stack)
+{
+	if (stack->low < self.stack_low && self.stack_low < stack->high + MAX_GAP_BYTES &&
+	    (stack->high >= self.stack_low || reach(stack, self.stack_low - 1)))
+		self.stack_low = stack->low;
+}
+
+/* The pages that can be read without asking, given the stack pointer of running code. */
+static struct extent first_extent(uintptr_t address)
+{
+	struct extent stack = extent_at(address);
+
+	if (stack.high > stack.low)
+		return stack;
+	/* The kernel maps nothing else so near to the first thread's stack. */
+	if ((uintptr_t)__libc_stack_end - address < MAX_STEP_BYTES)
+		stack.high = page_of((uintptr_t)__libc_stack_end) + PROBE_BYTES;
+	else
+		stack.high = page_of(address - 1) + PROBE_BYTES;
+	return stack;
+}
+
 size_t unwind_stack(const struct caller *caller, uint64_t *frames, size_t max_depth)
 {
+	if (unlikely(!self.stack_high))
+		find_own_stack();
+
 	struct caller at = *caller;
-	struct extent stack = extent_at(at.stack_pointer);
+	struct extent stack = first_extent(at.stack_pointer);
 	size_t depth = 0;
 
 	at.code &= MACHINE_CODE_MASK;
@@ -201,13 +249,6 @@ size_t unwind_stack(const struct caller *caller, uint64_t *frames, size_t max_de
 	do
 		frames[depth++] = at.code;
 	while (depth < max_depth && step(&at, &stack));
-
-	if (stack.high != self.stack_high || stack.low < self.stack_low) {
-		self.stack_high = 0;
-		compiler_fence();
-		self.stack_low = stack.low;
-		compiler_fence();
-		self.stack_high = stack.high;
-	}
+	learn_own_stack(&stack);
 	return depth;
 }

@@ -2,7 +2,7 @@ PACKAGES_test += libmimalloc2.0 libtcmalloc-minimal4
 
 SHIM_TESTS := $(BUILD)/tests/shim
 TEST_FILES += $(addprefix $(SHIM_TESTS)/,libtls.so libwrapper.so liblookup.so libreplacing.so \
-	liboperators.so operators_replacing rules_address rules_thread)
+	liboperators.so libnoting.so operators_replacing rules_address rules_thread)
 
 $(SHIM_TESTS)/startup: PROGRAM_FLAGS += -fno-pie -no-pie
 $(SHIM_TESTS)/threads: PROGRAM_LIBS = '-Wl,-rpath,$$ORIGIN'
@@ -10,7 +10,9 @@ $(SHIM_TESTS)/threads: PROGRAM_LIBS = '-Wl,-rpath,$$ORIGIN'
 $(SHIM_TESTS)/lib%.so: tests/shim/libraries/%.c
 	$(call say,CC)
 	$(Q)mkdir -p $(@D)
-	$(Q)$(CC) $(C_DIALECT) $(PROGRAM_FLAGS) -O2 -fPIC -shared $< -o $@
+	$(Q)$(CC) $(C_DIALECT) $(PROGRAM_FLAGS) -O2 -fPIC -shared $(filter %.c %.a,$^) -o $@
+
+$(SHIM_TESTS)/libnoting.so: $(BUILD)/libaccountd.a
 
 $(SHIM_TESTS)/libreplacing.so: tests/shim/libraries/replacing.cc
 $(SHIM_TESTS)/liboperators.so: tests/shim/programs/operators.cc

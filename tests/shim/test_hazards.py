@@ -12,11 +12,12 @@ SCENARIOS = {
     "calls": "zero failure over-4-gib unseen-allocation unseen-free two-allocators other-thread "
              "descriptors",
     "threads": "short-threads more-than-slots destructors dynamic-tls",
-    "forks": "fork _Fork clone racing-parent beside-threads handlers vfork-and-spawn failed-exec "
-             "daemon pools",
+    "forks": "fork _Fork clone racing-parent beside-threads newer-thread handlers vfork-and-spawn "
+             "failed-exec daemon pools",
     "limits": "address-space file-size no-descriptor killing-filter refusing-filter",
 }
-STACKS = "inside-libc odd-frames other-stacks interrupted wrong-tables generated-code".split()
+STACKS = ("inside-libc odd-frames other-stacks interrupted wrong-tables generated-code released "
+          "confined").split()
 OTHER_ALLOCATORS = ["libmimalloc.so.2", "libtcmalloc_minimal.so.4"]
 SEEDS = range(int(os.environ.get("ACCOUNTD_SEEDS", 1)))
 
@@ -49,9 +50,19 @@ def test_a_signal_may_interrupt_the_fast_path(allocator):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 can step itself")
-@pytest.mark.parametrize("scenario", ["allocating", "trimming", "forking"])
-def test_a_call_is_exact_whichever_instruction_is_interrupted(allocator, scenario):
-    passes("stepped", scenario, env=preloading(SHIM, allocator, ACCOUNTD_SAMPLE="0"))
+@pytest.mark.parametrize("scenario", ["allocating", "trimming", "forking", "first-call", "jumping",
+                                      "resuming"])
+def test_a_signal_may_come_at_any_instruction(allocator, scenario):
+    sample = "1" if scenario == "resuming" else "0"
+    passes("stepped", scenario, env=preloading(SHIM, allocator, ACCOUNTD_SAMPLE=sample))
+
+
+def test_a_filter_is_respected_when_spawning_under_the_launcher():
+    assert accountd("run", "--", program("shim/limits"), "spawn").stdout == "ok\n"
+
+
+def test_a_plug_in_that_links_the_shim_may_be_unloaded():
+    assert run(program("shim/unloading"), library("noting")).stdout == "ok\n"
 
 
 @pytest.mark.parametrize("sample", ["0", "4096", "1"])
@@ -81,6 +92,10 @@ def test_operators(allocator, scenario):
     passes("operators_replacing", scenario, env={**env, "HEADER_BYTES": "16"})
     passes("operators", scenario,
            env=preloading(SHIM, library("replacing"), allocator, HEADER_BYTES="16"))
+
+
+def test_nothrow_new_leaves_the_loader_alone(allocator):
+    passes("operators_replacing", "loader", env=preloading(SHIM, allocator))
 
 
 def test_the_shim_needs_only_libc():

@@ -213,9 +213,42 @@ static void pools(void)
 	check_equal(own_page()->pools[0].reserved_bytes, 100);
 }
 
+static void *do_nothing(void *unused)
+{
+	return unused;
+}
+
+static void *allocate_once(void *unused)
+{
+	free(malloc(50));
+	return unused;
+}
+
+/* With a stack to reuse, starting the thread allocates nothing, so it makes the first call. */
+static void newer_thread(void)
+{
+	pthread_join(start_thread(do_nothing, NULL), NULL);
+
+	pid_t child = _Fork();
+
+	if (child == 0) {
+		pthread_join(start_thread(allocate_once, NULL), NULL);
+		/* It has kept clear of the slot of the thread that forked. */
+		check_equal(own_page()->header.slots_used, 3);
+
+		struct counts counts = counts_now();
+
+		check(malloc(70));
+		check_moved(&counts, 70, 1, 0);
+		_exit(0);
+	}
+	check_child(child);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
+		{ "newer-thread", newer_thread },
 		{ "fork", plain },
 		{ "_Fork", without_handlers },
 		{ "clone", cloned },

@@ -2,6 +2,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <malloc.h>
+#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -161,6 +162,19 @@ static void killing_filter(void)
 	try_child_without_page();
 }
 
+static void spawn_under_filter(void)
+{
+	static const int fatal[] = { SYS_socket };
+	pid_t child;
+
+	set_filter(fatal, COUNT_OF(fatal), SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
+	check_equal(posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){ (char *)"true", NULL },
+				(char *[]){ NULL }),
+		    0);
+	check_child(child);
+	check(own_page()->header.lost_handoffs > 0);
+}
+
 static void refusing_filter(void)
 {
 	static const int refused[] = { SYS_memfd_create, SYS_membarrier, SYS_socket, SYS_munlock };
@@ -174,7 +188,7 @@ int main(int argc, char **argv)
 	static const struct scenario scenarios[] = {
 		{ "address-space", address_space },	{ "file-size", file_size },
 		{ "no-descriptor", no_descriptor },	{ "killing-filter", killing_filter },
-		{ "refusing-filter", refusing_filter },
+		{ "refusing-filter", refusing_filter }, { "spawn", spawn_under_filter },
 	};
 
 	if (argc > 1 && strcmp(argv[1], "locked") == 0)

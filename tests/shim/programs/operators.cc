@@ -1,4 +1,5 @@
 // operators SCENARIO: C++'s new and delete. HEADER_BYTES says that replacing.cc is in use.
+#include <dlfcn.h>
 #include <new>
 
 #include "check.h"
@@ -56,6 +57,14 @@ static void forms()
 	try_forms(0, 256, std::align_val_t(256));
 }
 
+// Asking the loader would take its lock, and lose the error that it holds.
+static void loader_untouched()
+{
+	check(!dlopen("/none.so", RTLD_NOW));
+	operator delete(operator new(1, std::nothrow));
+	check(dlerror());
+}
+
 static void give_up_at_last()
 {
 	if (++handled % 3 == 0)
@@ -99,6 +108,7 @@ static void exhaustion()
 extern "C" int run_operators(const char *name)
 {
 	static const struct scenario scenarios[] = { { "forms", forms },
+						     { "loader", loader_untouched },
 						     { "exhaustion", exhaustion } };
 
 	return run_scenario(scenarios, COUNT_OF(scenarios), name);

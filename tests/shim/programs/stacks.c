@@ -4,6 +4,7 @@
 #include <link.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/time.h>
 #include <ucontext.h>
 
@@ -155,6 +156,24 @@ static void wrong_tables(void)
 	check_equal(newest_stack()->depth, 1);
 }
 
+static void stack_beside_one_that_goes(void)
+{
+	char *top = (char *)fenced_stack().ss_sp + STACK_BYTES / 2;
+
+	check(malloc_on_stack(50, top));
+	check_equal(mprotect(top, STACK_BYTES / 2, PROT_NONE), 0);
+	check(malloc_on_stack(50, top));
+}
+
+/* The unwinder may no longer ask the kernel what it can read. */
+static void confined(void)
+{
+	own_page();
+	check_equal(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L), 0);
+	wrong_tables();
+	odd_frames();
+}
+
 static void generated_code(void)
 {
 	/* push %rax; call *%rsi; pop %rcx; ret */
@@ -195,10 +214,15 @@ static void interrupted(void)
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
-		{ "inside-libc", inside_libc },	  { "odd-frames", odd_frames },
-		{ "other-stacks", other_stacks }, { "interrupted", interrupted },
+		{ "inside-libc", inside_libc },
+		{ "odd-frames", odd_frames },
+		{ "other-stacks", other_stacks },
+		{ "interrupted", interrupted },
 #ifdef __x86_64__
-		{ "wrong-tables", wrong_tables }, { "generated-code", generated_code },
+		{ "wrong-tables", wrong_tables },
+		{ "generated-code", generated_code },
+		{ "released", stack_beside_one_that_goes },
+		{ "confined", confined },
 #endif
 	};
 

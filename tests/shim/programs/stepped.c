@@ -4,6 +4,7 @@
  */
 #include <dlfcn.h>
 #include <malloc.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <ucontext.h>
 
@@ -12,9 +13,11 @@
 
 #ifdef __x86_64__
 
-enum { TRAP_FLAG = 0x100, EVERY_STEP = -1, QUICK_STEPS = 110 };
+enum { TRAP_FLAG = 0x100, EVERY_STEP = -1, QUICK_STEPS = 110, FIRST_STEPS = 250 };
 
 static struct dl_find_object shim;
+static void *madvise_hook;
+static greg_t hook_stack; /* while an allocator is calling that */
 static void (*intrude)(void);
 static volatile bool stepping;
 static volatile int64_t chosen_step, steps, kept_bytes, balance_before, balance_after;
@@ -26,8 +29,12 @@ static void on_step(int signal, siginfo_t *info, void *context)
 
 	(void)signal;
 	(void)info;
+	if (code == madvise_hook)
+		hook_stack = registers[REG_RSP];
+	else if (registers[REG_RSP] > hook_stack)
+		hook_stack = 0;
 	/* The thread is then outside the allocator, which may therefore be called. */
-	if (code >= shim.dlfo_map_start && code < shim.dlfo_map_end) {
+	if (!hook_stack && code >= shim.dlfo_map_start && code < shim.dlfo_map_end) {
 		if (chosen_step == EVERY_STEP || steps == chosen_step)
 			intrude();
 		stepping = stepping && steps != chosen_step;
@@ -35,6 +42,13 @@ static void on_step(int signal, siginfo_t *info, void *context)
 	}
 	registers[REG_EFL] &= ~TRAP_FLAG;
 	registers[REG_EFL] |= stepping ? TRAP_FLAG : 0;
+}
+
+static void start_stepping(void)
+{
+	steps = kept_bytes = 0;
+	stepping = true;
+	raise(SIGTRAP);
 }
 
 static void *step(void *block, size_t old_bytes, size_t bytes)
@@ -48,9 +62,7 @@ static void *step(void *block, size_t old_bytes, size_t bytes)
 
 	balance_before = before.bytes;
 	balance_after = before.bytes + (int64_t)(bytes - old_bytes);
-	steps = kept_bytes = 0;
-	stepping = true;
-	raise(SIGTRAP);
+	start_stepping();
 	if (has) {
 		block = had ? realloc(block, bytes) : malloc(bytes);
 	} else {
@@ -73,15 +85,21 @@ static void step_through_life(size_t bytes)
 	step(step(step(step(NULL, 0, bytes), bytes, bytes + 4), bytes + 4, bytes), bytes, 0);
 }
 
-/* Sizes for each kind of cell, and one that settles. */
-static void step_through_calls(void (*intruder)(void), int64_t when)
+static void prepare(void (*intruder)(void), int64_t when)
 {
 	struct sigaction action = { .sa_sigaction = on_step, .sa_flags = SA_SIGINFO };
 
 	check_equal(_dl_find_object(dlsym(RTLD_DEFAULT, "malloc"), &shim), 0);
 	check_equal(sigaction(SIGTRAP, &action, NULL), 0);
+	madvise_hook = dlsym(RTLD_DEFAULT, "madvise");
 	intrude = intruder;
 	chosen_step = when;
+}
+
+/* Sizes for each kind of cell, and one that settles. */
+static void step_through_calls(void (*intruder)(void), int64_t when)
+{
+	prepare(intruder, when);
 	step_through_life(100);
 	step_through_life(3000);
 	if (when == EVERY_STEP)
@@ -144,12 +162,106 @@ static void forking(void)
 	step_through_calls(fork_here, EVERY_STEP);
 }
 
+static void allocate_once(void)
+{
+	free(malloc(10));
+}
+
+static void *call_first(void *unused)
+{
+	start_stepping();
+
+	void *block = malloc(100);
+
+	stepping = false;
+	free(block);
+	return unused;
+}
+
+static void first_call(void)
+{
+	prepare(allocate_once, 0);
+	pthread_join(start_thread(call_first, NULL), NULL);
+	for (int64_t when = 0; when < FIRST_STEPS; when++) {
+		struct counts counts = counts_now();
+
+		prepare(allocate_once, when);
+		pthread_join(start_thread(call_first, NULL), NULL);
+		check_moved(&counts, 0, 2, 2);
+	}
+}
+
+/* Enough to wrap a flow that nothing looked after. */
+static void check_exact_from_here(void)
+{
+	enum { CALLS = 50000, BYTES = 12000 };
+	struct counts counts = counts_now();
+
+	for (int i = 0; i < CALLS; i++)
+		free(malloc(BYTES));
+	check_moved(&counts, 0, CALLS, CALLS);
+}
+
+static sigjmp_buf landing;
+
+static void jump(void)
+{
+	siglongjmp(landing, 1);
+}
+
+static void jumping(void)
+{
+	for (volatile int64_t when = 0; when < QUICK_STEPS / 2; when += 5) {
+		free(malloc(100));
+		prepare(jump, when);
+		if (!sigsetjmp(landing, true)) {
+			start_stepping();
+			check(malloc(100));
+		}
+		stepping = false;
+		check_exact_from_here();
+	}
+}
+
+static bool resumed;
+
+static void fork_and_resume(void)
+{
+	pid_t child = resumed || steps % 7 ? -1 : _Fork();
+
+	if (child > 0)
+		check_child(child);
+	if (child == 0) {
+		resumed = true;
+		stepping = false;
+		accountd_balance();
+	}
+}
+
+/* Each child returns from the handler, to the middle of its parent's call. */
+static void resuming(void)
+{
+	accountd_balance();
+	free(malloc(100));
+	prepare(fork_and_resume, EVERY_STEP);
+	start_stepping();
+	free(malloc(100));
+	stepping = false;
+	if (resumed) {
+		struct counts counts = counts_now();
+
+		free(malloc(100));
+		check(malloc(200));
+		check_moved(&counts, 200, 2, 1);
+		_exit(0);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
-		{ "allocating", allocating },
-		{ "trimming", trimming },
-		{ "forking", forking },
+		{ "allocating", allocating }, { "trimming", trimming }, { "forking", forking },
+		{ "first-call", first_call }, { "jumping", jumping },	{ "resuming", resuming },
 	};
 
 	return run_scenario(scenarios, COUNT_OF(scenarios), argc > 1 ? argv[1] : NULL);
