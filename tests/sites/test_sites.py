@@ -172,3 +172,14 @@ def test_the_closing_summary_lists_each_order():
     assert "CALL SITE" in shown and "±" in shown
     by_live, by_allocated = shown.split("by total allocated")
     assert "small_blocks" in by_live and "temporaries" in by_allocated
+
+
+def test_titles_need_no_names_from_the_c_library():
+    shown = accountd("run", "--audit", "off", "--sample", 1, "--", CALLERS, "request").stderr
+    assert f"  make_header (callers.c:{line_of('header')}) < parse_request < main\n" in shown
+    assert f"  parse_request (callers.c:{line_of('copy')}) < main\n" in shown
+
+
+def test_a_summary_names_the_c_librarys_frames_too(sites_of):
+    copy = titled(sites_of(CALLERS, "request"), "parse_request")
+    assert "strdup" in copy["frames"][0]["function"]

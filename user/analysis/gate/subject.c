@@ -248,7 +248,7 @@ void subject_read(struct subject *subject, const struct process *process, int64_
 		subject->image = process->image;
 		subject_restart(subject);
 		symbols_unref(subject->symbols);
-		subject->symbols = symbols_new(process->target);
+		subject->symbols = symbols_new(process->target, NAMING_ALL);
 		subject->next_update_s = 0;
 	}
 	subject->peak_bytes = MAX(subject->peak_bytes, process->now.peak_balance_bytes);

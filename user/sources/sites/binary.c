@@ -142,21 +142,26 @@ static void add_symbols(GArray *symbols, Elf *elf, unsigned section_type)
 	}
 }
 
+/* Also reads its header. Empty if either is damaged. */
+static const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
+{
+	size_t names;
+	const char *name = elf_getshdrstrndx(elf, &names) == 0 && gelf_getshdr(section, header)
+				   ? elf_strptr(elf, names, header->sh_name)
+				   : NULL;
+
+	return name ? name : "";
+}
+
 /* Before 0.189, libdw reads past a section of strings whose last one has no end. */
 static bool strings_are_terminated(Elf *elf)
 {
-	size_t names;
 	GElf_Shdr header;
 
-	if (elf_getshdrstrndx(elf, &names) != 0)
-		return false;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		const char *name = gelf_getshdr(section, &header)
-					   ? elf_strptr(elf, names, header.sh_name)
-					   : NULL;
-		bool of_strings =
-			name && (strstr(name, "debug_line_str") ||
-				 (strstr(name, "debug_str") && !strstr(name, "_offsets")));
+		const char *name = section_name(elf, section, &header);
+		bool of_strings = strstr(name, "debug_line_str") ||
+				  (strstr(name, "debug_str") && !strstr(name, "_offsets"));
 		const Elf_Data *data = of_strings ? elf_getdata(section, NULL) : NULL;
 
 		if (data && data->d_buf && data->d_size &&
@@ -166,9 +171,31 @@ static bool strings_are_terminated(Elf *elf)
 	return true;
 }
 
+/* libdw reads and decompresses every section that it knows, except one marked as empty. */
+static void hide_unused_sections(Elf *elf)
+{
+	static const char *const unused[] = { "debug_loc",     "debug_loclists", "debug_macro",
+					      "debug_macinfo", "debug_frame",	 "debug_aranges",
+					      "debug_pubnames" };
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		const char *name = section_name(elf, section, &header);
+
+		for (size_t i = 0; i < G_N_ELEMENTS(unused); i++) {
+			if (g_str_has_suffix(name, unused[i])) {
+				header.sh_type = SHT_NOBITS;
+				gelf_update_shdr(section, &header);
+			}
+		}
+	}
+}
+
 static Dwarf *open_dwarf(Elf *elf)
 {
-	/* This also decompresses the sections, so it comes first. */
+	hide_unused_sections(elf);
+
+	/* This also decompresses the sections, so it comes before the look at the strings. */
 	Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
 
 	if (!dwarf || strings_are_terminated(elf))

@@ -206,17 +206,20 @@ static bool finish_sites(void *data, struct process *process)
 static void *open_sites(struct process *process, const struct settings *settings)
 {
 	bool launched = process->role == ROLE_LAUNCHED || process->role == ROLE_DESCENDANT;
-	bool shown = !settings->quiet || settings->summary_path || settings->record_path ||
-		     settings->html_path || settings->svg_path;
+	bool asked_for = launched || process->role == ROLE_NAMED;
+	bool written = settings->summary_path || settings->record_path || settings->html_path ||
+		       settings->svg_path;
 
 	/* Naming stacks costs time and memory, so it is done only for someone to see. */
 	if (!process->page || process->role == ROLE_HOST ||
-	    (launched || process->role == ROLE_NAMED ? !shown : settings->sample_bytes == 0))
+	    (asked_for ? settings->quiet && !written : settings->sample_bytes == 0))
 		return NULL;
 
 	struct state *state = g_new0(struct state, 1);
 
-	state->symbols = symbols_new(process->target);
+	/* With no file to write, the closing summary is all that shows these sites. */
+	state->symbols =
+		symbols_new(process->target, asked_for && !written ? NAMING_TITLES : NAMING_ALL);
 	state->opened_s = state->surveyed_s = clock_now_s();
 	state->from_birth = launched;
 	state->balance_bytes = FIGURE_ABSENT;

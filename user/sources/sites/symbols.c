@@ -11,11 +11,13 @@ enum { CACHED_BINARIES = 64, MAX_MODULES = 4096 };
 struct module {
 	struct page_module listed;
 	char *name;
+	bool all_wrappers;     /* by its name alone */
 	struct binary *binary; /* NULL if the file is gone, or is not the one that was loaded */
 };
 
 struct symbols {
 	struct target *target;
+	enum naming naming;
 	GMutex lock;
 	GPtrArray *modules; /* struct module, each immutable; under the lock */
 };
@@ -119,12 +121,13 @@ static void free_module(void *data)
 	g_free(module);
 }
 
-struct symbols *symbols_new(struct target *target)
+struct symbols *symbols_new(struct target *target, enum naming naming)
 {
 	struct symbols *symbols = g_atomic_rc_box_new0(struct symbols);
 
 	g_mutex_init(&symbols->lock);
 	symbols->target = target_ref(target);
+	symbols->naming = naming;
 	symbols->modules = g_ptr_array_new_with_free_func(free_module);
 	return symbols;
 }
@@ -170,8 +173,10 @@ void symbols_update(struct symbols *symbols, const struct page *page)
 			continue;
 
 		struct module *module = g_new(struct module, 1);
+		char *name = text_clean(entry->path, sizeof(entry->path));
 
-		*module = (struct module){ *entry, text_clean(entry->path, sizeof(entry->path)),
+		*module = (struct module){ *entry, name,
+					   names_is_wrapper(&(struct frame){ .module = name }),
 					   open_module(symbols->target, entry) };
 		g_ptr_array_add(symbols->modules, module);
 	}
@@ -198,7 +203,8 @@ static const struct module *find_module(struct symbols *symbols, uint64_t addres
 	return found;
 }
 
-void symbols_resolve(struct symbols *symbols, uint64_t return_address, GArray *frames)
+static void resolve(struct symbols *symbols, uint64_t return_address, enum naming naming,
+		    GArray *frames)
 {
 	struct frame frame = { .offset = return_address - 1 };
 	const struct module *module = find_module(symbols, frame.offset);
@@ -208,14 +214,36 @@ void symbols_resolve(struct symbols *symbols, uint64_t return_address, GArray *f
 		frame.module = module->name;
 		frame.build_id = module->listed.build_id[0] ? module->listed.build_id : NULL;
 	}
-	if (module && module->binary) {
+	frame.wrapper = module && module->all_wrappers;
+	if (module && module->binary && (naming == NAMING_ALL || !frame.wrapper)) {
 		const GArray *found = binary_frames(module->binary, symbols->target, frame.offset);
 
 		g_array_append_vals(frames, found->data, found->len);
 		return;
 	}
-	frame.wrapper = names_is_wrapper(&frame);
 	g_array_append_val(frames, frame);
+}
+
+void symbols_resolve(struct symbols *symbols, uint64_t return_address, GArray *frames)
+{
+	resolve(symbols, return_address, NAMING_ALL, frames);
+}
+
+GArray *symbols_resolve_stack(struct symbols *symbols, const uint64_t *return_addresses,
+			      size_t depth)
+{
+	struct site site = { .frames = g_array_new(FALSE, FALSE, sizeof(struct frame)) };
+
+	for (size_t i = 0; i < depth; i++)
+		resolve(symbols, return_addresses[i], symbols->naming, site.frames);
+	if (symbols->naming == NAMING_ALL || !depth ||
+	    !g_array_index(site.frames, struct frame, site_caller(&site)).wrapper)
+		return site.frames;
+	/* A stack of nothing but wrappers takes its title from one of them. */
+	g_array_set_size(site.frames, 0);
+	for (size_t i = 0; i < depth; i++)
+		resolve(symbols, return_addresses[i], NAMING_ALL, site.frames);
+	return site.frames;
 }
 
 char *symbols_name_caller(const struct target *target, uint64_t return_address)

@@ -12,7 +12,17 @@
 
 struct symbols;
 
-struct symbols *symbols_new(struct target *target);
+enum naming {
+	NAMING_ALL,
+	/*
+	 * Leaves frames in the standard libraries as module and offset, since titles skip them.
+	 * Every stack passes through libc, whose debug file takes longer to read than most
+	 * programs'.
+	 */
+	NAMING_TITLES,
+};
+
+struct symbols *symbols_new(struct target *target, enum naming naming);
 struct symbols *symbols_ref(struct symbols *symbols);
 void symbols_unref(struct symbols *symbols); /* NULL is fine */
 
@@ -24,6 +34,10 @@ void symbols_update(struct symbols *symbols, const struct page *page);
  * to the handle. A frame's offset lies within the call, where addr2line wants it.
  */
 void symbols_resolve(struct symbols *symbols, uint64_t return_address, GArray *frames);
+
+/* The same for a whole stack, as a new array, with as many names as the handle was asked for. */
+GArray *symbols_resolve_stack(struct symbols *symbols, const uint64_t *return_addresses,
+			      size_t depth);
 
 /*
  * Names the call that returns to an address of a running target: "parse (request.c:41)", else

@@ -165,7 +165,7 @@ const struct tally_stack *tally_find(const struct tally *tally, uint32_t stack_i
 struct site *tally_add_site(struct sites *sites, const struct tally_stack *stack,
 			    struct symbols *symbols)
 {
-	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
+	g_autoptr(GArray) frames = symbols_resolve_stack(symbols, stack->frames, stack->depth);
 	struct site *site = sites_add(sites, stack->kind);
 
 	site->stack_id = stack->id;
@@ -174,8 +174,6 @@ struct site *tally_add_site(struct sites *sites, const struct tally_stack *stack
 	site->error_bytes = stack->error_bytes;
 	site->allocated_bytes = stack->allocated_bytes;
 	site->age_s = stack->age_s;
-	for (size_t i = 0; i < stack->depth; i++)
-		symbols_resolve(symbols, stack->frames[i], frames);
 	for (unsigned i = 0; i < frames->len; i++)
 		sites_add_frame(sites, site, &g_array_index(frames, struct frame, i));
 	return site;
