@@ -113,6 +113,7 @@ static bool follow_top(struct walk *walk, uint64_t chunk)
 /* Adds chunks until one does not lead to another, and returns that one, or else the limit. */
 static uint64_t follow_chain(struct walk *walk, uint64_t chunk)
 {
+	uint64_t wanted_sizes = fastbins_wanted_sizes(walk->fastbins);
 	uint64_t head = word_at(walk, chunk + CHUNK_HEAD);
 
 	if (!is_head(walk, chunk, head))
@@ -120,7 +121,7 @@ static uint64_t follow_chain(struct walk *walk, uint64_t chunk)
 	while (chunk < walk->limit) {
 		uint64_t bytes = head_bytes(head), next = chunk + bytes;
 		bool wanted = bytes <= fastbin_chunk_bytes(ARENA_FASTBINS - 1) &&
-			      fastbins_want(walk->fastbins, bytes);
+			      wanted_sizes >> bytes / CHUNK_ALIGNMENT & 1;
 		uint64_t link_word = wanted ? word_at(walk, chunk + CHUNK_LINK) : 0;
 
 		walk->usual_chunk_bytes =

@@ -7,11 +7,11 @@
 
 #include <string.h>
 
-#include "sources/heap/links.h"
+#include "sources/heap/notes.h"
 
 enum {
 	TRAIL_CHUNKS = 2048,
-	MAX_LINKS = 16 << 20,
+	MAX_NOTES_BYTES = 128 << 20,
 	/* With more noted than this, a bin is worth many tries. */
 	WEIGHTY_BYTES = 64 * 1024,
 };
@@ -26,7 +26,7 @@ struct trail {
 struct fastbin {
 	struct trail trail;
 	int64_t noted_bytes;
-	GArray *links; /* struct link, of each chunk that could be in it; NULL if it was empty */
+	struct notes *notes; /* the link of each chunk that could be in it; NULL if it was empty */
 };
 
 struct fastbins {
@@ -34,7 +34,7 @@ struct fastbins {
 	bool mangled;
 	bool mangling_known;
 	struct fastbin bins[ARENA_FASTBINS];
-	size_t link_count;
+	size_t notes_bytes;
 };
 
 static unsigned bin_of(uint64_t chunk_bytes)
@@ -131,17 +131,21 @@ struct fastbins *fastbins_start(struct arena_space *space)
 	for (unsigned bin = 0; bin < ARENA_FASTBINS; bin++) {
 		if (!space->arena.fastbins[bin])
 			continue;
-		fastbins->bins[bin].links = g_array_new(FALSE, FALSE, sizeof(struct link));
+		fastbins->bins[bin].notes = notes_new();
 		settle_trail(fastbins, bin, fastbins->mangling_known ? 8 : 256, 1);
 	}
 	return fastbins;
 }
 
-bool fastbins_want(const struct fastbins *fastbins, uint64_t chunk_bytes)
+uint64_t fastbins_wanted_sizes(const struct fastbins *fastbins)
 {
-	unsigned bin = bin_of(chunk_bytes);
+	uint64_t sizes = 0;
 
-	return bin < ARENA_FASTBINS && fastbins->bins[bin].links;
+	for (unsigned bin = 0; bin < ARENA_FASTBINS; bin++) {
+		if (fastbins->bins[bin].notes)
+			sizes |= 1ULL << fastbin_chunk_bytes(bin) / CHUNK_ALIGNMENT;
+	}
+	return sizes;
 }
 
 void fastbins_note(struct fastbins *fastbins, const struct region *region, uint64_t chunk,
@@ -150,7 +154,7 @@ void fastbins_note(struct fastbins *fastbins, const struct region *region, uint6
 	struct fastbin *bin = &fastbins->bins[bin_of(chunk_bytes)];
 	uint64_t next = fastbin_link(chunk, link_word, fastbins->mangled);
 	const struct region *next_region = NULL;
-	struct link link = { node_of(region, chunk), LINK_END };
+	uint64_t to = NOTES_END;
 
 	if (next % CHUNK_ALIGNMENT)
 		return;
@@ -160,35 +164,39 @@ void fastbins_note(struct fastbins *fastbins, const struct region *region, uint6
 				      : arena_space_region(fastbins->space, next);
 		if (!next_region)
 			return;
-		link.to = node_of(next_region, next);
+		to = node_of(next_region, next);
 	}
 	bin->noted_bytes += (int64_t)chunk_bytes;
-	if (fastbins->link_count++ < MAX_LINKS)
-		g_array_append_val(bin->links, link);
+	if (fastbins->notes_bytes < MAX_NOTES_BYTES)
+		fastbins->notes_bytes += notes_add(bin->notes, node_of(region, chunk), to);
+}
+
+struct adding {
+	struct arena_space *space;
+	struct region *region; /* of the last node */
+	uint64_t chunk_bytes;
+};
+
+static void add_node(void *context, uint64_t node)
+{
+	struct adding *adding = context;
+	uint64_t offset = (node - 1) * CHUNK_ALIGNMENT, chunk;
+
+	while (offset >= adding->region->offset + adding->region->end - adding->region->start)
+		adding->region++;
+	chunk = adding->region->start + offset - adding->region->offset;
+	arena_space_add_free(adding->space, adding->region, chunk, chunk + adding->chunk_bytes);
 }
 
 /* False if the notes do not hold the whole of the rest. */
-static bool add_noted(struct arena_space *space, const struct fastbin *bin, unsigned index,
-		      uint8_t *counts)
+static bool add_noted(struct arena_space *space, const struct fastbin *bin, unsigned index)
 {
-	struct region *region = arena_space_region(space, bin->trail.next);
+	const struct region *region = arena_space_region(space, bin->trail.next);
+	struct adding adding = { space, (struct region *)space->regions->data,
+				 fastbin_chunk_bytes(index) };
 
-	if (!counts || !region ||
-	    !links_keep_list(bin->links, node_of(region, bin->trail.next), counts))
-		return false;
-	region = &g_array_index(space->regions, struct region, 0);
-	for (size_t i = 0; i < bin->links->len; i++) {
-		const struct link *link = &g_array_index(bin->links, struct link, i);
-		uint64_t offset = (link->from - 1ULL) * CHUNK_ALIGNMENT, chunk;
-
-		while (offset >= region->offset + region->end - region->start)
-			region++;
-		chunk = region->start + offset - region->offset;
-		if (link->to != LINK_DROPPED)
-			arena_space_add_free(space, region, chunk,
-					     chunk + fastbin_chunk_bytes(index));
-	}
-	return true;
+	return region &&
+	       notes_visit_list(bin->notes, node_of(region, bin->trail.next), add_node, &adding);
 }
 
 /* False if the bin breaks or loops. */
@@ -219,7 +227,7 @@ static bool trail_holds(const struct fastbins *fastbins, unsigned index)
 }
 
 /* False if what it added may be far from the truth. */
-static bool add_bin(struct fastbins *fastbins, unsigned index, uint8_t *counts)
+static bool add_bin(struct fastbins *fastbins, unsigned index)
 {
 	const struct fastbin *bin = &fastbins->bins[index];
 	bool was_long = bin->trail.next, weighty = bin->noted_bytes > WEIGHTY_BYTES;
@@ -229,8 +237,7 @@ static bool add_bin(struct fastbins *fastbins, unsigned index, uint8_t *counts)
 	for (size_t i = 0; i < bin->trail.count; i++)
 		add_chunk(fastbins->space, index, bin->trail.chunks[i]);
 	if (bin->trail.next)
-		return add_noted(fastbins->space, bin, index, counts) ||
-		       follow_rest(fastbins, index);
+		return add_noted(fastbins->space, bin, index) || follow_rest(fastbins, index);
 	/* A long bin that was emptied into the others took along chunks that the walk had passed.
 	 */
 	return settled && !was_long;
@@ -239,20 +246,16 @@ static bool add_bin(struct fastbins *fastbins, unsigned index, uint8_t *counts)
 void fastbins_finish(struct fastbins *fastbins)
 {
 	struct arena_space *space = fastbins->space;
-	uint64_t nodes = space->arena.system_bytes / CHUNK_ALIGNMENT + 2;
-	g_autofree uint8_t *counts = fastbins->link_count > TRAIL_CHUNKS && nodes < LINK_DROPPED
-					     ? g_try_malloc0(nodes)
-					     : NULL;
 
 	for (unsigned i = 0; i < ARENA_FASTBINS; i++) {
 		struct fastbin *bin = &fastbins->bins[i];
 
 		/* Every chunk that could be in it is in doubt. */
-		if (bin->links && !add_bin(fastbins, i, counts))
+		if (bin->notes && !add_bin(fastbins, i))
 			space->error_bytes += space->arena.contiguous
 						      ? bin->noted_bytes
 						      : (int64_t)space->arena.system_bytes;
-		g_clear_pointer(&bin->links, g_array_unref);
+		g_clear_pointer(&bin->notes, notes_free);
 	}
 	g_free(fastbins);
 }

@@ -38,8 +38,8 @@ void arena_space_add_free(struct arena_space *space, struct region *region, uint
 /* Looks at the start of each fastbin. Nothing is added until fastbins_finish(). */
 struct fastbins *fastbins_start(struct arena_space *space);
 
-/* Whether a chunk of this size may be in a fastbin, so that its link is worth noting. */
-bool fastbins_want(const struct fastbins *fastbins, uint64_t chunk_bytes);
+/* A bit for each size, over CHUNK_ALIGNMENT, that may be in a fastbin and so is worth noting. */
+uint64_t fastbins_wanted_sizes(const struct fastbins *fastbins);
 
 /* Chunks must come in address order. */
 void fastbins_note(struct fastbins *fastbins, const struct region *region, uint64_t chunk,
