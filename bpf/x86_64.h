@@ -2,31 +2,22 @@
 #ifndef ACCOUNTD_BPF_X86_64_H
 #define ACCOUNTD_BPF_X86_64_H
 
+#include <asm/ptrace.h>
 #include <linux/bpf.h>
 
-#include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
-
-struct pt_regs {
-	unsigned long ax;
-	unsigned long sp;
-} __attribute__((preserve_access_index));
-
-struct thread_struct {
-	unsigned long fsbase;
-} __attribute__((preserve_access_index));
 
 /* A return pops this much, so a return probe sees the stack this far above the entry's. */
 enum { MACHINE_RETURN_POP_BYTES = 8 };
 
 static __always_inline __u64 machine_stack(const struct pt_regs *regs)
 {
-	return regs->sp;
+	return regs->rsp;
 }
 
 static __always_inline __u64 machine_result(const struct pt_regs *regs)
 {
-	return regs->ax;
+	return regs->rax;
 }
 
 /* Given the stack as it was at a function's entry. 0 if it cannot be read. */
@@ -36,11 +27,6 @@ static __always_inline __u64 machine_return_address(__u64 stack)
 
 	bpf_probe_read_user(&address, sizeof(address), (const void *)stack);
 	return address;
-}
-
-static __always_inline __u64 machine_thread_pointer(const struct thread_struct *thread)
-{
-	return BPF_CORE_READ(thread, fsbase);
 }
 
 #endif

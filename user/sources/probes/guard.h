@@ -34,8 +34,8 @@ void guard_prepare(struct guard *guard, pid_t pid, struct hit_costs costs,
 void guard_arm(struct guard *guard);
 void guard_disarm(struct guard *guard);
 
-/* Returns at an alarm, at guard_wake(), or after the timeout. */
-void guard_wait(struct guard *guard, double timeout_s);
+/* Returns at an alarm, at guard_wake(), after the timeout, or once the pidfd (or -1) has ended. */
+void guard_wait(struct guard *guard, int pidfd, double timeout_s);
 void guard_wake(struct guard *guard);
 
 /*

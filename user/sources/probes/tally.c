@@ -144,7 +144,7 @@ static char *stand_guard(struct tally *tally, GThreadPool *sweeper)
 	g_mutex_unlock(&tally->lock);
 
 	while (!failure && !is_closed(tally)) {
-		guard_wait(tally->guard, ROUND_S);
+		guard_wait(tally->guard, -1, ROUND_S);
 
 		uint64_t forks = counts->totals.forks;
 		/* Perf links take their breakpoints out of a child by themselves. */

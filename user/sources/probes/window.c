@@ -1,7 +1,6 @@
 #include "sources/probes/window.h"
 
 #include <errno.h>
-#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -79,14 +78,14 @@ static void prepare(struct wire_window *window, const struct survey *survey,
 	}
 }
 
-static void stay_open(const struct program *program)
+static void stay_open(const struct program *program, const struct target *target)
 {
 	const struct wire_meter *meter = &program->skeleton->bss->window.meter;
 
 	guard_arm(program->guard);
-	guard_wait(program->guard, BUSY_WINDOW_S);
+	guard_wait(program->guard, target_pidfd(target), BUSY_WINDOW_S);
 	if (meter->spent_ns < QUIET_SHARE * BUSY_WINDOW_S * 1e9)
-		guard_wait(program->guard, QUIET_WINDOW_S - BUSY_WINDOW_S);
+		guard_wait(program->guard, target_pidfd(target), QUIET_WINDOW_S - BUSY_WINDOW_S);
 	guard_disarm(program->guard);
 }
 
@@ -112,7 +111,7 @@ int window_run(const struct plan *plan, const struct page *page, struct window_r
 	if (!error) {
 		double start_s = clock_now_s();
 
-		stay_open(program);
+		stay_open(program, plan->target);
 		result->open_s = clock_now_s() - start_s;
 		error = plan_image_lives(plan) ? 0 : -ESRCH;
 	}
@@ -141,8 +140,9 @@ int64_t window_count_own_hits(enum link_kind kind, int file, const GArray *point
 	struct links *links = links_new(kind, getpid());
 
 	prepare(window, NULL, NULL, false);
+	/* Hits are free here. The share makes each one read the clock, as those of a tally do. */
 	guard_prepare(program->guard, getpid(), (struct hit_costs){ 0 },
-		      (struct allowance){ INFINITY, INFINITY });
+		      (struct allowance){ 1, 1 });
 	error = links_add(links, program->skeleton->progs.on_call, LINK_AT_POINT, file, points);
 	if (!error) {
 		guard_arm(program->guard);
