@@ -4,12 +4,14 @@
 #include <stddef.h>
 
 #include <cmocka.h>
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "census/old_kernel.h"
 #include "sources/residency.h"
+#include "sources/rollup.h"
 
 enum { PAGE = RESIDENCY_PAGE_BYTES, PAGES = 6000, BYTES = PAGES * PAGE };
 
@@ -137,6 +139,72 @@ static void pages_shared_with_a_child_count_until_it_ends(void **state)
 	target_unref(child);
 }
 
+static int64_t rollup_bytes(const char *rollup, const char *name)
+{
+	return strtoll(strstr(rollup, name) + strlen(name), NULL, 10) * 1024;
+}
+
+static bool totals_match_the_rollup(const struct target *target)
+{
+	g_autofree char *rollup = NULL;
+	struct residency_totals totals;
+	int err = residency_total(target, &totals);
+
+	if (err)
+		return err == -ENOTTY;
+	assert_int_equal(target_read_proc(target, "smaps_rollup", &rollup), 0);
+	return totals.anonymous_bytes == rollup_bytes(rollup, "\nAnonymous:") &&
+	       totals.anonymous_bytes + totals.backed_bytes == rollup_bytes(rollup, "\nRss:") &&
+	       totals.huge_bytes == rollup_bytes(rollup, "\nAnonHugePages:");
+}
+
+static void totals_are_those_of_the_rollup(void **state)
+{
+	enum { HUGE_BYTES = 8 << 20 };
+	void *huge =
+		mmap(NULL, HUGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct target *child;
+	bool matched = false;
+
+	(void)state;
+	madvise(huge, HUGE_BYTES, MADV_HUGEPAGE);
+	memset(huge, 1, HUGE_BYTES);
+
+	pid_t pid = fork();
+
+	if (!pid)
+		_exit(pause());
+	assert_int_equal(target_open(pid, &child), 0);
+	/* The child touches pages until it pauses, and the kernel may move them at any time. */
+	for (int try = 0; try < 1000 && !(matched = totals_match_the_rollup(child)); try++)
+		g_usleep(10000);
+	kill(pid, SIGKILL);
+	waitpid(pid, NULL, 0);
+	target_unref(child);
+	munmap(huge, HUGE_BYTES);
+	assert_true(matched);
+}
+
+static void a_large_process_keeps_its_lazily_freed_pages(void **state)
+{
+	enum { LARGE_BYTES = 160 << 20, LAZY_BYTES = 16 << 20 };
+	struct scene *scene = *state;
+	void *large = mmap(NULL, LARGE_BYTES, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+	struct ledger *ledger = ledger_new();
+
+	/* The second of each pair may go by what the first saw. */
+	for (int round = 0; round < 4; round++) {
+		if (round == 2)
+			assert_int_equal(madvise(large, LAZY_BYTES, MADV_FREE), 0);
+		assert_int_equal(rollup_start_ledger(scene->target, ledger), 0);
+		assert_in_range(ledger->other_anon_bytes, LARGE_BYTES, ledger->rss_bytes);
+		assert_int_equal(ledger->lazy_free_bytes > LAZY_BYTES / 2, round >= 2);
+	}
+	ledger_free(ledger);
+	munmap(large, LARGE_BYTES);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -146,6 +214,8 @@ int main(void)
 		TEST(a_count_is_exact_to_the_byte),
 		TEST(a_read_refuses_a_page_that_is_not_resident),
 		TEST(pages_shared_with_a_child_count_until_it_ends),
+		TEST(totals_are_those_of_the_rollup),
+		TEST(a_large_process_keeps_its_lazily_freed_pages),
 	};
 
 	return cmocka_run_group_tests_name("PAGEMAP_SCAN", tests, NULL, NULL) ||

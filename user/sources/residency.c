@@ -7,6 +7,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "model/figure.h"
+
 /* PAGEMAP_SCAN of Linux 6.7, which Debian 12's headers lack. */
 struct scan_run {
 	uint64_t start, end, categories;
@@ -19,7 +21,13 @@ struct scan_request {
 _Static_assert(sizeof(struct scan_request) == 96, "struct pm_scan_arg");
 
 #define SCAN_IOCTL _IOWR('f', 16, struct scan_request)
-enum { SCAN_FILE = 1 << 2, SCAN_PRESENT = 1 << 3, SCAN_SWAPPED = 1 << 4, SCAN_ZERO_PAGE = 1 << 5 };
+enum {
+	SCAN_FILE = 1 << 2,
+	SCAN_PRESENT = 1 << 3,
+	SCAN_SWAPPED = 1 << 4,
+	SCAN_ZERO_PAGE = 1 << 5,
+	SCAN_HUGE = 1 << 6,
+};
 
 #define ENTRY_EXCLUSIVE (1ULL << 56)
 #define ENTRY_FILE (1ULL << 61)
@@ -30,13 +38,15 @@ enum { SCAN_FILE = 1 << 2, SCAN_PRESENT = 1 << 3, SCAN_SWAPPED = 1 << 4, SCAN_ZE
 struct kind {
 	uint64_t scan_set, scan_clear;
 	uint64_t entry_set, entry_clear;
+	uint64_t scan_told; /* categories that a run reports besides */
 };
 
 static const struct kind ANONYMOUS = { SCAN_PRESENT, SCAN_FILE | SCAN_ZERO_PAGE,
-				       ENTRY_PRESENT | ENTRY_EXCLUSIVE, ENTRY_FILE };
+				       ENTRY_PRESENT | ENTRY_EXCLUSIVE, ENTRY_FILE, 0 };
 static const struct kind SHARED = { SCAN_PRESENT | SCAN_FILE, SCAN_ZERO_PAGE,
-				    ENTRY_PRESENT | ENTRY_FILE, 0 };
-static const struct kind SWAPPED = { SCAN_SWAPPED, 0, ENTRY_SWAPPED, 0 };
+				    ENTRY_PRESENT | ENTRY_FILE, 0, 0 };
+static const struct kind SWAPPED = { SCAN_SWAPPED, 0, ENTRY_SWAPPED, 0, 0 };
+static const struct kind RESIDENT = { SCAN_PRESENT, SCAN_ZERO_PAGE, 0, 0, SCAN_FILE | SCAN_HUGE };
 
 enum {
 	PAGE = RESIDENCY_PAGE_BYTES,
@@ -84,32 +94,43 @@ static void visitor_add(struct visitor *visitor, uint64_t start, uint64_t end)
 	visitor->end = end;
 }
 
+/* Returns how many runs it found, and moves the start past them. */
+static int scan_batch(int pagemap, uint64_t *start, uint64_t end, const struct kind *kind,
+		      struct scan_run runs[BATCH_RUNS])
+{
+	struct scan_request request = {
+		.size = sizeof(request),
+		.start = *start,
+		.end = end,
+		.runs = (uintptr_t)runs,
+		.run_capacity = BATCH_RUNS,
+		.max_pages = BATCH_PAGES,
+		.inverted = kind->scan_clear,
+		.required = kind->scan_set | kind->scan_clear,
+		.returned = kind->scan_set | kind->scan_told,
+	};
+	int count = ioctl(pagemap, SCAN_IOCTL, &request);
+
+	if (count < 0)
+		return -errno;
+	if (request.walk_end <= *start)
+		return -EIO;
+	*start = request.walk_end;
+	return count;
+}
+
 static int scan_by_ioctl(int pagemap, uint64_t start, uint64_t end, const struct kind *kind,
 			 struct visitor *visitor)
 {
 	struct scan_run runs[BATCH_RUNS];
 
 	while (start < end) {
-		struct scan_request request = {
-			.size = sizeof(request),
-			.start = start,
-			.end = end,
-			.runs = (uintptr_t)runs,
-			.run_capacity = BATCH_RUNS,
-			.max_pages = BATCH_PAGES,
-			.inverted = kind->scan_clear,
-			.required = kind->scan_set | kind->scan_clear,
-			.returned = kind->scan_set,
-		};
-		int count = ioctl(pagemap, SCAN_IOCTL, &request);
+		int count = scan_batch(pagemap, &start, end, kind, runs);
 
 		if (count < 0)
-			return -errno;
+			return count;
 		for (int i = 0; i < count; i++)
 			visitor_add(visitor, runs[i].start, runs[i].end);
-		if (request.walk_end <= start)
-			return -EIO;
-		start = request.walk_end;
 	}
 	return 0;
 }
@@ -346,37 +367,48 @@ int residency_check(struct residency *residency)
 	return residency->error;
 }
 
-static figure text_bytes(const char *text, const char *name)
+static int add_totals(int pagemap, uint64_t start, uint64_t end, struct residency_totals *totals)
 {
-	const char *line = strstr(text, name);
+	struct scan_run runs[BATCH_RUNS];
 
-	return line ? line_bytes(line, name) : FIGURE_ABSENT;
+	while (start < end) {
+		int count = scan_batch(pagemap, &start, end, &RESIDENT, runs);
+
+		if (count < 0)
+			return count;
+		for (int i = 0; i < count; i++) {
+			int64_t bytes = (int64_t)(runs[i].end - runs[i].start);
+			bool backed = runs[i].categories & SCAN_FILE;
+
+			*(backed ? &totals->backed_bytes : &totals->anonymous_bytes) += bytes;
+			totals->huge_bytes += !backed && runs[i].categories & SCAN_HUGE ? bytes : 0;
+		}
+	}
+	return 0;
 }
 
-int residency_start_ledger(const struct target *target, struct ledger *ledger)
+int residency_total(const struct target *target, struct residency_totals *totals)
 {
-	g_autofree char *rollup = NULL, *status = NULL;
-	int err = target_read_proc(target, "smaps_rollup", &rollup);
-	figure rss, anonymous, shmem;
+	struct residency residency = { .pagemap = target_open_proc(target, "pagemap") };
+	g_autoptr(GArray) maps = NULL;
+	uint64_t end = 0;
 
+	if (residency.pagemap < 0)
+		return residency.pagemap;
+
+	int err = target_read_maps(target, &maps);
+
+	/* The kernel lists a page of its own, far above the others, and refuses to scan that. */
+	for (size_t i = 0; !err && i < maps->len; i++) {
+		uint64_t mapping_end = g_array_index(maps, struct mapping, i).end;
+
+		end = mapping_end >> 56 ? end : mapping_end;
+	}
+	*totals = (struct residency_totals){ 0 };
 	if (!err)
-		err = target_read_proc(target, "status", &status);
-	if (err)
-		return err;
-
-	/* The rollup has only this process's share of the shared memory, not all that it maps. */
-	shmem = text_bytes(status, "\nRssShmem:");
-	rss = text_bytes(rollup, "\nRss:");
-	anonymous = text_bytes(rollup, "\nAnonymous:");
-	if (!figure_known(shmem) || !figure_known(rss) || !figure_known(anonymous))
-		return -ESRCH;
-
-	ledger->rss_bytes = rss;
-	ledger->other_anon_bytes = anonymous;
-	ledger->shmem_bytes = MIN(shmem, rss - anonymous);
-	ledger->file_bytes = rss - anonymous - ledger->shmem_bytes;
-	ledger->swapped_bytes = text_bytes(rollup, "\nSwap:");
-	ledger->lazy_free_bytes = text_bytes(rollup, "\nLazyFree:");
-	ledger->huge_page_bytes = text_bytes(rollup, "\nAnonHugePages:");
-	return 0;
+		err = add_totals(residency.pagemap, 0, end, totals);
+	if (!err)
+		err = residency_check(&residency);
+	close(residency.pagemap);
+	return err;
 }

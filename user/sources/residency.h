@@ -5,7 +5,6 @@
 #ifndef ACCOUNTD_RESIDENCY_H
 #define ACCOUNTD_RESIDENCY_H
 
-#include "model/ledger.h"
 #include "sources/target.h"
 
 enum { RESIDENCY_PAGE_BYTES = 4096 };
@@ -43,10 +42,13 @@ bool residency_read(struct residency *residency, uint64_t address, void *buffer,
 /* The first error of any count, or -ESRCH if the image that it was opened on is gone. */
 int residency_check(struct residency *residency);
 
-/*
- * Fills the figures that the kernel knows, from smaps_rollup: rss, file, shmem, swapped, lazy_free
- * and huge_page. All anonymous memory goes in other_anon_bytes, for the caller to take from.
- */
-int residency_start_ledger(const struct target *target, struct ledger *ledger);
+struct residency_totals {
+	int64_t anonymous_bytes;
+	int64_t huge_bytes;   /* of those */
+	int64_t backed_bytes; /* files and shared memory */
+};
+
+/* Counts all of a target's resident pages. Before Linux 6.7 it fails with -ENOTTY. */
+int residency_total(const struct target *target, struct residency_totals *totals);
 
 #endif

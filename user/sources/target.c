@@ -24,6 +24,7 @@ struct target {
 	/* Opened at the first read, and replaced by dup3() alone, so a reader never finds it
 	 * closed. */
 	atomic_int memory_fd;
+	_Atomic int64_t plain_since; /* sequentially consistent, as it is seldom used */
 };
 
 static struct target *target_new(pid_t pid, int pidfd)
@@ -216,6 +217,16 @@ ssize_t target_read(const struct target *target, uint64_t address, void *buffer,
 	if (length < 0)
 		return errno == EIO || errno == EINVAL ? -EFAULT : -errno;
 	return length ? length : -ESRCH;
+}
+
+int64_t target_plain_since(const struct target *target)
+{
+	return atomic_load(&target->plain_since);
+}
+
+void target_set_plain_since(struct target *target, int64_t events)
+{
+	atomic_store(&target->plain_since, events);
 }
 
 /* Consumes an O_PATH descriptor, which opened nothing, and opens its file if that is regular. */

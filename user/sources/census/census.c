@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "sources/census/blocks.h"
 #include "sources/census/outside.h"
+#include "sources/rollup.h"
 
 enum { MIB = 1 << 20, THREAD_CACHE_BYTES = 4 * MIB, SPARE_THREADS = 4 };
 
@@ -92,7 +93,7 @@ static void fill_ledger(struct ledger *ledger, const struct page *page, struct t
 		keep_what_holds_for_any_allocator(ledger);
 }
 
-static int sweep(const struct target *target, const struct page *page, const struct job *job,
+static int sweep(struct target *target, const struct page *page, const struct job *job,
 		 struct terrain *terrain, struct ledger *ledger)
 {
 	g_autofree struct holders *holders = g_new(struct holders, 1);
@@ -104,7 +105,7 @@ static int sweep(const struct target *target, const struct page *page, const str
 	if (!err)
 		err = terrain_finish(terrain);
 	if (!err)
-		err = residency_start_ledger(target, ledger);
+		err = rollup_start_ledger(target, ledger);
 	/* A table page in swap reads as empty, and its blocks would pass for free space. */
 	if (!err && ledger->swapped_bytes > 0 && terrain_own_is_swapped(terrain))
 		err = -ENODATA;
@@ -116,7 +117,7 @@ static int sweep(const struct target *target, const struct page *page, const str
 	return err;
 }
 
-int census_take(const struct target *target, const struct page *page, const struct job *job,
+int census_take(struct target *target, const struct page *page, const struct job *job,
 		struct ledger **ledger)
 {
 	struct terrain terrain;

@@ -7,7 +7,7 @@
 #include "sources/heap/findings.h"
 #include "sources/heap/survey.h"
 #include "sources/page/page.h"
-#include "sources/residency.h"
+#include "sources/rollup.h"
 #include "sources/scan_slot.h"
 
 /* A launched process is left alone until it is this old, so that short ones cost nothing. */
@@ -68,8 +68,8 @@ static int survey_view(struct survey_job *survey, struct view *view)
 	widen_balance(survey->page, &survey->balance);
 
 	if (!survey->page && !err && figure_known(ledger->live_bytes) &&
-	    !residency_start_ledger(survey->target, ledger) &&
-	    survey_balance_ledger(view, ledger) && !view_check(view))
+	    !rollup_start_ledger(survey->target, ledger) && survey_balance_ledger(view, ledger) &&
+	    !view_check(view))
 		survey->ledger = g_steal_pointer(&ledger);
 	ledger_free(ledger);
 	return err;

@@ -137,6 +137,20 @@ static bool is_resident(struct view *view, uint64_t address, bool afresh)
 	return window->resident[page / 8] >> page % 8 & 1;
 }
 
+static void add_run(void *total, uint64_t start, uint64_t end)
+{
+	*(int64_t *)total += end - start;
+}
+
+/* Most pages that were not resident still are not, and one is far cheaper to scan than a window. */
+static bool has_become_resident(struct view *view, uint64_t address)
+{
+	int64_t bytes = 0;
+
+	scan(view, address, address + 1, false, add_run, &bytes);
+	return bytes && is_resident(view, address, true);
+}
+
 size_t view_read_some(struct view *view, uint64_t address, void *buffer, size_t max_bytes)
 {
 	uint64_t end = page_floor(address) + VIEW_PAGE;
@@ -144,7 +158,7 @@ size_t view_read_some(struct view *view, uint64_t address, void *buffer, size_t 
 
 	if (address >= ADDRESS_LIMIT || !may_go_on(view))
 		return 0;
-	if (!is_resident(view, address, false) && !is_resident(view, address, true))
+	if (!is_resident(view, address, false) && !has_become_resident(view, address))
 		return 0;
 	while (end < address + max_bytes && is_resident(view, end, false))
 		end += VIEW_PAGE;
@@ -206,11 +220,6 @@ uint64_t view_next_resident(struct view *view, uint64_t start, uint64_t end)
 	}
 	scan(view, at, end, false, keep_first, &first);
 	return first;
-}
-
-static void add_run(void *total, uint64_t start, uint64_t end)
-{
-	*(int64_t *)total += end - start;
 }
 
 int64_t view_resident_bytes(struct view *view, uint64_t start, uint64_t end)
