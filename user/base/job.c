@@ -68,6 +68,8 @@ static void *worker_run(void *context)
 
 		job->work(job->data, job);
 		atomic_store(&job->done, true);
+		/* The loop may be waiting for this job alone, so that it can end. */
+		g_main_context_wakeup(NULL);
 		g_atomic_rc_box_release_full(job, job_clear);
 		worker->rested_us =
 			MAX(worker->rested_us, start_us) +

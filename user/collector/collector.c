@@ -4,12 +4,12 @@
 #include <math.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/diag.h"
 #include "base/text.h"
+#include "collector/files.h"
 #include "collector/marks.h"
 #include "collector/roster.h"
 #include "collector/signals.h"
@@ -55,58 +55,6 @@ static void on_signal(void *context, int signal)
 		collector_stop(collector);
 }
 
-/* Also under two names, and whether or not the file is there yet. */
-static bool is_same_file(const char *first, const char *second)
-{
-	g_autofree char *first_name = g_canonicalize_filename(first, NULL);
-	g_autofree char *second_name = g_canonicalize_filename(second, NULL);
-	struct stat one, other;
-
-	if (strcmp(first, "-") == 0 || strcmp(second, "-") == 0)
-		return false;
-	if (stat(first, &one) != 0 || stat(second, &other) != 0)
-		return strcmp(first_name, second_name) == 0;
-	return S_ISREG(one.st_mode) && one.st_dev == other.st_dev && one.st_ino == other.st_ino &&
-	       !g_str_has_prefix(first_name, "/dev/std");
-}
-
-static bool check_paths_differ(const struct settings *settings)
-{
-	const char *const paths[] = { settings->summary_path, settings->jsonl_path,
-				      settings->record_path, settings->html_path,
-				      settings->svg_path };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
-		for (size_t j = 0; paths[i] && j < i; j++) {
-			if (paths[j] && is_same_file(paths[i], paths[j])) {
-				diag_error("two outputs would both be written to %s", paths[i]);
-				return false;
-			}
-		}
-	}
-	return true;
-}
-
-static bool add_opened(struct collector *collector, struct sink *sink)
-{
-	if (sink)
-		collector_add_sink(collector, sink);
-	return sink != NULL;
-}
-
-static bool open_files(struct collector *collector)
-{
-	const struct settings *settings = collector->settings;
-	bool records = settings->record_path || settings->html_path || settings->svg_path;
-
-	return check_paths_differ(settings) &&
-	       (!settings->jsonl_path ||
-		add_opened(collector, jsonl_sink_open(settings->jsonl_path))) &&
-	       (!settings->summary_path ||
-		add_opened(collector, summary_sink_open(settings->summary_path))) &&
-	       (!records || add_opened(collector, recording_sink_open(settings)));
-}
-
 struct collector *collector_open(const struct settings *settings)
 {
 	struct collector *collector = g_new0(struct collector, 1);
@@ -117,7 +65,7 @@ struct collector *collector_open(const struct settings *settings)
 	collector->listeners = g_ptr_array_new_with_free_func((GDestroyNotify)marks_close);
 	collector->stop_s = INFINITY;
 	signals_catch(on_signal, collector);
-	if (open_files(collector))
+	if (files_open(settings, collector->roster))
 		return collector;
 	collector_close(collector);
 	return NULL;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <glib.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -164,6 +165,16 @@ static void receive_all(struct inbox *inbox)
 	}
 }
 
+/* Looks first, because accept4() makes and destroys a socket even when nobody is there. */
+static int accept_waiting(const struct inbox *inbox)
+{
+	struct pollfd waiting = { .fd = inbox->listener, .events = POLLIN };
+
+	if (poll(&waiting, 1, 0) == 0)
+		return -1;
+	return accept4(inbox->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
 void inbox_drain(struct inbox *inbox)
 {
 	/*
@@ -171,7 +182,7 @@ void inbox_drain(struct inbox *inbox)
 	 * each accept keeps its order. The bound covers all that can have been waiting.
 	 */
 	for (int i = 0; i <= BACKLOG; i++) {
-		int connection = accept4(inbox->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+		int connection = accept_waiting(inbox);
 
 		if (connection >= 0) {
 			poll_for(inbox, connection);

@@ -1,0 +1,10 @@
+/* files: the sinks for the output files that the settings name. For the loop's thread. */
+#ifndef ACCOUNTD_FILES_H
+#define ACCOUNTD_FILES_H
+
+#include "collector/roster.h"
+
+/* Adds each to the roster. False, with the reason reported, if one cannot be had. */
+bool files_open(const struct settings *settings, struct roster *roster);
+
+#endif
