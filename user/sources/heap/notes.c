@@ -232,17 +232,22 @@ static bool sift(struct sieve *sieve, uint64_t first)
 bool notes_visit_list(const struct notes *notes, uint64_t first,
 		      void (*visit)(void *context, uint64_t node), void *context)
 {
-	g_autofree uint8_t *leads = g_try_malloc0(notes->end.from / 4 + 1);
-	g_autoptr(GHashTable) junctions = g_hash_table_new(NULL, NULL);
-	/* Stale runs are short. Past this many, it is the list itself that is coming apart. */
-	struct sieve sieve = { notes, leads, junctions, notes->ends, notes->links / 8 + 4096 };
+	struct sieve sieve = {
+		.notes = notes,
+		.leads = g_try_malloc0(notes->end.from / 4 + 1),
+		.junctions = g_hash_table_new(NULL, NULL),
+		.ends = notes->ends,
+		/* Stale runs are short. Past this many, the list itself is coming apart. */
+		.patience = notes->links / 8 + 4096,
+	};
+	bool found = sieve.leads && sift(&sieve, first);
 	uint64_t to;
 
-	if (!leads || !sift(&sieve, first))
-		return false;
-	for (struct cursor at = { 0 }; advance(notes, &at, &to);) {
+	for (struct cursor at = { 0 }; found && advance(notes, &at, &to);) {
 		if (leads_to(&sieve, at.from) != NOT_NOTED)
 			visit(context, at.from);
 	}
-	return true;
+	g_hash_table_unref(sieve.junctions);
+	g_free(sieve.leads);
+	return found;
 }
