@@ -63,7 +63,10 @@ static bool read_record(struct view *view, const struct rtree_shape *shape, cons
 	return record->start && record->start < record->end && record->end <= limit;
 }
 
-/* The first word from slot *index on that has a bit of the mask. With none, 0 and the count. */
+/*
+ * The first word from slot *index on that has a bit of the mask. With none, 0 and the count. It
+ * peeks, since the search looks at each node many times over, once for each shape and try.
+ */
 static uint64_t next_in_node(struct view *view, uint64_t node, uint64_t count, uint64_t stride,
 			     uint64_t mask, uint64_t *index)
 {
@@ -71,7 +74,7 @@ static uint64_t next_in_node(struct view *view, uint64_t node, uint64_t count, u
 
 	while ((at = view_next_resident(view, at, end)) < end) {
 		uint64_t bytes = MIN(end, page_floor(at) + VIEW_PAGE) - at;
-		size_t got = view_read_some(view, at, words, bytes);
+		size_t got = view_peek(view, at, words, bytes) ? bytes : 0;
 
 		for (size_t offset = 0; offset + 8 <= got; offset += stride) {
 			if (words[offset / 8] & mask) {
@@ -103,19 +106,21 @@ static bool find_root_slot(struct view *view, const struct rtree_shape *shape, u
 			return false;
 	}
 	for (int try = 0; try < TRIES; try++, index++) {
-		uint64_t key;
+		uint64_t key, address;
 
 		entry[0] = next_in_node(view, node, slots, shape->entry_bytes, record_mask, &index);
 		if (!entry[0])
 			return false;
-		if (!read_record(view, shape, entry, true, &record))
+		/* Most are no addresses at all, which the view remembers. */
+		address = entry_record(shape, entry);
+		if (!view_resident_bytes(view, address, address + 1) ||
+		    !read_record(view, shape, entry, true, &record))
 			continue;
 
 		/* The entry is that of the extent's first page, or of its last. */
 		key = path * slots + index;
 		for (int last = 0; last < 2; last++) {
-			uint64_t address = last ? record.end - 1 : record.start;
-
+			address = last ? record.end - 1 : record.start;
 			*slot = address >> child_bits;
 			if (address % (1ULL << child_bits) >> shape->page_bits == key)
 				return true;
@@ -179,9 +184,10 @@ void rtree_start(struct rtree_cursor *cursor, struct view *view, const struct rt
 static uint64_t descend(struct rtree_cursor *cursor, uint64_t node, unsigned shift)
 {
 	uint64_t slots = level_slots(cursor->tree.shape), from = (cursor->at >> shift) % slots;
-	uint64_t index = from,
-		 child = next_in_node(cursor->view, node, slots, 8, UINT64_MAX, &index);
+	uint64_t index = from, child;
 
+	view_end_peeks(cursor->view);
+	child = next_in_node(cursor->view, node, slots, 8, UINT64_MAX, &index);
 	if (index != from) {
 		cursor->at = ((cursor->at >> shift) + index - from) << shift;
 		cursor->cut_off |=
