@@ -10,6 +10,47 @@
 #include "bpf/wire.h"
 #include "bpf/x86_64.h"
 
+/* The few fields that are read; libbpf finds them in the running kernel's own layout. */
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct ns_common {
+	unsigned int inum;
+};
+
+struct pid_namespace {
+	struct ns_common ns;
+};
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
+struct mm_struct {
+	struct uprobes_state uprobes_state;
+};
+
+struct task_struct {
+	struct mm_struct *mm;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	__u64 self_exec_id;
+	struct thread_struct thread;
+};
+#pragma clang attribute pop
+
 enum { MAX_PID_NAMESPACE_LEVEL = 32, MILLION = 1000000 };
 
 struct {
@@ -23,26 +64,9 @@ static __always_inline void count(__u64 *counter, __u64 amount)
 	__sync_fetch_and_add(counter, amount);
 }
 
-/* These give 0 for what cannot be read. */
-static __always_inline __u64 kernel_u64(__u64 object, __u32 offset)
+static __always_inline struct task_struct *current_task(void)
 {
-	__u64 value;
-
-	bpf_probe_read_kernel(&value, sizeof(value), (const void *)(object + offset));
-	return value;
-}
-
-static __always_inline __u32 kernel_u32(__u64 object, __u32 offset)
-{
-	__u32 value;
-
-	bpf_probe_read_kernel(&value, sizeof(value), (const void *)(object + offset));
-	return value;
-}
-
-static __always_inline __u64 task_u64(__u32 offset)
-{
-	return kernel_u64(bpf_get_current_task(), offset);
+	return (struct task_struct *)bpf_get_current_task();
 }
 
 /* The collector reads the reason from the state; a full ring has woken it already. */
@@ -56,22 +80,26 @@ static __always_inline void raise_alarm(void)
 /* The target may be in any namespace below the collector's, which need not be the host's. */
 static __always_inline bool has_targets_pid(const struct wire_meter *meter)
 {
-	const struct wire_layout *layout = &meter->layout;
-	__u64 pid = kernel_u64(task_u64(layout->task_leader), layout->task_pid);
-	__u32 deepest = kernel_u32(pid, layout->pid_level);
+	struct task_struct *task = current_task();
+	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
+	unsigned int deepest = BPF_CORE_READ(pid, level);
+	const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
 
-	for (__u32 level = 0; level <= MAX_PID_NAMESPACE_LEVEL && level <= deepest; level++) {
-		__u64 upid = pid + layout->pid_upids + (__u64)level * layout->upid_bytes;
-		__u64 namespace = kernel_u64(upid, layout->upid_namespace);
+	for (unsigned int level = 0; level <= MAX_PID_NAMESPACE_LEVEL && level <= deepest;
+	     level++) {
+		const struct upid *number =
+			(const void *)(numbers + level * bpf_core_type_size(struct upid));
 
-		if (kernel_u32(namespace, layout->namespace_inode) == meter->pid_namespace)
-			return kernel_u32(upid, layout->upid_number) == meter->pid;
+		if (BPF_CORE_READ(number, ns, ns.inum) == meter->pid_namespace)
+			return BPF_CORE_READ(number, nr) == (int)meter->pid;
 	}
 	return false;
 }
 
-static __always_inline bool is_target(struct wire_meter *meter, __u32 host_pid)
+static __always_inline bool is_target(struct wire_meter *meter)
 {
+	__u32 host_pid = bpf_get_current_pid_tgid() >> 32;
+
 	if (!meter->host_pid && has_targets_pid(meter))
 		meter->host_pid = host_pid;
 	return meter->host_pid == host_pid;
@@ -102,12 +130,11 @@ static __always_inline void meter_charge(struct wire_meter *meter, __u64 cost_ns
 }
 
 /* Charges a hit, and returns whether it counts. */
-static __always_inline bool meter_accept(struct wire_meter *meter, __u32 host_pid,
-					 union wire_probe probe)
+static __always_inline bool meter_accept(struct wire_meter *meter, union wire_probe probe)
 {
 	__u64 cost_ns = probe.flags & WIRE_STEPPED ? meter->stepped_hit_ns : meter->hit_ns;
 
-	if (!is_target(meter, host_pid))
+	if (!is_target(meter))
 		return false;
 	if (!meter->armed) {
 		count(&meter->unarmed_ns, cost_ns);

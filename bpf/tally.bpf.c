@@ -252,13 +252,13 @@ static __always_inline void drop_ended_calls(struct thread *thread, __u64 stack,
 /* Returns the calling thread's state, or NULL if the hit does not count. */
 static __always_inline struct thread *accept_hit(union wire_probe probe)
 {
-	__u64 ids = bpf_get_current_pid_tgid();
-	__u32 id = ids;
+	__u32 id = bpf_get_current_pid_tgid();
 
-	if (!meter_accept(&tally.meter, ids >> 32, probe))
+	if (!meter_accept(&tally.meter, probe))
 		return NULL;
 
-	__u64 image = task_u64(tally.meter.layout.task_execs) + 1;
+	struct task_struct *task = current_task();
+	__u64 image = BPF_CORE_READ(task, self_exec_id) + 1;
 
 	/* Probes outlive an exec, and blocks do not. */
 	if (!tally.image)

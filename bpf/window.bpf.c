@@ -38,9 +38,8 @@ static __always_inline bool is_nested(const struct last_call *call, const struct
 	}
 	/* A return probe on the same file, even for another process, hides the outer call's
 	 * address. */
-	const struct wire_layout *layout = &window.meter.layout;
-	__u64 step_area = kernel_u64(task_u64(layout->task_mm), layout->mm_step_area);
-	__u64 trampoline = kernel_u64(step_area, layout->step_area_address);
+	struct task_struct *task = current_task();
+	__u64 trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
 
 	if (trampoline && call->return_address == trampoline)
 		return true;
@@ -66,7 +65,7 @@ static __always_inline void note_bypass(__u64 return_address)
 
 static __always_inline bool read_forwarded(__u64 *forwarded)
 {
-	__u64 counter = task_u64(window.meter.layout.task_thread_pointer) + window.calls_tls_offset;
+	__u64 counter = machine_thread_pointer(&current_task()->thread) + window.calls_tls_offset;
 
 	return bpf_probe_read_user(forwarded, sizeof(*forwarded), (const void *)counter) == 0;
 }
@@ -90,10 +89,9 @@ SEC("uprobe")
 int on_call(struct pt_regs *regs)
 {
 	union wire_probe probe = { .cookie = bpf_get_attach_cookie(regs) };
-	__u64 ids = bpf_get_current_pid_tgid();
-	__u32 thread = ids;
+	__u32 thread = bpf_get_current_pid_tgid();
 
-	if (!meter_accept(&window.meter, ids >> 32, probe))
+	if (!meter_accept(&window.meter, probe))
 		return 0;
 	meter_count_call(&window.meter, probe);
 	if (!window.compared)

@@ -50,25 +50,6 @@ union wire_probe {
 };
 _Static_assert(sizeof(union wire_probe) == 8, "wire format");
 
-/* The byte offsets of the kernel's fields that the programs read. */
-struct wire_layout {
-	__u32 task_leader;
-	__u32 task_pid;
-	__u32 task_execs;
-	__u32 task_thread_pointer;
-	__u32 task_mm;
-	__u32 mm_step_area; /* the page that the kernel maps into a probed process */
-	__u32 step_area_address;
-	__u32 pid_level;
-	__u32 pid_upids;
-	__u32 upid_bytes; /* the size of one */
-	__u32 upid_number;
-	__u32 upid_namespace;
-	__u32 namespace_inode;
-	__u32 unused;
-};
-_Static_assert(sizeof(struct wire_layout) == 56, "wire format");
-
 /* Says whose hits count, and raises the alarm when they have cost too much. */
 struct wire_meter {
 	__u32 armed;
@@ -85,9 +66,8 @@ struct wire_meter {
 	__u64 unarmed_ns; /* spent while the probes went in and came out */
 	__u64 overdrawn;
 	__u64 calls[WIRE_MAX_ALLOCATORS];
-	struct wire_layout layout;
 };
-_Static_assert(sizeof(struct wire_meter) == 208, "wire format");
+_Static_assert(sizeof(struct wire_meter) == 152, "wire format");
 
 struct wire_range {
 	__u64 start;
@@ -115,7 +95,7 @@ struct wire_window {
 	struct wire_range inner_code[WIRE_MAX_RANGES]; /* the shim's and the allocators' own */
 	struct wire_comparison comparison;
 };
-_Static_assert(sizeof(struct wire_window) == 584, "wire format");
+_Static_assert(sizeof(struct wire_window) == 528, "wire format");
 
 struct wire_totals {
 	__s64 balance_bytes;
@@ -139,6 +119,6 @@ struct wire_tally {
 	__u64 image; /* 1 + the kernel's count of the target's execs; 0 until the first hit */
 	struct wire_totals totals;
 };
-_Static_assert(sizeof(struct wire_tally) == 328, "wire format");
+_Static_assert(sizeof(struct wire_tally) == 272, "wire format");
 
 #endif

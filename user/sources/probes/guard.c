@@ -9,14 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "sources/probes/layout.h"
-
 struct guard {
 	struct wire_meter *meter;
 	struct ring_buffer *alarms;
 	int wake_fd;
 	uint32_t pid_namespace;
-	struct wire_layout layout;
 };
 
 static int discard_alarm(void *context, void *data, size_t bytes)
@@ -33,14 +30,12 @@ int guard_open(struct wire_meter *meter, const struct bpf_map *alarms, struct gu
 		return -errno;
 
 	struct guard opened = { .meter = meter, .pid_namespace = namespace.st_ino };
-	int error = layout_get(&opened.layout);
 
-	if (error)
-		return error;
 	opened.alarms = ring_buffer__new(bpf_map__fd(alarms), discard_alarm, NULL, NULL);
 	opened.wake_fd = opened.alarms ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1;
 	if (opened.wake_fd < 0) {
-		error = -errno;
+		int error = -errno;
+
 		ring_buffer__free(opened.alarms);
 		return error;
 	}
@@ -66,7 +61,6 @@ void guard_prepare(struct guard *guard, pid_t pid, struct hit_costs costs,
 	*guard->meter = (struct wire_meter){
 		.pid = pid,
 		.pid_namespace = guard->pid_namespace,
-		.layout = guard->layout,
 		.hit_ns = costs.emulated_s * 1e9,
 		.stepped_hit_ns = costs.stepped_s * 1e9,
 		.budget_ppm = unlimited ? 0 : MIN(allowance.share, 1000) * 1e6,
