@@ -126,8 +126,8 @@ static void dump_table(const struct page *page, const struct target *target, jso
 {
 	struct blocks blocks = { .list = new_list(all, "blocks") };
 
-	must(table_visit_blocks(page, target, add_block, &blocks), "blocks");
 	must(table_visit_own(page, target, add_range, new_list(all, "own")), "own");
+	must(table_visit_blocks(page, target, NULL, add_block, &blocks), "blocks");
 	json_object_set_new(all, "block_count", json_integer(blocks.count));
 	json_object_set_new(all, "block_bytes", json_integer(blocks.bytes));
 }

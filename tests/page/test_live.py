@@ -109,6 +109,11 @@ def test_the_samples_shrink_with_the_heap(subject, allocator):
     assert page["sampled_bytes"] == page["balance"]
 
 
+@pytest.mark.parametrize("numbered, error", [(0, errno.EPROTO), (1, errno.E2BIG)])
+def test_a_forged_table_is_refused(subject, numbered, error):
+    assert subject("forged", 100, numbered).read("blocks") == {"failed": "own", "errno": error}
+
+
 def test_weights_are_unbiased_also_across_reallocs(subject, allocator):
     page = subject("mixed", over=allocator, sample=8192).read()
     by_size = {size: sum(sample["weight"] * size for sample in page["samples"]

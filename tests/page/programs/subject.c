@@ -5,6 +5,7 @@
 
 #include "accountd.h"
 #include "shim/programs/check.h"
+#include "table/layout.h"
 
 static long count;
 static size_t bytes;
@@ -50,6 +51,24 @@ static void fill_and_trim(void)
 		mallctl("arena.4096.purge", NULL, NULL, NULL, 0);
 	else
 		malloc_trim(0);
+}
+
+/* A table of count full zones, whose leaves all share their cells; with bytes, in the right places.
+ */
+static void forged(void)
+{
+	static char cells[1 << 20];
+	struct layout_root *root = (void *)own_page()->header.table_address;
+
+	for (long zone = 1; zone <= count; zone++) {
+		struct layout_leaf *leaves = calloc(LAYOUT_LEAVES, sizeof(*leaves));
+
+		for (long i = 0; i < LAYOUT_LEAVES; i++)
+			leaves[i] = (struct layout_leaf){ .cells = cells,
+							  .number = bytes ? zone * LAYOUT_LEAVES + i
+									  : 0 };
+		root->heap.zones[zone] = leaves;
+	}
 }
 
 /* Three sites of 32 MB: small blocks, large ones, and ones that went up and down to their size. */
@@ -181,7 +200,7 @@ int main(int argc, char **argv)
 		{ "forked", forked },	   { "forked-quietly", forked_quietly },
 		{ "pools", pools },	   { "marks", marks },
 		{ "noted", noted },	   { "everything", everything },
-		{ "churn", churn },
+		{ "churn", churn },	   { "forged", forged },
 	};
 
 	check(argc > 1);

@@ -278,7 +278,7 @@ int blocks_count(const struct target *target, const struct page *page, const str
 		 struct terrain *terrain, struct holders *holders, struct block_totals *totals)
 {
 	struct walk walk = { .job = job, .terrain = terrain, .holders = holders };
-	int err = table_visit_blocks(page, target, visit_block, &walk);
+	int err = table_visit_blocks(page, target, job, visit_block, &walk);
 
 	end_run(&walk);
 	close_span(&walk);

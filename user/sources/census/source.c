@@ -84,6 +84,8 @@ static const char *failure_text(int error)
 		return "a part of the shim's side table is in swap";
 	case -EPROTO:
 		return "the shim's side table makes no sense";
+	case -E2BIG:
+		return "its small blocks are spread over more than 1 TiB";
 	case -EPROTONOSUPPORT:
 		return "its shim is of another version than this collector";
 	default:

@@ -11,7 +11,12 @@
 /* Blocks of the ladder that are held at once. It is read again for each such batch. */
 enum { SPILLED_BATCH = 1 << 19, RUNG_CHUNK_BYTES = 256 * 1024 };
 
+/* Enough for small blocks all over 1 TiB. */
+enum { MAX_LEAVES = 1 << 18 };
+
 struct walk {
+	const struct job *job;
+	size_t leaves;
 	const struct target *target;
 	struct residency *residency;
 	struct layout_root *root;
@@ -169,7 +174,7 @@ static int visit_merged(struct walk *walk, const struct leaf *heap, const struct
 }
 
 /* A zone that a table lacks reads as one with no leaves. */
-static int copy_zone(const struct walk *walk, const struct layout_table *table, size_t zone,
+static int copy_zone(struct walk *walk, const struct layout_table *table, size_t zone,
 		     struct layout_leaf leaves[LAYOUT_LEAVES])
 {
 	if (table->form != LAYOUT_FLAT && table->form != LAYOUT_ROWS &&
@@ -179,8 +184,17 @@ static int copy_zone(const struct walk *walk, const struct layout_table *table, 
 		memset(leaves, 0, LAYOUT_LEAVES * sizeof(*leaves));
 		return 0;
 	}
-	return leaf_copy_sparse(walk->target, walk->residency, (uintptr_t)table->zones[zone],
-				leaves, LAYOUT_LEAVES * sizeof(*leaves));
+
+	int err = leaf_copy_sparse(walk->target, walk->residency, (uintptr_t)table->zones[zone],
+				   leaves, LAYOUT_LEAVES * sizeof(*leaves));
+
+	for (size_t i = 0; !err && i < LAYOUT_LEAVES; i++) {
+		if (leaves[i].cells && leaves[i].number != zone * LAYOUT_LEAVES + i)
+			err = -EPROTO;
+		else if (leaves[i].cells && ++walk->leaves > MAX_LEAVES)
+			err = -E2BIG;
+	}
+	return err;
 }
 
 static int visit_zone(struct walk *walk, size_t zone, struct leaf *heap, struct leaf *noted)
@@ -201,15 +215,17 @@ static int visit_zone(struct walk *walk, size_t zone, struct leaf *heap, struct 
 					(uintptr_t)notes[i].cells, start);
 		if (!err)
 			err = visit_merged(walk, heap, noted);
+		if (!err && walk->job && job_cancelled(walk->job))
+			err = -ECANCELED;
 	}
 	g_free(heaps);
 	return err;
 }
 
-int table_visit_blocks(const struct page *page, const struct target *target,
+int table_visit_blocks(const struct page *page, const struct target *target, const struct job *job,
 		       bool (*visit)(void *context, const struct table_block *block), void *context)
 {
-	struct walk walk = { .visit = visit, .context = context };
+	struct walk walk = { .job = job, .visit = visit, .context = context };
 	struct leaf heap = { 0 }, noted = { .noted = true };
 	int err = open_walk(page, target, &walk);
 
@@ -243,7 +259,7 @@ static void visit_range(const struct own_visitor *own, uint64_t start, uint64_t 
 		own->visit(own->context, start - start % page_bytes, end - end % page_bytes);
 }
 
-static int visit_table_ranges(const struct walk *walk, const struct layout_table *table,
+static int visit_table_ranges(struct walk *walk, const struct layout_table *table,
 			      const struct own_visitor *own)
 {
 	struct layout_leaf *leaves = g_new(struct layout_leaf, LAYOUT_LEAVES);

@@ -2,11 +2,12 @@
  * table: reads a running shim's side table, which says where every live block lies.
  *
  * It takes no lock in the target and reads only resident table pages, in bounded memory. Safe from
- * any thread. Errors are those of page.h.
+ * any thread. Errors are those of page.h, and -E2BIG for a table that covers over 1 TiB.
  */
 #ifndef ACCOUNTD_TABLE_READER_H
 #define ACCOUNTD_TABLE_READER_H
 
+#include "base/job.h"
 #include "sources/page/page.h"
 
 struct table_block {
@@ -16,8 +17,11 @@ struct table_block {
 	bool noted; /* through accountd.h; such a block may lie inside one of malloc's */
 };
 
-/* Visits the live blocks in address order. The visitor returns false to stop, for -ECANCELED. */
-int table_visit_blocks(const struct page *page, const struct target *target,
+/*
+ * Visits the live blocks in address order. It stops with -ECANCELED if the visitor returns false,
+ * or the job, which may be NULL, is cancelled.
+ */
+int table_visit_blocks(const struct page *page, const struct target *target, const struct job *job,
 		       bool (*visit)(void *context, const struct table_block *block),
 		       void *context);
 
