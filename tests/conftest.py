@@ -10,6 +10,10 @@ import pytest
 pytest.register_assert_rewrite("harness")
 import harness  # noqa: E402
 
+# A shell starts a background job with these ignored, which a test's programs would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+
 
 @pytest.fixture(params=[None, harness.JEMALLOC], ids=["glibc", "jemalloc"])
 def allocator(request):

@@ -62,10 +62,24 @@ def wait_for(condition, what, timeout=30):
     return result
 
 
+def readings(path):
+    """The whole lines of a --jsonl file so far."""
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+
+def only_child(pid):
+    children = pathlib.Path(f"/proc/{pid}/task/{pid}/children")
+    return int(wait_for(children.read_text, "a child").split()[0])
+
+
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """It stays bound, so the kernel gives it to nobody else, yet a server can listen on it."""
+    keeper = socket.socket()
+    keeper.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    keeper.bind(("127.0.0.1", 0))
+    port = keeper.getsockname()[1]
+    keeper.detach()
+    return port
 
 
 class Redis:

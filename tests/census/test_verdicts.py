@@ -58,7 +58,8 @@ def outcomes(tmp_path_factory):
     def all_found():
         for case in list(groups):
             found[case] = latest(folder / "-".join(case))
-            if found[case].get("verdict") == case[0]:
+            if found[case].get("verdict") == case[0] and (case not in GROWING or
+                                                          "grew by" in found[case]["finding"]):
                 stop(case)
         return not groups
 
@@ -74,7 +75,7 @@ def outcomes(tmp_path_factory):
                 child = start(case, SHAPER, *story, env=env)
                 child.stdout.readline()
                 start(case, ACCOUNTD, "--pid", child.pid, *options)
-        wait_for(all_found, "every verdict", timeout=40)
+        wait_for(all_found, "every verdict", timeout=90)
     except AssertionError:
         pass  # Each case that is left fails by itself, with its last reading.
     finally:

@@ -1,8 +1,6 @@
 """Drives programs/holder, and follows what a collector says of it."""
 
-import json
-
-from harness import program, wait_for
+from harness import program, readings, wait_for
 
 HOLDER = program("collector/holder")
 FAMILY = program("collector/family")
@@ -20,9 +18,10 @@ def tell(child, order):
     ready(child)
 
 
-def readings(path):
-    """The whole lines of a --jsonl file so far."""
-    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+def fresh_reading(path):
+    """A reading that began after this call: the next to be written may be under way already."""
+    count = len(readings(path))
+    return wait_for(lambda: readings(path)[count + 1:], "a fresh reading")[-1]
 
 
 def reading_where(path, **fields):

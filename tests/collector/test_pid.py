@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from collector.holding import HOLDER, kernel_bytes, reading_where, readings, ready, tell
+from collector.holding import HOLDER, kernel_bytes, reading_where, ready, tell
 from harness import (ACCOUNTD, AS_NOBODY, MIB, SHIM, accountd, needs_root, preloading, processes,
-                     run, wait_for)
+                     readings, run, wait_for)
 
 
 @pytest.fixture
@@ -22,8 +22,7 @@ def watch(spawn, tmp_path):
     def start(pid, *options):
         collector = spawn(ACCOUNTD, "--pid", pid, "--interval", "20ms", "--audit", "off", "--jsonl",
                           tmp_path / "jsonl", "--summary", tmp_path / "summary", *options,
-                          stdout=(tmp_path / "stdout").open("w"),
-                          preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+                          stdout=(tmp_path / "stdout").open("w"))
         reading_where(tmp_path / "jsonl", pid=pid)
         return collector
     return start

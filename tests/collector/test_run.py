@@ -11,9 +11,9 @@ import subprocess
 
 import pytest
 
-from collector.holding import HOLDER, kernel_bytes, reading_where, readings, ready, tell
-from harness import (ACCOUNTD, AS_NOBODY, JEMALLOC, MIB, SHIM, accountd, needs_root, preloading,
-                     processes, run, wait_for)
+from collector.holding import HOLDER, fresh_reading, kernel_bytes, reading_where, ready, tell
+from harness import (ACCOUNTD, AS_NOBODY, JEMALLOC, MIB, SHIM, accountd, needs_root, only_child,
+                     preloading, processes, readings, run, wait_for)
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_the_shim_goes_ahead_of_an_earlier_preload():
 
 def test_follows_the_balance_and_rss(held, allocator, tmp_path):
     child = held(env=preloading(allocator))
-    idle = reading_where(tmp_path / "jsonl", source="shim")
+    idle = fresh_reading(tmp_path / "jsonl")
     tell(child, f"hold {40 * MIB + 1}")
     line = reading_where(tmp_path / "jsonl", balance_bytes=idle["balance_bytes"] + 40 * MIB + 1,
                          rss_anon_bytes=lambda rss: rss > 40 * MIB)
@@ -74,9 +74,8 @@ def test_follows_the_balance_and_rss(held, allocator, tmp_path):
 
 def test_final_figures_survive_sigkill(held, tmp_path):
     child = held("--interval", "1h")
-    pid = reading_where(tmp_path / "jsonl", source="shim")["pid"]
     tell(child, "hold 12345")
-    os.kill(pid, signal.SIGKILL)
+    os.kill(only_child(child.pid), signal.SIGKILL)
     assert child.wait() == 137
     [final] = processes(tmp_path / "summary")
     assert (final["balance_bytes"], final["state"], final["signal"]) == (12345, "killed", 9)

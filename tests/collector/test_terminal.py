@@ -2,8 +2,8 @@
 
 import pytest
 
-from collector.holding import HOLDER, reading_where, readings, ready, tell
-from harness import ACCOUNTD, MIB, SHIM, preloading, run, wait_for
+from collector.holding import HOLDER, reading_where, ready, tell
+from harness import ACCOUNTD, MIB, SHIM, preloading, readings, run, wait_for
 
 
 class Terminal:
@@ -57,7 +57,7 @@ def test_run_leaves_an_interactive_program_alone(terminal, tmp_path):
                    "'read x; stty -icanon; echo mine | tr a-z A-Z; read x'", "Enter")
     terminal.shows("── ")
     terminal.press("Enter")
-    terminal.shows("MINE")
+    wait_for(lambda: terminal.text().rstrip().endswith("MINE"), "the view to go")
     since = readings(tmp_path / "jsonl")[-1]["time_s"]
     reading_where(tmp_path / "jsonl", time_s=lambda time: time > since + 0.3)
     assert terminal.text().rstrip().endswith("MINE")

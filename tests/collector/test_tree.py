@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from collector.holding import FAMILY, HOLDER, STATIC, reading_where, readings, ready, tell
-from harness import ACCOUNTD, accountd, needs_root, preloading, processes, wait_for
+from collector.holding import FAMILY, HOLDER, STATIC, reading_where, ready, tell
+from harness import ACCOUNTD, accountd, needs_root, preloading, processes, readings, wait_for
 
 
 @pytest.fixture
@@ -90,8 +90,8 @@ def test_follows_a_daemon_past_the_end_of_the_command(spawn, tmp_path):
 
 def test_a_signal_after_the_command_leaves_the_daemon_running(spawn, tmp_path):
     launcher = start_daemon(spawn, tmp_path)
-    wait_for(lambda: launcher.terminate() or launcher.poll() is not None, "the launcher to stop")
-    assert launcher.returncode == 0
+    launcher.terminate()
+    assert launcher.wait(30) == 0
     launcher.stdin.write("only a living daemon still reads this pipe\n")
     launcher.stdin.close()
 

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import urllib.request
 
-from harness import ACCOUNTD, SHIM, program, run, wait_for
+from harness import ACCOUNTD, SHIM, only_child, program, run, wait_for
 
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -15,11 +15,6 @@ OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 def fetch(url):
     with OPENER.open(url, timeout=20) as response:
         return response.read().decode()
-
-
-def only_child(pid):
-    children = pathlib.Path(f"/proc/{pid}/task/{pid}/children")
-    return int(wait_for(children.read_text, "a child").split()[0])
 
 
 class Metrics:
@@ -66,6 +61,13 @@ class Server:
 
     def having(self, name, **labels):
         return self.until(lambda metrics: metrics.select(name, **labels), f"{name} {labels}")
+
+    def balance_over(self, least_bytes, **labels):
+        """A scrape can be of a reading older than what the process has just been told."""
+        def over():
+            balance = self.scrape().value("balance_bytes", **labels)
+            return balance if (balance or 0) > least_bytes else None
+        return wait_for(over, f"a balance over {least_bytes}")
 
     def stop(self):
         os.kill(self.outer_pid, 15)

@@ -29,8 +29,8 @@ def forgers(island, public_dir):
                          ids=["host", "chosen"])
 def test_serve_keeps_reading_the_others(island, forgers, options):
     server = island.serve(*options)
-    honest = island.holder()
-    balance = server.having("balance_bytes", pid=honest.pid).value("balance_bytes", pid=honest.pid)
+    honest = island.holder(holding=MIB)
+    balance = server.balance_over(MIB, pid=honest.pid)
     for _ in range(10):
         honest.tell("hold", MIB)
         balance += MIB

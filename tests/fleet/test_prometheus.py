@@ -57,9 +57,10 @@ def test_prometheus_finds_the_leak_and_fills_the_dashboard(island, spawn, tmp_pa
         [growing] = prometheus.query("deriv(accountd_balance_bytes[1m]) > 1000")
         assert growing["metric"] == {"pid": str(leaker.pid), "comm": "leaker", "job": "accountd",
                                      "instance": f"127.0.0.1:{servers[0].port}"}
-        assert float(growing["value"][1]) == pytest.approx(LEAK_BYTES_PER_S, rel=0.25)
-        [own] = prometheus.until('accountd_growth_bytes_per_second{comm="leaker"}')
-        assert float(own["value"][1]) == pytest.approx(LEAK_BYTES_PER_S, rel=0.25)
+        # One late reading can tilt the slope of the first few seconds.
+        for rate in ('deriv(accountd_balance_bytes{comm="leaker"}[1m])',
+                     'accountd_growth_bytes_per_second{comm="leaker"}'):
+            prometheus.until(f"abs({rate} / {LEAK_BYTES_PER_S} - 1) <= 0.25")
 
         dashboard = json.loads((FLEET / "dashboard.json").read_text())
         queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]

@@ -8,14 +8,15 @@ import socket
 
 import pytest
 
-from fleet.island import Server, fetch, only_child
-from harness import ACCOUNTD, AS_NOBODY, MIB, ROOT, SHIM, accountd, program, run, wait_for
+from fleet.island import Server, fetch
+from harness import (ACCOUNTD, AS_NOBODY, MIB, ROOT, SHIM, accountd, only_child, program, run,
+                     wait_for)
 
 
 def test_series_follow_a_process_from_start_to_end(island):
     server = island.serve()
-    holder = island.holder()
-    before = server.having("balance_bytes", pid=holder.pid, comm="holder")
+    holder = island.holder(holding=MIB)
+    before = server.balance_over(MIB, pid=holder.pid, comm="holder")
     holder.tell("hold", 30 * MIB + 1)
     holder.tell("pool", 10 * MIB, "sort")
     status = pathlib.Path(f"/proc/{only_child(holder.child.pid)}/status").read_text()
@@ -24,7 +25,7 @@ def test_series_follow_a_process_from_start_to_end(island):
     after = server.until(lambda metrics: metrics.value("reserved_bytes", pid=holder.pid) and
                          metrics.value("rss_bytes", pid=holder.pid) > 30 * MIB, "the pool")
     balance = after.value("balance_bytes", pid=holder.pid)
-    assert balance - before.value("balance_bytes", pid=holder.pid) == 30 * MIB + 1
+    assert balance - before == 30 * MIB + 1
     assert after.value("rss_bytes", pid=holder.pid) == pytest.approx(rss_bytes, abs=MIB)
     assert after.value("pool_reserved_bytes", pid=holder.pid, pool="sort") == 10 * MIB
     assert after.value("pool_limit_bytes", pid=holder.pid, pool="sort") == 20 * MIB

@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from collector.holding import HOLDER, readings, ready, tell
-from harness import ACCOUNTD, AS_NOBODY, MIB, SHIM, accountd, processes, run, wait_for
+from collector.holding import HOLDER, ready, tell
+from harness import ACCOUNTD, AS_NOBODY, MIB, SHIM, accountd, processes, readings, run, wait_for
 
 CONTAINER = "0123456789ab" + "c" * 52
 COLOUR = re.compile(r"\x1b\[(\d+;)*[34][0-7][;m]")

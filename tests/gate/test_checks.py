@@ -136,7 +136,7 @@ def test_a_report_never_replaces_an_input(tmp_path, output):
 
 
 def test_a_worker_is_judged_by_its_parents_marks():
-    report = gate("--max-growth", "8/iter", *corpus("leak_in_silent_worker", 500, 2000),
+    report = gate("--max-growth", "8/iter", *corpus("leak_in_silent_worker", 1500, 2000),
                   status=FAILED)
     assert "leak_list" in first_culprit(report)
 

@@ -1,6 +1,7 @@
 """The gate's verdicts on programs that leak and on programs that do not.
 
-ACCOUNTD_GATE_RUNS=20 repeats each that often, beside a busy core, and also judges each by time.
+ACCOUNTD_GATE_RUNS=20 repeats each that often, with other random sizes and beside a busy core, and
+also judges each by time.
 """
 
 import os
@@ -77,6 +78,7 @@ BY_TIME = [row for row in CORPUS if row[1] != "sawtooth leak_list"] if LONG else
 @pytest.mark.parametrize("build, behaviours, culprit", BY_TIME,
                          ids=[f"{row[0]} {row[1]}" for row in BY_TIME])
 def test_by_time(build, behaviours, culprit):
-    # On a busy machine, start-up can take more than the default quarter of so short a run.
-    judge(["--max-growth", "4K/min", "--warmup", "250iter"], corpus(behaviours, 1400, 500, build),
-          culprit)
+    # On a busy machine, start-up can take more than the default quarter of so short a run. The
+    # gate needs half a second of readings, and one run leaves it room to be held up for longer.
+    judge(["--max-growth", "4K/min", "--warmup", "250iter"],
+          corpus(behaviours, 1400, 500 if LONG else 2000, build), culprit)

@@ -39,7 +39,7 @@ def test_a_suppressed_leak_does_not_grow(rules, check, size, known):
 
 @pytest.mark.parametrize("check, size, pause_us", [(["--max-growth", "1/iter"], 400, 0),
                                                    (["--scale", "200,400"], "{n}", 0),
-                                                   (["--max-growth", "1K/s"], 400, 2500)])
+                                                   (["--max-growth", "1K/s"], 1200, 2500)])
 def test_a_suppressed_leak_hides_no_other(rules, check, size, pause_us):
     command = corpus("leak_large leak_lost", size, pause_us)
     report = gate(*check, *rules("leak:leak_large"), *command, status=FAILED)

@@ -10,17 +10,20 @@ from harness import ACCOUNTD, preloading, program
 # Or GLib keeps freed blocks in pools of its own, whose size depends on timing.
 WITHOUT_SLICES = preloading(G_SLICE="always-malloc")
 
+# A round ends only once the server has taken every request, as it would with a real client.
+LOAD = "printf %100s? >fifo; cat served"
+
 
 @pytest.fixture
 def serve(tmp_path):
-    def run_gate(mode, *options, status, load="printf %100s >fifo", ready="test -p fifo"):
+    def run_gate(mode, *options, status, load=LOAD, ready="test -p fifo"):
         return gate("--max-growth", "100/iter", "--ready", ready, "--load", load, *options, "--",
                     program("gate/server"), "fifo", mode, status=status, cwd=tmp_path)
     return run_gate
 
 
 def test_each_round_is_an_iteration(serve, tmp_path):
-    serve("steady", "--rounds", 6, load="echo >>rounds; printf %100s >fifo", status=PASSED)
+    serve("steady", "--rounds", 6, load=f"echo >>rounds; {LOAD}", status=PASSED)
     assert (tmp_path / "rounds").read_text() == "\n" * 6
 
 
@@ -35,8 +38,8 @@ def test_suppressions_hold_for_what_is_freed_at_shutdown(serve, tmp_path):
 
 def test_the_load_can_be_scaled(tmp_path):
     report = gate("--scale", "100,200", "--ready", "test -p fifo{n}", "--rounds", 1, "--load",
-                  "printf %{n}s >fifo{n}", "--", program("gate/server"), "fifo{n}", "leak",
-                  status=FAILED, cwd=tmp_path)
+                  "printf %{n}s? >fifo{n}; cat served", "--", program("gate/server"), "fifo{n}",
+                  "leak", status=FAILED, cwd=tmp_path)
     assert "40.0 bytes per iteration" in report
 
 
@@ -58,9 +61,9 @@ def test_a_server_that_ends_early_has_failed():
     gate("--max-live", "1M", "--load", "sleep 100", "--", "true", status=COMMAND_FAILED)
 
 
-def test_workers_are_stopped_after_their_parent():
-    gate("--max-live", "1M", "--duration", "100ms", "--", "sh", "-c", "sleep 100 & wait",
-         status=PASSED)
+def test_workers_are_stopped_after_their_parent(tmp_path):
+    gate("--max-live", "1M", "--ready", "test -p fifo", "--load", LOAD, "--rounds", 1, "--", "sh",
+         "-c", f"{program('gate/server')} fifo steady & wait", status=PASSED, cwd=tmp_path)
 
 
 @pytest.mark.parametrize("keys, status", [(100, PASSED), (100_000_000, FAILED)])

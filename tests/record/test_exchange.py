@@ -6,10 +6,7 @@ import io
 import json
 import os
 import re
-import select
-import signal
 import subprocess
-import time
 
 import pytest
 
@@ -133,14 +130,11 @@ def test_long_work_shows_progress_on_a_terminal_alone(tmp_path):
     assert accountd("report", path).stderr == ""
 
     ours, theirs = os.openpty()
-    child = subprocess.Popen([ACCOUNTD, "report", path], stdout=subprocess.DEVNULL, stderr=theirs,
-                             env={**os.environ, "TERM": "xterm"})
+    # With one read of the trace held up, it takes long however fast the machine is.
+    slowly = ["strace", "-o", os.devnull, "-P", path, "-e", "inject=read:delay_exit=600000:when=9"]
+    child = subprocess.Popen([*slowly, ACCOUNTD, "report", path], stdout=subprocess.DEVNULL,
+                             stderr=theirs, env={**os.environ, "TERM": "xterm"})
     os.close(theirs)
-    # Held up for most of its life, it takes long however fast the machine is.
-    while not select.select([ours], [], [], 0.005)[0]:
-        child.send_signal(signal.SIGSTOP)
-        time.sleep(0.2)
-        child.send_signal(signal.SIGCONT)
     with open(ours, "rb", buffering=0) as terminal:
         assert re.match(rb"\r\w+ \[#* *\] +\d+%", terminal.read(100))
         assert child.wait() == 0

@@ -54,6 +54,16 @@ class Page:
     def press(self, scope, label):
         self.find(scope).find_element(By.XPATH, f".//button[starts-with(., '{label}')]").click()
 
+    def double_click(self, selector):
+        """The driver's own makes two single clicks if the machine is slow between them."""
+        box = self.browser.execute_script("return arguments[0].getBoundingClientRect()",
+                                          self.find(selector))
+        for count in 1, 2:
+            for kind in "mousePressed", "mouseReleased":
+                self.browser.execute_cdp_cmd("Input.dispatchMouseEvent", {
+                    "type": kind, "button": "left", "clickCount": count,
+                    "x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2})
+
     def plotted(self, name):
         """The rows as dygraphs itself holds them."""
         return [tuple(row) for row in self.browser.execute_script("""
@@ -130,7 +140,7 @@ def test_zoom_and_hover_are_linked(page, synthetic, query):
 
     page.find("#theme").click()
     assert page.ranges() == {(start, end)}
-    ActionChains(page.browser).double_click(page.find(".plot .canvas")).perform()
+    page.double_click(".plot .canvas")
     assert page.ranges() == {(0, 59)}
 
 

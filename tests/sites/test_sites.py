@@ -144,8 +144,9 @@ def test_growth_and_age_tell_a_leak_from_a_larger_steady_site(spawn, tmp_path):
     target = spawn(CALLERS, "growing", 30, env=preloading(SHIM, ACCOUNTD_SAMPLE="1"))
     assert target.stdout.readline() == "ready\n"
     collector = spawn(ACCOUNTD, "--pid", target.pid, "-q", "--audit", "off", "--summary",
-                      tmp_path / "s.json")
-    wait_for(lambda: holds(collector, CALLERS), "the first survey")
+                      tmp_path / "s.json", "--record", tmp_path / "r.db")
+    wait_for(lambda: accountd("export", tmp_path / "r.db", "-f", "folded", status=None).stdout,
+             "the first survey")
     target.communicate("\n")
     assert collector.wait() == 0
     steady, growing = processes(tmp_path / "s.json")[0]["sites"]

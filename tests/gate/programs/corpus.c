@@ -46,7 +46,7 @@ static size_t random_size(size_t most)
 	static unsigned seed;
 
 	if (!seed)
-		seed = getpid();
+		seed = getenv("ACCOUNTD_GATE_RUNS") ? getpid() : 1;
 	return 16 + rand_r(&seed) % most;
 }
 

@@ -1,6 +1,6 @@
 /*
  * server FIFO leak|steady: serves each byte written to the FIFO that it makes, and on SIGTERM frees
- * all that it holds and exits.
+ * all that it holds and exits. It answers '?' by opening and closing the FIFO "served".
  */
 #include <fcntl.h>
 #include <signal.h>
@@ -21,8 +21,7 @@ static void shut_down(int signal)
 {
 	(void)signal;
 	while (count)
-		free(requests[--count]); /* NOLINT(*-signal-handler, cert-sig30-c): it waits in read
-					  */
+		free(requests[--count]); /* NOLINT(*-signal-handler, cert-sig30-c): it is idle */
 	_exit(0);
 }
 
@@ -31,6 +30,7 @@ int main(int argc, char **argv)
 	char byte;
 
 	signal(SIGTERM, shut_down);
+	mkfifo("served", 0600);
 	if (argc != 3 || mkfifo(argv[1], 0600) != 0)
 		return 2;
 
@@ -39,6 +39,10 @@ int main(int argc, char **argv)
 	while (read(fd, &byte, 1) == 1) {
 		if (byte == '!')
 			abort();
+		if (byte == '?') {
+			close(open("served", O_WRONLY));
+			continue;
+		}
 		keep_request();
 		if (strcmp(argv[2], "leak") != 0)
 			free(requests[--count]);
