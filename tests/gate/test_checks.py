@@ -236,9 +236,10 @@ def test_a_failed_command_has_its_own_status(argv, reason):
     ("--fail-on steady", "heap-growth"),
     ("--max-live 1 --suppressions /dev/null --sample 4K", "every block"),
     ("--max-live 1 --junit /no/such/folder/out.xml", "/no/such/folder"),
+    ("--max-live 1 --junit out --markdown ./out", "both name"),
 ])
 def test_bad_usage_runs_nothing(argv, reason, tmp_path):
-    assert reason in gate(*argv.split(), "--", "touch", tmp_path / "ran", status=USAGE)
+    assert reason in gate(*argv.split(), "--", "touch", "ran", status=USAGE, cwd=tmp_path)
     assert not (tmp_path / "ran").exists()
 
 

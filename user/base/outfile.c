@@ -25,6 +25,11 @@ static void outfile_free(struct outfile *file)
 	g_free(file);
 }
 
+static bool names_descriptor(const char *path)
+{
+	return g_str_has_prefix(path, "/dev/std") || g_str_has_prefix(path, "/dev/fd/");
+}
+
 static FILE *open_stream(struct outfile *file)
 {
 	struct stat old;
@@ -35,8 +40,7 @@ static FILE *open_stream(struct outfile *file)
 	bool exists = stat(file->path, &old) == 0;
 
 	/* A rename would cut /dev/stdout and its kin from the descriptor that they stand for. */
-	if (exists && (!S_ISREG(old.st_mode) || g_str_has_prefix(file->path, "/dev/std") ||
-		       g_str_has_prefix(file->path, "/dev/fd/")))
+	if (exists && (!S_ISREG(old.st_mode) || names_descriptor(file->path)))
 		return fopen(file->path, "ae");
 	if (exists) {
 		char *real = realpath(file->path, NULL);
@@ -76,6 +80,21 @@ bool outfile_is_precious(const char *path)
 			"%s is a recording or another database; name another file for this output",
 			path);
 	return precious;
+}
+
+bool outfile_is_same(const char *first, const char *second)
+{
+	if (!first || !second || strcmp(first, "-") == 0 || strcmp(second, "-") == 0)
+		return false;
+
+	g_autofree char *first_name = g_canonicalize_filename(first, NULL);
+	g_autofree char *second_name = g_canonicalize_filename(second, NULL);
+	struct stat one, other;
+
+	if (stat(first, &one) != 0 || stat(second, &other) != 0)
+		return strcmp(first_name, second_name) == 0;
+	return S_ISREG(one.st_mode) && one.st_dev == other.st_dev && one.st_ino == other.st_ino &&
+	       !(names_descriptor(first_name) && names_descriptor(second_name));
 }
 
 struct outfile *outfile_open(const char *path)

@@ -15,6 +15,9 @@ struct outfile;
 /* Whether the path names a database, such as a recording, which no text may replace. Reports it. */
 bool outfile_is_precious(const char *path);
 
+/* Whether writing one would replace the other, which need not exist yet. Either may be NULL. */
+bool outfile_is_same(const char *first, const char *second);
+
 /* Returns NULL on failure. Open it before long work, so that a bad path fails at once. */
 struct outfile *outfile_open(const char *path);
 FILE *outfile_stream(const struct outfile *file);

@@ -30,6 +30,15 @@ void text_copy(char *out, size_t out_bytes, const char *raw, ssize_t max_bytes)
 	out[end - out] = '\0';
 }
 
+char *text_fit_for_xml(const char *clean)
+{
+	GString *text = g_string_new(clean);
+
+	g_string_replace(text, "\xef\xbf\xbe", "?", 0);
+	g_string_replace(text, "\xef\xbf\xbf", "?", 0);
+	return g_string_free(text, FALSE);
+}
+
 void text_wrap(GString *out, const char *prefix, const char *text, int columns)
 {
 	int indent = (int)g_utf8_strlen(prefix, -1);

@@ -15,6 +15,9 @@ char *text_clean(const char *raw, ssize_t max_bytes);
 /* The same into a buffer, cut between characters where it is too small. */
 void text_copy(char *out, size_t out_bytes, const char *raw, ssize_t max_bytes);
 
+/* A copy with '?' for U+FFFE and U+FFFF, which XML forbids, escaped or not. */
+char *text_fit_for_xml(const char *clean);
+
 /* Appends clean text as lines of at most `columns`, broken at spaces. The first follows the prefix,
  * and the others line up with it. */
 void text_wrap(GString *out, const char *prefix, const char *text, int columns);

@@ -52,19 +52,6 @@ static bool open_output(const char *path, struct outfile **file)
 	return !path || *file;
 }
 
-/* Whether both name one file, which the second to be written would replace. */
-static bool is_same_file(const char *a, const char *b)
-{
-	struct stat first, second;
-
-	if (!a || !b || g_str_equal(a, "-") || g_str_equal(b, "-") || g_str_has_prefix(a, "/dev/"))
-		return false;
-	if (stat(a, &first) != 0 || stat(b, &second) != 0)
-		return g_str_equal(a, b);
-	return S_ISREG(first.st_mode) && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
-}
-
 static bool check_files_differ(const struct gate_options *options)
 {
 	const struct settings *settings = &options->settings;
@@ -84,7 +71,7 @@ static bool check_files_differ(const struct gate_options *options)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
 		for (size_t j = 0; j < i; j++) {
-			if (!is_same_file(files[j].path, files[i].path))
+			if (!outfile_is_same(files[j].path, files[i].path))
 				continue;
 			diag_error("%s and %s both name %s", files[j].option, files[i].option,
 				   files[i].path);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/diag.h"
 #include "commands/host_options.h"
+#include "commands/watching.h"
 
 #define ONCE_INTERVAL_S 0.1
 #define ONCE_PATIENCE_S 3.0 /* for a heap figure of a chosen process, which may never come */
@@ -116,14 +117,7 @@ enum top_output { OUTPUT_SCREEN, OUTPUT_TABLE, OUTPUT_NONE };
 
 static enum top_output choose_output(const struct settings *settings, bool once)
 {
-	const char *paths[] = { settings->summary_path, settings->jsonl_path, settings->html_path,
-				settings->svg_path };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
-		if (g_strcmp0(paths[i], "-") == 0)
-			return OUTPUT_NONE;
-	}
-	if (settings->quiet)
+	if (settings->quiet || watching_writes_to_stdout(settings))
 		return OUTPUT_NONE;
 	return !once && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) ? OUTPUT_SCREEN
 								      : OUTPUT_TABLE;

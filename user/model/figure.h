@@ -2,6 +2,7 @@
 #ifndef ACCOUNTD_FIGURE_H
 #define ACCOUNTD_FIGURE_H
 
+#include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -53,5 +54,7 @@ void figures_clear(void *record, const struct figure_field *fields);
 
 /* Sets every figure of the table in a JSON object, and returns the object. */
 json_t *figures_to_json(json_t *object, const void *record, const struct figure_field *fields);
+
+json_t *records_to_json(GArray *records, json_t *(*to_json)(const void *record));
 
 #endif

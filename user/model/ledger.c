@@ -85,16 +85,6 @@ static json_t *pin_to_json(const void *element)
 			 (json_int_t)pin->pinned_bytes);
 }
 
-static json_t *list_to_json(GArray *list, json_t *(*to_json)(const void *element))
-{
-	json_t *array = json_array();
-
-	for (size_t i = 0; i < list->len; i++)
-		json_array_append_new(array,
-				      to_json(list->data + i * g_array_get_element_size(list)));
-	return array;
-}
-
 json_t *ledger_to_json(const struct ledger *ledger)
 {
 	json_t *object = json_pack("{sf so ss? ss?}", "time_s", ledger->time_s, "cpu_s",
@@ -102,8 +92,8 @@ json_t *ledger_to_json(const struct ledger *ledger)
 				   "source", ledger->source, "allocator", ledger->allocator);
 
 	figures_to_json(object, ledger, ledger_fields);
-	json_object_set_new(object, "classes", list_to_json(ledger->classes, class_to_json));
-	json_object_set_new(object, "mappings", list_to_json(ledger->mappings, mapping_to_json));
-	json_object_set_new(object, "pins", list_to_json(ledger->pins, pin_to_json));
+	json_object_set_new(object, "classes", records_to_json(ledger->classes, class_to_json));
+	json_object_set_new(object, "mappings", records_to_json(ledger->mappings, mapping_to_json));
+	json_object_set_new(object, "pins", records_to_json(ledger->pins, pin_to_json));
 	return object;
 }

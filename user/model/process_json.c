@@ -45,16 +45,6 @@ static json_t *any_heap_to_json(const void *element)
 	return heap_to_json(element);
 }
 
-static json_t *list_to_json(GArray *list, json_t *(*convert)(const void *element))
-{
-	json_t *array = json_array();
-
-	for (size_t i = 0; i < list->len; i++)
-		json_array_append_new(array,
-				      convert(list->data + i * g_array_get_element_size(list)));
-	return array;
-}
-
 static json_t *end_code_to_json(const struct process *process, enum process_state state)
 {
 	return process->state == state ? json_integer(process->end_code) : json_null();
@@ -86,16 +76,16 @@ json_t *process_to_json(const struct process *process, bool detail)
 		{ "peak_unreserved_time_s",
 		  reserves ? json_real(process->peak_unreserved_time_s) : json_null() },
 		{ "cgroup", process->cgroup ? json_string(process->cgroup) : json_null() },
-		{ "allocators", list_to_json(process->allocators, any_allocator_to_json) },
-		{ "shares", list_to_json(process->shares, share_to_json) },
-		{ "heaps", list_to_json(process->heaps, any_heap_to_json) },
-		{ "pools", list_to_json(process->pools, pool_to_json) },
+		{ "allocators", records_to_json(process->allocators, any_allocator_to_json) },
+		{ "shares", records_to_json(process->shares, share_to_json) },
+		{ "heaps", records_to_json(process->heaps, any_heap_to_json) },
+		{ "pools", records_to_json(process->pools, pool_to_json) },
 		{ "ledger", process->ledger ? ledger_to_json(process->ledger) : json_null() },
 		{ "verdict", json_string(verdict_name(process->verdict.kind)) },
 		{ "finding", sentence_to_json(process->verdict.finding) },
 		{ "remedy", sentence_to_json(process->verdict.remedy) },
 		{ "audit", audit_to_json(&process->audit) },
-		{ "warnings", list_to_json(process->warnings, warning_to_json) },
+		{ "warnings", records_to_json(process->warnings, warning_to_json) },
 	};
 
 	figures_to_json(object, &process->now, reading_fields);
@@ -106,6 +96,6 @@ json_t *process_to_json(const struct process *process, bool detail)
 				    process->sites ? sites_to_json(process->sites) : json_null());
 	else
 		json_object_set_new(object, "marks",
-				    list_to_json(process->new_marks, mark_to_json));
+				    records_to_json(process->new_marks, mark_to_json));
 	return object;
 }

@@ -250,11 +250,6 @@ const GPtrArray *recording_processes(const struct recording *recording)
 	return recording->processes;
 }
 
-double recording_start_unix_s(const struct recording *recording)
-{
-	return recording->header.start_unix_s;
-}
-
 char *recording_caveat(const struct recording *recording)
 {
 	const struct recording_row *header = &recording->header;

@@ -28,7 +28,4 @@ enum snapshot { SNAPSHOT_FIRST, SNAPSHOT_LAST, SNAPSHOT_LARGEST };
 int recording_load_sites(struct recording *recording, const struct process *process,
 			 enum snapshot which, struct sites **sites);
 
-/* The Unix time at which time_s is zero; 0 for a trace, which does not say. */
-double recording_start_unix_s(const struct recording *recording);
-
 #endif

@@ -79,7 +79,7 @@ void table_bind(const struct table *table, sqlite3_stmt *insert, const void *row
 	}
 }
 
-double table_load_seconds(sqlite3_stmt *query, int index)
+static double load_seconds(sqlite3_stmt *query, int index)
 {
 	double seconds = sqlite3_column_double(query, index);
 
@@ -131,7 +131,7 @@ void table_load(const struct table *table, sqlite3_stmt *query, void *row)
 		} else if (is_text(column)) {
 			load_text(column, (const char *)sqlite3_column_text(query, index), member);
 		} else if (column->type == COLUMN_SECONDS) {
-			*(double *)member = table_load_seconds(query, index);
+			*(double *)member = load_seconds(query, index);
 		} else if (column->type == COLUMN_BOOL) {
 			*(bool *)member = sqlite3_column_int(query, index) != 0;
 		} else if (column->type == COLUMN_INT32) {

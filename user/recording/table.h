@@ -56,7 +56,6 @@ void table_bind(const struct table *table, sqlite3_stmt *insert, const void *row
 
 /* Sets the columns' members alone, to values that are safe to use whatever the file held. */
 void table_load(const struct table *table, sqlite3_stmt *query, void *row);
-double table_load_seconds(sqlite3_stmt *query, int index);
 
 /* A copy that owns its strings. */
 void *table_copy(const struct table *table, const void *row);

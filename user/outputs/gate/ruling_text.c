@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "outputs/sites/table.h"
 
 enum { STACK_FRAMES = 12 };
@@ -48,7 +49,7 @@ void ruling_write_text(FILE *out, const struct ruling *ruling)
 	fprintf(out, "accountd gate %s\n", statuses[ruling_status(ruling)].outcome);
 }
 
-/* Escapes every string that it formats. XML also forbids U+FFFE and U+FFFF, escaped or not. */
+/* Escapes every string that it formats. */
 __attribute__((format(printf, 2, 3))) static void xml(FILE *out, const char *format, ...)
 {
 	va_list args;
@@ -57,11 +58,9 @@ __attribute__((format(printf, 2, 3))) static void xml(FILE *out, const char *for
 	g_autofree char *escaped = g_markup_vprintf_escaped(format, args);
 	va_end(args);
 
-	g_autoptr(GString) text = g_string_new(escaped);
+	g_autofree char *text = text_fit_for_xml(escaped);
 
-	g_string_replace(text, "\xef\xbf\xbe", "?", 0);
-	g_string_replace(text, "\xef\xbf\xbf", "?", 0);
-	fputs(text->str, out);
+	fputs(text, out);
 }
 
 static void write_case(FILE *out, const struct ruling *ruling, const struct finding *finding)

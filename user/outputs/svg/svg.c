@@ -69,16 +69,12 @@ static void put_text(struct chart *chart, const char *class, const char *anchor,
 		     const char *text)
 {
 	g_autofree char *escaped = g_markup_escape_text(text, -1);
+	g_autofree char *safe = text_fit_for_xml(escaped);
 
-	/* XML forbids two characters that valid UTF-8 allows. */
-	g_autoptr(GString) safe = g_string_new(escaped);
-
-	g_string_replace(safe, "\xef\xbf\xbe", "?", 0);
-	g_string_replace(safe, "\xef\xbf\xbf", "?", 0);
 	g_string_append_printf(
 		chart->body,
 		"<text class=\"%s\" text-anchor=\"%s\" x=\"%.1f\" y=\"%.1f\">%s</text>\n", class,
-		anchor, x, y, safe->str);
+		anchor, x, y, safe);
 }
 
 static void put_segment(struct chart *chart, const char *class, double x, double y, double width,
