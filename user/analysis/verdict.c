@@ -4,115 +4,32 @@
  */
 #include <math.h>
 
-#include "analysis/verdict_words.h"
+#include "analysis/verdict_census.h"
 #include "sources/source.h"
 
 enum {
 	MIB = 1 << 20,
 	MIN_BALANCE_GROWTH_BYTES = MIB / 4,
-	MIN_RSS_GROWTH_BYTES = 2 * MIB,
-	/* A rise of this fraction of those is no growth, but is told. */
+	/* A rise of this fraction of the least growth is no growth, but is told. */
 	CREEP_DIVISOR = 8,
 	LARGE_BYTES = 16 * MIB,
 	MIN_MOVEMENT_BYTES = 4 * MIB,
 	/* Rounding and the side table can make RSS grow this many times as fast as the balance. */
 	PLAIN_RSS_PER_BALANCE = 3,
 	HISTORY_POINTS = 256,
-	KEPT_CENSUSES = 32,
 };
 
 static const double LARGE_SHARE = 0.3, MOVEMENT_SHARE = 0.1, GROWTH_SHARE = 0.01;
 static const double SETTLE_S = 1, PAUSE_S = 2, CYCLE_S = 5, HISTORY_S = 3600;
 static const double JUDGE_EVERY_S = 0.2, HOST_JUDGE_EVERY_S = 5;
 
-/* What the rules keep of one ledger. */
-struct census {
-	double time_s;
-	int64_t rows[CAUSE_COUNT]; /* 0 where absent */
-	int64_t unsplit_bytes;
-	int64_t own_bytes;
-};
-
 struct judge {
 	double due_s;
 	double grew_s; /* when the rules last found growth */
 	/* Anonymous and shared memory. On the host, RSS stands in for it and this stays empty. */
 	struct series memory_history;
-	GArray *censuses; /* struct census, oldest first; or NULL */
+	GArray *censuses;
 };
-
-static int64_t or_zero(figure value)
-{
-	return figure_known(value) ? value : 0;
-}
-
-static const struct census *census_at(const struct judge *judge, size_t index)
-{
-	return &g_array_index(judge->censuses, struct census, index);
-}
-
-static const struct census *last_census(const struct judge *judge)
-{
-	return judge->censuses ? census_at(judge, judge->censuses->len - 1) : NULL;
-}
-
-/* What the program holds: neither files' pages nor our own. */
-static int64_t census_total(const struct census *census)
-{
-	int64_t total = census->unsplit_bytes;
-
-	for (size_t i = 0; i < CAUSE_COUNT; i++)
-		total += census->rows[i];
-	return total;
-}
-
-/* Drops the census that is closest to its neighbours for its age, so that old ones thin out. */
-static void thin_censuses(struct judge *judge, double now_s)
-{
-	double least = INFINITY;
-	size_t dropped = 0;
-
-	for (size_t i = 1; i + 1 < judge->censuses->len; i++) {
-		double gap = (census_at(judge, i + 1)->time_s - census_at(judge, i - 1)->time_s) /
-			     (now_s - census_at(judge, i)->time_s);
-
-		if (gap < least) {
-			least = gap;
-			dropped = i;
-		}
-	}
-	g_array_remove_index(judge->censuses, dropped);
-}
-
-static bool note_ledger(struct judge *judge, const struct ledger *ledger)
-{
-	struct census census;
-
-	if (!ledger || (judge->censuses && ledger->time_s <= last_census(judge)->time_s))
-		return false;
-	census = (struct census){
-		.time_s = ledger->time_s,
-		.rows[CAUSE_HEAP] = or_zero(ledger->live_bytes),
-		.rows[CAUSE_PINNED] = or_zero(ledger->pinned_bytes),
-		.rows[CAUSE_RETAINED] = or_zero(ledger->retained_bytes),
-		.rows[CAUSE_MAPPED] = or_zero(ledger->other_anon_bytes),
-		.rows[CAUSE_SHARED] = or_zero(ledger->shmem_bytes),
-		.unsplit_bytes = or_zero(ledger_unsplit_bytes(ledger)),
-		.own_bytes = or_zero(ledger->own_bytes),
-	};
-	/* Slack that is not split may be rounding or pinned, so it is evidence for neither. */
-	if (figure_known(ledger->pinned_bytes))
-		census.rows[CAUSE_HEAP] += or_zero(ledger->slack_bytes) - ledger->pinned_bytes;
-	else
-		census.unsplit_bytes += or_zero(ledger->slack_bytes);
-
-	if (!judge->censuses)
-		judge->censuses = g_array_new(FALSE, FALSE, sizeof(census));
-	g_array_append_val(judge->censuses, census);
-	if (judge->censuses->len > KEPT_CENSUSES)
-		thin_censuses(judge, census.time_s);
-	return true;
-}
 
 static const struct series *memory_history(const struct judge *judge, const struct process *process)
 {
@@ -123,61 +40,7 @@ static figure memory_bytes(const struct process *process)
 {
 	if (!figure_known(process->now.rss_anon_bytes))
 		return process->now.rss_bytes;
-	return process->now.rss_anon_bytes + or_zero(process->now.rss_shmem_bytes);
-}
-
-/*
- * The census to compare the last one with. The middle of the growth is best, being clear of what
- * came before it. An earlier one does if memory rose since then by little more than the growth.
- */
-static const struct census *baseline_census(const struct judge *judge, struct growth growth)
-{
-	const struct census *last = last_census(judge), *best = NULL;
-	double middle_s;
-
-	if (!last || last->time_s <= growth.from_s)
-		return NULL;
-	middle_s = (growth.from_s + last->time_s) / 2;
-	for (size_t i = 0; i + 1 < judge->censuses->len; i++) {
-		const struct census *census = census_at(judge, i);
-		int64_t rise = census_total(last) - census_total(census);
-		double expected =
-			growth.bytes_per_s * (last->time_s - MAX(census->time_s, growth.from_s));
-
-		if (rise + last->own_bytes - census->own_bytes < MIN_RSS_GROWTH_BYTES / 2 ||
-		    (census->time_s < growth.from_s && (double)rise > 1.5 * expected + MIB))
-			continue;
-		if (!best || fabs(census->time_s - middle_s) < fabs(best->time_s - middle_s))
-			best = census;
-	}
-	return best;
-}
-
-enum attribution { NOTHING_GROWS, ROW_GROWS, SOMETHING_GROWS };
-
-/* Finds the row that took the most of a growth of memory, and how that row grew. */
-static enum attribution attribute(const struct judge *judge, struct growth memory,
-				  enum cause *cause, struct growth *row)
-{
-	const struct census *from = baseline_census(judge, memory), *to = last_census(judge);
-
-	if (!memory.bytes)
-		return NOTHING_GROWS;
-	if (!from)
-		return SOMETHING_GROWS;
-	/* What grew is ours. */
-	if (census_total(to) - census_total(from) < MIN(to->own_bytes - from->own_bytes, MIB))
-		return NOTHING_GROWS;
-	*row = (struct growth){ .from_s = from->time_s, .span_s = to->time_s - from->time_s };
-	for (size_t i = 0; i < CAUSE_COUNT; i++) {
-		if (to->rows[i] - from->rows[i] > row->bytes) {
-			row->bytes = to->rows[i] - from->rows[i];
-			*cause = i;
-		}
-	}
-	row->bytes_per_s = (double)row->bytes / row->span_s;
-	return row->bytes > MAX(0, to->unsplit_bytes - from->unsplit_bytes) ? ROW_GROWS
-									    : SOMETHING_GROWS;
+	return process->now.rss_anon_bytes + figure_or_zero(process->now.rss_shmem_bytes);
 }
 
 /* False if nothing of the program's grows. */
@@ -190,7 +53,7 @@ static bool judge_growth(const struct judge *judge, const struct process *proces
 		trend_growth(memory_history(judge, process), MIN_RSS_GROWTH_BYTES, GROWTH_SHARE);
 	enum cause cause = CAUSE_HEAP;
 	struct growth row = { 0 };
-	enum attribution attribution = attribute(judge, memory, &cause, &row);
+	enum attribution attribution = censuses_attribute(judge->censuses, memory, &cause, &row);
 	bool heap_leads = heap.bytes > 0;
 
 	if (attribution == ROW_GROWS && cause != CAUSE_HEAP)
@@ -268,7 +131,8 @@ static bool heap_is_as_counted(const struct process *process, struct swing heap,
 	if (!history->count)
 		return true;
 	if (!g_strcmp0(ledger->source, "census")) {
-		int64_t counted = or_zero(ledger->live_bytes) + or_zero(ledger->untouched_bytes);
+		int64_t counted = figure_or_zero(ledger->live_bytes) +
+				  figure_or_zero(ledger->untouched_bytes);
 
 		*reused_bytes = MAX(0, heap.high - counted);
 		return in_range(counted, heap, tolerance);
@@ -279,31 +143,18 @@ static bool heap_is_as_counted(const struct process *process, struct swing heap,
 	       process->source == SOURCE_HEAP;
 }
 
-/* By how much our own memory grew lately, which moves RSS but is nothing of the program's. */
-static int64_t own_growth_bytes(const struct judge *judge, double from_s)
-{
-	size_t first;
-
-	if (!judge->censuses)
-		return 0;
-	for (first = judge->censuses->len - 1; first > 0; first--) {
-		if (census_at(judge, first)->time_s <= from_s)
-			break;
-	}
-	return MAX(0, last_census(judge)->own_bytes - census_at(judge, first)->own_bytes);
-}
-
 static struct verdict judge_rest(const struct judge *judge, const struct process *process)
 {
-	const struct census *census = last_census(judge);
+	const struct census *census = censuses_last(judge->censuses);
 	int64_t own = census ? census->own_bytes : 0, rss = process->now.rss_bytes - own;
 	int64_t tolerance = MAX(MIN_MOVEMENT_BYTES, (int64_t)(MOVEMENT_SHARE * (double)rss));
 	struct swing heap = range_of(&process->balance_history, tolerance);
 	struct swing memory = range_of(memory_history(judge, process), tolerance);
 	/* The heap reader's figure moves only with its ledger, and no sooner. */
-	int64_t moved = MAX(process->source == SOURCE_HEAP ? 0 : movement_of(heap, tolerance),
-			    movement_of(memory, tolerance) -
-				    own_growth_bytes(judge, process->now.time_s - SETTLE_S));
+	int64_t moved = MAX(
+		process->source == SOURCE_HEAP ? 0 : movement_of(heap, tolerance),
+		movement_of(memory, tolerance) -
+			censuses_own_growth_bytes(judge->censuses, process->now.time_s - SETTLE_S));
 	int64_t reused, in_use, unexplained;
 
 	if (moved > tolerance)
@@ -313,7 +164,7 @@ static struct verdict judge_rest(const struct judge *judge, const struct process
 		return judge_ledger(census, process, reused);
 
 	/* A balance from probes is only the net since attach. */
-	in_use = process->source == SOURCE_PROBES ? or_zero(process->now.allocator_bytes)
+	in_use = process->source == SOURCE_PROBES ? figure_or_zero(process->now.allocator_bytes)
 						  : MAX(0, heap.high);
 	unexplained = memory_bytes(process) - own - in_use;
 	return is_large(unexplained, rss) ? verdict_of_unexplained_size(process, unexplained)
@@ -331,7 +182,7 @@ static void tell_creep(const struct judge *judge, const struct process *process,
 
 	if (heap.bytes)
 		*verdict = verdict_of_creep("The heap", heap);
-	else if (memory.bytes > 2 * own_growth_bytes(judge, memory.from_s))
+	else if (memory.bytes > 2 * censuses_own_growth_bytes(judge->censuses, memory.from_s))
 		*verdict = verdict_of_creep("RSS", memory);
 }
 
@@ -390,7 +241,7 @@ static void verdict_read(void *state, struct process *process)
 	/* A source withdraws a ledger that it no longer trusts. */
 	if (!process->ledger)
 		g_clear_pointer(&judge->censuses, g_array_unref);
-	if (!note_ledger(judge, process->ledger) && now_s < judge->due_s)
+	if (!censuses_note(&judge->censuses, process->ledger) && now_s < judge->due_s)
 		return;
 	judge_now(judge, process);
 	if (trend_has_evidence(memory_history(judge, process)))
@@ -400,8 +251,10 @@ static void verdict_read(void *state, struct process *process)
 /* A process that ended keeps the verdict of its life; one that goes on may have a new census. */
 static bool verdict_finish(void *state, struct process *process)
 {
-	if (process->state == PROCESS_LEFT && note_ledger(state, process->ledger))
-		judge_now(state, process);
+	struct judge *judge = state;
+
+	if (process->state == PROCESS_LEFT && censuses_note(&judge->censuses, process->ledger))
+		judge_now(judge, process);
 	return true;
 }
 

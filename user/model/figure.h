@@ -17,6 +17,11 @@ static inline bool figure_known(figure value)
 	return value != FIGURE_ABSENT;
 }
 
+static inline int64_t figure_or_zero(figure value)
+{
+	return figure_known(value) ? value : 0;
+}
+
 /* Absent if either is, or if a forged figure would overflow. */
 static inline figure figure_minus(figure a, figure b)
 {
