@@ -172,6 +172,13 @@ def test_a_live_run_writes_it_with_no_recording(page, tmp_path):
     assert page.texts(".sites td")[0].startswith("load_batch (engine.c:")
 
 
+def test_a_failed_allocation_is_listed_and_kept_out_of_the_flame_graph(page):
+    accountd("run", "--html", page.path, "--", program("sites/callers"), "notable")
+    page.load()
+    assert "at least 64.0 PiB" in page.texts(".sites td")
+    assert page.texts(".flame div")[0].split() == ["all", "1.00", "GiB"]
+
+
 def test_tables_sort_and_the_flame_graph_zooms(page, synthetic):
     page.load(synthetic)
     page.press("#processes", "Pid")

@@ -168,6 +168,12 @@ def test_giant_and_failed_allocations(sites_of):
     assert titled(sites, "hopeless")["kind"] == "failed"
 
 
+def test_a_request_past_what_the_page_counts_is_a_lower_bound():
+    shown = accountd("run", "--audit", "off", "--", CALLERS, "notable").stderr
+    assert "Giant allocations, 1.00 GiB in all" in shown
+    assert "Failed allocations, at least 64.0 PiB in all" in shown
+
+
 def test_the_closing_summary_lists_each_order():
     shown = accountd("run", "--audit", "off", "--", CALLERS, "mix", 100_000).stderr
     assert "CALL SITE" in shown and "±" in shown

@@ -21,6 +21,9 @@ struct frame {
 /* SITE_OTHER sums the sites that were too small to list. */
 enum site_kind { SITE_SAMPLED, SITE_INHERITED, SITE_GIANT, SITE_FAILED, SITE_OTHER };
 
+/* The page counts no further, so an allocated_bytes this large is only a lower bound. */
+#define SITE_MOST_BYTES (INT64_C(1) << 56)
+
 struct site {
 	enum site_kind kind;
 	uint32_t stack_id;

@@ -137,8 +137,9 @@ static void write_notable(GString *out, const struct site *site, unsigned column
 {
 	g_autoptr(GString) line = g_string_new(NULL);
 
-	g_string_printf(line, "  %s allocations, %s in all: ",
+	g_string_printf(line, "  %s allocations, %s%s in all: ",
 			site->kind == SITE_GIANT ? "Giant" : "Failed",
+			site->allocated_bytes >= SITE_MOST_BYTES ? "at least " : "",
 			units_bytes(site->allocated_bytes).text);
 	append_title(line, site);
 	append_cut(out, line->str, columns);

@@ -27,7 +27,8 @@ function flameTree(snapshot, weight) {
       node = child;
     }
   };
-  for (const site of snapshot.sites) {
+  // What a failed call asked for was never allocated, and can dwarf all that was.
+  for (const site of snapshot.sites.filter(({ kind }) => kind !== 'failed')) {
     const names = site.stack.map(frame => snapshot.frames[frame][0]).reverse();
     add(names.length ? names : [site.title], Number(site[weight]));
   }

@@ -1,5 +1,8 @@
 // Call sites: a table in any order, the stack of the chosen one, and the flame graph.
 
+// The shim counts no further, so a total this large is only a lower bound.
+const SITE_MOST_BYTES = 2 ** 56;
+
 /** @type {Column<Site>[]} */
 const SITE_COLUMNS = [
   { heading: 'Call site', kind: '.text.wide.code', key: site => site.title, cell: site =>
@@ -10,7 +13,9 @@ const SITE_COLUMNS = [
   { heading: 'Blocks', key: site => site.live_blocks, cell: site => formatCount(site.live_blocks) },
   { heading: 'Growth', key: site => site.growth_bytes,
     cell: site => formatChange(site.growth_bytes) },
-  bytesColumn('Total allocated', site => site.allocated_bytes),
+  { heading: 'Total allocated', key: site => site.allocated_bytes, cell: site =>
+    (Number(site.allocated_bytes) >= SITE_MOST_BYTES ? 'at least ' : '') +
+    formatBytes(site.allocated_bytes) },
   { heading: 'Age', key: site => site.live_bytes ? site.age_s : null,
     cell: site => site.live_bytes ? formatSeconds(site.age_s) : ABSENT },
 ];
