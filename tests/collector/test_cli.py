@@ -23,6 +23,11 @@ def test_help_lists_each_command_with_examples_that_fit_a_terminal(command):
     assert max(map(len, text.splitlines())) <= 100
 
 
+@pytest.mark.parametrize("command, default", [("run", "100ms"), ("gate", "20ms"), ("serve", "1s")])
+def test_help_gives_the_commands_own_default(command, default):
+    assert f"time between readings ({default})" in accountd(command, "--help").stdout
+
+
 @pytest.mark.parametrize("argv, cause", [
     ([], "Usage"),
     (["rnu"], "'rnu' is not a command"),

@@ -90,9 +90,18 @@ const char *cli_pid(const char *text, void *field)
 	return NULL;
 }
 
-static void print_option(const struct cli_option *option)
+static const char *help_of(const struct command *command, const struct cli_option *option)
 {
-	g_auto(GStrv) words = g_strsplit(option->help, " ", -1);
+	for (const struct cli_rewording *own = command->rewordings; own && own->name; own++) {
+		if (strcmp(own->name, option->name) == 0)
+			return own->help;
+	}
+	return option->help;
+}
+
+static void print_option(const struct command *command, const struct cli_option *option)
+{
+	g_auto(GStrv) words = g_strsplit(help_of(command, option), " ", -1);
 	int column = option->letter ? printf("  -%c, ", option->letter) : printf("  ");
 
 	column += printf("--%s%s%s", option->name, option->value ? " " : "",
@@ -122,7 +131,7 @@ static void print_help(const struct command *command, const GArray *bounds)
 		printf("\n%s:\n", all[i].title);
 		for (guint j = i; j < bounds->len; j++) {
 			if (strcmp(all[j].title, all[i].title) == 0)
-				print_option(all[j].option);
+				print_option(command, all[j].option);
 		}
 	}
 	printf("\nExamples:\n%s", command->examples);

@@ -4,12 +4,19 @@
 
 #include <stddef.h>
 
+/* The help of a shared option, for a command in which its meaning or its default differs. */
+struct cli_rewording {
+	const char *name;
+	const char *help;
+};
+
 struct command {
 	const char *name;
 	const char *summary;
-	const char *usage;		   /* what follows "accountd " */
-	const char *examples;		   /* whole lines, indented by two spaces */
-	int (*run)(int argc, char **argv); /* argv[0] is the name; returns the exit status */
+	const char *usage;			/* what follows "accountd " */
+	const char *examples;			/* whole lines, indented by two spaces */
+	const struct cli_rewording *rewordings; /* ends with a NULL name; or NULL */
+	int (*run)(int argc, char **argv);	/* argv[0] is the name; returns the exit status */
 };
 
 extern const struct command command_run, command_pid, command_top, command_serve, command_gate,

@@ -54,15 +54,15 @@ static const char *parse_pool(const char *text, void *field)
 }
 
 const struct cli_option cli_pace_options[] = {
-	{ "interval", "TIME", "time between readings (100ms; 1s for the whole host)",
-	  parse_interval, AT(interval_s), 0 },
+	{ "interval", "TIME", "time between readings (100ms)", parse_interval, AT(interval_s), 0 },
 	{ "duration", "TIME", "stop watching after this long", cli_duration, AT(duration_s), 0 },
 	{ 0 },
 };
 
 const struct cli_option cli_probe_options[] = {
 	{ "audit", "MODE",
-	  "check the shim's counts with uprobes: auto, off, or always for windows back to back",
+	  "check the shim's counts with uprobes: auto (default), off, or always for windows back "
+	  "to back",
 	  parse_audit, AT(audit), 0 },
 	{ "max-overhead", "PERCENT",
 	  "how much probes may slow the target, or none (1% for the audit, 5% with no shim)",
@@ -94,9 +94,8 @@ const struct cli_option cli_report_options[] = {
 };
 
 const struct cli_option cli_shim_options[] = {
-	{ "sample", "BYTES",
-	  "mean bytes between stacks: 1 is every allocation, 0 none (512K for run)", cli_size,
-	  AT(sample_bytes), 0 },
+	{ "sample", "BYTES", "mean bytes between stacks: 1 is every allocation, 0 none (512K)",
+	  cli_size, AT(sample_bytes), 0 },
 	{ "min-size", "BYTES", "take no stacks of smaller blocks, which still count in the balance",
 	  cli_size, AT(min_size_bytes), 0 },
 	{ "giant", "BYTES", "always record the stack of a block this large (1G)", cli_size,

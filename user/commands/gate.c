@@ -252,6 +252,17 @@ static int run(int argc, char **argv)
 	return status;
 }
 
+static const struct cli_rewording rewordings[] = {
+	{ "interval", "time between readings (20ms)" },
+	{ "duration", "stop the command after this long" },
+	{ "sample", "mean bytes between stacks: 1 is every allocation, 0 none (1; 16K with only "
+		    "--max-rss or --fail-on)" },
+	{ "audit", "check the shim's counts with uprobes: auto, off (default), or always for "
+		   "windows back to back" },
+	{ "quiet", "show no report if every check passes" },
+	{ 0 },
+};
+
 const struct command command_gate = {
 	.name = "gate",
 	.summary = "run a program, and fail if it leaks or holds too much",
@@ -261,5 +272,6 @@ const struct command command_gate = {
 		    "  accountd gate --baseline memory.json --junit gate.xml -- ./unit-tests\n"
 		    "  accountd gate --max-growth 4K/iter --ready 'redis-cli ping' \\\n"
 		    "      --load 'redis-benchmark -q -t set -n 10000' -- redis-server\n",
+	.rewordings = rewordings,
 	.run = run,
 };

@@ -148,7 +148,7 @@ static const struct cli_option check_options[] = {
 	{ "max-unreserved", "SIZE", "fail if its balance passes its pools by more than this",
 	  cli_size, AT(checks.max_unreserved_bytes), 0 },
 	{ "max-growth", "RATE",
-	  "fail if the floor of its balance rises faster: SIZE/s, /min or /iter", parse_growth,
+	  "fail if the floor of its balance rises faster: SIZE/s, /min, /h or /iter", parse_growth,
 	  AT(checks.growth), 0 },
 	{ "warmup", "LENGTH", "judge growth only after this: 2s or 100iter (the first quarter)",
 	  parse_warmup, AT(checks.warmup), 0 },

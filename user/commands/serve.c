@@ -78,11 +78,18 @@ static int run(int argc, char **argv)
 	return status;
 }
 
+static const struct cli_rewording rewordings[] = {
+	{ "interval", "time between readings (1s)" },
+	{ "duration", "stop serving after this long" },
+	{ 0 },
+};
+
 const struct command command_serve = {
 	.name = "serve",
 	.summary = "serve Prometheus metrics for every process on the host",
 	.usage = "serve [OPTIONS]",
 	.examples = "  accountd serve\n"
 		    "  accountd serve --listen 10.0.0.5:9476 --cgroup redis-server.service\n",
+	.rewordings = rewordings,
 	.run = run,
 };

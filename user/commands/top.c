@@ -50,8 +50,9 @@ static const char *parse_group(const char *text, void *field)
 
 static const struct cli_option top_options[] = {
 	{ "once", NULL, "print one table: now, or after --duration", cli_flag, FIELD(once), 0 },
-	{ "sort", "COLUMN", "rss (default), balance, growth, or another column", parse_sort,
-	  FIELD(view.sort), 0 },
+	{ "sort", "COLUMN",
+	  "rss (default), balance, gap, reserved, growth, verdict, source, pid, name or cgroup",
+	  parse_sort, FIELD(view.sort), 0 },
 	{ "reverse", NULL, "sort the other way", cli_flag, FIELD(view.reverse), 0 },
 	{ "group", "BY", "cgroup or container", parse_group, FIELD(view.grouping), 0 },
 	{ "filter", "TEXT", "show those with it in their name, cgroup or verdict, or that pid",
@@ -157,8 +158,8 @@ static int run(int argc, char **argv)
 		{ "Options", cli_pace_options, &settings },
 		{ HOST_OPTIONS_TITLE, host_options, &choice },
 		{ "Probes", cli_probe_options, &settings },
-		{ "Outputs", cli_record_options, &settings },
-		{ "Outputs", cli_report_options, &settings },
+		{ "Output", cli_report_options, &settings },
+		{ "Output", cli_record_options, &settings },
 		{ 0 },
 	};
 
@@ -189,6 +190,12 @@ static int run(int argc, char **argv)
 	return status;
 }
 
+static const struct cli_rewording rewordings[] = {
+	{ "interval", "time between readings (1s)" },
+	{ "quiet", "show no screen and no table" },
+	{ 0 },
+};
+
 const struct command command_top = {
 	.name = "top",
 	.summary = "show every process on the host, live",
@@ -196,5 +203,6 @@ const struct command command_top = {
 	.examples = "  accountd top --match '^redis'\n"
 		    "  accountd top --once --duration 30s --sort growth --measured\n"
 		    "  accountd top --record host.db --duration 1h --quiet\n",
+	.rewordings = rewordings,
 	.run = run,
 };
