@@ -46,6 +46,7 @@ def test_help_gives_the_commands_own_default(command, default):
     (["run", "--summary", "/nonexistent/x", "echo", "ran"], "cannot write /nonexistent/x"),
     (["run", "--summary", "x", "--jsonl", "./x", "echo", "ran"], "two outputs"),
     (["run", "--summary", "./x", "--jsonl", "x", "echo", "ran"], "two outputs"),
+    (["report", "run.db", "--summary", "x", "--html", "./x"], "two outputs"),
     (["--pid", "redis"], "a process id"),
     (["--pid", "0"], "a process id"),
     (["--pid", "1", "2"], "its own --pid"),

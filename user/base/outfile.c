@@ -97,6 +97,19 @@ bool outfile_is_same(const char *first, const char *second)
 	       !(names_descriptor(first_name) && names_descriptor(second_name));
 }
 
+bool outfile_all_differ(const char *const paths[], size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		for (size_t j = 0; j < i; j++) {
+			if (outfile_is_same(paths[i], paths[j])) {
+				diag_error("two outputs would both be written to %s", paths[i]);
+				return false;
+			}
+		}
+	}
+	return true;
+}
+
 struct outfile *outfile_open(const char *path)
 {
 	if (outfile_is_precious(path))

@@ -116,11 +116,13 @@ static int run(int argc, char **argv)
 	struct request request = { 0 };
 	const struct cli_group groups[] = { { "Options", options, &request }, { 0 } };
 	int first = cli_parse(&command_report, groups, CLI_MIXED, argc, argv);
+	const char *const outputs[] = { request.html_path, request.svg_path, request.summary_path };
 	struct pictures pictures;
 
 	if (argc - first != 1)
 		return cli_misuse(&command_report, "give one recording or trace");
-	if (claim_collides(argv[first], request.summary_path) ||
+	if (!outfile_all_differ(outputs, G_N_ELEMENTS(outputs)) ||
+	    claim_collides(argv[first], request.summary_path) ||
 	    !pictures_open(&pictures, argv[first], request.html_path, request.svg_path))
 		return STATUS_USAGE;
 
