@@ -1,5 +1,4 @@
-/* derive: the figures and histories that follow from what the sources read. For the loop's thread.
- */
+/* derive: the figures and histories that follow from a reading. For the loop's thread. */
 #ifndef ACCOUNTD_DERIVE_H
 #define ACCOUNTD_DERIVE_H
 

@@ -34,8 +34,7 @@ void *job_result(const struct job *job);
 /* Long work polls this and gives up. */
 bool job_cancelled(const struct job *job);
 
-/* Cancels without waiting. The data is destroyed when the work is no longer running. NULL is fine.
- */
+/* Cancels without waiting. The data is destroyed once the work has stopped. NULL is fine. */
 void job_close(struct job *job);
 
 #endif

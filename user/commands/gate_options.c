@@ -254,8 +254,7 @@ static void apply_defaults(struct gate_options *options)
 	struct settings *settings = &options->settings;
 
 	options->checks.judges_balance = judges_heap(&options->checks);
-	/* Python would keep its small objects in mappings of its own, and their leaks would pass.
-	 */
+	/* Python would keep small objects in mappings of its own, and their leaks would pass. */
 	if (options->checks.judges_balance)
 		g_setenv("PYTHONMALLOC", "malloc", FALSE);
 	if (!figure_known(settings->sample_bytes))

@@ -258,8 +258,7 @@ static bool parse_event(const char *text, struct sample *sample)
 
 static void add_line(struct import *import, const char *line, bool whole)
 {
-	/* Comet appends to the file that it finds, even in the middle of a line that was cut off.
-	 */
+	/* Comet appends to the file that it finds, even in the middle of a cut-off line. */
 	const char *restart = strstr(line, "[ { \"name\"");
 	struct sample sample;
 

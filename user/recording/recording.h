@@ -1,5 +1,4 @@
-/* recording: an open recording in full, for the outputs that need more of it than reader.h gives.
- */
+/* recording: an open recording in full, for the outputs that need more than reader.h gives. */
 #ifndef ACCOUNTD_RECORDING_RECORDING_H
 #define ACCOUNTD_RECORDING_RECORDING_H
 

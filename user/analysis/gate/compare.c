@@ -14,8 +14,7 @@ enum {
 	CACHE_MIN_BLOCKS = 8,
 };
 
-/* A peak moves with how threads happen to overlap, and a longer run has more chances at a high one.
- */
+/* A peak moves with how threads overlap, and a longer run has more chances at a high one. */
 #define THREADED_PEAK_FRACTION 0.05
 #define SCALED_PEAK_FRACTION 0.01
 
@@ -247,8 +246,7 @@ static gboolean judge_program(void *name, void *value, void *context)
 		before = footprint_program(comparison->earlier, name);
 	}
 
-	/* A large process must not hide a smaller one of its name, if both runs had the same ones.
-	 */
+	/* A large process must not hide a smaller one of its name, if both runs had the same. */
 	bool by_rank = before->processes == after->processes;
 
 	while (judge_rank(comparison, name, before, after) && by_rank && before->runner_up &&

@@ -110,8 +110,7 @@ static bool is_measured(struct trial *trial, const struct process *process)
 	return false;
 }
 
-/* Without every stack the balance is still whole and can fail a check, unless some is suppressed.
- */
+/* Without every stack the balance is whole and can fail a check, unless some is suppressed. */
 static bool has_sites_enough(struct trial *trial, const struct process *process,
 			     const struct subject *subject)
 {

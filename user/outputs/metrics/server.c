@@ -77,8 +77,7 @@ static enum MHD_Result respond_with_metrics(struct MHD_Connection *connection,
 
 	if (!response)
 		exposition_close(body);
-	/* libmicrohttpd 0.9.75 sends a last chunk even for HEAD, which would spoil the next reply.
-	 */
+	/* libmicrohttpd 0.9.75 sends a last chunk even for HEAD, which spoils the next reply. */
 	else if (head_only)
 		MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
 	return respond(connection, MHD_HTTP_OK, response);
