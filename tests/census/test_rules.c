@@ -130,6 +130,8 @@ ROWS(slow_pool, .live = 1000 + 5 * fmod(t, 20), .retained = 100 - 5 * fmod(t, 20
 ROWS(our_growth, .live = 10, .own = 5 * t)
 ROWS(file_growth, .live = 10, .file = 5 * t)
 ROWS(emptied, .live = t < 5 ? 1000 : 100, .retained = t < 5 ? 0 : 900)
+ROWS(built_and_freed, .live = t < 6 ? 20 * t : 0, .retained = t < 6 ? 0 : 120)
+ROWS(little_built_and_freed, .live = t < 6 ? 2 * t : 0, .retained = t < 6 ? 0 : 12)
 ROWS(small_share, .live = 1000, .retained = 100)
 ROWS(few_bytes, .live = 1, .retained = 10)
 
@@ -168,6 +170,16 @@ static void the_row_that_grows_most_is_named(void **state)
 	expect((struct story){ shared_leak, 20, 1, false }, VERDICT_NON_HEAP_GROWTH);
 	assert_true(expect((struct story){ retaining, 20, 1, false }, VERDICT_RETENTION) < 3);
 	assert_true(expect((struct story){ splintering, 20, 1, false }, VERDICT_FRAGMENTATION) < 3);
+}
+
+static void a_free_is_no_growth_of_the_row_that_it_fills(void **state)
+{
+	(void)state;
+	expect((struct story){ built_and_freed, 6.8, 0.5, false }, VERDICT_HEAP_GROWTH);
+	assert_int_equal(play((struct story){ built_and_freed, 8, 0.5, false }).last,
+			 VERDICT_RETENTION);
+	assert_true(play((struct story){ little_built_and_freed, 12, 0.5, false })
+			    .first_s[VERDICT_RETENTION] == 0);
 }
 
 static void censuses_may_be_minutes_apart(void **state)
@@ -239,6 +251,7 @@ int main(void)
 		cmocka_unit_test(a_leak_is_found_in_any_disguise),
 		cmocka_unit_test(a_rise_too_small_to_count_is_not_denied),
 		cmocka_unit_test(the_row_that_grows_most_is_named),
+		cmocka_unit_test(a_free_is_no_growth_of_the_row_that_it_fills),
 		cmocka_unit_test(censuses_may_be_minutes_apart),
 		cmocka_unit_test(bounded_memory_is_steady),
 		cmocka_unit_test(neither_our_memory_nor_files_count),

@@ -43,6 +43,22 @@ static figure memory_bytes(const struct process *process)
 	return process->now.rss_anon_bytes + figure_or_zero(process->now.rss_shmem_bytes);
 }
 
+/* Whether memory rose because the heap was built up once, and that has since been freed. */
+static bool heap_rose_and_fell(const struct judge *judge, const struct process *process,
+			       double from_s)
+{
+	double span_s = process->now.time_s - from_s;
+
+	if (!process->balance_history.count)
+		return false;
+
+	struct swing heap = trend_swing(&process->balance_history, span_s);
+	struct swing memory = trend_swing(memory_history(judge, process), span_s);
+	int64_t least = (memory.high - memory.first) / PLAIN_RSS_PER_BALANCE;
+
+	return heap.high - MAX(heap.first, heap.last) > least && heap.rebound_bytes < least;
+}
+
 /* False if nothing of the program's grows. */
 static bool judge_growth(const struct judge *judge, const struct process *process,
 			 struct verdict *verdict)
@@ -56,6 +72,10 @@ static bool judge_growth(const struct judge *judge, const struct process *proces
 	enum attribution attribution = censuses_attribute(judge->censuses, memory, &cause, &row);
 	bool heap_leads = heap.bytes > 0;
 
+	/* A free fills these rows in one jump, which is no growth of theirs. */
+	if (attribution == ROW_GROWS && (cause == CAUSE_RETAINED || cause == CAUSE_PINNED) &&
+	    heap_rose_and_fell(judge, process, row.from_s))
+		attribution = NOTHING_GROWS;
 	if (attribution == ROW_GROWS && cause != CAUSE_HEAP)
 		heap_leads &= heap.bytes_per_s > row.bytes_per_s;
 	else if (attribution == SOMETHING_GROWS && judge->censuses)
@@ -182,7 +202,8 @@ static void tell_creep(const struct judge *judge, const struct process *process,
 
 	if (heap.bytes)
 		*verdict = verdict_of_creep("The heap", heap);
-	else if (memory.bytes > 2 * censuses_own_growth_bytes(judge->censuses, memory.from_s))
+	else if (memory.bytes > 2 * censuses_own_growth_bytes(judge->censuses, memory.from_s) &&
+		 !heap_rose_and_fell(judge, process, memory.from_s))
 		*verdict = verdict_of_creep("RSS", memory);
 }
 

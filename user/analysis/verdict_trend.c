@@ -10,7 +10,7 @@ enum { PARTS = 4 };
 
 static struct swing swing_of(const struct series *series, size_t first, size_t past)
 {
-	struct swing swing = { LARGEST_BYTES, -LARGEST_BYTES, 0 };
+	struct swing swing = { .low = LARGEST_BYTES, .high = -LARGEST_BYTES };
 	int64_t trough = LARGEST_BYTES, fall = 0;
 
 	for (size_t i = first; i < past; i++) {
@@ -22,6 +22,8 @@ static struct swing swing_of(const struct series *series, size_t first, size_t p
 			fall = swing.high - low;
 			trough = low;
 		}
+		swing.first = i == first ? low : swing.first;
+		swing.last = low;
 		swing.low = MIN(swing.low, low);
 		swing.high = MAX(swing.high, high);
 	}

@@ -22,6 +22,7 @@ struct growth trend_growth(const struct series *series, int64_t min_bytes, doubl
 struct swing {
 	int64_t low;
 	int64_t high;
+	int64_t first, last;   /* the floors at its two ends */
 	int64_t rebound_bytes; /* the most by which it fell and then rose again */
 };
 
