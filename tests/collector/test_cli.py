@@ -23,6 +23,11 @@ def test_help_lists_each_command_with_examples_that_fit_a_terminal(command):
     assert max(map(len, text.splitlines())) <= 100
 
 
+@pytest.mark.parametrize("command, default", [("run", "100ms"), ("gate", "20ms"), ("serve", "1s")])
+def test_help_gives_the_commands_own_default(command, default):
+    assert f"time between readings ({default})" in accountd(command, "--help").stdout
+
+
 @pytest.mark.parametrize("argv, cause", [
     ([], "Usage"),
     (["rnu"], "'rnu' is not a command"),
@@ -41,6 +46,7 @@ def test_help_lists_each_command_with_examples_that_fit_a_terminal(command):
     (["run", "--summary", "/nonexistent/x", "echo", "ran"], "cannot write /nonexistent/x"),
     (["run", "--summary", "x", "--jsonl", "./x", "echo", "ran"], "two outputs"),
     (["run", "--summary", "./x", "--jsonl", "x", "echo", "ran"], "two outputs"),
+    (["report", "run.db", "--summary", "x", "--html", "./x"], "two outputs"),
     (["--pid", "redis"], "a process id"),
     (["--pid", "0"], "a process id"),
     (["--pid", "1", "2"], "its own --pid"),

@@ -136,7 +136,7 @@ def test_a_report_never_replaces_an_input(tmp_path, output):
 
 
 def test_a_worker_is_judged_by_its_parents_marks():
-    report = gate("--max-growth", "8/iter", *corpus("leak_in_silent_worker", 500, 2000),
+    report = gate("--max-growth", "8/iter", *corpus("leak_in_silent_worker", 1500, 2000),
                   status=FAILED)
     assert "leak_list" in first_culprit(report)
 
@@ -236,9 +236,10 @@ def test_a_failed_command_has_its_own_status(argv, reason):
     ("--fail-on steady", "heap-growth"),
     ("--max-live 1 --suppressions /dev/null --sample 4K", "every block"),
     ("--max-live 1 --junit /no/such/folder/out.xml", "/no/such/folder"),
+    ("--max-live 1 --junit out --markdown ./out", "both name"),
 ])
 def test_bad_usage_runs_nothing(argv, reason, tmp_path):
-    assert reason in gate(*argv.split(), "--", "touch", tmp_path / "ran", status=USAGE)
+    assert reason in gate(*argv.split(), "--", "touch", "ran", status=USAGE, cwd=tmp_path)
     assert not (tmp_path / "ran").exists()
 
 

@@ -54,6 +54,16 @@ class Page:
     def press(self, scope, label):
         self.find(scope).find_element(By.XPATH, f".//button[starts-with(., '{label}')]").click()
 
+    def double_click(self, selector):
+        """The driver's own makes two single clicks if the machine is slow between them."""
+        box = self.browser.execute_script("return arguments[0].getBoundingClientRect()",
+                                          self.find(selector))
+        for count in 1, 2:
+            for kind in "mousePressed", "mouseReleased":
+                self.browser.execute_cdp_cmd("Input.dispatchMouseEvent", {
+                    "type": kind, "button": "left", "clickCount": count,
+                    "x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2})
+
     def plotted(self, name):
         """The rows as dygraphs itself holds them."""
         return [tuple(row) for row in self.browser.execute_script("""
@@ -130,7 +140,7 @@ def test_zoom_and_hover_are_linked(page, synthetic, query):
 
     page.find("#theme").click()
     assert page.ranges() == {(start, end)}
-    ActionChains(page.browser).double_click(page.find(".plot .canvas")).perform()
+    page.double_click(".plot .canvas")
     assert page.ranges() == {(0, 59)}
 
 
@@ -160,6 +170,13 @@ def test_a_live_run_writes_it_with_no_recording(page, tmp_path):
     assert page.texts("img") == []
     assert page.plotted("pool")[-1][1:] == (3 * MIB, 64 * MIB)
     assert page.texts(".sites td")[0].startswith("load_batch (engine.c:")
+
+
+def test_a_failed_allocation_is_listed_and_kept_out_of_the_flame_graph(page):
+    accountd("run", "--html", page.path, "--", program("sites/callers"), "notable")
+    page.load()
+    assert "at least 64.0 PiB" in page.texts(".sites td")
+    assert page.texts(".flame div")[0].split() == ["all", "1.00", "GiB"]
 
 
 def test_tables_sort_and_the_flame_graph_zooms(page, synthetic):

@@ -144,8 +144,9 @@ def test_growth_and_age_tell_a_leak_from_a_larger_steady_site(spawn, tmp_path):
     target = spawn(CALLERS, "growing", 30, env=preloading(SHIM, ACCOUNTD_SAMPLE="1"))
     assert target.stdout.readline() == "ready\n"
     collector = spawn(ACCOUNTD, "--pid", target.pid, "-q", "--audit", "off", "--summary",
-                      tmp_path / "s.json")
-    wait_for(lambda: holds(collector, CALLERS), "the first survey")
+                      tmp_path / "s.json", "--record", tmp_path / "r.db")
+    wait_for(lambda: accountd("export", tmp_path / "r.db", "-f", "folded", status=None).stdout,
+             "the first survey")
     target.communicate("\n")
     assert collector.wait() == 0
     steady, growing = processes(tmp_path / "s.json")[0]["sites"]
@@ -165,6 +166,12 @@ def test_giant_and_failed_allocations(sites_of):
     giant = titled(sites, "giant")
     assert (giant["kind"], giant["allocated_bytes"]) == ("giant", GIB)
     assert titled(sites, "hopeless")["kind"] == "failed"
+
+
+def test_a_request_past_what_the_page_counts_is_a_lower_bound():
+    shown = accountd("run", "--audit", "off", "--", CALLERS, "notable").stderr
+    assert "Giant allocations, 1.00 GiB in all" in shown
+    assert "Failed allocations, at least 64.0 PiB in all" in shown
 
 
 def test_the_closing_summary_lists_each_order():

@@ -148,7 +148,7 @@ static const struct cli_option check_options[] = {
 	{ "max-unreserved", "SIZE", "fail if its balance passes its pools by more than this",
 	  cli_size, AT(checks.max_unreserved_bytes), 0 },
 	{ "max-growth", "RATE",
-	  "fail if the floor of its balance rises faster: SIZE/s, /min or /iter", parse_growth,
+	  "fail if the floor of its balance rises faster: SIZE/s, /min, /h or /iter", parse_growth,
 	  AT(checks.growth), 0 },
 	{ "warmup", "LENGTH", "judge growth only after this: 2s or 100iter (the first quarter)",
 	  parse_warmup, AT(checks.warmup), 0 },
@@ -254,8 +254,7 @@ static void apply_defaults(struct gate_options *options)
 	struct settings *settings = &options->settings;
 
 	options->checks.judges_balance = judges_heap(&options->checks);
-	/* Python would keep its small objects in mappings of its own, and their leaks would pass.
-	 */
+	/* Python would keep small objects in mappings of its own, and their leaks would pass. */
 	if (options->checks.judges_balance)
 		g_setenv("PYTHONMALLOC", "malloc", FALSE);
 	if (!figure_known(settings->sample_bytes))

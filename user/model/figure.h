@@ -2,6 +2,7 @@
 #ifndef ACCOUNTD_FIGURE_H
 #define ACCOUNTD_FIGURE_H
 
+#include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -14,6 +15,11 @@ typedef int64_t figure;
 static inline bool figure_known(figure value)
 {
 	return value != FIGURE_ABSENT;
+}
+
+static inline int64_t figure_or_zero(figure value)
+{
+	return figure_known(value) ? value : 0;
 }
 
 /* Absent if either is, or if a forged figure would overflow. */
@@ -53,5 +59,7 @@ void figures_clear(void *record, const struct figure_field *fields);
 
 /* Sets every figure of the table in a JSON object, and returns the object. */
 json_t *figures_to_json(json_t *object, const void *record, const struct figure_field *fields);
+
+json_t *records_to_json(GArray *records, json_t *(*to_json)(const void *record));
 
 #endif
