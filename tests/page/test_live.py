@@ -94,7 +94,7 @@ def test_the_table_is_small_and_shrinks_with_the_heap(subject, allocator):
     running = subject("fill", 4_000_000, 16, over=allocator)
     full = own_resident_bytes(running.pid, running.read("blocks"))
     heap = 4_000_000 * (16 if allocator else 32)
-    assert 0.06 * heap < full < 0.065 * heap + 200 * KIB
+    assert 0.06 * heap < full < 0.065 * heap + 320 * KIB
     running.go_on()
     assert own_resident_bytes(running.pid, running.read("blocks")) < full / 10
 

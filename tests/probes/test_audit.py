@@ -58,7 +58,8 @@ def test_a_wrapped_static_jemalloc_is_covered_and_matches(spawn, watch, library)
 def test_a_static_jemalloc_noted_by_hand_is_covered_and_no_bypass(spawn, watch):
     puppet = Puppet(spawn, "puppet_noted", env=preloading(SHIM))
     puppet.tell("cycle 1", "spin")
-    process = watch(puppet.pid).until(lambda reading: "no thread" in reading["audit"]["detail"])
+    process = watch(puppet.pid).until(lambda reading: "no thread" in reading["audit"]["detail"] and
+                                      allocators(reading)["jemalloc je_"][0] == "serving")
     assert allocators(process)["jemalloc je_"] == ("serving", True)
     assert process["audit"]["status"] == "unavailable"
     assert "cover" not in warnings(process) and "bypass" not in warnings(process)

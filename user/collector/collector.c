@@ -246,7 +246,9 @@ static void take_news(struct collector *collector)
 	if (collector->tree)
 		tree_gather(collector->tree);
 	roster_retire_ended(roster, ended);
-	if (collector->tree && !roster_watches(roster)->len)
+	/* A child that ends during the scan may have forked after /proc was listed. */
+	for (bool again = collector->tree != NULL; again && !roster_watches(roster)->len;
+	     again = signals_child_has_ended())
 		tree_scan(collector->tree, true);
 	if (collector->signalled && tree_status(collector->tree) >= 0)
 		collector->stop_s = MIN(collector->stop_s, clock_now_s() + LAST_DESCENDANTS_S);

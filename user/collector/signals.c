@@ -243,6 +243,13 @@ bool signals_reap(void)
 	}
 }
 
+bool signals_child_has_ended(void)
+{
+	siginfo_t info = { 0 };
+
+	return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && info.si_pid;
+}
+
 void signals_restore_in_child(sigset_t mask)
 {
 	for (int signal = 1; signal < NSIG; signal++) {

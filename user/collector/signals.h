@@ -34,6 +34,9 @@ void signals_forget_child(pid_t pid);
 /* Handles the children that have ended, now. Returns whether any child remains. */
 bool signals_reap(void);
 
+/* Whether signals_reap() would find a child to reap. */
+bool signals_child_has_ended(void);
+
 /* A wait status as a shell gives it: 128+N for signal N. */
 static inline int signals_shell_status(int wait_status)
 {

@@ -18,6 +18,7 @@ enum {
 	/* Memory from mmap() is high, so the root's first slot in use follows empty ones. */
 	EMPTY_BYTES_BEFORE_SLOT = 16 * 8,
 	TRIES = 4,
+	MAX_EMPTY_LEAVES = 64,
 };
 
 static unsigned level_bits(const struct rtree_shape *shape)
@@ -134,14 +135,21 @@ struct search {
 	const struct statics *statics;
 	GArray *trees;
 	uint64_t skip_to;
+	uint64_t last_tried; /* a word's address */
+	unsigned tried_in_a_row;
 };
 
 static void try_word(void *context, uint64_t address, uint64_t word)
 {
 	struct search *search = context;
-	bool promising = address >= search->skip_to && word % NODE_ALIGNMENT == 0 && word >> 32 &&
-			 !(word >> 48);
+	/* Without retain, the first slots can lead to leaves whose extents were all unmapped. */
+	bool follows =
+		address == search->last_tried + 8 && search->tried_in_a_row < MAX_EMPTY_LEAVES;
+	bool promising = (follows || address >= search->skip_to) && word % NODE_ALIGNMENT == 0 &&
+			 word >> 32 && !(word >> 48);
 
+	search->last_tried = promising ? address : 0;
+	search->tried_in_a_row = follows ? search->tried_in_a_row + 1 : 0;
 	search->skip_to = MAX(search->skip_to, address + 8 + EMPTY_BYTES_BEFORE_SLOT);
 	for (size_t i = 0; promising && i < G_N_ELEMENTS(shapes); i++) {
 		struct rtree tree = { search->statics->path, &shapes[i], 0 };
@@ -155,6 +163,7 @@ static void try_word(void *context, uint64_t address, uint64_t word)
 			continue;
 		g_array_append_val(search->trees, tree);
 		search->skip_to = root_end;
+		search->last_tried = 0;
 		return;
 	}
 }
