@@ -4,11 +4,15 @@ import functools
 import subprocess
 
 from measure import KIB, MIB, Effort, Figures, Report, Sample, interleave, percent_over
-from setups import ALLOCATORS, BARE, PROGRAMS, RUN, SHIM, SHIM_LIBRARY, Setup, rss_bytes, under
+from setups import (ALLOCATORS, BARE, PROGRAMS, RUN, SHIM, SHIM_LIBRARY, Setup, proc_bytes,
+                    rss_bytes, under)
 
 # fill takes 0 for random sizes.
 BLOCK_SIZES = {"16 B": 16, "24 B": 24, "32 B": 32, "48 B": 48, "128 B": 128, "8-512 B": 0,
                "4 KiB": 4 * KIB, "64 KiB": 64 * KIB}
+
+# Where libraries land moves their resident pages by a tenth of a MiB, which matters for these.
+ROUNDS = {"16 B": 5, "8-512 B": 11}
 
 
 def _fill_once(heap_bytes: int, size: int, allocator: str, setup: Setup) -> Figures:
@@ -17,6 +21,8 @@ def _fill_once(heap_bytes: int, size: int, allocator: str, setup: Setup) -> Figu
         for stage in "full", "thinned", "trimmed":
             child.expect(stage)
             figures[stage] = rss_bytes(child.pid)
+            figures["writable"] = sum(proc_bytes(child.pid, "smaps_rollup", field)
+                                      for field in ("Anonymous", "Pss_Shmem"))
             child.resume()
     return figures
 
@@ -31,22 +37,23 @@ def rss(effort: Effort, report: Report) -> None:
         kept: dict[str, Sample] = {}
         for title in titles:
             fill = functools.partial(_fill_once, heap_bytes, BLOCK_SIZES[title], allocator)
-            # Where libraries land moves their resident pages by a tenth of a MiB or more.
-            results = interleave([BARE, SHIM], fill, effort.rounds(15 if title == "8-512 B" else 1))
+            results = interleave([BARE, SHIM], fill, effort.rounds(ROUNDS.get(title, 1)))
             bare, shim = results[BARE], results[SHIM]
             added, left = shim["full"] - bare["full"], shim["trimmed"] - bare["trimmed"]
             shares[title] = percent_over(shim["full"], bare["full"])
             kept[title] = left / added * 100
             rows.append([title, allocator, *((sample * (1 / MIB)).show(" MiB")
                                              for sample in (bare["full"], added)),
-                         shares[title].show("%", 2), (left * (1 / MIB)).show(" MiB", 2)])
+                         shares[title].show("%", 2),
+                         *((sample * (1 / MIB)).show(" MiB", 2)
+                           for sample in (left, shim["writable"] - bare["writable"]))])
         worst = max(shares, key=lambda title: shares[title].median)
         report.at_most(f"Added RSS, {allocator}, worst size ({worst})", 6.5, shares[worst], "%", 2)
         report.at_most(f"Own memory left after a trim, {allocator}, 8-512 B", 10, kept["8-512 B"],
                        "%")
     report.table(f"RSS of a heap of {heap_bytes // MIB} MiB",
-                 ["Blocks", "Allocator", "Bare", "Added", "Share", "Added, once freed and trimmed"],
-                 rows)
+                 ["Blocks", "Allocator", "Bare", "Added", "Share", "Added, once freed and trimmed",
+                  "Of that, not code or constants"], rows)
 
 
 def size(effort: Effort, report: Report) -> None:

@@ -90,7 +90,7 @@ def _load_rows(results: Results[Setup]) -> list[list[str]]:
 
 def redis(effort: Effort, report: Report) -> None:
     """Redis's throughput, p99 and RSS"""
-    launches = [_serve_in_turn(effort) for _ in range(effort.rounds(7))]
+    launches = [_serve_in_turn(effort) for _ in range(effort.rounds(5))]
     first, steady, filled = (joined(parts) for parts in zip(*launches))
     rss = {setup: figures["rss_bytes"] for setup, figures in filled.items()}
     sizes = [(rss[BARE] * (1 / MIB)).show(" MiB")]

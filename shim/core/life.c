@@ -19,7 +19,7 @@
 
 enum { DEFAULT_SAMPLE_BYTES = 512 << 10, DEFAULT_GIANT_BYTES = 1 << 30 };
 
-/* No cell holds this size, so no giant takes the fast path. */
+/* No cell holds this size, so no giant is a quick call. */
 enum { MIN_GIANT_BYTES = 64 << 10 };
 
 enum phase { PHASE_COLD, PHASE_STARTING, PHASE_RUNNING, PHASE_OFF };

@@ -17,7 +17,7 @@ static uint64_t key_of(uintptr_t address, unsigned share)
 }
 
 /* Takes a block out of the table and the ladder, and its sample out of the page. */
-static void lift(struct lifted *old, void *block, unsigned share)
+HOT_INLINE void lift(struct lifted *old, void *block, unsigned share)
 {
 	uintptr_t address = (uintptr_t)block;
 	struct occupant found = table_find(track_table(share), address);
@@ -76,8 +76,8 @@ HOT_INLINE bool store_cell(uintptr_t address, size_t bytes, size_t span, unsigne
 }
 
 /* False if there was no memory to keep the block's size in. */
-static bool place(void *block, size_t bytes, size_t span, unsigned share,
-		  const struct sample *sample, struct movement *moved)
+HOT_INLINE bool place(void *block, size_t bytes, size_t span, unsigned share,
+		      const struct sample *sample, struct movement *moved)
 {
 	uintptr_t address = (uintptr_t)block;
 	bool sampled = sample->stack_id != SAMPLE_NONE;
@@ -119,8 +119,8 @@ static bool counted_by_malloc(const void *block, unsigned share)
 }
 
 /* Ends a call that gave a new block, or a block in place of an old one. */
-static void arrive(const struct caller *caller, const struct lifted *old, void *block, size_t bytes,
-		   size_t span)
+HOT_INLINE void arrive(const struct caller *caller, const struct lifted *old, void *block,
+		       size_t bytes, size_t span)
 {
 	struct movement moved = { 0 };
 	bool counts = !counted_by_malloc(block, old->share);

@@ -347,7 +347,7 @@ static union cfi_rule pack(const struct row *row, bool signal)
 		    (int64_t)rule.return_words * WORD_BYTES == row->returns.offset &&
 		    (int64_t)rule.saved_words * WORD_BYTES == row->saved.offset;
 
-	rule.plain = rule.frame_base == CFI_STACK_POINTER && !rule.indirect && !signal &&
+	rule.plain = !rule.indirect && !signal &&
 		     is_within_frame(rule, rule.return_base, rule.return_words) &&
 		     (!rule.saved_base || is_within_frame(rule, rule.saved_base, rule.saved_words));
 	return fits && rule.frame_base && rule.return_base ? rule : (union cfi_rule){ .bits = 0 };

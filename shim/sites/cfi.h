@@ -19,7 +19,7 @@ enum cfi_base {
 /* Each place is a base plus so many words. The frame is the caller's stack pointer (the CFA). */
 union cfi_rule {
 	struct {
-		uint64_t plain : 1; /* it reads only between the stack pointer and the frame */
+		uint64_t plain : 1; /* it reads only between the frame's base and the frame */
 		int64_t frame_words : 23;
 		int64_t return_words : 16;
 		int64_t saved_words : 16; /* where the caller's frame pointer is saved */

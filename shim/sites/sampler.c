@@ -61,6 +61,9 @@ static struct sample capture(const struct caller *caller, size_t bytes)
 
 struct sample sampler_choose(const struct caller *caller, size_t bytes)
 {
+	if (settings.sample_bytes == 1 && bytes >= settings.min_size_bytes)
+		return capture(caller, bytes);
+
 	bool reached = pass_bytes(bytes);
 
 	if (bytes >= settings.giant_bytes || (reached && chance_of(bytes) > 0))

@@ -174,12 +174,21 @@ HOT_INLINE bool step(struct caller *at, struct extent *stack)
 	if (unlikely(!recall(key_of(at->code - 1), &rule)))
 		rule = look_up(at->code - 1);
 
-	uintptr_t frame = at->stack_pointer + rule.frame_words * sizeof(uintptr_t);
+	uintptr_t base = at->stack_pointer;
+
+	/* A frame pointer that is not just above the stack pointer fails the check below. */
+	if (rule.frame_base != CFI_STACK_POINTER)
+		base = at->frame_pointer - base <= MAX_STEP_BYTES ? at->frame_pointer : stack->high;
+
+	uintptr_t frame = base + rule.frame_words * sizeof(uintptr_t);
 
 	if (unlikely(!rule.plain || frame > stack->high)) {
+		if (!rule.bits)
+			return false;
+
 		/* With a copy, the usual case can keep to registers. */
 		struct caller copy = *at;
-		bool stepped = rule.bits && step_by(rule, &copy, stack);
+		bool stepped = step_by(rule, &copy, stack);
 
 		*at = copy;
 		return stepped;
