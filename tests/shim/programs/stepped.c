@@ -169,6 +169,8 @@ static void allocate_once(void)
 
 static void *call_first(void *unused)
 {
+	/* Past the shim, so that the allocator's own start for this thread need not be stepped. */
+	check(((void *(*)(size_t))own_page()->header.next_malloc)(100));
 	start_stepping();
 
 	void *block = malloc(100);
