@@ -65,7 +65,7 @@ def _fill(effort: Effort, server: Redis) -> Figures:
     return {"rss_bytes": rss_bytes(server.pid)}
 
 
-def _serve_in_turn(effort: Effort) -> tuple[Results[Setup], ...]:
+def _serve_in_turn(effort: Effort, order: list[Setup]) -> tuple[Results[Setup], ...]:
     """Loads each server as it starts, then all in short turns, and at last fills them."""
     servers: dict[Setup, Redis] = {}
     with contextlib.ExitStack() as stack:
@@ -73,7 +73,7 @@ def _serve_in_turn(effort: Effort) -> tuple[Results[Setup], ...]:
             servers[setup] = stack.enter_context(serving(setup))
             return servers[setup].load(effort.amount(300_000))
 
-        first = interleave(SETUPS, start, 1)
+        first = interleave(order, start, 1)
         steady = interleave(SETUPS, lambda setup: servers[setup].load(80_000),
                             effort.amount(BURSTS))
         filled = interleave(SETUPS, lambda setup: _fill(effort, servers[setup]), 1)
@@ -90,7 +90,8 @@ def _load_rows(results: Results[Setup]) -> list[list[str]]:
 
 def redis(effort: Effort, report: Report) -> None:
     """Redis's throughput, p99 and RSS"""
-    launches = [_serve_in_turn(effort) for _ in range(effort.rounds(5))]
+    turns = (number % len(SETUPS) for number in range(effort.rounds(len(SETUPS))))
+    launches = [_serve_in_turn(effort, SETUPS[turn:] + SETUPS[:turn]) for turn in turns]
     first, steady, filled = (joined(parts) for parts in zip(*launches))
     rss = {setup: figures["rss_bytes"] for setup, figures in filled.items()}
     sizes = [(rss[BARE] * (1 / MIB)).show(" MiB")]
