@@ -96,17 +96,19 @@ static void arm(struct thread *thread)
 {
 	struct format_slot *slot = thread_slot(thread);
 	int64_t drift = thread->net_bytes - thread->settled_bytes;
-	uint64_t room = THREAD_BATCH_BYTES - drift;
+	uint64_t room = THREAD_BATCH_BYTES - drift, gap = load_relaxed(&self.sample_gap);
+	/* Read once: a signal handler that has taken another slot changes the thread's copies. */
+	uint32_t granted_bytes = room < gap ? room : gap;
 
 	if (unlikely(self.arms++ % ARMS_TO_COARSEN == 0)) {
 		coarsen(&slot->in);
 		coarsen(&slot->out);
 	}
-	self.granted_bytes = room < self.sample_gap ? room : self.sample_gap;
-	store_release(&thread->in_budget_bytes, self.granted_bytes);
-	store_release(&thread->in_mark, slot->in.sum + self.granted_bytes);
+	self.granted_bytes = granted_bytes;
+	store_release(&thread->in_budget_bytes, granted_bytes);
+	store_release(&thread->in_mark, slot->in.sum + granted_bytes);
 	thread->out_budget_bytes = THREAD_BATCH_BYTES + drift;
-	thread->armed_net_bytes = thread->net_bytes + self.granted_bytes - thread->out_budget_bytes;
+	thread->armed_net_bytes = thread->net_bytes + granted_bytes - thread->out_budget_bytes;
 	/* Release: a sweep that sees this thread idle also sees the cell that it filled. */
 	store_release(&thread->state, THREAD_ARMED);
 	self.thread = thread;
@@ -154,7 +156,7 @@ void threads_stop(void)
  */
 static uint32_t state_in_child(const struct thread *thread)
 {
-	if (thread == self.thread || thread->state == THREAD_VACANT)
+	if (thread == self.thread || thread == thread_armed() || thread->state == THREAD_VACANT)
 		return thread->state;
 	return self.thread ? THREAD_VACANT : THREAD_ARMED;
 }
