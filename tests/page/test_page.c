@@ -66,6 +66,24 @@ static void reads_version_1(void **state)
 	page_unref(page);
 }
 
+/* The sample's own flows are empty. These hold over 5 GiB and over 2^34 calls each. */
+static void reads_the_flows_of_version_1(void **state)
+{
+	struct reading_of_page all;
+	struct page *page;
+
+	(void)state;
+	sample.head.slots[0].in = (struct format_flow){ 0x3000003e8, 0x140000004 };
+	sample.head.slots[0].out = (struct format_flow){ 0x200000190, 0x140000004 };
+	assert_int_equal(page_adopt(sealed_copy(&sample, sample_bytes, sample_bytes), &page), 0);
+	assert_int_equal(read_all(page, &all), 0);
+	assert_int_equal(all.totals.balance_bytes, 1606 + 1000 - 400);
+	assert_int_equal(all.totals.allocs, 106 + (INT64_C(1) << 34) + 7);
+	assert_int_equal(all.totals.frees, 2 + (INT64_C(1) << 34) + 3);
+	clear_reading(&all);
+	page_unref(page);
+}
+
 static void refuses_a_newer_version(void **state)
 {
 	(void)state;
@@ -165,6 +183,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(reads_version_1, load_sample),
+		cmocka_unit_test_setup(reads_the_flows_of_version_1, load_sample),
 		cmocka_unit_test_setup(refuses_a_newer_version, load_sample),
 		cmocka_unit_test_setup(refuses_what_is_not_a_sealed_memfd, load_sample),
 		cmocka_unit_test_setup(refuses_a_page_that_is_cut_short, load_sample),
