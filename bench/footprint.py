@@ -21,8 +21,9 @@ def _fill_once(heap_bytes: int, size: int, allocator: str, setup: Setup) -> Figu
         for stage in "full", "thinned", "trimmed":
             child.expect(stage)
             figures[stage] = rss_bytes(child.pid)
-            figures["writable"] = sum(proc_bytes(child.pid, "smaps_rollup", field)
-                                      for field in ("Anonymous", "Pss_Shmem"))
+            if stage == "trimmed":
+                figures["writable"] = sum(proc_bytes(child.pid, "smaps_rollup", field)
+                                          for field in ("Anonymous", "Pss_Shmem"))
             child.resume()
     return figures
 

@@ -78,13 +78,18 @@ def percent_over(sample: Sample, base: Sample) -> Sample:
 Results = dict[Case, dict[str, Sample]]
 
 
+def rotated(cases: Sequence[Case], number: int) -> list[Case]:
+    """The order of a round: each starts one case further on."""
+    turn = number % len(cases)
+    return [*cases[turn:], *cases[:turn]]
+
+
 def in_rounds(cases: Sequence[Case], run_all: Callable[[list[Case]], Iterable[Figures]],
               rounds: int) -> Results[Case]:
-    """Runs every case once a round, starting each round one case further on."""
+    """Runs every case once a round."""
     runs: dict[Case, list[Figures]] = {case: [] for case in cases}
     for number in range(rounds):
-        turn = number % len(cases)
-        order = [*cases[turn:], *cases[:turn]]
+        order = rotated(cases, number)
         for case, figures in zip(order, run_all(order), strict=True):
             runs[case].append(figures)
     return {case: _by_figure(figures) for case, figures in runs.items()}

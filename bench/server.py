@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Iterator
 
 from measure import (MIB, Effort, Figures, Report, Results, interleave, joined, percent_over,
-                     require)
+                     require, rotated)
 from setups import (BARE, FLOOR, HEAPTRACK, PROF, RUN, SHIM, Setup, cpu_s, free_port, rss_bytes,
                     under, wait_for)
 
@@ -90,8 +90,8 @@ def _load_rows(results: Results[Setup]) -> list[list[str]]:
 
 def redis(effort: Effort, report: Report) -> None:
     """Redis's throughput, p99 and RSS"""
-    turns = (number % len(SETUPS) for number in range(effort.rounds(len(SETUPS))))
-    launches = [_serve_in_turn(effort, SETUPS[turn:] + SETUPS[:turn]) for turn in turns]
+    launches = [_serve_in_turn(effort, rotated(SETUPS, number))
+                for number in range(effort.rounds(len(SETUPS)))]
     first, steady, filled = (joined(parts) for parts in zip(*launches))
     rss = {setup: figures["rss_bytes"] for setup, figures in filled.items()}
     sizes = [(rss[BARE] * (1 / MIB)).show(" MiB")]

@@ -34,6 +34,16 @@ void *kernel_map(size_t bytes)
 	return start;
 }
 
+bool kernel_map_once(void **at, size_t bytes)
+{
+	void *ours = load_acquire(at) ? NULL : kernel_map(bytes);
+
+	if (!ours || change(at, NULL, ours))
+		return ours;
+	kernel_unmap(ours, bytes);
+	return false;
+}
+
 void kernel_list_own(const void *start, size_t bytes)
 {
 	for (size_t i = 0; i < LAYOUT_OWN_RANGES; i++) {

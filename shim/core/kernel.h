@@ -17,6 +17,9 @@ enum { KERNEL_MAX_PAGE_BYTES = 64 * 1024 };
 /* Zeroed private memory that only counts once touched, even under mlockall(). NULL on failure. */
 void *kernel_map(size_t bytes);
 
+/* Maps such memory for *at, unless another thread is quicker. Says whether this call did. */
+bool kernel_map_once(void **at, size_t bytes);
+
 /* Tells the census that a range, which is never unmapped, is the shim's own. */
 void kernel_list_own(const void *start, size_t bytes);
 

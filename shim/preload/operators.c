@@ -134,6 +134,14 @@ static void *find_in_runtime(const char *name)
 	return found;
 }
 
+/* A function of the runtime: the one found at the start, or else the nearest to the caller. */
+static void *find_for(const void *caller, void *known, const char *name)
+{
+	void *found = known ? known : find_in_runtime(name);
+
+	return found ? found : find_from(caller, name);
+}
+
 HOT_INLINE void *allocate(size_t bytes, size_t alignment)
 {
 	return alignment ? aligned_alloc(alignment, bytes) : malloc(bytes);
@@ -142,13 +150,10 @@ HOT_INLINE void *allocate(size_t bytes, size_t alignment)
 /* The exception passes through the shim's frames, which hold nothing by then. */
 OUTLINED static void *retry_or_throw(size_t bytes, size_t alignment, const void *caller)
 {
-	void (*(*get_handler)(void))(void) =
-		get_new_handler ? get_new_handler : find_in_runtime(GET_NEW_HANDLER);
+	void (*(*get_handler)(void))(void) = find_for(caller, get_new_handler, GET_NEW_HANDLER);
 	void (*handler)(void);
 	void *block = bytes ? NULL : allocate(1, alignment);
 
-	if (!get_handler)
-		get_handler = find_from(caller, GET_NEW_HANDLER);
 	while (!block && get_handler && (handler = get_handler())) {
 		handler();
 		block = allocate(bytes ? bytes : 1, alignment);
@@ -156,11 +161,8 @@ OUTLINED static void *retry_or_throw(size_t bytes, size_t alignment, const void 
 	if (block)
 		return block;
 
-	void (*throw_it)(void) =
-		throw_bad_alloc ? throw_bad_alloc : find_in_runtime(THROW_BAD_ALLOC);
+	void (*throw_it)(void) = find_for(caller, throw_bad_alloc, THROW_BAD_ALLOC);
 
-	if (!throw_it)
-		throw_it = find_from(caller, THROW_BAD_ALLOC);
 	if (throw_it)
 		throw_it();
 	/* As does a runtime that was built without exceptions. */

@@ -67,16 +67,10 @@ OUTLINED static bool raise_ladder(struct layout_ladder *ladder, unsigned rung)
 {
 	if (rung == LAYOUT_RUNGS)
 		return false;
-	if (!load_acquire(&ladder->rungs[rung])) {
-		struct layout_bucket *ours = kernel_map(rung_bytes(rung));
-
-		if (!ours)
-			return false;
-		if (change(&ladder->rungs[rung], NULL, ours))
-			kernel_list_own(ours, rung_bytes(rung));
-		else
-			kernel_unmap(ours, rung_bytes(rung));
-	}
+	if (kernel_map_once((void **)&ladder->rungs[rung], rung_bytes(rung)))
+		kernel_list_own(load_relaxed(&ladder->rungs[rung]), rung_bytes(rung));
+	else if (!load_acquire(&ladder->rungs[rung]))
+		return false;
 	raise_to(&ladder->height, rung + 1);
 	return true;
 }

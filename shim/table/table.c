@@ -25,23 +25,12 @@ struct layout_leaf *table_leaf(const struct layout_table *table, uintptr_t addre
 	return zone ? &zone[(address >> LAYOUT_LEAF_SHIFT) % LAYOUT_LEAVES] : NULL;
 }
 
-/* Maps memory for *at, unless another thread is quicker. Says whether this call did. */
-static bool map_once(void **at, size_t bytes)
-{
-	void *ours = load_acquire(at) ? NULL : kernel_map(bytes);
-
-	if (!ours || change(at, NULL, ours))
-		return ours;
-	kernel_unmap(ours, bytes);
-	return false;
-}
-
 OUTLINED static struct layout_leaf *make_leaf(struct layout_table *table, uintptr_t address)
 {
 	if (address < LAYOUT_LEAF_SPAN || address >> LAYOUT_ZONE_SHIFT >= LAYOUT_ZONES)
 		return NULL;
-	map_once((void **)&table->zones[address >> LAYOUT_ZONE_SHIFT],
-		 LAYOUT_LEAVES * sizeof(struct layout_leaf));
+	kernel_map_once((void **)&table->zones[address >> LAYOUT_ZONE_SHIFT],
+			LAYOUT_LEAVES * sizeof(struct layout_leaf));
 
 	struct layout_leaf *leaf = table_leaf(table, address);
 
@@ -50,7 +39,7 @@ OUTLINED static struct layout_leaf *make_leaf(struct layout_table *table, uintpt
 	store_relaxed(&leaf->number, address / LAYOUT_LEAF_SPAN);
 	store_relaxed(&leaf->noted, table == &table_root.noted);
 	store_relaxed(&leaf->form, table->form);
-	if (map_once(&leaf->cells, layout_leaf_bytes(table->form))) {
+	if (kernel_map_once(&leaf->cells, layout_leaf_bytes(table->form))) {
 		leaf->next = load_relaxed(&newest_leaf);
 		while (!swap_if(&newest_leaf, &leaf->next, leaf))
 			;

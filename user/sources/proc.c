@@ -37,6 +37,11 @@ static figure next_bytes(const char **at, const char *label)
 	return figure_known(kib) ? kib * 1024 : FIGURE_ABSENT;
 }
 
+figure proc_field_bytes(const char *text, const char *label)
+{
+	return next_bytes(&text, label);
+}
+
 bool proc_parse_status(const char *text, struct process *process)
 {
 	static const char name_label[] = "Name:\t";

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "model/figure.h"
+#include "sources/proc.h"
 
 /* PAGEMAP_SCAN of Linux 6.7, which Debian 12's headers lack. */
 struct scan_run {
@@ -201,9 +202,7 @@ static int scan(struct residency *residency, uint64_t start, uint64_t end, const
 /* The value of a line such as "Rss:  12 kB". The name includes its colon. */
 static figure line_bytes(const char *line, const char *name)
 {
-	if (!g_str_has_prefix(line, name))
-		return FIGURE_ABSENT;
-	return strtoll(line + strlen(name), NULL, 10) * 1024;
+	return g_str_has_prefix(line, name) ? proc_field_bytes(line, name) : FIGURE_ABSENT;
 }
 
 static int read_populated(struct residency *residency)

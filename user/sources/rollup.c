@@ -9,17 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sources/proc.h"
 #include "sources/residency.h"
 
 enum { LARGE_BYTES = 128 << 20 };
-
-/* The value of a line such as "Rss:  12 kB". The name includes the newline before it. */
-static figure text_bytes(const char *text, const char *name)
-{
-	const char *line = strstr(text, name);
-
-	return line ? strtoll(line + strlen(name), NULL, 10) * 1024 : FIGURE_ABSENT;
-}
 
 /*
  * A sum that rises whenever a page of the host is lazily freed or goes to swap, which scans cannot
@@ -48,11 +41,11 @@ static int read_rollup(const struct target *target, struct ledger *ledger)
 
 	if (err)
 		return err;
-	ledger->rss_bytes = text_bytes(rollup, "\nRss:");
-	ledger->other_anon_bytes = text_bytes(rollup, "\nAnonymous:");
-	ledger->swapped_bytes = text_bytes(rollup, "\nSwap:");
-	ledger->lazy_free_bytes = text_bytes(rollup, "\nLazyFree:");
-	ledger->huge_page_bytes = text_bytes(rollup, "\nAnonHugePages:");
+	ledger->rss_bytes = proc_field_bytes(rollup, "\nRss:");
+	ledger->other_anon_bytes = proc_field_bytes(rollup, "\nAnonymous:");
+	ledger->swapped_bytes = proc_field_bytes(rollup, "\nSwap:");
+	ledger->lazy_free_bytes = proc_field_bytes(rollup, "\nLazyFree:");
+	ledger->huge_page_bytes = proc_field_bytes(rollup, "\nAnonHugePages:");
 	return figure_known(ledger->rss_bytes) && figure_known(ledger->other_anon_bytes) ? 0
 											 : -ESRCH;
 }
@@ -81,10 +74,10 @@ int rollup_start_ledger(struct target *target, struct ledger *ledger)
 
 	/* A scan would count hugetlbfs pages, which are not in RSS. */
 	bool scans = events == target_plain_since(target) &&
-		     text_bytes(status, "\nVmRSS:") > LARGE_BYTES &&
-		     text_bytes(status, "\nHugetlbPages:") <= 0;
+		     proc_field_bytes(status, "\nVmRSS:") > LARGE_BYTES &&
+		     proc_field_bytes(status, "\nHugetlbPages:") <= 0;
 	/* The rollup has only this process's share of the shared memory, not all that it maps. */
-	figure shmem = text_bytes(status, "\nRssShmem:");
+	figure shmem = proc_field_bytes(status, "\nRssShmem:");
 
 	if (!scans || !count_by_scans(target, ledger))
 		err = read_rollup(target, ledger);
