@@ -20,7 +20,7 @@ $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(Q){ echo '/* NOLINTBEGIN */' && $(BPFTOOL) gen skeleton $< && echo '/* NOLINTEND */'; } >$@
 
 # A skeleton is included as a system header, which the compiler leaves out of its dependency lists.
-$(BUILD)/user/sources/probes/tally.o: $(BUILD)/generated/tally.skel.h
+$(BUILD)/user/sources/probes/tracer.o: $(BUILD)/generated/tracer.skel.h
 $(BUILD)/user/sources/probes/window.o: $(BUILD)/generated/window.skel.h
 
 tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)

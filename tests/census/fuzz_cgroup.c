@@ -2,7 +2,7 @@
 #include <glib.h>
 #include <stdint.h>
 
-#include "sources/cgroup_files.h"
+#include "target/cgroup_files.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -7,7 +7,7 @@
 #include <glib.h>
 #include <stdio.h>
 
-#include "sources/cgroup_files.h"
+#include "target/cgroup_files.h"
 
 static char *root;
 

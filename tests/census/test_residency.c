@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "census/old_kernel.h"
-#include "sources/residency.h"
-#include "sources/rollup.h"
+#include "target/residency.h"
+#include "target/rollup.h"
 
 enum { PAGE = RESIDENCY_PAGE_BYTES, PAGES = 6000, BYTES = PAGES * PAGE };
 

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "sources/source.h"
+#include "model/source.h"
 
 static const double MIB = 1 << 20;
 

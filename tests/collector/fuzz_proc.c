@@ -1,8 +1,8 @@
 /* The parsers of /proc, whose names a target chooses, and of a pool command's output. */
 #include "sources/pool_commands.h"
 #include "sources/proc.h"
-#include "sources/proc_stat.h"
-#include "sources/target.h"
+#include "target/proc_stat.h"
+#include "target/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

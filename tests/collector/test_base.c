@@ -10,8 +10,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "model/series.h"
-#include "sources/proc_stat.h"
-#include "sources/target.h"
+#include "target/proc_stat.h"
+#include "target/target.h"
 
 static void sizes_are_binary_alone_and_decimal_with_b(void **state)
 {

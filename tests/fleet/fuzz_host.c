@@ -5,7 +5,7 @@
 #include "outputs/metrics/exposition.h"
 #include "outputs/metrics/listener.h"
 #include "outputs/top/table.h"
-#include "sources/host_match.h"
+#include "collector/host_match.h"
 
 static void draw(const GPtrArray *processes, size_t variant)
 {

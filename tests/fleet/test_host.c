@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "sources/host_match.h"
+#include "collector/host_match.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 

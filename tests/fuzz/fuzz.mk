@@ -1,6 +1,6 @@
 # Each tests/AREA/fuzz_NAME.c is a libFuzzer harness, with seeds in tests/AREA/samples/fuzz_NAME/.
 # It is built as $(BUILD)/fuzz/AREA/fuzz_NAME, against the collector's code under ASan and UBSan.
-#   make fuzz FUZZ_SECONDS=600 FUZZ=page/fuzz_page
+#   make fuzz FUZZ_SECONDS=600 FUZZ=segment/fuzz_segment
 
 PACKAGES_fuzz += clang libclang-rt-dev llvm
 PACKAGES_test += $(PACKAGES_fuzz)

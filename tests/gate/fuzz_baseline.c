@@ -1,7 +1,7 @@
 /* A baseline: whatever is read must be written in a form that reads again. */
 #include <stdlib.h>
 
-#include "analysis/gate/baseline.h"
+#include "gate/baseline.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,5 +1,5 @@
 /* A suppressions file, and then its own text as a name to match. */
-#include "analysis/gate/suppressions.h"
+#include "gate/suppressions.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

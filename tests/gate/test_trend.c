@@ -6,8 +6,8 @@
 #include <cmocka.h>
 #include <math.h>
 
-#include "analysis/gate/track.h"
-#include "analysis/gate/trend.h"
+#include "gate/track.h"
+#include "gate/trend.h"
 
 enum { MAX_POINTS = 2000, TRIALS = 2000 };
 

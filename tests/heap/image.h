@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "sources/heap/survey.h"
+#include "sources/heap/walk.h"
 
 #define IMAGE_BRK 0x555500000000ULL
 #define IMAGE_DATA 0x7f0000001000ULL

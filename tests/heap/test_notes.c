@@ -7,7 +7,7 @@
 #include <cmocka.h>
 #include <glib.h>
 
-#include "sources/heap/notes.h"
+#include "allocators/glibc/link_index.h"
 
 enum { NODES = 20000, LISTED = 17000 };
 

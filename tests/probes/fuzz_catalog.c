@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "sources/discovery/points.h"
+#include "allocators/discovery/points.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "sources/discovery/code.h"
+#include "elf/code.h"
 #include "sources/probes/kernel.h"
 
 /* NAME_probe labels the instruction that must get the probe. */

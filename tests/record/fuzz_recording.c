@@ -7,7 +7,7 @@
 #include "outputs/summary.h"
 #include "outputs/svg/svg.h"
 #include "outputs/terminal/closing.h"
-#include "recording/findings.h"
+#include "outputs/report/findings.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "outputs/sites/table.h"
-#include "sources/sites/names.h"
-#include "sources/sites/symbols.h"
+#include "elf/names.h"
+#include "elf/symbolizer.h"
 
 static void symbols_read_as_in_their_language(void **state)
 {

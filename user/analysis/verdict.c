@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "analysis/verdict_census.h"
-#include "sources/source.h"
+#include "model/source.h"
 
 enum {
 	MIB = 1 << 20,

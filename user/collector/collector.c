@@ -11,11 +11,11 @@
 #include "base/text.h"
 #include "collector/files.h"
 #include "collector/marks.h"
-#include "collector/roster.h"
-#include "collector/signals.h"
+#include "collector/process_table.h"
+#include "base/signals.h"
 #include "collector/tree/tree.h"
-#include "sources/proc_stat.h"
-#include "sources/target.h"
+#include "target/proc_stat.h"
+#include "target/target.h"
 
 static const double POLL_S = 0.002;	      /* while waiting on a job */
 static const double FIRST_SEARCH_S = 2;	      /* how long the first readings wait for pages */

@@ -7,7 +7,7 @@
 #ifndef ACCOUNTD_COLLECTOR_H
 #define ACCOUNTD_COLLECTOR_H
 
-#include "outputs/sink.h"
+#include "model/sink.h"
 
 struct collector;
 

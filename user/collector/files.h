@@ -2,7 +2,7 @@
 #ifndef ACCOUNTD_FILES_H
 #define ACCOUNTD_FILES_H
 
-#include "collector/roster.h"
+#include "collector/process_table.h"
 
 /* Adds each to the roster. False, with the reason reported, if one cannot be had. */
 bool files_open(const struct settings *settings, struct roster *roster);

@@ -9,7 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "sources/proc_stat.h"
+#include "target/proc_stat.h"
 
 enum { COLLECTORS_PER_PID = 8, MAX_ANCESTORS = 256, REPLY_TIMEOUT_S = 10 };
 

@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "sources/page/page.h"
-#include "sources/source.h"
+#include "shm/segment.h"
+#include "model/source.h"
 
 /* How long a new program may take to load before it counts as having no shim. */
 static const double EXEC_GRACE_S = 0.5;

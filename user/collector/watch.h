@@ -6,8 +6,8 @@
 #define ACCOUNTD_WATCH_H
 
 #include "analysis/derive.h"
-#include "collector/settings.h"
-#include "sources/page_search.h"
+#include "model/settings.h"
+#include "collector/segment_search.h"
 #include "sources/proc.h"
 
 enum { WATCH_SOURCES = 8 };

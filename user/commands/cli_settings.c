@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "collector/settings.h"
+#include "model/settings.h"
 #include "commands/cli.h"
 
 #define AT(member) offsetof(struct settings, member)

@@ -7,10 +7,10 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/doctor.h"
-#include "sources/probes/doubt.h"
+#include "sources/probes/validity.h"
 #include "sources/probes/outcome.h"
-#include "sources/probes/tally.h"
-#include "sources/proc_stat.h"
+#include "sources/probes/tracer.h"
+#include "target/proc_stat.h"
 
 static void examine_shim(struct process *process)
 {

@@ -9,7 +9,7 @@
 #include "commands/cli.h"
 #include "outputs/sites/profile.h"
 #include "recording/claim.h"
-#include "recording/findings.h"
+#include "outputs/report/findings.h"
 #include "recording/recording.h"
 
 enum format { FORMAT_NONE, FORMAT_TRACE, FORMAT_CSV, FORMAT_PPROF, FORMAT_FOLDED };

@@ -1,15 +1,15 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "analysis/gate/baseline.h"
-#include "analysis/gate/compare.h"
-#include "analysis/gate/suppressions.h"
-#include "analysis/gate/userfile.h"
+#include "gate/baseline.h"
+#include "gate/compare.h"
+#include "gate/suppressions.h"
+#include "gate/userfile.h"
 #include "base/clock.h"
 #include "base/outfile.h"
 #include "commands/cli.h"
 #include "commands/gate_options.h"
-#include "outputs/gate/ruling_text.h"
+#include "gate/result_text.h"
 
 struct gate {
 	struct gate_options options;

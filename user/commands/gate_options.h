@@ -2,7 +2,7 @@
 #ifndef ACCOUNTD_GATE_OPTIONS_H
 #define ACCOUNTD_GATE_OPTIONS_H
 
-#include "commands/gate_drive.h"
+#include "gate/drive.h"
 
 #define SCALE_PLACEHOLDER "{n}"
 

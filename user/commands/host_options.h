@@ -3,7 +3,7 @@
 #define ACCOUNTD_HOST_OPTIONS_H
 
 #include "commands/cli.h"
-#include "sources/host.h"
+#include "collector/host.h"
 
 #define HOST_OPTIONS_TITLE "Processes that also get the census, probes and the heap reader"
 

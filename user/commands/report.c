@@ -8,8 +8,8 @@
 #include "outputs/terminal/closing.h"
 #include "outputs/terminal/screen.h"
 #include "recording/claim.h"
-#include "recording/findings.h"
-#include "recording/pictures.h"
+#include "outputs/report/findings.h"
+#include "outputs/report/pictures.h"
 #include "recording/recording.h"
 
 struct request {

@@ -6,7 +6,7 @@
 
 #include "base/diag.h"
 #include "base/outfile.h"
-#include "outputs/sink.h"
+#include "model/sink.h"
 #include "outputs/summary.h"
 
 struct jsonl {

@@ -5,7 +5,7 @@ PACKAGES_lint += eslint node-typescript
 LINT_GOALS += lint-page
 
 DYGRAPHS ?= /usr/share/javascript/dygraphs/dygraph.min.js
-PAGE_DIR := user/outputs/html/page
+PAGE_DIR := user/outputs/html/report
 PAGE_SCRIPTS := $(addprefix $(PAGE_DIR)/,format.js dom.js plot.js charts.js ledger.js flame.js \
 	sites.js main.js)
 PAGE_GENERATED := $(BUILD)/generated/page
@@ -14,7 +14,7 @@ USER_CPPFLAGS += -DHTML_GENERATED='"$(PAGE_GENERATED)"'
 
 $(BUILD)/user/recording/store.o: user/recording/schema.sql
 $(BUILD)/user/outputs/svg/svg.o: user/outputs/svg/svg.css
-$(BUILD)/user/outputs/html/html.o: $(PAGE_DIR)/page.html $(PAGE_DIR)/page.css \
+$(BUILD)/user/outputs/html/html.o: $(PAGE_DIR)/report.html $(PAGE_DIR)/report.css \
 	$(addprefix $(PAGE_GENERATED)/,page.js dygraphs.js dygraphs.txt)
 
 $(PAGE_GENERATED)/page.js: $(PAGE_SCRIPTS)

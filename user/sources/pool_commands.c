@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "collector/shell.h"
-#include "sources/source.h"
+#include "base/shell.h"
+#include "model/source.h"
 
 static const double MIN_PERIOD_S = 0.25;
 static const double TIMEOUT_S = 10;

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "sources/proc_stat.h"
-#include "sources/target.h"
+#include "target/proc_stat.h"
+#include "target/target.h"
 
 /* A vfork child leaves its parent's address space alive at its exec, which comes soon or never. */
 enum { VFORK_READINGS = 8 };

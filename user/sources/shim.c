@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "sources/page/page.h"
-#include "sources/source.h"
+#include "shm/segment.h"
+#include "model/source.h"
 
 struct shim {
 	struct page_totals warned; /* the counts that the warnings state */

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/diag.h"
-#include "collector/signals.h"
+#include "base/signals.h"
 #include "shim/handoff.h"
 
 static char *find_shim(void)

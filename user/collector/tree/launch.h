@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "collector/settings.h"
+#include "model/settings.h"
 
 /*
  * Returns its pid, or reports why not and returns -ENOENT if there is no such command, -ENOEXEC if

@@ -12,12 +12,12 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "collector/shell.h"
-#include "collector/signals.h"
+#include "base/shell.h"
+#include "base/signals.h"
 #include "collector/tree/inbox.h"
 #include "collector/tree/launch.h"
-#include "sources/page/page.h"
-#include "sources/proc_stat.h"
+#include "shm/segment.h"
+#include "target/proc_stat.h"
 
 static const double SCAN_PERIOD_S = 1;
 static const double FORGET_AFTER_S = 30;

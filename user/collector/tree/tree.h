@@ -7,7 +7,7 @@
 #ifndef ACCOUNTD_TREE_H
 #define ACCOUNTD_TREE_H
 
-#include "collector/roster.h"
+#include "collector/process_table.h"
 
 struct tree;
 

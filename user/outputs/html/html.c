@@ -7,8 +7,8 @@
 #include "outputs/html/data.h"
 #include "outputs/summary.h"
 
-EMBED(html_page, "user/outputs/html/page/page.html");
-EMBED(html_style, "user/outputs/html/page/page.css");
+EMBED(html_page, "user/outputs/html/report/report.html");
+EMBED(html_style, "user/outputs/html/report/report.css");
 EMBED(html_script, HTML_GENERATED "/page.js");
 EMBED(html_dygraphs, HTML_GENERATED "/dygraphs.js");
 EMBED(html_dygraphs_licence, HTML_GENERATED "/dygraphs.txt");

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "outputs/metrics/health.h"
-#include "sources/host_match.h"
+#include "collector/host_match.h"
 
 struct exposition {
 	struct snapshot *snapshot;

@@ -5,7 +5,7 @@
 #ifndef ACCOUNTD_SERVER_H
 #define ACCOUNTD_SERVER_H
 
-#include "sources/host.h"
+#include "collector/host.h"
 
 /* Takes over the listening socket. Clients wait in its queue until the first readings are in. */
 struct sink *server_sink_open(int listener, struct collector *collector, const struct host *host,

@@ -5,7 +5,7 @@
 #ifndef ACCOUNTD_SNAPSHOT_H
 #define ACCOUNTD_SNAPSHOT_H
 
-#include "sources/host.h"
+#include "collector/host.h"
 
 enum { SNAPSHOT_MAX_POOLS = 16 }; /* of one process */
 

@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "recording/annotations.h"
-#include "recording/layers.h"
+#include "outputs/report/annotations.h"
+#include "outputs/report/layers.h"
 
 enum {
 	PLOT_LEFT = 88,

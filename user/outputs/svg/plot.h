@@ -2,7 +2,7 @@
 #ifndef ACCOUNTD_SVG_PLOT_H
 #define ACCOUNTD_SVG_PLOT_H
 
-#include "recording/timeline.h"
+#include "outputs/report/timeline.h"
 
 enum { WIDTH = 960, MARGIN = 24, PLOT_RIGHT = WIDTH - 32, LINE_HEIGHT = 20 };
 

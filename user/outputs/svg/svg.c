@@ -3,9 +3,9 @@
 #include "base/embed.h"
 #include "base/text.h"
 #include "outputs/svg/plot.h"
-#include "recording/annotations.h"
-#include "recording/findings.h"
-#include "recording/layers.h"
+#include "outputs/report/annotations.h"
+#include "outputs/report/findings.h"
+#include "outputs/report/layers.h"
 
 EMBED(svg_style_css, "user/outputs/svg/svg.css");
 

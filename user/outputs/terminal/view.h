@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "outputs/sink.h"
+#include "model/sink.h"
 
 struct view_options {
 	FILE *out;

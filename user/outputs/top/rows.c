@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "sources/host_match.h"
+#include "collector/host_match.h"
 
 const char *const top_column_names[] = {
 	"pid",	  "source",  "rss",  "balance", "gap", "reserved",

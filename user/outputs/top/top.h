@@ -3,7 +3,7 @@
 #define ACCOUNTD_TOP_H
 
 #include "outputs/top/rows.h"
-#include "sources/host.h"
+#include "collector/host.h"
 
 /* The live screen, which takes over the terminal until it is closed. NULL after reporting why. */
 struct sink *top_screen_open(struct collector *collector, struct host *host,

@@ -8,7 +8,7 @@
 
 #include "base/job.h"
 #include "sources/census/holders.h"
-#include "sources/census/terrain.h"
+#include "sources/census/address_map.h"
 
 enum owner { OWNER_GLIBC, OWNER_JEMALLOC, OWNER_OTHER, OWNER_UNTOLD, OWNER_COUNT };
 

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "sources/census/blocks.h"
 #include "sources/census/outside.h"
-#include "sources/rollup.h"
+#include "target/rollup.h"
 
 enum { MIB = 1 << 20, THREAD_CACHE_BYTES = 4 * MIB, SPARE_THREADS = 4 };
 

@@ -6,7 +6,7 @@
 #define ACCOUNTD_CENSUS_H
 
 #include "base/job.h"
-#include "sources/page/page.h"
+#include "shm/segment.h"
 
 /*
  * Slow, and safe from any thread. Returns 0 or a negative errno: -ESRCH if the image is gone,

@@ -7,7 +7,7 @@
 #ifndef ACCOUNTD_CENSUS_HOLDERS_H
 #define ACCOUNTD_CENSUS_HOLDERS_H
 
-#include "sources/page/table.h"
+#include "shm/side_table.h"
 
 /* Sizes up to 128 bytes go by 16, and larger ones by four to a doubling, as jemalloc's do. */
 enum { HOLDERS_CLASSES = 256 };

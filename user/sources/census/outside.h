@@ -2,7 +2,7 @@
 #ifndef ACCOUNTD_CENSUS_OUTSIDE_H
 #define ACCOUNTD_CENSUS_OUTSIDE_H
 
-#include "sources/census/terrain.h"
+#include "sources/census/address_map.h"
 
 /*
  * Fills other_anon_bytes, stack_bytes and mappings from a finished sweep. unseen_bytes are those of

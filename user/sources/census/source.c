@@ -1,5 +1,5 @@
 /* The source `census`: decides when to take a census, and runs each as a job. */
-#include "sources/source.h"
+#include "model/source.h"
 
 #include <errno.h>
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "sources/heap/survey.h"
+#include "sources/heap/walk.h"
 
 #define HEAP_WARNING "heap"
 #define BALANCE_WARNING "heap-balance"

@@ -1,13 +1,13 @@
 /* The source `heap`: decides when to survey a process, and runs each survey as a job. */
-#include "sources/source.h"
+#include "model/source.h"
 
 #include <errno.h>
 
 #include "base/clock.h"
 #include "sources/heap/findings.h"
-#include "sources/heap/survey.h"
-#include "sources/page/page.h"
-#include "sources/rollup.h"
+#include "sources/heap/walk.h"
+#include "shm/segment.h"
+#include "target/rollup.h"
 #include "sources/scan_slot.h"
 
 /* A launched process is left alone until it is this old, so that short ones cost nothing. */

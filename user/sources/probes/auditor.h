@@ -6,7 +6,7 @@
 #ifndef ACCOUNTD_AUDITOR_H
 #define ACCOUNTD_AUDITOR_H
 
-#include "collector/settings.h"
+#include "model/settings.h"
 #include "sources/probes/coverage.h"
 
 struct auditee;

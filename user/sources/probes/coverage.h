@@ -5,7 +5,7 @@
 #ifndef ACCOUNTD_COVERAGE_H
 #define ACCOUNTD_COVERAGE_H
 
-#include "sources/discovery/survey.h"
+#include "allocators/discovery/discovery.h"
 
 struct coverage;
 

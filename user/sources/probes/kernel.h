@@ -3,7 +3,7 @@
 #ifndef ACCOUNTD_PROBES_KERNEL_H
 #define ACCOUNTD_PROBES_KERNEL_H
 
-#include "sources/probes/guard.h"
+#include "sources/probes/limiter.h"
 #include "sources/probes/links.h"
 
 struct kernel {

@@ -7,7 +7,7 @@
 
 #include <bpf/libbpf.h>
 
-#include "sources/discovery/points.h"
+#include "allocators/discovery/points.h"
 
 enum link_kind {
 	LINKS_MULTI, /* uprobe_multi, Linux 6.6: a file's probes go at once */

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "sources/sites/symbols.h"
+#include "elf/symbolizer.h"
 
 enum { MAX_CALLERS = 64, SHOWN_CALLERS = 3 };
 

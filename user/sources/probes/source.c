@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/job.h"
 #include "sources/probes/auditor.h"
-#include "sources/probes/tally.h"
-#include "sources/source.h"
+#include "sources/probes/tracer.h"
+#include "model/source.h"
 
 /* Libraries are mostly loaded early, so the wait between surveys doubles up to the longest. */
 static const double FIRST_RESURVEY_S = 0.25;

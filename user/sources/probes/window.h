@@ -7,7 +7,7 @@
 #ifndef ACCOUNTD_WINDOW_H
 #define ACCOUNTD_WINDOW_H
 
-#include "sources/probes/plan.h"
+#include "sources/probes/probe_set.h"
 
 /* What the probes may cost a busy process in one window. */
 #define WINDOW_COST_S 0.003

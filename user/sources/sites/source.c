@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "sources/sites/listing.h"
-#include "sources/source.h"
+#include "model/source.h"
 
 #define MOVE_FRACTION 0.1
 #define MIN_PERIOD_S 1.0

@@ -6,7 +6,7 @@
 #define ACCOUNTD_TALLY_H
 
 #include "base/job.h"
-#include "sources/sites/symbols.h"
+#include "elf/symbolizer.h"
 
 /* Far above any real heap, and small enough that sums over a forged page cannot overflow. */
 #define TALLY_MAX_BYTES (INT64_C(1) << 42)

@@ -1,0 +1,168 @@
+/*
+ * dump PID [blocks]: prints all that the readers find in a process's page, as JSON. With "hold" it
+ * opens the page, says so, and reads it only when its input ends.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "shm/side_table.h"
+
+static void must(int err, const char *what)
+{
+	if (err) {
+		printf("{\"failed\": \"%s\", \"errno\": %d}\n", what, -err);
+		exit(0);
+	}
+}
+
+static bool add_stack(void *list, const struct page_stack *stack)
+{
+	return !json_array_append_new(
+		list, json_pack("{sI si sI sI sI sI sI sI sI}", "id", (json_int_t)stack->id, "kind",
+				stack->kind, "allocated_bytes", stack->allocated_bytes, "allocs",
+				stack->allocs, "live_bytes", stack->live_bytes, "live_blocks",
+				stack->live_blocks, "peak_bytes", stack->peak_bytes, "depth",
+				stack->depth, "caller", stack->depth ? stack->frames[0] : 0));
+}
+
+struct samples {
+	json_t *list; /* the first few */
+	int64_t count;
+	double bytes;
+};
+
+static bool add_sample(void *context, const struct page_sample *sample)
+{
+	struct samples *samples = context;
+
+	samples->bytes += sample->weight * (double)sample->bytes;
+	if (samples->count++ < 20000)
+		json_array_append_new(samples->list,
+				      json_pack("{sI sf sI sI}", "bytes", sample->bytes, "weight",
+						sample->weight, "birth_ns", sample->birth_ns,
+						"stack", (json_int_t)sample->stack_id));
+	return true;
+}
+
+struct blocks {
+	json_t *list; /* the first few */
+	int64_t count;
+	int64_t bytes;
+	uint64_t last;
+};
+
+static bool add_block(void *context, const struct table_block *block)
+{
+	struct blocks *blocks = context;
+
+	if (block->address < blocks->last)
+		return false;
+	blocks->last = block->address;
+	blocks->bytes += block->bytes;
+	if (blocks->count++ < 20000)
+		json_array_append_new(blocks->list,
+				      json_pack("[II]", block->address, block->bytes));
+	return true;
+}
+
+static void add_range(void *list, uint64_t start, uint64_t end)
+{
+	json_array_append_new(list, json_pack("[II]", start, end));
+}
+
+static json_t *new_list(json_t *all, const char *name)
+{
+	json_object_set_new(all, name, json_array());
+	return json_object_get(all, name);
+}
+
+static void dump_reservations(const struct page *page, json_t *all)
+{
+	g_autoptr(GArray) pools = g_array_new(FALSE, FALSE, sizeof(struct pool));
+	g_autoptr(GArray) marks = g_array_new(FALSE, FALSE, sizeof(struct mark));
+	json_t *list = new_list(all, "pools");
+	uint64_t seen = 0;
+
+	must(page_read_pools(page, pools), "pools");
+	for (guint i = 0; i < pools->len; i++) {
+		const struct pool *pool = &g_array_index(pools, struct pool, i);
+
+		json_array_append_new(list,
+				      json_pack("[sIIoII]", pool->name, pool->reserved_bytes,
+						pool->peak_bytes, figure_to_json(pool->limit_bytes),
+						pool->underflows, pool->overruns));
+	}
+	list = new_list(all, "marks");
+	must(page_read_marks(page, &seen, marks), "marks");
+	for (guint i = 0; i < marks->len; i++) {
+		const struct mark *mark = &g_array_index(marks, struct mark, i);
+
+		json_array_append_new(list, json_pack("[IIs]", mark->iteration, mark->balance_bytes,
+						      mark->label));
+	}
+}
+
+static void dump_sites(const struct page *page, json_t *all)
+{
+	g_autoptr(GArray) modules = g_array_new(FALSE, FALSE, sizeof(struct page_module));
+	struct samples samples = { .list = new_list(all, "samples") };
+	json_t *list = new_list(all, "modules");
+
+	must(page_read_modules(page, modules), "modules");
+	for (guint i = 0; i < modules->len; i++) {
+		const struct page_module *module = &g_array_index(modules, struct page_module, i);
+
+		json_array_append_new(list, json_pack("[ssII]", module->path, module->build_id,
+						      module->start, module->end));
+	}
+	must(page_visit_stacks(page, add_stack, new_list(all, "stacks")), "stacks");
+	must(page_visit_samples(page, add_sample, &samples), "samples");
+	json_object_set_new(all, "sample_count", json_integer(samples.count));
+	json_object_set_new(all, "sampled_bytes", json_real(samples.bytes));
+}
+
+static void dump_table(const struct page *page, const struct target *target, json_t *all)
+{
+	struct blocks blocks = { .list = new_list(all, "blocks") };
+
+	must(table_visit_own(page, target, add_range, new_list(all, "own")), "own");
+	must(table_visit_blocks(page, target, NULL, add_block, &blocks), "blocks");
+	json_object_set_new(all, "block_count", json_integer(blocks.count));
+	json_object_set_new(all, "block_bytes", json_integer(blocks.bytes));
+}
+
+int main(int argc, char **argv)
+{
+	const char *mode = argc > 2 ? argv[2] : "";
+	struct page_totals totals;
+	struct target *target;
+	struct page *page;
+
+	must(argc > 1 ? target_open((pid_t)strtol(argv[1], NULL, 10), &target) : -1, "target");
+	must(page_find(target, &page), "find");
+	if (strcmp(mode, "hold") == 0) {
+		puts("open");
+		fflush(stdout);
+		getchar();
+	}
+	must(page_read_totals(page, &totals), "totals");
+
+	json_t *all = json_pack("{si sI sI sI sI sI sI sI sI}", "pid", page_info(page)->pid,
+				"balance", totals.balance_bytes, "error", totals.error_bytes,
+				"peak", totals.peak_balance_bytes, "allocs", totals.allocs, "frees",
+				totals.frees, "unknown_frees", totals.unknown_frees, "lost_samples",
+				totals.lost_samples, "lost_pools", totals.lost_pools);
+	json_t *shares = new_list(all, "shares");
+
+	for (size_t i = 0; i < totals.share_count; i++)
+		json_array_append_new(shares, json_pack("[sI]", totals.shares[i].name,
+							totals.shares[i].balance_bytes));
+	dump_reservations(page, all);
+	dump_sites(page, all);
+	if (strcmp(mode, "blocks") == 0)
+		dump_table(page, target, all);
+	json_dumpf(all, stdout, JSON_COMPACT);
+	json_decref(all);
+	return 0;
+}

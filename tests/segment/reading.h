@@ -1,0 +1,83 @@
+/* reading: puts bytes in a sealed memfd, and reads all of a page while checking its promises. */
+#ifndef TESTS_PAGE_READING_H
+#define TESTS_PAGE_READING_H
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "shim/format.h"
+#include "shm/segment.h"
+
+static inline int sealed_copy(const void *bytes, size_t count, size_t file_bytes)
+{
+	int fd = memfd_create("sample", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	g_assert(write(fd, bytes, count) == (ssize_t)count);
+	g_assert(ftruncate(fd, (off_t)file_bytes) == 0 &&
+		 fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0);
+	return fd;
+}
+
+struct reading_of_page {
+	struct page_totals totals;
+	GArray *pools;
+	GArray *marks;
+	GArray *modules;
+	size_t stacks;
+	double sampled_bytes;
+};
+
+static inline bool count_stack(void *context, const struct page_stack *stack)
+{
+	g_assert(stack->depth <= PAGE_MAX_FRAMES && stack->live_bytes >= 0 && stack->allocs >= 0);
+	((struct reading_of_page *)context)->stacks++;
+	return true;
+}
+
+static inline bool count_sample(void *context, const struct page_sample *sample)
+{
+	g_assert(sample->weight >= 1 && sample->bytes >= 0);
+	((struct reading_of_page *)context)->sampled_bytes +=
+		sample->weight * (double)sample->bytes;
+	return true;
+}
+
+/* Returns the last error, having tried every part. */
+static inline int read_all(const struct page *page, struct reading_of_page *all)
+{
+	uint64_t seen = 0;
+	int last = 0;
+
+	*all = (struct reading_of_page){
+		.pools = g_array_new(FALSE, FALSE, sizeof(struct pool)),
+		.marks = g_array_new(FALSE, FALSE, sizeof(struct mark)),
+		.modules = g_array_new(FALSE, FALSE, sizeof(struct page_module)),
+	};
+
+	int errors[] = { page_read_totals(page, &all->totals),
+			 page_read_pools(page, all->pools),
+			 page_read_marks(page, &seen, all->marks),
+			 page_read_modules(page, all->modules),
+			 page_visit_stacks(page, count_stack, all),
+			 page_visit_samples(page, count_sample, all) };
+
+	g_assert(all->totals.balance_bytes >= 0 && all->totals.error_bytes >= 0);
+	g_assert(all->totals.peak_balance_bytes >= all->totals.balance_bytes);
+	g_assert(all->totals.share_count <= PAGE_MAX_SHARES);
+	for (guint i = 0; i < all->pools->len; i++)
+		g_assert(g_utf8_validate(g_array_index(all->pools, struct pool, i).name, -1, NULL));
+	for (size_t i = 0; i < G_N_ELEMENTS(errors); i++)
+		last = errors[i] ? errors[i] : last;
+	return last;
+}
+
+static inline void clear_reading(struct reading_of_page *all)
+{
+	g_array_unref(all->pools);
+	g_array_unref(all->marks);
+	g_array_unref(all->modules);
+}
+
+#endif

@@ -1,0 +1,38 @@
+/* family: the allocators that discovery knows, and what their entry points do. Constant. */
+#ifndef ACCOUNTD_ALLOCATORS_DISCOVERY_FAMILY_H
+#define ACCOUNTD_ALLOCATORS_DISCOVERY_FAMILY_H
+
+#include <stdbool.h>
+
+#include "bpf/wire.h"
+
+/* A table of them ends with a NULL name. Arguments are numbered from 1; 0 is none. */
+struct signature {
+	const char *name; /* less the allocator's prefix */
+	enum wire_effect effect;
+	int block;
+	int size;
+	int count;
+	bool throws;
+	bool common; /* among the few that take most calls */
+};
+
+struct family {
+	const char *name;
+	/* The end of a string that only its implementation holds, with '$' for the NUL. */
+	const char *mark;
+	const char *prefix;		/* NULL if each build chooses its own */
+	const struct signature *extras; /* beyond standard_signatures; they take the prefix too */
+};
+
+enum family_id { FAMILY_GLIBC, FAMILY_JEMALLOC, FAMILY_MIMALLOC, FAMILY_TCMALLOC, FAMILY_COUNT };
+
+extern const struct family families[FAMILY_COUNT];
+
+/* The C library's names, which every family has, plain or under its prefix. */
+extern const struct signature standard_signatures[];
+
+/* C++'s operators and the other names that have no prefix. */
+extern const struct signature plain_signatures[];
+
+#endif

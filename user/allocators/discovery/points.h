@@ -1,0 +1,19 @@
+/* points: where in its file an allocator's probes go. Safe from any thread. */
+#ifndef ACCOUNTD_ALLOCATORS_DISCOVERY_POINTS_H
+#define ACCOUNTD_ALLOCATORS_DISCOVERY_POINTS_H
+
+#include "allocators/discovery/catalog.h"
+
+struct point {
+	uint64_t offset;	/* in the file */
+	union wire_probe probe; /* but for its allocator, which the caller numbers */
+};
+
+/*
+ * An array of struct point, no two at one offset: one for each entry point, and one for each return
+ * instruction of those that may throw. They are placed on first use, since most processes are never
+ * probed, and live as long as the catalog. NULL if the file cannot be read.
+ */
+const GArray *points_get(struct implementation *implementation, int fd);
+
+#endif

@@ -1,0 +1,169 @@
+/* Walks the chunks of a region. A chunk is free if the head of the next one says so. */
+#include "allocators/glibc/space.h"
+
+enum {
+	WINDOW_BYTES = 64 * 1024,
+	/* Among chunks this large, one read for each is cheaper than a copy of them all. */
+	SPARSE_CHUNK_BYTES = 4096,
+	CONVINCING_CHUNKS = 8,
+};
+
+struct walk {
+	struct arena_space *space;
+	struct region *region;
+	struct fastbins *fastbins;
+	uint64_t limit; /* falls if the top chunk grows downwards meanwhile */
+	uint64_t usual_chunk_bytes;
+
+	uint64_t window_start;
+	uint64_t window_bytes;
+	uint64_t window[WINDOW_BYTES / 8];
+};
+
+static bool in_window(const struct walk *walk, uint64_t address)
+{
+	return address - walk->window_start < walk->window_bytes;
+}
+
+/* Reads as 0 what cannot be read, which no head is. */
+static inline uint64_t word_at(struct walk *walk, uint64_t address)
+{
+	if (!in_window(walk, address)) {
+		size_t bytes = walk->usual_chunk_bytes < SPARSE_CHUNK_BYTES ? WINDOW_BYTES : 16;
+
+		walk->window_start = address;
+		walk->window_bytes =
+			view_read_some(walk->space->view, address, walk->window, bytes);
+		if (walk->window_bytes < 8)
+			return walk->window_bytes = 0;
+	}
+	return walk->window[(address - walk->window_start) / 8];
+}
+
+/* The same, for a look ahead that leaves the window where it is. */
+static uint64_t word_ahead(struct walk *walk, uint64_t address)
+{
+	uint64_t word;
+
+	if (in_window(walk, address))
+		return word_at(walk, address);
+	return view_read(walk->space->view, address, &word, sizeof(word)) ? word : 0;
+}
+
+static inline bool is_head(const struct walk *walk, uint64_t chunk, uint64_t head)
+{
+	uint64_t never = HEAD_MMAPPED | 8 | (walk->space->arena.is_main ? HEAD_THREAD_ARENA : 0);
+
+	return !(head & never) && head_bytes(head) && head_bytes(head) <= walk->limit - chunk;
+}
+
+/* Whether so many chunks follow one another from here that it can hardly be chance. */
+static bool starts_chain(struct walk *walk, uint64_t chunk)
+{
+	uint64_t head = word_at(walk, chunk + CHUNK_HEAD);
+
+	for (int count = 0; count < CONVINCING_CHUNKS; count++) {
+		uint64_t bytes = head_bytes(head), next_head;
+
+		if (!is_head(walk, chunk, head))
+			return false;
+		chunk += bytes;
+		if (chunk == walk->limit)
+			break;
+		next_head = word_ahead(walk, chunk + CHUNK_HEAD);
+		if (count > 0 && bytes == CHUNK_FENCEPOST_BYTES)
+			return head_bytes(next_head) == CHUNK_FENCEPOST_BYTES;
+
+		/* A free chunk follows one in use, and repeats its size at its end. */
+		if (!(next_head & HEAD_PREVIOUS_IN_USE) &&
+		    (!(head & HEAD_PREVIOUS_IN_USE) ||
+		     word_ahead(walk, chunk + CHUNK_PREVIOUS_SIZE) != bytes))
+			return false;
+		head = next_head;
+	}
+	return true;
+}
+
+static uint64_t find_chain(struct walk *walk, uint64_t at)
+{
+	walk->usual_chunk_bytes = 0;
+	for (; at < walk->limit; at += CHUNK_ALIGNMENT) {
+		if (!in_window(walk, at + CHUNK_HEAD))
+			at = view_next_resident(walk->space->view, at, walk->limit);
+		if (at < walk->limit && starts_chain(walk, at))
+			return at;
+	}
+	return walk->limit;
+}
+
+/* What the top chunk has swallowed since the walk began is free. */
+static bool follow_top(struct walk *walk, uint64_t chunk)
+{
+	struct arena_space *space = walk->space;
+	struct arena now;
+
+	if (!glibc_read_arena(space->view, space->glibc, space->arena.address, &now) ||
+	    now.top < walk->region->start || now.top >= walk->limit || now.top % CHUNK_ALIGNMENT)
+		return false;
+	arena_space_add_free(space, walk->region, MAX(now.top, chunk), walk->limit);
+	walk->limit = MAX(now.top, chunk);
+	return true;
+}
+
+/* Adds chunks until one does not lead to another, and returns that one, or else the limit. */
+static uint64_t follow_chain(struct walk *walk, uint64_t chunk)
+{
+	uint64_t wanted_sizes = fastbins_wanted_sizes(walk->fastbins);
+	uint64_t head = word_at(walk, chunk + CHUNK_HEAD);
+
+	if (!is_head(walk, chunk, head))
+		return chunk;
+	while (chunk < walk->limit) {
+		uint64_t bytes = head_bytes(head), next = chunk + bytes;
+		bool wanted = bytes <= fastbin_chunk_bytes(ARENA_FASTBINS - 1) &&
+			      wanted_sizes >> bytes / CHUNK_ALIGNMENT & 1;
+		uint64_t link_word = wanted ? word_at(walk, chunk + CHUNK_LINK) : 0;
+
+		walk->usual_chunk_bytes =
+			(walk->usual_chunk_bytes * 7 + MIN(bytes, WINDOW_BYTES)) / 8;
+		/* A free chunk never touches the top or the closing fencepost. */
+		head = next < walk->limit ? word_at(walk, next + CHUNK_HEAD) : HEAD_PREVIOUS_IN_USE;
+		if (next < walk->limit && !is_head(walk, next, head))
+			break;
+
+		if (!(head & HEAD_PREVIOUS_IN_USE))
+			arena_space_add_free(walk->space, walk->region, chunk, next);
+		else if (wanted)
+			fastbins_note(walk->fastbins, walk->region, chunk, bytes, link_word);
+		chunk = next;
+	}
+	return chunk;
+}
+
+void chunks_walk(struct arena_space *space, struct region *region, struct fastbins *fastbins)
+{
+	struct walk *walk = g_new0(struct walk, 1);
+	uint64_t chunk = region->first_chunk, stuck_at = 0;
+
+	walk->space = space;
+	walk->region = region;
+	walk->fastbins = fastbins;
+	walk->limit = region->limit;
+	while (chunk < walk->limit && (chunk = follow_chain(walk, chunk)) < walk->limit) {
+		bool at_fencepost;
+
+		walk->window_bytes = 0;
+		if (follow_top(walk, chunk) || chunk != stuck_at) {
+			stuck_at = chunk;
+			continue;
+		}
+
+		/* After a fencepost lies what the program took with sbrk(): in use, to glibc. */
+		at_fencepost =
+			head_bytes(word_at(walk, chunk + CHUNK_HEAD)) == CHUNK_FENCEPOST_BYTES;
+		chunk = find_chain(walk, chunk + CHUNK_ALIGNMENT);
+		if (!at_fencepost || !space->arena.is_main)
+			space->error_bytes += (int64_t)(chunk - stuck_at);
+	}
+	g_free(walk);
+}

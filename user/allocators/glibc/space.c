@@ -1,0 +1,137 @@
+#include "allocators/glibc/space.h"
+
+#include <stdlib.h>
+
+static int compare_regions(const void *a, const void *b)
+{
+	const struct region *left = a, *right = b;
+
+	return left->end <= right->start ? -1 : left->start >= right->end;
+}
+
+struct region *arena_space_region(const struct arena_space *space, uint64_t address)
+{
+	struct region key = { .start = address, .end = address + 1 };
+
+	if (!space->regions->len)
+		return NULL;
+	return bsearch(&key, space->regions->data, space->regions->len, sizeof(key),
+		       compare_regions);
+}
+
+void arena_space_add_free(struct arena_space *space, struct region *region, uint64_t start,
+			  uint64_t end)
+{
+	for (end = MIN(end, region->end); start < end; start = page_floor(start) + VIEW_PAGE) {
+		uint16_t *free_bytes = &region->free_bytes[region_page(region, start)];
+		uint64_t bytes = MIN(end, page_floor(start) + VIEW_PAGE) - start;
+
+		/* A chunk that moved between two looks can be met twice. */
+		bytes = MIN(bytes, (uint64_t)VIEW_PAGE - *free_bytes);
+		*free_bytes += bytes;
+		space->free_bytes += bytes;
+	}
+}
+
+/* The bytes in a bin, or -1 if its ring is torn. */
+static int64_t follow_bin(const struct arena_space *space, size_t bin)
+{
+	uint64_t self = space->arena.first_bin + bin * sizeof(struct bin), previous = self;
+	uint64_t total = 0;
+	struct {
+		uint64_t head, next, previous;
+	} chunk;
+
+	for (uint64_t at = space->arena.bins[bin].first; at != self;
+	     previous = at, at = chunk.next) {
+		if (!view_peek(space->view, at + CHUNK_HEAD, &chunk, sizeof(chunk)) ||
+		    chunk.previous != previous || !head_bytes(chunk.head) ||
+		    head_bytes(chunk.head) > space->arena.system_bytes - total)
+			return -1;
+		total += head_bytes(chunk.head);
+	}
+	return (int64_t)total;
+}
+
+/* A main arena that outgrew brk() has parts of which glibc keeps no list: only its bins tell. */
+static bool follow_bins(struct arena_space *space)
+{
+	uint64_t head;
+
+	if (!space->arena.system_bytes)
+		return true;
+	if (!view_read(space->view, space->arena.top + CHUNK_HEAD, &head, sizeof(head)) ||
+	    head_bytes(head) > space->arena.system_bytes)
+		return false;
+	space->free_bytes += (int64_t)head_bytes(head);
+	for (size_t i = 0; i < ARENA_BINS; i++) {
+		int64_t bytes = follow_bin(space, i);
+
+		if (bytes < 0)
+			return false;
+		space->free_bytes += bytes;
+	}
+	return true;
+}
+
+static bool take_regions(struct arena_space *space)
+{
+	uint64_t offset = 0;
+
+	space->regions = space->arena.contiguous
+				 ? glibc_read_regions(space->view, space->glibc, &space->arena)
+				 : g_array_new(FALSE, FALSE, sizeof(struct region));
+	if (!space->regions)
+		return false;
+	g_array_sort(space->regions, compare_regions);
+	for (size_t i = 0; i < space->regions->len; i++) {
+		struct region *region = &g_array_index(space->regions, struct region, i);
+
+		region->offset = offset;
+		offset += region->end - region->start;
+		region->free_bytes = g_try_new0(uint16_t, region_page(region, region->end) + 1);
+		if (!region->free_bytes)
+			return false;
+		if (region->limit == space->arena.top)
+			arena_space_add_free(space, region, region->limit, region->end);
+	}
+	return true;
+}
+
+static bool measure(struct arena_space *space, uint64_t address)
+{
+	struct fastbins *fastbins;
+
+	view_forget(space->view);
+	if (!glibc_read_arena(space->view, space->glibc, address, &space->arena) ||
+	    !take_regions(space) || (!space->arena.contiguous && !follow_bins(space)))
+		return false;
+
+	fastbins = fastbins_start(space);
+	for (size_t i = 0; i < space->regions->len; i++)
+		chunks_walk(space, &g_array_index(space->regions, struct region, i), fastbins);
+	fastbins_finish(fastbins);
+	return (uint64_t)space->free_bytes <= space->arena.system_bytes;
+}
+
+struct arena_space *arena_space_measure(struct view *view, const struct glibc *glibc,
+					uint64_t address)
+{
+	struct arena_space *space = g_new0(struct arena_space, 1);
+
+	space->view = view;
+	space->glibc = glibc;
+	if (!measure(space, address))
+		g_clear_pointer(&space, arena_space_free);
+	return space;
+}
+
+void arena_space_free(struct arena_space *space)
+{
+	if (!space)
+		return;
+	for (size_t i = 0; space->regions && i < space->regions->len; i++)
+		g_free(g_array_index(space->regions, struct region, i).free_bytes);
+	g_clear_pointer(&space->regions, g_array_unref);
+	g_free(space);
+}

@@ -1,0 +1,54 @@
+/*
+ * glibc_space: which bytes of one arena are free, learned while the target goes on using it.
+ *
+ * The lists of free chunks tear under a reader, and cost a system call a link. So the chunks are
+ * read in address order instead, where a change spoils only its own neighbourhood. The fastbins
+ * must still be followed, because their chunks look as if in use.
+ */
+#ifndef ACCOUNTD_ALLOCATORS_GLIBC_SPACE_H
+#define ACCOUNTD_ALLOCATORS_GLIBC_SPACE_H
+
+#include "allocators/glibc/layout.h"
+
+struct arena_space {
+	struct view *view;
+	const struct glibc *glibc;
+	struct arena arena;
+	GArray *regions; /* struct region, in address order */
+	int64_t free_bytes;
+	int64_t error_bytes;
+};
+
+/* NULL if the arena or its regions make no sense just now. */
+struct arena_space *arena_space_measure(struct view *view, const struct glibc *glibc,
+					uint64_t address);
+void arena_space_free(struct arena_space *space); /* NULL is fine */
+
+/* NULL outside the arena. */
+struct region *arena_space_region(const struct arena_space *space, uint64_t address);
+
+static inline size_t region_page(const struct region *region, uint64_t address)
+{
+	return address / VIEW_PAGE - region->start / VIEW_PAGE;
+}
+
+void arena_space_add_free(struct arena_space *space, struct region *region, uint64_t start,
+			  uint64_t end);
+
+/* Looks at the start of each fastbin. Nothing is added until fastbins_finish(). */
+struct fastbins *fastbins_start(struct arena_space *space);
+
+/* A bit for each size, over CHUNK_ALIGNMENT, that may be in a fastbin and so is worth noting. */
+uint64_t fastbins_wanted_sizes(const struct fastbins *fastbins);
+
+/* Chunks must come in address order. */
+void fastbins_note(struct fastbins *fastbins, const struct region *region, uint64_t chunk,
+		   uint64_t chunk_bytes, uint64_t link_word);
+
+/* Also frees them. */
+void fastbins_finish(struct fastbins *fastbins);
+
+/* Adds the free chunks of one region, and notes those that may be in a fastbin. */
+void chunks_walk(struct arena_space *space, struct region *region, struct fastbins *fastbins);
+
+#endif

@@ -1,0 +1,26 @@
+/*
+ * page_search: looks for the page of a process that has handed over none, off the loop's thread.
+ *
+ * A page can appear late: a linked shim or a forked child opens it at its first call. So the search
+ * repeats, ever more rarely, and soon after the process's shared memory changes.
+ */
+#ifndef ACCOUNTD_COLLECTOR_SEGMENT_SEARCH_H
+#define ACCOUNTD_COLLECTOR_SEGMENT_SEARCH_H
+
+#include "model/process.h"
+
+/* A zeroed one is new. */
+struct page_search {
+	struct job *job;
+	bool completed; /* at least once */
+	int error;	/* of the last search */
+	double started_s;
+	double pause_s;
+	figure shmem_bytes; /* at the last search */
+};
+
+/* Returns the page once it is found, for the caller to keep. Never waits. */
+struct page *page_search_poll(struct page_search *search, const struct process *process);
+void page_search_reset(struct page_search *search);
+
+#endif

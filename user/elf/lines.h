@@ -1,0 +1,28 @@
+/*
+ * lines: the source lines and inlined calls behind an address, from one file's DWARF.
+ * One thread uses a handle at a time.
+ */
+#ifndef ACCOUNTD_ELF_LINES_H
+#define ACCOUNTD_ELF_LINES_H
+
+#include <elfutils/libdw.h>
+#include <glib.h>
+
+struct lines;
+
+/* The strings are raw, may be NULL, and belong to the Dwarf. */
+struct source_line {
+	const char *function; /* mangled, where the DWARF has that form */
+	const char *folder;   /* of the compilation, for a relative file */
+	const char *file;
+	int line;
+};
+
+/* The Dwarf must outlive the handle. */
+struct lines *lines_open(Dwarf *dwarf);
+void lines_close(struct lines *lines); /* NULL is fine */
+
+/* Appends struct source_line, innermost first; nothing for an address that it does not know. */
+void lines_find(struct lines *lines, uint64_t address, GArray *found);
+
+#endif

@@ -1,0 +1,15 @@
+/* names: what a symbol is called in its own language, and whether it merely allocates. Pure. */
+#ifndef ACCOUNTD_ELF_NAMES_H
+#define ACCOUNTD_ELF_NAMES_H
+
+#include "model/sites.h"
+
+bool names_is_mangled(const char *symbol);
+
+/* Demangles C++ and Rust, and drops suffixes such as ".cold". Clean; free it with g_free(). */
+char *names_readable(const char *symbol);
+
+/* True of allocation helpers, and of the standard libraries of C, C++ and Rust. */
+bool names_is_wrapper(const struct frame *frame);
+
+#endif

@@ -1,0 +1,31 @@
+/* blame: names the stacks that account for a failed check. */
+#ifndef ACCOUNTD_GATE_BLAME_H
+#define ACCOUNTD_GATE_BLAME_H
+
+#include "gate/inventory.h"
+#include "gate/result.h"
+
+struct charge {
+	const struct tally_stack *stack;
+	int64_t bytes;
+	int64_t blocks;	  /* live at the end */
+	const char *verb; /* "holds" */
+};
+
+GArray *charges_new(void);
+
+/* Leaves out a charge of no bytes. */
+void charges_add(GArray *charges, const struct tally_stack *stack, int64_t bytes, const char *verb);
+
+/* Largest first. */
+void charges_sort(GArray *charges);
+
+enum holding { HOLDING_AT_END, HOLDING_AT_PEAK };
+
+/* Charges each stack that counts with what it held, and sorts them. */
+GArray *charges_of_holders(const struct inventory *inventory, enum holding holding);
+
+/* Gives the finding the largest charges, which are on stacks of the inventory. */
+void blame(struct finding *finding, const struct inventory *inventory, GArray *charges);
+
+#endif

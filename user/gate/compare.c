@@ -1,0 +1,292 @@
+#include "gate/compare.h"
+
+#include <math.h>
+
+#include "gate/baseline.h"
+#include "base/units.h"
+
+enum {
+	BASELINE_TOLERANCE_BYTES = 1024,
+	/* Between these, --scale allows a byte an iteration. */
+	SCALE_MIN_TOLERANCE_BYTES = 64,
+	SCALE_MAX_TOLERANCE_BYTES = 4096,
+	PEAK_LAG_BYTES = 64 * 1024, /* a thread */
+	CACHE_MIN_BLOCKS = 8,
+};
+
+/* A peak moves with how threads overlap, and a longer run has more chances at a high one. */
+#define THREADED_PEAK_FRACTION 0.05
+#define SCALED_PEAK_FRACTION 0.01
+
+/* Three standard errors of the difference of two means, for sizes that vary as much as they
+ * measure. */
+#define CACHE_DRIFT 4.2
+
+static const char *const holding_names[HOLDINGS] = { "at exit", "at its peak" };
+
+struct comparison {
+	struct ruling *ruling;
+	const struct checks *checks;
+	const char *check;
+	GTree *earlier;
+	double iterations; /* between the two runs; 0 against a baseline */
+	char earlier_name[48];
+	bool failed;
+	struct change {
+		const char *program;
+		enum holding holding;
+		struct measure *before, *after;
+		int64_t bytes, allowed_bytes;
+		bool in_one_stack;
+	} tightest; /* of those that passed, the one that left the least room */
+};
+
+static int64_t allowance(const struct comparison *comparison, int64_t before_bytes)
+{
+	const struct tolerance *tolerance = &comparison->checks->tolerance;
+	const struct growth_limit *limit = &comparison->checks->growth;
+	double bytes = (double)tolerance->bytes + tolerance->fraction * (double)before_bytes;
+
+	if (!tolerance->given && comparison->iterations)
+		bytes = CLAMP(comparison->iterations, SCALE_MIN_TOLERANCE_BYTES,
+			      SCALE_MAX_TOLERANCE_BYTES);
+	else if (!tolerance->given)
+		bytes = BASELINE_TOLERANCE_BYTES;
+	if (limit->axis == AXIS_ITERATIONS)
+		bytes = fmax(bytes, (double)limit->bytes * comparison->iterations);
+	return (int64_t)fmin(bytes, 0x1p61);
+}
+
+static int64_t peak_uncertainty(const struct comparison *comparison, const struct measure *after)
+{
+	int64_t threads = after->subject->threads;
+	double fraction = comparison->iterations ? SCALED_PEAK_FRACTION : 0;
+
+	if (threads > 1)
+		fraction = THREADED_PEAK_FRACTION;
+	return threads * PEAK_LAG_BYTES + (int64_t)(fraction * (double)after->bytes);
+}
+
+/* A site that the earlier list lacks may have been just too small for it. */
+static int64_t unlisted_bytes(GHashTable *sites)
+{
+	int64_t least = INT64_MAX;
+	GHashTableIter each;
+	void *charge;
+
+	for (g_hash_table_iter_init(&each, sites); g_hash_table_iter_next(&each, NULL, &charge);)
+		least = MIN(least, ((const struct charge *)charge)->bytes);
+	return g_hash_table_size(sites) >= BASELINE_SITES ? least : 0;
+}
+
+static GArray *charge_growth(const struct change *change, bool only_hoards)
+{
+	GHashTable *before = measure_sites(change->before, change->holding);
+	int64_t unlisted = unlisted_bytes(before);
+	GArray *charges = charges_new();
+	GHashTableIter each;
+	void *key, *value;
+
+	g_hash_table_iter_init(&each, measure_sites(change->after, change->holding));
+	while (g_hash_table_iter_next(&each, &key, &value)) {
+		const struct charge *now = value, *then = g_hash_table_lookup(before, key);
+
+		if (!only_hoards || inventory_hoards(now->stack))
+			charges_add(charges, now->stack,
+				    now->bytes - (then ? then->bytes : unlisted), "grew by");
+	}
+	charges_sort(charges);
+	return charges;
+}
+
+/* What full caches gained only because their entries differ in size: they have no more of them. */
+static int64_t cache_drift(const struct change *change)
+{
+	GHashTable *before = measure_sites(change->before, HOLDING_AT_END);
+	int64_t bytes = 0;
+	GHashTableIter each;
+	void *key, *value;
+
+	g_hash_table_iter_init(&each, measure_sites(change->after, HOLDING_AT_END));
+	while (g_hash_table_iter_next(&each, &key, &value)) {
+		const struct charge *now = value, *then = g_hash_table_lookup(before, key);
+
+		if (then && now->blocks >= CACHE_MIN_BLOCKS && now->blocks <= then->blocks &&
+		    now->stack->allocs > then->stack->allocs && now->bytes > then->bytes &&
+		    (double)(now->bytes - then->bytes) <
+			    (double)then->bytes * CACHE_DRIFT / sqrt((double)now->blocks))
+			bytes += now->bytes - then->bytes;
+	}
+	return bytes;
+}
+
+static int64_t sum_of_stack_peaks(const struct measure *measure)
+{
+	g_autoptr(GArray) charges = charges_of_holders(measure->subject->last, HOLDING_AT_PEAK);
+	int64_t bytes = 0;
+
+	for (unsigned i = 0; i < charges->len; i++)
+		bytes += g_array_index(charges, struct charge, i).bytes;
+	return bytes;
+}
+
+/* What a peak gained beyond what its stacks' own peaks did came of how they fell in time. */
+static int64_t overlap(const struct change *change)
+{
+	int64_t gained = sum_of_stack_peaks(change->after) - sum_of_stack_peaks(change->before);
+
+	return MAX(change->bytes - MAX(gained, 0), 0);
+}
+
+/* A process's peak is too coarse to show a small leak that is freed at exit. A stack's is exact. */
+static void look_for_hoard(const struct comparison *comparison, struct change *change)
+{
+	g_autoptr(GArray) charges = charge_growth(change, true);
+	int64_t bytes = charges->len ? g_array_index(charges, struct charge, 0).bytes : 0;
+	int64_t allowed_bytes = allowance(comparison, change->before->bytes);
+
+	if (bytes > allowed_bytes) {
+		change->bytes = bytes;
+		change->allowed_bytes = allowed_bytes;
+		change->in_one_stack = true;
+	}
+}
+
+static struct finding *report(const struct comparison *comparison, const struct change *change,
+			      enum status status)
+{
+	g_autoptr(GString) text = g_string_new(change->in_one_stack ? "one stack of " : "");
+
+	g_string_append_printf(text, "%s held %s %s %s than %s", change->after->subject->name,
+			       units_bytes(ABS(change->bytes)).text,
+			       change->bytes < 0 ? "less" : "more", holding_names[change->holding],
+			       comparison->earlier_name);
+	if (!change->in_one_stack)
+		g_string_append_printf(text, " (%s, from %s)",
+				       units_bytes(change->after->bytes).text,
+				       units_bytes(change->before->bytes).text);
+	if (comparison->iterations)
+		g_string_append_printf(text, ": %.1f bytes per iteration",
+				       (double)change->bytes / comparison->iterations);
+	return ruling_add(comparison->ruling, comparison->check, status, "%s; %s more is allowed",
+			  text->str, units_bytes(change->allowed_bytes).text);
+}
+
+/* Returns false if it failed. */
+static bool judge_change(struct comparison *comparison, struct change *change)
+{
+	const struct change *tightest = &comparison->tightest;
+	bool stacks_compare = comparison->iterations &&
+			      change->before->subject->last->tally->exact &&
+			      change->after->subject->last->tally->exact;
+
+	change->bytes = change->after->bytes - change->before->bytes;
+	change->allowed_bytes = allowance(comparison, change->before->bytes);
+	if (change->holding == HOLDING_AT_PEAK) {
+		change->allowed_bytes += peak_uncertainty(comparison, change->after);
+		if (stacks_compare)
+			change->allowed_bytes += overlap(change);
+		if (stacks_compare && change->bytes <= change->allowed_bytes)
+			look_for_hoard(comparison, change);
+	} else if (stacks_compare && change->bytes > change->allowed_bytes &&
+		   !comparison->checks->tolerance.given) {
+		change->allowed_bytes += cache_drift(change);
+	}
+	if (change->bytes > change->allowed_bytes) {
+		g_autoptr(GArray) charges = charge_growth(change, change->in_one_stack);
+
+		blame(report(comparison, change, STATUS_CHECK_FAILED), change->after->subject->last,
+		      charges);
+		comparison->failed = true;
+		return false;
+	}
+	if (!comparison->iterations && -change->bytes > change->allowed_bytes)
+		ruling_note(comparison->ruling,
+			    "%s improved: it held %s less %s than the baseline. Tighten it with "
+			    "--update-baseline.",
+			    change->program, units_bytes(-change->bytes).text,
+			    holding_names[change->holding]);
+	if (!tightest->program ||
+	    change->allowed_bytes - change->bytes < tightest->allowed_bytes - tightest->bytes)
+		comparison->tightest = *change;
+	return true;
+}
+
+/* Returns false if it failed. A leak that stays is in the peak too, and is reported once. */
+static bool judge_rank(struct comparison *comparison, const char *name, struct program *before,
+		       struct program *after)
+{
+	for (size_t i = 0; i < HOLDINGS; i++) {
+		struct change change = { .program = name,
+					 .holding = i,
+					 .before = &before->measures[i],
+					 .after = &after->measures[i] };
+
+		if (!judge_change(comparison, &change))
+			return false;
+	}
+	return true;
+}
+
+static gboolean judge_program(void *name, void *value, void *context)
+{
+	struct comparison *comparison = context;
+	struct program *before = g_tree_lookup(comparison->earlier, name), *after = value;
+
+	if (!before && comparison->iterations) {
+		ruling_add(comparison->ruling, comparison->check, STATUS_UNMEASURED,
+			   "%s did not run %s", (const char *)name, comparison->earlier_name)
+			->remedy = g_strdup("Choose larger sizes, or leave it out with --ignore.");
+		return FALSE;
+	}
+	if (!before) {
+		ruling_note(comparison->ruling,
+			    "%s is not in the baseline, so it counts from zero.",
+			    (const char *)name);
+		before = footprint_program(comparison->earlier, name);
+	}
+
+	/* A large process must not hide a smaller one of its name, if both runs had the same. */
+	bool by_rank = before->processes == after->processes;
+
+	while (judge_rank(comparison, name, before, after) && by_rank && before->runner_up &&
+	       after->runner_up) {
+		before = before->runner_up;
+		after = after->runner_up;
+	}
+	return FALSE;
+}
+
+static void compare(struct comparison *comparison, GTree *later)
+{
+	g_tree_foreach(later, judge_program, comparison);
+	if (!comparison->failed && comparison->tightest.program)
+		report(comparison, &comparison->tightest, STATUS_OK);
+}
+
+void compare_sizes(struct ruling *ruling, const struct checks *checks, GTree *smaller,
+		   GTree *larger)
+{
+	const int64_t *last = &g_array_index(checks->sizes, int64_t, checks->sizes->len - 1);
+	struct comparison comparison = { .ruling = ruling,
+					 .checks = checks,
+					 .check = "--scale",
+					 .earlier = smaller,
+					 .iterations = (double)(last[0] - last[-1]) };
+
+	g_snprintf(comparison.earlier_name, sizeof(comparison.earlier_name), "with n = %s",
+		   units_count(last[-1]).text);
+	compare(&comparison, larger);
+}
+
+void compare_with_baseline(struct ruling *ruling, const struct checks *checks, GTree *baseline,
+			   GTree *footprint)
+{
+	struct comparison comparison = { .ruling = ruling,
+					 .checks = checks,
+					 .check = "--baseline",
+					 .earlier = baseline,
+					 .earlier_name = "the baseline" };
+
+	compare(&comparison, footprint);
+}

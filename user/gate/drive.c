@@ -1,0 +1,380 @@
+#include "gate/drive.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "base/shell.h"
+
+#define READY_TIMEOUT_S 60.0 /* without --timeout */
+#define READY_POLL_S 0.02
+#define SETTLE_S 0.25 /* the longest wait for a server to fall quiet after a round */
+#define STOP_GRACE_S 30.0
+#define KILL_GRACE_S 2.0
+#define LINGER_NOTICE_S 5.0
+
+enum phase { PHASE_STARTING, PHASE_RUNNING, PHASE_SETTLING, PHASE_STOPPING, PHASE_KILLING };
+
+struct drive {
+	struct sink sink;
+	struct collector *collector;
+	const struct drive_plan *plan;
+	struct trial *trial;
+	struct ruling *ruling;
+	struct process *command;
+
+	enum phase phase;
+	double phase_s; /* when it began */
+	struct shell *helper;
+	char *helper_said; /* the last line of the latest that failed */
+	guint step_timer, timeout_timer, duration_timer;
+	int64_t rounds_done;
+	uint64_t calls; /* of the whole tree, at the last tick */
+	bool asked_to_stop;
+	bool tree_told;
+	bool spoiled;
+};
+
+static guint after(double delay_s, GSourceFunc then, struct drive *drive)
+{
+	return g_timeout_add((guint)MIN(delay_s * 1e3, G_MAXINT), then, drive);
+}
+
+static void next_step(struct drive *drive, double delay_s, GSourceFunc then)
+{
+	g_clear_handle_id(&drive->step_timer, g_source_remove);
+	drive->step_timer = after(delay_s, then, drive);
+}
+
+static void enter(struct drive *drive, enum phase phase)
+{
+	drive->phase = phase;
+	drive->phase_s = clock_now_s();
+	shell_cancel(g_steal_pointer(&drive->helper));
+	g_clear_handle_id(&drive->step_timer, g_source_remove);
+}
+
+/* Only the first trouble is reported: the rest follows from it. */
+__attribute__((format(printf, 4, 5))) static void spoil(struct drive *drive, const char *check,
+							enum status status, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	g_autofree char *text = g_strdup_vprintf(format, args);
+	va_end(args);
+
+	if (!drive->spoiled)
+		ruling_add(drive->ruling, check, status, "%s", text);
+	drive->spoiled = true;
+}
+
+static gboolean give_up(void *data)
+{
+	struct drive *drive = data;
+
+	drive->step_timer = 0;
+	collector_stop(drive->collector);
+	return G_SOURCE_REMOVE;
+}
+
+static void kill_tree(struct drive *drive)
+{
+	enter(drive, PHASE_KILLING);
+	collector_signal(drive->collector, SIGKILL, true);
+	next_step(drive, KILL_GRACE_S, give_up);
+}
+
+static gboolean on_stop_ignored(void *data)
+{
+	struct drive *drive = data;
+
+	drive->step_timer = 0;
+	spoil(drive, "--stop-signal", STATUS_COMMAND_FAILED,
+	      "it still ran %s after SIG%s, and was killed", units_seconds(STOP_GRACE_S).text,
+	      sigabbrev_np(drive->plan->stop_signal));
+	kill_tree(drive);
+	return G_SOURCE_REMOVE;
+}
+
+/* The command gets the signal first, so that it can stop its workers in its own way. */
+static void stop(struct drive *drive)
+{
+	if (drive->phase >= PHASE_STOPPING)
+		return;
+	enter(drive, PHASE_STOPPING);
+	drive->asked_to_stop = drive->command->state == PROCESS_RUNNING;
+	trial_pause(drive->trial, true);
+	collector_signal(drive->collector, drive->plan->stop_signal, false);
+	next_step(drive, STOP_GRACE_S, on_stop_ignored);
+}
+
+static void keep_last_words(struct drive *drive, const struct shell_result *result)
+{
+	g_autofree char *said =
+		g_strchomp(g_strdup(*result->errors ? result->errors : result->output));
+	const char *line = strrchr(said, '\n');
+
+	g_free(drive->helper_said);
+	drive->helper_said = g_strdup_printf("%s%.200s", *said ? ": " : "", line ? line + 1 : said);
+}
+
+static gboolean on_load_failed(void *data)
+{
+	struct drive *drive = data;
+
+	drive->step_timer = 0;
+	spoil(drive, "--load", STATUS_UNMEASURED, "round %lld failed with %s",
+	      (long long)drive->rounds_done + 1, drive->helper_said);
+	stop(drive);
+	return G_SOURCE_REMOVE;
+}
+
+static void on_load_done(void *data, const struct shell_result *result)
+{
+	struct drive *drive = data;
+
+	drive->helper = NULL;
+	if (!result->status) {
+		enter(drive, PHASE_SETTLING);
+		return;
+	}
+	keep_last_words(drive, result);
+
+	g_autofree char *said = drive->helper_said;
+
+	drive->helper_said = g_strdup_printf("status %d%s", result->status, said);
+	/* If the server has just crashed, that is the news. */
+	next_step(drive, SETTLE_S, on_load_failed);
+}
+
+static void start_round(struct drive *drive)
+{
+	enter(drive, PHASE_RUNNING);
+	if (drive->plan->load)
+		drive->helper =
+			shell_start(drive->plan->load, drive->command->pid, 0, on_load_done, drive);
+}
+
+static gboolean end_round(void *data)
+{
+	struct drive *drive = data;
+	g_autofree char *label = g_strdup_printf("round %lld", (long long)++drive->rounds_done);
+
+	drive->step_timer = 0;
+	collector_mark(drive->collector, label);
+	if (drive->rounds_done == drive->plan->rounds) {
+		stop(drive);
+	} else {
+		trial_pause(drive->trial, false);
+		start_round(drive);
+	}
+	return G_SOURCE_REMOVE;
+}
+
+static gboolean ask_if_ready(void *data);
+
+static void on_ready_done(void *data, const struct shell_result *result)
+{
+	struct drive *drive = data;
+
+	drive->helper = NULL;
+	if (result->status) {
+		keep_last_words(drive, result);
+		next_step(drive, READY_POLL_S, ask_if_ready);
+		return;
+	}
+	if (!drive->plan->timeout_s)
+		g_clear_handle_id(&drive->timeout_timer, g_source_remove);
+	trial_restart(drive->trial);
+	start_round(drive);
+}
+
+static gboolean ask_if_ready(void *data)
+{
+	struct drive *drive = data;
+
+	drive->step_timer = 0;
+	drive->helper =
+		shell_start(drive->plan->ready, drive->command->pid, 0, on_ready_done, drive);
+	return G_SOURCE_REMOVE;
+}
+
+static gboolean on_timeout(void *data)
+{
+	struct drive *drive = data;
+	double limit_s = drive->plan->timeout_s ? drive->plan->timeout_s : READY_TIMEOUT_S;
+
+	drive->timeout_timer = 0;
+	if (drive->phase == PHASE_STARTING)
+		spoil(drive, "--ready", STATUS_COMMAND_FAILED, "it was not ready within %s%s",
+		      units_seconds(limit_s).text, drive->helper_said ? drive->helper_said : "");
+	else if (drive->plan->load && drive->phase < PHASE_STOPPING)
+		spoil(drive, "--timeout", STATUS_UNMEASURED, "the load was in round %lld after %s",
+		      (long long)drive->rounds_done + 1, units_seconds(limit_s).text);
+	else
+		spoil(drive, "--timeout", STATUS_COMMAND_FAILED,
+		      "%s still ran after %s, and was killed",
+		      drive->command->state == PROCESS_RUNNING ? "it" : "a descendant",
+		      units_seconds(limit_s).text);
+	kill_tree(drive);
+	return G_SOURCE_REMOVE;
+}
+
+static gboolean on_duration(void *data)
+{
+	struct drive *drive = data;
+
+	drive->duration_timer = 0;
+	if (drive->phase == PHASE_STARTING)
+		spoil(drive, "--ready", STATUS_COMMAND_FAILED,
+		      "it was not ready within --duration");
+	stop(drive);
+	return G_SOURCE_REMOVE;
+}
+
+static gboolean on_lingering(void *data)
+{
+	((struct drive *)data)->step_timer = 0;
+	diag_warning("the command has ended, and the gate waits for its descendants");
+	diag_hint("--duration stops them after a time, and --timeout gives up on them");
+	return G_SOURCE_REMOVE;
+}
+
+static gboolean on_command_failed(void *data)
+{
+	struct drive *drive = data;
+
+	drive->step_timer = 0;
+	stop(drive);
+	return G_SOURCE_REMOVE;
+}
+
+static void judge_end(struct drive *drive)
+{
+	const struct process *command = drive->command;
+	int signal = drive->asked_to_stop ? drive->plan->stop_signal : 0;
+	bool killed = command->state == PROCESS_KILLED;
+
+	if (killed && command->end_code != signal)
+		spoil(drive, "command", STATUS_COMMAND_FAILED, "%s was killed by signal %d (%s)",
+		      command->comm, command->end_code, strsignal(command->end_code));
+	else if (!killed && command->end_code && (!signal || command->end_code != 128 + signal))
+		spoil(drive, "command", STATUS_COMMAND_FAILED, "%s exited with status %d",
+		      command->comm, command->end_code);
+
+	if (drive->phase >= PHASE_STOPPING)
+		return;
+	if (drive->spoiled)
+		next_step(drive, 0, on_command_failed);
+	else if (!drive->plan->load && !drive->plan->duration_s && drive->phase == PHASE_RUNNING)
+		next_step(drive, LINGER_NOTICE_S, on_lingering);
+}
+
+static void on_reading(struct sink *sink, const struct process *process)
+{
+	trial_read(((struct drive *)sink)->trial, process);
+}
+
+static void on_ended(struct sink *sink, struct process *process)
+{
+	struct drive *drive = (struct drive *)sink;
+
+	if (process->state == PROCESS_LEFT)
+		spoil(drive, "command", STATUS_UNMEASURED, "%s (pid %d) had not ended",
+		      process->comm, process->pid);
+	else if (process == drive->command)
+		judge_end(drive);
+	trial_end(drive->trial, process);
+}
+
+static gboolean tell_tree(void *data)
+{
+	struct drive *drive = data;
+
+	drive->step_timer = 0;
+	collector_signal(drive->collector, drive->plan->stop_signal, true);
+	next_step(drive, STOP_GRACE_S, on_stop_ignored);
+	return G_SOURCE_REMOVE;
+}
+
+/* A server goes on freeing a client's buffers for a moment after the client has gone. */
+static void on_tick(struct sink *sink, const GPtrArray *processes)
+{
+	struct drive *drive = (struct drive *)sink;
+	uint64_t calls = 0;
+
+	for (unsigned i = 0; i < processes->len; i++) {
+		const struct process *process = processes->pdata[i];
+
+		calls += (uint64_t)process->now.allocs + (uint64_t)process->now.frees;
+	}
+	if (drive->phase == PHASE_SETTLING && !drive->step_timer &&
+	    (calls == drive->calls || clock_now_s() > drive->phase_s + SETTLE_S))
+		next_step(drive, 0, end_round);
+	drive->calls = drive->phase == PHASE_SETTLING ? calls : UINT64_MAX;
+
+	if (drive->phase == PHASE_STOPPING && !drive->tree_told &&
+	    drive->command->state != PROCESS_RUNNING) {
+		drive->tree_told = true;
+		next_step(drive, 0, tell_tree);
+	}
+}
+
+static int on_close(struct sink *sink)
+{
+	(void)sink;
+	return 0;
+}
+
+static void run(struct drive *drive)
+{
+	const struct drive_plan *plan = drive->plan;
+
+	if (plan->timeout_s || plan->ready)
+		drive->timeout_timer = after(plan->timeout_s ? plan->timeout_s : READY_TIMEOUT_S,
+					     on_timeout, drive);
+	if (plan->duration_s)
+		drive->duration_timer = after(plan->duration_s, on_duration, drive);
+	if (plan->ready)
+		next_step(drive, 0, ask_if_ready);
+	else
+		start_round(drive);
+	collector_run(drive->collector);
+
+	if (drive->phase == PHASE_STARTING)
+		spoil(drive, "--ready", STATUS_COMMAND_FAILED, "it ended before it was ready");
+	else if (plan->load && drive->phase < PHASE_STOPPING)
+		spoil(drive, "--load", STATUS_COMMAND_FAILED, "it ended in round %lld of %lld",
+		      (long long)drive->rounds_done + 1, (long long)plan->rounds);
+	enter(drive, PHASE_KILLING);
+	g_clear_handle_id(&drive->timeout_timer, g_source_remove);
+	g_clear_handle_id(&drive->duration_timer, g_source_remove);
+	g_free(drive->helper_said);
+}
+
+bool gate_drive(struct collector *collector, char *const argv[], const struct drive_plan *plan,
+		struct trial *trial, struct ruling *ruling)
+{
+	struct drive drive = { .sink = { on_reading, on_tick, on_ended, on_close },
+			       .collector = collector,
+			       .plan = plan,
+			       .trial = trial,
+			       .ruling = ruling };
+
+	collector_add_sink(collector, &drive.sink);
+
+	int err = collector_launch(collector, argv, &drive.command);
+
+	if (err)
+		spoil(&drive, "command",
+		      err == -ENOENT || err == -ENOEXEC ? STATUS_COMMAND_FAILED : STATUS_UNMEASURED,
+		      "%s could not be started", argv[0]);
+	else
+		run(&drive);
+	if (collector_close(collector) < 0)
+		ruling_add(ruling, "output", STATUS_UNMEASURED, "a file could not be written");
+	return !drive.spoiled;
+}

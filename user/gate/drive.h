@@ -1,0 +1,24 @@
+/* gate_drive: runs the command once for the gate, and loads and stops it if it is a server. */
+#ifndef ACCOUNTD_GATE_DRIVE_H
+#define ACCOUNTD_GATE_DRIVE_H
+
+#include "gate/run.h"
+#include "collector/collector.h"
+
+struct drive_plan {
+	const char *ready; /* shell commands, or NULL */
+	const char *load;
+	int64_t rounds;
+	int stop_signal;
+	double duration_s; /* 0: none */
+	double timeout_s;  /* likewise */
+};
+
+/*
+ * Feeds the trial until the whole tree has ended, and closes the collector. Returns false, with a
+ * finding in the ruling, if the run did not go as planned.
+ */
+bool gate_drive(struct collector *collector, char *const argv[], const struct drive_plan *plan,
+		struct trial *trial, struct ruling *ruling);
+
+#endif

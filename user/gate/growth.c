@@ -1,0 +1,236 @@
+#include "gate/growth.h"
+
+#include <math.h>
+
+#include "gate/blame.h"
+#include "gate/suppressions.h"
+#include "gate/trend.h"
+#include "base/units.h"
+
+#define CHECK "--max-growth"
+#define MIN_SPAN_S 0.5
+#define MAX_GAP 0.34 /* of the span: what four evenly spread points leave */
+
+enum { MIN_READINGS = 8 };
+
+static GArray *gather_points(const struct subject *subject, struct growth *growth)
+{
+	GArray *points = g_array_new(FALSE, FALSE, sizeof(struct trend_point));
+	bool by_time = subject->checks->growth.axis == AXIS_TIME;
+	size_t first;
+	const struct track *track = subject_growth_track(subject, &first);
+	double previous = -INFINITY, widest = 0;
+
+	growth->borrowed = !by_time && track == &subject->tracks[TRACK_READINGS];
+	for (size_t i = first; i < track->count; i++) {
+		const struct track_point *at = &track->points[i];
+		struct trend_point point = {
+			by_time ? at->time_s : (double)at->iteration,
+			(double)at->balance_bytes - (double)at->suppressed_bytes,
+		};
+
+		if (point.x <= previous)
+			continue;
+		if (!points->len)
+			growth->from_s = at->time_s;
+		else
+			widest = fmax(widest, point.x - previous);
+		g_array_append_val(points, point);
+		growth->to_s = at->time_s;
+		growth->span = point.x - g_array_index(points, struct trend_point, 0).x;
+		previous = point.x;
+	}
+	growth->points = points->len;
+	growth->gapped = !by_time && !growth->borrowed && points->len >= TREND_MIN_POINTS &&
+			 widest > MAX_GAP * growth->span;
+	return points;
+}
+
+/* The inventory nearest to the end of what was judged, and one from soon after its start. */
+static const struct inventory *closing_inventory(const struct subject *subject)
+{
+	return subject->held && subject->late ? subject->late : subject->last;
+}
+
+static const struct tally *opening_tally(const struct subject *subject, const struct growth *growth)
+{
+	for (const GList *link = subject->history.head; link; link = link->next) {
+		const struct tally *tally = ((const struct inventory *)link->data)->tally;
+
+		if (tally->time_s >= growth->from_s)
+			return tally->time_s <= (growth->from_s + growth->to_s) / 2 ? tally : NULL;
+	}
+	return NULL;
+}
+
+/* Whether the birth times of its live blocks tell how it grew: realloc keeps the first one. */
+static bool births_tell(const struct tally_stack *stack)
+{
+	return stack->recent_bytes && stack->live_bytes >= stack->peak_bytes / 2;
+}
+
+/*
+ * Suppressed blocks that were freed or resized are known only as of each inventory, which may be
+ * too seldom. Then the stacks that count decide: if they cannot have grown enough, nothing leaks.
+ */
+static enum growth_outcome doubt_suppressed(const struct subject *subject, struct growth *growth,
+					    double allowed_bytes)
+{
+	const struct inventory *inventory = closing_inventory(subject);
+	const GArray *stacks = inventory->tally->stacks;
+	double at_most_bytes = 0, unseen_bytes = 0;
+
+	for (unsigned i = 0; i < stacks->len; i++) {
+		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
+		const struct tally_stack *seen =
+			tally_find(subject->late ? subject->late->tally : NULL, stack->id);
+		bool hidden = stack->peak_time_s > growth->from_s && !births_tell(stack);
+
+		if (inventory_counts(inventory, stack) && stack->allocs > 1)
+			at_most_bytes += (double)(hidden ? stack->peak_bytes : stack->recent_bytes);
+		else if (hidden && inventory_rule(inventory, stack) != SUPPRESSION_NONE)
+			unseen_bytes += (double)(stack->peak_bytes - (seen ? seen->live_bytes : 0));
+	}
+	if (at_most_bytes <= allowed_bytes) {
+		growth->rate = at_most_bytes / growth->span;
+		return GROWTH_WITHIN;
+	}
+	return growth->rate * growth->span - unseen_bytes > allowed_bytes ? GROWTH_OVER
+									  : GROWTH_UNCLEAR;
+}
+
+struct growth growth_measure(const struct subject *subject)
+{
+	const struct growth_limit *limit = &subject->checks->growth;
+	double allowed = (double)limit->bytes / limit->per;
+	struct growth growth = { .outcome = GROWTH_TOO_SHORT };
+	g_autoptr(GArray) points = gather_points(subject, &growth);
+	bool by_readings = limit->axis == AXIS_TIME || growth.borrowed;
+
+	if (points->len < TREND_MIN_POINTS || growth.gapped ||
+	    (by_readings &&
+	     (points->len < MIN_READINGS || growth.to_s - growth.from_s < MIN_SPAN_S)))
+		return growth;
+	growth.rate =
+		trend_rate((const struct trend_point *)points->data, points->len, by_readings);
+	if (growth.rate <= allowed)
+		growth.outcome = GROWTH_WITHIN;
+	else if (subject->checks->suppressions)
+		growth.outcome = doubt_suppressed(subject, &growth, allowed * growth.span);
+	else
+		growth.outcome = GROWTH_OVER;
+	return growth;
+}
+
+static void charge_growth(GArray *charges, const struct tally_stack *stack,
+			  const struct tally *opening)
+{
+	const struct tally_stack *before = tally_find(opening, stack->id);
+	int64_t reached_bytes = births_tell(stack) ? stack->live_bytes : stack->peak_bytes;
+
+	if (opening)
+		charges_add(charges, stack, reached_bytes - (before ? before->live_bytes : 0),
+			    "grew by");
+	else if (births_tell(stack))
+		charges_add(charges, stack, stack->recent_bytes, "grew by");
+	else
+		charges_add(charges, stack, stack->peak_bytes, "grew to");
+}
+
+/* A leak sets new highs to the end. A cache that has filled, or a sawtooth, stopped long before. */
+static void blame_growth(struct finding *finding, const struct subject *subject,
+			 const struct growth *growth)
+{
+	const struct inventory *inventory = closing_inventory(subject);
+	const struct tally *opening = opening_tally(subject, growth);
+	const GArray *stacks = inventory->tally->stacks;
+	double halfway_s = (growth->from_s + growth->to_s) / 2;
+	g_autoptr(GArray) rising = charges_new(), others = charges_new();
+
+	for (unsigned i = 0; i < stacks->len; i++) {
+		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
+
+		if (!inventory_counts(inventory, stack))
+			continue;
+		if (stack->allocs > 1 &&
+		    stack->peak_time_s > (inventory_hoards(stack) ? growth->from_s : halfway_s))
+			charge_growth(rising, stack, opening);
+		else
+			charges_add(others, stack, stack->recent_bytes,
+				    "has kept, since the warm-up,");
+	}
+	blame(finding, inventory, rising->len ? rising : others);
+}
+
+static struct units_text span_text(const struct growth_limit *limit, double span)
+{
+	if (limit->axis == AXIS_TIME)
+		return units_seconds(span);
+
+	struct units_text text = units_count((int64_t)fmin(span, 1e15));
+
+	g_strlcat(text.text, " iterations", sizeof(text.text));
+	return text;
+}
+
+/* A leak can be well under a byte an iteration. */
+static struct units_text rate_text(const struct growth_limit *limit, double bytes)
+{
+	struct units_text text = units_bytes((int64_t)round(fmin(bytes, 1e18)));
+
+	if (bytes < 10)
+		g_snprintf(text.text, sizeof(text.text), "%.2g B", bytes);
+	g_strlcat(text.text, "/", sizeof(text.text));
+	g_strlcat(text.text, limit->unit, sizeof(text.text));
+	return text;
+}
+
+static void rule_too_short(struct ruling *ruling, const struct growth_limit *limit,
+			   const struct growth *growth)
+{
+	const char *remedy;
+
+	if (limit->axis == AXIS_TIME)
+		remedy = "It takes 8 readings over half a second. Run longer, shorten --warmup or "
+			 "--interval, or judge by iteration.";
+	else if (growth->gapped)
+		remedy = "Marks came faster than they could be read. Mark less often, or lower "
+			 "--interval.";
+	else
+		remedy = "It takes 4 marks. Call accountd_mark() or 'accountd mark' after each "
+			 "iteration, use --load with more --rounds, or shorten --warmup.";
+	ruling_add(ruling, CHECK, STATUS_UNMEASURED, "too little data: %s after the warm-up",
+		   span_text(limit, growth->span).text)
+		->remedy = g_strdup(remedy);
+}
+
+void growth_rule(struct ruling *ruling, const struct checks *checks, const struct subject *subject,
+		 const struct growth *growth)
+{
+	const struct growth_limit *limit = &checks->growth;
+	double rate = growth->rate * limit->per;
+
+	if (growth->outcome == GROWTH_TOO_SHORT) {
+		rule_too_short(ruling, limit, growth);
+		return;
+	}
+
+	g_autofree char *found =
+		g_strdup_printf("%s grew by %s over %s", subject->name, rate_text(limit, rate).text,
+				span_text(limit, growth->span).text);
+	struct units_text allowed = rate_text(limit, (double)limit->bytes);
+
+	if (growth->outcome == GROWTH_WITHIN)
+		ruling_add(ruling, CHECK, STATUS_OK, "%s; the limit is %s", found, allowed.text);
+	else if (growth->outcome == GROWTH_OVER)
+		blame_growth(ruling_add(ruling, CHECK, STATUS_CHECK_FAILED,
+					"%s, which is %s over the limit of %s", found,
+					rate_text(limit, rate - (double)limit->bytes).text,
+					allowed.text),
+			     subject, growth);
+	else
+		ruling_add(ruling, CHECK, STATUS_UNMEASURED,
+			   "%s, perhaps in suppressed blocks that were freed or resized unseen",
+			   found)
+			->remedy = g_strdup("Run it for longer, or use --scale, or --load.");
+}

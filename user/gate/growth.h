@@ -1,0 +1,27 @@
+/* growth: --max-growth, for one process and then for the tree. For the loop's thread. */
+#ifndef ACCOUNTD_GATE_GROWTH_H
+#define ACCOUNTD_GATE_GROWTH_H
+
+#include "gate/result.h"
+#include "gate/statistics.h"
+
+/* In rising order of weight. */
+enum growth_outcome { GROWTH_TOO_SHORT, GROWTH_WITHIN, GROWTH_UNCLEAR, GROWTH_OVER };
+
+struct growth {
+	enum growth_outcome outcome;
+	double rate; /* bytes a second, or an iteration */
+	double span; /* likewise, after the warm-up */
+	size_t points;
+	double from_s, to_s;
+	bool borrowed; /* the iterations are another process's */
+	bool gapped;   /* many marks were overwritten before they were read */
+};
+
+struct growth growth_measure(const struct subject *subject);
+
+/* The subject is the one that fared worst; NULL if there was none. */
+void growth_rule(struct ruling *ruling, const struct checks *checks, const struct subject *subject,
+		 const struct growth *growth);
+
+#endif

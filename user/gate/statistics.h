@@ -1,0 +1,64 @@
+/* subject: what the gate learns of one process. Counted; for the loop's thread. */
+#ifndef ACCOUNTD_GATE_STATISTICS_H
+#define ACCOUNTD_GATE_STATISTICS_H
+
+#include "gate/checks.h"
+#include "gate/inventory.h"
+#include "gate/track.h"
+
+enum subject_track { TRACK_READINGS, TRACK_OWN_MARKS, TRACK_EXTERNAL_MARKS, TRACK_COUNT };
+
+struct subject {
+	const struct checks *checks;
+	unsigned image;
+
+	/* Of its last image, between the server's being ready and the end of its load. */
+	struct track tracks[TRACK_COUNT];
+	double begun_s;
+	double settled_s; /* the points up to here have had their suppressed bytes set */
+	bool held;	  /* the load is over, and the tracks are complete */
+	struct verdict verdict;
+
+	struct symbols *symbols;
+	struct job *job;
+	double next_update_s, next_inventory_s;
+	GQueue history;		/* a few inventories from while it ran, oldest first */
+	struct inventory *late; /* the latest from while it ran; or NULL */
+	struct inventory *last; /* from its end; or NULL */
+
+	/* Set at its end. */
+	char name[96]; /* "redis-server (pid 12)" */
+	bool forked;
+	int64_t threads;
+	figure live_bytes; /* less what it inherited and what is suppressed */
+	figure peak_bytes; /* over all its images */
+	figure peak_rss_bytes;
+	figure peak_unreserved_bytes;
+	bool rss_is_final;     /* else the kernel's mark may have risen after the last reading */
+	bool live_is_estimate; /* it freed inherited blocks, and not all its own have stacks */
+	int64_t suppressed_bytes;
+};
+
+struct subject *subject_new(const struct checks *checks);
+struct subject *subject_ref(struct subject *subject);
+void subject_unref(struct subject *subject); /* NULL is fine */
+
+/* Takes in a reading. The iteration is the tree's, which serves a process that marks none. */
+void subject_read(struct subject *subject, const struct process *process, int64_t iteration);
+
+/* Forgets the tracks so far. */
+void subject_restart(struct subject *subject);
+
+/* Takes an inventory now, and waits for it. With hold, nothing later is added to the tracks. */
+void subject_pause(struct subject *subject, const struct process *process, bool hold);
+
+/* False if its call sites could not be read. */
+bool subject_end(struct subject *subject, const struct process *process);
+
+/* The marks that count its iterations, which may be none. */
+const struct track *subject_marks(const struct subject *subject);
+
+/* The track that --max-growth judges, and the index of its first point after the warm-up. */
+const struct track *subject_growth_track(const struct subject *subject, size_t *first);
+
+#endif

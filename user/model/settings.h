@@ -1,0 +1,42 @@
+/* settings: what the user asked of the collector. Fixed once the collector is open. */
+#ifndef ACCOUNTD_MODEL_SETTINGS_H
+#define ACCOUNTD_MODEL_SETTINGS_H
+
+#include <glib.h>
+
+#include "model/figure.h"
+
+enum audit_mode { AUDIT_MODE_AUTO, AUDIT_MODE_OFF, AUDIT_MODE_ALWAYS };
+
+#define OVERHEAD_DEFAULT (-1.0) /* each kind of probing has its own default */
+
+struct settings {
+	double interval_s;
+	double duration_s; /* 0: until the targets end */
+	enum audit_mode audit;
+	double max_overhead; /* a fraction; INFINITY for none; or OVERHEAD_DEFAULT */
+	GPtrArray *pools;    /* "NAME=COMMAND", or NULL */
+
+	/* For a launched shim. An absent one keeps the shim's default. */
+	figure sample_bytes;
+	figure min_size_bytes;
+	figure giant_bytes;
+
+	/* Outputs; NULL where not asked for. */
+	const char *summary_path;
+	const char *jsonl_path;
+	const char *record_path;
+	const char *html_path;
+	const char *svg_path;
+	bool overwrite; /* a recording may replace a file */
+	bool quiet;	/* no live view and no closing summary */
+};
+
+#define SETTINGS_DEFAULT                                                                           \
+	{                                                                                          \
+		.interval_s = 0.1, .max_overhead = OVERHEAD_DEFAULT,                               \
+		.sample_bytes = FIGURE_ABSENT, .min_size_bytes = FIGURE_ABSENT,                    \
+		.giant_bytes = FIGURE_ABSENT                                                       \
+	}
+
+#endif

@@ -1,0 +1,150 @@
+#include "outputs/report/findings.h"
+
+#include <math.h>
+
+#include "base/diag.h"
+#include "base/units.h"
+#include "recording/recording.h"
+
+/* Balance minus reserved grows if its floor rises by both of these over the later half. */
+static const double MIN_RISE_BYTES = 256 * 1024, MIN_RISE_OF_PEAK = 0.05;
+
+static bool has_problem(const struct process *process)
+{
+	return process->verdict.kind != VERDICT_UNKNOWN && process->verdict.kind != VERDICT_STEADY;
+}
+
+static figure size_of(const struct process *process)
+{
+	const struct reading *now = &process->now;
+	figure heap_bytes = MAX(now->peak_balance_bytes, now->allocator_bytes);
+
+	return MAX(now->peak_rss_bytes, heap_bytes);
+}
+
+static int by_interest(const void *left, const void *right, void *pid)
+{
+	const struct process *a = *(struct process *const *)left;
+	const struct process *b = *(struct process *const *)right;
+	pid_t chosen = *(pid_t *)pid;
+
+	if (chosen && (a->pid == chosen) != (b->pid == chosen))
+		return a->pid == chosen ? -1 : 1;
+	if (has_problem(a) != has_problem(b))
+		return has_problem(a) ? -1 : 1;
+	return (size_of(a) < size_of(b)) - (size_of(a) > size_of(b));
+}
+
+GPtrArray *findings_rank(const struct recording *recording, pid_t pid)
+{
+	GPtrArray *ranked =
+		g_ptr_array_copy((GPtrArray *)recording_processes(recording), NULL, NULL);
+
+	g_ptr_array_sort_with_data(ranked, by_interest, &pid);
+	if (!pid || ((const struct process *)ranked->pdata[0])->pid == pid)
+		return ranked;
+	diag_error("the recording has no process %d", pid);
+	diag_hint("'accountd report FILE --summary -' lists its processes");
+	g_ptr_array_unref(ranked);
+	return NULL;
+}
+
+char *findings_headline(const struct process *process)
+{
+	const struct reading *now = &process->now;
+	const struct {
+		const char *name;
+		figure bytes;
+	} figures[] = {
+		{ process->source == SOURCE_PROBES ? "the net since attach" : "the balance",
+		  now->peak_balance_bytes },
+		{ "RSS", now->peak_rss_bytes },
+		{ "balance minus reserved", process->peak_unreserved_bytes },
+	};
+
+	if (process->verdict.kind != VERDICT_UNKNOWN)
+		return g_strdup(process->verdict.finding);
+
+	GString *text = g_string_new(NULL);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
+		if (figure_known(figures[i].bytes))
+			g_string_append_printf(text,
+					       text->len ? ", and %s at %s" : "%s peaked at %s",
+					       figures[i].name, units_bytes(figures[i].bytes).text);
+	}
+	if (text->len) {
+		text->str[0] = g_ascii_toupper(text->str[0]);
+		g_string_append(text, ". ");
+	}
+	g_string_append(text, process->verdict.finding);
+	if (!text->len)
+		g_string_append(text, "There is no verdict.");
+	return g_strchomp(g_string_free(text, FALSE));
+}
+
+char *findings_earlier(struct recording *recording, const struct process *process)
+{
+	struct query query = store_select(recording->store, &table_events, TABLE_SELECT_OWNED,
+					  (int64_t)process->id);
+	struct event_row event;
+	char *text = NULL;
+
+	while (!has_problem(process) && query_next(&query, &event)) {
+		if (event.kind == EVENT_VERDICT && event.text &&
+		    !g_str_has_prefix(event.text, verdict_name(VERDICT_STEADY))) {
+			g_free(text);
+			text = g_strdup_printf("At %s it was %s", units_seconds(event.time_s).text,
+					       event.text);
+		}
+		g_free(event.text);
+	}
+	return text;
+}
+
+/* Of the excess alone: a reservation that shrinks toward the balance is no growth. */
+static bool excess_slope(const struct series *history, double from_s, double *slope)
+{
+	struct series excess = *history;
+	g_autofree struct series_point *points =
+		g_memdup2(history->points, history->count * sizeof(*points));
+
+	for (size_t i = 0; i < excess.count; i++)
+		points[i].low = MAX(points[i].low, 0);
+	excess.points = points;
+	return series_slope(&excess, from_s, slope);
+}
+
+char *findings_headroom(const struct process *process)
+{
+	const struct series *history = &process->unreserved_history;
+	figure peak_bytes = process->peak_unreserved_bytes;
+
+	if (!figure_known(peak_bytes) || !history->count)
+		return NULL;
+
+	GString *text = g_string_new(NULL);
+	double half_s = (process->now.time_s - history->points[0].time_s) / 2, slope = 0;
+	bool judged = excess_slope(history, process->now.time_s - half_s, &slope);
+	bool grows = judged &&
+		     slope * half_s > MAX(MIN_RISE_BYTES, MIN_RISE_OF_PEAK * (double)peak_bytes);
+
+	g_string_append_printf(text, "Balance minus reserved peaked at %s, %s in, and ",
+			       units_bytes(peak_bytes).text,
+			       units_seconds(process->peak_unreserved_time_s).text);
+	if (grows)
+		g_string_append_printf(text, "is growing by %s/min.",
+				       units_bytes(llround(MIN(slope * 60, 0x1p62))).text);
+	else
+		g_string_append(text, judged ? "is not growing."
+					     : "has too few readings to show a trend.");
+	if (peak_bytes <= 0)
+		g_string_append(text, " The reservations covered the run with no headroom.");
+	else
+		g_string_append_printf(
+			text,
+			" A headroom of %s above the reservations would have covered "
+			"the run%s.",
+			units_bytes(peak_bytes).text, grows ? ", but not a longer one" : "");
+	return g_string_free(text, FALSE);
+}

@@ -1,0 +1,38 @@
+/*
+ * layers: a process's ledgers as a chart stacks them.
+ *
+ * Censuses are far rarer than readings, and straight edges between them would contradict the lines
+ * drawn on top. So between two censuses, layers are fitted to the RSS and the balance that were
+ * read. They are for drawing only: no figure of theirs is shown.
+ */
+#ifndef ACCOUNTD_OUTPUTS_REPORT_LAYERS_H
+#define ACCOUNTD_OUTPUTS_REPORT_LAYERS_H
+
+#include "outputs/report/timeline.h"
+
+/* The rows of a ledger, and then the RSS that it could not split. */
+enum { LAYERS = LEDGER_ROWS + 1 };
+
+struct layers {
+	double time_s;
+	bool measured; /* by a census, rather than fitted */
+	bool follows;  /* the one before, with no gap in the readings between them */
+	figure bytes[LAYERS];
+	figure rss_bytes;
+	figure balance_bytes; /* absent unless the census counted requested bytes */
+};
+
+/* Its class in a style sheet, and its name for people. */
+extern const struct layer_name {
+	const char *key;
+	const char *label;
+} layer_names[LAYERS];
+
+/*
+ * An array of about `most` struct layers, which keeps the highest RSS of each stretch of time. It
+ * sets *wasteful_id to the ledger with the most slack and retained bytes, or to absent.
+ */
+GArray *layers_load(struct recording *recording, const struct process *process,
+		    const struct timeline *timeline, guint most, figure *wasteful_id);
+
+#endif

@@ -1,0 +1,157 @@
+#include "shm/leaf.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "shm/access.h"
+
+enum { MAX_BLOCKS = LAYOUT_LEAF_SPAN / 8 };
+
+struct sparse_copy {
+	const struct target *target;
+	uint64_t start;
+	uint64_t end;
+	char *buffer;
+	int err;
+};
+
+static void copy_run(void *context, uint64_t start, uint64_t end)
+{
+	struct sparse_copy *copy = context;
+
+	start = MAX(start, copy->start);
+	end = MIN(end, copy->end);
+	if (!copy->err && start < end)
+		copy->err = page_copy_memory(copy->target, start,
+					     copy->buffer + (start - copy->start), end - start);
+}
+
+int leaf_copy_sparse(const struct target *target, struct residency *residency, uint64_t address,
+		     void *buffer, size_t bytes)
+{
+	struct sparse_copy copy = { target, address, address + bytes, buffer, 0 };
+	uint64_t page_bytes = sysconf(_SC_PAGESIZE), last = copy.end + page_bytes - 1;
+
+	if (address >= PAGE_MAX_BYTES)
+		return -EPROTO;
+	memset(buffer, 0, bytes);
+
+	int err = residency_scan(residency, address - address % page_bytes,
+				 last - last % page_bytes, copy_run, &copy);
+
+	/* A cell in swap stands for a live block all the same. */
+	if (!err)
+		err = residency_scan_swapped(residency, address - address % page_bytes,
+					     last - last % page_bytes, copy_run, &copy);
+	return err ? err : copy.err;
+}
+
+static void add_block(struct leaf *leaf, uint64_t address, int64_t bytes)
+{
+	leaf->blocks[leaf->count++] =
+		(struct table_block){ .address = address, .bytes = bytes, .noted = leaf->noted };
+}
+
+/* A cell that says "spilled" is skipped: the ladder lists that block. */
+static void add_wide(struct leaf *leaf, unsigned cell, uint64_t start, unsigned shift,
+		     unsigned bits)
+{
+	unsigned value = cell & layout_value_mask(bits);
+
+	if (value >= LAYOUT_NO_BYTES)
+		add_block(leaf, start + (cell >> (16 - bits) << (shift - bits)),
+			  value - LAYOUT_NO_BYTES);
+}
+
+static void decode_flat(struct leaf *leaf, const uint16_t *cells, uint64_t start)
+{
+	for (uint64_t i = 0; i < LAYOUT_FLAT_CELLS; i++)
+		add_wide(leaf, cells[i], start + (i << LAYOUT_FLAT_SHIFT), LAYOUT_FLAT_SHIFT,
+			 LAYOUT_FLAT_BITS);
+}
+
+static void decode_planes(struct leaf *leaf, const uint16_t *cells, uint64_t start)
+{
+	for (uint64_t i = 0; i < LAYOUT_FLAT_CELLS; i++) {
+		for (uint64_t plane = 0; plane < LAYOUT_PLANE_COUNT; plane++)
+			add_wide(leaf, cells[plane * LAYOUT_FLAT_CELLS + i],
+				 start + (i << LAYOUT_FLAT_SHIFT) + plane * 8, LAYOUT_FLAT_SHIFT,
+				 0);
+	}
+}
+
+static void decode_row(struct leaf *leaf, const struct layout_rows *rows,
+		       union layout_binding binding, uint64_t start)
+{
+	unsigned class_bytes = layout_binding_class(binding);
+
+	if (class_bytes == 0 || binding.reciprocal == 0)
+		return;
+
+	struct layout_row row = layout_row_of(binding, start);
+
+	for (size_t at = row.place, offset = row.first_offset;
+	     offset < LAYOUT_PAGE && at < sizeof(rows->cells); offset += class_bytes, at++) {
+		unsigned cell = rows->cells[at];
+
+		if (cell == LAYOUT_NO_BYTES)
+			add_block(leaf, start + offset, 0);
+		else if (cell >= LAYOUT_SIZED && cell - LAYOUT_SIZED <= class_bytes)
+			add_block(leaf, start + offset, class_bytes + LAYOUT_SIZED - cell);
+	}
+}
+
+/* A page has blocks in its row or in its wide cells, never in both. */
+static void decode_rows(struct leaf *leaf, const struct layout_rows *rows, uint64_t start)
+{
+	enum { WIDE_PER_PAGE = LAYOUT_WIDE_CELLS / LAYOUT_PAGES };
+
+	for (uint64_t page = 0; page < LAYOUT_PAGES; page++) {
+		size_t before = leaf->count;
+
+		decode_row(leaf, rows, rows->bindings[page], start + page * LAYOUT_PAGE);
+		if (leaf->count > before)
+			continue;
+		for (uint64_t i = page * WIDE_PER_PAGE; i < (page + 1) * WIDE_PER_PAGE; i++)
+			add_wide(leaf, rows->wide[i], start + (i << LAYOUT_WIDE_SHIFT),
+				 LAYOUT_WIDE_SHIFT, LAYOUT_WIDE_BITS);
+	}
+}
+
+void leaf_decode(struct leaf *leaf, const void *cells, uint64_t heap_start)
+{
+	if (!leaf->blocks)
+		leaf->blocks = g_new(struct table_block, MAX_BLOCKS);
+	leaf->count = 0;
+	if (leaf->form == LAYOUT_FLAT)
+		decode_flat(leaf, cells, heap_start);
+	else if (leaf->form == LAYOUT_ROWS)
+		decode_rows(leaf, cells, heap_start);
+	else
+		decode_planes(leaf, cells, heap_start);
+}
+
+int leaf_read(struct leaf *leaf, const struct target *target, struct residency *residency,
+	      uint64_t cells_address, uint64_t heap_start)
+{
+	leaf->count = 0;
+	if (!cells_address)
+		return 0;
+	if (!leaf->cells)
+		leaf->cells = g_malloc(layout_leaf_bytes(leaf->form));
+
+	int err = leaf_copy_sparse(target, residency, cells_address, leaf->cells,
+				   layout_leaf_bytes(leaf->form));
+
+	if (!err)
+		leaf_decode(leaf, leaf->cells, heap_start);
+	return err;
+}
+
+void leaf_clear(struct leaf *leaf)
+{
+	g_clear_pointer(&leaf->cells, g_free);
+	g_clear_pointer(&leaf->blocks, g_free);
+	leaf->count = 0;
+}

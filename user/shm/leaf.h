@@ -1,0 +1,31 @@
+/* leaf: copies one leaf of a shim's side table, and lists its blocks. For one thread at a time. */
+#ifndef ACCOUNTD_SHM_LEAF_H
+#define ACCOUNTD_SHM_LEAF_H
+
+#include "shim/table/layout.h"
+#include "shm/side_table.h"
+#include "target/residency.h"
+
+/* Set the first two fields and zero the rest. */
+struct leaf {
+	enum layout_form form;
+	bool noted;
+	void *cells;
+	struct table_block *blocks; /* in address order */
+	size_t count;
+};
+
+/* Replaces the list with the blocks of the leaf whose cells are at an address; 0 has none. */
+int leaf_read(struct leaf *leaf, const struct target *target, struct residency *residency,
+	      uint64_t cells_address, uint64_t heap_start);
+
+/* The same from cells that are already copied, which may hold anything. */
+void leaf_decode(struct leaf *leaf, const void *cells, uint64_t heap_start);
+
+void leaf_clear(struct leaf *leaf);
+
+/* Copies a target's private memory, with zeros for the pages that were never touched. */
+int leaf_copy_sparse(const struct target *target, struct residency *residency, uint64_t address,
+		     void *buffer, size_t bytes);
+
+#endif

@@ -1,0 +1,116 @@
+/*
+ * page: reads the page that a shim publishes. All of it is untrusted and may change at any time.
+ *
+ * A handle is counted and safe from any thread. Errors are negative errnos: -EPROTO for a page
+ * that makes no sense, -EPROTONOSUPPORT for a newer version. Strings come back cleaned, but for
+ * paths.
+ */
+#ifndef ACCOUNTD_SHM_SEGMENT_H
+#define ACCOUNTD_SHM_SEGMENT_H
+
+#include "model/process.h"
+#include "target/target.h"
+
+struct page;
+
+/* Takes over a descriptor that a shim handed to its launcher, also on failure. */
+int page_adopt(int fd, struct page **page);
+
+/* Finds the target's own page in its mappings; -ENOENT if it has none. */
+int page_find(struct target *target, struct page **page);
+
+struct page *page_ref(struct page *page);
+void page_unref(struct page *page); /* NULL is fine */
+
+/* What is fixed for the life of a page. */
+struct page_info {
+	uint64_t id; /* differs between any two pages */
+	pid_t pid;   /* in its own namespace */
+	pid_t ppid;  /* likewise */
+	bool forked; /* opened by a forked child, not at an exec */
+	int64_t inherited_bytes;
+	int64_t sample_bytes;
+	int64_t min_size_bytes;
+	int64_t giant_bytes;
+	/* Each thread counts the calls that it forwards in a uint64_t at thread pointer + this. */
+	int64_t calls_tls_offset;
+	uint64_t next_malloc; /* where malloc forwards to; 0 if the shim is only linked */
+	bool preloaded;	      /* false if the shim is only linked */
+	bool bypassed;	      /* malloc resolves to something ahead of the shim */
+};
+
+const struct page_info *page_info(const struct page *page);
+
+enum { PAGE_MAX_SHARES = 8 };
+
+struct page_totals {
+	int64_t balance_bytes;
+	int64_t error_bytes; /* 0 when the reading is exact */
+	int64_t peak_balance_bytes;
+	int64_t allocs;
+	int64_t frees;
+	int64_t allocated_bytes;
+	int64_t untracked_calls; /* allocations that the shim could not record */
+	int64_t unknown_frees;
+	int64_t lost_samples;
+	int64_t lost_handoffs; /* messages, its own or its children's, that the launcher missed */
+	int64_t lost_pools;    /* opened when the page had no room for one */
+	int64_t peak_threads;  /* the most that had a slot at once; the peak's error is 64 KiB each
+				*/
+	uint64_t marks;
+	figure exit_peak_rss_bytes; /* the kernel's high-water mark, if the process called exit() */
+	size_t share_count;
+	struct share shares[PAGE_MAX_SHARES];
+};
+
+int page_read_totals(const struct page *page, struct page_totals *totals);
+
+/* Appends struct pool, one for each name. A closed pool is listed if it has something to report. */
+int page_read_pools(const struct page *page, GArray *pools);
+
+/* Appends, as struct mark, those after the first *seen that the page still holds; advances it. */
+int page_read_marks(const struct page *page, uint64_t *seen, GArray *marks);
+
+struct page_module {
+	uint64_t start; /* of its loaded segments */
+	uint64_t end;
+	uint64_t bias;
+	char build_id[41]; /* hex; may be empty */
+	char path[256];	   /* raw */
+};
+
+/* Appends struct page_module: the executable first, then every library that a stack may name. */
+int page_read_modules(const struct page *page, GArray *modules);
+
+enum { PAGE_MAX_FRAMES = 64 };
+
+struct page_stack {
+	uint32_t id;
+	enum site_kind kind;
+	int64_t allocated_bytes; /* estimated bytes ever requested here */
+	int64_t allocs;		 /* likewise, calls */
+	/* The sums over its samples. The inherited stack has these, and no samples. */
+	int64_t live_bytes;
+	int64_t live_blocks;
+	int64_t peak_bytes; /* the highest that live_bytes has been */
+	uint64_t peak_ns;   /* when that last rose, by CLOCK_MONOTONIC */
+	size_t depth;
+	uint64_t frames[PAGE_MAX_FRAMES]; /* return addresses, innermost first, less the shim's */
+};
+
+struct page_sample {
+	uint64_t address;
+	int64_t bytes;
+	double weight; /* how many blocks it stands for: 1 over the chance that it was sampled */
+	uint64_t birth_ns; /* CLOCK_MONOTONIC */
+	uint32_t stack_id;
+};
+
+/* A visitor returns false to stop the walk, which then returns -ECANCELED. */
+int page_visit_stacks(const struct page *page,
+		      bool (*visit)(void *context, const struct page_stack *stack), void *context);
+int page_visit_samples(const struct page *page,
+		       bool (*visit)(void *context, const struct page_sample *sample),
+		       void *context);
+
+#endif

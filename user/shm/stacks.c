@@ -1,0 +1,159 @@
+/* Reads what explains the call sites: the modules, the stacks and the samples. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "shm/access.h"
+
+enum { CHUNK_BYTES = 64 * 1024 };
+
+_Static_assert((int)PAGE_MAX_FRAMES == (int)FORMAT_FRAMES, "every frame has room");
+
+static int open_region(const struct page *page, enum format_region_id id, uint64_t max_bytes,
+		       struct format_region *region)
+{
+	struct format_header header;
+	int err = page_copy_header(page, &header);
+
+	return err ? err : page_find_region(page, &header, id, max_bytes, region);
+}
+
+int page_read_modules(const struct page *page, GArray *modules)
+{
+	struct format_region region;
+	int err = open_region(page, FORMAT_REGION_MODULES, FORMAT_MODULES_MAX_BYTES, &region);
+
+	if (err || region.used_bytes == 0)
+		return err;
+
+	struct format_module *raw = g_malloc(region.used_bytes);
+
+	err = page_copy_region(page, &region, 0, raw, region.used_bytes);
+	for (size_t i = 0; !err && i < region.used_bytes / sizeof(*raw); i++) {
+		struct page_module module = { .start = raw[i].start,
+					      .end = raw[i].end,
+					      .bias = raw[i].bias };
+
+		if (!module.start || module.end <= module.start)
+			continue;
+		for (size_t at = 0; at < MIN(raw[i].build_id_bytes, sizeof(raw[i].build_id)); at++)
+			snprintf(module.build_id + 2 * at, 3, "%02x", raw[i].build_id[at]);
+		memcpy(module.path, raw[i].path, sizeof(module.path) - 1);
+		g_array_append_val(modules, module);
+	}
+	g_free(raw);
+	return err;
+}
+
+static int64_t whole_blocks(int64_t parts)
+{
+	return (page_clamp(parts, PAGE_MAX_COUNT) + FORMAT_WEIGHT_UNIT / 2) / FORMAT_WEIGHT_UNIT;
+}
+
+static void convert_stack(const struct format_stack *raw, struct page_stack *stack)
+{
+	static const enum site_kind kinds[] = { [FORMAT_STACK_SAMPLED] = SITE_SAMPLED,
+						[FORMAT_STACK_INHERITED] = SITE_INHERITED,
+						[FORMAT_STACK_GIANT] = SITE_GIANT,
+						[FORMAT_STACK_FAILED] = SITE_FAILED };
+
+	stack->id = raw->id;
+	stack->kind = kinds[raw->kind];
+	stack->allocated_bytes = page_clamp(raw->allocated_bytes, PAGE_MAX_BYTES);
+	stack->allocs = whole_blocks(raw->allocs);
+	stack->live_bytes = page_clamp(raw->live_bytes, PAGE_MAX_BYTES);
+	stack->live_blocks = whole_blocks(raw->live_blocks);
+	stack->peak_bytes = page_clamp(raw->peak_bytes, PAGE_MAX_BYTES);
+	stack->peak_ns = MIN(raw->peak_ns, PAGE_MAX_COUNT);
+	stack->depth = raw->depth;
+	memcpy(stack->frames, raw->frames, raw->depth * sizeof(*raw->frames));
+}
+
+/* Returns how many of the bytes it used: the rest begin a stack that the chunk cuts. */
+static ssize_t visit_chunk(const char *chunk, size_t bytes, uint64_t offset,
+			   bool (*visit)(void *context, const struct page_stack *stack),
+			   void *context)
+{
+	size_t at = 0;
+
+	while (at + sizeof(struct format_stack) <= bytes) {
+		const struct format_stack *raw = (const void *)(chunk + at);
+		size_t length = sizeof(*raw) + raw->depth * sizeof(*raw->frames);
+		struct page_stack stack;
+
+		if (raw->tag != FORMAT_STACK_TAG ||
+		    raw->id != 1 + (offset + at) / sizeof(uint64_t) ||
+		    raw->kind > FORMAT_STACK_FAILED || raw->depth > FORMAT_FRAMES) {
+			at += sizeof(uint64_t);
+			continue;
+		}
+		if (at + length > bytes)
+			break;
+		at += length;
+		convert_stack(raw, &stack);
+		if ((stack.kind != SITE_INHERITED || stack.peak_bytes > 0) &&
+		    !visit(context, &stack))
+			return -ECANCELED;
+	}
+	return (ssize_t)at;
+}
+
+int page_visit_stacks(const struct page *page,
+		      bool (*visit)(void *context, const struct page_stack *stack), void *context)
+{
+	struct format_region region;
+	int err = open_region(page, FORMAT_REGION_STACKS, FORMAT_STACKS_MAX_BYTES, &region);
+	char *chunk = g_malloc(CHUNK_BYTES);
+
+	for (uint64_t offset = 0; !err && offset < region.used_bytes;) {
+		size_t bytes = MIN(region.used_bytes - offset, CHUNK_BYTES);
+
+		err = page_copy_region(page, &region, offset, chunk, bytes);
+
+		ssize_t used = err ? err : visit_chunk(chunk, bytes, offset, visit, context);
+
+		if (used <= 0) {
+			err = (int)used;
+			break;
+		}
+		offset += used;
+	}
+	g_free(chunk);
+	return err;
+}
+
+/* A sample may be torn by the next block to take its entry. Written so that NaN fails. */
+static bool is_sound(const struct format_sample *raw)
+{
+	return raw->address && raw->stack_id && raw->bytes >= 0 && raw->weight >= 1 &&
+	       (double)raw->weight * (double)MAX(raw->bytes, 1) <= (double)PAGE_MAX_BYTES;
+}
+
+int page_visit_samples(const struct page *page,
+		       bool (*visit)(void *context, const struct page_sample *sample),
+		       void *context)
+{
+	struct format_region region;
+	int err = open_region(page, FORMAT_REGION_SAMPLES, FORMAT_SAMPLES_MAX_BYTES, &region);
+	struct format_sample *raw = g_malloc(CHUNK_BYTES);
+
+	for (uint64_t offset = 0; !err && offset < region.used_bytes; offset += CHUNK_BYTES) {
+		size_t bytes = MIN(region.used_bytes - offset, CHUNK_BYTES);
+
+		err = page_copy_region(page, &region, offset, raw, bytes);
+		for (size_t i = 0; !err && i < bytes / sizeof(*raw); i++) {
+			const struct page_sample sample = {
+				.address = raw[i].address,
+				.bytes = raw[i].bytes,
+				.weight = raw[i].weight,
+				.birth_ns = MIN(raw[i].birth_ns, PAGE_MAX_COUNT),
+				.stack_id = raw[i].stack_id,
+			};
+
+			if (is_sound(&raw[i]) && !visit(context, &sample))
+				err = -ECANCELED;
+		}
+	}
+	g_free(raw);
+	return err;
+}

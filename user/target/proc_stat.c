@@ -1,0 +1,78 @@
+#include "target/proc_stat.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/diag.h"
+#include "base/text.h"
+
+/* Field numbers of proc(5), and the kernel's PF_FORKNOEXEC and PF_KTHREAD. */
+enum { STATE = 3, PPID = 4, SESSION = 6, FLAGS = 9, THREADS = 20, START = 22, EXIT_CODE = 52 };
+enum { FLAG_FORKED_NO_EXEC = 0x40, FLAG_KERNEL_THREAD = 0x200000 };
+
+int proc_stat_parse(const char *text, struct proc_stat *stat)
+{
+	/* A name may hold spaces and parentheses; nothing after it does. */
+	const char *open = strchr(text, '('), *close = strrchr(text, ')');
+	uint64_t fields[EXIT_CODE + 1] = { 0 };
+
+	if (!open || !close || close < open || strnlen(close, 4) < 4)
+		return -EPROTO;
+
+	const char *at = close + 3;
+
+	for (int i = STATE + 1; i <= EXIT_CODE; i++) {
+		char *end;
+
+		fields[i] = strtoull(at, &end, 10);
+		if (end == at)
+			return -EPROTO;
+		at = end;
+	}
+	text_copy(stat->comm, sizeof(stat->comm), open + 1, close - open - 1);
+	stat->ppid = (pid_t)fields[PPID];
+	stat->session = (pid_t)fields[SESSION];
+	stat->kernel_thread = fields[FLAGS] & FLAG_KERNEL_THREAD;
+	stat->forked = fields[FLAGS] & FLAG_FORKED_NO_EXEC;
+	stat->leader_exited = close[2] == 'Z' || close[2] == 'X';
+	stat->zombie = stat->leader_exited && fields[THREADS] <= 1;
+	stat->wait_status = (int)fields[EXIT_CODE];
+	stat->start_ticks = fields[START];
+	return 0;
+}
+
+int proc_stat_read(pid_t pid, struct proc_stat *stat)
+{
+	char text[1536];
+
+	snprintf(text, sizeof(text), "/proc/%d/stat", pid);
+
+	int fd = open(text, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return errno == ENOENT ? -ESRCH : -errno;
+
+	ssize_t length = read(fd, text, sizeof(text) - 1);
+
+	close(fd);
+	if (length <= 0)
+		return -ESRCH;
+	text[length] = '\0';
+	return proc_stat_parse(text, stat);
+}
+
+bool proc_check_namespace(void)
+{
+	g_autofree char *self = g_file_read_link("/proc/self", NULL);
+
+	if (self && strtol(self, NULL, 10) == getpid())
+		return true;
+	diag_error("cannot read any process: /proc is not that of this pid namespace");
+	diag_hint("mount it with 'mount -t proc proc /proc', or 'unshare --mount-proc'");
+	return false;
+}

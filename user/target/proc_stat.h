@@ -1,0 +1,28 @@
+/* proc_stat: the parts of /proc/PID/stat that place a process in its tree. Safe from any thread. */
+#ifndef ACCOUNTD_TARGET_PROC_STAT_H
+#define ACCOUNTD_TARGET_PROC_STAT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct proc_stat {
+	char comm[64]; /* cleaned */
+	pid_t ppid;
+	pid_t session;
+	bool kernel_thread;
+	bool forked;	    /* it has not called exec since its fork */
+	bool leader_exited; /* the first thread has; others may still run */
+	bool zombie;	    /* every thread has */
+	int wait_status;    /* of a zombie */
+	uint64_t start_ticks;
+};
+
+/* Both return 0 or a negative errno. */
+int proc_stat_read(pid_t pid, struct proc_stat *stat);
+int proc_stat_parse(const char *text, struct proc_stat *stat);
+
+/* Whether a pid means the same in /proc as in our system calls. If not, it reports the error. */
+bool proc_check_namespace(void);
+
+#endif
