@@ -20,8 +20,8 @@
 enum { HANDOFF_VERSION = 1 };
 
 enum handoff_kind {
-	HANDOFF_PAGE = 1,    /* the sender's page comes with it, as SCM_RIGHTS */
-	HANDOFF_NO_PAGE,     /* it has no page to send; value is the errno */
+	HANDOFF_SEGMENT = 1, /* the sender's page comes with it, as SCM_RIGHTS */
+	HANDOFF_NO_SEGMENT,  /* it has no page to send; value is the errno */
 	HANDOFF_EXEC,	     /* it is about to exec name; without a page next, that is unmeasured */
 	HANDOFF_EXEC_FAILED, /* it goes on as it was */
 	HANDOFF_SPAWNED,     /* it started name with posix_spawn; value is the child's pid */

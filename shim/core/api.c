@@ -17,11 +17,11 @@ static struct share {
 
 static const char noted_name[sizeof(shares[0].name)] = "noted";
 
-void api_fill_page(struct format_head *head)
+void api_fill_segment(struct format_head *head)
 {
 	for (size_t i = 0; i < FORMAT_SHARES; i++)
 		memcpy(head->header.share_names[i], shares[i].name, sizeof(shares[i].name));
-	pools_fill_page(head);
+	pools_fill_segment(head);
 }
 
 static size_t balance(void)

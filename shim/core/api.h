@@ -10,12 +10,12 @@
 extern INTERNAL const struct accountd_api api_table;
 
 /* Writes the shares and pools into a new page. */
-void api_fill_page(struct format_head *head);
+void api_fill_segment(struct format_head *head);
 
 struct accountd_pool *pool_open(const char *name, size_t limit_bytes);
 void pool_grow(struct accountd_pool *pool, size_t bytes);
 void pool_shrink(struct accountd_pool *pool, size_t bytes);
 void pool_close(struct accountd_pool *pool);
-void pools_fill_page(struct format_head *head);
+void pools_fill_segment(struct format_head *head);
 
 #endif

@@ -78,7 +78,7 @@ static bool deliver(enum handoff_kind kind, int value, const char *name, int fd)
 	return sent;
 }
 
-bool launcher_send_page(int fd, int err)
+bool launcher_send_segment(int fd, int err)
 {
 	char comm[16 + 1] = "";
 
@@ -87,7 +87,7 @@ bool launcher_send_page(int fd, int err)
 	if (kernel_confined())
 		return false;
 	syscall(SYS_prctl, PR_GET_NAME, comm, 0L, 0L, 0L);
-	return deliver(fd < 0 ? HANDOFF_NO_PAGE : HANDOFF_PAGE, err, comm, fd);
+	return deliver(fd < 0 ? HANDOFF_NO_SEGMENT : HANDOFF_SEGMENT, err, comm, fd);
 }
 
 bool launcher_send(enum handoff_kind kind, int value, const char *name)

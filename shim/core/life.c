@@ -62,7 +62,7 @@ static pid_t ask_pid(long call)
 }
 
 /* The exec's random bytes set this image apart, and the time and pid each child of it. */
-static uint64_t new_page_id(void)
+static uint64_t new_segment_id(void)
 {
 	uint64_t halves[2], id;
 
@@ -72,13 +72,13 @@ static uint64_t new_page_id(void)
 	return sampler_mix(sampler_mix(id << 32 | owner_pid) ^ kernel_now_ns()) | 1;
 }
 
-static void fill_page(struct format_head *head)
+static void fill_segment(struct format_head *head)
 {
 	struct format_header *header = &head->header;
 
 	header->version = FORMAT_VERSION;
 	header->flags = settings.flags;
-	header->id = new_page_id();
+	header->id = new_segment_id();
 	header->pid = owner_pid;
 	header->ppid = ask_pid(SYS_getppid);
 	header->inherited_bytes = threads_inherit(head);
@@ -91,16 +91,16 @@ static void fill_page(struct format_head *head)
 	header->table_address = (uintptr_t)&table_root;
 	header->table_version = LAYOUT_VERSION;
 	header->peak_balance_bytes = header->inherited_bytes;
-	api_fill_page(head);
-	modules_fill_page();
-	sampler_fill_page();
+	api_fill_segment(head);
+	modules_fill_segment();
+	sampler_fill_segment();
 	store_release(&header->magic, FORMAT_MAGIC);
 }
 
-static bool open_page(void)
+static bool open_segment(void)
 {
 	owner_pid = ask_pid(SYS_getpid);
-	if (!publish_open(fill_page))
+	if (!publish_open(fill_segment))
 		return false;
 	store_release(&directory.owner, published->id);
 	return true;
@@ -140,9 +140,9 @@ static bool start(void)
 
 	if (started) {
 		pthread_atfork(NULL, NULL, after_fork);
-		started = open_page();
+		started = open_segment();
 	} else {
-		launcher_send_page(-1, errno);
+		launcher_send_segment(-1, errno);
 	}
 	life_after_start();
 	return started;
@@ -151,7 +151,7 @@ static bool start(void)
 static bool restart_in_child(void)
 {
 	settings.flags |= FORMAT_FORKED;
-	if (!open_page())
+	if (!open_segment())
 		return false;
 	sweep_after_fork();
 	return true;

@@ -18,7 +18,7 @@ static struct format_pool *shown(const struct accountd_pool *pool)
 	return &thread_area->head.pools[pool - pools];
 }
 
-void pools_fill_page(struct format_head *head)
+void pools_fill_segment(struct format_head *head)
 {
 	for (uint32_t i = 0; i < pools_used; i++) {
 		if (pools[i].own.state == FORMAT_POOL_OPEN) {

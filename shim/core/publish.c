@@ -137,7 +137,7 @@ bool publish_open(void (*fill)(struct format_head *head))
 	}
 
 	/* A page that the launcher lacks cannot tell it so, but the parent's can. */
-	if (!launcher_send_page(err ? -1 : fd, err))
+	if (!launcher_send_segment(err ? -1 : fd, err))
 		add_relaxed(&old->header.lost_handoffs, 1);
 	if (fd >= 0)
 		syscall(SYS_close, fd);

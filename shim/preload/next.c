@@ -234,7 +234,7 @@ __attribute__((constructor)) static void start(void)
 
 	if (!life_ready() && sanitized) {
 		launcher_configure(life_getenv(HANDOFF_ENV));
-		launcher_send_page(-1, ENOTSUP);
+		launcher_send_segment(-1, ENOTSUP);
 	}
 	errno = saved;
 }

@@ -141,7 +141,7 @@ static int add_starting(struct dl_phdr_info *object, size_t bytes, void *unused)
 	return 0;
 }
 
-void modules_fill_page(void)
+void modules_fill_segment(void)
 {
 	if (starting_count == 0) {
 		if (syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", executable,

@@ -16,6 +16,6 @@ void modules_note(uintptr_t address);
 bool modules_is_permanent(const struct dl_find_object *found);
 
 /* Starts a new page's list, with the executable first. One thread only. */
-void modules_fill_page(void);
+void modules_fill_segment(void);
 
 #endif

@@ -201,7 +201,7 @@ void sampler_forget(size_t first_index, size_t count)
 		kernel_advise(records, bytes, MADV_REMOVE);
 }
 
-void sampler_fill_page(void)
+void sampler_fill_segment(void)
 {
 	struct format_stack *inherited = stacks_at(stacks_restart());
 	const struct thread *all = &thread_area->threads[0];

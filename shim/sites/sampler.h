@@ -39,7 +39,7 @@ void sampler_forget(size_t first_index, size_t count);
 
 /* Starts a new page's stacks, after threads_inherit(). Earlier samples become the inherited site.
  */
-void sampler_fill_page(void);
+void sampler_fill_segment(void);
 
 /* Spreads every bit of a number over all the others (the finaliser of SplitMix64). */
 static inline uint64_t sampler_mix(uint64_t value)

@@ -141,8 +141,8 @@ static void destroy(void *stage)
 static void closing_a_job_never_waits_and_always_destroys(void **state)
 {
 	static atomic_int first, second;
-	struct job *running = job_start(LANE_SCAN, JOB_NOW, work_until_cancelled, &first, destroy);
-	struct job *queued = job_start(LANE_SCAN, JOB_NOW, work_until_cancelled, &second, destroy);
+	struct job *running = job_start(QUEUE_SCAN, JOB_NOW, work_until_cancelled, &first, destroy);
+	struct job *queued = job_start(QUEUE_SCAN, JOB_NOW, work_until_cancelled, &second, destroy);
 
 	(void)state;
 	while (atomic_load(&first) != WORKING)

@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "collector/host_match.h"
 #include "outputs/metrics/exposition.h"
 #include "outputs/metrics/listener.h"
 #include "outputs/top/table.h"
-#include "collector/host_match.h"
 
 static void draw(const GPtrArray *processes, size_t variant)
 {

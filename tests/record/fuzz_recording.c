@@ -3,11 +3,11 @@
 
 #include "outputs/export/export.h"
 #include "outputs/html/html.h"
+#include "outputs/report/findings.h"
 #include "outputs/sites/profile.h"
 #include "outputs/summary.h"
 #include "outputs/svg/svg.h"
 #include "outputs/terminal/closing.h"
-#include "outputs/report/findings.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -16,7 +16,7 @@ static void must(int err, const char *what)
 	}
 }
 
-static bool add_stack(void *list, const struct page_stack *stack)
+static bool add_stack(void *list, const struct segment_stack *stack)
 {
 	return !json_array_append_new(
 		list, json_pack("{sI si sI sI sI sI sI sI sI}", "id", (json_int_t)stack->id, "kind",
@@ -32,7 +32,7 @@ struct samples {
 	double bytes;
 };
 
-static bool add_sample(void *context, const struct page_sample *sample)
+static bool add_sample(void *context, const struct segment_sample *sample)
 {
 	struct samples *samples = context;
 
@@ -77,14 +77,14 @@ static json_t *new_list(json_t *all, const char *name)
 	return json_object_get(all, name);
 }
 
-static void dump_reservations(const struct page *page, json_t *all)
+static void dump_reservations(const struct segment *segment, json_t *all)
 {
 	g_autoptr(GArray) pools = g_array_new(FALSE, FALSE, sizeof(struct pool));
 	g_autoptr(GArray) marks = g_array_new(FALSE, FALSE, sizeof(struct mark));
 	json_t *list = new_list(all, "pools");
 	uint64_t seen = 0;
 
-	must(page_read_pools(page, pools), "pools");
+	must(segment_read_pools(segment, pools), "pools");
 	for (guint i = 0; i < pools->len; i++) {
 		const struct pool *pool = &g_array_index(pools, struct pool, i);
 
@@ -94,7 +94,7 @@ static void dump_reservations(const struct page *page, json_t *all)
 						pool->underflows, pool->overruns));
 	}
 	list = new_list(all, "marks");
-	must(page_read_marks(page, &seen, marks), "marks");
+	must(segment_read_marks(segment, &seen, marks), "marks");
 	for (guint i = 0; i < marks->len; i++) {
 		const struct mark *mark = &g_array_index(marks, struct mark, i);
 
@@ -103,31 +103,32 @@ static void dump_reservations(const struct page *page, json_t *all)
 	}
 }
 
-static void dump_sites(const struct page *page, json_t *all)
+static void dump_sites(const struct segment *segment, json_t *all)
 {
-	g_autoptr(GArray) modules = g_array_new(FALSE, FALSE, sizeof(struct page_module));
+	g_autoptr(GArray) modules = g_array_new(FALSE, FALSE, sizeof(struct segment_module));
 	struct samples samples = { .list = new_list(all, "samples") };
 	json_t *list = new_list(all, "modules");
 
-	must(page_read_modules(page, modules), "modules");
+	must(segment_read_modules(segment, modules), "modules");
 	for (guint i = 0; i < modules->len; i++) {
-		const struct page_module *module = &g_array_index(modules, struct page_module, i);
+		const struct segment_module *module =
+			&g_array_index(modules, struct segment_module, i);
 
 		json_array_append_new(list, json_pack("[ssII]", module->path, module->build_id,
 						      module->start, module->end));
 	}
-	must(page_visit_stacks(page, add_stack, new_list(all, "stacks")), "stacks");
-	must(page_visit_samples(page, add_sample, &samples), "samples");
+	must(segment_visit_stacks(segment, add_stack, new_list(all, "stacks")), "stacks");
+	must(segment_visit_samples(segment, add_sample, &samples), "samples");
 	json_object_set_new(all, "sample_count", json_integer(samples.count));
 	json_object_set_new(all, "sampled_bytes", json_real(samples.bytes));
 }
 
-static void dump_table(const struct page *page, const struct target *target, json_t *all)
+static void dump_table(const struct segment *segment, const struct target *target, json_t *all)
 {
 	struct blocks blocks = { .list = new_list(all, "blocks") };
 
-	must(table_visit_own(page, target, add_range, new_list(all, "own")), "own");
-	must(table_visit_blocks(page, target, NULL, add_block, &blocks), "blocks");
+	must(table_visit_own(segment, target, add_range, new_list(all, "own")), "own");
+	must(table_visit_blocks(segment, target, NULL, add_block, &blocks), "blocks");
 	json_object_set_new(all, "block_count", json_integer(blocks.count));
 	json_object_set_new(all, "block_bytes", json_integer(blocks.bytes));
 }
@@ -135,20 +136,20 @@ static void dump_table(const struct page *page, const struct target *target, jso
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 2 ? argv[2] : "";
-	struct page_totals totals;
+	struct segment_totals totals;
 	struct target *target;
-	struct page *page;
+	struct segment *segment;
 
 	must(argc > 1 ? target_open((pid_t)strtol(argv[1], NULL, 10), &target) : -1, "target");
-	must(page_find(target, &page), "find");
+	must(segment_find(target, &segment), "find");
 	if (strcmp(mode, "hold") == 0) {
 		puts("open");
 		fflush(stdout);
 		getchar();
 	}
-	must(page_read_totals(page, &totals), "totals");
+	must(segment_read_totals(segment, &totals), "totals");
 
-	json_t *all = json_pack("{si sI sI sI sI sI sI sI sI}", "pid", page_info(page)->pid,
+	json_t *all = json_pack("{si sI sI sI sI sI sI sI sI}", "pid", segment_info(segment)->pid,
 				"balance", totals.balance_bytes, "error", totals.error_bytes,
 				"peak", totals.peak_balance_bytes, "allocs", totals.allocs, "frees",
 				totals.frees, "unknown_frees", totals.unknown_frees, "lost_samples",
@@ -158,10 +159,10 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < totals.share_count; i++)
 		json_array_append_new(shares, json_pack("[sI]", totals.shares[i].name,
 							totals.shares[i].balance_bytes));
-	dump_reservations(page, all);
-	dump_sites(page, all);
+	dump_reservations(segment, all);
+	dump_sites(segment, all);
 	if (strcmp(mode, "blocks") == 0)
-		dump_table(page, target, all);
+		dump_table(segment, target, all);
 	json_dumpf(all, stdout, JSON_COMPACT);
 	json_decref(all);
 	return 0;

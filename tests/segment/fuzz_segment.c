@@ -8,14 +8,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	int fd = sealed_copy(data, size, size + sizeof(struct format_head));
 	size_t skipped = MIN(size, sizeof(struct format_header));
 	struct reading_of_page all;
-	struct page *page;
+	struct segment *segment;
 
 	g_assert(pwrite(fd, data + skipped, size - skipped, offsetof(struct format_head, pools)) >=
 		 0);
-	if (page_adopt(fd, &page) == 0) {
-		read_all(page, &all);
+	if (segment_adopt(fd, &segment) == 0) {
+		read_all(segment, &all);
 		clear_reading(&all);
-		page_unref(page);
+		segment_unref(segment);
 	}
 	return 0;
 }

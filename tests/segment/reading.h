@@ -21,7 +21,7 @@ static inline int sealed_copy(const void *bytes, size_t count, size_t file_bytes
 }
 
 struct reading_of_page {
-	struct page_totals totals;
+	struct segment_totals totals;
 	GArray *pools;
 	GArray *marks;
 	GArray *modules;
@@ -29,14 +29,15 @@ struct reading_of_page {
 	double sampled_bytes;
 };
 
-static inline bool count_stack(void *context, const struct page_stack *stack)
+static inline bool count_stack(void *context, const struct segment_stack *stack)
 {
-	g_assert(stack->depth <= PAGE_MAX_FRAMES && stack->live_bytes >= 0 && stack->allocs >= 0);
+	g_assert(stack->depth <= SEGMENT_MAX_FRAMES && stack->live_bytes >= 0 &&
+		 stack->allocs >= 0);
 	((struct reading_of_page *)context)->stacks++;
 	return true;
 }
 
-static inline bool count_sample(void *context, const struct page_sample *sample)
+static inline bool count_sample(void *context, const struct segment_sample *sample)
 {
 	g_assert(sample->weight >= 1 && sample->bytes >= 0);
 	((struct reading_of_page *)context)->sampled_bytes +=
@@ -45,7 +46,7 @@ static inline bool count_sample(void *context, const struct page_sample *sample)
 }
 
 /* Returns the last error, having tried every part. */
-static inline int read_all(const struct page *page, struct reading_of_page *all)
+static inline int read_all(const struct segment *segment, struct reading_of_page *all)
 {
 	uint64_t seen = 0;
 	int last = 0;
@@ -53,19 +54,19 @@ static inline int read_all(const struct page *page, struct reading_of_page *all)
 	*all = (struct reading_of_page){
 		.pools = g_array_new(FALSE, FALSE, sizeof(struct pool)),
 		.marks = g_array_new(FALSE, FALSE, sizeof(struct mark)),
-		.modules = g_array_new(FALSE, FALSE, sizeof(struct page_module)),
+		.modules = g_array_new(FALSE, FALSE, sizeof(struct segment_module)),
 	};
 
-	int errors[] = { page_read_totals(page, &all->totals),
-			 page_read_pools(page, all->pools),
-			 page_read_marks(page, &seen, all->marks),
-			 page_read_modules(page, all->modules),
-			 page_visit_stacks(page, count_stack, all),
-			 page_visit_samples(page, count_sample, all) };
+	int errors[] = { segment_read_totals(segment, &all->totals),
+			 segment_read_pools(segment, all->pools),
+			 segment_read_marks(segment, &seen, all->marks),
+			 segment_read_modules(segment, all->modules),
+			 segment_visit_stacks(segment, count_stack, all),
+			 segment_visit_samples(segment, count_sample, all) };
 
 	g_assert(all->totals.balance_bytes >= 0 && all->totals.error_bytes >= 0);
 	g_assert(all->totals.peak_balance_bytes >= all->totals.balance_bytes);
-	g_assert(all->totals.share_count <= PAGE_MAX_SHARES);
+	g_assert(all->totals.share_count <= SEGMENT_MAX_SHARES);
 	for (guint i = 0; i < all->pools->len; i++)
 		g_assert(g_utf8_validate(g_array_index(all->pools, struct pool, i).name, -1, NULL));
 	for (size_t i = 0; i < G_N_ELEMENTS(errors); i++)

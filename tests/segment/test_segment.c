@@ -30,26 +30,27 @@ static int load_sample(void **state)
 static int read_copy(size_t bytes)
 {
 	struct reading_of_page all;
-	struct page *page;
-	int err = page_adopt(sealed_copy(&sample, bytes, bytes), &page);
+	struct segment *segment;
+	int err = segment_adopt(sealed_copy(&sample, bytes, bytes), &segment);
 
 	if (err)
 		return err;
-	err = read_all(page, &all);
+	err = read_all(segment, &all);
 	clear_reading(&all);
-	page_unref(page);
+	segment_unref(segment);
 	return err;
 }
 
 static void reads_version_1(void **state)
 {
 	struct reading_of_page all;
-	struct page *page;
+	struct segment *segment;
 
 	(void)state;
-	assert_int_equal(page_adopt(sealed_copy(&sample, sample_bytes, sample_bytes), &page), 0);
-	assert_int_equal(read_all(page, &all), 0);
-	assert_true(page_info(page)->preloaded && page_info(page)->sample_bytes == 1);
+	assert_int_equal(segment_adopt(sealed_copy(&sample, sample_bytes, sample_bytes), &segment),
+			 0);
+	assert_int_equal(read_all(segment, &all), 0);
+	assert_true(segment_info(segment)->preloaded && segment_info(segment)->sample_bytes == 1);
 	assert_int_equal(all.totals.balance_bytes, 1606);
 	assert_int_equal(all.totals.allocs, 106);
 	assert_int_equal(all.totals.frees, 2);
@@ -59,29 +60,31 @@ static void reads_version_1(void **state)
 	assert_int_equal(g_array_index(all.pools, struct pool, 0).limit_bytes, 4096);
 	assert_int_equal(all.marks->len, 3);
 	assert_int_equal(g_array_index(all.marks, struct mark, 1).balance_bytes, 1605);
-	assert_string_equal(g_array_index(all.modules, struct page_module, 0).path, "/opt/subject");
+	assert_string_equal(g_array_index(all.modules, struct segment_module, 0).path,
+			    "/opt/subject");
 	assert_int_equal(all.stacks, 5);
 	assert_int_equal(all.sampled_bytes, 1606);
 	clear_reading(&all);
-	page_unref(page);
+	segment_unref(segment);
 }
 
 /* The sample's own flows are empty. These hold over 5 GiB and over 2^34 calls each. */
 static void reads_the_flows_of_version_1(void **state)
 {
 	struct reading_of_page all;
-	struct page *page;
+	struct segment *segment;
 
 	(void)state;
 	sample.head.slots[0].in = (struct format_flow){ 0x3000003e8, 0x140000004 };
 	sample.head.slots[0].out = (struct format_flow){ 0x200000190, 0x140000004 };
-	assert_int_equal(page_adopt(sealed_copy(&sample, sample_bytes, sample_bytes), &page), 0);
-	assert_int_equal(read_all(page, &all), 0);
+	assert_int_equal(segment_adopt(sealed_copy(&sample, sample_bytes, sample_bytes), &segment),
+			 0);
+	assert_int_equal(read_all(segment, &all), 0);
 	assert_int_equal(all.totals.balance_bytes, 1606 + 1000 - 400);
 	assert_int_equal(all.totals.allocs, 106 + (INT64_C(1) << 34) + 7);
 	assert_int_equal(all.totals.frees, 2 + (INT64_C(1) << 34) + 3);
 	clear_reading(&all);
-	page_unref(page);
+	segment_unref(segment);
 }
 
 static void refuses_a_newer_version(void **state)
@@ -94,14 +97,14 @@ static void refuses_a_newer_version(void **state)
 static void refuses_what_is_not_a_sealed_memfd(void **state)
 {
 	int unsealed = memfd_create("sample", MFD_ALLOW_SEALING), ends[2];
-	struct page *page;
+	struct segment *segment;
 
 	(void)state;
 	assert_int_equal(write(unsealed, &sample, sample_bytes), sample_bytes);
-	assert_int_equal(page_adopt(unsealed, &page), -EPROTO);
+	assert_int_equal(segment_adopt(unsealed, &segment), -EPROTO);
 	assert_int_equal(fcntl(unsealed, F_GETFD), -1);
 	assert_int_equal(pipe(ends), 0);
-	assert_int_equal(page_adopt(ends[0], &page), -EPROTO);
+	assert_int_equal(segment_adopt(ends[0], &segment), -EPROTO);
 	close(ends[1]);
 }
 
@@ -136,10 +139,10 @@ static void survives_any_word_changing(void **state)
 	static const uint64_t extremes[] = { 0, 1, INT64_MAX, (uint64_t)INT64_MIN, UINT64_MAX };
 	int fd = sealed_copy(&sample, sample_bytes, sample_bytes);
 	struct reading_of_page all;
-	struct page *page;
+	struct segment *segment;
 
 	(void)state;
-	assert_int_equal(page_adopt(dup(fd), &page), 0);
+	assert_int_equal(segment_adopt(dup(fd), &segment), 0);
 	for (size_t i = 0; i < sample_bytes / 8; i++) {
 		for (size_t j = 0; sample.words[i] && j <= G_N_ELEMENTS(extremes); j++) {
 			bool restored = j == G_N_ELEMENTS(extremes);
@@ -148,13 +151,13 @@ static void survives_any_word_changing(void **state)
 						(off_t)i * 8),
 					 8);
 
-			int err = read_all(page, &all);
+			int err = read_all(segment, &all);
 
 			assert_true(err == 0 || (err == -EPROTO && !restored));
 			clear_reading(&all);
 		}
 	}
-	page_unref(page);
+	segment_unref(segment);
 	close(fd);
 }
 
@@ -163,7 +166,7 @@ static void reading_holes_takes_no_memory(void **state)
 	struct format_region *region = &sample.head.header.regions[FORMAT_REGION_SAMPLES];
 	struct reading_of_page all;
 	struct stat before, after;
-	struct page *page;
+	struct segment *segment;
 
 	(void)state;
 	region->used_bytes = region->capacity_bytes = 64 << 20;
@@ -171,12 +174,12 @@ static void reading_holes_takes_no_memory(void **state)
 	int fd = sealed_copy(&sample, sample_bytes, 128 << 20);
 
 	fstat(fd, &before);
-	assert_int_equal(page_adopt(fd, &page), 0);
-	assert_int_equal(read_all(page, &all), 0);
+	assert_int_equal(segment_adopt(fd, &segment), 0);
+	assert_int_equal(read_all(segment, &all), 0);
 	fstat(fd, &after);
 	assert_int_equal(after.st_blocks, before.st_blocks);
 	clear_reading(&all);
-	page_unref(page);
+	segment_unref(segment);
 }
 
 int main(void)

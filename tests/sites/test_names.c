@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "outputs/sites/table.h"
 #include "elf/names.h"
 #include "elf/symbolizer.h"
+#include "outputs/sites/table.h"
 
 static void symbols_read_as_in_their_language(void **state)
 {

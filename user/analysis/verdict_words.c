@@ -87,7 +87,7 @@ static const char *mapped_remedy(const struct process *process)
 		const struct allocator *allocator =
 			&g_array_index(process->allocators, struct allocator, i);
 
-		if (process->page && !allocator->covered && allocator->use == ALLOCATOR_SERVING)
+		if (process->segment && !allocator->covered && allocator->use == ALLOCATOR_SERVING)
 			return "It may be the heap of an allocator that the balance does not "
 			       "cover: 'accountd doctor --pid' names it. Otherwise look for an "
 			       "mmap with no munmap.";
@@ -204,7 +204,8 @@ static const char *explaining_remedy(const struct process *process)
 	if (process->ledger && !is_glibc(process) && !is_jemalloc(process))
 		return "The ledger can tell free pages from other memory only for glibc and "
 		       "jemalloc. See the allocator's own statistics.";
-	if (!process->page && !(process->ledger && figure_known(process->ledger->retained_bytes)))
+	if (!process->segment &&
+	    !(process->ledger && figure_known(process->ledger->retained_bytes)))
 		return "Start the program with 'accountd run', which lets a census split its RSS.";
 	return "Watch for longer: the censuses of a large heap are far apart, to keep them cheap.";
 }

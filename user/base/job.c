@@ -26,7 +26,7 @@ static struct worker {
 	GThread *thread;
 	GQueue queues[2]; /* by enum job_pace */
 	int64_t rested_us;
-} workers[LANE_COUNT];
+} workers[QUEUE_COUNT];
 
 static void job_clear(void *box)
 {

@@ -10,11 +10,11 @@
 #include <stdbool.h>
 
 enum lane {
-	LANE_SCAN,	/* walks of a target's memory: the census and the heap reader */
-	LANE_SYMBOLS,	/* call sites */
-	LANE_DISCOVERY, /* allocators in mapped files */
-	LANE_PAGES,	/* the search for a shim's page */
-	LANE_COUNT,
+	QUEUE_SCAN,	 /* walks of a target's memory: the census and the heap reader */
+	QUEUE_SYMBOLS,	 /* call sites */
+	QUEUE_DISCOVERY, /* allocators in mapped files */
+	QUEUE_SEGMENTS,	 /* the search for a shim's page */
+	QUEUE_COUNT,
 };
 
 enum job_pace {

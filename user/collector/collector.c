@@ -8,11 +8,11 @@
 
 #include "base/clock.h"
 #include "base/diag.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "collector/files.h"
 #include "collector/marks.h"
 #include "collector/process_table.h"
-#include "base/signals.h"
 #include "collector/tree/tree.h"
 #include "target/proc_stat.h"
 #include "target/target.h"
@@ -24,7 +24,7 @@ static const double LAST_DESCENDANTS_S = 0.5; /* to end in, once a signal ended 
 
 struct collector {
 	const struct settings *settings;
-	struct roster *roster; /* NULL once the sinks are closed */
+	struct process_table *table; /* NULL once the sinks are closed */
 	struct tree *tree;
 	GPtrArray *listeners; /* struct marks */
 	int64_t marks;
@@ -61,11 +61,11 @@ struct collector *collector_open(const struct settings *settings)
 
 	signals_raise_file_limit();
 	collector->settings = settings;
-	collector->roster = roster_new(settings, on_news, collector);
+	collector->table = process_table_new(settings, on_news, collector);
 	collector->listeners = g_ptr_array_new_with_free_func((GDestroyNotify)marks_close);
 	collector->stop_s = INFINITY;
 	signals_catch(on_signal, collector);
-	if (files_open(settings, collector->roster))
+	if (files_open(settings, collector->table))
 		return collector;
 	collector_close(collector);
 	return NULL;
@@ -73,7 +73,7 @@ struct collector *collector_open(const struct settings *settings)
 
 void collector_add_sink(struct collector *collector, struct sink *sink)
 {
-	roster_add_sink(collector->roster, sink);
+	process_table_add_sink(collector->table, sink);
 }
 
 static bool on_mark(void *context, pid_t pid, const char *label)
@@ -152,7 +152,7 @@ int collector_watch(struct collector *collector, pid_t pid, enum process_role ro
 		return role == ROLE_NAMED ? explain_watch_failure(pid, err) : err;
 	}
 
-	struct process *process = roster_add(collector->roster, target, role)->process;
+	struct process *process = process_table_add(collector->table, target, role)->process;
 
 	if (role == ROLE_NAMED) {
 		g_strlcpy(process->comm, stat.comm, sizeof(process->comm));
@@ -163,12 +163,12 @@ int collector_watch(struct collector *collector, pid_t pid, enum process_role ro
 
 bool collector_is_watching(const struct collector *collector, pid_t pid)
 {
-	return roster_find(collector->roster, pid) != NULL;
+	return process_table_find(collector->table, pid) != NULL;
 }
 
 void collector_set_role(struct collector *collector, pid_t pid, enum process_role role)
 {
-	struct watch *watch = roster_find(collector->roster, pid);
+	struct watch *watch = process_table_find(collector->table, pid);
 
 	if (watch)
 		watch_set_role(watch, role);
@@ -186,7 +186,7 @@ int collector_launch(struct collector *collector, char *const argv[], struct pro
 		return -EXDEV;
 	listen_for_marks(collector, getpid());
 
-	int err = tree_launch(collector->roster, collector->settings, argv, on_news, collector,
+	int err = tree_launch(collector->table, collector->settings, argv, on_news, collector,
 			      &collector->tree);
 
 	if (!err)
@@ -209,7 +209,7 @@ void collector_mark(struct collector *collector, const char *label)
 			     .external = true };
 
 	text_copy(mark.label, sizeof(mark.label), label ? label : "", -1);
-	roster_read(collector->roster, &mark);
+	process_table_read(collector->table, &mark);
 }
 
 void collector_stop(struct collector *collector)
@@ -240,24 +240,24 @@ static void wait_until(double then_s)
  */
 static void take_news(struct collector *collector)
 {
-	struct roster *roster = collector->roster;
-	unsigned ended = roster_count_ended(roster);
+	struct process_table *table = collector->table;
+	unsigned ended = process_table_count_ended(table);
 
 	if (collector->tree)
 		tree_gather(collector->tree);
-	roster_retire_ended(roster, ended);
+	process_table_retire_ended(table, ended);
 	/* A child that ends during the scan may have forked after /proc was listed. */
-	for (bool again = collector->tree != NULL; again && !roster_watches(roster)->len;
+	for (bool again = collector->tree != NULL; again && !process_table_watches(table)->len;
 	     again = signals_child_has_ended())
 		tree_scan(collector->tree, true);
 	if (collector->signalled && tree_status(collector->tree) >= 0)
 		collector->stop_s = MIN(collector->stop_s, clock_now_s() + LAST_DESCENDANTS_S);
-	collector->news = roster_count_ended(roster) > 0;
+	collector->news = process_table_count_ended(table) > 0;
 }
 
-static void wait_for_pages(struct collector *collector)
+static void wait_for_segments(struct collector *collector)
 {
-	const GPtrArray *watches = roster_watches(collector->roster);
+	const GPtrArray *watches = process_table_watches(collector->table);
 	double limit_s = clock_now_s() + FIRST_SEARCH_S;
 
 	for (;;) {
@@ -281,15 +281,15 @@ static void tick(struct collector *collector, bool first)
 		collector->news = true;
 	}
 	if (first)
-		wait_for_pages(collector);
-	roster_read(collector->roster, NULL);
-	roster_tick(collector->roster);
+		wait_for_segments(collector);
+	process_table_read(collector->table, NULL);
+	process_table_tick(collector->table);
 }
 
 static bool has_work(const struct collector *collector)
 {
 	return clock_now_s() < collector->stop_s &&
-	       (collector->scan || roster_watches(collector->roster)->len);
+	       (collector->scan || process_table_watches(collector->table)->len);
 }
 
 void collector_run(struct collector *collector)
@@ -316,15 +316,15 @@ void collector_run(struct collector *collector)
 			tick_s += settings->interval_s *
 				  (1 + floor((clock_now_s() - tick_s) / settings->interval_s));
 		}
-		collector->finishing = roster_finish(collector->roster);
+		collector->finishing = process_table_finish(collector->table);
 	}
 
 	g_ptr_array_set_size(collector->listeners, 0);
 	take_news(collector);
 	if (collector->tree)
 		tree_detach(collector->tree);
-	roster_retire_all(collector->roster);
-	while (roster_finish(collector->roster))
+	process_table_retire_all(collector->table);
+	while (process_table_finish(collector->table))
 		wait_until(clock_now_s() + POLL_S);
 }
 
@@ -333,8 +333,8 @@ int collector_close_sinks(struct collector *collector)
 	g_ptr_array_set_size(collector->listeners, 0);
 	if (collector->tree)
 		tree_detach(collector->tree);
-	if (collector->roster)
-		collector->sinks_err = roster_close(g_steal_pointer(&collector->roster));
+	if (collector->table)
+		collector->sinks_err = process_table_close(g_steal_pointer(&collector->table));
 	return collector->sinks_err;
 }
 

@@ -5,6 +5,6 @@
 #include "collector/process_table.h"
 
 /* Adds each to the roster. False, with the reason reported, if one cannot be had. */
-bool files_open(const struct settings *settings, struct roster *roster);
+bool files_open(const struct settings *settings, struct process_table *table);
 
 #endif

@@ -6,7 +6,7 @@
 
 #include "target/target.h"
 
-struct roster {
+struct process_table {
 	const struct settings *settings;
 	GPtrArray *sinks;
 	GPtrArray *watches;   /* in order of discovery */
@@ -22,117 +22,118 @@ struct roster {
 
 static gboolean on_pidfds(int fd, GIOCondition condition, void *context)
 {
-	struct roster *roster = context;
+	struct process_table *table = context;
 
 	(void)fd;
 	(void)condition;
-	roster->on_end(roster->context);
+	table->on_end(table->context);
 	return G_SOURCE_CONTINUE;
 }
 
-struct roster *roster_new(const struct settings *settings, void (*on_end)(void *context),
-			  void *context)
+struct process_table *process_table_new(const struct settings *settings,
+					void (*on_end)(void *context), void *context)
 {
-	struct roster *roster = g_new0(struct roster, 1);
+	struct process_table *table = g_new0(struct process_table, 1);
 
-	roster->settings = settings;
-	roster->sinks = g_ptr_array_new();
-	roster->watches = g_ptr_array_new();
-	roster->by_pid = g_hash_table_new(NULL, NULL);
-	roster->ended = g_ptr_array_new();
-	roster->finishing = g_ptr_array_new();
-	roster->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	roster->epoll_source = g_unix_fd_add(roster->epoll_fd, G_IO_IN, on_pidfds, roster);
-	roster->on_end = on_end;
-	roster->context = context;
-	return roster;
+	table->settings = settings;
+	table->sinks = g_ptr_array_new();
+	table->watches = g_ptr_array_new();
+	table->by_pid = g_hash_table_new(NULL, NULL);
+	table->ended = g_ptr_array_new();
+	table->finishing = g_ptr_array_new();
+	table->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	table->epoll_source = g_unix_fd_add(table->epoll_fd, G_IO_IN, on_pidfds, table);
+	table->on_end = on_end;
+	table->context = context;
+	return table;
 }
 
-int roster_close(struct roster *roster)
+int process_table_close(struct process_table *table)
 {
 	int first_err = 0;
 
-	g_ptr_array_extend_and_steal(roster->watches, roster->finishing);
-	for (guint i = 0; i < roster->watches->len; i++)
-		watch_free(roster->watches->pdata[i]);
+	g_ptr_array_extend_and_steal(table->watches, table->finishing);
+	for (guint i = 0; i < table->watches->len; i++)
+		watch_free(table->watches->pdata[i]);
 	/* Last first: a command's view gives the terminal back before the files report progress. */
-	for (guint i = roster->sinks->len; i-- > 0;) {
-		struct sink *sink = roster->sinks->pdata[i];
+	for (guint i = table->sinks->len; i-- > 0;) {
+		struct sink *sink = table->sinks->pdata[i];
 		int err = sink->close(sink);
 
 		first_err = first_err ? first_err : err;
 	}
-	g_source_remove(roster->epoll_source);
-	close(roster->epoll_fd);
-	g_ptr_array_unref(roster->sinks);
-	g_ptr_array_unref(roster->watches);
-	g_ptr_array_unref(roster->ended);
-	g_hash_table_unref(roster->by_pid);
-	g_free(roster);
+	g_source_remove(table->epoll_source);
+	close(table->epoll_fd);
+	g_ptr_array_unref(table->sinks);
+	g_ptr_array_unref(table->watches);
+	g_ptr_array_unref(table->ended);
+	g_hash_table_unref(table->by_pid);
+	g_free(table);
 	return first_err;
 }
 
-void roster_add_sink(struct roster *roster, struct sink *sink)
+void process_table_add_sink(struct process_table *table, struct sink *sink)
 {
-	g_ptr_array_add(roster->sinks, sink);
+	g_ptr_array_add(table->sinks, sink);
 }
 
-struct watch *roster_add(struct roster *roster, struct target *target, enum process_role role)
+struct watch *process_table_add(struct process_table *table, struct target *target,
+				enum process_role role)
 {
-	struct watch *watch = watch_new(target, role, roster->settings);
+	struct watch *watch = watch_new(target, role, table->settings);
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
 
-	watch->process->id = ++roster->last_id;
-	g_ptr_array_add(roster->watches, watch);
-	g_hash_table_insert(roster->by_pid, GINT_TO_POINTER(target_pid(target)), watch);
-	if (epoll_ctl(roster->epoll_fd, EPOLL_CTL_ADD, target_pidfd(target), &event) != 0)
-		roster_note_end(roster, watch);
+	watch->process->id = ++table->last_id;
+	g_ptr_array_add(table->watches, watch);
+	g_hash_table_insert(table->by_pid, GINT_TO_POINTER(target_pid(target)), watch);
+	if (epoll_ctl(table->epoll_fd, EPOLL_CTL_ADD, target_pidfd(target), &event) != 0)
+		process_table_note_end(table, watch);
 	return watch;
 }
 
-struct watch *roster_find(const struct roster *roster, pid_t pid)
+struct watch *process_table_find(const struct process_table *table, pid_t pid)
 {
-	return g_hash_table_lookup(roster->by_pid, GINT_TO_POINTER(pid));
+	return g_hash_table_lookup(table->by_pid, GINT_TO_POINTER(pid));
 }
 
-const GPtrArray *roster_watches(const struct roster *roster)
+const GPtrArray *process_table_watches(const struct process_table *table)
 {
-	return roster->watches;
+	return table->watches;
 }
 
-static void stop_polling(struct roster *roster, struct watch *watch)
+static void stop_polling(struct process_table *table, struct watch *watch)
 {
-	epoll_ctl(roster->epoll_fd, EPOLL_CTL_DEL, target_pidfd(watch->process->target), NULL);
+	epoll_ctl(table->epoll_fd, EPOLL_CTL_DEL, target_pidfd(watch->process->target), NULL);
 }
 
-void roster_note_end(struct roster *roster, struct watch *watch)
+void process_table_note_end(struct process_table *table, struct watch *watch)
 {
 	if (watch->ended)
 		return;
 	watch->ended = true;
-	stop_polling(roster, watch);
-	g_ptr_array_add(roster->ended, watch);
+	stop_polling(table, watch);
+	g_ptr_array_add(table->ended, watch);
 }
 
-unsigned roster_count_ended(struct roster *roster)
+unsigned process_table_count_ended(struct process_table *table)
 {
 	struct epoll_event events[64];
 
 	for (int count;
-	     (count = epoll_wait(roster->epoll_fd, events, G_N_ELEMENTS(events), 0)) > 0;) {
+	     (count = epoll_wait(table->epoll_fd, events, G_N_ELEMENTS(events), 0)) > 0;) {
 		for (int i = 0; i < count; i++)
-			roster_note_end(roster, events[i].data.ptr);
+			process_table_note_end(table, events[i].data.ptr);
 	}
-	return roster->ended->len;
+	return table->ended->len;
 }
 
-static void retire(struct roster *roster, struct watch *watch)
+static void retire(struct process_table *table, struct watch *watch)
 {
 	struct process *process = watch->process;
 	bool asked_for = process_is_principal(process) || process->role == ROLE_DESCENDANT;
 
-	g_ptr_array_remove(roster->watches, watch);
-	g_hash_table_remove(roster->by_pid, GINT_TO_POINTER(process->pid));
+	g_ptr_array_remove(table->watches, watch);
+	g_hash_table_remove(table->by_pid, GINT_TO_POINTER(process->pid));
 	if (!watch->announced && !asked_for) {
 		watch_free(watch);
 		return;
@@ -141,31 +142,31 @@ static void retire(struct roster *roster, struct watch *watch)
 	if (watch->dormant)
 		watch_free(watch);
 	else
-		g_ptr_array_add(roster->finishing, watch);
+		g_ptr_array_add(table->finishing, watch);
 }
 
-void roster_retire_ended(struct roster *roster, unsigned count)
+void process_table_retire_ended(struct process_table *table, unsigned count)
 {
 	for (unsigned i = 0; i < count; i++)
-		retire(roster, roster->ended->pdata[i]);
+		retire(table, table->ended->pdata[i]);
 	if (count)
-		g_ptr_array_remove_range(roster->ended, 0, count);
+		g_ptr_array_remove_range(table->ended, 0, count);
 }
 
-void roster_retire_all(struct roster *roster)
+void process_table_retire_all(struct process_table *table)
 {
-	g_ptr_array_set_size(roster->ended, 0);
-	while (roster->watches->len) {
-		stop_polling(roster, roster->watches->pdata[0]);
-		retire(roster, roster->watches->pdata[0]);
+	g_ptr_array_set_size(table->ended, 0);
+	while (table->watches->len) {
+		stop_polling(table, table->watches->pdata[0]);
+		retire(table, table->watches->pdata[0]);
 	}
 }
 
-static void announce(struct roster *roster, struct watch *watch)
+static void announce(struct process_table *table, struct watch *watch)
 {
 	watch->announced = true;
-	for (guint i = 0; i < roster->sinks->len; i++) {
-		struct sink *sink = roster->sinks->pdata[i];
+	for (guint i = 0; i < table->sinks->len; i++) {
+		struct sink *sink = table->sinks->pdata[i];
 
 		if (sink->reading)
 			sink->reading(sink, watch->process);
@@ -173,34 +174,34 @@ static void announce(struct roster *roster, struct watch *watch)
 	g_array_set_size(watch->process->new_marks, 0);
 }
 
-bool roster_finish(struct roster *roster)
+bool process_table_finish(struct process_table *table)
 {
 	guint kept = 0;
 
-	for (guint i = 0; i < roster->finishing->len; i++) {
-		struct watch *watch = roster->finishing->pdata[i];
+	for (guint i = 0; i < table->finishing->len; i++) {
+		struct watch *watch = table->finishing->pdata[i];
 
 		if (!watch_finish(watch)) {
-			roster->finishing->pdata[kept++] = watch;
+			table->finishing->pdata[kept++] = watch;
 			continue;
 		}
-		announce(roster, watch);
-		for (guint j = 0; j < roster->sinks->len; j++) {
-			struct sink *sink = roster->sinks->pdata[j];
+		announce(table, watch);
+		for (guint j = 0; j < table->sinks->len; j++) {
+			struct sink *sink = table->sinks->pdata[j];
 
 			if (sink->ended)
 				sink->ended(sink, watch->process);
 		}
 		watch_free(watch);
 	}
-	g_ptr_array_set_size(roster->finishing, (int)kept);
+	g_ptr_array_set_size(table->finishing, (int)kept);
 	return kept > 0;
 }
 
-void roster_read(struct roster *roster, const struct mark *mark)
+void process_table_read(struct process_table *table, const struct mark *mark)
 {
-	for (guint i = 0; i < roster->watches->len; i++) {
-		struct watch *watch = roster->watches->pdata[i];
+	for (guint i = 0; i < table->watches->len; i++) {
+		struct watch *watch = table->watches->pdata[i];
 		struct process *process = watch->process;
 
 		if (!watch_read(watch))
@@ -211,28 +212,28 @@ void roster_read(struct roster *roster, const struct mark *mark)
 			own.balance_bytes = process->now.balance_bytes;
 			g_array_append_val(process->new_marks, own);
 		}
-		announce(roster, watch);
+		announce(table, watch);
 	}
 }
 
-void roster_read_before_exec(struct roster *roster, struct watch *watch)
+void process_table_read_before_exec(struct process_table *table, struct watch *watch)
 {
 	if (watch_read_before_exec(watch))
-		announce(roster, watch);
+		announce(table, watch);
 }
 
-void roster_tick(struct roster *roster)
+void process_table_tick(struct process_table *table)
 {
-	g_autoptr(GPtrArray) running = g_ptr_array_sized_new(roster->watches->len);
+	g_autoptr(GPtrArray) running = g_ptr_array_sized_new(table->watches->len);
 
-	for (guint i = 0; i < roster->watches->len; i++) {
-		struct watch *watch = roster->watches->pdata[i];
+	for (guint i = 0; i < table->watches->len; i++) {
+		struct watch *watch = table->watches->pdata[i];
 
 		if (watch->announced && !watch->ended)
 			g_ptr_array_add(running, watch->process);
 	}
-	for (guint i = 0; i < roster->sinks->len; i++) {
-		struct sink *sink = roster->sinks->pdata[i];
+	for (guint i = 0; i < table->sinks->len; i++) {
+		struct sink *sink = table->sinks->pdata[i];
 
 		if (sink->tick)
 			sink->tick(sink, running);

@@ -8,42 +8,43 @@
 #include "collector/watch.h"
 #include "model/sink.h"
 
-struct roster;
+struct process_table;
 
 /* on_end is called from the loop when the kernel has said that a watched process ended. */
-struct roster *roster_new(const struct settings *settings, void (*on_end)(void *context),
-			  void *context);
+struct process_table *process_table_new(const struct settings *settings,
+					void (*on_end)(void *context), void *context);
 
 /* Closes the sinks, and returns the first error of one. */
-int roster_close(struct roster *roster);
+int process_table_close(struct process_table *table);
 
-void roster_add_sink(struct roster *roster, struct sink *sink);
+void process_table_add_sink(struct process_table *table, struct sink *sink);
 
 /* Takes over the target. The watch belongs to the roster. */
-struct watch *roster_add(struct roster *roster, struct target *target, enum process_role role);
+struct watch *process_table_add(struct process_table *table, struct target *target,
+				enum process_role role);
 
 /* Among those that have not been retired. */
-struct watch *roster_find(const struct roster *roster, pid_t pid);
-const GPtrArray *roster_watches(const struct roster *roster);
+struct watch *process_table_find(const struct process_table *table, pid_t pid);
+const GPtrArray *process_table_watches(const struct process_table *table);
 
 /* A watch that has ended stays listed until it is retired. The count asks the kernel first. */
-void roster_note_end(struct roster *roster, struct watch *watch);
-unsigned roster_count_ended(struct roster *roster);
+void process_table_note_end(struct process_table *table, struct watch *watch);
+unsigned process_table_count_ended(struct process_table *table);
 
 /* Starts the final reading of the first so many that ended, or of every process. */
-void roster_retire_ended(struct roster *roster, unsigned count);
-void roster_retire_all(struct roster *roster);
+void process_table_retire_ended(struct process_table *table, unsigned count);
+void process_table_retire_all(struct process_table *table);
 
 /* Advances the final readings. Returns whether any is still to come. */
-bool roster_finish(struct roster *roster);
+bool process_table_finish(struct process_table *table);
 
 /* Reads every process, and gives it the mark unless that is NULL. */
-void roster_read(struct roster *roster, const struct mark *mark);
+void process_table_read(struct process_table *table, const struct mark *mark);
 
 /* Gives the sinks the peak of an image that is about to be replaced. */
-void roster_read_before_exec(struct roster *roster, struct watch *watch);
+void process_table_read_before_exec(struct process_table *table, struct watch *watch);
 
 /* Tells the sinks that an interval's readings are complete. */
-void roster_tick(struct roster *roster);
+void process_table_tick(struct process_table *table);
 
 #endif

@@ -10,7 +10,7 @@ static const double PAUSE_GROWTH = 4;
 
 struct attempt {
 	struct target *target;
-	struct page *page;
+	struct segment *segment;
 	int error;
 };
 
@@ -19,19 +19,19 @@ static void attempt_run(void *data, const struct job *job)
 	struct attempt *attempt = data;
 
 	(void)job;
-	attempt->error = page_find(attempt->target, &attempt->page);
+	attempt->error = segment_find(attempt->target, &attempt->segment);
 }
 
 static void attempt_free(void *data)
 {
 	struct attempt *attempt = data;
 
-	page_unref(attempt->page);
+	segment_unref(attempt->segment);
 	target_unref(attempt->target);
 	g_free(attempt);
 }
 
-static bool is_due(const struct page_search *search, const struct process *process)
+static bool is_due(const struct segment_search *search, const struct process *process)
 {
 	double waited_s = clock_now_s() - search->started_s;
 	bool changed = process->now.rss_shmem_bytes != search->shmem_bytes;
@@ -40,33 +40,34 @@ static bool is_due(const struct page_search *search, const struct process *proce
 	       (changed && waited_s >= search->pause_s / (PAUSE_GROWTH * PAUSE_GROWTH));
 }
 
-struct page *page_search_poll(struct page_search *search, const struct process *process)
+struct segment *segment_search_poll(struct segment_search *search, const struct process *process)
 {
 	struct attempt *attempt = search->job ? job_result(search->job) : NULL;
 
 	if (attempt) {
-		struct page *page = attempt->error ? NULL : g_steal_pointer(&attempt->page);
+		struct segment *segment =
+			attempt->error ? NULL : g_steal_pointer(&attempt->segment);
 
 		search->error = attempt->error;
 		search->completed = true;
 		g_clear_pointer(&search->job, job_close);
-		if (page)
-			return page;
+		if (segment)
+			return segment;
 	}
 	if (search->job || !is_due(search, process))
 		return NULL;
 
 	attempt = g_new0(struct attempt, 1);
 	attempt->target = target_ref(process->target);
-	search->job = job_start(LANE_PAGES, JOB_NOW, attempt_run, attempt, attempt_free);
+	search->job = job_start(QUEUE_SEGMENTS, JOB_NOW, attempt_run, attempt, attempt_free);
 	search->started_s = clock_now_s();
 	search->shmem_bytes = process->now.rss_shmem_bytes;
 	search->pause_s = CLAMP(search->pause_s * PAUSE_GROWTH, FIRST_PAUSE_S, MAX_PAUSE_S);
 	return NULL;
 }
 
-void page_search_reset(struct page_search *search)
+void segment_search_reset(struct segment_search *search)
 {
 	job_close(search->job);
-	*search = (struct page_search){ 0 };
+	*search = (struct segment_search){ 0 };
 }

@@ -1,5 +1,5 @@
 /*
- * page_search: looks for the page of a process that has handed over none, off the loop's thread.
+ * segment_search: looks for the page of a process that has handed over none, off the loop's thread.
  *
  * A page can appear late: a linked shim or a forked child opens it at its first call. So the search
  * repeats, ever more rarely, and soon after the process's shared memory changes.
@@ -10,7 +10,7 @@
 #include "model/process.h"
 
 /* A zeroed one is new. */
-struct page_search {
+struct segment_search {
 	struct job *job;
 	bool completed; /* at least once */
 	int error;	/* of the last search */
@@ -20,7 +20,7 @@ struct page_search {
 };
 
 /* Returns the page once it is found, for the caller to keep. Never waits. */
-struct page *page_search_poll(struct page_search *search, const struct process *process);
-void page_search_reset(struct page_search *search);
+struct segment *segment_search_poll(struct segment_search *search, const struct process *process);
+void segment_search_reset(struct segment_search *search);
 
 #endif

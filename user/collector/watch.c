@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "shm/segment.h"
 #include "model/source.h"
+#include "shm/segment.h"
 
 /* How long a new program may take to load before it counts as having no shim. */
 static const double EXEC_GRACE_S = 0.5;
@@ -62,13 +62,13 @@ static void start_over(struct watch *watch, bool new_image)
 {
 	close_sources(watch);
 	proc_close(&watch->proc);
-	page_search_reset(&watch->search);
-	g_clear_pointer(&watch->process->page, page_unref);
-	g_clear_pointer(&watch->page_before_exec, page_unref);
+	segment_search_reset(&watch->search);
+	g_clear_pointer(&watch->process->segment, segment_unref);
+	g_clear_pointer(&watch->segment_before_exec, segment_unref);
 	target_follow_exec(watch->process->target);
 	watch->derive = (struct derive){ 0 };
 	watch->exec_deadline_s = 0;
-	watch->page_error = 0;
+	watch->segment_error = 0;
 	watch->dormant = false;
 	if (new_image)
 		process_begin_image(watch->process);
@@ -80,9 +80,9 @@ void watch_free(struct watch *watch)
 {
 	close_sources(watch);
 	proc_close(&watch->proc);
-	page_search_reset(&watch->search);
-	g_clear_pointer(&watch->page_before_exec, page_unref);
-	g_clear_pointer(&watch->process->page, page_unref);
+	segment_search_reset(&watch->search);
+	g_clear_pointer(&watch->segment_before_exec, segment_unref);
+	g_clear_pointer(&watch->process->segment, segment_unref);
 	g_clear_pointer(&watch->process->target, target_unref);
 	process_unref(watch->process);
 	g_free(watch);
@@ -94,25 +94,25 @@ void watch_set_role(struct watch *watch, enum process_role role)
 	watch->process->role = role;
 }
 
-void watch_take_page(struct watch *watch, struct page *page)
+void watch_take_segment(struct watch *watch, struct segment *segment)
 {
 	struct process *process = watch->process;
 
-	if (process->page && page_info(process->page)->id == page_info(page)->id) {
+	if (process->segment && segment_info(process->segment)->id == segment_info(segment)->id) {
 		/* The search was quicker than the message, whose page outlives the process. */
 		close_sources(watch);
-		page_unref(process->page);
+		segment_unref(process->segment);
 	} else {
-		start_over(watch, process->page != NULL);
+		start_over(watch, process->segment != NULL);
 	}
-	process->page = page;
+	process->segment = segment;
 	proc_read(&watch->proc, process);
 }
 
-void watch_lack_page(struct watch *watch, int err)
+void watch_lack_segment(struct watch *watch, int err)
 {
-	start_over(watch, watch->process->page != NULL);
-	watch->page_error = err;
+	start_over(watch, watch->process->segment != NULL);
+	watch->segment_error = err;
 }
 
 void watch_expect_exec(struct watch *watch, const char *name)
@@ -124,26 +124,26 @@ void watch_expect_exec(struct watch *watch, const char *name)
 void watch_cancel_exec(struct watch *watch)
 {
 	watch->exec_deadline_s = 0;
-	if (watch->page_before_exec)
-		watch_take_page(watch, g_steal_pointer(&watch->page_before_exec));
+	if (watch->segment_before_exec)
+		watch_take_segment(watch, g_steal_pointer(&watch->segment_before_exec));
 }
 
 /* No page followed the exec, so the new image has no shim. */
 static void settle_exec(struct watch *watch)
 {
-	struct page *page = g_steal_pointer(&watch->process->page);
+	struct segment *segment = g_steal_pointer(&watch->process->segment);
 
-	start_over(watch, page || watch->announced);
-	watch->page_before_exec = page;
+	start_over(watch, segment || watch->announced);
+	watch->segment_before_exec = segment;
 	if (watch->exec_name[0])
 		g_strlcpy(watch->process->comm, watch->exec_name, sizeof(watch->process->comm));
 }
 
-static void warn_of_no_page(struct watch *watch)
+static void warn_of_no_segment(struct watch *watch)
 {
 	struct process *process = watch->process;
 	enum warning_effect effect = is_in_tree(watch) ? WARNING_BALANCE_PARTIAL : WARNING_NOTE;
-	int err = watch->page_error ? watch->page_error : watch->search.error;
+	int err = watch->segment_error ? watch->segment_error : watch->search.error;
 
 	if (err == -EPROTONOSUPPORT)
 		process_warn(process, "no-page", effect,
@@ -152,12 +152,12 @@ static void warn_of_no_page(struct watch *watch)
 	else if (err == -EPROTO)
 		process_warn(process, "no-page", effect,
 			     "The shim's page is corrupt, so there is no balance.");
-	else if (watch->page_error == -ENOTSUP)
+	else if (watch->segment_error == -ENOTSUP)
 		process_warn(
 			process, "no-page", effect,
 			"It is built with a sanitizer, whose allocator the shim leaves alone, so "
 			"there is no balance. Build it without -fsanitize.");
-	else if (watch->page_error)
+	else if (watch->segment_error)
 		process_warn(
 			process, "no-page", effect,
 			"Its shim could not hand over a page (%s), so there is no balance. Check "
@@ -182,21 +182,22 @@ static void warn_of_no_page(struct watch *watch)
 		process_unwarn(process, "no-page");
 }
 
-static void search_for_page(struct watch *watch)
+static void search_for_segment(struct watch *watch)
 {
 	struct process *process = watch->process;
-	struct page *page = process->page ? NULL : page_search_poll(&watch->search, process);
+	struct segment *segment =
+		process->segment ? NULL : segment_search_poll(&watch->search, process);
 
-	if (page)
-		watch_take_page(watch, page);
-	process->searching = !process->page && !watch->search.completed;
+	if (segment)
+		watch_take_segment(watch, segment);
+	process->searching = !process->segment && !watch->search.completed;
 }
 
 bool watch_is_searching(struct watch *watch)
 {
 	if (is_in_tree(watch) || watch->ended)
 		return false;
-	search_for_page(watch);
+	search_for_segment(watch);
 	return watch->process->searching;
 }
 
@@ -233,11 +234,11 @@ bool watch_read(struct watch *watch)
 	}
 	if (!read_proc(watch))
 		return false;
-	search_for_page(watch);
+	search_for_segment(watch);
 	if (watch->dormant)
 		return false;
-	if (!process->page)
-		warn_of_no_page(watch);
+	if (!process->segment)
+		warn_of_no_segment(watch);
 
 	process->now.time_s = now_s;
 	open_sources(watch);
@@ -253,11 +254,11 @@ bool watch_read(struct watch *watch)
 bool watch_read_before_exec(struct watch *watch)
 {
 	struct process *process = watch->process;
-	struct page_totals totals;
+	struct segment_totals totals;
 
-	if (!process->page || page_read_totals(process->page, &totals) != 0 ||
-	    totals.peak_balance_bytes <=
-		    MAX(process->now.peak_balance_bytes, page_info(process->page)->inherited_bytes))
+	if (!process->segment || segment_read_totals(process->segment, &totals) != 0 ||
+	    totals.peak_balance_bytes <= MAX(process->now.peak_balance_bytes,
+					     segment_info(process->segment)->inherited_bytes))
 		return false;
 	process->now.time_s = clock_now_s();
 	open_source(watch, SHIM_SOURCE);
@@ -305,8 +306,8 @@ void watch_end(struct watch *watch)
 		process->end_code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
 	}
 	process->now.time_s = clock_now_s();
-	if (!process->page)
-		warn_of_no_page(watch);
+	if (!process->segment)
+		warn_of_no_segment(watch);
 	process->searching = false;
 	if (!watch->dormant)
 		open_sources(watch);

@@ -6,8 +6,8 @@
 #define ACCOUNTD_WATCH_H
 
 #include "analysis/derive.h"
-#include "model/settings.h"
 #include "collector/segment_search.h"
+#include "model/settings.h"
 #include "sources/proc.h"
 
 enum { WATCH_SOURCES = 8 };
@@ -28,12 +28,12 @@ struct watch {
 	/* The rest is private. */
 	const struct settings *settings;
 	struct proc proc;
-	struct page_search search;
+	struct segment_search search;
 	struct derive derive;
-	struct page *page_before_exec; /* in case the exec fails */
-	double exec_deadline_s;	       /* 0 unless an exec was announced and nothing followed yet */
+	struct segment *segment_before_exec; /* in case the exec fails */
+	double exec_deadline_s; /* 0 unless an exec was announced and nothing followed yet */
 	char exec_name[64];
-	int page_error;
+	int segment_error;
 	bool sources_open;
 	bool sources_stale;
 	void *states[WATCH_SOURCES];
@@ -61,9 +61,9 @@ bool watch_finish(struct watch *watch);
 
 void watch_set_role(struct watch *watch, enum process_role role);
 
-/* What a shim told the launcher. watch_take_page() takes over the page. */
-void watch_take_page(struct watch *watch, struct page *page);
-void watch_lack_page(struct watch *watch, int err);
+/* What a shim told the launcher. watch_take_segment() takes over the page. */
+void watch_take_segment(struct watch *watch, struct segment *segment);
+void watch_lack_segment(struct watch *watch, int err);
 void watch_expect_exec(struct watch *watch, const char *name);
 void watch_cancel_exec(struct watch *watch);
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "model/settings.h"
 #include "commands/cli.h"
+#include "model/settings.h"
 
 #define AT(member) offsetof(struct settings, member)
 

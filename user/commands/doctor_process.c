@@ -7,18 +7,18 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/doctor.h"
-#include "sources/probes/validity.h"
 #include "sources/probes/outcome.h"
 #include "sources/probes/tracer.h"
+#include "sources/probes/validity.h"
 #include "target/proc_stat.h"
 
 static void examine_shim(struct process *process)
 {
-	int error = page_find(process->target, &process->page);
-	struct page_totals totals;
+	int error = segment_find(process->target, &process->segment);
+	struct segment_totals totals;
 
 	if (!error)
-		error = page_read_totals(process->page, &totals);
+		error = segment_read_totals(process->segment, &totals);
 	if (error == -ENOENT) {
 		doctor_say(DOCTOR_LIMITED, "shim",
 			   "it has none, so probes can give at best the net bytes since they were "
@@ -29,12 +29,12 @@ static void examine_shim(struct process *process)
 		doctor_advise(error == -EPERM || error == -EACCES
 				      ? "run as root"
 				      : "use the accountd that came with its shim");
-	} else if (page_info(process->page)->bypassed) {
+	} else if (segment_info(process->segment)->bypassed) {
 		doctor_say(DOCTOR_NO, "shim", "loaded, but malloc resolves to code ahead of it");
 		doctor_advise("put the shim first in LD_PRELOAD, or link with libaccountd.a");
 	} else {
 		doctor_say(DOCTOR_OK, "shim", "%s, with a balance of %s",
-			   page_info(process->page)->preloaded ? "preloaded" : "linked",
+			   segment_info(process->segment)->preloaded ? "preloaded" : "linked",
 			   units_bytes(totals.balance_bytes).text);
 	}
 	if (!error)
@@ -87,25 +87,25 @@ static bool report_cost(const struct window_result *result)
 static void examine_calls(struct process *process, struct survey *survey, struct coverage *coverage)
 {
 	struct window_result result;
-	struct plan plan;
-	int error = plan_open(&plan, process->target, survey, kernel_get()->links);
+	struct probe_set probe_set;
+	int error = probe_set_open(&probe_set, process->target, survey, kernel_get()->links);
 
-	if (!error && plan.links == LINKS_PERF) {
+	if (!error && probe_set.links == LINKS_PERF) {
 		doctor_say(DOCTOR_LIMITED, "calls",
 			   "not sampled, as probes would take seconds to detach");
 		doctor_advise("accept that with 'accountd --pid PID --max-overhead none'");
-	} else if (error || (error = window_run(&plan, process->page, &result))) {
-		g_autofree char *reason = plan_explain(error);
+	} else if (error || (error = window_run(&probe_set, process->segment, &result))) {
+		g_autofree char *reason = probe_set_explain(error);
 
 		doctor_say(DOCTOR_NO, "calls", "%s", reason);
 	} else {
 		coverage_add_calls(coverage, survey, result.calls);
-		if (process->page)
+		if (process->segment)
 			report_audit(process, &result);
 		else if (report_cost(&result) && kernel_get()->return_probes_are_safe)
-			coverage_set_probed(coverage, survey, plan.allocator_bits);
+			coverage_set_probed(coverage, survey, probe_set.allocator_bits);
 	}
-	plan_close(&plan);
+	probe_set_close(&probe_set);
 }
 
 static void report_allocator(const struct process *process, const struct allocator *allocator,
@@ -124,13 +124,13 @@ static void report_allocator(const struct process *process, const struct allocat
 		g_string_append(text, ", stripped");
 	g_string_append_printf(text, ": %s", uses[allocator->use]);
 	if (allocator->covered)
-		g_string_append(text,
-				process->page ? "; the shim covers it" : "; probes can cover it");
+		g_string_append(text, process->segment ? "; the shim covers it"
+						       : "; probes can cover it");
 	else if (!is_fine)
 		g_string_append(text, "; not covered");
 	doctor_say(is_fine ? DOCTOR_OK : DOCTOR_NO, allocator->name, "%s", text->str);
 	if (!is_fine)
-		doctor_advise(coverage_remedy(sighting, process->page));
+		doctor_advise(coverage_remedy(sighting, process->segment));
 }
 
 static void examine_allocators(struct process *process, struct survey *survey)
@@ -170,7 +170,7 @@ static int examine(struct process *process)
 	printf("\nProcess %d (%s)\n", process->pid, process->comm);
 	examine_shim(process);
 
-	struct survey *survey = survey_take(process->target, process->page);
+	struct survey *survey = survey_take(process->target, process->segment);
 
 	error = survey->error;
 	if (!error)
@@ -196,7 +196,7 @@ int doctor_examine_process(pid_t pid)
 		diag_hint("run as its user, or as root");
 	else if (error)
 		diag_hint("--pid takes a running process, not a thread or a part of the kernel");
-	g_clear_pointer(&process->page, page_unref);
+	g_clear_pointer(&process->segment, segment_unref);
 	g_clear_pointer(&process->target, target_unref);
 	process_unref(process);
 	return error;

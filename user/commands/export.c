@@ -7,9 +7,9 @@
 #include "base/diag.h"
 #include "base/outfile.h"
 #include "commands/cli.h"
+#include "outputs/report/findings.h"
 #include "outputs/sites/profile.h"
 #include "recording/claim.h"
-#include "outputs/report/findings.h"
 #include "recording/recording.h"
 
 enum format { FORMAT_NONE, FORMAT_TRACE, FORMAT_CSV, FORMAT_PPROF, FORMAT_FOLDED };

@@ -1,15 +1,15 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "gate/baseline.h"
-#include "gate/compare.h"
-#include "gate/suppressions.h"
-#include "gate/userfile.h"
 #include "base/clock.h"
 #include "base/outfile.h"
 #include "commands/cli.h"
 #include "commands/gate_options.h"
+#include "gate/baseline.h"
+#include "gate/compare.h"
 #include "gate/result_text.h"
+#include "gate/suppressions.h"
+#include "gate/userfile.h"
 
 struct gate {
 	struct gate_options options;

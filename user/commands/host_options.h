@@ -2,8 +2,8 @@
 #ifndef ACCOUNTD_HOST_OPTIONS_H
 #define ACCOUNTD_HOST_OPTIONS_H
 
-#include "commands/cli.h"
 #include "collector/host.h"
+#include "commands/cli.h"
 
 #define HOST_OPTIONS_TITLE "Processes that also get the census, probes and the heap reader"
 

@@ -4,12 +4,12 @@
 #include "base/diag.h"
 #include "base/text.h"
 #include "commands/cli.h"
+#include "outputs/report/findings.h"
+#include "outputs/report/pictures.h"
 #include "outputs/summary.h"
 #include "outputs/terminal/closing.h"
 #include "outputs/terminal/screen.h"
 #include "recording/claim.h"
-#include "outputs/report/findings.h"
-#include "outputs/report/pictures.h"
 #include "recording/recording.h"
 
 struct request {

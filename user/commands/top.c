@@ -73,7 +73,7 @@ struct settler {
 
 static bool awaits_heap(const struct process *process)
 {
-	return process->role == ROLE_CHOSEN && !process->page && !process->heaps->len;
+	return process->role == ROLE_CHOSEN && !process->segment && !process->heaps->len;
 }
 
 static void settle(struct sink *sink, const GPtrArray *processes)

@@ -9,7 +9,7 @@
 enum { CACHED_BINARIES = 64, MAX_MODULES = 4096 };
 
 struct module {
-	struct page_module listed;
+	struct segment_module listed;
 	char *name;
 	bool all_wrappers;     /* by its name alone */
 	struct binary *binary; /* NULL if the file is gone, or is not the one that was loaded */
@@ -84,7 +84,7 @@ static struct binary *open_mapped(const struct target *target, uint64_t address,
 	return NULL;
 }
 
-static struct binary *keep_if_same(struct binary *binary, const struct page_module *listed)
+static struct binary *keep_if_same(struct binary *binary, const struct segment_module *listed)
 {
 	const char *build_id = binary ? binary_build_id(binary) : NULL;
 
@@ -95,7 +95,7 @@ static struct binary *keep_if_same(struct binary *binary, const struct page_modu
 	return NULL;
 }
 
-static struct binary *open_module(const struct target *target, const struct page_module *listed)
+static struct binary *open_module(const struct target *target, const struct segment_module *listed)
 {
 	g_autofree char *key = g_strconcat(listed->build_id, ":", listed->path, NULL);
 	struct binary *binary = cache_find(key);
@@ -154,20 +154,21 @@ void symbols_unref(struct symbols *symbols)
 
 static gboolean is_listed_as(const void *module, const void *entry)
 {
-	const struct page_module *a = &((const struct module *)module)->listed, *b = entry;
+	const struct segment_module *a = &((const struct module *)module)->listed, *b = entry;
 
 	return a->start == b->start && strcmp(a->path, b->path) == 0;
 }
 
-void symbols_update(struct symbols *symbols, const struct page *page)
+void symbols_update(struct symbols *symbols, const struct segment *segment)
 {
-	g_autoptr(GArray) listed = g_array_new(FALSE, TRUE, sizeof(struct page_module));
+	g_autoptr(GArray) listed = g_array_new(FALSE, TRUE, sizeof(struct segment_module));
 
-	if (page_read_modules(page, listed) < 0)
+	if (segment_read_modules(segment, listed) < 0)
 		return;
 	g_mutex_lock(&symbols->lock);
 	for (unsigned i = 0; i < listed->len && symbols->modules->len < MAX_MODULES; i++) {
-		const struct page_module *entry = &g_array_index(listed, struct page_module, i);
+		const struct segment_module *entry =
+			&g_array_index(listed, struct segment_module, i);
 
 		if (g_ptr_array_find_with_equal_func(symbols->modules, entry, is_listed_as, NULL))
 			continue;

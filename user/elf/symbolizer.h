@@ -27,7 +27,7 @@ struct symbols *symbols_ref(struct symbols *symbols);
 void symbols_unref(struct symbols *symbols); /* NULL is fine */
 
 /* Opens the modules that are new in the page, so that deleting one later loses nothing. Quick. */
-void symbols_update(struct symbols *symbols, const struct page *page);
+void symbols_update(struct symbols *symbols, const struct segment *segment);
 
 /*
  * Appends the struct frame of a return address: at least one, innermost first. The strings belong

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "gate/baseline.h"
 #include "base/units.h"
+#include "gate/baseline.h"
 
 enum {
 	BASELINE_TOLERANCE_BYTES = 1024,

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/units.h"
 #include "base/shell.h"
+#include "base/units.h"
 
 #define READY_TIMEOUT_S 60.0 /* without --timeout */
 #define READY_POLL_S 0.02

@@ -2,8 +2,8 @@
 #ifndef ACCOUNTD_GATE_DRIVE_H
 #define ACCOUNTD_GATE_DRIVE_H
 
-#include "gate/run.h"
 #include "collector/collector.h"
+#include "gate/run.h"
 
 struct drive_plan {
 	const char *ready; /* shell commands, or NULL */

@@ -2,10 +2,10 @@
 
 #include <sys/resource.h>
 
+#include "base/units.h"
 #include "gate/blame.h"
 #include "gate/growth.h"
 #include "gate/suppressions.h"
-#include "base/units.h"
 
 enum { LIMIT_LIVE, LIMIT_PEAK, LIMIT_RSS, LIMIT_UNRESERVED, LIMIT_COUNT };
 enum { NOTABLE_BYTES = 256 * 1024 };

@@ -2,10 +2,10 @@
 
 #include <math.h>
 
+#include "base/units.h"
 #include "gate/blame.h"
 #include "gate/suppressions.h"
 #include "gate/trend.h"
-#include "base/units.h"
 
 #define CHECK "--max-growth"
 #define MIN_SPAN_S 0.5

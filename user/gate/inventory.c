@@ -1,7 +1,7 @@
 #include "gate/inventory.h"
 
-#include "gate/suppressions.h"
 #include "base/clock.h"
+#include "gate/suppressions.h"
 
 static int match_address(const struct inventory_request *request, GHashTable *known,
 			 uint64_t address)
@@ -53,7 +53,7 @@ static unsigned place(const GArray *times, double time_s)
 	return low;
 }
 
-static bool add_birth(void *context, const struct page_sample *sample)
+static bool add_birth(void *context, const struct segment_sample *sample)
 {
 	struct inventory *inventory = context;
 	const struct tally_stack *stack = tally_find(inventory->tally, sample->stack_id);
@@ -68,9 +68,9 @@ static bool add_birth(void *context, const struct page_sample *sample)
 }
 
 /* The blocks' birth times say what was suppressed at moments between two inventories. */
-static int sum_births(struct inventory *inventory, const struct page *page)
+static int sum_births(struct inventory *inventory, const struct segment *segment)
 {
-	int err = page_visit_samples(page, add_birth, inventory);
+	int err = segment_visit_samples(segment, add_birth, inventory);
 
 	for (unsigned i = 1; i < inventory->times->len; i++)
 		inventory->suppressed_bytes[i] += inventory->suppressed_bytes[i - 1];
@@ -81,7 +81,7 @@ struct inventory *inventory_take(const struct inventory_request *request, const 
 {
 	struct tally *tally;
 
-	if (tally_take(request->page, request->since_s, job, &tally) < 0)
+	if (tally_take(request->segment, request->since_s, job, &tally) < 0)
 		return NULL;
 
 	struct inventory *inventory = g_atomic_rc_box_new0(struct inventory);
@@ -90,10 +90,10 @@ struct inventory *inventory_take(const struct inventory_request *request, const 
 	inventory->symbols = symbols_ref(request->symbols);
 	inventory->times = g_array_ref(request->times);
 	inventory->suppressed_bytes = g_new0(int64_t, request->times->len + 1);
-	symbols_update(request->symbols, request->page);
+	symbols_update(request->symbols, request->segment);
 	if (request->suppressions)
 		inventory->rules = match_stacks(request, tally->stacks);
-	if (request->times->len && sum_births(inventory, request->page) < 0)
+	if (request->times->len && sum_births(inventory, request->segment) < 0)
 		inventory_unref(g_steal_pointer(&inventory));
 	return inventory;
 }

@@ -8,7 +8,7 @@
 #include "sources/sites/tally.h"
 
 struct inventory_request {
-	struct page *page;
+	struct segment *segment;
 	struct symbols *symbols;
 	GArray *suppressions; /* or NULL */
 	double since_s;	      /* for the tally's recent_bytes */

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "gate/footprint.h"
 #include "gate/evaluator.h"
+#include "gate/footprint.h"
 
 #define CHECK "measurement"
 
@@ -103,7 +103,7 @@ static bool is_measured(struct trial *trial, const struct process *process)
 	}
 	if (partial)
 		return false;
-	if (process->source == SOURCE_SHIM && process->page &&
+	if (process->source == SOURCE_SHIM && process->segment &&
 	    figure_known(process->now.balance_bytes))
 		return true;
 	report_unmeasured(trial, process, "It ran without the shim, so there is no balance.");

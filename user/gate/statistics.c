@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "gate/suppressions.h"
 #include "base/clock.h"
+#include "gate/suppressions.h"
 
 #define UPDATE_PERIOD_S 0.25
 #define MIN_INVENTORY_PERIOD_S 0.05
@@ -110,7 +110,7 @@ static struct errand *errand_new(const struct subject *subject, const struct pro
 	const struct track *judged = subject_growth_track(subject, &first);
 
 	errand->request = (struct inventory_request){
-		.page = page_ref(process->page),
+		.segment = segment_ref(process->segment),
 		.symbols = symbols_ref(subject->symbols),
 		.suppressions = suppressions ? g_array_ref(suppressions) : NULL,
 		.since_s = first < judged->count ? judged->points[first].time_s : INFINITY,
@@ -140,7 +140,7 @@ static void errand_free(void *data)
 {
 	struct errand *errand = data;
 
-	page_unref(errand->request.page);
+	segment_unref(errand->request.segment);
 	symbols_unref(errand->request.symbols);
 	g_clear_pointer(&errand->request.suppressions, g_array_unref);
 	g_array_unref(errand->request.times);
@@ -199,7 +199,7 @@ static void keep_inventories_coming(struct subject *subject, const struct proces
 		job_close(g_steal_pointer(&subject->job));
 	}
 	if (!subject->job && now_s >= subject->next_inventory_s)
-		subject->job = job_start(LANE_SYMBOLS, JOB_NOW, errand_run,
+		subject->job = job_start(QUEUE_SYMBOLS, JOB_NOW, errand_run,
 					 errand_new(subject, process), errand_free);
 }
 
@@ -258,10 +258,10 @@ void subject_read(struct subject *subject, const struct process *process, int64_
 	if (subject->held)
 		return;
 	subject->verdict = process->verdict;
-	if (!process->page)
+	if (!process->segment)
 		return;
 	if (process->now.time_s >= subject->next_update_s) {
-		symbols_update(subject->symbols, process->page);
+		symbols_update(subject->symbols, process->segment);
 		subject->next_update_s = process->now.time_s + UPDATE_PERIOD_S;
 	}
 	if (subject->checks->growth.axis != AXIS_NONE)
@@ -283,7 +283,7 @@ static struct inventory *take_now(struct subject *subject, const struct process 
 
 void subject_pause(struct subject *subject, const struct process *process, bool hold)
 {
-	bool wanted = process->page && subject->checks->growth.axis != AXIS_NONE &&
+	bool wanted = process->segment && subject->checks->growth.axis != AXIS_NONE &&
 		      subject->image == process->image;
 	struct inventory *inventory = wanted ? take_now(subject, process) : NULL;
 
@@ -322,14 +322,14 @@ static void sum_live(struct subject *subject, const struct process *process)
 
 bool subject_end(struct subject *subject, const struct process *process)
 {
-	struct page_totals totals;
+	struct segment_totals totals;
 
 	snprintf(subject->name, sizeof(subject->name), "%s (pid %d)", process->comm, process->pid);
 	subject->last = take_now(subject, process);
-	if (!subject->last || page_read_totals(process->page, &totals) < 0)
+	if (!subject->last || segment_read_totals(process->segment, &totals) < 0)
 		return false;
 	settle_points(subject, subject->last);
-	subject->forked = page_info(process->page)->forked;
+	subject->forked = segment_info(process->segment)->forked;
 	subject->threads = CLAMP(totals.peak_threads, 1, G_MAXINT);
 	subject->rss_is_final = subject->held || figure_known(totals.exit_peak_rss_bytes);
 	sum_live(subject, process);

@@ -88,9 +88,9 @@ struct process {
 	int end_code;
 	double first_seen_s;
 
-	struct target *target; /* never NULL */
-	struct page *page;     /* the shim's, or NULL */
-	bool searching;	       /* the first search for this image's page is not over */
+	struct target *target;	 /* never NULL */
+	struct segment *segment; /* the shim's, or NULL */
+	bool searching;		 /* the first search for this image's page is not over */
 
 	enum source_kind source;
 	struct reading now;	/* each figure stays until its source replaces it */

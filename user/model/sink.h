@@ -5,8 +5,8 @@
 #ifndef ACCOUNTD_MODEL_SINK_H
 #define ACCOUNTD_MODEL_SINK_H
 
-#include "model/settings.h"
 #include "model/process.h"
+#include "model/settings.h"
 
 struct sink {
 	/* After each reading of a process, the final one included. */

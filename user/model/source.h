@@ -5,8 +5,8 @@
 #ifndef ACCOUNTD_MODEL_SOURCE_H
 #define ACCOUNTD_MODEL_SOURCE_H
 
-#include "model/settings.h"
 #include "model/process.h"
+#include "model/settings.h"
 
 struct source {
 	/*

@@ -23,8 +23,8 @@ static void copy_run(void *context, uint64_t start, uint64_t end)
 	start = MAX(start, copy->start);
 	end = MIN(end, copy->end);
 	if (!copy->err && start < end)
-		copy->err = page_copy_memory(copy->target, start,
-					     copy->buffer + (start - copy->start), end - start);
+		copy->err = segment_copy_memory(copy->target, start,
+						copy->buffer + (start - copy->start), end - start);
 }
 
 int leaf_copy_sparse(const struct target *target, struct residency *residency, uint64_t address,
@@ -33,7 +33,7 @@ int leaf_copy_sparse(const struct target *target, struct residency *residency, u
 	struct sparse_copy copy = { target, address, address + bytes, buffer, 0 };
 	uint64_t page_bytes = sysconf(_SC_PAGESIZE), last = copy.end + page_bytes - 1;
 
-	if (address >= PAGE_MAX_BYTES)
+	if (address >= SEGMENT_MAX_BYTES)
 		return -EPROTO;
 	memset(buffer, 0, bytes);
 

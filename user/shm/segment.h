@@ -11,19 +11,19 @@
 #include "model/process.h"
 #include "target/target.h"
 
-struct page;
+struct segment;
 
 /* Takes over a descriptor that a shim handed to its launcher, also on failure. */
-int page_adopt(int fd, struct page **page);
+int segment_adopt(int fd, struct segment **segment);
 
 /* Finds the target's own page in its mappings; -ENOENT if it has none. */
-int page_find(struct target *target, struct page **page);
+int segment_find(struct target *target, struct segment **segment);
 
-struct page *page_ref(struct page *page);
-void page_unref(struct page *page); /* NULL is fine */
+struct segment *segment_ref(struct segment *segment);
+void segment_unref(struct segment *segment); /* NULL is fine */
 
 /* What is fixed for the life of a page. */
-struct page_info {
+struct segment_info {
 	uint64_t id; /* differs between any two pages */
 	pid_t pid;   /* in its own namespace */
 	pid_t ppid;  /* likewise */
@@ -39,11 +39,11 @@ struct page_info {
 	bool bypassed;	      /* malloc resolves to something ahead of the shim */
 };
 
-const struct page_info *page_info(const struct page *page);
+const struct segment_info *segment_info(const struct segment *segment);
 
-enum { PAGE_MAX_SHARES = 8 };
+enum { SEGMENT_MAX_SHARES = 8 };
 
-struct page_totals {
+struct segment_totals {
 	int64_t balance_bytes;
 	int64_t error_bytes; /* 0 when the reading is exact */
 	int64_t peak_balance_bytes;
@@ -60,18 +60,18 @@ struct page_totals {
 	uint64_t marks;
 	figure exit_peak_rss_bytes; /* the kernel's high-water mark, if the process called exit() */
 	size_t share_count;
-	struct share shares[PAGE_MAX_SHARES];
+	struct share shares[SEGMENT_MAX_SHARES];
 };
 
-int page_read_totals(const struct page *page, struct page_totals *totals);
+int segment_read_totals(const struct segment *segment, struct segment_totals *totals);
 
 /* Appends struct pool, one for each name. A closed pool is listed if it has something to report. */
-int page_read_pools(const struct page *page, GArray *pools);
+int segment_read_pools(const struct segment *segment, GArray *pools);
 
 /* Appends, as struct mark, those after the first *seen that the page still holds; advances it. */
-int page_read_marks(const struct page *page, uint64_t *seen, GArray *marks);
+int segment_read_marks(const struct segment *segment, uint64_t *seen, GArray *marks);
 
-struct page_module {
+struct segment_module {
 	uint64_t start; /* of its loaded segments */
 	uint64_t end;
 	uint64_t bias;
@@ -79,12 +79,12 @@ struct page_module {
 	char path[256];	   /* raw */
 };
 
-/* Appends struct page_module: the executable first, then every library that a stack may name. */
-int page_read_modules(const struct page *page, GArray *modules);
+/* Appends struct segment_module: the executable first, then every library that a stack may name. */
+int segment_read_modules(const struct segment *segment, GArray *modules);
 
-enum { PAGE_MAX_FRAMES = 64 };
+enum { SEGMENT_MAX_FRAMES = 64 };
 
-struct page_stack {
+struct segment_stack {
 	uint32_t id;
 	enum site_kind kind;
 	int64_t allocated_bytes; /* estimated bytes ever requested here */
@@ -95,10 +95,11 @@ struct page_stack {
 	int64_t peak_bytes; /* the highest that live_bytes has been */
 	uint64_t peak_ns;   /* when that last rose, by CLOCK_MONOTONIC */
 	size_t depth;
-	uint64_t frames[PAGE_MAX_FRAMES]; /* return addresses, innermost first, less the shim's */
+	uint64_t
+		frames[SEGMENT_MAX_FRAMES]; /* return addresses, innermost first, less the shim's */
 };
 
-struct page_sample {
+struct segment_sample {
 	uint64_t address;
 	int64_t bytes;
 	double weight; /* how many blocks it stands for: 1 over the chance that it was sampled */
@@ -107,10 +108,11 @@ struct page_sample {
 };
 
 /* A visitor returns false to stop the walk, which then returns -ECANCELED. */
-int page_visit_stacks(const struct page *page,
-		      bool (*visit)(void *context, const struct page_stack *stack), void *context);
-int page_visit_samples(const struct page *page,
-		       bool (*visit)(void *context, const struct page_sample *sample),
-		       void *context);
+int segment_visit_stacks(const struct segment *segment,
+			 bool (*visit)(void *context, const struct segment_stack *stack),
+			 void *context);
+int segment_visit_samples(const struct segment *segment,
+			  bool (*visit)(void *context, const struct segment_sample *sample),
+			  void *context);
 
 #endif

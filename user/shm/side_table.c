@@ -30,9 +30,9 @@ struct walk {
 	uint64_t high_order;  /* where it was cut; UINT64_MAX if it holds all the rest */
 };
 
-static int open_walk(const struct page *page, const struct target *target, struct walk *walk)
+static int open_walk(const struct segment *segment, const struct target *target, struct walk *walk)
 {
-	int err = page->table_version == LAYOUT_VERSION ? 0 : -EPROTONOSUPPORT;
+	int err = segment->table_version == LAYOUT_VERSION ? 0 : -EPROTONOSUPPORT;
 	uint64_t id = 0;
 
 	walk->target = target;
@@ -40,13 +40,13 @@ static int open_walk(const struct page *page, const struct target *target, struc
 	if (!err)
 		err = residency_open(target, &walk->residency);
 	if (!err)
-		err = leaf_copy_sparse(target, walk->residency, page->owner_address, &id,
+		err = leaf_copy_sparse(target, walk->residency, segment->owner_address, &id,
 				       sizeof(id));
 	/* After an exec, the addresses are another image's. */
-	if (!err && id != page->info.id)
+	if (!err && id != segment->info.id)
 		err = -ESRCH;
 	if (!err)
-		err = leaf_copy_sparse(target, walk->residency, page->table_address, walk->root,
+		err = leaf_copy_sparse(target, walk->residency, segment->table_address, walk->root,
 				       sizeof(*walk->root));
 	return err;
 }
@@ -85,7 +85,7 @@ static void gather_bucket(struct walk *walk, const struct layout_bucket *bucket)
 		const struct table_block block = {
 			.address = bucket->keys[i] & (LAYOUT_KEY_NOTED - 1),
 			.bytes = (int64_t)MIN(bucket->values[i] & ~LAYOUT_VALUE_SAMPLED,
-					      PAGE_MAX_BYTES),
+					      SEGMENT_MAX_BYTES),
 			.sampled = bucket->values[i] & LAYOUT_VALUE_SAMPLED,
 			.noted = bucket->keys[i] & LAYOUT_KEY_NOTED,
 		};
@@ -222,12 +222,13 @@ static int visit_zone(struct walk *walk, size_t zone, struct leaf *heap, struct 
 	return err;
 }
 
-int table_visit_blocks(const struct page *page, const struct target *target, const struct job *job,
+int table_visit_blocks(const struct segment *segment, const struct target *target,
+		       const struct job *job,
 		       bool (*visit)(void *context, const struct table_block *block), void *context)
 {
 	struct walk walk = { .job = job, .visit = visit, .context = context };
 	struct leaf heap = { 0 }, noted = { .noted = true };
-	int err = open_walk(page, target, &walk);
+	int err = open_walk(segment, target, &walk);
 
 	walk.spilled = g_array_new(FALSE, FALSE, sizeof(struct table_block));
 	if (!err) {
@@ -255,7 +256,7 @@ static void visit_range(const struct own_visitor *own, uint64_t start, uint64_t 
 {
 	uint64_t page_bytes = sysconf(_SC_PAGESIZE), end = start + bytes + page_bytes - 1;
 
-	if (start && start < PAGE_MAX_BYTES && bytes && bytes < PAGE_MAX_BYTES)
+	if (start && start < SEGMENT_MAX_BYTES && bytes && bytes < SEGMENT_MAX_BYTES)
 		own->visit(own->context, start - start % page_bytes, end - end % page_bytes);
 }
 
@@ -277,20 +278,20 @@ static int visit_table_ranges(struct walk *walk, const struct layout_table *tabl
 	return err;
 }
 
-int table_visit_own(const struct page *page, const struct target *target,
+int table_visit_own(const struct segment *segment, const struct target *target,
 		    void (*visit)(void *context, uint64_t start, uint64_t end), void *context)
 {
 	const struct own_visitor own = { visit, context };
 	g_autoptr(GArray) maps = NULL;
 	struct walk walk = { 0 };
-	int err = open_walk(page, target, &walk);
+	int err = open_walk(segment, target, &walk);
 
 	if (!err)
 		err = target_read_maps(target, &maps);
 	for (guint i = 0; !err && i < maps->len; i++) {
 		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
 
-		if (page_is_mapping(mapping) && mapping->inode == page->inode)
+		if (segment_is_mapping(mapping) && mapping->inode == segment->inode)
 			visit(context, mapping->start, mapping->end);
 	}
 	for (size_t i = 0; !err && i < LAYOUT_OWN_RANGES; i++)

@@ -21,12 +21,13 @@ struct table_block {
  * Visits the live blocks in address order. It stops with -ECANCELED if the visitor returns false,
  * or the job, which may be NULL, is cancelled.
  */
-int table_visit_blocks(const struct page *page, const struct target *target, const struct job *job,
+int table_visit_blocks(const struct segment *segment, const struct target *target,
+		       const struct job *job,
 		       bool (*visit)(void *context, const struct table_block *block),
 		       void *context);
 
 /* Visits each range of addresses that the shim mapped for itself, the page included. */
-int table_visit_own(const struct page *page, const struct target *target,
+int table_visit_own(const struct segment *segment, const struct target *target,
 		    void (*visit)(void *context, uint64_t start, uint64_t end), void *context);
 
 #endif

@@ -7,32 +7,32 @@
 
 enum { CHUNK_BYTES = 64 * 1024 };
 
-_Static_assert((int)PAGE_MAX_FRAMES == (int)FORMAT_FRAMES, "every frame has room");
+_Static_assert((int)SEGMENT_MAX_FRAMES == (int)FORMAT_FRAMES, "every frame has room");
 
-static int open_region(const struct page *page, enum format_region_id id, uint64_t max_bytes,
+static int open_region(const struct segment *segment, enum format_region_id id, uint64_t max_bytes,
 		       struct format_region *region)
 {
 	struct format_header header;
-	int err = page_copy_header(page, &header);
+	int err = segment_copy_header(segment, &header);
 
-	return err ? err : page_find_region(page, &header, id, max_bytes, region);
+	return err ? err : segment_find_region(segment, &header, id, max_bytes, region);
 }
 
-int page_read_modules(const struct page *page, GArray *modules)
+int segment_read_modules(const struct segment *segment, GArray *modules)
 {
 	struct format_region region;
-	int err = open_region(page, FORMAT_REGION_MODULES, FORMAT_MODULES_MAX_BYTES, &region);
+	int err = open_region(segment, FORMAT_REGION_MODULES, FORMAT_MODULES_MAX_BYTES, &region);
 
 	if (err || region.used_bytes == 0)
 		return err;
 
 	struct format_module *raw = g_malloc(region.used_bytes);
 
-	err = page_copy_region(page, &region, 0, raw, region.used_bytes);
+	err = segment_copy_region(segment, &region, 0, raw, region.used_bytes);
 	for (size_t i = 0; !err && i < region.used_bytes / sizeof(*raw); i++) {
-		struct page_module module = { .start = raw[i].start,
-					      .end = raw[i].end,
-					      .bias = raw[i].bias };
+		struct segment_module module = { .start = raw[i].start,
+						 .end = raw[i].end,
+						 .bias = raw[i].bias };
 
 		if (!module.start || module.end <= module.start)
 			continue;
@@ -47,10 +47,11 @@ int page_read_modules(const struct page *page, GArray *modules)
 
 static int64_t whole_blocks(int64_t parts)
 {
-	return (page_clamp(parts, PAGE_MAX_COUNT) + FORMAT_WEIGHT_UNIT / 2) / FORMAT_WEIGHT_UNIT;
+	return (segment_clamp(parts, SEGMENT_MAX_COUNT) + FORMAT_WEIGHT_UNIT / 2) /
+	       FORMAT_WEIGHT_UNIT;
 }
 
-static void convert_stack(const struct format_stack *raw, struct page_stack *stack)
+static void convert_stack(const struct format_stack *raw, struct segment_stack *stack)
 {
 	static const enum site_kind kinds[] = { [FORMAT_STACK_SAMPLED] = SITE_SAMPLED,
 						[FORMAT_STACK_INHERITED] = SITE_INHERITED,
@@ -59,19 +60,19 @@ static void convert_stack(const struct format_stack *raw, struct page_stack *sta
 
 	stack->id = raw->id;
 	stack->kind = kinds[raw->kind];
-	stack->allocated_bytes = page_clamp(raw->allocated_bytes, PAGE_MAX_BYTES);
+	stack->allocated_bytes = segment_clamp(raw->allocated_bytes, SEGMENT_MAX_BYTES);
 	stack->allocs = whole_blocks(raw->allocs);
-	stack->live_bytes = page_clamp(raw->live_bytes, PAGE_MAX_BYTES);
+	stack->live_bytes = segment_clamp(raw->live_bytes, SEGMENT_MAX_BYTES);
 	stack->live_blocks = whole_blocks(raw->live_blocks);
-	stack->peak_bytes = page_clamp(raw->peak_bytes, PAGE_MAX_BYTES);
-	stack->peak_ns = MIN(raw->peak_ns, PAGE_MAX_COUNT);
+	stack->peak_bytes = segment_clamp(raw->peak_bytes, SEGMENT_MAX_BYTES);
+	stack->peak_ns = MIN(raw->peak_ns, SEGMENT_MAX_COUNT);
 	stack->depth = raw->depth;
 	memcpy(stack->frames, raw->frames, raw->depth * sizeof(*raw->frames));
 }
 
 /* Returns how many of the bytes it used: the rest begin a stack that the chunk cuts. */
 static ssize_t visit_chunk(const char *chunk, size_t bytes, uint64_t offset,
-			   bool (*visit)(void *context, const struct page_stack *stack),
+			   bool (*visit)(void *context, const struct segment_stack *stack),
 			   void *context)
 {
 	size_t at = 0;
@@ -79,7 +80,7 @@ static ssize_t visit_chunk(const char *chunk, size_t bytes, uint64_t offset,
 	while (at + sizeof(struct format_stack) <= bytes) {
 		const struct format_stack *raw = (const void *)(chunk + at);
 		size_t length = sizeof(*raw) + raw->depth * sizeof(*raw->frames);
-		struct page_stack stack;
+		struct segment_stack stack;
 
 		if (raw->tag != FORMAT_STACK_TAG ||
 		    raw->id != 1 + (offset + at) / sizeof(uint64_t) ||
@@ -98,17 +99,18 @@ static ssize_t visit_chunk(const char *chunk, size_t bytes, uint64_t offset,
 	return (ssize_t)at;
 }
 
-int page_visit_stacks(const struct page *page,
-		      bool (*visit)(void *context, const struct page_stack *stack), void *context)
+int segment_visit_stacks(const struct segment *segment,
+			 bool (*visit)(void *context, const struct segment_stack *stack),
+			 void *context)
 {
 	struct format_region region;
-	int err = open_region(page, FORMAT_REGION_STACKS, FORMAT_STACKS_MAX_BYTES, &region);
+	int err = open_region(segment, FORMAT_REGION_STACKS, FORMAT_STACKS_MAX_BYTES, &region);
 	char *chunk = g_malloc(CHUNK_BYTES);
 
 	for (uint64_t offset = 0; !err && offset < region.used_bytes;) {
 		size_t bytes = MIN(region.used_bytes - offset, CHUNK_BYTES);
 
-		err = page_copy_region(page, &region, offset, chunk, bytes);
+		err = segment_copy_region(segment, &region, offset, chunk, bytes);
 
 		ssize_t used = err ? err : visit_chunk(chunk, bytes, offset, visit, context);
 
@@ -126,27 +128,27 @@ int page_visit_stacks(const struct page *page,
 static bool is_sound(const struct format_sample *raw)
 {
 	return raw->address && raw->stack_id && raw->bytes >= 0 && raw->weight >= 1 &&
-	       (double)raw->weight * (double)MAX(raw->bytes, 1) <= (double)PAGE_MAX_BYTES;
+	       (double)raw->weight * (double)MAX(raw->bytes, 1) <= (double)SEGMENT_MAX_BYTES;
 }
 
-int page_visit_samples(const struct page *page,
-		       bool (*visit)(void *context, const struct page_sample *sample),
-		       void *context)
+int segment_visit_samples(const struct segment *segment,
+			  bool (*visit)(void *context, const struct segment_sample *sample),
+			  void *context)
 {
 	struct format_region region;
-	int err = open_region(page, FORMAT_REGION_SAMPLES, FORMAT_SAMPLES_MAX_BYTES, &region);
+	int err = open_region(segment, FORMAT_REGION_SAMPLES, FORMAT_SAMPLES_MAX_BYTES, &region);
 	struct format_sample *raw = g_malloc(CHUNK_BYTES);
 
 	for (uint64_t offset = 0; !err && offset < region.used_bytes; offset += CHUNK_BYTES) {
 		size_t bytes = MIN(region.used_bytes - offset, CHUNK_BYTES);
 
-		err = page_copy_region(page, &region, offset, raw, bytes);
+		err = segment_copy_region(segment, &region, offset, raw, bytes);
 		for (size_t i = 0; !err && i < bytes / sizeof(*raw); i++) {
-			const struct page_sample sample = {
+			const struct segment_sample sample = {
 				.address = raw[i].address,
 				.bytes = raw[i].bytes,
 				.weight = raw[i].weight,
-				.birth_ns = MIN(raw[i].birth_ns, PAGE_MAX_COUNT),
+				.birth_ns = MIN(raw[i].birth_ns, SEGMENT_MAX_COUNT),
 				.stack_id = raw[i].stack_id,
 			};
 

@@ -3,8 +3,8 @@
  * share one cgroup, so each is looked up only now and then, and each limit once for all of them.
  */
 #include "base/text.h"
-#include "target/cgroup_files.h"
 #include "model/source.h"
+#include "target/cgroup_files.h"
 #include "target/target.h"
 
 static const double FIRST_REFRESH_S = 0.5, REFRESH_S = 5, HOST_REFRESH_S = 30;

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/shell.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/shell.h"
 #include "model/source.h"
 
 static const double MIN_PERIOD_S = 0.25;

@@ -5,7 +5,7 @@ void scan_slot_start(struct scan_slot *slot, enum job_pace pace,
 		     void (*destroy)(void *data))
 {
 	job_close(slot->job);
-	slot->job = job_start(LANE_SCAN, pace, work, data, destroy);
+	slot->job = job_start(QUEUE_SCAN, pace, work, data, destroy);
 	slot->pace = pace;
 }
 

@@ -15,7 +15,7 @@ struct scan_slot {
 	bool last_wanted;
 };
 
-/* Starts a job on LANE_SCAN, in place of any that is under way. */
+/* Starts a job on QUEUE_SCAN, in place of any that is under way. */
 void scan_slot_start(struct scan_slot *slot, enum job_pace pace,
 		     void (*work)(void *data, const struct job *job), void *data,
 		     void (*destroy)(void *data));

@@ -3,21 +3,21 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "shm/segment.h"
 #include "model/source.h"
+#include "shm/segment.h"
 
 struct shim {
-	struct page_totals warned; /* the counts that the warnings state */
+	struct segment_totals warned; /* the counts that the warnings state */
 	GArray *pools;
 };
 
 static void *shim_open(struct process *process, const struct settings *settings)
 {
 	(void)settings;
-	if (!process->page)
+	if (!process->segment)
 		return NULL;
 
-	const struct page_info *info = page_info(process->page);
+	const struct segment_info *info = segment_info(process->segment);
 	struct shim *shim = g_new0(struct shim, 1);
 
 	shim->pools = g_array_new(FALSE, TRUE, sizeof(struct pool));
@@ -32,7 +32,7 @@ static void *shim_open(struct process *process, const struct settings *settings)
 }
 
 static void warn_of_losses(struct shim *shim, struct process *process,
-			   const struct page_totals *totals)
+			   const struct segment_totals *totals)
 {
 	if (totals->untracked_calls != shim->warned.untracked_calls)
 		process_warn(
@@ -85,7 +85,7 @@ static int read_pools(struct shim *shim, struct process *process)
 
 	g_array_set_size(shim->pools, 0);
 
-	int err = page_read_pools(process->page, shim->pools);
+	int err = segment_read_pools(process->segment, shim->pools);
 
 	while (process->pools->len && !g_array_index(process->pools, struct pool, 0).external)
 		g_array_remove_index(process->pools, 0);
@@ -95,7 +95,7 @@ static int read_pools(struct shim *shim, struct process *process)
 	return err;
 }
 
-static void set_totals(struct process *process, const struct page_totals *totals)
+static void set_totals(struct process *process, const struct segment_totals *totals)
 {
 	struct reading *now = &process->now;
 
@@ -110,7 +110,7 @@ static void set_totals(struct process *process, const struct page_totals *totals
 	g_array_append_vals(process->shares, totals->shares, totals->share_count);
 }
 
-static void lose_page(struct process *process, int err)
+static void lose_segment(struct process *process, int err)
 {
 	struct reading *now = &process->now;
 
@@ -122,34 +122,35 @@ static void lose_page(struct process *process, int err)
 		     err == -EPROTO ? "it is corrupt" : strerror(-err));
 }
 
-static int read_page(struct shim *shim, struct process *process, struct page_totals *totals)
+static int read_page(struct shim *shim, struct process *process, struct segment_totals *totals)
 {
-	int err = page_read_totals(process->page, totals);
+	int err = segment_read_totals(process->segment, totals);
 
 	if (err)
 		return err;
 	set_totals(process, totals);
 	warn_of_losses(shim, process, totals);
 	if (totals->marks != process->marks_seen)
-		err = page_read_marks(process->page, &process->marks_seen, process->new_marks);
+		err = segment_read_marks(process->segment, &process->marks_seen,
+					 process->new_marks);
 	return err ? err : read_pools(shim, process);
 }
 
 static void shim_read(void *state, struct process *process)
 {
-	struct page_totals totals;
+	struct segment_totals totals;
 	int err = read_page(state, process, &totals);
 
 	/* A page read through the process goes with it, and the end is about to be noticed. */
 	if (err && err != -ESRCH)
-		lose_page(process, err);
+		lose_segment(process, err);
 	else if (!err)
 		process_unwarn(process, "shim-page");
 }
 
 static bool shim_finish(void *state, struct process *process)
 {
-	struct page_totals totals;
+	struct segment_totals totals;
 	int err = read_page(state, process, &totals);
 
 	if (err == -ESRCH && figure_known(process->now.balance_bytes))
@@ -158,7 +159,7 @@ static bool shim_finish(void *state, struct process *process)
 			"Its page went with it, so the figures are those of the last reading and "
 			"not of its end. 'accountd run', or root, keeps the page.");
 	else if (err)
-		lose_page(process, err);
+		lose_segment(process, err);
 	else if (process_is_dead(process) && !figure_known(totals.exit_peak_rss_bytes) &&
 		 figure_known(process->now.peak_rss_bytes))
 		process_warn(process, "peak-rss", WARNING_NOTE,

@@ -35,7 +35,7 @@ static void announce(void)
 	require(write(STDOUT_FILENO, line, length) == length, "write");
 }
 
-static void make_page(const char *kind)
+static void make_segment(const char *kind)
 {
 	static const uint64_t limits[FORMAT_REGIONS] = { FORMAT_MODULES_MAX_BYTES,
 							 FORMAT_MARKS * sizeof(struct format_mark),
@@ -133,7 +133,7 @@ int main(int argc, char **argv)
 	for (size_t i = 1; i <= 8; i++)
 		kept = malloc(i << 20);
 	if (argc == 2)
-		make_page(argv[1]);
+		make_segment(argv[1]);
 	else if (strcmp(argv[1], "path") == 0)
 		name_path(find_real_page(), argv[2], argv[3]);
 	else

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "allocators/discovery/fingerprints.h"
-#include "elf/symtab.h"
 #include "elf/debugfile.h"
+#include "elf/symtab.h"
 
 struct reading {
 	struct catalog *catalog;

@@ -8,8 +8,8 @@
 #ifndef ACCOUNTD_ALLOCATORS_DISCOVERY_CATALOG_H
 #define ACCOUNTD_ALLOCATORS_DISCOVERY_CATALOG_H
 
-#include "elf/code.h"
 #include "allocators/discovery/family.h"
+#include "elf/code.h"
 #include "target/target.h"
 
 struct entry {

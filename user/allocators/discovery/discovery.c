@@ -96,7 +96,7 @@ static int add_mappings(struct surveying *surveying)
 	return error ? error : last && target_alive(surveying->target) ? 0 : -ESRCH;
 }
 
-static struct catalog *open_module(const struct target *target, const struct page_module *module)
+static struct catalog *open_module(const struct target *target, const struct segment_module *module)
 {
 	int fd = target_open_path(target, module->path);
 
@@ -111,7 +111,7 @@ static struct catalog *open_module(const struct target *target, const struct pag
 	return catalog;
 }
 
-static void add_module(struct surveying *surveying, struct page_module *module)
+static void add_module(struct surveying *surveying, struct segment_module *module)
 {
 	struct mapping code = { .start = module->start, .end = module->end, .path = module->path };
 	struct catalog *catalog = shelf_find(module->path, module->build_id);
@@ -125,13 +125,13 @@ static void add_module(struct surveying *surveying, struct page_module *module)
 	catalog_unref(catalog);
 }
 
-static int add_modules(struct surveying *surveying, const struct page *page)
+static int add_modules(struct surveying *surveying, const struct segment *segment)
 {
-	g_autoptr(GArray) modules = g_array_new(false, false, sizeof(struct page_module));
-	int error = page_read_modules(page, modules);
+	g_autoptr(GArray) modules = g_array_new(false, false, sizeof(struct segment_module));
+	int error = segment_read_modules(segment, modules);
 
 	for (guint i = 0; !error && i < modules->len; i++) {
-		struct page_module *module = &g_array_index(modules, struct page_module, i);
+		struct segment_module *module = &g_array_index(modules, struct segment_module, i);
 
 		/* The kernel's own library has a name and no file. */
 		if (strchr(module->path, '/'))
@@ -190,7 +190,7 @@ static const struct sighting *find_server(const struct surveying *surveying)
 	return server;
 }
 
-static void judge_use(struct surveying *surveying, const struct page_info *shim)
+static void judge_use(struct surveying *surveying, const struct segment_info *shim)
 {
 	struct survey *survey = surveying->survey;
 	bool preloaded = shim && shim->preloaded;
@@ -235,7 +235,7 @@ static struct surveying begin(const struct target *target)
 	return (struct surveying){ .survey = survey, .target = target };
 }
 
-struct survey *survey_take(const struct target *target, const struct page *page)
+struct survey *survey_take(const struct target *target, const struct segment *segment)
 {
 	struct surveying surveying = begin(target);
 	int error = target_alive(target) ? add_mappings(&surveying) : -ESRCH;
@@ -244,10 +244,10 @@ struct survey *survey_take(const struct target *target, const struct page *page)
 		survey_unref(surveying.survey);
 		surveying = begin(target);
 	}
-	if (error && page)
-		error = add_modules(&surveying, page);
+	if (error && segment)
+		error = add_modules(&surveying, segment);
 	surveying.survey->error = error;
-	judge_use(&surveying, page ? page_info(page) : NULL);
+	judge_use(&surveying, segment ? segment_info(segment) : NULL);
 	return surveying.survey;
 }
 

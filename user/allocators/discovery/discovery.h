@@ -38,7 +38,7 @@ struct survey {
 };
 
 /* The page may be NULL. Once the process has ended, its list of modules stands in for the maps. */
-struct survey *survey_take(const struct target *target, const struct page *page);
+struct survey *survey_take(const struct target *target, const struct segment *segment);
 
 struct survey *survey_ref(struct survey *survey);
 void survey_unref(struct survey *survey); /* NULL is fine */

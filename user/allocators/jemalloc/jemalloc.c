@@ -1,9 +1,9 @@
 /* Walks jemalloc's extents, for the census and for the heap reader's own sums. */
 #include <errno.h>
 
-#include "model/ledger.h"
 #include "allocators/jemalloc/rtree.h"
 #include "allocators/usage.h"
+#include "model/ledger.h"
 
 struct walk {
 	struct rtree_cursor cursor;

@@ -136,18 +136,18 @@ static bool receive(struct inbox *inbox, int connection)
 				 .msg_controllen = sizeof(control.bytes) };
 	ssize_t length = recvmsg(connection, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 	struct ucred peer = { 0 };
-	int page_fd = -1;
+	int segment_fd = -1;
 
 	if (length < 0)
 		return errno != EAGAIN;
 	if (header.msg_controllen >= sizeof(control.bytes) &&
 	    control.header.cmsg_type == SCM_RIGHTS)
-		memcpy(&page_fd, CMSG_DATA(&control.header), sizeof(page_fd));
+		memcpy(&segment_fd, CMSG_DATA(&control.header), sizeof(segment_fd));
 	getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
 	if (length == sizeof(message) && message.token == inbox->token && peer.pid > 0)
-		inbox->handler(inbox->context, peer.pid, &message, page_fd);
-	else if (page_fd >= 0)
-		close(page_fd);
+		inbox->handler(inbox->context, peer.pid, &message, segment_fd);
+	else if (segment_fd >= 0)
+		close(segment_fd);
 	return true;
 }
 

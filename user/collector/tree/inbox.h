@@ -9,9 +9,9 @@
 
 struct inbox;
 
-/* Takes over page_fd, which is negative if none came. The message bore the right token. */
+/* Takes over segment_fd, which is negative if none came. The message bore the right token. */
 typedef void inbox_handler(void *context, pid_t sender, const struct handoff_message *message,
-			   int page_fd);
+			   int segment_fd);
 
 /* Returns NULL after reporting why. */
 struct inbox *inbox_open(inbox_handler *handler, void *context);

@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "base/shell.h"
 #include "base/signals.h"
+#include "base/text.h"
 #include "collector/tree/inbox.h"
 #include "collector/tree/launch.h"
 #include "shm/segment.h"
@@ -24,7 +24,7 @@ static const double FORGET_AFTER_S = 30;
 enum { MAX_DEPTH = 1024, COMM_BYTES = 15 };
 
 struct tree {
-	struct roster *roster; /* NULL once detached */
+	struct process_table *table; /* NULL once detached */
 	struct inbox *inbox;
 	guint inbox_source;
 	struct process *command;
@@ -65,9 +65,9 @@ static struct watch *join(struct tree *tree, pid_t pid, enum process_role role)
 
 	g_hash_table_insert(tree->seen, GINT_TO_POINTER(pid), now_s);
 	if (role == ROLE_LAUNCHED || has_room())
-		return roster_add(tree->roster, target_of_descendant(pid), role);
+		return process_table_add(tree->table, target_of_descendant(pid), role);
 
-	struct watch *watch = roster_add(tree->roster, target_unopened(pid), role);
+	struct watch *watch = process_table_add(tree->table, target_unopened(pid), role);
 
 	g_hash_table_insert(tree->unfollowed, GINT_TO_POINTER(pid), now_s);
 	watch->unfollowed = true;
@@ -89,20 +89,20 @@ static void expect_exec(struct watch *watch, const char *path)
 	watch_expect_exec(watch, comm);
 }
 
-static void take_page(struct watch *watch, const struct handoff_message *message, int page_fd)
+static void take_segment(struct watch *watch, const struct handoff_message *message, int segment_fd)
 {
-	struct page *page = NULL;
-	int err = page_fd < 0 ? -EMFILE : page_adopt(page_fd, &page);
+	struct segment *segment = NULL;
+	int err = segment_fd < 0 ? -EMFILE : segment_adopt(segment_fd, &segment);
 
 	if (err) {
-		watch_lack_page(watch, err);
+		watch_lack_segment(watch, err);
 		return;
 	}
 	/* The page gives ids of the sender's namespace, which is ours if the two agree on its pid.
 	 */
 	if (!watch->process->ppid && message->sender_pid == watch->process->pid)
-		watch->process->ppid = page_info(page)->ppid;
-	watch_take_page(watch, page);
+		watch->process->ppid = segment_info(segment)->ppid;
+	watch_take_segment(watch, segment);
 }
 
 static void on_spawn(struct tree *tree, pid_t parent, const struct handoff_message *message,
@@ -118,11 +118,11 @@ static void on_spawn(struct tree *tree, pid_t parent, const struct handoff_messa
 }
 
 static void on_message(void *context, pid_t sender, const struct handoff_message *message,
-		       int page_fd)
+		       int segment_fd)
 {
 	struct tree *tree = context;
 	g_autofree char *name = text_clean(message->name, sizeof(message->name));
-	struct watch *watch = roster_find(tree->roster, sender);
+	struct watch *watch = process_table_find(tree->table, sender);
 
 	if (message->kind == HANDOFF_SPAWNED) {
 		on_spawn(tree, sender, message, name);
@@ -133,30 +133,30 @@ static void on_message(void *context, pid_t sender, const struct handoff_message
 
 	bool heeded = message->kind != HANDOFF_SPAWNED && watch && !watch->unfollowed;
 
-	if (page_fd >= 0 && (!heeded || message->kind != HANDOFF_PAGE))
-		close(page_fd);
-	if (watch && watch->unfollowed && message->kind == HANDOFF_PAGE)
+	if (segment_fd >= 0 && (!heeded || message->kind != HANDOFF_SEGMENT))
+		close(segment_fd);
+	if (watch && watch->unfollowed && message->kind == HANDOFF_SEGMENT)
 		set_comm(watch, name);
 	if (!heeded)
 		return;
 	switch (message->kind) {
-	case HANDOFF_PAGE:
+	case HANDOFF_SEGMENT:
 		set_comm(watch, name);
-		take_page(watch, message, page_fd);
+		take_segment(watch, message, segment_fd);
 		break;
 	case HANDOFF_EXEC:
-		roster_read_before_exec(tree->roster, watch);
+		process_table_read_before_exec(tree->table, watch);
 		expect_exec(watch, name);
 		break;
 	case HANDOFF_EXEC_FAILED:
 		watch_cancel_exec(watch);
 		break;
-	case HANDOFF_NO_PAGE:
+	case HANDOFF_NO_SEGMENT:
 		set_comm(watch, name);
-		watch_lack_page(watch, message->value > 0 ? -message->value : -EIO);
+		watch_lack_segment(watch, message->value > 0 ? -message->value : -EIO);
 		break;
 	default:
-		watch_lack_page(watch, -EPROTONOSUPPORT);
+		watch_lack_segment(watch, -EPROTONOSUPPORT);
 	}
 }
 
@@ -173,10 +173,10 @@ static void on_child(void *context, pid_t pid, int wait_status)
 
 	if (pid == tree->command->pid && tree->status < 0)
 		tree->status = signals_shell_status(wait_status);
-	if (tree->roster) {
+	if (tree->table) {
 		inbox_drain(tree->inbox);
 
-		struct watch *watch = roster_find(tree->roster, pid);
+		struct watch *watch = process_table_find(tree->table, pid);
 
 		if (!watch && !was_seen(tree, pid) && proc_stat_read(pid, &stat) == 0 &&
 		    !stat.forked && child_is_member(tree, &stat)) {
@@ -185,7 +185,7 @@ static void on_child(void *context, pid_t pid, int wait_status)
 		}
 		if (watch) {
 			watch->wait_status = wait_status;
-			roster_note_end(tree->roster, watch);
+			process_table_note_end(tree->table, watch);
 		}
 	}
 	tree->on_news(tree->context);
@@ -201,7 +201,7 @@ static gboolean on_inbox(int fd, GIOCondition condition, void *context)
 	return G_SOURCE_CONTINUE;
 }
 
-int tree_launch(struct roster *roster, const struct settings *settings, char *const argv[],
+int tree_launch(struct process_table *table, const struct settings *settings, char *const argv[],
 		void (*on_news)(void *context), void *context, struct tree **out)
 {
 	struct tree *tree = g_new0(struct tree, 1);
@@ -220,7 +220,7 @@ int tree_launch(struct roster *roster, const struct settings *settings, char *co
 	}
 	signals_forward_to(pid);
 	proc_stat_read(pid, &stat);
-	tree->roster = roster;
+	tree->table = table;
 	tree->status = -1;
 	tree->start_ticks = stat.start_ticks;
 	tree->seen = g_hash_table_new(NULL, NULL);
@@ -243,7 +243,7 @@ int tree_launch(struct roster *roster, const struct settings *settings, char *co
 
 void tree_detach(struct tree *tree)
 {
-	tree->roster = NULL;
+	tree->table = NULL;
 	g_clear_handle_id(&tree->inbox_source, g_source_remove);
 	g_clear_pointer(&tree->inbox, inbox_close);
 }
@@ -280,7 +280,7 @@ static bool descends(const struct tree *tree, struct proc_stat stat)
 	for (int depth = 0; depth < MAX_DEPTH; depth++) {
 		if (stat.ppid == getpid())
 			return child_is_member(tree, &stat);
-		if (roster_find(tree->roster, stat.ppid))
+		if (process_table_find(tree->table, stat.ppid))
 			return true;
 		if (stat.start_ticks < tree->start_ticks || proc_stat_read(stat.ppid, &stat) != 0)
 			break;
@@ -293,19 +293,19 @@ static bool consider(struct tree *tree, pid_t pid)
 {
 	struct proc_stat stat;
 
-	if (roster_find(tree->roster, pid) || is_unfollowed(tree, pid) ||
+	if (process_table_find(tree->table, pid) || is_unfollowed(tree, pid) ||
 	    proc_stat_read(pid, &stat) != 0 || stat.zombie)
 		return true;
 	if (!descends(tree, stat))
 		return false;
 
-	const struct watch *parent = roster_find(tree->roster, stat.ppid);
+	const struct watch *parent = process_table_find(tree->table, stat.ppid);
 	struct watch *watch = join(tree, pid, ROLE_DESCENDANT);
 
 	watch->process->ppid = stat.ppid;
 	set_comm(watch, stat.comm);
 	if (stat.forked)
-		watch->dormant = !parent || parent->dormant || parent->process->page;
+		watch->dormant = !parent || parent->dormant || parent->process->segment;
 	else
 		watch_expect_exec(watch, stat.comm);
 	return true;
@@ -321,7 +321,7 @@ static gboolean is_long_gone(void *pid, void *joined_s, void *unused)
 void tree_scan(struct tree *tree, bool force)
 {
 	/* Every descendant is below a child of ours, so with no child there is nothing to find. */
-	if (!tree->roster ||
+	if (!tree->table ||
 	    (force ? !signals_reap() : clock_now_s() < tree->scanned_s + SCAN_PERIOD_S))
 		return;
 
@@ -343,7 +343,8 @@ void tree_scan(struct tree *tree, bool force)
 
 void tree_signal(const struct tree *tree, int signal, bool whole_tree)
 {
-	const GPtrArray *watches = whole_tree && tree->roster ? roster_watches(tree->roster) : NULL;
+	const GPtrArray *watches =
+		whole_tree && tree->table ? process_table_watches(tree->table) : NULL;
 
 	/* Until we reap it, the command's pid cannot be anyone else's. */
 	if (tree->status < 0)

@@ -12,7 +12,7 @@
 struct tree;
 
 /* on_news is called from the loop when tree_gather() has work. Errors are launch_command()'s. */
-int tree_launch(struct roster *roster, const struct settings *settings, char *const argv[],
+int tree_launch(struct process_table *table, const struct settings *settings, char *const argv[],
 		void (*on_news)(void *context), void *context, struct tree **tree);
 
 /* Leaves every process running. */

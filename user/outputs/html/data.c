@@ -2,10 +2,10 @@
 
 #include <math.h>
 
-#include "outputs/terminal/panel.h"
 #include "outputs/report/annotations.h"
 #include "outputs/report/findings.h"
 #include "outputs/report/layers.h"
+#include "outputs/terminal/panel.h"
 
 /* The first processes share the page's room, and each of the others gets a sketch. */
 enum { MAX_FEATURED = 20, MAX_LISTED = 500 };

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "outputs/metrics/health.h"
 #include "collector/host_match.h"
+#include "outputs/metrics/health.h"
 
 struct exposition {
 	struct snapshot *snapshot;

@@ -4,9 +4,9 @@
 
 #include "base/diag.h"
 #include "outputs/html/html.h"
+#include "outputs/report/findings.h"
 #include "outputs/svg/svg.h"
 #include "recording/claim.h"
-#include "outputs/report/findings.h"
 
 bool pictures_open(struct pictures *pictures, const char *recording_path, const char *html_path,
 		   const char *svg_path)

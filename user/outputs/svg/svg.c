@@ -2,10 +2,10 @@
 
 #include "base/embed.h"
 #include "base/text.h"
-#include "outputs/svg/plot.h"
 #include "outputs/report/annotations.h"
 #include "outputs/report/findings.h"
 #include "outputs/report/layers.h"
+#include "outputs/svg/plot.h"
 
 EMBED(svg_style_css, "user/outputs/svg/svg.css");
 

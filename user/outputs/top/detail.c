@@ -22,7 +22,7 @@ static void append_ledger(GString *out, const struct process *process, int colum
 
 	if (process->ledger)
 		ledger_text_full(out, process, columns);
-	else if (process->state == PROCESS_RUNNING && process->page)
+	else if (process->state == PROCESS_RUNNING && process->segment)
 		text_wrap(out, "Ledger: ", "the census is under way.", columns);
 	else if (process->state == PROCESS_RUNNING && process->role != ROLE_CHOSEN)
 		text_wrap(out, "Ledger: ", remedy, columns);

@@ -2,8 +2,8 @@
 #ifndef ACCOUNTD_TOP_H
 #define ACCOUNTD_TOP_H
 
-#include "outputs/top/rows.h"
 #include "collector/host.h"
+#include "outputs/top/rows.h"
 
 /* The live screen, which takes over the terminal until it is closed. NULL after reporting why. */
 struct sink *top_screen_open(struct collector *collector, struct host *host,

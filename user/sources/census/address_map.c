@@ -94,7 +94,8 @@ static void next_extent(struct terrain *terrain)
 	terrain->extent = (struct jemalloc_extent){ .start = UINT64_MAX, .end = UINT64_MAX };
 }
 
-int terrain_open(struct terrain *terrain, const struct target *target, const struct page *page)
+int terrain_open(struct terrain *terrain, const struct target *target,
+		 const struct segment *segment)
 {
 	int err;
 
@@ -107,7 +108,7 @@ int terrain_open(struct terrain *terrain, const struct target *target, const str
 	if (!err)
 		err = target_read_maps(target, &terrain->maps);
 	if (!err)
-		err = table_visit_own(page, target, add_range, terrain->own.list);
+		err = table_visit_own(segment, target, add_range, terrain->own.list);
 	if (!err)
 		err = find_arenas(terrain);
 	if (err)

@@ -41,7 +41,8 @@ struct terrain {
 };
 
 /* Close it also after a failure. */
-int terrain_open(struct terrain *terrain, const struct target *target, const struct page *page);
+int terrain_open(struct terrain *terrain, const struct target *target,
+		 const struct segment *segment);
 void terrain_close(struct terrain *terrain);
 
 enum ground {

@@ -274,11 +274,11 @@ static bool visit_block(void *context, const struct table_block *block)
 	return true;
 }
 
-int blocks_count(const struct target *target, const struct page *page, const struct job *job,
+int blocks_count(const struct target *target, const struct segment *segment, const struct job *job,
 		 struct terrain *terrain, struct holders *holders, struct block_totals *totals)
 {
 	struct walk walk = { .job = job, .terrain = terrain, .holders = holders };
-	int err = table_visit_blocks(page, target, job, visit_block, &walk);
+	int err = table_visit_blocks(segment, target, job, visit_block, &walk);
 
 	end_run(&walk);
 	close_span(&walk);

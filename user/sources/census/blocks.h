@@ -7,8 +7,8 @@
 #define ACCOUNTD_CENSUS_BLOCKS_H
 
 #include "base/job.h"
-#include "sources/census/holders.h"
 #include "sources/census/address_map.h"
+#include "sources/census/holders.h"
 
 enum owner { OWNER_GLIBC, OWNER_JEMALLOC, OWNER_OTHER, OWNER_UNTOLD, OWNER_COUNT };
 
@@ -24,7 +24,7 @@ struct block_totals {
 };
 
 /* Claims the blocks' spans from the terrain, and charges them to the holders. */
-int blocks_count(const struct target *target, const struct page *page, const struct job *job,
+int blocks_count(const struct target *target, const struct segment *segment, const struct job *job,
 		 struct terrain *terrain, struct holders *holders, struct block_totals *totals);
 
 #endif

@@ -23,27 +23,27 @@ static enum owner main_owner(const struct block_totals *blocks)
 }
 
 /* The part of the seemingly free space that jemalloc has handed out, beyond its thread caches. */
-static int64_t unseen_bytes(const struct page *page, const struct terrain *terrain,
+static int64_t unseen_bytes(const struct segment *segment, const struct terrain *terrain,
 			    const struct block_totals *blocks, int64_t free_bytes)
 {
 	int64_t unseen = terrain->jemalloc_used_bytes - blocks->jemalloc_rounded_bytes;
-	struct page_totals totals;
+	struct segment_totals totals;
 
 	if (!blocks->jemalloc_rounded_bytes)
 		return terrain->extent_bytes[JEMALLOC_ACTIVE];
-	if (page_read_totals(page, &totals) ||
+	if (segment_read_totals(segment, &totals) ||
 	    unseen / THREAD_CACHE_BYTES < totals.peak_threads + SPARE_THREADS)
 		return 0;
 	return MIN(unseen, free_bytes);
 }
 
-static void split_heap(struct ledger *ledger, const struct page *page, struct terrain *terrain,
-		       const struct block_totals *blocks)
+static void split_heap(struct ledger *ledger, const struct segment *segment,
+		       struct terrain *terrain, const struct block_totals *blocks)
 {
 	/* An active extent with no live block is held by a thread cache: a purge leaves it. */
 	int64_t pinned = blocks->held_bytes - blocks->footprint_bytes +
 			 terrain->extent_bytes[JEMALLOC_ACTIVE];
-	int64_t unseen = unseen_bytes(page, terrain, blocks, pinned);
+	int64_t unseen = unseen_bytes(segment, terrain, blocks, pinned);
 
 	ledger->rounding_bytes = blocks->footprint_bytes - blocks->live_bytes;
 	ledger->pinned_bytes = pinned - unseen;
@@ -63,8 +63,8 @@ static void keep_what_holds_for_any_allocator(struct ledger *ledger)
 	ledger->other_anon_bytes = FIGURE_ABSENT;
 }
 
-static void fill_ledger(struct ledger *ledger, const struct page *page, struct terrain *terrain,
-			const struct block_totals *blocks)
+static void fill_ledger(struct ledger *ledger, const struct segment *segment,
+			struct terrain *terrain, const struct block_totals *blocks)
 {
 	static const char *const names[] = { "glibc", "jemalloc", "other" };
 	int64_t own_shared = terrain_own_shared_bytes(terrain), requested = 0;
@@ -77,7 +77,7 @@ static void fill_ledger(struct ledger *ledger, const struct page *page, struct t
 	ledger->allocator = names[owner];
 	ledger->live_bytes = blocks->live_bytes;
 	ledger->untouched_bytes = MAX(0, requested - blocks->live_bytes);
-	split_heap(ledger, page, terrain, blocks);
+	split_heap(ledger, segment, terrain, blocks);
 
 	/* The kernel's count of shared memory lags a little; what it lacks was taken for files. */
 	ledger->own_bytes = terrain->own_bytes + own_shared;
@@ -93,15 +93,15 @@ static void fill_ledger(struct ledger *ledger, const struct page *page, struct t
 		keep_what_holds_for_any_allocator(ledger);
 }
 
-static int sweep(struct target *target, const struct page *page, const struct job *job,
+static int sweep(struct target *target, const struct segment *segment, const struct job *job,
 		 struct terrain *terrain, struct ledger *ledger)
 {
 	g_autofree struct holders *holders = g_new(struct holders, 1);
 	struct block_totals blocks;
-	int err = holders_open(holders, page);
+	int err = holders_open(holders, segment);
 
 	if (!err)
-		err = blocks_count(target, page, job, terrain, holders, &blocks);
+		err = blocks_count(target, segment, job, terrain, holders, &blocks);
 	if (!err)
 		err = terrain_finish(terrain);
 	if (!err)
@@ -110,14 +110,14 @@ static int sweep(struct target *target, const struct page *page, const struct jo
 	if (!err && ledger->swapped_bytes > 0 && terrain_own_is_swapped(terrain))
 		err = -ENODATA;
 	if (!err) {
-		fill_ledger(ledger, page, terrain, &blocks);
+		fill_ledger(ledger, segment, terrain, &blocks);
 		holders_report(holders, ledger);
 	}
 	holders_close(holders);
 	return err;
 }
 
-int census_take(struct target *target, const struct page *page, const struct job *job,
+int census_take(struct target *target, const struct segment *segment, const struct job *job,
 		struct ledger **ledger)
 {
 	struct terrain terrain;
@@ -125,9 +125,9 @@ int census_take(struct target *target, const struct page *page, const struct job
 
 	*ledger = ledger_new();
 	(*ledger)->time_s = clock_now_s();
-	err = terrain_open(&terrain, target, page);
+	err = terrain_open(&terrain, target, segment);
 	if (!err)
-		err = sweep(target, page, job, &terrain, *ledger);
+		err = sweep(target, segment, job, &terrain, *ledger);
 
 	/* A process that is ending refuses in more ways than one. */
 	if (terrain.residency) {

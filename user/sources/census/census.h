@@ -12,7 +12,7 @@
  * Slow, and safe from any thread. Returns 0 or a negative errno: -ESRCH if the image is gone,
  * -ECANCELED if the job was, and -ENODATA if a part of the side table is in swap.
  */
-int census_take(struct target *target, const struct page *page, const struct job *job,
+int census_take(struct target *target, const struct segment *segment, const struct job *job,
 		struct ledger **ledger);
 
 #endif

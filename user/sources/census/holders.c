@@ -21,7 +21,7 @@ struct sampled_piece {
 	int64_t live, footprint;
 };
 
-static bool keep_sample(void *samples, const struct page_sample *from)
+static bool keep_sample(void *samples, const struct segment_sample *from)
 {
 	struct sample sample = { from->address, from->weight, from->stack_id, 0, 0 };
 
@@ -50,7 +50,7 @@ static int by_pinned_bytes(const void *left, const void *right)
 	return (a->pinned_bytes < b->pinned_bytes) - (a->pinned_bytes > b->pinned_bytes);
 }
 
-int holders_open(struct holders *holders, const struct page *page)
+int holders_open(struct holders *holders, const struct segment *segment)
 {
 	int err;
 
@@ -58,7 +58,7 @@ int holders_open(struct holders *holders, const struct page *page)
 		.samples = g_array_new(FALSE, FALSE, sizeof(struct sample)),
 		.sampled = g_array_new(FALSE, FALSE, sizeof(struct sampled_piece)),
 	};
-	err = page_visit_samples(page, keep_sample, holders->samples);
+	err = segment_visit_samples(segment, keep_sample, holders->samples);
 	g_array_sort(holders->samples, by_address);
 	return err;
 }

@@ -24,7 +24,7 @@ struct holders {
 };
 
 /* Close it also after a failure. */
-int holders_open(struct holders *holders, const struct page *page);
+int holders_open(struct holders *holders, const struct segment *segment);
 void holders_close(struct holders *holders);
 
 static inline size_t holders_class_of(int64_t bytes)

@@ -29,7 +29,7 @@ static double allowance_spent_until_s;
 
 struct census_job {
 	struct target *target;
-	struct page *page;
+	struct segment *segment;
 	int error;
 	double cpu_s;
 	struct ledger *ledger;
@@ -48,7 +48,7 @@ static void census_work(void *data, const struct job *job)
 	struct census_job *census = data;
 	double start_s = clock_thread_cpu_s();
 
-	census->error = census_take(census->target, census->page, job, &census->ledger);
+	census->error = census_take(census->target, census->segment, job, &census->ledger);
 	census->cpu_s = clock_thread_cpu_s() - start_s;
 }
 
@@ -57,7 +57,7 @@ static void census_destroy(void *data)
 	struct census_job *census = data;
 
 	target_unref(census->target);
-	page_unref(census->page);
+	segment_unref(census->segment);
 	ledger_free(census->ledger);
 	g_free(census);
 }
@@ -67,7 +67,7 @@ static void start_census(struct state *state, const struct process *process, enu
 	struct census_job *census = g_new0(struct census_job, 1);
 
 	census->target = target_ref(process->target);
-	census->page = page_ref(process->page);
+	census->segment = segment_ref(process->segment);
 	scan_slot_start(&state->slot, pace, census_work, census, census_destroy);
 	state->asked = true;
 	state->marked = false;
@@ -97,7 +97,8 @@ static const char *failure_text(int error)
 static void warn_of_unseen_blocks(struct process *process)
 {
 	const struct ledger *ledger = process->ledger;
-	bool sees_all = page_info(process->page)->preloaded && !process_balance_is_partial(process);
+	bool sees_all =
+		segment_info(process->segment)->preloaded && !process_balance_is_partial(process);
 
 	if (!sees_all && g_str_equal(ledger->allocator, "glibc") &&
 	    ledger->retained_bytes + ledger->pinned_bytes >= NOTABLE_FREE_BYTES)
@@ -186,7 +187,7 @@ static void *census_open(struct process *process, const struct settings *setting
 	struct state *state;
 
 	(void)settings;
-	if (!process->page || process->role == ROLE_HOST)
+	if (!process->segment || process->role == ROLE_HOST)
 		return NULL;
 	state = g_new0(struct state, 1);
 	if (process->role == ROLE_DESCENDANT)

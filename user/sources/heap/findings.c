@@ -109,7 +109,7 @@ void findings_publish(struct process *process, const GArray *heaps, int error)
 		process->source = SOURCE_PROC;
 
 	/* Beside a shim, a heap that is not in use yet is no news. */
-	if (process->page && !error && !process->heaps->len)
+	if (process->segment && !error && !process->heaps->len)
 		process_unwarn(process, HEAP_WARNING);
 	else
 		warn_of_reasons(process, error);

@@ -4,11 +4,11 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "shm/segment.h"
 #include "sources/heap/findings.h"
 #include "sources/heap/walk.h"
-#include "shm/segment.h"
-#include "target/rollup.h"
 #include "sources/scan_slot.h"
+#include "target/rollup.h"
 
 /* A launched process is left alone until it is this old, so that short ones cost nothing. */
 #define FIRST_AGE_S 0.25
@@ -27,7 +27,7 @@
 
 struct survey_job {
 	struct target *target;
-	struct page *page; /* or NULL */
+	struct segment *segment; /* or NULL */
 
 	int error;
 	double cpu_s;
@@ -43,12 +43,12 @@ struct state {
 	unsigned contradictions;
 };
 
-static void widen_balance(const struct page *page, struct balance_span *span)
+static void widen_balance(const struct segment *segment, struct balance_span *span)
 {
-	struct page_totals totals;
+	struct segment_totals totals;
 	figure blocks;
 
-	if (!page || page_read_totals(page, &totals))
+	if (!segment || segment_read_totals(segment, &totals))
 		return;
 	blocks = figure_minus(totals.allocs, totals.frees);
 	span->low_bytes = figure_known(span->low_bytes) ? MIN(span->low_bytes, totals.balance_bytes)
@@ -63,11 +63,11 @@ static int survey_view(struct survey_job *survey, struct view *view)
 	struct ledger *ledger = ledger_new();
 	int err;
 
-	widen_balance(survey->page, &survey->balance);
+	widen_balance(survey->segment, &survey->balance);
 	err = survey_heaps(view, survey->heaps, ledger);
-	widen_balance(survey->page, &survey->balance);
+	widen_balance(survey->segment, &survey->balance);
 
-	if (!survey->page && !err && figure_known(ledger->live_bytes) &&
+	if (!survey->segment && !err && figure_known(ledger->live_bytes) &&
 	    !rollup_start_ledger(survey->target, ledger) && survey_balance_ledger(view, ledger) &&
 	    !view_check(view))
 		survey->ledger = g_steal_pointer(&ledger);
@@ -102,7 +102,7 @@ static void survey_destroy(void *data)
 	struct survey_job *survey = data;
 
 	target_unref(survey->target);
-	page_unref(survey->page);
+	segment_unref(survey->segment);
 	g_array_unref(survey->heaps);
 	ledger_free(survey->ledger);
 	g_free(survey);
@@ -113,7 +113,7 @@ static void start_survey(struct state *state, const struct process *process, enu
 	struct survey_job *survey = g_new0(struct survey_job, 1);
 
 	survey->target = target_ref(process->target);
-	survey->page = process->page ? page_ref(process->page) : NULL;
+	survey->segment = process->segment ? segment_ref(process->segment) : NULL;
 	survey->heaps = g_array_new(FALSE, FALSE, sizeof(struct heap));
 	survey->balance.low_bytes = FIGURE_ABSENT;
 	scan_slot_start(&state->slot, pace, survey_work, survey, survey_destroy);
@@ -136,7 +136,7 @@ static void publish(const struct state *state, struct process *process)
 static void collect(struct state *state, struct process *process)
 {
 	struct survey_job *survey = state->slot.job ? job_result(state->slot.job) : NULL;
-	double period_s = process->page ? PERIOD_BESIDE_SHIM_S : PERIOD_S;
+	double period_s = process->segment ? PERIOD_BESIDE_SHIM_S : PERIOD_S;
 
 	if (!survey || survey->error == -ESRCH) {
 		/* If it ended or called exec, the figures from before stand. */

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "allocators/usage.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "allocators/usage.h"
 
 /* A figure is flagged when more of it than this is in doubt, and withheld past the second. */
 #define FLAGGED_DOUBT 0.03

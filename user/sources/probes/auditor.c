@@ -14,7 +14,7 @@ static const double MIN_REST_S = 0.25;
 
 struct auditee {
 	struct target *target;
-	struct page *page;
+	struct segment *segment;
 	bool always;
 	double budget;
 
@@ -42,7 +42,7 @@ static void clear_auditee(void *data)
 	struct auditee *auditee = data;
 
 	target_unref(auditee->target);
-	page_unref(auditee->page);
+	segment_unref(auditee->segment);
 	survey_unref(auditee->survey);
 	outcome_clear(&auditee->outcome);
 	coverage_free(auditee->called);
@@ -54,13 +54,13 @@ static void auditee_unref(struct auditee *auditee)
 }
 
 /* Perf links stay in for a second or so, which only a process that seldom calls can afford. */
-static bool is_affordable(const struct auditee *auditee, const struct plan *plan,
+static bool is_affordable(const struct auditee *auditee, const struct probe_set *probe_set,
 			  figure allocs_per_s)
 {
-	if (plan->links == LINKS_MULTI || auditee->always || isinf(auditee->budget))
+	if (probe_set->links == LINKS_MULTI || auditee->always || isinf(auditee->budget))
 		return true;
 	for (int i = 0; i < WIRE_MAX_ALLOCATORS; i++) {
-		const struct sighting *sighting = plan->allocators[i].sighting;
+		const struct sighting *sighting = probe_set->allocators[i].sighting;
 
 		if (sighting && !sighting->behind_shim)
 			return false; /* how often it is called, nothing tells */
@@ -74,22 +74,22 @@ static char *try_window(const struct auditee *auditee, const struct survey *surv
 			figure allocs_per_s, struct window_result *result)
 {
 	const struct kernel *kernel = kernel_get();
-	struct plan plan;
+	struct probe_set probe_set;
 
 	if (kernel->error)
 		return kernel_explain(kernel->error);
 
-	int error = plan_open(&plan, auditee->target, survey, kernel->links);
-	bool declined = !error && !is_affordable(auditee, &plan, allocs_per_s);
+	int error = probe_set_open(&probe_set, auditee->target, survey, kernel->links);
+	bool declined = !error && !is_affordable(auditee, &probe_set, allocs_per_s);
 
 	if (!error && !declined)
-		error = window_run(&plan, auditee->page, result);
-	plan_close(&plan);
+		error = window_run(&probe_set, auditee->segment, result);
+	probe_set_close(&probe_set);
 	if (declined)
 		return g_strdup("without uprobe_multi (Linux 6.10, and a first thread that still "
 				"runs) a window would slow this process for about a second: "
 				"--audit always or --max-overhead none accepts that");
-	return error ? plan_explain(error) : NULL;
+	return error ? probe_set_explain(error) : NULL;
 }
 
 /* Called with the lock, which it drops while it works. Returns what the window cost. */
@@ -179,7 +179,7 @@ struct auditee *auditee_open(const struct process *process, const struct setting
 	bool in_tree = process->role == ROLE_LAUNCHED || process->role == ROLE_DESCENDANT;
 
 	auditee->target = target_ref(process->target);
-	auditee->page = page_ref(process->page);
+	auditee->segment = segment_ref(process->segment);
 	auditee->always = settings->audit == AUDIT_MODE_ALWAYS;
 	auditee->budget = settings->max_overhead == OVERHEAD_DEFAULT ? DEFAULT_BUDGET
 								     : settings->max_overhead;

@@ -185,7 +185,7 @@ const struct sighting *coverage_sighting(const struct coverage *coverage, guint 
 	return known_at(coverage, index)->sighting;
 }
 
-const char *coverage_remedy(const struct sighting *sighting, const struct page *page)
+const char *coverage_remedy(const struct sighting *sighting, const struct segment *segment)
 {
 	if (sighting_is_library(sighting) && sighting->serves_malloc)
 		return "preload the shim, first in LD_PRELOAD, as 'accountd run' does";
@@ -193,13 +193,13 @@ const char *coverage_remedy(const struct sighting *sighting, const struct page *
 		return "have the program call plain malloc and free, which the shim sees";
 	if (sighting->implementation->family == FAMILY_GLIBC)
 		return "link the program with the shared libc, whose malloc a preloaded shim sees";
-	if (page && !page_info(page)->preloaded)
+	if (segment && !segment_info(segment)->preloaded)
 		return "have it report its blocks to the libaccountd.a that is linked, through the "
 		       "wrappers, the Rust crate or accountd.h";
 	if (!sighting_has_entries(sighting))
 		return "link it with libaccountd.a, or give it symbols or a debug file so that "
 		       "'accountd --pid' can probe it";
-	if (page)
+	if (segment)
 		return "link it with libaccountd.a, or run it without the shim so that 'accountd "
 		       "--pid' can probe it";
 	return "link it with libaccountd.a, since a preloaded shim cannot reach it";
@@ -225,7 +225,7 @@ static void warn_uncovered(struct process *process, guint index, const struct si
 		     sighting_has_entries(sighting) ? "" : "stripped ", allocator->name, prefix,
 		     allocator->path,
 		     allocator->use == ALLOCATOR_SERVING ? "serves calls" : "may be in use",
-		     coverage_remedy(sighting, process->page));
+		     coverage_remedy(sighting, process->segment));
 }
 
 /* The heap reader sees what an allocator holds, even a stripped one. */

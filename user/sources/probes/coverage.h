@@ -32,6 +32,6 @@ void coverage_publish(struct coverage *coverage, struct process *process, bool w
 const struct sighting *coverage_sighting(const struct coverage *coverage, guint index);
 
 /* How to bring an allocator into the balance, as a clause. */
-const char *coverage_remedy(const struct sighting *sighting, const struct page *page);
+const char *coverage_remedy(const struct sighting *sighting, const struct segment *segment);
 
 #endif

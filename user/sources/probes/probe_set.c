@@ -23,28 +23,28 @@ static const struct mapping *find_code(const GArray *maps, uint64_t start)
 	return NULL;
 }
 
-static int add_allocator(struct plan *plan, const GArray *maps, guint index)
+static int add_allocator(struct probe_set *probe_set, const GArray *maps, guint index)
 {
-	const struct sighting *sighting = survey_sighting(plan->survey, index);
+	const struct sighting *sighting = survey_sighting(probe_set->survey, index);
 	const struct mapping *code = find_code(maps, sighting->code.start);
-	struct planned_allocator *allocator = &plan->allocators[index];
+	struct planned_allocator *allocator = &probe_set->allocators[index];
 
 	if (!code || code->inode != sighting->code.inode)
 		return -ESTALE;
 	allocator->sighting = sighting;
-	allocator->file = target_open_mapping(plan->target, code);
+	allocator->file = target_open_mapping(probe_set->target, code);
 	if (allocator->file < 0)
 		return allocator->file;
-	plan->allocator_bits |= 1U << index;
+	probe_set->allocator_bits |= 1U << index;
 	allocator->points = points_get(sighting->implementation, allocator->file);
 	return allocator->points && allocator->points->len ? 0 : -ESTALE;
 }
 
-static int add_allocators(struct plan *plan)
+static int add_allocators(struct probe_set *probe_set)
 {
-	const struct survey *survey = plan->survey;
+	const struct survey *survey = probe_set->survey;
 	g_autoptr(GArray) maps = NULL;
-	int error = target_read_maps(plan->target, &maps);
+	int error = target_read_maps(probe_set->target, &maps);
 
 	if (!error && survey->shim_code.end && !find_code(maps, survey->shim_code.start))
 		return -ESTALE;
@@ -53,55 +53,56 @@ static int add_allocators(struct plan *plan)
 
 		/* Each perf link prolongs the detaching, so none is spent on an idle allocator. */
 		if (sighting_has_entries(sighting) &&
-		    (plan->links == LINKS_MULTI || sighting->use != ALLOCATOR_IDLE))
-			error = add_allocator(plan, maps, i);
+		    (probe_set->links == LINKS_MULTI || sighting->use != ALLOCATOR_IDLE))
+			error = add_allocator(probe_set, maps, i);
 	}
-	return error || plan->allocator_bits ? error : -ENOENT;
+	return error || probe_set->allocator_bits ? error : -ENOENT;
 }
 
-int plan_open(struct plan *plan, struct target *target, const struct survey *survey,
-	      enum link_kind links)
+int probe_set_open(struct probe_set *probe_set, struct target *target, const struct survey *survey,
+		   enum link_kind links)
 {
-	*plan = (struct plan){ .target = target,
-			       .survey = survey,
-			       .thread = target_thread(target) };
-	plan->links = plan->thread == target_pid(target) ? links : LINKS_PERF;
-	plan->maps_fd = target_open_proc(target, "maps");
-	return plan->maps_fd < 0 ? plan->maps_fd : add_allocators(plan);
+	*probe_set = (struct probe_set){ .target = target,
+					 .survey = survey,
+					 .thread = target_thread(target) };
+	probe_set->links = probe_set->thread == target_pid(target) ? links : LINKS_PERF;
+	probe_set->maps_fd = target_open_proc(target, "maps");
+	return probe_set->maps_fd < 0 ? probe_set->maps_fd : add_allocators(probe_set);
 }
 
-static bool is_planned(const struct plan *plan, int index)
+static bool is_planned(const struct probe_set *probe_set, int index)
 {
-	return plan->allocator_bits >> index & 1;
+	return probe_set->allocator_bits >> index & 1;
 }
 
-void plan_close(struct plan *plan)
+void probe_set_close(struct probe_set *probe_set)
 {
 	for (int i = 0; i < WIRE_MAX_ALLOCATORS; i++) {
-		if (is_planned(plan, i))
-			close(plan->allocators[i].file);
+		if (is_planned(probe_set, i))
+			close(probe_set->allocators[i].file);
 	}
-	if (plan->maps_fd >= 0)
-		close(plan->maps_fd);
+	if (probe_set->maps_fd >= 0)
+		close(probe_set->maps_fd);
 }
 
 static unsigned kinds_of(union wire_probe probe)
 {
 	if (probe.effect == WIRE_RETURN)
-		return PLAN_THROWING_RETURNS;
+		return PROBE_THROWING_RETURNS;
 	if (probe.effect == WIRE_FORK)
-		return PLAN_FORKS;
+		return PROBE_FORKS;
 	if (probe.effect == WIRE_FREE || probe.flags & WIRE_THROWS)
-		return PLAN_CALLS;
-	return PLAN_CALLS | PLAN_PLAIN_RESULTS;
+		return PROBE_CALLS;
+	return PROBE_CALLS | PROBE_PLAIN_RESULTS;
 }
 
-static GArray *choose_points(const struct plan *plan, int index, unsigned kinds, bool busy)
+static GArray *choose_points(const struct probe_set *probe_set, int index, unsigned kinds,
+			     bool busy)
 {
-	const struct planned_allocator *allocator = &plan->allocators[index];
+	const struct planned_allocator *allocator = &probe_set->allocators[index];
 	GArray *chosen = g_array_new(false, false, sizeof(struct point));
 
-	for (guint i = 0; is_planned(plan, index) && i < allocator->points->len; i++) {
+	for (guint i = 0; is_planned(probe_set, index) && i < allocator->points->len; i++) {
 		struct point point = g_array_index(allocator->points, struct point, i);
 		bool is_busy = point.probe.flags & WIRE_COMMON &&
 			       allocator->sighting->use != ALLOCATOR_IDLE;
@@ -114,61 +115,64 @@ static GArray *choose_points(const struct plan *plan, int index, unsigned kinds,
 }
 
 /* Each probe takes a while to go in and come out, so the busy ones go in last, and out first. */
-int plan_attach(const struct plan *plan, struct links *links, const struct bpf_program *program,
-		enum link_moment moment, unsigned kinds)
+int probe_set_attach(const struct probe_set *probe_set, struct links *links,
+		     const struct bpf_program *program, enum link_moment moment, unsigned kinds)
 {
 	/* The kernel takes a bare pid, which must be the target's before and after. */
-	int error = plan_thread_lives(plan) ? 0 : -ESRCH;
+	int error = probe_set_thread_lives(probe_set) ? 0 : -ESRCH;
 
 	for (int busy = 0; busy < 2; busy++) {
 		for (int i = 0; !error && i < WIRE_MAX_ALLOCATORS; i++) {
-			g_autoptr(GArray) chosen = choose_points(plan, i, kinds, busy);
+			g_autoptr(GArray) chosen = choose_points(probe_set, i, kinds, busy);
 
-			error = links_add(links, program, moment, plan->allocators[i].file, chosen);
+			error = links_add(links, program, moment, probe_set->allocators[i].file,
+					  chosen);
 		}
 	}
-	return plan_thread_lives(plan) ? error : -ESRCH;
+	return probe_set_thread_lives(probe_set) ? error : -ESRCH;
 }
 
 /* The descriptor is bound to the memory that the process had when it was opened. */
-bool plan_image_lives(const struct plan *plan)
+bool probe_set_image_lives(const struct probe_set *probe_set)
 {
 	char first;
 
-	return pread(plan->maps_fd, &first, 1, 0) == 1;
+	return pread(probe_set->maps_fd, &first, 1, 0) == 1;
 }
 
-bool plan_thread_lives(const struct plan *plan)
+bool probe_set_thread_lives(const struct probe_set *probe_set)
 {
-	return thread_lives(plan->target, plan->thread);
+	return thread_lives(probe_set->target, probe_set->thread);
 }
 
-bool plan_process_lives(const struct plan *plan)
+bool probe_set_process_lives(const struct probe_set *probe_set)
 {
-	return thread_lives(plan->target, target_thread(plan->target));
+	return thread_lives(probe_set->target, target_thread(probe_set->target));
 }
 
-static bool holds_breakpoint(const struct plan *plan, const struct planned_allocator *allocator)
+static bool holds_breakpoint(const struct probe_set *probe_set,
+			     const struct planned_allocator *allocator)
 {
 	const struct mapping *code = &allocator->sighting->code;
 	const struct point *first = &g_array_index(allocator->points, struct point, 0);
 	uint8_t byte;
 
-	return target_read(plan->target, code->start - code->offset + first->offset, &byte, 1) ==
-		       1 &&
+	return target_read(probe_set->target, code->start - code->offset + first->offset, &byte,
+			   1) == 1 &&
 	       byte == CODE_BREAKPOINT;
 }
 
-bool plan_breakpoints_remain(const struct plan *plan)
+bool probe_set_breakpoints_remain(const struct probe_set *probe_set)
 {
 	for (int i = 0; i < WIRE_MAX_ALLOCATORS; i++) {
-		if (is_planned(plan, i) && !holds_breakpoint(plan, &plan->allocators[i]))
+		if (is_planned(probe_set, i) &&
+		    !holds_breakpoint(probe_set, &probe_set->allocators[i]))
 			return false;
 	}
 	return true;
 }
 
-char *plan_explain(int error)
+char *probe_set_explain(int error)
 {
 	if (error == -ESRCH || error == -ESTALE)
 		return g_strdup("the process ended, or changed its libraries, as probes were being "

@@ -14,7 +14,7 @@ struct planned_allocator {
 	const GArray *points;
 };
 
-struct plan {
+struct probe_set {
 	struct target *target; /* borrowed, as is the survey */
 	const struct survey *survey;
 	enum link_kind links;
@@ -28,33 +28,33 @@ struct plan {
  * Fails with -ESRCH if the process has ended, -ESTALE if its files are no longer the survey's, and
  * -ENOENT if no allocator can be probed. Close the plan in any case.
  */
-int plan_open(struct plan *plan, struct target *target, const struct survey *survey,
-	      enum link_kind links);
-void plan_close(struct plan *plan);
+int probe_set_open(struct probe_set *probe_set, struct target *target, const struct survey *survey,
+		   enum link_kind links);
+void probe_set_close(struct probe_set *probe_set);
 
 /* An exception cannot pass a return probe, so new has probes on its return instructions. */
-enum plan_points {
-	PLAN_CALLS = 1,
-	PLAN_FORKS = 2,
-	PLAN_THROWING_RETURNS = 4,
-	PLAN_INSTRUCTIONS = PLAN_CALLS | PLAN_FORKS | PLAN_THROWING_RETURNS,
-	PLAN_PLAIN_RESULTS = 8, /* the calls that have a result and never throw */
+enum probe_set_points {
+	PROBE_CALLS = 1,
+	PROBE_FORKS = 2,
+	PROBE_THROWING_RETURNS = 4,
+	PROBE_INSTRUCTIONS = PROBE_CALLS | PROBE_FORKS | PROBE_THROWING_RETURNS,
+	PROBE_PLAIN_RESULTS = 8, /* the calls that have a result and never throw */
 };
 
 /* Attaches a program at these kinds of point, in every allocator. */
-int plan_attach(const struct plan *plan, struct links *links, const struct bpf_program *program,
-		enum link_moment moment, unsigned kinds);
+int probe_set_attach(const struct probe_set *probe_set, struct links *links,
+		     const struct bpf_program *program, enum link_moment moment, unsigned kinds);
 
 /* False once the process has ended or replaced its image. */
-bool plan_image_lives(const struct plan *plan);
+bool probe_set_image_lives(const struct probe_set *probe_set);
 
-bool plan_thread_lives(const struct plan *plan);
-bool plan_process_lives(const struct plan *plan); /* in any of its threads */
+bool probe_set_thread_lives(const struct probe_set *probe_set);
+bool probe_set_process_lives(const struct probe_set *probe_set); /* in any of its threads */
 
 /* Whether the process's memory still holds a breakpoint for each allocator. */
-bool plan_breakpoints_remain(const struct plan *plan);
+bool probe_set_breakpoints_remain(const struct probe_set *probe_set);
 
-/* Why plan_open() or plan_attach() failed, and the remedy, as one clause; g_free() it. */
-char *plan_explain(int error);
+/* Why probe_set_open() or probe_set_attach() failed, and the remedy, as one clause; g_free() it. */
+char *probe_set_explain(int error);
 
 #endif

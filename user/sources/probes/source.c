@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/job.h"
+#include "model/source.h"
 #include "sources/probes/auditor.h"
 #include "sources/probes/tracer.h"
-#include "model/source.h"
 
 /* Libraries are mostly loaded early, so the wait between surveys doubles up to the longest. */
 static const double FIRST_RESURVEY_S = 0.25;
@@ -19,7 +19,7 @@ static const double LAST_WINDOW_S = 0.5;
 
 struct survey_job {
 	struct target *target;
-	struct page *page;
+	struct segment *segment;
 	struct survey *survey;
 };
 
@@ -44,7 +44,7 @@ static void take_survey(void *data, const struct job *job)
 	struct survey_job *work = data;
 
 	(void)job;
-	work->survey = survey_take(work->target, work->page);
+	work->survey = survey_take(work->target, work->segment);
 }
 
 static void free_survey_job(void *data)
@@ -52,7 +52,7 @@ static void free_survey_job(void *data)
 	struct survey_job *work = data;
 
 	target_unref(work->target);
-	page_unref(work->page);
+	segment_unref(work->segment);
 	survey_unref(work->survey);
 	g_free(work);
 }
@@ -62,14 +62,14 @@ static void start_survey(struct probes *probes, const struct process *process, e
 	struct survey_job *work = g_new0(struct survey_job, 1);
 
 	work->target = target_ref(process->target);
-	work->page = process->page ? page_ref(process->page) : NULL;
+	work->segment = process->segment ? segment_ref(process->segment) : NULL;
 	job_close(probes->job);
-	probes->job = job_start(LANE_DISCOVERY, pace, take_survey, work, free_survey_job);
+	probes->job = job_start(QUEUE_DISCOVERY, pace, take_survey, work, free_survey_job);
 }
 
 static bool wants_tally(const struct process *process)
 {
-	return !process->page && (process->role == ROLE_NAMED || process->role == ROLE_CHOSEN);
+	return !process->segment && (process->role == ROLE_NAMED || process->role == ROLE_CHOSEN);
 }
 
 static bool was_searched(const struct probes *probes, const struct surveyed_file *file)
@@ -114,9 +114,9 @@ static void warn_of_survey(struct probes *probes, struct process *process,
 	/* A later survey that fails takes nothing from what the first one found. */
 	if (!survey->error)
 		warn_of_files(probes, process, survey);
-	else if (!probes->surveyed && (survey->error != -ESRCH || process->page))
+	else if (!probes->surveyed && (survey->error != -ESRCH || process->segment))
 		process_warn(process, "discovery",
-			     process->page ? WARNING_BALANCE_PARTIAL : WARNING_NOTE,
+			     process->segment ? WARNING_BALANCE_PARTIAL : WARNING_NOTE,
 			     "Its files cannot be listed (%s), so its allocators are not known%s.",
 			     strerror(-survey->error),
 			     survey->error == -EACCES ? ": run as its user, or as root" : "");
@@ -178,7 +178,7 @@ static void publish(struct probes *probes, struct process *process)
 
 	/* A descendant with no page may be just forked; the launcher judges it. */
 	bool is_settled = probes->tally ? tally_read(probes->tally, process, probes->coverage)
-					: process->page || process->role == ROLE_LAUNCHED;
+					: process->segment || process->role == ROLE_LAUNCHED;
 
 	coverage_publish(probes->coverage, process, is_settled);
 }
@@ -195,7 +195,7 @@ static void *probes_open(struct process *process, const struct settings *setting
 	probes->coverage = coverage_new();
 	probes->searched = g_array_new(false, false, sizeof(struct wire_range));
 	probes->resurvey_wait_s = FIRST_RESURVEY_S;
-	if (settings->audit != AUDIT_MODE_OFF && process->page) {
+	if (settings->audit != AUDIT_MODE_OFF && process->segment) {
 		probes->auditee = auditee_open(process, settings);
 	} else if (settings->audit != AUDIT_MODE_OFF) {
 		process->audit.status = AUDIT_UNAVAILABLE;

@@ -5,8 +5,8 @@
 
 #include "base/diag.h"
 #include "base/units.h"
-#include "sources/probes/validity.h"
 #include "sources/probes/probe_set.h"
+#include "sources/probes/validity.h"
 #include "tracer.skel.h"
 
 enum { MAX_TALLIES = 16, DEFAULT_BLOCKS = 1 << 20, MAX_BLOCKS = 1 << 26 };
@@ -23,7 +23,7 @@ struct tally {
 	bool budget_is_default;
 
 	/* The guarding thread's own. */
-	struct plan plan;
+	struct probe_set probe_set;
 	struct tracer_bpf *skeleton;
 	unsigned max_blocks;
 
@@ -62,7 +62,7 @@ static int load(struct tally *tally)
 		return -errno;
 	bpf_map__set_max_entries(tally->skeleton->maps.blocks, tally->max_blocks);
 
-	int error = links_load(tally->plan.links, tally->skeleton->skeleton);
+	int error = links_load(tally->probe_set.links, tally->skeleton->skeleton);
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tally->lock);
 
 	return error ? error
@@ -72,13 +72,14 @@ static int load(struct tally *tally)
 
 static int attach(const struct tally *tally, struct links *links)
 {
-	int error = plan_attach(&tally->plan, links, tally->skeleton->progs.on_instruction,
-				LINK_AT_POINT, PLAN_INSTRUCTIONS);
+	int error =
+		probe_set_attach(&tally->probe_set, links, tally->skeleton->progs.on_instruction,
+				 LINK_AT_POINT, PROBE_INSTRUCTIONS);
 
 	if (error)
 		return error;
-	return plan_attach(&tally->plan, links, tally->skeleton->progs.on_return, LINK_AT_RETURN,
-			   PLAN_PLAIN_RESULTS);
+	return probe_set_attach(&tally->probe_set, links, tally->skeleton->progs.on_return,
+				LINK_AT_RETURN, PROBE_PLAIN_RESULTS);
 }
 
 /*
@@ -92,25 +93,25 @@ static void sweep(void *data, void *unused)
 
 	(void)unused;
 	for (int round = 0; round < 2; round++) {
-		struct links *links = links_new(tally->plan.links, tally->plan.thread);
+		struct links *links = links_new(tally->probe_set.links, tally->probe_set.thread);
 
-		plan_attach(&tally->plan, links, tally->skeleton->progs.on_sweep, LINK_AT_POINT,
-			    PLAN_INSTRUCTIONS);
+		probe_set_attach(&tally->probe_set, links, tally->skeleton->progs.on_sweep,
+				 LINK_AT_POINT, PROBE_INSTRUCTIONS);
 		links_close(links);
 	}
 }
 
 /* The kernel ties probes to one thread. Once that ends it may drop them, and cannot sweep. */
-static bool has_lost_probes(const struct plan *plan, bool must_sweep)
+static bool has_lost_probes(const struct probe_set *probe_set, bool must_sweep)
 {
-	if (plan_thread_lives(plan))
+	if (probe_set_thread_lives(probe_set))
 		return false;
-	if (plan->links == LINKS_MULTI && kernel_get()->links_outlive_first_thread && !must_sweep &&
-	    plan_breakpoints_remain(plan))
+	if (probe_set->links == LINKS_MULTI && kernel_get()->links_outlive_first_thread &&
+	    !must_sweep && probe_set_breakpoints_remain(probe_set))
 		return false;
 	/* The whole process may be ending, and then the counts are complete. */
 	g_usleep(ROUND_S * 1e6);
-	return plan_process_lives(plan);
+	return probe_set_process_lives(probe_set);
 }
 
 static char *find_failure(const struct tally *tally, const struct wire_tally *counts)
@@ -140,7 +141,7 @@ static char *stand_guard(struct tally *tally, GThreadPool *sweeper)
 	guard_arm(tally->guard);
 	g_mutex_lock(&tally->lock);
 	tally->counts = counts;
-	tally->allocator_bits = tally->plan.allocator_bits;
+	tally->allocator_bits = tally->probe_set.allocator_bits;
 	g_mutex_unlock(&tally->lock);
 
 	while (!failure && !is_closed(tally)) {
@@ -148,10 +149,10 @@ static char *stand_guard(struct tally *tally, GThreadPool *sweeper)
 
 		uint64_t forks = counts->totals.forks;
 		/* Perf links take their breakpoints out of a child by themselves. */
-		bool must_sweep = forks != swept_forks && tally->plan.links == LINKS_MULTI;
+		bool must_sweep = forks != swept_forks && tally->probe_set.links == LINKS_MULTI;
 
 		failure = find_failure(tally, counts);
-		if (!failure && has_lost_probes(&tally->plan, must_sweep))
+		if (!failure && has_lost_probes(&tally->probe_set, must_sweep))
 			failure = g_strdup(
 				"the thread that the probes were attached through has ended, and "
 				"the kernel dropped them: attach again, or " DOUBT_USE_THE_SHIM);
@@ -177,7 +178,7 @@ static void give_up(struct tally *tally, char *failure)
 static void keep(struct tally *tally)
 {
 	GThreadPool *sweeper = g_thread_pool_new(sweep, NULL, 1, true, NULL);
-	struct links *links = links_new(tally->plan.links, tally->plan.thread);
+	struct links *links = links_new(tally->probe_set.links, tally->probe_set.thread);
 
 	guard_prepare(tally->guard, target_pid(tally->target), kernel_get()->costs,
 		      (struct allowance){ tally->budget, tally->budget * BURST_S });
@@ -185,24 +186,25 @@ static void keep(struct tally *tally)
 
 	int error = attach(tally, links);
 
-	give_up(tally, error ? plan_explain(error) : stand_guard(tally, sweeper));
+	give_up(tally, error ? probe_set_explain(error) : stand_guard(tally, sweeper));
 	guard_disarm(tally->guard);
 	links_close(links);
 	guard_set_urgent(false);
 	g_thread_pool_free(sweeper, true, true);
 }
 
-static void plan_and_keep(struct tally *tally)
+static void probe_set_and_keep(struct tally *tally)
 {
-	int error = plan_open(&tally->plan, tally->target, tally->survey, kernel_get()->links);
+	int error = probe_set_open(&tally->probe_set, tally->target, tally->survey,
+				   kernel_get()->links);
 
-	if (!error && tally->plan.links == LINKS_PERF && tally->budget_is_default)
+	if (!error && tally->probe_set.links == LINKS_PERF && tally->budget_is_default)
 		give_up(tally, g_strdup("without uprobe_multi (Linux 6.10, and a first thread that "
 					"still runs) probes take seconds to detach from a process "
 					"that turns busy: accept that by giving --max-overhead, "
 					"or " DOUBT_USE_THE_SHIM));
 	else if (error || (error = load(tally)))
-		give_up(tally, plan_explain(error));
+		give_up(tally, probe_set_explain(error));
 	else
 		keep(tally);
 
@@ -210,7 +212,7 @@ static void plan_and_keep(struct tally *tally)
 	g_clear_pointer(&tally->guard, guard_close);
 	g_mutex_unlock(&tally->lock);
 	tracer_bpf__destroy(tally->skeleton);
-	plan_close(&tally->plan);
+	probe_set_close(&tally->probe_set);
 }
 
 static void *run(void *data)
@@ -224,7 +226,7 @@ static void *run(void *data)
 			g_strdup("on this kernel a return probe can kill a process under seccomp: "
 				 "use Linux 6.12.14, 6.13.3 or later, or " DOUBT_USE_THE_SHIM));
 	else
-		plan_and_keep(tally);
+		probe_set_and_keep(tally);
 	/* Atomic only because the loop's thread reads it; it orders nothing. */
 	g_atomic_int_add(&running_tallies, -1);
 	g_atomic_rc_box_release_full(tally, clear_tally);

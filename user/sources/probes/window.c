@@ -40,11 +40,11 @@ static int load(enum link_kind kind)
 }
 
 /* A program that reports blocks with accountd_note_alloc() does not count the calls behind them. */
-static bool notes_by_hand(const struct page *page)
+static bool notes_by_hand(const struct segment *segment)
 {
-	struct page_totals totals;
+	struct segment_totals totals;
 
-	if (!page || page_read_totals(page, &totals))
+	if (!segment || segment_read_totals(segment, &totals))
 		return false;
 	for (size_t i = 0; i < totals.share_count; i++) {
 		if (strcmp(totals.shares[i].name, "noted") == 0)
@@ -54,15 +54,15 @@ static bool notes_by_hand(const struct page *page)
 }
 
 static void prepare(struct wire_window *window, const struct survey *survey,
-		    const struct page *page, bool by_hand)
+		    const struct segment *segment, bool by_hand)
 {
 	int ranges = 0;
 
 	*window = (struct wire_window){ .number = window->number + 1 };
-	if (!page)
+	if (!segment)
 		return;
 
-	const struct page_info *shim = page_info(page);
+	const struct segment_info *shim = segment_info(segment);
 
 	window->calls_tls_offset = shim->calls_tls_offset;
 	window->inner_code[ranges++] = survey->shim_code;
@@ -89,39 +89,40 @@ static void stay_open(const struct program *program, const struct target *target
 	guard_disarm(program->guard);
 }
 
-int window_run(const struct plan *plan, const struct page *page, struct window_result *result)
+int window_run(const struct probe_set *probe_set, const struct segment *segment,
+	       struct window_result *result)
 {
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
-	const struct program *program = &programs[plan->links];
-	int error = load(plan->links);
+	const struct program *program = &programs[probe_set->links];
+	int error = load(probe_set->links);
 
 	if (error)
 		return error;
 
 	struct wire_window *window = &program->skeleton->bss->window;
-	struct links *links = links_new(plan->links, plan->thread);
-	bool by_hand = notes_by_hand(page);
+	struct links *links = links_new(probe_set->links, probe_set->thread);
+	bool by_hand = notes_by_hand(segment);
 
-	prepare(window, plan->survey, page, by_hand);
-	guard_prepare(program->guard, target_pid(plan->target), kernel_get()->costs,
+	prepare(window, probe_set->survey, segment, by_hand);
+	guard_prepare(program->guard, target_pid(probe_set->target), kernel_get()->costs,
 		      (struct allowance){ 0, WINDOW_COST_S });
 	guard_set_urgent(true);
-	error = plan_attach(plan, links, program->skeleton->progs.on_call, LINK_AT_POINT,
-			    PLAN_CALLS);
+	error = probe_set_attach(probe_set, links, program->skeleton->progs.on_call, LINK_AT_POINT,
+				 PROBE_CALLS);
 	if (!error) {
 		double start_s = clock_now_s();
 
-		stay_open(program, plan->target);
+		stay_open(program, probe_set->target);
 		result->open_s = clock_now_s() - start_s;
-		error = plan_image_lives(plan) ? 0 : -ESRCH;
+		error = probe_set_image_lives(probe_set) ? 0 : -ESRCH;
 	}
 	/* After this no program is running, so the counts are final. */
 	links_close(links);
 	guard_set_urgent(false);
 	result->cost_s = window->meter.spent_ns / 1e9;
 	result->transit_cost_s = window->meter.unarmed_ns / 1e9;
-	result->comparison = by_hand || !notes_by_hand(page) ? window->comparison
-							     : (struct wire_comparison){ 0 };
+	result->comparison = by_hand || !notes_by_hand(segment) ? window->comparison
+								: (struct wire_comparison){ 0 };
 	memcpy(result->calls, window->meter.calls, sizeof(result->calls));
 	return error;
 }

@@ -24,7 +24,8 @@ struct window_result {
  * Counts calls, and compares them with the shim's unless the page is NULL. Fails with -ESRCH if the
  * process ended or replaced its image meanwhile, since the counts may then be another program's.
  */
-int window_run(const struct plan *plan, const struct page *page, struct window_result *result);
+int window_run(const struct probe_set *probe_set, const struct segment *segment,
+	       struct window_result *result);
 
 /* Probes the collector itself while it does some work. Returns the hits, or a negative errno. */
 int64_t window_count_own_hits(enum link_kind kind, int file, const GArray *points,

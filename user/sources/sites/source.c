@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "sources/sites/listing.h"
 #include "model/source.h"
+#include "sources/sites/listing.h"
 
 #define MOVE_FRACTION 0.1
 #define MIN_PERIOD_S 1.0
@@ -17,7 +17,7 @@
 #define SPACING_S 5.0
 
 struct survey {
-	struct page *page;
+	struct segment *segment;
 	struct listing listing;
 	struct sites *sites;
 	double walk_cpu_s;
@@ -46,11 +46,11 @@ static void work(void *data, const struct job *job)
 	struct survey *survey = data;
 	double start_s = clock_thread_cpu_s();
 
-	survey->err = tally_take(survey->page, INFINITY, job, &survey->listing.tally);
+	survey->err = tally_take(survey->segment, INFINITY, job, &survey->listing.tally);
 	survey->walk_cpu_s = clock_thread_cpu_s() - start_s;
 	if (survey->err)
 		return;
-	symbols_update(survey->listing.symbols, survey->page);
+	symbols_update(survey->listing.symbols, survey->segment);
 	survey->sites = listing_make(&survey->listing, job);
 }
 
@@ -58,7 +58,7 @@ static void destroy(void *data)
 {
 	struct survey *survey = data;
 
-	page_unref(survey->page);
+	segment_unref(survey->segment);
 	tally_unref(survey->listing.tally);
 	tally_unref(survey->listing.earlier);
 	symbols_unref(survey->listing.symbols);
@@ -100,7 +100,7 @@ static void start(struct state *state, const struct process *process, enum job_p
 	const GArray *pins = process->ledger ? process->ledger->pins : NULL;
 	double now_s = clock_now_s();
 
-	survey->page = page_ref(process->page);
+	survey->segment = segment_ref(process->segment);
 	survey->listing.symbols = symbols_ref(state->symbols);
 	survey->listing.wanted = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 	for (unsigned i = 0; pins && i < pins->len; i++)
@@ -109,7 +109,7 @@ static void start(struct state *state, const struct process *process, enum job_p
 	choose_earlier(state, &survey->listing, now_s);
 
 	job_close(state->job);
-	state->job = job_start(LANE_SYMBOLS, pace, work, survey, destroy);
+	state->job = job_start(QUEUE_SYMBOLS, pace, work, survey, destroy);
 	state->job_is_paced = pace == JOB_PACED;
 	state->balance_bytes = process->now.balance_bytes;
 	state->allocs = process->now.allocs;
@@ -211,7 +211,7 @@ static void *open_sites(struct process *process, const struct settings *settings
 		       settings->svg_path;
 
 	/* Naming stacks costs time and memory, so it is done only for someone to see. */
-	if (!process->page || process->role == ROLE_HOST ||
+	if (!process->segment || process->role == ROLE_HOST ||
 	    (asked_for ? settings->quiet && !written : settings->sample_bytes == 0))
 		return NULL;
 

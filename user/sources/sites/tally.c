@@ -23,7 +23,7 @@ static bool go_on(struct walk *walk)
 	return ++walk->visited % 4096 || !walk->job || !job_cancelled(walk->job);
 }
 
-static bool add_sample(void *context, const struct page_sample *sample)
+static bool add_sample(void *context, const struct segment_sample *sample)
 {
 	struct walk *walk = context;
 	struct sums *sums = g_hash_table_lookup(walk->sums, GUINT_TO_POINTER(sample->stack_id));
@@ -61,7 +61,7 @@ static void append_stack(struct tally *tally, struct tally_stack stack, const st
 	g_array_append_val(tally->stacks, stack);
 }
 
-static bool add_stack(void *context, const struct page_stack *listed)
+static bool add_stack(void *context, const struct segment_stack *listed)
 {
 	struct walk *walk = context;
 	struct tally_stack stack = {
@@ -105,25 +105,26 @@ static void clear_stack(void *data)
 	g_free(((struct tally_stack *)data)->frames);
 }
 
-int tally_take(const struct page *page, double since_s, const struct job *job, struct tally **tally)
+int tally_take(const struct segment *segment, double since_s, const struct job *job,
+	       struct tally **tally)
 {
 	g_autoptr(GHashTable) sums = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	struct tally *taken = g_atomic_rc_box_new0(struct tally);
 	struct walk walk = { taken, sums, since_s, job, 0 };
-	const struct page_info *info = page_info(page);
-	struct page_totals totals;
+	const struct segment_info *info = segment_info(segment);
+	struct segment_totals totals;
 
 	taken->time_s = clock_now_s();
 	taken->stacks = g_array_new(FALSE, FALSE, sizeof(struct tally_stack));
 	g_array_set_clear_func(taken->stacks, clear_stack);
 
 	/* Samples first: a stack is in the page before any sample that names it. */
-	int err = page_visit_samples(page, add_sample, &walk);
+	int err = segment_visit_samples(segment, add_sample, &walk);
 
 	if (!err)
-		err = page_visit_stacks(page, add_stack, &walk);
+		err = segment_visit_stacks(segment, add_stack, &walk);
 	if (!err)
-		err = page_read_totals(page, &totals);
+		err = segment_read_totals(segment, &totals);
 	if (err) {
 		tally_unref(taken);
 		return err;

@@ -37,7 +37,7 @@ struct tally {
 
 /* Returns 0 or one of page.h's errors. It gives up when the job, which may be NULL, is cancelled.
  */
-int tally_take(const struct page *page, double since_s, const struct job *job,
+int tally_take(const struct segment *segment, double since_s, const struct job *job,
 	       struct tally **tally);
 struct tally *tally_ref(struct tally *tally);
 void tally_unref(struct tally *tally); /* NULL is fine */
