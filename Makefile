@@ -56,7 +56,7 @@ help:
 	@echo 'make test        every test (TESTS=tests/gate picks a folder)'
 	@echo 'make lint        formatters, linters and type checkers'
 	@echo 'make fuzz        fuzz every parser, FUZZ_SECONDS each'
-	@echo 'make bench       the figures of docs/performance.md'
+	@echo 'make bench       the figures of docs/reference/performance.md'
 	@echo 'make install     under DESTDIR and PREFIX; also uninstall and deb'
 
 -include $(shell find $(BUILD) -name '*.d' -not -path '*/cargo/*' -type f 2>/dev/null)

@@ -1,4 +1,4 @@
-# `make bench` prints the tables of docs/performance.md. BENCH='--quick pair rss' picks and shortens.
+# `make bench` prints the tables of docs/reference/performance.md. BENCH='--quick pair rss' picks and shortens.
 
 PACKAGES_bench += $(PACKAGES_demo) python3 libjemalloc2 valgrind heaptrack bpftrace sqlite3 jq perl \
 	python3-pytest

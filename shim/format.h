@@ -1,5 +1,5 @@
 /*
- * format: the page that a shim publishes, a sealed memfd. docs/page.md describes it.
+ * format: the page that a shim publishes, a sealed memfd. docs/internals/segment.md describes it.
  *
  * Only the shim writes it, while any number of readers look on. Integers are in the host's byte
  * order. A field that is added takes spare room and reads as 0 in older pages; any other change

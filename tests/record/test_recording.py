@@ -201,7 +201,7 @@ def test_version_1_still_opens():
 
 
 def test_the_manual_names_every_table_and_column(synthetic, query):
-    manual = (ROOT / "docs/recordings.md").read_text()
+    manual = (ROOT / "docs/reference/recordings.md").read_text()
     names = query(synthetic, "SELECT m.name, c.name FROM sqlite_master AS m, "
                   "pragma_table_info(m.name) AS c WHERE m.type = 'table'")
     assert [name for row in names for name in row if f"`{name}`" not in manual] == []

@@ -1,6 +1,6 @@
 /*
- * The rules of the verdict, as docs/ledger.md states them. Readings are frequent and say whether
- * memory grows; ledgers may be minutes apart, and say which row it is.
+ * The rules of the verdict, as docs/reference/ledger.md states them. Readings are frequent and say
+ * whether memory grows; ledgers may be minutes apart, and say which row it is.
  */
 #include <math.h>
 

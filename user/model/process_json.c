@@ -1,4 +1,4 @@
-/* The JSON form of a process, which docs/summary.md describes. */
+/* The JSON form of a process, which docs/reference/summary.md describes. */
 #include "model/process.h"
 
 static json_t *pool_to_json(const void *element)

@@ -1,4 +1,4 @@
--- Version 1 of a recording, which docs/recordings.md describes. NULL is "not measured", and
+-- Version 1 of a recording, which docs/reference/recordings.md describes. NULL is "not measured", and
 -- times are seconds from recording.start_unix_s.
 
 CREATE TABLE recording (
