@@ -1,5 +1,5 @@
 /*
- * tally: the net requested bytes of a process with no shim, from the arguments and results of its
+ * tracer: the net requested bytes of a process with no shim, from the arguments and results of its
  * allocator calls.
  *
  * A block leaves the map before the allocator may reuse its address, and enters it after the
@@ -11,10 +11,10 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 enum {
 	FREED_SLOTS = 1024,
-	FORK_COST_NS = 1000000, /* the copy of the breakpoints, and the sweep that removes them */
+	FORK_COST_NS = 1000000, /* the copy of the breakpoints, and the work of clearing them */
 };
 
-struct wire_tally tally;
+struct wire_tracer tracer;
 
 /* Some addresses whose last event was a free, by hash. */
 __u64 freed[FREED_SLOTS];
@@ -29,7 +29,7 @@ struct call {
 	__s64 old_bytes; /* of the block that a resize was given; negative if unknown */
 };
 
-struct thread {
+struct traced_thread {
 	struct call plain; /* whatever it calls before it returns is the allocator's own business */
 	struct call throwing; /* may never return, and may run the program's new_handler */
 	__u64 throwing_return_address;
@@ -43,7 +43,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, WIRE_MAX_THREADS);
 	__type(key, __u32);
-	__type(value, struct thread);
+	__type(value, struct traced_thread);
 } threads SEC(".maps");
 
 /* Requested bytes by address. The collector sets its size. */
@@ -69,13 +69,13 @@ static __always_inline __u64 *freed_slot(__u64 block)
 static __always_inline void move_balance(__s64 bytes)
 {
 	/* Atomic, so that each sum is one that the balance really had. */
-	__s64 balance = __sync_fetch_and_add(&tally.totals.balance_bytes, bytes) + bytes;
+	__s64 balance = __sync_fetch_and_add(&tracer.totals.balance_bytes, bytes) + bytes;
 
 	for (int attempt = 0; attempt < 8; attempt++) {
-		__s64 peak = tally.totals.peak_bytes;
+		__s64 peak = tracer.totals.peak_bytes;
 
 		if (balance <= peak ||
-		    __sync_val_compare_and_swap(&tally.totals.peak_bytes, peak, balance) == peak)
+		    __sync_val_compare_and_swap(&tracer.totals.peak_bytes, peak, balance) == peak)
 			return;
 	}
 }
@@ -87,9 +87,9 @@ static __always_inline void put_block(__u64 block, __u64 bytes)
 	if (*slot == block)
 		*slot = 0;
 	if (bpf_map_lookup_elem(&blocks, &block))
-		count_fault(&tally.totals.missed_frees);
+		count_fault(&tracer.totals.missed_frees);
 	else if (bpf_map_update_elem(&blocks, &block, &bytes, BPF_NOEXIST))
-		count_fault(&tally.totals.lost_blocks);
+		count_fault(&tracer.totals.lost_blocks);
 }
 
 /* Returns the block's size, or -1 if it is not in the map. */
@@ -111,21 +111,21 @@ static __always_inline __s64 count_free(__u64 block, __s64 bytes)
 {
 	__u64 *slot = freed_slot(block);
 
-	count(&tally.totals.frees, 1);
+	count(&tracer.totals.frees, 1);
 	if (bytes >= 0)
 		return bytes;
-	count(&tally.totals.unknown_frees, 1);
+	count(&tracer.totals.unknown_frees, 1);
 	if (*slot == block)
-		count(&tally.totals.repeated_frees, 1);
+		count(&tracer.totals.repeated_frees, 1);
 	*slot = block;
 	return 0;
 }
 
-static __always_inline void count_alloc(struct thread *thread, __u64 block, __u64 bytes)
+static __always_inline void count_alloc(struct traced_thread *thread, __u64 block, __u64 bytes)
 {
 	put_block(block, bytes);
-	count(&tally.totals.allocs, 1);
-	count(&tally.totals.allocated_bytes, bytes);
+	count(&tracer.totals.allocs, 1);
+	count(&tracer.totals.allocated_bytes, bytes);
 	thread->last_allocated = block;
 	thread->last_freed = 0;
 }
@@ -139,7 +139,8 @@ static __always_inline __u64 argument(const struct pt_regs *regs, __u8 offset, _
 	return value;
 }
 
-static __always_inline void enter_free(struct thread *thread, union wire_probe probe, __u64 block)
+static __always_inline void enter_free(struct traced_thread *thread, union wire_probe probe,
+				       __u64 block)
 {
 	if (!block)
 		return;
@@ -148,7 +149,7 @@ static __always_inline void enter_free(struct thread *thread, union wire_probe p
 
 	/* A free has no return probe, so a nested one (delete to free) is known by its block. */
 	if (bytes < 0 && block == thread->last_freed && probe.cookie != thread->last_free.cookie) {
-		count(&tally.totals.nested_calls, 1);
+		count(&tracer.totals.nested_calls, 1);
 		return;
 	}
 	move_balance(-count_free(block, bytes));
@@ -156,7 +157,7 @@ static __always_inline void enter_free(struct thread *thread, union wire_probe p
 	thread->last_free = probe;
 }
 
-static __always_inline void enter_alloc(struct thread *thread, union wire_probe probe,
+static __always_inline void enter_alloc(struct traced_thread *thread, union wire_probe probe,
 					const struct pt_regs *regs)
 {
 	struct call *call = probe.flags & WIRE_THROWS ? &thread->throwing : &thread->plain;
@@ -195,11 +196,11 @@ static __always_inline __u64 resulting_block(struct call *call, __u64 result)
 	if (call->probe.effect != WIRE_ALLOC_INTO)
 		return result;
 	if ((int)result == 0 && bpf_probe_read_user(&block, sizeof(block), (void *)call->block))
-		count_fault(&tally.totals.lost_calls);
+		count_fault(&tracer.totals.lost_calls);
 	return block;
 }
 
-static __always_inline void leave(struct thread *thread, struct call *call, __u64 result)
+static __always_inline void leave(struct traced_thread *thread, struct call *call, __u64 result)
 {
 	__u64 block = resulting_block(call, result);
 	bool resizes = call->block && call->probe.effect != WIRE_ALLOC_INTO;
@@ -210,7 +211,7 @@ static __always_inline void leave(struct thread *thread, struct call *call, __u6
 	call->stack = 0;
 	/* An operator new that called malloc has been counted there. */
 	if (block && block == thread->last_allocated) {
-		count(&tally.totals.nested_calls, 1);
+		count(&tracer.totals.nested_calls, 1);
 		return;
 	}
 	if (frees)
@@ -221,7 +222,7 @@ static __always_inline void leave(struct thread *thread, struct call *call, __u6
 		count_alloc(thread, block, call->bytes);
 		change += call->bytes;
 	} else if (call->bytes && call->probe.effect != WIRE_RESIZE) {
-		count(&tally.totals.failed_calls, 1);
+		count(&tracer.totals.failed_calls, 1);
 	}
 	move_balance(change);
 }
@@ -233,51 +234,51 @@ static __always_inline bool encloses(const struct call *call, __u64 stack, union
 }
 
 /* Gives up on calls that have ended unseen. Only one that threw may do so. */
-static __always_inline void drop_ended_calls(struct thread *thread, __u64 stack,
+static __always_inline void drop_ended_calls(struct traced_thread *thread, __u64 stack,
 					     union wire_probe probe)
 {
 	if (thread->plain.stack) {
 		thread->plain.stack = 0;
-		count_fault(&tally.totals.lost_calls);
+		count_fault(&tracer.totals.lost_calls);
 	}
 	if (thread->throwing.stack &&
 	    (!encloses(&thread->throwing, stack, probe) ||
 	     machine_return_address(thread->throwing.stack) != thread->throwing_return_address)) {
 		thread->throwing.stack = 0;
 		if (!thread->throwing_has_called)
-			count_fault(&tally.totals.lost_calls);
+			count_fault(&tracer.totals.lost_calls);
 	}
 }
 
 /* Returns the calling thread's state, or NULL if the hit does not count. */
-static __always_inline struct thread *accept_hit(union wire_probe probe)
+static __always_inline struct traced_thread *accept_hit(union wire_probe probe)
 {
 	__u32 id = bpf_get_current_pid_tgid();
 
-	if (!meter_accept(&tally.meter, probe))
+	if (!meter_accept(&tracer.meter, probe))
 		return NULL;
 
 	struct task_struct *task = current_task();
 	__u64 image = BPF_CORE_READ(task, self_exec_id) + 1;
 
 	/* Probes outlive an exec, and blocks do not. */
-	if (!tally.image)
-		tally.image = image;
-	if (tally.image != image) {
-		count_fault(&tally.totals.execs);
+	if (!tracer.image)
+		tracer.image = image;
+	if (tracer.image != image) {
+		count_fault(&tracer.totals.execs);
 		return NULL;
 	}
 
-	struct thread *thread = bpf_map_lookup_elem(&threads, &id);
+	struct traced_thread *thread = bpf_map_lookup_elem(&threads, &id);
 
 	if (!thread) {
-		struct thread fresh = { 0 };
+		struct traced_thread fresh = { 0 };
 
 		bpf_map_update_elem(&threads, &id, &fresh, BPF_NOEXIST);
 		thread = bpf_map_lookup_elem(&threads, &id);
 	}
 	if (!thread)
-		count_fault(&tally.totals.lost_calls);
+		count_fault(&tracer.totals.lost_calls);
 	return thread;
 }
 
@@ -285,7 +286,7 @@ SEC("uprobe")
 int on_instruction(struct pt_regs *regs)
 {
 	union wire_probe probe = { .cookie = bpf_get_attach_cookie(regs) };
-	struct thread *thread = accept_hit(probe);
+	struct traced_thread *thread = accept_hit(probe);
 	__u64 stack = machine_stack(regs);
 
 	if (!thread)
@@ -299,17 +300,17 @@ int on_instruction(struct pt_regs *regs)
 		return 0;
 	}
 	if (probe.effect == WIRE_FORK) {
-		meter_charge(&tally.meter, FORK_COST_NS);
-		count(&tally.totals.forks, 1);
+		meter_charge(&tracer.meter, FORK_COST_NS);
+		count(&tracer.totals.forks, 1);
 		raise_alarm();
 		return 0;
 	}
 	if (encloses(&thread->plain, stack, probe)) {
-		count(&tally.totals.nested_calls, 1);
+		count(&tracer.totals.nested_calls, 1);
 		return 0;
 	}
 	drop_ended_calls(thread, stack, probe);
-	meter_count_call(&tally.meter, probe);
+	meter_count_call(&tracer.meter, probe);
 	if (probe.effect == WIRE_FREE)
 		enter_free(thread, probe, argument(regs, probe.block, 0));
 	else
@@ -320,16 +321,16 @@ int on_instruction(struct pt_regs *regs)
 SEC("uretprobe")
 int on_return(struct pt_regs *regs)
 {
-	struct thread *thread = accept_hit((union wire_probe){ 0 });
+	struct traced_thread *thread = accept_hit((union wire_probe){ 0 });
 
 	if (thread && thread->plain.stack == machine_stack(regs) - MACHINE_RETURN_POP_BYTES)
 		leave(thread, &thread->plain, machine_result(regs));
 	return 0;
 }
 
-/* Attached only to be detached: see sweep() in the collector. */
+/* Attached only to be detached: see clear_breakpoints() in the collector. */
 SEC("uprobe")
-int on_sweep(void)
+int on_clear(void)
 {
 	return 0;
 }

@@ -114,11 +114,11 @@ struct wire_totals {
 	__u64 execs;
 };
 
-struct wire_tally {
+struct wire_tracer {
 	struct wire_meter meter;
 	__u64 image; /* 1 + the kernel's count of the target's execs; 0 until the first hit */
 	struct wire_totals totals;
 };
-_Static_assert(sizeof(struct wire_tally) == 272, "wire format");
+_Static_assert(sizeof(struct wire_tracer) == 272, "wire format");
 
 #endif

@@ -21,7 +21,7 @@ static const struct privilege {
 	{ "files", "CAP_DAC_READ_SEARCH", CAP_DAC_READ_SEARCH, false,
 	  "to read other users' libraries and page maps" },
 	{ "map_files", "CAP_CHECKPOINT_RESTORE", CAP_CHECKPOINT_RESTORE, true,
-	  "to open deleted libraries, and to keep a page after its process ends" },
+	  "to open deleted libraries, and to keep a segment after its process ends" },
 	{ "nice", "CAP_SYS_NICE", CAP_SYS_NICE, false, "to detach probes on time on a busy host" },
 };
 

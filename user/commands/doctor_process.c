@@ -23,9 +23,9 @@ static void examine_shim(struct process *process)
 		doctor_say(DOCTOR_LIMITED, "shim",
 			   "it has none, so probes can give at best the net bytes since they were "
 			   "attached");
-		doctor_advise(DOUBT_USE_THE_SHIM);
+		doctor_advise(REMEDY_USE_THE_SHIM);
 	} else if (error) {
-		doctor_say(DOCTOR_NO, "shim", "its page cannot be read: %s", strerror(-error));
+		doctor_say(DOCTOR_NO, "shim", "its segment cannot be read: %s", strerror(-error));
 		doctor_advise(error == -EPERM || error == -EACCES
 				      ? "run as root"
 				      : "use the accountd that came with its shim");
@@ -69,7 +69,7 @@ static bool report_cost(const struct window_result *result)
 	/* An allocation then takes a second hit, for its result; a free does not. */
 	double share = 1.5 * result->cost_s / result->open_s;
 
-	if (share <= TALLY_DEFAULT_BUDGET) {
+	if (share <= TRACER_DEFAULT_BUDGET) {
 		doctor_say(DOCTOR_OK, "cost",
 			   "just now, probes that stay would cost it %.1f%% of a core",
 			   share * 100);
@@ -78,17 +78,18 @@ static bool report_cost(const struct window_result *result)
 	doctor_say(
 		DOCTOR_NO, "cost",
 		"just now it calls its allocator too often for probes to stay within %g%% overhead",
-		TALLY_DEFAULT_BUDGET * 100);
-	doctor_advise(DOUBT_USE_THE_SHIM ", or accept the cost with --max-overhead none");
+		TRACER_DEFAULT_BUDGET * 100);
+	doctor_advise(REMEDY_USE_THE_SHIM ", or accept the cost with --max-overhead none");
 	return false;
 }
 
 /* Opens one window, to see which allocators are called, and how often. */
-static void examine_calls(struct process *process, struct survey *survey, struct coverage *coverage)
+static void examine_calls(struct process *process, struct discovery *discovery,
+			  struct coverage *coverage)
 {
 	struct window_result result;
 	struct probe_set probe_set;
-	int error = probe_set_open(&probe_set, process->target, survey, kernel_get()->links);
+	int error = probe_set_open(&probe_set, process->target, discovery, kernel_get()->links);
 
 	if (!error && probe_set.links == LINKS_PERF) {
 		doctor_say(DOCTOR_LIMITED, "calls",
@@ -99,20 +100,20 @@ static void examine_calls(struct process *process, struct survey *survey, struct
 
 		doctor_say(DOCTOR_NO, "calls", "%s", reason);
 	} else {
-		coverage_add_calls(coverage, survey, result.calls);
+		coverage_add_calls(coverage, discovery, result.calls);
 		if (process->segment)
 			report_audit(process, &result);
 		else if (report_cost(&result) && kernel_get()->return_probes_are_safe)
-			coverage_set_probed(coverage, survey, probe_set.allocator_bits);
+			coverage_set_probed(coverage, discovery, probe_set.allocator_bits);
 	}
 	probe_set_close(&probe_set);
 }
 
 static void report_allocator(const struct process *process, const struct allocator *allocator,
-			     const struct sighting *sighting)
+			     const struct allocator_instance *instance)
 {
 	static const char *const uses[] = { "may be in use", "serves calls", "is linked but idle" };
-	guint entries = sighting->implementation->entries->len;
+	guint entries = instance->implementation->entries->len;
 	bool is_fine = allocator->covered || allocator->use == ALLOCATOR_IDLE;
 	g_autoptr(GString) text = g_string_new(allocator->path);
 
@@ -130,29 +131,29 @@ static void report_allocator(const struct process *process, const struct allocat
 		g_string_append(text, "; not covered");
 	doctor_say(is_fine ? DOCTOR_OK : DOCTOR_NO, allocator->name, "%s", text->str);
 	if (!is_fine)
-		doctor_advise(coverage_remedy(sighting, process->segment));
+		doctor_advise(coverage_remedy(instance, process->segment));
 }
 
-static void examine_allocators(struct process *process, struct survey *survey)
+static void examine_allocators(struct process *process, struct discovery *discovery)
 {
 	struct coverage *coverage = coverage_new();
 
-	coverage_add_survey(coverage, survey);
+	coverage_add_discovery(coverage, discovery);
 	if (!kernel_get()->error)
-		examine_calls(process, survey, coverage);
+		examine_calls(process, discovery, coverage);
 	coverage_publish(coverage, process, false);
 	for (guint i = 0; i < process->allocators->len; i++)
 		report_allocator(process, &g_array_index(process->allocators, struct allocator, i),
-				 coverage_sighting(coverage, i));
+				 coverage_instance(coverage, i));
 	if (!process->allocators->len) {
 		doctor_say(DOCTOR_NO, "allocator",
 			   "it has none of glibc, jemalloc, mimalloc and tcmalloc");
 		doctor_advise(
 			"link it with libaccountd.a, and report its blocks through accountd.h");
 	}
-	if (survey->unread_path) {
+	if (discovery->unread_path) {
 		doctor_say(DOCTOR_LIMITED, "files", "%s is deleted, replaced or unreadable",
-			   survey->unread_path);
+			   discovery->unread_path);
 		doctor_advise("run as root");
 	}
 	coverage_free(coverage);
@@ -170,12 +171,12 @@ static int examine(struct process *process)
 	printf("\nProcess %d (%s)\n", process->pid, process->comm);
 	examine_shim(process);
 
-	struct survey *survey = survey_take(process->target, process->segment);
+	struct discovery *discovery = discovery_run(process->target, process->segment);
 
-	error = survey->error;
+	error = discovery->error;
 	if (!error)
-		examine_allocators(process, survey);
-	survey_unref(survey);
+		examine_allocators(process, discovery);
+	discovery_unref(discovery);
 	return error;
 }
 

@@ -279,7 +279,7 @@ static GArray *resolve(struct binary *binary, const struct target *target, uint6
 	g_array_set_size(lines, MAX(lines->len, 1));
 
 	struct source_line *outermost = &g_array_index(lines, struct source_line, lines->len - 1);
-	const struct range *symbol = ranges_find(binary->symbols, address);
+	const struct indexed_range *symbol = ranges_find(binary->symbols, address);
 
 	/* DWARF gives a C++ function with internal linkage only its bare name. */
 	if (symbol && (!outermost->function || (!names_is_mangled(outermost->function) &&

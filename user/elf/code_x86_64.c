@@ -34,7 +34,7 @@ static const ZydisRegister argument_registers[CODE_MAX_ARGUMENTS] = {
 	ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX, ZYDIS_REGISTER_RCX
 };
 
-struct reader {
+struct code_reader {
 	const struct image *image;
 	ZydisDecoder decoder;
 	uint64_t cached_address;
@@ -60,7 +60,7 @@ bool code_is_slot_relocation(const GElf_Rela *relocation)
 	       GELF_R_TYPE(relocation->r_info) == R_X86_64_JUMP_SLOT;
 }
 
-static bool decode(struct reader *reader, uint64_t address, struct instruction *instruction)
+static bool decode(struct code_reader *reader, uint64_t address, struct instruction *instruction)
 {
 	uint64_t skipped = address - reader->cached_address;
 
@@ -139,8 +139,8 @@ static bool locate_arguments(const int holds[REGISTER_COUNT], int argument_count
 }
 
 /* Moves a placement from the entry along straight code, to an emulated instruction if it can. */
-static struct placement slide(struct reader *reader, struct function function, int argument_count,
-			      uint64_t limit)
+static struct placement slide(struct code_reader *reader, struct function function,
+			      int argument_count, uint64_t limit)
 {
 	struct placement entry = { .address = function.address };
 	struct instruction instruction;
@@ -169,8 +169,8 @@ static struct placement slide(struct reader *reader, struct function function, i
 }
 
 /* A walk over every instruction that a function may run in its own frame. */
-struct walk {
-	struct reader *reader;
+struct code_walk {
+	struct code_reader *reader;
 	GHashTable *slots;
 	struct function function;
 	GHashTable *seen;
@@ -179,7 +179,7 @@ struct walk {
 	uint64_t first_join; /* the lowest address past the entry that a jump may reach */
 };
 
-static void note_jump(struct walk *walk, const struct instruction *jump)
+static void note_jump(struct code_walk *walk, const struct instruction *jump)
 {
 	const ZydisDecodedOperand *operand = &jump->operands[0];
 	ZyanU64 target;
@@ -200,7 +200,7 @@ static void note_jump(struct walk *walk, const struct instruction *jump)
 		walk->first_join = MIN(walk->first_join, target);
 }
 
-static void follow(struct walk *walk, uint64_t address)
+static void follow(struct code_walk *walk, uint64_t address)
 {
 	struct instruction instruction;
 
@@ -234,16 +234,16 @@ static void follow(struct walk *walk, uint64_t address)
 struct placement code_place(const struct image *image, GHashTable *slots, struct function function,
 			    int argument_count, GArray *returns)
 {
-	struct reader reader = { .image = image };
+	struct code_reader reader = { .image = image };
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 	g_autoptr(GArray) branches = g_array_new(false, false, sizeof(uint64_t));
-	struct walk walk = { .reader = &reader,
-			     .slots = slots,
-			     .function = function,
-			     .seen = seen,
-			     .branches = branches,
-			     .returns = returns,
-			     .first_join = function.address + MAX(function.size, 1) };
+	struct code_walk walk = { .reader = &reader,
+				  .slots = slots,
+				  .function = function,
+				  .seen = seen,
+				  .branches = branches,
+				  .returns = returns,
+				  .first_join = function.address + MAX(function.size, 1) };
 
 	ZydisDecoderInit(&reader.decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	g_array_append_val(branches, function.address);

@@ -87,7 +87,7 @@ static bool find_function(struct lines *lines, Dwarf_Die *unit, uint64_t address
 		g_hash_table_insert(lines->functions, key, functions);
 	}
 
-	const struct range *range = ranges_find(functions, address);
+	const struct indexed_range *range = ranges_find(functions, address);
 
 	return range && dwarf_offdie(lines->dwarf, range->value, found);
 }
@@ -139,7 +139,7 @@ static void locate_call(Dwarf_Die *unit, Dwarf_Die *inlined, struct source_line 
 
 void lines_find(struct lines *lines, uint64_t address, GArray *found)
 {
-	const struct range *range = ranges_find(lines->units, address);
+	const struct indexed_range *range = ranges_find(lines->units, address);
 	unsigned first = found->len;
 	Dwarf_Die unit, scope;
 

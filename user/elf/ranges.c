@@ -2,12 +2,12 @@
 
 GArray *ranges_new(void)
 {
-	return g_array_new(FALSE, FALSE, sizeof(struct range));
+	return g_array_new(FALSE, FALSE, sizeof(struct indexed_range));
 }
 
 void ranges_add(GArray *ranges, uint64_t start, uint64_t end, uint64_t value)
 {
-	struct range range = { start, end, value };
+	struct indexed_range range = { start, end, value };
 
 	/* The linker leaves the code that it discarded at address 0. */
 	if (start && start < end)
@@ -16,7 +16,7 @@ void ranges_add(GArray *ranges, uint64_t start, uint64_t end, uint64_t value)
 
 static int by_start(const void *left, const void *right)
 {
-	const struct range *a = left, *b = right;
+	const struct indexed_range *a = left, *b = right;
 
 	return (a->start > b->start) - (a->start < b->start);
 }
@@ -26,19 +26,19 @@ void ranges_sort(GArray *ranges)
 	g_array_sort(ranges, by_start);
 }
 
-const struct range *ranges_find(const GArray *ranges, uint64_t address)
+const struct indexed_range *ranges_find(const GArray *ranges, uint64_t address)
 {
 	unsigned low = 0, high = ranges->len;
 
 	while (low < high) {
 		unsigned middle = low + (high - low) / 2;
 
-		if (g_array_index(ranges, struct range, middle).start <= address)
+		if (g_array_index(ranges, struct indexed_range, middle).start <= address)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	if (!low || address >= g_array_index(ranges, struct range, low - 1).end)
+	if (!low || address >= g_array_index(ranges, struct indexed_range, low - 1).end)
 		return NULL;
-	return &g_array_index(ranges, struct range, low - 1);
+	return &g_array_index(ranges, struct indexed_range, low - 1);
 }

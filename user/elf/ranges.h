@@ -5,7 +5,7 @@
 #include <glib.h>
 #include <stdint.h>
 
-struct range {
+struct indexed_range {
 	uint64_t start;
 	uint64_t end;
 	uint64_t value; /* the caller's */
@@ -18,6 +18,6 @@ void ranges_add(GArray *ranges, uint64_t start, uint64_t end, uint64_t value);
 void ranges_sort(GArray *ranges);
 
 /* NULL if the address lies in no range: the nearest one would be a guess. */
-const struct range *ranges_find(const GArray *ranges, uint64_t address);
+const struct indexed_range *ranges_find(const GArray *ranges, uint64_t address);
 
 #endif

@@ -8,7 +8,7 @@
 
 enum { CACHED_BINARIES = 64, MAX_MODULES = 4096 };
 
-struct module {
+struct loaded_module {
 	struct segment_module listed;
 	char *name;
 	bool all_wrappers;     /* by its name alone */
@@ -19,7 +19,7 @@ struct symbols {
 	struct target *target;
 	enum naming naming;
 	GMutex lock;
-	GPtrArray *modules; /* struct module, each immutable; under the lock */
+	GPtrArray *modules; /* struct loaded_module, each immutable; under the lock */
 };
 
 struct cached {
@@ -114,7 +114,7 @@ static struct binary *open_module(const struct target *target, const struct segm
 
 static void free_module(void *data)
 {
-	struct module *module = data;
+	struct loaded_module *module = data;
 
 	binary_unref(module->binary);
 	g_free(module->name);
@@ -154,7 +154,8 @@ void symbols_unref(struct symbols *symbols)
 
 static gboolean is_listed_as(const void *module, const void *entry)
 {
-	const struct segment_module *a = &((const struct module *)module)->listed, *b = entry;
+	const struct segment_module *a = &((const struct loaded_module *)module)->listed,
+				    *b = entry;
 
 	return a->start == b->start && strcmp(a->path, b->path) == 0;
 }
@@ -173,25 +174,26 @@ void symbols_update(struct symbols *symbols, const struct segment *segment)
 		if (g_ptr_array_find_with_equal_func(symbols->modules, entry, is_listed_as, NULL))
 			continue;
 
-		struct module *module = g_new(struct module, 1);
+		struct loaded_module *module = g_new(struct loaded_module, 1);
 		char *name = text_clean(entry->path, sizeof(entry->path));
 
-		*module = (struct module){ *entry, name,
-					   names_is_wrapper(&(struct frame){ .module = name }),
-					   open_module(symbols->target, entry) };
+		*module =
+			(struct loaded_module){ *entry, name,
+						names_is_wrapper(&(struct frame){ .module = name }),
+						open_module(symbols->target, entry) };
 		g_ptr_array_add(symbols->modules, module);
 	}
 	g_mutex_unlock(&symbols->lock);
 }
 
 /* NULL too where one library was unloaded and another took its place: either name may be wrong. */
-static const struct module *find_module(struct symbols *symbols, uint64_t address)
+static const struct loaded_module *find_module(struct symbols *symbols, uint64_t address)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&symbols->lock);
-	const struct module *found = NULL;
+	const struct loaded_module *found = NULL;
 
 	for (unsigned i = 0; i < symbols->modules->len; i++) {
-		const struct module *module = symbols->modules->pdata[i];
+		const struct loaded_module *module = symbols->modules->pdata[i];
 
 		if (address < module->listed.start || address >= module->listed.end)
 			continue;
@@ -208,7 +210,7 @@ static void resolve(struct symbols *symbols, uint64_t return_address, enum namin
 		    GArray *frames)
 {
 	struct frame frame = { .offset = return_address - 1 };
-	const struct module *module = find_module(symbols, frame.offset);
+	const struct loaded_module *module = find_module(symbols, frame.offset);
 
 	if (module) {
 		frame.offset -= module->listed.bias;

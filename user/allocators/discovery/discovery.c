@@ -6,44 +6,43 @@
 
 #include "allocators/discovery/shelf.h"
 
-struct surveying {
-	struct survey *survey;
+struct discovery_scan {
+	struct discovery *discovery;
 	const struct target *target;
 	unsigned imported_families;
 	uint64_t malloc_slot; /* in the target, or 0 */
 };
 
-static void note_file(struct survey *survey, const struct mapping *code, bool read)
+static void note_file(struct discovery *discovery, const struct mapping *code, bool read)
 {
-	struct surveyed_file file = { code->start, code->end, read ? NULL : g_strdup(code->path) };
+	struct searched_file file = { code->start, code->end, read ? NULL : g_strdup(code->path) };
 
-	g_array_append_val(survey->files, file);
-	if (!survey->unread_path)
-		survey->unread_path = file.unread_path;
+	g_array_append_val(discovery->files, file);
+	if (!discovery->unread_path)
+		discovery->unread_path = file.unread_path;
 }
 
-static void add_file(struct surveying *surveying, struct catalog *catalog,
-		     const struct mapping *code)
+static void add_file(struct discovery_scan *scan, struct module *module, const struct mapping *code)
 {
-	struct survey *survey = surveying->survey;
+	struct discovery *discovery = scan->discovery;
 
-	note_file(survey, code, true);
-	surveying->imported_families |= catalog->imported_families;
-	if (catalog->is_shim && !survey->shim_code.end)
-		survey->shim_code = (struct wire_range){ code->start, code->end };
-	if (catalog->exports_malloc && !catalog->is_shim && !catalog->implementations->len &&
-	    !survey->foreign_malloc_path)
-		survey->foreign_malloc_path = g_strdup(code->path);
-	for (guint i = 0; i < catalog->implementations->len; i++) {
-		struct sighting sighting = {
-			.catalog = catalog_ref(catalog),
+	note_file(discovery, code, true);
+	scan->imported_families |= module->imported_families;
+	if (module->is_shim && !discovery->shim_code.end)
+		discovery->shim_code = (struct wire_range){ code->start, code->end };
+	if (module->exports_malloc && !module->is_shim && !module->implementations->len &&
+	    !discovery->foreign_malloc_path)
+		discovery->foreign_malloc_path = g_strdup(code->path);
+	for (guint i = 0; i < module->implementations->len; i++) {
+		struct allocator_instance instance = {
+			.module = module_ref(module),
 			.implementation =
-				&g_array_index(catalog->implementations, struct implementation, i),
+				&g_array_index(module->implementations, struct implementation, i),
 			.code = *code,
 		};
 
-		sighting.code.path = g_strdup(code->path);
-		g_array_append_val(survey->sightings, sighting);
+		instance.code.path = g_strdup(code->path);
+		g_array_append_val(discovery->instances, instance);
 	}
 }
 
@@ -53,33 +52,33 @@ static bool is_file_code(const struct mapping *mapping)
 	return mapping->executable && !mapping->shared && mapping->inode && mapping->path[0] == '/';
 }
 
-static int add_mapping(struct surveying *surveying, const struct mapping *code)
+static int add_mapping(struct discovery_scan *scan, const struct mapping *code)
 {
-	int fd = target_open_mapping(surveying->target, code);
+	int fd = target_open_mapping(scan->target, code);
 
 	if (fd < 0) {
 		if (!g_str_has_prefix(code->path, "/memfd:"))
-			note_file(surveying->survey, code, false);
+			note_file(scan->discovery, code, false);
 		return fd;
 	}
 
-	struct catalog *catalog = shelf_get(fd, surveying->target, code->path);
+	struct module *module = shelf_get(fd, scan->target, code->path);
 
 	close(fd);
-	if (!catalog)
+	if (!module)
 		return 0;
-	if (catalog->malloc_slot && !surveying->malloc_slot)
-		surveying->malloc_slot =
-			code->start - code->offset - catalog->code_shift + catalog->malloc_slot;
-	add_file(surveying, catalog, code);
-	catalog_unref(catalog);
+	if (module->malloc_slot && !scan->malloc_slot)
+		scan->malloc_slot =
+			code->start - code->offset - module->code_shift + module->malloc_slot;
+	add_file(scan, module, code);
+	module_unref(module);
 	return 0;
 }
 
-static int add_mappings(struct surveying *surveying)
+static int add_mappings(struct discovery_scan *scan)
 {
 	g_autoptr(GArray) maps = NULL;
-	int error = target_read_maps(surveying->target, &maps);
+	int error = target_read_maps(scan->target, &maps);
 	const struct mapping *last = NULL;
 
 	for (guint i = 0; !error && i < maps->len; i++) {
@@ -89,53 +88,53 @@ static int add_mappings(struct surveying *surveying)
 		    (last && last->inode == mapping->inode && last->device == mapping->device))
 			continue;
 		last = mapping;
-		if (add_mapping(surveying, mapping) && !target_alive(surveying->target))
+		if (add_mapping(scan, mapping) && !target_alive(scan->target))
 			return -ESRCH;
 	}
 	/* A process that is ending has no maps, or loses them while they are read. */
-	return error ? error : last && target_alive(surveying->target) ? 0 : -ESRCH;
+	return error ? error : last && target_alive(scan->target) ? 0 : -ESRCH;
 }
 
-static struct catalog *open_module(const struct target *target, const struct segment_module *module)
+static struct module *open_listed(const struct target *target, const struct segment_module *listed)
 {
-	int fd = target_open_path(target, module->path);
+	int fd = target_open_path(target, listed->path);
 
 	if (fd < 0)
 		return NULL;
 
-	struct catalog *catalog = shelf_get(fd, target, module->path);
+	struct module *module = shelf_get(fd, target, listed->path);
 
 	close(fd);
-	if (catalog && catalog->build_id && !g_str_has_prefix(catalog->build_id, module->build_id))
-		g_clear_pointer(&catalog, catalog_unref);
-	return catalog;
+	if (module && module->build_id && !g_str_has_prefix(module->build_id, listed->build_id))
+		g_clear_pointer(&module, module_unref);
+	return module;
 }
 
-static void add_module(struct surveying *surveying, struct segment_module *module)
+static void add_listed(struct discovery_scan *scan, struct segment_module *listed)
 {
-	struct mapping code = { .start = module->start, .end = module->end, .path = module->path };
-	struct catalog *catalog = shelf_find(module->path, module->build_id);
+	struct mapping code = { .start = listed->start, .end = listed->end, .path = listed->path };
+	struct module *module = shelf_find(listed->path, listed->build_id);
 
-	if (!catalog && !(catalog = open_module(surveying->target, module))) {
-		if (!g_str_has_prefix(module->path, "/memfd:"))
-			note_file(surveying->survey, &code, false);
+	if (!module && !(module = open_listed(scan->target, listed))) {
+		if (!g_str_has_prefix(listed->path, "/memfd:"))
+			note_file(scan->discovery, &code, false);
 		return;
 	}
-	add_file(surveying, catalog, &code);
-	catalog_unref(catalog);
+	add_file(scan, module, &code);
+	module_unref(module);
 }
 
-static int add_modules(struct surveying *surveying, const struct segment *segment)
+static int add_all_listed(struct discovery_scan *scan, const struct segment *segment)
 {
-	g_autoptr(GArray) modules = g_array_new(false, false, sizeof(struct segment_module));
-	int error = segment_read_modules(segment, modules);
+	g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct segment_module));
+	int error = segment_read_modules(segment, list);
 
-	for (guint i = 0; !error && i < modules->len; i++) {
-		struct segment_module *module = &g_array_index(modules, struct segment_module, i);
+	for (guint i = 0; !error && i < list->len; i++) {
+		struct segment_module *listed = &g_array_index(list, struct segment_module, i);
 
 		/* The kernel's own library has a name and no file. */
-		if (strchr(module->path, '/'))
-			add_module(surveying, module);
+		if (strchr(listed->path, '/'))
+			add_listed(scan, listed);
 	}
 	return error;
 }
@@ -144,146 +143,150 @@ static int add_modules(struct surveying *surveying, const struct segment *segmen
  * The allocator whose malloc is at an address. A wrapper may be there instead, or the address be
  * unknown; then it is the first replacement of malloc, since libc is searched last.
  */
-static const struct sighting *malloc_owner(const struct survey *survey, uint64_t address)
+static const struct allocator_instance *malloc_owner(const struct discovery *discovery,
+						     uint64_t address)
 {
-	const struct sighting *likeliest = NULL;
+	const struct allocator_instance *likeliest = NULL;
 
-	for (guint i = 0; i < survey->sightings->len; i++) {
-		const struct sighting *sighting = survey_sighting(survey, i);
-		bool is_glibc = sighting->implementation->family == FAMILY_GLIBC;
+	for (guint i = 0; i < discovery->instances->len; i++) {
+		const struct allocator_instance *instance = discovery_instance(discovery, i);
+		bool is_glibc = instance->implementation->family == FAMILY_GLIBC;
 
-		if (!sighting->implementation->has_malloc && !is_glibc)
+		if (!instance->implementation->has_malloc && !is_glibc)
 			continue;
-		if (address >= sighting->code.start && address < sighting->code.end)
-			return sighting;
+		if (address >= instance->code.start && address < instance->code.end)
+			return instance;
 		if (!likeliest || (!is_glibc && likeliest->implementation->family == FAMILY_GLIBC))
-			likeliest = sighting;
+			likeliest = instance;
 	}
 	return likeliest;
 }
 
 /* An allocator that does not serve malloc is idle if nothing could call it by another name. */
-static bool may_be_called(const struct surveying *surveying, const struct sighting *sighting)
+static bool may_be_called(const struct discovery_scan *scan,
+			  const struct allocator_instance *instance)
 {
-	const struct implementation *implementation = sighting->implementation;
+	const struct implementation *implementation = instance->implementation;
 
 	if (implementation->has_malloc)
-		return surveying->imported_families >> implementation->family & 1;
+		return scan->imported_families >> implementation->family & 1;
 	return implementation->referenced;
 }
 
 /* The allocator of the malloc that the loader bound for libc, or the one likely to be behind it. */
-static const struct sighting *find_server(const struct surveying *surveying)
+static const struct allocator_instance *find_server(const struct discovery_scan *scan)
 {
-	struct survey *survey = surveying->survey;
+	struct discovery *discovery = scan->discovery;
 	uint64_t bound = 0;
 
-	if (surveying->malloc_slot)
-		target_read(surveying->target, surveying->malloc_slot, &bound, sizeof(bound));
+	if (scan->malloc_slot)
+		target_read(scan->target, scan->malloc_slot, &bound, sizeof(bound));
 
-	const struct sighting *server = malloc_owner(survey, bound);
+	const struct allocator_instance *server = malloc_owner(discovery, bound);
 
 	if (server && bound >= server->code.start && bound < server->code.end)
-		g_clear_pointer(&survey->foreign_malloc_path, g_free);
-	else if (bound && !survey->foreign_malloc_path)
-		survey->foreign_malloc_path = g_strdup(survey->unread_path);
+		g_clear_pointer(&discovery->foreign_malloc_path, g_free);
+	else if (bound && !discovery->foreign_malloc_path)
+		discovery->foreign_malloc_path = g_strdup(discovery->unread_path);
 	return server;
 }
 
-static void judge_use(struct surveying *surveying, const struct segment_info *shim)
+static void judge_use(struct discovery_scan *scan, const struct segment_info *shim)
 {
-	struct survey *survey = surveying->survey;
+	struct discovery *discovery = scan->discovery;
 	bool preloaded = shim && shim->preloaded;
-	const struct sighting *behind = preloaded ? malloc_owner(survey, shim->next_malloc) : NULL;
-	const struct sighting *server =
-		preloaded && !shim->bypassed ? behind : find_server(surveying);
+	const struct allocator_instance *behind =
+		preloaded ? malloc_owner(discovery, shim->next_malloc) : NULL;
+	const struct allocator_instance *server =
+		preloaded && !shim->bypassed ? behind : find_server(scan);
 
-	for (guint i = 0; i < survey->sightings->len; i++) {
-		struct sighting *sighting = &g_array_index(survey->sightings, struct sighting, i);
+	for (guint i = 0; i < discovery->instances->len; i++) {
+		struct allocator_instance *instance =
+			&g_array_index(discovery->instances, struct allocator_instance, i);
 
-		sighting->behind_shim = behind && sighting == behind;
-		sighting->serves_malloc = server && sighting == server;
-		if (sighting->serves_malloc)
-			sighting->use = survey->foreign_malloc_path ? ALLOCATOR_USE_UNKNOWN
-								    : ALLOCATOR_SERVING;
-		else if (!may_be_called(surveying, sighting))
-			sighting->use = ALLOCATOR_IDLE;
+		instance->behind_shim = behind && instance == behind;
+		instance->serves_malloc = server && instance == server;
+		if (instance->serves_malloc)
+			instance->use = discovery->foreign_malloc_path ? ALLOCATOR_USE_UNKNOWN
+								       : ALLOCATOR_SERVING;
+		else if (!may_be_called(scan, instance))
+			instance->use = ALLOCATOR_IDLE;
 	}
 }
 
-static void clear_sighting(void *data)
+static void clear_instance(void *data)
 {
-	struct sighting *sighting = data;
+	struct allocator_instance *instance = data;
 
-	catalog_unref(sighting->catalog);
-	g_free(sighting->code.path);
+	module_unref(instance->module);
+	g_free(instance->code.path);
 }
 
 static void clear_file(void *data)
 {
-	g_free(((struct surveyed_file *)data)->unread_path);
+	g_free(((struct searched_file *)data)->unread_path);
 }
 
-static struct surveying begin(const struct target *target)
+static struct discovery_scan begin(const struct target *target)
 {
-	struct survey *survey = g_atomic_rc_box_new0(struct survey);
+	struct discovery *discovery = g_atomic_rc_box_new0(struct discovery);
 
-	survey->sightings = g_array_new(false, false, sizeof(struct sighting));
-	g_array_set_clear_func(survey->sightings, clear_sighting);
-	survey->files = g_array_new(false, false, sizeof(struct surveyed_file));
-	g_array_set_clear_func(survey->files, clear_file);
-	return (struct surveying){ .survey = survey, .target = target };
+	discovery->instances = g_array_new(false, false, sizeof(struct allocator_instance));
+	g_array_set_clear_func(discovery->instances, clear_instance);
+	discovery->files = g_array_new(false, false, sizeof(struct searched_file));
+	g_array_set_clear_func(discovery->files, clear_file);
+	return (struct discovery_scan){ .discovery = discovery, .target = target };
 }
 
-struct survey *survey_take(const struct target *target, const struct segment *segment)
+struct discovery *discovery_run(const struct target *target, const struct segment *segment)
 {
-	struct surveying surveying = begin(target);
-	int error = target_alive(target) ? add_mappings(&surveying) : -ESRCH;
+	struct discovery_scan scan = begin(target);
+	int error = target_alive(target) ? add_mappings(&scan) : -ESRCH;
 
 	if (error) {
-		survey_unref(surveying.survey);
-		surveying = begin(target);
+		discovery_unref(scan.discovery);
+		scan = begin(target);
 	}
 	if (error && segment)
-		error = add_modules(&surveying, segment);
-	surveying.survey->error = error;
-	judge_use(&surveying, segment ? segment_info(segment) : NULL);
-	return surveying.survey;
+		error = add_all_listed(&scan, segment);
+	scan.discovery->error = error;
+	judge_use(&scan, segment ? segment_info(segment) : NULL);
+	return scan.discovery;
 }
 
-struct survey *survey_ref(struct survey *survey)
+struct discovery *discovery_ref(struct discovery *discovery)
 {
-	return g_atomic_rc_box_acquire(survey);
+	return g_atomic_rc_box_acquire(discovery);
 }
 
-static void clear_survey(void *data)
+static void clear_discovery(void *data)
 {
-	struct survey *survey = data;
+	struct discovery *discovery = data;
 
-	g_array_unref(survey->sightings);
-	g_free(survey->foreign_malloc_path);
-	g_array_unref(survey->files);
+	g_array_unref(discovery->instances);
+	g_free(discovery->foreign_malloc_path);
+	g_array_unref(discovery->files);
 }
 
-void survey_unref(struct survey *survey)
+void discovery_unref(struct discovery *discovery)
 {
-	if (survey)
-		g_atomic_rc_box_release_full(survey, clear_survey);
+	if (discovery)
+		g_atomic_rc_box_release_full(discovery, clear_discovery);
 }
 
-bool sighting_equals(const struct sighting *a, const struct sighting *b)
+bool instance_equals(const struct allocator_instance *a, const struct allocator_instance *b)
 {
 	return a->implementation->family == b->implementation->family &&
 	       strcmp(a->implementation->prefix, b->implementation->prefix) == 0 &&
 	       a->code.start < b->code.end && b->code.start < a->code.end;
 }
 
-bool sighting_is_in_program(const struct sighting *sighting)
+bool instance_is_in_program(const struct allocator_instance *instance)
 {
-	return !strstr(strrchr(sighting->code.path, '/'), ".so");
+	return !strstr(strrchr(instance->code.path, '/'), ".so");
 }
 
-bool sighting_is_library(const struct sighting *sighting)
+bool instance_is_library(const struct allocator_instance *instance)
 {
-	return sighting->implementation->has_malloc && !sighting_is_in_program(sighting);
+	return instance->implementation->has_malloc && !instance_is_in_program(instance);
 }

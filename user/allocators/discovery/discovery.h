@@ -1,17 +1,17 @@
 /*
- * survey: the allocators of one process at one moment, and what its files say of their use.
+ * discovery: the allocators of one process at one moment, and what its files say of their use.
  *
- * It needs no privilege beyond reading the process's maps. A survey is counted, immutable and safe
- * from any thread. Taking one may be slow.
+ * It needs no privilege beyond reading the process's maps. A discovery is counted, immutable and
+ * safe from any thread. Taking one may be slow.
  */
 #ifndef ACCOUNTD_ALLOCATORS_DISCOVERY_DISCOVERY_H
 #define ACCOUNTD_ALLOCATORS_DISCOVERY_DISCOVERY_H
 
-#include "allocators/discovery/catalog.h"
+#include "allocators/discovery/module.h"
 #include "shm/segment.h"
 
-struct sighting {
-	struct catalog *catalog;
+struct allocator_instance {
+	struct module *module;
 	struct implementation *implementation;
 	struct mapping
 		code; /* of its file; only the path and the range, if the process had ended */
@@ -21,45 +21,47 @@ struct sighting {
 };
 
 /* A mapped file with code in it. */
-struct surveyed_file {
+struct searched_file {
 	uint64_t start;
 	uint64_t end;
 	char *unread_path; /* raw; NULL if it was read */
 };
 
-struct survey {
+struct discovery {
 	int error;		     /* 0, or why the process's files could not be listed */
-	GArray *sightings;	     /* struct sighting */
+	GArray *instances;	     /* struct allocator_instance */
 	struct wire_range shim_code; /* empty if no shim is preloaded */
 	char *foreign_malloc_path;   /* a file that replaces malloc with no known allocator, raw; or
 					NULL */
-	GArray *files;		     /* struct surveyed_file */
+	GArray *files;		     /* struct searched_file */
 	const char *unread_path;     /* the first among them, or NULL */
 };
 
-/* The page may be NULL. Once the process has ended, its list of modules stands in for the maps. */
-struct survey *survey_take(const struct target *target, const struct segment *segment);
+/* The segment may be NULL. Once the process has ended, its list of modules stands in for the maps.
+ */
+struct discovery *discovery_run(const struct target *target, const struct segment *segment);
 
-struct survey *survey_ref(struct survey *survey);
-void survey_unref(struct survey *survey); /* NULL is fine */
+struct discovery *discovery_ref(struct discovery *discovery);
+void discovery_unref(struct discovery *discovery); /* NULL is fine */
 
-static inline const struct sighting *survey_sighting(const struct survey *survey, guint index)
+static inline const struct allocator_instance *discovery_instance(const struct discovery *discovery,
+								  guint index)
 {
-	return &g_array_index(survey->sightings, struct sighting, index);
+	return &g_array_index(discovery->instances, struct allocator_instance, index);
 }
 
-/* Whether two sightings, perhaps of different surveys, are one allocator. */
-bool sighting_equals(const struct sighting *a, const struct sighting *b);
+/* Whether two instances, perhaps of different discoveries, are one allocator. */
+bool instance_equals(const struct allocator_instance *a, const struct allocator_instance *b);
 
 /* Whether it is part of the executable, going by the name of its file. */
-bool sighting_is_in_program(const struct sighting *sighting);
+bool instance_is_in_program(const struct allocator_instance *instance);
 
 /* Whether it is a shared library that offers malloc, as opposed to part of a larger file. */
-bool sighting_is_library(const struct sighting *sighting);
+bool instance_is_library(const struct allocator_instance *instance);
 
-static inline bool sighting_has_entries(const struct sighting *sighting)
+static inline bool instance_has_entries(const struct allocator_instance *instance)
 {
-	return sighting->implementation->entries->len > 0;
+	return instance->implementation->entries->len > 0;
 }
 
 #endif

@@ -146,7 +146,7 @@ static const struct signature tcmalloc_extras[] = {
 };
 
 /* With '$' in place of the NUL, the collector's own file does not pass for these allocators. */
-const struct family families[FAMILY_COUNT] = {
+const struct allocator_family families[FAMILY_COUNT] = {
 	[FAMILY_GLIBC]    = { "glibc",    "double free or corruption (out)$", "__libc_", glibc_extras },
 	[FAMILY_JEMALLOC] = { "jemalloc", "Conf string ends with key\n$",     NULL,      jemalloc_extras },
 	[FAMILY_MIMALLOC] = { "mimalloc", "mimalloc: warning: $",             "mi_",     mimalloc_extras },

@@ -17,17 +17,17 @@ struct signature {
 	bool common; /* among the few that take most calls */
 };
 
-struct family {
+struct allocator_family {
 	const char *name;
 	/* The end of a string that only its implementation holds, with '$' for the NUL. */
-	const char *mark;
+	const char *fingerprint;
 	const char *prefix;		/* NULL if each build chooses its own */
 	const struct signature *extras; /* beyond standard_signatures; they take the prefix too */
 };
 
 enum family_id { FAMILY_GLIBC, FAMILY_JEMALLOC, FAMILY_MIMALLOC, FAMILY_TCMALLOC, FAMILY_COUNT };
 
-extern const struct family families[FAMILY_COUNT];
+extern const struct allocator_family families[FAMILY_COUNT];
 
 /* The C library's names, which every family has, plain or under its prefix. */
 extern const struct signature standard_signatures[];

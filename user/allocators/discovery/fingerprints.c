@@ -2,30 +2,33 @@
 
 #include <string.h>
 
-/* Returns the first string, from an offset on, that ends with a mark; '$' stands for the NUL. */
-static const char *find_mark(const struct image_piece *piece, size_t offset, const char *mark)
+/* Returns the first string, from an offset on, that ends with a fingerprint; '$' stands for the
+ * NUL. */
+static const char *find_string(const struct image_piece *piece, size_t offset,
+			       const char *fingerprint)
 {
 	char needle[IMAGE_OVERLAP_BYTES];
-	size_t length = g_strlcpy(needle, mark, sizeof(needle));
+	size_t length = g_strlcpy(needle, fingerprint, sizeof(needle));
 
 	needle[length - 1] = '\0';
 	return memmem(piece->bytes + offset, piece->size - offset, needle, length);
 }
 
-static void find_jemalloc_prefix(struct marks *marks, const struct image_piece *piece)
+static void find_jemalloc_prefix(struct fingerprints *fingerprints, const struct image_piece *piece)
 {
 	const char *bytes = (const char *)piece->bytes;
 	const char *end = bytes;
 
-	while (!marks->jemalloc_prefix[0] &&
-	       (end = find_mark(piece, end - bytes, "MALLOC_CONF$"))) {
+	while (!fingerprints->jemalloc_prefix[0] &&
+	       (end = find_string(piece, end - bytes, "MALLOC_CONF$"))) {
 		const char *start = end;
 
 		while (start > bytes && (g_ascii_isupper(start[-1]) || start[-1] == '_'))
 			start--;
-		if (start > bytes && end - start < (ptrdiff_t)sizeof(marks->jemalloc_prefix)) {
+		if (start > bytes &&
+		    end - start < (ptrdiff_t)sizeof(fingerprints->jemalloc_prefix)) {
 			for (int i = 0; i < end - start; i++)
-				marks->jemalloc_prefix[i] = g_ascii_tolower(start[i]);
+				fingerprints->jemalloc_prefix[i] = g_ascii_tolower(start[i]);
 		}
 		end++;
 	}
@@ -33,11 +36,12 @@ static void find_jemalloc_prefix(struct marks *marks, const struct image_piece *
 
 static void search_piece(void *context, const struct image_piece *piece)
 {
-	struct marks *marks = context;
+	struct fingerprints *fingerprints = context;
 
 	for (int id = 0; id < FAMILY_COUNT; id++)
-		marks->found[id] = marks->found[id] || find_mark(piece, 0, families[id].mark);
-	find_jemalloc_prefix(marks, piece);
+		fingerprints->found[id] =
+			fingerprints->found[id] || find_string(piece, 0, families[id].fingerprint);
+	find_jemalloc_prefix(fingerprints, piece);
 }
 
 /* A linker either puts constants among the code, or gives them a read-only segment. */
@@ -50,10 +54,11 @@ static bool separates_constants(const struct image *image)
 	return false;
 }
 
-struct marks marks_find(const struct image *image)
+struct fingerprints fingerprints_find(const struct image *image)
 {
-	struct marks marks = { 0 };
+	struct fingerprints fingerprints = { 0 };
 
-	image_scan(image, separates_constants(image) ? PF_W | PF_X : PF_W, search_piece, &marks);
-	return marks;
+	image_scan(image, separates_constants(image) ? PF_W | PF_X : PF_W, search_piece,
+		   &fingerprints);
+	return fingerprints;
 }

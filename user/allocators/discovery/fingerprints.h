@@ -1,16 +1,16 @@
-/* marks: which allocators' strings a file holds. */
+/* fingerprints: which allocators' strings a file holds. */
 #ifndef ACCOUNTD_ALLOCATORS_DISCOVERY_FINGERPRINTS_H
 #define ACCOUNTD_ALLOCATORS_DISCOVERY_FINGERPRINTS_H
 
 #include "allocators/discovery/family.h"
 #include "elf/image.h"
 
-struct marks {
+struct fingerprints {
 	bool found[FAMILY_COUNT];
 	char jemalloc_prefix[32]; /* from the name of its variable: _RJEM_MALLOC_CONF gives _rjem_
 				   */
 };
 
-struct marks marks_find(const struct image *image);
+struct fingerprints fingerprints_find(const struct image *image);
 
 #endif

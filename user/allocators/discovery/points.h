@@ -2,7 +2,7 @@
 #ifndef ACCOUNTD_ALLOCATORS_DISCOVERY_POINTS_H
 #define ACCOUNTD_ALLOCATORS_DISCOVERY_POINTS_H
 
-#include "allocators/discovery/catalog.h"
+#include "allocators/discovery/module.h"
 
 struct point {
 	uint64_t offset;	/* in the file */
@@ -12,7 +12,7 @@ struct point {
 /*
  * An array of struct point, no two at one offset: one for each entry point, and one for each return
  * instruction of those that may throw. They are placed on first use, since most processes are never
- * probed, and live as long as the catalog. NULL if the file cannot be read.
+ * probed, and live as long as the module. NULL if the file cannot be read.
  */
 const GArray *points_get(struct implementation *implementation, int fd);
 

@@ -19,7 +19,7 @@ struct auditee {
 	double budget;
 
 	/* Under the auditor's lock. */
-	struct survey *survey;
+	struct discovery *discovery;
 	double due_s;
 	figure allocs_per_s;
 	bool stopped;
@@ -43,7 +43,7 @@ static void clear_auditee(void *data)
 
 	target_unref(auditee->target);
 	segment_unref(auditee->segment);
-	survey_unref(auditee->survey);
+	discovery_unref(auditee->discovery);
 	outcome_clear(&auditee->outcome);
 	coverage_free(auditee->called);
 }
@@ -60,9 +60,9 @@ static bool is_affordable(const struct auditee *auditee, const struct probe_set 
 	if (probe_set->links == LINKS_MULTI || auditee->always || isinf(auditee->budget))
 		return true;
 	for (int i = 0; i < WIRE_MAX_ALLOCATORS; i++) {
-		const struct sighting *sighting = probe_set->allocators[i].sighting;
+		const struct allocator_instance *instance = probe_set->allocators[i].instance;
 
-		if (sighting && !sighting->behind_shim)
+		if (instance && !instance->behind_shim)
 			return false; /* how often it is called, nothing tells */
 	}
 	return figure_known(allocs_per_s) &&
@@ -70,7 +70,7 @@ static bool is_affordable(const struct auditee *auditee, const struct probe_set 
 }
 
 /* Returns NULL, or why there was no window. */
-static char *try_window(const struct auditee *auditee, const struct survey *survey,
+static char *try_window(const struct auditee *auditee, const struct discovery *discovery,
 			figure allocs_per_s, struct window_result *result)
 {
 	const struct kernel *kernel = kernel_get();
@@ -79,7 +79,7 @@ static char *try_window(const struct auditee *auditee, const struct survey *surv
 	if (kernel->error)
 		return kernel_explain(kernel->error);
 
-	int error = probe_set_open(&probe_set, auditee->target, survey, kernel->links);
+	int error = probe_set_open(&probe_set, auditee->target, discovery, kernel->links);
 	bool declined = !error && !is_affordable(auditee, &probe_set, allocs_per_s);
 
 	if (!error && !declined)
@@ -95,7 +95,7 @@ static char *try_window(const struct auditee *auditee, const struct survey *surv
 /* Called with the lock, which it drops while it works. Returns what the window cost. */
 static double audit(struct auditee *auditee)
 {
-	struct survey *survey = survey_ref(auditee->survey);
+	struct discovery *discovery = discovery_ref(auditee->discovery);
 	figure allocs_per_s = auditee->allocs_per_s;
 	struct window_result result = { 0 };
 
@@ -103,7 +103,7 @@ static double audit(struct auditee *auditee)
 	kernel_get();
 
 	double start_cpu_s = clock_thread_cpu_s();
-	g_autofree char *obstacle = try_window(auditee, survey, allocs_per_s, &result);
+	g_autofree char *obstacle = try_window(auditee, discovery, allocs_per_s, &result);
 	double own_s = clock_thread_cpu_s() - start_cpu_s;
 	double target_s = result.cost_s + result.transit_cost_s;
 
@@ -117,10 +117,10 @@ static double audit(struct auditee *auditee)
 			target_pid(auditee->target), result.open_s * 1e3, target_s * 1e3,
 			own_s * 1e3);
 		outcome_add(&auditee->outcome, &result.comparison);
-		coverage_add_calls(auditee->called, survey, result.calls);
+		coverage_add_calls(auditee->called, discovery, result.calls);
 		outcome_name_callers(&auditee->outcome, auditee->target, &auditor.lock);
 	}
-	survey_unref(survey);
+	discovery_unref(discovery);
 	return target_s + own_s;
 }
 
@@ -199,18 +199,18 @@ struct auditee *auditee_open(const struct process *process, const struct setting
 	return auditee;
 }
 
-void auditee_set_survey(struct auditee *auditee, struct survey *survey)
+void auditee_set_discovery(struct auditee *auditee, struct discovery *discovery)
 {
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&auditor.lock);
 
 	if (auditee->stopped)
 		return;
-	if (!auditee->survey) {
+	if (!auditee->discovery) {
 		g_queue_push_tail(&auditor.waiting, g_atomic_rc_box_acquire(auditee));
 		g_cond_signal(&auditor.changed);
 	}
-	survey_unref(auditee->survey);
-	auditee->survey = survey_ref(survey);
+	discovery_unref(auditee->discovery);
+	auditee->discovery = discovery_ref(discovery);
 	if (!auditor.thread)
 		auditor.thread = g_thread_new("audit", serve, NULL);
 }

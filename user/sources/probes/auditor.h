@@ -13,8 +13,8 @@ struct auditee;
 
 struct auditee *auditee_open(const struct process *process, const struct settings *settings);
 
-/* Windows begin once there is a survey. */
-void auditee_set_survey(struct auditee *auditee, struct survey *survey);
+/* Windows begin once there is a discovery. */
+void auditee_set_discovery(struct auditee *auditee, struct discovery *discovery);
 
 /* Sets the process's audit and its warning, and tells the coverage which allocators were called. */
 void auditee_read(struct auditee *auditee, struct process *process, struct coverage *coverage);

@@ -11,8 +11,8 @@ enum { MAX_KNOWN = 64 };
 enum { IDLE_HEAP_BYTES = 256 * 1024 };
 
 struct known {
-	struct survey *survey; /* holds the sighting */
-	const struct sighting *sighting;
+	struct discovery *discovery; /* holds the instance */
+	const struct allocator_instance *instance;
 	bool called;
 	bool probed;
 };
@@ -28,7 +28,7 @@ struct coverage {
 
 static void clear_known(void *data)
 {
-	survey_unref(((struct known *)data)->survey);
+	discovery_unref(((struct known *)data)->discovery);
 }
 
 struct coverage *coverage_new(void)
@@ -52,18 +52,18 @@ static struct known *known_at(const struct coverage *coverage, guint index)
 }
 
 /* Adds the allocator if it is new. Returns NULL if there is no room. */
-static struct known *learn(struct coverage *coverage, struct survey *survey,
-			   const struct sighting *sighting)
+static struct known *learn(struct coverage *coverage, struct discovery *discovery,
+			   const struct allocator_instance *instance)
 {
 	for (guint i = 0; i < coverage->known->len; i++) {
-		if (sighting_equals(known_at(coverage, i)->sighting, sighting))
+		if (instance_equals(known_at(coverage, i)->instance, instance))
 			return known_at(coverage, i);
 	}
 	if (coverage->known->len == MAX_KNOWN)
 		return NULL;
-	g_array_append_vals(coverage->known,
-			    &(struct known){ .survey = survey_ref(survey), .sighting = sighting },
-			    1);
+	g_array_append_vals(
+		coverage->known,
+		&(struct known){ .discovery = discovery_ref(discovery), .instance = instance }, 1);
 	coverage->published = false;
 	return known_at(coverage, coverage->known->len - 1);
 }
@@ -74,52 +74,53 @@ static void set_flag(struct coverage *coverage, bool *flag, bool value)
 	*flag = value;
 }
 
-void coverage_add_survey(struct coverage *coverage, struct survey *survey)
+void coverage_add_discovery(struct coverage *coverage, struct discovery *discovery)
 {
-	for (guint i = 0; i < survey->sightings->len; i++) {
-		const struct sighting *sighting = survey_sighting(survey, i);
-		struct known *known = learn(coverage, survey, sighting);
+	for (guint i = 0; i < discovery->instances->len; i++) {
+		const struct allocator_instance *instance = discovery_instance(discovery, i);
+		struct known *known = learn(coverage, discovery, instance);
 
 		/* A library loaded since may call an allocator that was idle. */
-		if (known && known->sighting->use == ALLOCATOR_IDLE &&
-		    sighting->use != ALLOCATOR_IDLE) {
-			survey_unref(known->survey);
-			known->survey = survey_ref(survey);
-			known->sighting = sighting;
+		if (known && known->instance->use == ALLOCATOR_IDLE &&
+		    instance->use != ALLOCATOR_IDLE) {
+			discovery_unref(known->discovery);
+			known->discovery = discovery_ref(discovery);
+			known->instance = instance;
 			coverage->published = false;
 		}
 	}
 }
 
-static void note_called(struct coverage *coverage, struct survey *survey,
-			const struct sighting *sighting)
+static void note_called(struct coverage *coverage, struct discovery *discovery,
+			const struct allocator_instance *instance)
 {
-	struct known *known = learn(coverage, survey, sighting);
+	struct known *known = learn(coverage, discovery, instance);
 
 	if (known)
 		set_flag(coverage, &known->called, true);
 }
 
-void coverage_add_calls(struct coverage *coverage, struct survey *survey,
+void coverage_add_calls(struct coverage *coverage, struct discovery *discovery,
 			const uint64_t calls[WIRE_MAX_ALLOCATORS])
 {
-	for (guint i = 0; i < MIN(survey->sightings->len, WIRE_MAX_ALLOCATORS); i++) {
+	for (guint i = 0; i < MIN(discovery->instances->len, WIRE_MAX_ALLOCATORS); i++) {
 		if (calls[i])
-			note_called(coverage, survey, survey_sighting(survey, i));
+			note_called(coverage, discovery, discovery_instance(discovery, i));
 	}
 }
 
 void coverage_move_calls(struct coverage *coverage, struct coverage *from)
 {
 	for (guint i = 0; i < from->known->len; i++)
-		note_called(coverage, known_at(from, i)->survey, known_at(from, i)->sighting);
+		note_called(coverage, known_at(from, i)->discovery, known_at(from, i)->instance);
 	g_array_set_size(from->known, 0);
 }
 
-void coverage_set_probed(struct coverage *coverage, struct survey *survey, unsigned allocator_bits)
+void coverage_set_probed(struct coverage *coverage, struct discovery *discovery,
+			 unsigned allocator_bits)
 {
-	for (guint i = 0; i < MIN(survey->sightings->len, WIRE_MAX_ALLOCATORS); i++) {
-		struct known *known = learn(coverage, survey, survey_sighting(survey, i));
+	for (guint i = 0; i < MIN(discovery->instances->len, WIRE_MAX_ALLOCATORS); i++) {
+		struct known *known = learn(coverage, discovery, discovery_instance(discovery, i));
 
 		if (known)
 			set_flag(coverage, &known->probed, allocator_bits >> i & 1);
@@ -132,9 +133,9 @@ static enum allocator_use judge_use(const struct coverage *coverage, const struc
 	if (known->called)
 		return ALLOCATOR_SERVING;
 	if (process->source != SOURCE_PROBES || !known->probed ||
-	    known->sighting->use != ALLOCATOR_USE_UNKNOWN)
-		return known->sighting->use;
-	/* A tally has seen every call since it began, and all went to other allocators. */
+	    known->instance->use != ALLOCATOR_USE_UNKNOWN)
+		return known->instance->use;
+	/* A tracer has seen every call since it began, and all went to other allocators. */
 	for (guint i = 0; i < coverage->known->len; i++) {
 		if (known_at(coverage, i)->called)
 			return ALLOCATOR_IDLE;
@@ -144,13 +145,14 @@ static enum allocator_use judge_use(const struct coverage *coverage, const struc
 
 static const char WRAPPED_SHARE[] = "jemalloc ";
 
-static bool has_wrapped_share(const struct process *process, const struct sighting *sighting)
+static bool has_wrapped_share(const struct process *process,
+			      const struct allocator_instance *instance)
 {
-	g_autofree char *name = g_strconcat(WRAPPED_SHARE, sighting->implementation->prefix, NULL);
+	g_autofree char *name = g_strconcat(WRAPPED_SHARE, instance->implementation->prefix, NULL);
 
 	for (guint i = 0; i < process->shares->len; i++) {
 		if (strcmp(g_array_index(process->shares, struct share, i).name, name) == 0)
-			return sighting->implementation->family == FAMILY_JEMALLOC;
+			return instance->implementation->family == FAMILY_JEMALLOC;
 	}
 	return false;
 }
@@ -170,33 +172,34 @@ static int count_own_shares(const struct process *process)
 
 static bool is_covered(const struct known *known, const struct process *process, int *own_shares)
 {
-	const struct sighting *sighting = known->sighting;
+	const struct allocator_instance *instance = known->instance;
 
-	if (known->probed || sighting->behind_shim || has_wrapped_share(process, sighting))
+	if (known->probed || instance->behind_shim || has_wrapped_share(process, instance))
 		return true;
-	if (!*own_shares || sighting->use == ALLOCATOR_IDLE || sighting->implementation->has_malloc)
+	if (!*own_shares || instance->use == ALLOCATOR_IDLE || instance->implementation->has_malloc)
 		return false;
 	--*own_shares;
 	return true;
 }
 
-const struct sighting *coverage_sighting(const struct coverage *coverage, guint index)
+const struct allocator_instance *coverage_instance(const struct coverage *coverage, guint index)
 {
-	return known_at(coverage, index)->sighting;
+	return known_at(coverage, index)->instance;
 }
 
-const char *coverage_remedy(const struct sighting *sighting, const struct segment *segment)
+const char *coverage_remedy(const struct allocator_instance *instance,
+			    const struct segment *segment)
 {
-	if (sighting_is_library(sighting) && sighting->serves_malloc)
+	if (instance_is_library(instance) && instance->serves_malloc)
 		return "preload the shim, first in LD_PRELOAD, as 'accountd run' does";
-	if (sighting_is_library(sighting))
+	if (instance_is_library(instance))
 		return "have the program call plain malloc and free, which the shim sees";
-	if (sighting->implementation->family == FAMILY_GLIBC)
+	if (instance->implementation->family == FAMILY_GLIBC)
 		return "link the program with the shared libc, whose malloc a preloaded shim sees";
 	if (segment && !segment_info(segment)->preloaded)
 		return "have it report its blocks to the libaccountd.a that is linked, through the "
 		       "wrappers, the Rust crate or accountd.h";
-	if (!sighting_has_entries(sighting))
+	if (!instance_has_entries(instance))
 		return "link it with libaccountd.a, or give it symbols or a debug file so that "
 		       "'accountd --pid' can probe it";
 	if (segment)
@@ -205,12 +208,13 @@ const char *coverage_remedy(const struct sighting *sighting, const struct segmen
 	return "link it with libaccountd.a, since a preloaded shim cannot reach it";
 }
 
-static void warn_uncovered(struct process *process, guint index, const struct sighting *sighting,
+static void warn_uncovered(struct process *process, guint index,
+			   const struct allocator_instance *instance,
 			   const struct allocator *allocator)
 {
 	g_autofree char *key = g_strdup_printf("allocator:%u", index);
 	/* With no balance at all, another warning gives the remedy for an ordinary malloc. */
-	bool said_elsewhere = process->source < SOURCE_PROBES && sighting_is_library(sighting);
+	bool said_elsewhere = process->source < SOURCE_PROBES && instance_is_library(instance);
 
 	if (allocator->covered || allocator->use == ALLOCATOR_IDLE || said_elsewhere) {
 		process_unwarn(process, key);
@@ -222,10 +226,10 @@ static void warn_uncovered(struct process *process, guint index, const struct si
 
 	process_warn(process, key, WARNING_BALANCE_PARTIAL,
 		     "The %s%s%s in %s %s and is not covered by the balance: %s.",
-		     sighting_has_entries(sighting) ? "" : "stripped ", allocator->name, prefix,
+		     instance_has_entries(instance) ? "" : "stripped ", allocator->name, prefix,
 		     allocator->path,
 		     allocator->use == ALLOCATOR_SERVING ? "serves calls" : "may be in use",
-		     coverage_remedy(sighting, process->segment));
+		     coverage_remedy(instance, process->segment));
 }
 
 /* The heap reader sees what an allocator holds, even a stripped one. */
@@ -239,8 +243,8 @@ static void note_heaps(struct coverage *coverage, const GArray *heaps)
 			struct known *known = known_at(coverage, j);
 
 			if (strcmp(heap->name,
-				   families[known->sighting->implementation->family].name) == 0 &&
-			    strcmp(heap->path, known->sighting->code.path) == 0)
+				   families[known->instance->implementation->family].name) == 0 &&
+			    strcmp(heap->path, known->instance->code.path) == 0)
 				set_flag(coverage, &known->called, true);
 		}
 	}
@@ -261,16 +265,16 @@ void coverage_publish(struct coverage *coverage, struct process *process, bool w
 	g_array_set_size(process->allocators, 0);
 	for (guint i = 0; i < coverage->known->len; i++) {
 		const struct known *known = known_at(coverage, i);
-		const struct implementation *implementation = known->sighting->implementation;
+		const struct implementation *implementation = known->instance->implementation;
 		struct allocator allocator = { .use = judge_use(coverage, known, process),
 					       .covered = is_covered(known, process, &own_shares) };
 
 		g_strlcpy(allocator.name, families[implementation->family].name,
 			  sizeof(allocator.name));
 		text_copy(allocator.prefix, sizeof(allocator.prefix), implementation->prefix, -1);
-		text_copy(allocator.path, sizeof(allocator.path), known->sighting->code.path, -1);
+		text_copy(allocator.path, sizeof(allocator.path), known->instance->code.path, -1);
 		g_array_append_val(process->allocators, allocator);
 		if (warn)
-			warn_uncovered(process, i, known->sighting, &allocator);
+			warn_uncovered(process, i, known->instance, &allocator);
 	}
 }

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct guard {
+struct limiter {
 	struct wire_meter *meter;
 	struct ring_buffer *alarms;
 	int wake_fd;
@@ -22,14 +22,14 @@ static int discard_alarm(void *context, void *data, size_t bytes)
 	return 0;
 }
 
-int guard_open(struct wire_meter *meter, const struct bpf_map *alarms, struct guard **guard)
+int limiter_open(struct wire_meter *meter, const struct bpf_map *alarms, struct limiter **limiter)
 {
 	struct stat namespace;
 
 	if (stat("/proc/self/ns/pid", &namespace))
 		return -errno;
 
-	struct guard opened = { .meter = meter, .pid_namespace = namespace.st_ino };
+	struct limiter opened = { .meter = meter, .pid_namespace = namespace.st_ino };
 
 	opened.alarms = ring_buffer__new(bpf_map__fd(alarms), discard_alarm, NULL, NULL);
 	opened.wake_fd = opened.alarms ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1;
@@ -39,28 +39,28 @@ int guard_open(struct wire_meter *meter, const struct bpf_map *alarms, struct gu
 		ring_buffer__free(opened.alarms);
 		return error;
 	}
-	*guard = g_memdup2(&opened, sizeof(opened));
+	*limiter = g_memdup2(&opened, sizeof(opened));
 	return 0;
 }
 
-void guard_close(struct guard *guard)
+void limiter_close(struct limiter *limiter)
 {
-	if (!guard)
+	if (!limiter)
 		return;
-	ring_buffer__free(guard->alarms);
-	close(guard->wake_fd);
-	g_free(guard);
+	ring_buffer__free(limiter->alarms);
+	close(limiter->wake_fd);
+	g_free(limiter);
 }
 
-void guard_prepare(struct guard *guard, pid_t pid, struct hit_costs costs,
-		   struct allowance allowance)
+void limiter_prepare(struct limiter *limiter, pid_t pid, struct hit_costs costs,
+		     struct allowance allowance)
 {
 	bool unlimited = isinf(allowance.share) || isinf(allowance.max_debt_s);
 
-	ring_buffer__consume(guard->alarms);
-	*guard->meter = (struct wire_meter){
+	ring_buffer__consume(limiter->alarms);
+	*limiter->meter = (struct wire_meter){
 		.pid = pid,
-		.pid_namespace = guard->pid_namespace,
+		.pid_namespace = limiter->pid_namespace,
 		.hit_ns = costs.emulated_s * 1e9,
 		.stepped_hit_ns = costs.stepped_s * 1e9,
 		.budget_ppm = unlimited ? 0 : MIN(allowance.share, 1000) * 1e6,
@@ -69,36 +69,37 @@ void guard_prepare(struct guard *guard, pid_t pid, struct hit_costs costs,
 	};
 }
 
-void guard_arm(struct guard *guard)
+void limiter_arm(struct limiter *limiter)
 {
 	/* Release: a program that finds the meter armed finds every setting in place. */
-	__atomic_store_n(&guard->meter->armed, 1, __ATOMIC_RELEASE);
+	__atomic_store_n(&limiter->meter->armed, 1, __ATOMIC_RELEASE);
 }
 
-void guard_disarm(struct guard *guard)
+void limiter_disarm(struct limiter *limiter)
 {
 	/* Sequentially consistent: no probe is removed while hits still count. */
-	__atomic_store_n(&guard->meter->armed, 0, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&limiter->meter->armed, 0, __ATOMIC_SEQ_CST);
 }
 
-void guard_wait(struct guard *guard, int pidfd, double timeout_s)
+void limiter_wait(struct limiter *limiter, int pidfd, double timeout_s)
 {
-	struct pollfd events[] = { { .fd = ring_buffer__epoll_fd(guard->alarms), .events = POLLIN },
-				   { .fd = guard->wake_fd, .events = POLLIN },
+	struct pollfd events[] = { { .fd = ring_buffer__epoll_fd(limiter->alarms),
+				     .events = POLLIN },
+				   { .fd = limiter->wake_fd, .events = POLLIN },
 				   { .fd = pidfd, .events = POLLIN } };
 	eventfd_t wakes;
 
 	poll(events, G_N_ELEMENTS(events), lround(timeout_s * 1000));
-	ring_buffer__consume(guard->alarms);
-	eventfd_read(guard->wake_fd, &wakes);
+	ring_buffer__consume(limiter->alarms);
+	eventfd_read(limiter->wake_fd, &wakes);
 }
 
-void guard_wake(struct guard *guard)
+void limiter_wake(struct limiter *limiter)
 {
-	eventfd_write(guard->wake_fd, 1);
+	eventfd_write(limiter->wake_fd, 1);
 }
 
-void guard_set_urgent(bool urgent)
+void limiter_set_urgent(bool urgent)
 {
 	sched_setscheduler(0, urgent ? SCHED_FIFO : SCHED_OTHER,
 			   &(struct sched_param){ .sched_priority = urgent });

@@ -1,6 +1,6 @@
 /*
- * guard: the collector's side of a meter (bpf/meter.h). One thread arms it and waits for its alarm;
- * any thread may wake that one.
+ * limiter: the collector's side of a meter (bpf/meter.h). One thread arms it and waits for its
+ * alarm; any thread may wake that one.
  */
 #ifndef ACCOUNTD_SOURCES_PROBES_LIMITER_H
 #define ACCOUNTD_SOURCES_PROBES_LIMITER_H
@@ -21,27 +21,28 @@ struct allowance {
 	double max_debt_s;
 };
 
-struct guard;
+struct limiter;
 
-int guard_open(struct wire_meter *meter, const struct bpf_map *alarms, struct guard **guard);
-void guard_close(struct guard *guard); /* NULL is fine */
+int limiter_open(struct wire_meter *meter, const struct bpf_map *alarms, struct limiter **limiter);
+void limiter_close(struct limiter *limiter); /* NULL is fine */
 
 /* Starts the meter from zero, before any probe is in. */
-void guard_prepare(struct guard *guard, pid_t pid, struct hit_costs costs,
-		   struct allowance allowance);
+void limiter_prepare(struct limiter *limiter, pid_t pid, struct hit_costs costs,
+		     struct allowance allowance);
 
 /* Hits count only while it is armed. */
-void guard_arm(struct guard *guard);
-void guard_disarm(struct guard *guard);
+void limiter_arm(struct limiter *limiter);
+void limiter_disarm(struct limiter *limiter);
 
-/* Returns at an alarm, at guard_wake(), after the timeout, or once the pidfd (or -1) has ended. */
-void guard_wait(struct guard *guard, int pidfd, double timeout_s);
-void guard_wake(struct guard *guard);
+/* Returns at an alarm, at limiter_wake(), after the timeout, or once the pidfd (or -1) has ended.
+ */
+void limiter_wait(struct limiter *limiter, int pidfd, double timeout_s);
+void limiter_wake(struct limiter *limiter);
 
 /*
  * While probes are in, the calling thread goes ahead of the busy threads that they slow, given
  * CAP_SYS_NICE. It does little but wait.
  */
-void guard_set_urgent(bool urgent);
+void limiter_set_urgent(bool urgent);
 
 #endif

@@ -8,7 +8,7 @@
 
 enum { MAX_CALLERS = 64, SHOWN_CALLERS = 3 };
 
-struct caller {
+struct bypassing_caller {
 	uint64_t return_address;
 	int64_t calls;
 	char name[112]; /* empty until it is looked up */
@@ -16,7 +16,8 @@ struct caller {
 
 void outcome_init(struct outcome *outcome)
 {
-	*outcome = (struct outcome){ .callers = g_array_new(false, false, sizeof(struct caller)) };
+	*outcome = (struct outcome){ .callers = g_array_new(false, false,
+							    sizeof(struct bypassing_caller)) };
 }
 
 void outcome_clear(struct outcome *outcome)
@@ -25,14 +26,15 @@ void outcome_clear(struct outcome *outcome)
 	g_free(outcome->obstacle);
 }
 
-static struct caller *caller_at(const struct outcome *outcome, guint index)
+static struct bypassing_caller *caller_at(const struct outcome *outcome, guint index)
 {
-	return &g_array_index(outcome->callers, struct caller, index);
+	return &g_array_index(outcome->callers, struct bypassing_caller, index);
 }
 
 static void add_caller(struct outcome *outcome, const struct wire_caller *seen)
 {
-	struct caller caller = { .return_address = seen->return_address, .calls = seen->calls };
+	struct bypassing_caller caller = { .return_address = seen->return_address,
+					   .calls = seen->calls };
 
 	for (guint i = 0; i < outcome->callers->len; i++) {
 		if (caller_at(outcome, i)->return_address == caller.return_address) {
@@ -46,8 +48,8 @@ static void add_caller(struct outcome *outcome, const struct wire_caller *seen)
 
 static int busiest_first(const void *a, const void *b)
 {
-	int64_t first = ((const struct caller *)a)->calls;
-	int64_t second = ((const struct caller *)b)->calls;
+	int64_t first = ((const struct bypassing_caller *)a)->calls;
+	int64_t second = ((const struct bypassing_caller *)b)->calls;
 
 	return (first < second) - (first > second);
 }
@@ -57,7 +59,7 @@ void outcome_add(struct outcome *outcome, const struct wire_comparison *comparis
 	outcome_set_obstacle(outcome, NULL);
 	/* No mismatch: a child of vfork shares its parent's counter, and not its probes. */
 	if (!comparison->bypassed && (comparison->unseen || comparison->unreadable)) {
-		outcome->doubtful_windows++;
+		outcome->inconclusive_windows++;
 		return;
 	}
 	if (!comparison->bypassed && !comparison->matched) {
@@ -106,7 +108,7 @@ static char *name_caller(const struct target *target, uint64_t return_address)
 void outcome_name_callers(struct outcome *outcome, const struct target *target, GMutex *lock)
 {
 	for (guint i = 0; i < MIN(outcome->callers->len, SHOWN_CALLERS); i++) {
-		struct caller *caller = caller_at(outcome, i);
+		struct bypassing_caller *caller = caller_at(outcome, i);
 
 		if (caller->name[0])
 			continue;
@@ -138,12 +140,12 @@ static void describe(const struct outcome *outcome, GString *text)
 {
 	if (outcome->mismatched_windows)
 		describe_mismatch(outcome, text);
-	else if (outcome->doubtful_windows)
+	else if (outcome->inconclusive_windows)
 		g_string_printf(
 			text,
 			"%s windows were left out, as the shim forwarded calls that no probe saw: "
 			"to an allocator without symbols, or from a child of vfork",
-			units_count(outcome->doubtful_windows).text);
+			units_count(outcome->inconclusive_windows).text);
 	else if (outcome->windows)
 		return;
 	else if (outcome->empty_windows)

@@ -13,7 +13,7 @@ struct outcome {
 	int64_t windows; /* in which calls were compared */
 	int64_t mismatched_windows;
 	int64_t empty_windows;
-	int64_t doubtful_windows; /* in which the probes, not the shim, missed calls */
+	int64_t inconclusive_windows; /* in which the probes, not the shim, missed calls */
 	int64_t shim_calls;
 	int64_t probe_calls;
 	int64_t bypassed_calls;

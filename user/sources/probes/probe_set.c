@@ -25,52 +25,52 @@ static const struct mapping *find_code(const GArray *maps, uint64_t start)
 
 static int add_allocator(struct probe_set *probe_set, const GArray *maps, guint index)
 {
-	const struct sighting *sighting = survey_sighting(probe_set->survey, index);
-	const struct mapping *code = find_code(maps, sighting->code.start);
-	struct planned_allocator *allocator = &probe_set->allocators[index];
+	const struct allocator_instance *instance = discovery_instance(probe_set->discovery, index);
+	const struct mapping *code = find_code(maps, instance->code.start);
+	struct probed_allocator *allocator = &probe_set->allocators[index];
 
-	if (!code || code->inode != sighting->code.inode)
+	if (!code || code->inode != instance->code.inode)
 		return -ESTALE;
-	allocator->sighting = sighting;
+	allocator->instance = instance;
 	allocator->file = target_open_mapping(probe_set->target, code);
 	if (allocator->file < 0)
 		return allocator->file;
 	probe_set->allocator_bits |= 1U << index;
-	allocator->points = points_get(sighting->implementation, allocator->file);
+	allocator->points = points_get(instance->implementation, allocator->file);
 	return allocator->points && allocator->points->len ? 0 : -ESTALE;
 }
 
 static int add_allocators(struct probe_set *probe_set)
 {
-	const struct survey *survey = probe_set->survey;
+	const struct discovery *discovery = probe_set->discovery;
 	g_autoptr(GArray) maps = NULL;
 	int error = target_read_maps(probe_set->target, &maps);
 
-	if (!error && survey->shim_code.end && !find_code(maps, survey->shim_code.start))
+	if (!error && discovery->shim_code.end && !find_code(maps, discovery->shim_code.start))
 		return -ESTALE;
-	for (guint i = 0; !error && i < MIN(survey->sightings->len, WIRE_MAX_ALLOCATORS); i++) {
-		const struct sighting *sighting = survey_sighting(survey, i);
+	for (guint i = 0; !error && i < MIN(discovery->instances->len, WIRE_MAX_ALLOCATORS); i++) {
+		const struct allocator_instance *instance = discovery_instance(discovery, i);
 
 		/* Each perf link prolongs the detaching, so none is spent on an idle allocator. */
-		if (sighting_has_entries(sighting) &&
-		    (probe_set->links == LINKS_MULTI || sighting->use != ALLOCATOR_IDLE))
+		if (instance_has_entries(instance) &&
+		    (probe_set->links == LINKS_MULTI || instance->use != ALLOCATOR_IDLE))
 			error = add_allocator(probe_set, maps, i);
 	}
 	return error || probe_set->allocator_bits ? error : -ENOENT;
 }
 
-int probe_set_open(struct probe_set *probe_set, struct target *target, const struct survey *survey,
-		   enum link_kind links)
+int probe_set_open(struct probe_set *probe_set, struct target *target,
+		   const struct discovery *discovery, enum link_kind links)
 {
 	*probe_set = (struct probe_set){ .target = target,
-					 .survey = survey,
+					 .discovery = discovery,
 					 .thread = target_thread(target) };
 	probe_set->links = probe_set->thread == target_pid(target) ? links : LINKS_PERF;
 	probe_set->maps_fd = target_open_proc(target, "maps");
 	return probe_set->maps_fd < 0 ? probe_set->maps_fd : add_allocators(probe_set);
 }
 
-static bool is_planned(const struct probe_set *probe_set, int index)
+static bool is_probed(const struct probe_set *probe_set, int index)
 {
 	return probe_set->allocator_bits >> index & 1;
 }
@@ -78,7 +78,7 @@ static bool is_planned(const struct probe_set *probe_set, int index)
 void probe_set_close(struct probe_set *probe_set)
 {
 	for (int i = 0; i < WIRE_MAX_ALLOCATORS; i++) {
-		if (is_planned(probe_set, i))
+		if (is_probed(probe_set, i))
 			close(probe_set->allocators[i].file);
 	}
 	if (probe_set->maps_fd >= 0)
@@ -99,13 +99,13 @@ static unsigned kinds_of(union wire_probe probe)
 static GArray *choose_points(const struct probe_set *probe_set, int index, unsigned kinds,
 			     bool busy)
 {
-	const struct planned_allocator *allocator = &probe_set->allocators[index];
+	const struct probed_allocator *allocator = &probe_set->allocators[index];
 	GArray *chosen = g_array_new(false, false, sizeof(struct point));
 
-	for (guint i = 0; is_planned(probe_set, index) && i < allocator->points->len; i++) {
+	for (guint i = 0; is_probed(probe_set, index) && i < allocator->points->len; i++) {
 		struct point point = g_array_index(allocator->points, struct point, i);
 		bool is_busy = point.probe.flags & WIRE_COMMON &&
-			       allocator->sighting->use != ALLOCATOR_IDLE;
+			       allocator->instance->use != ALLOCATOR_IDLE;
 
 		point.probe.allocator = index;
 		if (kinds_of(point.probe) & kinds && is_busy == busy)
@@ -151,9 +151,9 @@ bool probe_set_process_lives(const struct probe_set *probe_set)
 }
 
 static bool holds_breakpoint(const struct probe_set *probe_set,
-			     const struct planned_allocator *allocator)
+			     const struct probed_allocator *allocator)
 {
-	const struct mapping *code = &allocator->sighting->code;
+	const struct mapping *code = &allocator->instance->code;
 	const struct point *first = &g_array_index(allocator->points, struct point, 0);
 	uint8_t byte;
 
@@ -165,7 +165,7 @@ static bool holds_breakpoint(const struct probe_set *probe_set,
 bool probe_set_breakpoints_remain(const struct probe_set *probe_set)
 {
 	for (int i = 0; i < WIRE_MAX_ALLOCATORS; i++) {
-		if (is_planned(probe_set, i) &&
+		if (is_probed(probe_set, i) &&
 		    !holds_breakpoint(probe_set, &probe_set->allocators[i]))
 			return false;
 	}

@@ -1,6 +1,7 @@
 /*
- * plan: a survey made ready for probes, with the files open and the points placed. One thread uses
- * a plan at a time. An allocator's number in a probe is its index in the survey.
+ * probe set: a discovery made ready for probes, with the files open and the points placed. One
+ * thread uses a probe set at a time. An allocator's number in a probe is its index in the
+ * discovery.
  */
 #ifndef ACCOUNTD_SOURCES_PROBES_PROBE_SET_H
 #define ACCOUNTD_SOURCES_PROBES_PROBE_SET_H
@@ -8,28 +9,28 @@
 #include "allocators/discovery/discovery.h"
 #include "sources/probes/kernel.h"
 
-struct planned_allocator {
-	const struct sighting *sighting;
+struct probed_allocator {
+	const struct allocator_instance *instance;
 	int file;
 	const GArray *points;
 };
 
 struct probe_set {
-	struct target *target; /* borrowed, as is the survey */
-	const struct survey *survey;
+	struct target *target; /* borrowed, as is the discovery */
+	const struct discovery *discovery;
 	enum link_kind links;
 	pid_t thread; /* through which to attach: the first, unless that has ended */
 	int maps_fd;
 	unsigned allocator_bits;
-	struct planned_allocator allocators[WIRE_MAX_ALLOCATORS]; /* those whose bit is set */
+	struct probed_allocator allocators[WIRE_MAX_ALLOCATORS]; /* those whose bit is set */
 };
 
 /*
- * Fails with -ESRCH if the process has ended, -ESTALE if its files are no longer the survey's, and
- * -ENOENT if no allocator can be probed. Close the plan in any case.
+ * Fails with -ESRCH if the process has ended, -ESTALE if its files are no longer the discovery's,
+ * and -ENOENT if no allocator can be probed. Close the probe set in any case.
  */
-int probe_set_open(struct probe_set *probe_set, struct target *target, const struct survey *survey,
-		   enum link_kind links);
+int probe_set_open(struct probe_set *probe_set, struct target *target,
+		   const struct discovery *discovery, enum link_kind links);
 void probe_set_close(struct probe_set *probe_set);
 
 /* An exception cannot pass a return probe, so new has probes on its return instructions. */

@@ -8,19 +8,19 @@
 #include "sources/probes/auditor.h"
 #include "sources/probes/tracer.h"
 
-/* Libraries are mostly loaded early, so the wait between surveys doubles up to the longest. */
-static const double FIRST_RESURVEY_S = 0.25;
-static const double LONGEST_RESURVEY_S = 8;
+/* Libraries are mostly loaded early, so the wait between discoveries doubles up to the longest. */
+static const double FIRST_REDISCOVERY_S = 0.25;
+static const double LONGEST_REDISCOVERY_S = 8;
 
 enum { POLL_MS = 5 };
 
 /* How long the end of a process may wait for a window that was open. */
 static const double LAST_WINDOW_S = 0.5;
 
-struct survey_job {
+struct discovery_job {
 	struct target *target;
 	struct segment *segment;
-	struct survey *survey;
+	struct discovery *discovery;
 };
 
 struct probes {
@@ -28,51 +28,52 @@ struct probes {
 	const struct settings *settings;
 	struct coverage *coverage;
 	struct auditee *auditee;
-	struct tally *tally;
+	struct tracer *tracer;
 
 	struct job *job;
-	guint poll_id; /* of the timeout that waits for the first survey, or 0 */
-	bool surveyed;
-	GArray *searched; /* struct wire_range: the code of the files that any survey has read */
-	double resurvey_at_s;
-	double resurvey_wait_s;
+	guint poll_id; /* of the timeout that waits for the first discovery, or 0 */
+	bool discovered;
+	GArray *searched; /* struct wire_range: the code of the files that any discovery has read */
+	double rediscovery_at_s;
+	double rediscovery_wait_s;
 	double finish_by_s; /* 0 until the process has ended */
 };
 
-static void take_survey(void *data, const struct job *job)
+static void run_discovery(void *data, const struct job *job)
 {
-	struct survey_job *work = data;
+	struct discovery_job *work = data;
 
 	(void)job;
-	work->survey = survey_take(work->target, work->segment);
+	work->discovery = discovery_run(work->target, work->segment);
 }
 
-static void free_survey_job(void *data)
+static void free_discovery_job(void *data)
 {
-	struct survey_job *work = data;
+	struct discovery_job *work = data;
 
 	target_unref(work->target);
 	segment_unref(work->segment);
-	survey_unref(work->survey);
+	discovery_unref(work->discovery);
 	g_free(work);
 }
 
-static void start_survey(struct probes *probes, const struct process *process, enum job_pace pace)
+static void start_discovery(struct probes *probes, const struct process *process,
+			    enum job_pace pace)
 {
-	struct survey_job *work = g_new0(struct survey_job, 1);
+	struct discovery_job *work = g_new0(struct discovery_job, 1);
 
 	work->target = target_ref(process->target);
 	work->segment = process->segment ? segment_ref(process->segment) : NULL;
 	job_close(probes->job);
-	probes->job = job_start(QUEUE_DISCOVERY, pace, take_survey, work, free_survey_job);
+	probes->job = job_start(QUEUE_DISCOVERY, pace, run_discovery, work, free_discovery_job);
 }
 
-static bool wants_tally(const struct process *process)
+static bool wants_tracer(const struct process *process)
 {
 	return !process->segment && (process->role == ROLE_NAMED || process->role == ROLE_CHOSEN);
 }
 
-static bool was_searched(const struct probes *probes, const struct surveyed_file *file)
+static bool was_searched(const struct probes *probes, const struct searched_file *file)
 {
 	for (guint i = 0; i < probes->searched->len; i++) {
 		const struct wire_range *code =
@@ -86,11 +87,11 @@ static bool was_searched(const struct probes *probes, const struct surveyed_file
 
 /* A file that was read before it was deleted hides nothing. */
 static void warn_of_files(struct probes *probes, struct process *process,
-			  const struct survey *survey)
+			  const struct discovery *discovery)
 {
-	for (guint i = 0; i < survey->files->len; i++) {
-		const struct surveyed_file *file =
-			&g_array_index(survey->files, struct surveyed_file, i);
+	for (guint i = 0; i < discovery->files->len; i++) {
+		const struct searched_file *file =
+			&g_array_index(discovery->files, struct searched_file, i);
 
 		if (was_searched(probes, file))
 			continue;
@@ -108,64 +109,65 @@ static void warn_of_files(struct probes *probes, struct process *process,
 	}
 }
 
-static void warn_of_survey(struct probes *probes, struct process *process,
-			   const struct survey *survey)
+static void warn_of_discovery(struct probes *probes, struct process *process,
+			      const struct discovery *discovery)
 {
-	/* A later survey that fails takes nothing from what the first one found. */
-	if (!survey->error)
-		warn_of_files(probes, process, survey);
-	else if (!probes->surveyed && (survey->error != -ESRCH || process->segment))
+	/* A later discovery that fails takes nothing from what the first one found. */
+	if (!discovery->error)
+		warn_of_files(probes, process, discovery);
+	else if (!probes->discovered && (discovery->error != -ESRCH || process->segment))
 		process_warn(process, "discovery",
 			     process->segment ? WARNING_BALANCE_PARTIAL : WARNING_NOTE,
 			     "Its files cannot be listed (%s), so its allocators are not known%s.",
-			     strerror(-survey->error),
-			     survey->error == -EACCES ? ": run as its user, or as root" : "");
+			     strerror(-discovery->error),
+			     discovery->error == -EACCES ? ": run as its user, or as root" : "");
 }
 
-static void use_survey(struct probes *probes, struct process *process, struct survey *survey)
+static void use_discovery(struct probes *probes, struct process *process,
+			  struct discovery *discovery)
 {
 	/* A program that has just started may not have loaded its libraries yet. */
-	bool is_early = !probes->surveyed && !survey->sightings->len;
+	bool is_early = !probes->discovered && !discovery->instances->len;
 
-	if (!probes->surveyed && !survey->error)
+	if (!probes->discovered && !discovery->error)
 		process_unwarn(process, "discovery");
-	warn_of_survey(probes, process, survey);
-	probes->surveyed = probes->surveyed || !survey->error;
-	coverage_add_survey(probes->coverage, survey);
-	if (survey->error || process->state != PROCESS_RUNNING)
+	warn_of_discovery(probes, process, discovery);
+	probes->discovered = probes->discovered || !discovery->error;
+	coverage_add_discovery(probes->coverage, discovery);
+	if (discovery->error || process->state != PROCESS_RUNNING)
 		return;
 	if (probes->auditee)
-		auditee_set_survey(probes->auditee, survey);
-	if (probes->tally || !wants_tally(process) || is_early)
+		auditee_set_discovery(probes->auditee, discovery);
+	if (probes->tracer || !wants_tracer(process) || is_early)
 		return;
-	probes->tally = tally_open(process->target, survey, probes->settings);
-	if (survey->foreign_malloc_path && !survey->shim_code.end)
+	probes->tracer = tracer_open(process->target, discovery, probes->settings);
+	if (discovery->foreign_malloc_path && !discovery->shim_code.end)
 		process_warn(process, "foreign-malloc", WARNING_BALANCE_PARTIAL,
 			     "Its malloc is in %s, where no known allocator was found, so probes "
 			     "see only the calls that it passes on: preload the shim ahead of it.",
-			     survey->foreign_malloc_path);
+			     discovery->foreign_malloc_path);
 }
 
-/* Returns whether no survey is under way. */
-static bool collect_survey(struct probes *probes, struct process *process)
+/* Returns whether no discovery is under way. */
+static bool collect_discovery(struct probes *probes, struct process *process)
 {
-	const struct survey_job *work = probes->job ? job_result(probes->job) : NULL;
+	const struct discovery_job *work = probes->job ? job_result(probes->job) : NULL;
 
 	if (!work)
 		return !probes->job;
-	use_survey(probes, process, work->survey);
+	use_discovery(probes, process, work->discovery);
 	g_clear_pointer(&probes->job, job_close);
-	probes->resurvey_at_s = clock_now_s() + probes->resurvey_wait_s;
-	probes->resurvey_wait_s = MIN(2 * probes->resurvey_wait_s, LONGEST_RESURVEY_S);
+	probes->rediscovery_at_s = clock_now_s() + probes->rediscovery_wait_s;
+	probes->rediscovery_wait_s = MIN(2 * probes->rediscovery_wait_s, LONGEST_REDISCOVERY_S);
 	return true;
 }
 
 /* Probes should not wait for the next reading, which may be minutes away. */
-static gboolean poll_survey(void *state)
+static gboolean poll_discovery(void *state)
 {
 	struct probes *probes = state;
 
-	if (!collect_survey(probes, probes->process))
+	if (!collect_discovery(probes, probes->process))
 		return G_SOURCE_CONTINUE;
 	probes->poll_id = 0;
 	return G_SOURCE_REMOVE;
@@ -176,9 +178,9 @@ static void publish(struct probes *probes, struct process *process)
 	if (probes->auditee)
 		auditee_read(probes->auditee, process, probes->coverage);
 
-	/* A descendant with no page may be just forked; the launcher judges it. */
-	bool is_settled = probes->tally ? tally_read(probes->tally, process, probes->coverage)
-					: process->segment || process->role == ROLE_LAUNCHED;
+	/* A descendant with no segment may be just forked; the launcher judges it. */
+	bool is_settled = probes->tracer ? tracer_read(probes->tracer, process, probes->coverage)
+					 : process->segment || process->role == ROLE_LAUNCHED;
 
 	coverage_publish(probes->coverage, process, is_settled);
 }
@@ -194,7 +196,7 @@ static void *probes_open(struct process *process, const struct settings *setting
 	probes->settings = settings;
 	probes->coverage = coverage_new();
 	probes->searched = g_array_new(false, false, sizeof(struct wire_range));
-	probes->resurvey_wait_s = FIRST_RESURVEY_S;
+	probes->rediscovery_wait_s = FIRST_REDISCOVERY_S;
 	if (settings->audit != AUDIT_MODE_OFF && process->segment) {
 		probes->auditee = auditee_open(process, settings);
 	} else if (settings->audit != AUDIT_MODE_OFF) {
@@ -209,13 +211,13 @@ static void probes_read(void *state, struct process *process)
 {
 	struct probes *probes = state;
 
-	if (collect_survey(probes, process) && !process->searching &&
-	    clock_now_s() >= probes->resurvey_at_s) {
-		bool is_first = probes->resurvey_at_s == 0;
+	if (collect_discovery(probes, process) && !process->searching &&
+	    clock_now_s() >= probes->rediscovery_at_s) {
+		bool is_first = probes->rediscovery_at_s == 0;
 
-		start_survey(probes, process, is_first ? JOB_NOW : JOB_PACED);
+		start_discovery(probes, process, is_first ? JOB_NOW : JOB_PACED);
 		if (is_first)
-			probes->poll_id = g_timeout_add(POLL_MS, poll_survey, probes);
+			probes->poll_id = g_timeout_add(POLL_MS, poll_discovery, probes);
 	}
 	publish(probes, process);
 }
@@ -227,10 +229,10 @@ static bool probes_finish(void *state, struct process *process)
 
 	if (probes->finish_by_s == 0) {
 		probes->finish_by_s = clock_now_s() + LAST_WINDOW_S;
-		collect_survey(probes, process);
-		start_survey(probes, process, JOB_NOW);
+		collect_discovery(probes, process);
+		start_discovery(probes, process, JOB_NOW);
 	}
-	if (!collect_survey(probes, process) ||
+	if (!collect_discovery(probes, process) ||
 	    (!window_is_over && clock_now_s() < probes->finish_by_s))
 		return false;
 	publish(probes, process);
@@ -243,7 +245,7 @@ static void probes_close(void *state)
 
 	g_clear_handle_id(&probes->poll_id, g_source_remove);
 	job_close(probes->job);
-	tally_close(probes->tally, probes->process);
+	tracer_close(probes->tracer, probes->process);
 	auditee_close(probes->auditee);
 	coverage_free(probes->coverage);
 	g_array_unref(probes->searched);

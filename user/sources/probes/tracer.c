@@ -9,46 +9,46 @@
 #include "sources/probes/validity.h"
 #include "tracer.skel.h"
 
-enum { MAX_TALLIES = 16, DEFAULT_BLOCKS = 1 << 20, MAX_BLOCKS = 1 << 26 };
+enum { MAX_TRACERS = 16, DEFAULT_BLOCKS = 1 << 20, MAX_BLOCKS = 1 << 26 };
 
 /* A burst may spend at once the budget of this long: 12 ms of the target's time, by default. */
 static const double BURST_S = 0.25;
 
 static const double ROUND_S = 0.1;
 
-struct tally {
+struct tracer {
 	struct target *target;
-	struct survey *survey;
+	struct discovery *discovery;
 	double budget;
 	bool budget_is_default;
 
-	/* The guarding thread's own. */
+	/* Only the tracer's thread uses these. */
 	struct probe_set probe_set;
 	struct tracer_bpf *skeleton;
 	unsigned max_blocks;
 
 	GMutex lock;
-	struct guard *guard;
-	const struct wire_tally *counts; /* NULL unless the probes are attached */
+	struct limiter *limiter;
+	const struct wire_tracer *counts; /* NULL unless the probes are attached */
 	unsigned allocator_bits;
 	uint64_t calls[WIRE_MAX_ALLOCATORS]; /* as the probes were detached */
 	char *failure;			     /* why they were, or never went in */
 	bool closed;
 };
 
-static int running_tallies;
+static int running_tracers;
 
-static void clear_tally(void *data)
+static void clear_tracer(void *data)
 {
-	struct tally *tally = data;
+	struct tracer *tracer = data;
 
-	target_unref(tally->target);
-	survey_unref(tally->survey);
-	g_mutex_clear(&tally->lock);
-	g_free(tally->failure);
+	target_unref(tracer->target);
+	discovery_unref(tracer->discovery);
+	g_mutex_clear(&tracer->lock);
+	g_free(tracer->failure);
 }
 
-static int load(struct tally *tally)
+static int load(struct tracer *tracer)
 {
 	const char *wanted = g_getenv("ACCOUNTD_PROBE_BLOCKS");
 	guint64 blocks = DEFAULT_BLOCKS;
@@ -56,29 +56,29 @@ static int load(struct tally *tally)
 	if (wanted && !g_ascii_string_to_unsigned(wanted, 10, 1, MAX_BLOCKS, &blocks, NULL))
 		diag_warning("ACCOUNTD_PROBE_BLOCKS is ignored: it is not a number from 1 to %d",
 			     MAX_BLOCKS);
-	tally->max_blocks = blocks;
-	tally->skeleton = tracer_bpf__open();
-	if (!tally->skeleton)
+	tracer->max_blocks = blocks;
+	tracer->skeleton = tracer_bpf__open();
+	if (!tracer->skeleton)
 		return -errno;
-	bpf_map__set_max_entries(tally->skeleton->maps.blocks, tally->max_blocks);
+	bpf_map__set_max_entries(tracer->skeleton->maps.blocks, tracer->max_blocks);
 
-	int error = links_load(tally->probe_set.links, tally->skeleton->skeleton);
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tally->lock);
+	int error = links_load(tracer->probe_set.links, tracer->skeleton->skeleton);
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tracer->lock);
 
 	return error ? error
-		     : guard_open(&tally->skeleton->bss->tally.meter, tally->skeleton->maps.alarms,
-				  &tally->guard);
+		     : limiter_open(&tracer->skeleton->bss->tracer.meter,
+				    tracer->skeleton->maps.alarms, &tracer->limiter);
 }
 
-static int attach(const struct tally *tally, struct links *links)
+static int attach(const struct tracer *tracer, struct links *links)
 {
 	int error =
-		probe_set_attach(&tally->probe_set, links, tally->skeleton->progs.on_instruction,
+		probe_set_attach(&tracer->probe_set, links, tracer->skeleton->progs.on_instruction,
 				 LINK_AT_POINT, PROBE_INSTRUCTIONS);
 
 	if (error)
 		return error;
-	return probe_set_attach(&tally->probe_set, links, tally->skeleton->progs.on_return,
+	return probe_set_attach(&tracer->probe_set, links, tracer->skeleton->progs.on_return,
 				LINK_AT_RETURN, PROBE_PLAIN_RESULTS);
 }
 
@@ -87,187 +87,189 @@ static int attach(const struct tally *tally, struct links *links)
  * link is closed, the kernel takes them out of every process that no other link wants them in. The
  * second round catches a fork that had not yet copied the memory.
  */
-static void sweep(void *data, void *unused)
+static void clear_breakpoints(void *data, void *unused)
 {
-	const struct tally *tally = data;
+	const struct tracer *tracer = data;
 
 	(void)unused;
 	for (int round = 0; round < 2; round++) {
-		struct links *links = links_new(tally->probe_set.links, tally->probe_set.thread);
+		struct links *links = links_new(tracer->probe_set.links, tracer->probe_set.thread);
 
-		probe_set_attach(&tally->probe_set, links, tally->skeleton->progs.on_sweep,
+		probe_set_attach(&tracer->probe_set, links, tracer->skeleton->progs.on_clear,
 				 LINK_AT_POINT, PROBE_INSTRUCTIONS);
 		links_close(links);
 	}
 }
 
-/* The kernel ties probes to one thread. Once that ends it may drop them, and cannot sweep. */
-static bool has_lost_probes(const struct probe_set *probe_set, bool must_sweep)
+/* The kernel ties probes to one thread. Once that ends it may drop them, and cannot clear
+ * breakpoints. */
+static bool has_lost_probes(const struct probe_set *probe_set, bool must_clear)
 {
 	if (probe_set_thread_lives(probe_set))
 		return false;
 	if (probe_set->links == LINKS_MULTI && kernel_get()->links_outlive_first_thread &&
-	    !must_sweep && probe_set_breakpoints_remain(probe_set))
+	    !must_clear && probe_set_breakpoints_remain(probe_set))
 		return false;
 	/* The whole process may be ending, and then the counts are complete. */
 	g_usleep(ROUND_S * 1e6);
 	return probe_set_process_lives(probe_set);
 }
 
-static char *find_failure(const struct tally *tally, const struct wire_tally *counts)
+static char *find_failure(const struct tracer *tracer, const struct wire_tracer *counts)
 {
 	if (counts->meter.overdrawn)
 		return g_strdup_printf("it calls its allocator too often for probes to stay within "
-				       "%g%% overhead, so they were detached: " DOUBT_USE_THE_SHIM
+				       "%g%% overhead, so they were detached: " REMEDY_USE_THE_SHIM
 				       ", or accept the cost with --max-overhead none",
-				       tally->budget * 100);
-	return doubt_fault(&counts->totals, tally->max_blocks);
+				       tracer->budget * 100);
+	return validity_fault(&counts->totals, tracer->max_blocks);
 }
 
-static bool is_closed(struct tally *tally)
+static bool is_closed(struct tracer *tracer)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tally->lock);
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tracer->lock);
 
-	return tally->closed;
+	return tracer->closed;
 }
 
-/* Returns why the probes must go, or NULL if the tally was closed. */
-static char *stand_guard(struct tally *tally, GThreadPool *sweeper)
+/* Returns why the probes must go, or NULL if the tracer was closed. */
+static char *enforce_budget(struct tracer *tracer, GThreadPool *clearer)
 {
-	const struct wire_tally *counts = &tally->skeleton->bss->tally;
-	uint64_t swept_forks = 0;
+	const struct wire_tracer *counts = &tracer->skeleton->bss->tracer;
+	uint64_t cleared_forks = 0;
 	char *failure = NULL;
 
-	guard_arm(tally->guard);
-	g_mutex_lock(&tally->lock);
-	tally->counts = counts;
-	tally->allocator_bits = tally->probe_set.allocator_bits;
-	g_mutex_unlock(&tally->lock);
+	limiter_arm(tracer->limiter);
+	g_mutex_lock(&tracer->lock);
+	tracer->counts = counts;
+	tracer->allocator_bits = tracer->probe_set.allocator_bits;
+	g_mutex_unlock(&tracer->lock);
 
-	while (!failure && !is_closed(tally)) {
-		guard_wait(tally->guard, -1, ROUND_S);
+	while (!failure && !is_closed(tracer)) {
+		limiter_wait(tracer->limiter, -1, ROUND_S);
 
 		uint64_t forks = counts->totals.forks;
 		/* Perf links take their breakpoints out of a child by themselves. */
-		bool must_sweep = forks != swept_forks && tally->probe_set.links == LINKS_MULTI;
+		bool must_clear = forks != cleared_forks && tracer->probe_set.links == LINKS_MULTI;
 
-		failure = find_failure(tally, counts);
-		if (!failure && has_lost_probes(&tally->probe_set, must_sweep))
+		failure = find_failure(tracer, counts);
+		if (!failure && has_lost_probes(&tracer->probe_set, must_clear))
 			failure = g_strdup(
 				"the thread that the probes were attached through has ended, and "
-				"the kernel dropped them: attach again, or " DOUBT_USE_THE_SHIM);
-		if (must_sweep && !g_thread_pool_unprocessed(sweeper)) {
-			swept_forks = forks;
-			g_thread_pool_push(sweeper, tally, NULL);
+				"the kernel dropped them: attach again, or " REMEDY_USE_THE_SHIM);
+		if (must_clear && !g_thread_pool_unprocessed(clearer)) {
+			cleared_forks = forks;
+			g_thread_pool_push(clearer, tracer, NULL);
 		}
 	}
 	return failure;
 }
 
 /* Takes over the text. */
-static void give_up(struct tally *tally, char *failure)
+static void give_up(struct tracer *tracer, char *failure)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tally->lock);
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tracer->lock);
 
-	if (tally->counts)
-		memcpy(tally->calls, tally->counts->meter.calls, sizeof(tally->calls));
-	tally->counts = NULL;
-	tally->failure = failure;
+	if (tracer->counts)
+		memcpy(tracer->calls, tracer->counts->meter.calls, sizeof(tracer->calls));
+	tracer->counts = NULL;
+	tracer->failure = failure;
 }
 
-static void keep(struct tally *tally)
+static void keep(struct tracer *tracer)
 {
-	GThreadPool *sweeper = g_thread_pool_new(sweep, NULL, 1, true, NULL);
-	struct links *links = links_new(tally->probe_set.links, tally->probe_set.thread);
+	GThreadPool *clearer = g_thread_pool_new(clear_breakpoints, NULL, 1, true, NULL);
+	struct links *links = links_new(tracer->probe_set.links, tracer->probe_set.thread);
 
-	guard_prepare(tally->guard, target_pid(tally->target), kernel_get()->costs,
-		      (struct allowance){ tally->budget, tally->budget * BURST_S });
-	guard_set_urgent(true);
+	limiter_prepare(tracer->limiter, target_pid(tracer->target), kernel_get()->costs,
+			(struct allowance){ tracer->budget, tracer->budget * BURST_S });
+	limiter_set_urgent(true);
 
-	int error = attach(tally, links);
+	int error = attach(tracer, links);
 
-	give_up(tally, error ? probe_set_explain(error) : stand_guard(tally, sweeper));
-	guard_disarm(tally->guard);
+	give_up(tracer, error ? probe_set_explain(error) : enforce_budget(tracer, clearer));
+	limiter_disarm(tracer->limiter);
 	links_close(links);
-	guard_set_urgent(false);
-	g_thread_pool_free(sweeper, true, true);
+	limiter_set_urgent(false);
+	g_thread_pool_free(clearer, true, true);
 }
 
-static void probe_set_and_keep(struct tally *tally)
+static void open_and_keep(struct tracer *tracer)
 {
-	int error = probe_set_open(&tally->probe_set, tally->target, tally->survey,
+	int error = probe_set_open(&tracer->probe_set, tracer->target, tracer->discovery,
 				   kernel_get()->links);
 
-	if (!error && tally->probe_set.links == LINKS_PERF && tally->budget_is_default)
-		give_up(tally, g_strdup("without uprobe_multi (Linux 6.10, and a first thread that "
-					"still runs) probes take seconds to detach from a process "
-					"that turns busy: accept that by giving --max-overhead, "
-					"or " DOUBT_USE_THE_SHIM));
-	else if (error || (error = load(tally)))
-		give_up(tally, probe_set_explain(error));
+	if (!error && tracer->probe_set.links == LINKS_PERF && tracer->budget_is_default)
+		give_up(tracer,
+			g_strdup("without uprobe_multi (Linux 6.10, and a first thread that "
+				 "still runs) probes take seconds to detach from a process "
+				 "that turns busy: accept that by giving --max-overhead, "
+				 "or " REMEDY_USE_THE_SHIM));
+	else if (error || (error = load(tracer)))
+		give_up(tracer, probe_set_explain(error));
 	else
-		keep(tally);
+		keep(tracer);
 
-	g_mutex_lock(&tally->lock);
-	g_clear_pointer(&tally->guard, guard_close);
-	g_mutex_unlock(&tally->lock);
-	tracer_bpf__destroy(tally->skeleton);
-	probe_set_close(&tally->probe_set);
+	g_mutex_lock(&tracer->lock);
+	g_clear_pointer(&tracer->limiter, limiter_close);
+	g_mutex_unlock(&tracer->lock);
+	tracer_bpf__destroy(tracer->skeleton);
+	probe_set_close(&tracer->probe_set);
 }
 
 static void *run(void *data)
 {
-	struct tally *tally = data;
+	struct tracer *tracer = data;
 
 	if (kernel_get()->error)
-		give_up(tally, kernel_explain(kernel_get()->error));
+		give_up(tracer, kernel_explain(kernel_get()->error));
 	else if (!kernel_get()->return_probes_are_safe)
-		give_up(tally,
+		give_up(tracer,
 			g_strdup("on this kernel a return probe can kill a process under seccomp: "
-				 "use Linux 6.12.14, 6.13.3 or later, or " DOUBT_USE_THE_SHIM));
+				 "use Linux 6.12.14, 6.13.3 or later, or " REMEDY_USE_THE_SHIM));
 	else
-		probe_set_and_keep(tally);
+		open_and_keep(tracer);
 	/* Atomic only because the loop's thread reads it; it orders nothing. */
-	g_atomic_int_add(&running_tallies, -1);
-	g_atomic_rc_box_release_full(tally, clear_tally);
+	g_atomic_int_add(&running_tracers, -1);
+	g_atomic_rc_box_release_full(tracer, clear_tracer);
 	return NULL;
 }
 
 /* A balance of all but the program's own allocator would mislead more than it tells. */
-static bool hides_its_allocator(const struct survey *survey)
+static bool hides_its_allocator(const struct discovery *discovery)
 {
-	for (guint i = 0; i < survey->sightings->len; i++) {
-		const struct sighting *sighting = survey_sighting(survey, i);
+	for (guint i = 0; i < discovery->instances->len; i++) {
+		const struct allocator_instance *instance = discovery_instance(discovery, i);
 
-		if (sighting_is_in_program(sighting) && !sighting_has_entries(sighting))
+		if (instance_is_in_program(instance) && !instance_has_entries(instance))
 			return true;
 	}
 	return false;
 }
 
-struct tally *tally_open(struct target *target, struct survey *survey,
-			 const struct settings *settings)
+struct tracer *tracer_open(struct target *target, struct discovery *discovery,
+			   const struct settings *settings)
 {
-	struct tally *tally = g_atomic_rc_box_new0(struct tally);
+	struct tracer *tracer = g_atomic_rc_box_new0(struct tracer);
 
-	tally->target = target_ref(target);
-	tally->survey = survey_ref(survey);
-	tally->budget_is_default = settings->max_overhead == OVERHEAD_DEFAULT;
-	tally->budget = tally->budget_is_default ? TALLY_DEFAULT_BUDGET : settings->max_overhead;
-	g_mutex_init(&tally->lock);
-	if (hides_its_allocator(survey)) {
-		tally->failure =
+	tracer->target = target_ref(target);
+	tracer->discovery = discovery_ref(discovery);
+	tracer->budget_is_default = settings->max_overhead == OVERHEAD_DEFAULT;
+	tracer->budget = tracer->budget_is_default ? TRACER_DEFAULT_BUDGET : settings->max_overhead;
+	g_mutex_init(&tracer->lock);
+	if (hides_its_allocator(discovery)) {
+		tracer->failure =
 			g_strdup("the allocator in its executable has no symbols to probe");
-	} else if (g_atomic_int_get(&running_tallies) >= MAX_TALLIES) {
-		tally->failure =
+	} else if (g_atomic_int_get(&running_tracers) >= MAX_TRACERS) {
+		tracer->failure =
 			g_strdup_printf("probes are already attached to %d processes, which is the "
-					"most: choose fewer, or " DOUBT_USE_THE_SHIM,
-					MAX_TALLIES);
+					"most: choose fewer, or " REMEDY_USE_THE_SHIM,
+					MAX_TRACERS);
 	} else {
-		g_atomic_int_inc(&running_tallies);
-		g_thread_unref(g_thread_new("tally", run, g_atomic_rc_box_acquire(tally)));
+		g_atomic_int_inc(&running_tracers);
+		g_thread_unref(g_thread_new("tracer", run, g_atomic_rc_box_acquire(tracer)));
 	}
-	return tally;
+	return tracer;
 }
 
 static void publish_balance(struct process *process, const struct wire_totals *totals)
@@ -311,42 +313,42 @@ static void withdraw_balance(struct process *process, const char *reason)
 		     "There is no balance, as there is no shim to read and %s.", reason);
 }
 
-bool tally_read(struct tally *tally, struct process *process, struct coverage *coverage)
+bool tracer_read(struct tracer *tracer, struct process *process, struct coverage *coverage)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tally->lock);
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tracer->lock);
 
-	if (tally->failure) {
-		withdraw_balance(process, tally->failure);
-		coverage_add_calls(coverage, tally->survey, tally->calls);
-		coverage_set_probed(coverage, tally->survey, 0);
+	if (tracer->failure) {
+		withdraw_balance(process, tracer->failure);
+		coverage_add_calls(coverage, tracer->discovery, tracer->calls);
+		coverage_set_probed(coverage, tracer->discovery, 0);
 	}
-	if (!tally->counts)
-		return tally->failure;
+	if (!tracer->counts)
+		return tracer->failure;
 
-	/* The guard may not have woken yet, so the counts are judged here too. */
-	struct wire_tally counts = *tally->counts;
-	g_autofree char *doubt = find_failure(tally, &counts);
+	/* The limiter may not have woken yet, so the counts are judged here too. */
+	struct wire_tracer counts = *tracer->counts;
+	g_autofree char *invalid = find_failure(tracer, &counts);
 
-	if (doubt || (doubt = doubt_suspicion(&counts.totals)))
-		withdraw_balance(process, doubt);
+	if (invalid || (invalid = validity_suspicion(&counts.totals)))
+		withdraw_balance(process, invalid);
 	else
 		publish_balance(process, &counts.totals);
-	memcpy(tally->calls, counts.meter.calls, sizeof(tally->calls));
-	coverage_add_calls(coverage, tally->survey, tally->calls);
-	coverage_set_probed(coverage, tally->survey, doubt ? 0 : tally->allocator_bits);
+	memcpy(tracer->calls, counts.meter.calls, sizeof(tracer->calls));
+	coverage_add_calls(coverage, tracer->discovery, tracer->calls);
+	coverage_set_probed(coverage, tracer->discovery, invalid ? 0 : tracer->allocator_bits);
 	return true;
 }
 
-void tally_close(struct tally *tally, struct process *process)
+void tracer_close(struct tracer *tracer, struct process *process)
 {
-	if (!tally)
+	if (!tracer)
 		return;
 	if (process->state == PROCESS_RUNNING)
 		clear_balance(process);
-	g_mutex_lock(&tally->lock);
-	tally->closed = true;
-	if (tally->guard)
-		guard_wake(tally->guard);
-	g_mutex_unlock(&tally->lock);
-	g_atomic_rc_box_release_full(tally, clear_tally);
+	g_mutex_lock(&tracer->lock);
+	tracer->closed = true;
+	if (tracer->limiter)
+		limiter_wake(tracer->limiter);
+	g_mutex_unlock(&tracer->lock);
+	g_atomic_rc_box_release_full(tracer, clear_tracer);
 }

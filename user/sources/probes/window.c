@@ -14,9 +14,9 @@ static const double QUIET_WINDOW_S = 0.1;
 static const double QUIET_SHARE = 0.02;
 
 /* One for each kind of link, loaded on first use and kept. */
-static struct program {
+static struct window_program {
 	struct window_bpf *skeleton;
-	struct guard *guard;
+	struct limiter *limiter;
 } programs[LINKS_PERF + 1];
 
 static GMutex lock; /* held while a window is open */
@@ -30,8 +30,8 @@ static int load(enum link_kind kind)
 	int error = skeleton ? links_load(kind, skeleton->skeleton) : -errno;
 
 	if (skeleton && !error)
-		error = guard_open(&skeleton->bss->window.meter, skeleton->maps.alarms,
-				   &programs[kind].guard);
+		error = limiter_open(&skeleton->bss->window.meter, skeleton->maps.alarms,
+				     &programs[kind].limiter);
 	if (error)
 		window_bpf__destroy(skeleton);
 	else
@@ -53,7 +53,7 @@ static bool notes_by_hand(const struct segment *segment)
 	return false;
 }
 
-static void prepare(struct wire_window *window, const struct survey *survey,
+static void prepare(struct wire_window *window, const struct discovery *discovery,
 		    const struct segment *segment, bool by_hand)
 {
 	int ranges = 0;
@@ -65,35 +65,36 @@ static void prepare(struct wire_window *window, const struct survey *survey,
 	const struct segment_info *shim = segment_info(segment);
 
 	window->calls_tls_offset = shim->calls_tls_offset;
-	window->inner_code[ranges++] = survey->shim_code;
-	for (guint i = 0; i < MIN(survey->sightings->len, WIRE_MAX_ALLOCATORS); i++) {
-		const struct sighting *sighting = survey_sighting(survey, i);
+	window->inner_code[ranges++] = discovery->shim_code;
+	for (guint i = 0; i < MIN(discovery->instances->len, WIRE_MAX_ALLOCATORS); i++) {
+		const struct allocator_instance *instance = discovery_instance(discovery, i);
 
 		/* A shim that is only linked makes no claim about malloc. */
-		if (sighting->implementation->has_malloc ? shim->preloaded : !by_hand)
+		if (instance->implementation->has_malloc ? shim->preloaded : !by_hand)
 			window->compared |= 1U << i;
-		if (ranges < WIRE_MAX_RANGES && sighting_is_library(sighting))
+		if (ranges < WIRE_MAX_RANGES && instance_is_library(instance))
 			window->inner_code[ranges++] =
-				(struct wire_range){ sighting->code.start, sighting->code.end };
+				(struct wire_range){ instance->code.start, instance->code.end };
 	}
 }
 
-static void stay_open(const struct program *program, const struct target *target)
+static void stay_open(const struct window_program *program, const struct target *target)
 {
 	const struct wire_meter *meter = &program->skeleton->bss->window.meter;
 
-	guard_arm(program->guard);
-	guard_wait(program->guard, target_pidfd(target), BUSY_WINDOW_S);
+	limiter_arm(program->limiter);
+	limiter_wait(program->limiter, target_pidfd(target), BUSY_WINDOW_S);
 	if (meter->spent_ns < QUIET_SHARE * BUSY_WINDOW_S * 1e9)
-		guard_wait(program->guard, target_pidfd(target), QUIET_WINDOW_S - BUSY_WINDOW_S);
-	guard_disarm(program->guard);
+		limiter_wait(program->limiter, target_pidfd(target),
+			     QUIET_WINDOW_S - BUSY_WINDOW_S);
+	limiter_disarm(program->limiter);
 }
 
 int window_run(const struct probe_set *probe_set, const struct segment *segment,
 	       struct window_result *result)
 {
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
-	const struct program *program = &programs[probe_set->links];
+	const struct window_program *program = &programs[probe_set->links];
 	int error = load(probe_set->links);
 
 	if (error)
@@ -103,10 +104,10 @@ int window_run(const struct probe_set *probe_set, const struct segment *segment,
 	struct links *links = links_new(probe_set->links, probe_set->thread);
 	bool by_hand = notes_by_hand(segment);
 
-	prepare(window, probe_set->survey, segment, by_hand);
-	guard_prepare(program->guard, target_pid(probe_set->target), kernel_get()->costs,
-		      (struct allowance){ 0, WINDOW_COST_S });
-	guard_set_urgent(true);
+	prepare(window, probe_set->discovery, segment, by_hand);
+	limiter_prepare(program->limiter, target_pid(probe_set->target), kernel_get()->costs,
+			(struct allowance){ 0, WINDOW_COST_S });
+	limiter_set_urgent(true);
 	error = probe_set_attach(probe_set, links, program->skeleton->progs.on_call, LINK_AT_POINT,
 				 PROBE_CALLS);
 	if (!error) {
@@ -118,7 +119,7 @@ int window_run(const struct probe_set *probe_set, const struct segment *segment,
 	}
 	/* After this no program is running, so the counts are final. */
 	links_close(links);
-	guard_set_urgent(false);
+	limiter_set_urgent(false);
 	result->cost_s = window->meter.spent_ns / 1e9;
 	result->transit_cost_s = window->meter.unarmed_ns / 1e9;
 	result->comparison = by_hand || !notes_by_hand(segment) ? window->comparison
@@ -131,7 +132,7 @@ int64_t window_count_own_hits(enum link_kind kind, int file, const GArray *point
 			      void (*work)(void *context), void *context)
 {
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
-	const struct program *program = &programs[kind];
+	const struct window_program *program = &programs[kind];
 	int error = load(kind);
 
 	if (error)
@@ -141,14 +142,14 @@ int64_t window_count_own_hits(enum link_kind kind, int file, const GArray *point
 	struct links *links = links_new(kind, getpid());
 
 	prepare(window, NULL, NULL, false);
-	/* Hits are free here. The share makes each one read the clock, as those of a tally do. */
-	guard_prepare(program->guard, getpid(), (struct hit_costs){ 0 },
-		      (struct allowance){ 1, 1 });
+	/* Hits are free here. The share makes each one read the clock, as those of a tracer do. */
+	limiter_prepare(program->limiter, getpid(), (struct hit_costs){ 0 },
+			(struct allowance){ 1, 1 });
 	error = links_add(links, program->skeleton->progs.on_call, LINK_AT_POINT, file, points);
 	if (!error) {
-		guard_arm(program->guard);
+		limiter_arm(program->limiter);
 		work(context);
-		guard_disarm(program->guard);
+		limiter_disarm(program->limiter);
 	}
 	links_close(links);
 	return error ? error : (int64_t)window->meter.calls[0];

@@ -21,8 +21,9 @@ struct window_result {
 };
 
 /*
- * Counts calls, and compares them with the shim's unless the page is NULL. Fails with -ESRCH if the
- * process ended or replaced its image meanwhile, since the counts may then be another program's.
+ * Counts calls, and compares them with the shim's unless the segment is NULL. Fails with -ESRCH if
+ * the process ended or replaced its image meanwhile, since the counts may then be another
+ * program's.
  */
 int window_run(const struct probe_set *probe_set, const struct segment *segment,
 	       struct window_result *result);

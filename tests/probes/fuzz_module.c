@@ -13,17 +13,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		self = target_of_descendant(getpid());
 	g_assert(write(fd, data, size) == (ssize_t)size);
 
-	struct catalog *catalog = catalog_read(fd, self, "/nonexistent/file");
+	struct module *module = module_read(fd, self, "/nonexistent/file");
 
-	for (guint i = 0; catalog && i < catalog->implementations->len; i++) {
+	for (guint i = 0; module && i < module->implementations->len; i++) {
 		const GArray *points = points_get(
-			&g_array_index(catalog->implementations, struct implementation, i), fd);
+			&g_array_index(module->implementations, struct implementation, i), fd);
 
 		for (guint j = 0; j < points->len; j++)
 			g_assert(g_array_index(points, struct point, j).offset < size);
 	}
-	if (catalog)
-		catalog_unref(catalog);
+	if (module)
+		module_unref(module);
 	close(fd);
 	return 0;
 }

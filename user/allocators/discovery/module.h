@@ -1,12 +1,12 @@
 /*
- * catalog: the allocators that one program or library holds.
+ * module: the allocators that one program or library holds.
  *
  * Strings say which allocators' code is there, because they survive stripping and no wrapper has
- * them; symbols then say where the entry points are. A catalog is counted, immutable and safe
+ * them; symbols then say where the entry points are. A module is counted, immutable and safe
  * from any thread. Reading one may be slow.
  */
-#ifndef ACCOUNTD_ALLOCATORS_DISCOVERY_CATALOG_H
-#define ACCOUNTD_ALLOCATORS_DISCOVERY_CATALOG_H
+#ifndef ACCOUNTD_ALLOCATORS_DISCOVERY_MODULE_H
+#define ACCOUNTD_ALLOCATORS_DISCOVERY_MODULE_H
 
 #include "allocators/discovery/family.h"
 #include "elf/code.h"
@@ -27,7 +27,7 @@ struct implementation {
 	GArray *points;	 /* see points.h */
 };
 
-struct catalog {
+struct module {
 	GArray *implementations; /* struct implementation */
 	char *build_id;		 /* or NULL */
 	bool exports_malloc;
@@ -38,9 +38,9 @@ struct catalog {
 };
 
 /* Returns NULL if it is not ELF. The target and the path lead to its debug file. */
-struct catalog *catalog_read(int fd, const struct target *target, const char *path);
+struct module *module_read(int fd, const struct target *target, const char *path);
 
-struct catalog *catalog_ref(struct catalog *catalog);
-void catalog_unref(struct catalog *catalog);
+struct module *module_ref(struct module *module);
+void module_unref(struct module *module);
 
 #endif
