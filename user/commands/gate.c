@@ -15,9 +15,9 @@ struct gate {
 	struct gate_options options;
 	GTree *baseline; /* as read; or NULL */
 	struct outfile *baseline_file, *junit_file, *markdown_file;
-	struct ruling *ruling;
-	struct trial *trial;	/* the latest */
-	struct trial *previous; /* under --scale, the one before */
+	struct gate_result *result;
+	struct gate_run *run;	   /* the latest */
+	struct gate_run *previous; /* under --scale, the one before */
 };
 
 static bool read_suppressions(struct checks *checks)
@@ -120,15 +120,15 @@ static bool run_once(struct gate *gate, struct collector *collector, const char 
 	for (char **word = options->command; *word; word++)
 		g_ptr_array_add(argv, with_size(*word, size));
 	g_ptr_array_add(argv, NULL);
-	trial_free(gate->previous);
-	gate->previous = gate->trial;
-	gate->trial = trial_new(&options->checks, gate->ruling);
-	if (!gate_drive(collector, (char **)argv->pdata, &plan, gate->trial, gate->ruling))
+	gate_run_free(gate->previous);
+	gate->previous = gate->run;
+	gate->run = gate_run_new(&options->checks, gate->result);
+	if (!gate_drive(collector, (char **)argv->pdata, &plan, gate->run, gate->result))
 		return false;
-	if (!trial_has_subjects(gate->trial) && ruling_status(gate->ruling) == STATUS_OK)
-		ruling_add(gate->ruling, "measurement", STATUS_UNMEASURED,
-			   "every process was ignored");
-	return trial_has_subjects(gate->trial);
+	if (!gate_run_has_processes(gate->run) && gate_result_status(gate->result) == STATUS_OK)
+		gate_result_add(gate->result, "measurement", STATUS_UNMEASURED,
+				"every process was ignored");
+	return gate_run_has_processes(gate->run);
 }
 
 /* Only the last run is written to the collector's files. */
@@ -150,13 +150,13 @@ static bool can_open_collector(const struct settings *settings)
 static void rule(struct gate *gate)
 {
 	const struct checks *checks = &gate->options.checks;
-	GTree *footprint = trial_footprint(gate->trial);
+	GTree *footprint = gate_run_footprint(gate->run);
 
-	trial_rule(gate->trial);
+	gate_run_evaluate(gate->run);
 	if (checks->sizes)
-		compare_sizes(gate->ruling, checks, trial_footprint(gate->previous), footprint);
+		compare_sizes(gate->result, checks, gate_run_footprint(gate->previous), footprint);
 	if (checks->baseline_path && !checks->update_baseline)
-		compare_with_baseline(gate->ruling, checks, gate->baseline, footprint);
+		compare_with_baseline(gate->result, checks, gate->baseline, footprint);
 }
 
 /* Returns false if a collector could not be opened. */
@@ -180,7 +180,7 @@ static bool run_all(struct gate *gate)
 		if (run_once(gate, collector, size))
 			continue;
 		if (size)
-			ruling_note(gate->ruling, "That was with n = %s.", size);
+			gate_result_note(gate->result, "That was with n = %s.", size);
 		return true;
 	}
 	rule(gate);
@@ -191,24 +191,24 @@ static void update_baseline(struct gate *gate)
 {
 	const char *path = gate->options.checks.baseline_path;
 
-	if (ruling_status(gate->ruling) != STATUS_OK) {
-		ruling_note(gate->ruling, "%s was left as it was.", path);
+	if (gate_result_status(gate->result) != STATUS_OK) {
+		gate_result_note(gate->result, "%s was left as it was.", path);
 		return;
 	}
-	baseline_write(outfile_stream(gate->baseline_file), trial_footprint(gate->trial));
+	baseline_write(outfile_stream(gate->baseline_file), gate_run_footprint(gate->run));
 	if (outfile_commit(g_steal_pointer(&gate->baseline_file)) == 0)
-		ruling_add(gate->ruling, "--update-baseline", STATUS_OK, "wrote %s", path);
+		gate_result_add(gate->result, "--update-baseline", STATUS_OK, "wrote %s", path);
 	else
-		ruling_add(gate->ruling, "--update-baseline", STATUS_UNMEASURED,
-			   "could not write %s", path);
+		gate_result_add(gate->result, "--update-baseline", STATUS_UNMEASURED,
+				"could not write %s", path);
 }
 
-static bool write_report(struct outfile **file, void (*write)(FILE *, const struct ruling *),
-			 const struct ruling *ruling)
+static bool write_report(struct outfile **file, void (*write)(FILE *, const struct gate_result *),
+			 const struct gate_result *result)
 {
 	if (!*file)
 		return true;
-	write(outfile_stream(*file), ruling);
+	write(outfile_stream(*file), result);
 	return outfile_commit(g_steal_pointer(file)) == 0;
 }
 
@@ -218,19 +218,19 @@ static int conduct(struct gate *gate)
 
 	if (!open_files(gate))
 		return STATUS_USAGE;
-	gate->ruling = ruling_new(gate->options.command);
+	gate->result = gate_result_new(gate->options.command);
 	if (!run_all(gate))
 		return STATUS_USAGE;
 	if (gate->baseline_file)
 		update_baseline(gate);
-	gate->ruling->elapsed_s = clock_now_s() - start_s;
+	gate->result->elapsed_s = clock_now_s() - start_s;
 
-	int status = ruling_status(gate->ruling);
-	bool written = write_report(&gate->junit_file, ruling_write_junit, gate->ruling);
+	int status = gate_result_status(gate->result);
+	bool written = write_report(&gate->junit_file, gate_result_write_junit, gate->result);
 
-	written &= write_report(&gate->markdown_file, ruling_write_markdown, gate->ruling);
+	written &= write_report(&gate->markdown_file, gate_result_write_markdown, gate->result);
 	if (status != STATUS_OK || !gate->options.quiet)
-		ruling_write_text(stderr, gate->ruling);
+		gate_result_write_text(stderr, gate->result);
 	return status == STATUS_OK && !written ? STATUS_UNMEASURED : status;
 }
 
@@ -241,9 +241,9 @@ static int run(int argc, char **argv)
 
 	if (status == STATUS_OK)
 		status = conduct(&gate);
-	trial_free(gate.trial);
-	trial_free(gate.previous);
-	g_clear_pointer(&gate.ruling, ruling_free);
+	gate_run_free(gate.run);
+	gate_run_free(gate.previous);
+	g_clear_pointer(&gate.result, gate_result_free);
 	g_clear_pointer(&gate.baseline, g_tree_unref);
 	g_clear_pointer(&gate.baseline_file, outfile_discard);
 	g_clear_pointer(&gate.junit_file, outfile_discard);

@@ -48,7 +48,7 @@ GArray *charges_of_holders(const struct inventory *inventory, enum holding holdi
 	return charges;
 }
 
-void blame(struct finding *finding, const struct inventory *inventory, GArray *charges)
+void blame(struct gate_finding *finding, const struct inventory *inventory, GArray *charges)
 {
 	bool exact = inventory->tally->exact;
 

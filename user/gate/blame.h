@@ -26,6 +26,6 @@ enum holding { HOLDING_AT_END, HOLDING_AT_PEAK };
 GArray *charges_of_holders(const struct inventory *inventory, enum holding holding);
 
 /* Gives the finding the largest charges, which are on stacks of the inventory. */
-void blame(struct finding *finding, const struct inventory *inventory, GArray *charges);
+void blame(struct gate_finding *finding, const struct inventory *inventory, GArray *charges);
 
 #endif

@@ -25,7 +25,7 @@ enum {
 static const char *const holding_names[HOLDINGS] = { "at exit", "at its peak" };
 
 struct comparison {
-	struct ruling *ruling;
+	struct gate_result *result;
 	const struct checks *checks;
 	const char *check;
 	GTree *earlier;
@@ -59,7 +59,7 @@ static int64_t allowance(const struct comparison *comparison, int64_t before_byt
 
 static int64_t peak_uncertainty(const struct comparison *comparison, const struct measure *after)
 {
-	int64_t threads = after->subject->threads;
+	int64_t threads = after->stats->threads;
 	double fraction = comparison->iterations ? SCALED_PEAK_FRACTION : 0;
 
 	if (threads > 1)
@@ -122,7 +122,7 @@ static int64_t cache_drift(const struct change *change)
 
 static int64_t sum_of_stack_peaks(const struct measure *measure)
 {
-	g_autoptr(GArray) charges = charges_of_holders(measure->subject->last, HOLDING_AT_PEAK);
+	g_autoptr(GArray) charges = charges_of_holders(measure->stats->last, HOLDING_AT_PEAK);
 	int64_t bytes = 0;
 
 	for (unsigned i = 0; i < charges->len; i++)
@@ -152,12 +152,12 @@ static void look_for_hoard(const struct comparison *comparison, struct change *c
 	}
 }
 
-static struct finding *report(const struct comparison *comparison, const struct change *change,
-			      enum status status)
+static struct gate_finding *report(const struct comparison *comparison, const struct change *change,
+				   enum status status)
 {
 	g_autoptr(GString) text = g_string_new(change->in_one_stack ? "one stack of " : "");
 
-	g_string_append_printf(text, "%s held %s %s %s than %s", change->after->subject->name,
+	g_string_append_printf(text, "%s held %s %s %s than %s", change->after->stats->name,
 			       units_bytes(ABS(change->bytes)).text,
 			       change->bytes < 0 ? "less" : "more", holding_names[change->holding],
 			       comparison->earlier_name);
@@ -168,17 +168,17 @@ static struct finding *report(const struct comparison *comparison, const struct 
 	if (comparison->iterations)
 		g_string_append_printf(text, ": %.1f bytes per iteration",
 				       (double)change->bytes / comparison->iterations);
-	return ruling_add(comparison->ruling, comparison->check, status, "%s; %s more is allowed",
-			  text->str, units_bytes(change->allowed_bytes).text);
+	return gate_result_add(comparison->result, comparison->check, status,
+			       "%s; %s more is allowed", text->str,
+			       units_bytes(change->allowed_bytes).text);
 }
 
 /* Returns false if it failed. */
-static bool judge_change(struct comparison *comparison, struct change *change)
+static bool evaluate_change(struct comparison *comparison, struct change *change)
 {
 	const struct change *tightest = &comparison->tightest;
-	bool stacks_compare = comparison->iterations &&
-			      change->before->subject->last->tally->exact &&
-			      change->after->subject->last->tally->exact;
+	bool stacks_compare = comparison->iterations && change->before->stats->last->tally->exact &&
+			      change->after->stats->last->tally->exact;
 
 	change->bytes = change->after->bytes - change->before->bytes;
 	change->allowed_bytes = allowance(comparison, change->before->bytes);
@@ -195,17 +195,18 @@ static bool judge_change(struct comparison *comparison, struct change *change)
 	if (change->bytes > change->allowed_bytes) {
 		g_autoptr(GArray) charges = charge_growth(change, change->in_one_stack);
 
-		blame(report(comparison, change, STATUS_CHECK_FAILED), change->after->subject->last,
+		blame(report(comparison, change, STATUS_CHECK_FAILED), change->after->stats->last,
 		      charges);
 		comparison->failed = true;
 		return false;
 	}
 	if (!comparison->iterations && -change->bytes > change->allowed_bytes)
-		ruling_note(comparison->ruling,
-			    "%s improved: it held %s less %s than the baseline. Tighten it with "
-			    "--update-baseline.",
-			    change->program, units_bytes(-change->bytes).text,
-			    holding_names[change->holding]);
+		gate_result_note(
+			comparison->result,
+			"%s improved: it held %s less %s than the baseline. Tighten it with "
+			"--update-baseline.",
+			change->program, units_bytes(-change->bytes).text,
+			holding_names[change->holding]);
 	if (!tightest->program ||
 	    change->allowed_bytes - change->bytes < tightest->allowed_bytes - tightest->bytes)
 		comparison->tightest = *change;
@@ -213,8 +214,8 @@ static bool judge_change(struct comparison *comparison, struct change *change)
 }
 
 /* Returns false if it failed. A leak that stays is in the peak too, and is reported once. */
-static bool judge_rank(struct comparison *comparison, const char *name, struct program *before,
-		       struct program *after)
+static bool evaluate_rank(struct comparison *comparison, const char *name, struct program *before,
+			  struct program *after)
 {
 	for (size_t i = 0; i < HOLDINGS; i++) {
 		struct change change = { .program = name,
@@ -222,34 +223,34 @@ static bool judge_rank(struct comparison *comparison, const char *name, struct p
 					 .before = &before->measures[i],
 					 .after = &after->measures[i] };
 
-		if (!judge_change(comparison, &change))
+		if (!evaluate_change(comparison, &change))
 			return false;
 	}
 	return true;
 }
 
-static gboolean judge_program(void *name, void *value, void *context)
+static gboolean evaluate_program(void *name, void *value, void *context)
 {
 	struct comparison *comparison = context;
 	struct program *before = g_tree_lookup(comparison->earlier, name), *after = value;
 
 	if (!before && comparison->iterations) {
-		ruling_add(comparison->ruling, comparison->check, STATUS_UNMEASURED,
-			   "%s did not run %s", (const char *)name, comparison->earlier_name)
+		gate_result_add(comparison->result, comparison->check, STATUS_UNMEASURED,
+				"%s did not run %s", (const char *)name, comparison->earlier_name)
 			->remedy = g_strdup("Choose larger sizes, or leave it out with --ignore.");
 		return FALSE;
 	}
 	if (!before) {
-		ruling_note(comparison->ruling,
-			    "%s is not in the baseline, so it counts from zero.",
-			    (const char *)name);
+		gate_result_note(comparison->result,
+				 "%s is not in the baseline, so it counts from zero.",
+				 (const char *)name);
 		before = footprint_program(comparison->earlier, name);
 	}
 
 	/* A large process must not hide a smaller one of its name, if both runs had the same. */
 	bool by_rank = before->processes == after->processes;
 
-	while (judge_rank(comparison, name, before, after) && by_rank && before->runner_up &&
+	while (evaluate_rank(comparison, name, before, after) && by_rank && before->runner_up &&
 	       after->runner_up) {
 		before = before->runner_up;
 		after = after->runner_up;
@@ -259,16 +260,16 @@ static gboolean judge_program(void *name, void *value, void *context)
 
 static void compare(struct comparison *comparison, GTree *later)
 {
-	g_tree_foreach(later, judge_program, comparison);
+	g_tree_foreach(later, evaluate_program, comparison);
 	if (!comparison->failed && comparison->tightest.program)
 		report(comparison, &comparison->tightest, STATUS_OK);
 }
 
-void compare_sizes(struct ruling *ruling, const struct checks *checks, GTree *smaller,
+void compare_sizes(struct gate_result *result, const struct checks *checks, GTree *smaller,
 		   GTree *larger)
 {
 	const int64_t *last = &g_array_index(checks->sizes, int64_t, checks->sizes->len - 1);
-	struct comparison comparison = { .ruling = ruling,
+	struct comparison comparison = { .result = result,
 					 .checks = checks,
 					 .check = "--scale",
 					 .earlier = smaller,
@@ -279,10 +280,10 @@ void compare_sizes(struct ruling *ruling, const struct checks *checks, GTree *sm
 	compare(&comparison, larger);
 }
 
-void compare_with_baseline(struct ruling *ruling, const struct checks *checks, GTree *baseline,
+void compare_with_baseline(struct gate_result *result, const struct checks *checks, GTree *baseline,
 			   GTree *footprint)
 {
-	struct comparison comparison = { .ruling = ruling,
+	struct comparison comparison = { .result = result,
 					 .checks = checks,
 					 .check = "--baseline",
 					 .earlier = baseline,

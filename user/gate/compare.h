@@ -5,10 +5,10 @@
 #include "gate/footprint.h"
 
 /* The footprints are of the last two of checks->sizes. */
-void compare_sizes(struct ruling *ruling, const struct checks *checks, GTree *smaller,
+void compare_sizes(struct gate_result *result, const struct checks *checks, GTree *smaller,
 		   GTree *larger);
 
-void compare_with_baseline(struct ruling *ruling, const struct checks *checks, GTree *baseline,
+void compare_with_baseline(struct gate_result *result, const struct checks *checks, GTree *baseline,
 			   GTree *footprint);
 
 #endif

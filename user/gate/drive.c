@@ -21,8 +21,8 @@ struct drive {
 	struct sink sink;
 	struct collector *collector;
 	const struct drive_plan *plan;
-	struct trial *trial;
-	struct ruling *ruling;
+	struct gate_run *run;
+	struct gate_result *result;
 	struct process *command;
 
 	enum phase phase;
@@ -67,7 +67,7 @@ __attribute__((format(printf, 4, 5))) static void spoil(struct drive *drive, con
 	va_end(args);
 
 	if (!drive->spoiled)
-		ruling_add(drive->ruling, check, status, "%s", text);
+		gate_result_add(drive->result, check, status, "%s", text);
 	drive->spoiled = true;
 }
 
@@ -106,7 +106,7 @@ static void stop(struct drive *drive)
 		return;
 	enter(drive, PHASE_STOPPING);
 	drive->asked_to_stop = drive->command->state == PROCESS_RUNNING;
-	trial_pause(drive->trial, true);
+	gate_run_pause(drive->run, true);
 	collector_signal(drive->collector, drive->plan->stop_signal, false);
 	next_step(drive, STOP_GRACE_S, on_stop_ignored);
 }
@@ -168,7 +168,7 @@ static gboolean end_round(void *data)
 	if (drive->rounds_done == drive->plan->rounds) {
 		stop(drive);
 	} else {
-		trial_pause(drive->trial, false);
+		gate_run_pause(drive->run, false);
 		start_round(drive);
 	}
 	return G_SOURCE_REMOVE;
@@ -188,7 +188,7 @@ static void on_ready_done(void *data, const struct shell_result *result)
 	}
 	if (!drive->plan->timeout_s)
 		g_clear_handle_id(&drive->timeout_timer, g_source_remove);
-	trial_restart(drive->trial);
+	gate_run_restart(drive->run);
 	start_round(drive);
 }
 
@@ -252,7 +252,7 @@ static gboolean on_command_failed(void *data)
 	return G_SOURCE_REMOVE;
 }
 
-static void judge_end(struct drive *drive)
+static void evaluator_end(struct drive *drive)
 {
 	const struct process *command = drive->command;
 	int signal = drive->asked_to_stop ? drive->plan->stop_signal : 0;
@@ -275,7 +275,7 @@ static void judge_end(struct drive *drive)
 
 static void on_reading(struct sink *sink, const struct process *process)
 {
-	trial_read(((struct drive *)sink)->trial, process);
+	gate_run_read(((struct drive *)sink)->run, process);
 }
 
 static void on_ended(struct sink *sink, struct process *process)
@@ -286,8 +286,8 @@ static void on_ended(struct sink *sink, struct process *process)
 		spoil(drive, "command", STATUS_UNMEASURED, "%s (pid %d) had not ended",
 		      process->comm, process->pid);
 	else if (process == drive->command)
-		judge_end(drive);
-	trial_end(drive->trial, process);
+		evaluator_end(drive);
+	gate_run_end(drive->run, process);
 }
 
 static gboolean tell_tree(void *data)
@@ -329,7 +329,7 @@ static int on_close(struct sink *sink)
 	return 0;
 }
 
-static void run(struct drive *drive)
+static void run_to_end(struct drive *drive)
 {
 	const struct drive_plan *plan = drive->plan;
 
@@ -356,13 +356,13 @@ static void run(struct drive *drive)
 }
 
 bool gate_drive(struct collector *collector, char *const argv[], const struct drive_plan *plan,
-		struct trial *trial, struct ruling *ruling)
+		struct gate_run *run, struct gate_result *result)
 {
 	struct drive drive = { .sink = { on_reading, on_tick, on_ended, on_close },
 			       .collector = collector,
 			       .plan = plan,
-			       .trial = trial,
-			       .ruling = ruling };
+			       .run = run,
+			       .result = result };
 
 	collector_add_sink(collector, &drive.sink);
 
@@ -373,8 +373,8 @@ bool gate_drive(struct collector *collector, char *const argv[], const struct dr
 		      err == -ENOENT || err == -ENOEXEC ? STATUS_COMMAND_FAILED : STATUS_UNMEASURED,
 		      "%s could not be started", argv[0]);
 	else
-		run(&drive);
+		run_to_end(&drive);
 	if (collector_close(collector) < 0)
-		ruling_add(ruling, "output", STATUS_UNMEASURED, "a file could not be written");
+		gate_result_add(result, "output", STATUS_UNMEASURED, "a file could not be written");
 	return !drive.spoiled;
 }

@@ -15,10 +15,10 @@ struct drive_plan {
 };
 
 /*
- * Feeds the trial until the whole tree has ended, and closes the collector. Returns false, with a
- * finding in the ruling, if the run did not go as planned.
+ * Feeds the run until the whole tree has ended, and closes the collector. Returns false, with a
+ * finding in the result, if the run did not go as planned.
  */
 bool gate_drive(struct collector *collector, char *const argv[], const struct drive_plan *plan,
-		struct trial *trial, struct ruling *ruling);
+		struct gate_run *run, struct gate_result *result);
 
 #endif

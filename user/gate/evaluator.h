@@ -1,6 +1,6 @@
 /*
- * judge: the checks that look at one process at a time. It keeps only the process that fares worst
- * in each, so a tree may have any number. For the loop's thread.
+ * evaluator: the checks that look at one process at a time. It keeps only the process that fares
+ * worst in each, so a tree may have any number. For the loop's thread.
  */
 #ifndef ACCOUNTD_GATE_EVALUATOR_H
 #define ACCOUNTD_GATE_EVALUATOR_H
@@ -8,15 +8,15 @@
 #include "gate/result.h"
 #include "gate/statistics.h"
 
-struct judge;
+struct evaluator;
 
-struct judge *judge_new(const struct checks *checks);
-void judge_free(struct judge *judge);
+struct evaluator *evaluator_new(const struct checks *checks);
+void evaluator_free(struct evaluator *evaluator);
 
-/* For a subject that has ended. */
-void judge_consider(struct judge *judge, struct subject *subject);
+/* For a process that has ended. */
+void evaluator_consider(struct evaluator *evaluator, struct statistics *stats);
 
 /* Adds a finding for each check. */
-void judge_rule(const struct judge *judge, struct ruling *ruling);
+void evaluator_report(const struct evaluator *evaluator, struct gate_result *result);
 
 #endif

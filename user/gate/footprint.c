@@ -11,7 +11,7 @@ enum { MAX_NAMED_STACKS = 2000, KEY_FRAMES = 3, MAX_RANKS = 8 };
 static void clear_measure(struct measure *measure)
 {
 	g_clear_pointer(&measure->sites, g_hash_table_unref);
-	g_clear_pointer(&measure->subject, subject_unref);
+	g_clear_pointer(&measure->stats, statistics_unref);
 }
 
 static void free_program(void *data)
@@ -47,15 +47,15 @@ struct program *footprint_program(GTree *footprint, const char *name)
 }
 
 /* A figure takes its rank, and pushes the lower ones down. */
-static void offer(struct program *program, enum holding holding, struct subject *subject,
+static void offer(struct program *program, enum holding holding, struct statistics *stats,
 		  int64_t bytes)
 {
-	struct measure offered = { .bytes = MAX(bytes, 0), .subject = subject_ref(subject) };
+	struct measure offered = { .bytes = MAX(bytes, 0), .stats = statistics_ref(stats) };
 
-	for (; program && offered.subject; program = program->runner_up) {
+	for (; program && offered.stats; program = program->runner_up) {
 		struct measure held = program->measures[holding];
 
-		if (!held.subject || offered.bytes > held.bytes) {
+		if (!held.stats || offered.bytes > held.bytes) {
 			program->measures[holding] = offered;
 			offered = held;
 		}
@@ -84,18 +84,18 @@ static int64_t suppressed_peaks(const struct inventory *inventory)
 	return bytes;
 }
 
-void footprint_add(GTree *footprint, const char *name, struct subject *subject, figure peak_bytes)
+void footprint_add(GTree *footprint, const char *name, struct statistics *stats, figure peak_bytes)
 {
-	g_autofree char *full_name = g_strconcat(name, subject->forked ? FORKED : "", NULL);
+	g_autofree char *full_name = g_strconcat(name, stats->forked ? FORKED : "", NULL);
 	struct program *program = footprint_program(footprint, full_name);
 
 	/* Forks share out the work by chance, so their lower ranks would differ by chance. */
-	if (program->processes++ && program->processes <= MAX_RANKS && subject->checks->sizes &&
-	    !subject->forked)
+	if (program->processes++ && program->processes <= MAX_RANKS && stats->checks->sizes &&
+	    !stats->forked)
 		add_rank(program);
-	offer(program, HOLDING_AT_END, subject, subject->live_bytes);
-	offer(program, HOLDING_AT_PEAK, subject,
-	      figure_minus(peak_bytes, suppressed_peaks(subject->last)));
+	offer(program, HOLDING_AT_END, stats, stats->live_bytes);
+	offer(program, HOLDING_AT_PEAK, stats,
+	      figure_minus(peak_bytes, suppressed_peaks(stats->last)));
 }
 
 void footprint_name_command(GTree *footprint, const char *name)
@@ -114,7 +114,7 @@ void footprint_name_command(GTree *footprint, const char *name)
 static void add_named(struct measure *measure, const struct charge *charge)
 {
 	struct sites *named = sites_new();
-	char *key = site_key(tally_add_site(named, charge->stack, measure->subject->last->symbols),
+	char *key = site_key(tally_add_site(named, charge->stack, measure->stats->last->symbols),
 			     KEY_FRAMES);
 	struct charge *sum = g_hash_table_lookup(measure->sites, key);
 
@@ -133,8 +133,8 @@ GHashTable *measure_sites(struct measure *measure, enum holding holding)
 	if (measure->sites)
 		return measure->sites;
 	measure->sites = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-	if (measure->subject) {
-		g_autoptr(GArray) charges = charges_of_holders(measure->subject->last, holding);
+	if (measure->stats) {
+		g_autoptr(GArray) charges = charges_of_holders(measure->stats->last, holding);
 
 		for (unsigned i = 0; i < MIN(charges->len, MAX_NAMED_STACKS); i++)
 			add_named(measure, &g_array_index(charges, struct charge, i));

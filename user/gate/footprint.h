@@ -14,8 +14,8 @@
 /* One figure, from the process of a program in which it was highest. */
 struct measure {
 	int64_t bytes;
-	struct subject *subject; /* NULL in a baseline that was read */
-	GHashTable *sites;	 /* a stack's names, to its struct charge; made when first wanted */
+	struct statistics *stats; /* NULL in a baseline that was read */
+	GHashTable *sites; /* a stack's names, to its struct charge; made when first wanted */
 };
 
 enum { HOLDINGS = HOLDING_AT_PEAK + 1 };
@@ -33,10 +33,10 @@ GTree *footprint_new(void);
 struct program *footprint_program(GTree *footprint, const char *name);
 
 /*
- * For a subject that has ended; the peak is its last image's, less what it inherited. The forks of
+ * For a process that has ended; the peak is its last image's, less what it inherited. The forks of
  * a program count as another program.
  */
-void footprint_add(GTree *footprint, const char *name, struct subject *subject, figure peak_bytes);
+void footprint_add(GTree *footprint, const char *name, struct statistics *stats, figure peak_bytes);
 
 /* Renames the forks of the command, whose last name is known only at its end. */
 void footprint_name_command(GTree *footprint, const char *name);

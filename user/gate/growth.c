@@ -13,15 +13,15 @@
 
 enum { MIN_READINGS = 8 };
 
-static GArray *gather_points(const struct subject *subject, struct growth *growth)
+static GArray *gather_points(const struct statistics *stats, struct growth *growth)
 {
 	GArray *points = g_array_new(FALSE, FALSE, sizeof(struct trend_point));
-	bool by_time = subject->checks->growth.axis == AXIS_TIME;
+	bool by_time = stats->checks->growth.axis == AXIS_TIME;
 	size_t first;
-	const struct track *track = subject_growth_track(subject, &first);
+	const struct track *track = statistics_growth_track(stats, &first);
 	double previous = -INFINITY, widest = 0;
 
-	growth->borrowed = !by_time && track == &subject->tracks[TRACK_READINGS];
+	growth->borrowed = !by_time && track == &stats->tracks[TRACK_READINGS];
 	for (size_t i = first; i < track->count; i++) {
 		const struct track_point *at = &track->points[i];
 		struct trend_point point = {
@@ -47,14 +47,15 @@ static GArray *gather_points(const struct subject *subject, struct growth *growt
 }
 
 /* The inventory nearest to the end of what was judged, and one from soon after its start. */
-static const struct inventory *closing_inventory(const struct subject *subject)
+static const struct inventory *closing_inventory(const struct statistics *stats)
 {
-	return subject->held && subject->late ? subject->late : subject->last;
+	return stats->held && stats->late ? stats->late : stats->last;
 }
 
-static const struct tally *opening_tally(const struct subject *subject, const struct growth *growth)
+static const struct tally *opening_tally(const struct statistics *stats,
+					 const struct growth *growth)
 {
-	for (const GList *link = subject->history.head; link; link = link->next) {
+	for (const GList *link = stats->history.head; link; link = link->next) {
 		const struct tally *tally = ((const struct inventory *)link->data)->tally;
 
 		if (tally->time_s >= growth->from_s)
@@ -73,17 +74,17 @@ static bool births_tell(const struct tally_stack *stack)
  * Suppressed blocks that were freed or resized are known only as of each inventory, which may be
  * too seldom. Then the stacks that count decide: if they cannot have grown enough, nothing leaks.
  */
-static enum growth_outcome doubt_suppressed(const struct subject *subject, struct growth *growth,
+static enum growth_outcome doubt_suppressed(const struct statistics *stats, struct growth *growth,
 					    double allowed_bytes)
 {
-	const struct inventory *inventory = closing_inventory(subject);
+	const struct inventory *inventory = closing_inventory(stats);
 	const GArray *stacks = inventory->tally->stacks;
 	double at_most_bytes = 0, unseen_bytes = 0;
 
 	for (unsigned i = 0; i < stacks->len; i++) {
 		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
 		const struct tally_stack *seen =
-			tally_find(subject->late ? subject->late->tally : NULL, stack->id);
+			tally_find(stats->late ? stats->late->tally : NULL, stack->id);
 		bool hidden = stack->peak_time_s > growth->from_s && !births_tell(stack);
 
 		if (inventory_counts(inventory, stack) && stack->allocs > 1)
@@ -99,12 +100,12 @@ static enum growth_outcome doubt_suppressed(const struct subject *subject, struc
 									  : GROWTH_UNCLEAR;
 }
 
-struct growth growth_measure(const struct subject *subject)
+struct growth growth_measure(const struct statistics *stats)
 {
-	const struct growth_limit *limit = &subject->checks->growth;
+	const struct growth_limit *limit = &stats->checks->growth;
 	double allowed = (double)limit->bytes / limit->per;
 	struct growth growth = { .outcome = GROWTH_TOO_SHORT };
-	g_autoptr(GArray) points = gather_points(subject, &growth);
+	g_autoptr(GArray) points = gather_points(stats, &growth);
 	bool by_readings = limit->axis == AXIS_TIME || growth.borrowed;
 
 	if (points->len < TREND_MIN_POINTS || growth.gapped ||
@@ -115,8 +116,8 @@ struct growth growth_measure(const struct subject *subject)
 		trend_rate((const struct trend_point *)points->data, points->len, by_readings);
 	if (growth.rate <= allowed)
 		growth.outcome = GROWTH_WITHIN;
-	else if (subject->checks->suppressions)
-		growth.outcome = doubt_suppressed(subject, &growth, allowed * growth.span);
+	else if (stats->checks->suppressions)
+		growth.outcome = doubt_suppressed(stats, &growth, allowed * growth.span);
 	else
 		growth.outcome = GROWTH_OVER;
 	return growth;
@@ -138,11 +139,11 @@ static void charge_growth(GArray *charges, const struct tally_stack *stack,
 }
 
 /* A leak sets new highs to the end. A cache that has filled, or a sawtooth, stopped long before. */
-static void blame_growth(struct finding *finding, const struct subject *subject,
+static void blame_growth(struct gate_finding *finding, const struct statistics *stats,
 			 const struct growth *growth)
 {
-	const struct inventory *inventory = closing_inventory(subject);
-	const struct tally *opening = opening_tally(subject, growth);
+	const struct inventory *inventory = closing_inventory(stats);
+	const struct tally *opening = opening_tally(stats, growth);
 	const GArray *stacks = inventory->tally->stacks;
 	double halfway_s = (growth->from_s + growth->to_s) / 2;
 	g_autoptr(GArray) rising = charges_new(), others = charges_new();
@@ -185,7 +186,7 @@ static struct units_text rate_text(const struct growth_limit *limit, double byte
 	return text;
 }
 
-static void rule_too_short(struct ruling *ruling, const struct growth_limit *limit,
+static void rule_too_short(struct gate_result *result, const struct growth_limit *limit,
 			   const struct growth *growth)
 {
 	const char *remedy;
@@ -199,38 +200,39 @@ static void rule_too_short(struct ruling *ruling, const struct growth_limit *lim
 	else
 		remedy = "It takes 4 marks. Call accountd_mark() or 'accountd mark' after each "
 			 "iteration, use --load with more --rounds, or shorten --warmup.";
-	ruling_add(ruling, CHECK, STATUS_UNMEASURED, "too little data: %s after the warm-up",
-		   span_text(limit, growth->span).text)
+	gate_result_add(result, CHECK, STATUS_UNMEASURED, "too little data: %s after the warm-up",
+			span_text(limit, growth->span).text)
 		->remedy = g_strdup(remedy);
 }
 
-void growth_rule(struct ruling *ruling, const struct checks *checks, const struct subject *subject,
-		 const struct growth *growth)
+void growth_rule(struct gate_result *result, const struct checks *checks,
+		 const struct statistics *stats, const struct growth *growth)
 {
 	const struct growth_limit *limit = &checks->growth;
 	double rate = growth->rate * limit->per;
 
 	if (growth->outcome == GROWTH_TOO_SHORT) {
-		rule_too_short(ruling, limit, growth);
+		rule_too_short(result, limit, growth);
 		return;
 	}
 
 	g_autofree char *found =
-		g_strdup_printf("%s grew by %s over %s", subject->name, rate_text(limit, rate).text,
+		g_strdup_printf("%s grew by %s over %s", stats->name, rate_text(limit, rate).text,
 				span_text(limit, growth->span).text);
 	struct units_text allowed = rate_text(limit, (double)limit->bytes);
 
 	if (growth->outcome == GROWTH_WITHIN)
-		ruling_add(ruling, CHECK, STATUS_OK, "%s; the limit is %s", found, allowed.text);
+		gate_result_add(result, CHECK, STATUS_OK, "%s; the limit is %s", found,
+				allowed.text);
 	else if (growth->outcome == GROWTH_OVER)
-		blame_growth(ruling_add(ruling, CHECK, STATUS_CHECK_FAILED,
-					"%s, which is %s over the limit of %s", found,
-					rate_text(limit, rate - (double)limit->bytes).text,
-					allowed.text),
-			     subject, growth);
+		blame_growth(gate_result_add(result, CHECK, STATUS_CHECK_FAILED,
+					     "%s, which is %s over the limit of %s", found,
+					     rate_text(limit, rate - (double)limit->bytes).text,
+					     allowed.text),
+			     stats, growth);
 	else
-		ruling_add(ruling, CHECK, STATUS_UNMEASURED,
-			   "%s, perhaps in suppressed blocks that were freed or resized unseen",
-			   found)
+		gate_result_add(
+			result, CHECK, STATUS_UNMEASURED,
+			"%s, perhaps in suppressed blocks that were freed or resized unseen", found)
 			->remedy = g_strdup("Run it for longer, or use --scale, or --load.");
 }

@@ -18,10 +18,10 @@ struct growth {
 	bool gapped;   /* many marks were overwritten before they were read */
 };
 
-struct growth growth_measure(const struct subject *subject);
+struct growth growth_measure(const struct statistics *stats);
 
-/* The subject is the one that fared worst; NULL if there was none. */
-void growth_rule(struct ruling *ruling, const struct checks *checks, const struct subject *subject,
-		 const struct growth *growth);
+/* The process is the one that fared worst; NULL if there was none. */
+void growth_rule(struct gate_result *result, const struct checks *checks,
+		 const struct statistics *stats, const struct growth *growth);
 
 #endif

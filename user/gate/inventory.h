@@ -23,7 +23,7 @@ struct inventory {
 	int64_t *suppressed_bytes; /* of the blocks in it that were born by each of the times */
 };
 
-/* NULL if the page cannot be read. The job may be NULL. */
+/* NULL if the segment cannot be read. The job may be NULL. */
 struct inventory *inventory_take(const struct inventory_request *request, const struct job *job);
 struct inventory *inventory_ref(struct inventory *inventory); /* NULL is fine */
 void inventory_unref(struct inventory *inventory);	      /* likewise */

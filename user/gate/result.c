@@ -4,7 +4,7 @@
 
 static void free_finding(void *data)
 {
-	struct finding *finding = data;
+	struct gate_finding *finding = data;
 
 	g_free(finding->text);
 	g_free(finding->remedy);
@@ -13,23 +13,23 @@ static void free_finding(void *data)
 	g_free(finding);
 }
 
-struct ruling *ruling_new(char *const argv[])
+struct gate_result *gate_result_new(char *const argv[])
 {
-	struct ruling *ruling = g_new0(struct ruling, 1);
+	struct gate_result *result = g_new0(struct gate_result, 1);
 	g_autofree char *command = g_strjoinv(" ", (char **)argv);
 
-	ruling->command = text_clean(command, -1);
-	ruling->findings = g_ptr_array_new_with_free_func(free_finding);
-	ruling->notes = g_ptr_array_new_with_free_func(g_free);
-	return ruling;
+	result->command = text_clean(command, -1);
+	result->findings = g_ptr_array_new_with_free_func(free_finding);
+	result->notes = g_ptr_array_new_with_free_func(g_free);
+	return result;
 }
 
-void ruling_free(struct ruling *ruling)
+void gate_result_free(struct gate_result *result)
 {
-	g_free(ruling->command);
-	g_ptr_array_unref(ruling->findings);
-	g_ptr_array_unref(ruling->notes);
-	g_free(ruling);
+	g_free(result->command);
+	g_ptr_array_unref(result->findings);
+	g_ptr_array_unref(result->notes);
+	g_free(result);
 }
 
 __attribute__((format(printf, 1, 0))) static char *format_clean(const char *format, va_list args)
@@ -39,10 +39,10 @@ __attribute__((format(printf, 1, 0))) static char *format_clean(const char *form
 	return text_clean(raw, -1);
 }
 
-struct finding *ruling_add(struct ruling *ruling, const char *check, enum status status,
-			   const char *format, ...)
+struct gate_finding *gate_result_add(struct gate_result *result, const char *check,
+				     enum status status, const char *format, ...)
 {
-	struct finding *finding = g_new0(struct finding, 1);
+	struct gate_finding *finding = g_new0(struct gate_finding, 1);
 	va_list args;
 
 	va_start(args, format);
@@ -51,11 +51,11 @@ struct finding *ruling_add(struct ruling *ruling, const char *check, enum status
 	finding->check = check;
 	finding->status = status;
 	finding->charges = g_ptr_array_new_with_free_func(g_free);
-	g_ptr_array_add(ruling->findings, finding);
+	g_ptr_array_add(result->findings, finding);
 	return finding;
 }
 
-void ruling_note(struct ruling *ruling, const char *format, ...)
+void gate_result_note(struct gate_result *result, const char *format, ...)
 {
 	va_list args;
 
@@ -63,11 +63,11 @@ void ruling_note(struct ruling *ruling, const char *format, ...)
 	g_autofree char *note = format_clean(format, args);
 	va_end(args);
 
-	if (!g_ptr_array_find_with_equal_func(ruling->notes, note, g_str_equal, NULL))
-		g_ptr_array_add(ruling->notes, g_steal_pointer(&note));
+	if (!g_ptr_array_find_with_equal_func(result->notes, note, g_str_equal, NULL))
+		g_ptr_array_add(result->notes, g_steal_pointer(&note));
 }
 
-enum status ruling_status(const struct ruling *ruling)
+enum status gate_result_status(const struct gate_result *result)
 {
 	static const int gravity[] = {
 		[STATUS_UNMEASURED] = 1,
@@ -76,8 +76,8 @@ enum status ruling_status(const struct ruling *ruling)
 	};
 	enum status gravest = STATUS_OK;
 
-	for (unsigned i = 0; i < ruling->findings->len; i++) {
-		const struct finding *finding = ruling->findings->pdata[i];
+	for (unsigned i = 0; i < result->findings->len; i++) {
+		const struct gate_finding *finding = result->findings->pdata[i];
 
 		if (gravity[finding->status] > gravity[gravest])
 			gravest = finding->status;

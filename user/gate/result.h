@@ -1,11 +1,11 @@
-/* ruling: what the gate found, ready to be written out. Its text is clean. For one thread. */
+/* result: what the gate found, ready to be written out. Its text is clean. For one thread. */
 #ifndef ACCOUNTD_GATE_RESULT_H
 #define ACCOUNTD_GATE_RESULT_H
 
 #include "base/diag.h"
 #include "model/sites.h"
 
-struct finding {
+struct gate_finding {
 	const char *check; /* static: its option, such as "--max-live" */
 	enum status status;
 	char *text;
@@ -14,25 +14,26 @@ struct finding {
 	GPtrArray *charges;	/* for each culprit, a phrase: "grew by 39 KiB" */
 };
 
-struct ruling {
+struct gate_result {
 	char *command;
 	double elapsed_s;
-	GPtrArray *findings; /* struct finding */
+	GPtrArray *findings; /* struct gate_finding */
 	GPtrArray *notes;    /* sentences */
 };
 
-struct ruling *ruling_new(char *const argv[]);
-void ruling_free(struct ruling *ruling);
+struct gate_result *gate_result_new(char *const argv[]);
+void gate_result_free(struct gate_result *result);
 
-/* Adds a finding, which belongs to the ruling. */
-__attribute__((format(printf, 4, 5))) struct finding *
-ruling_add(struct ruling *ruling, const char *check, enum status status, const char *format, ...);
+/* Adds a finding, which belongs to the result. */
+__attribute__((format(printf, 4, 5))) struct gate_finding *
+gate_result_add(struct gate_result *result, const char *check, enum status status,
+		const char *format, ...);
 
 /* A note that it already has is not repeated. */
-__attribute__((format(printf, 2, 3))) void ruling_note(struct ruling *ruling, const char *format,
-						       ...);
+__attribute__((format(printf, 2, 3))) void gate_result_note(struct gate_result *result,
+							    const char *format, ...);
 
 /* The gravest: a failed command, then a failed check, then what could not be measured. */
-enum status ruling_status(const struct ruling *ruling);
+enum status gate_result_status(const struct gate_result *result);
 
 #endif

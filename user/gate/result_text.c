@@ -19,7 +19,7 @@ static const struct {
 };
 
 /* The culprits' stacks and the remedy, in whole lines; free it with g_free(). */
-static char *details(const struct finding *finding, const char *indent)
+static char *details(const struct gate_finding *finding, const char *indent)
 {
 	g_autofree char *deeper = g_strconcat(indent, "    ", NULL);
 	GString *text = g_string_new(NULL);
@@ -35,18 +35,18 @@ static char *details(const struct finding *finding, const char *indent)
 	return g_string_free(text, FALSE);
 }
 
-void ruling_write_text(FILE *out, const struct ruling *ruling)
+void gate_result_write_text(FILE *out, const struct gate_result *result)
 {
-	for (unsigned i = 0; i < ruling->findings->len; i++) {
-		const struct finding *finding = ruling->findings->pdata[i];
+	for (unsigned i = 0; i < result->findings->len; i++) {
+		const struct gate_finding *finding = result->findings->pdata[i];
 		g_autofree char *more = details(finding, "    ");
 
 		fprintf(out, "%s %s: %s\n%s", statuses[finding->status].tag, finding->check,
 			finding->text, more);
 	}
-	for (unsigned i = 0; i < ruling->notes->len; i++)
-		fprintf(out, "note: %s\n", (const char *)ruling->notes->pdata[i]);
-	fprintf(out, "accountd gate %s\n", statuses[ruling_status(ruling)].outcome);
+	for (unsigned i = 0; i < result->notes->len; i++)
+		fprintf(out, "note: %s\n", (const char *)result->notes->pdata[i]);
+	fprintf(out, "accountd gate %s\n", statuses[gate_result_status(result)].outcome);
 }
 
 /* Escapes every string that it formats. */
@@ -63,12 +63,13 @@ __attribute__((format(printf, 2, 3))) static void xml(FILE *out, const char *for
 	fputs(text, out);
 }
 
-static void write_case(FILE *out, const struct ruling *ruling, const struct finding *finding)
+static void write_case(FILE *out, const struct gate_result *result,
+		       const struct gate_finding *finding)
 {
 	const char *element = statuses[finding->status].junit;
 	g_autofree char *more = details(finding, "");
 
-	xml(out, "    <testcase name=\"%s\" classname=\"%s\">\n", finding->check, ruling->command);
+	xml(out, "    <testcase name=\"%s\" classname=\"%s\">\n", finding->check, result->command);
 	if (element)
 		xml(out, "      <%s message=\"%s\">%s\n%s</%s>\n", element, finding->text,
 		    finding->text, more, element);
@@ -77,23 +78,23 @@ static void write_case(FILE *out, const struct ruling *ruling, const struct find
 	fputs("    </testcase>\n", out);
 }
 
-void ruling_write_junit(FILE *out, const struct ruling *ruling)
+void gate_result_write_junit(FILE *out, const struct gate_result *result)
 {
 	unsigned counts[G_N_ELEMENTS(statuses)] = { 0 };
 
-	for (unsigned i = 0; i < ruling->findings->len; i++)
-		counts[((const struct finding *)ruling->findings->pdata[i])->status]++;
+	for (unsigned i = 0; i < result->findings->len; i++)
+		counts[((const struct gate_finding *)result->findings->pdata[i])->status]++;
 	fprintf(out,
 		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
 		"  <testsuite name=\"accountd gate\" tests=\"%u\" failures=\"%u\" errors=\"%u\" "
 		"time=\"%.3f\">\n",
-		ruling->findings->len, counts[STATUS_CHECK_FAILED],
-		counts[STATUS_UNMEASURED] + counts[STATUS_COMMAND_FAILED], ruling->elapsed_s);
-	for (unsigned i = 0; i < ruling->findings->len; i++)
-		write_case(out, ruling, ruling->findings->pdata[i]);
+		result->findings->len, counts[STATUS_CHECK_FAILED],
+		counts[STATUS_UNMEASURED] + counts[STATUS_COMMAND_FAILED], result->elapsed_s);
+	for (unsigned i = 0; i < result->findings->len; i++)
+		write_case(out, result, result->findings->pdata[i]);
 	fputs("    <system-out>", out);
-	for (unsigned i = 0; i < ruling->notes->len; i++)
-		xml(out, "%s\n", (const char *)ruling->notes->pdata[i]);
+	for (unsigned i = 0; i < result->notes->len; i++)
+		xml(out, "%s\n", (const char *)result->notes->pdata[i]);
 	fputs("</system-out>\n  </testsuite>\n</testsuites>\n", out);
 }
 
@@ -108,31 +109,31 @@ static void write_escaped(FILE *out, const char *text)
 }
 
 /* An indented block is code whatever it holds; a fenced one can be closed from within. */
-void ruling_write_markdown(FILE *out, const struct ruling *ruling)
+void gate_result_write_markdown(FILE *out, const struct gate_result *result)
 {
 	fprintf(out,
 		"## accountd gate %s\n\n    %s\n\n| Check | Result | Finding |\n|---|---|---|\n",
-		statuses[ruling_status(ruling)].outcome, ruling->command);
-	for (unsigned i = 0; i < ruling->findings->len; i++) {
-		const struct finding *finding = ruling->findings->pdata[i];
+		statuses[gate_result_status(result)].outcome, result->command);
+	for (unsigned i = 0; i < result->findings->len; i++) {
+		const struct gate_finding *finding = result->findings->pdata[i];
 
 		fprintf(out, finding->status ? "| `%s` | **%s** | " : "| `%s` | %s | ",
 			finding->check, statuses[finding->status].tag);
 		write_escaped(out, finding->text);
 		fputs(" |\n", out);
 	}
-	for (unsigned i = 0; i < ruling->findings->len; i++) {
-		const struct finding *finding = ruling->findings->pdata[i];
+	for (unsigned i = 0; i < result->findings->len; i++) {
+		const struct gate_finding *finding = result->findings->pdata[i];
 		g_autofree char *more = details(finding, "    ");
 
 		if (*more)
 			fprintf(out, "\n### `%s`\n\n%s", finding->check, more);
 	}
-	if (ruling->notes->len)
+	if (result->notes->len)
 		fputs("\n### Notes\n\n", out);
-	for (unsigned i = 0; i < ruling->notes->len; i++) {
+	for (unsigned i = 0; i < result->notes->len; i++) {
 		fputs("- ", out);
-		write_escaped(out, ruling->notes->pdata[i]);
+		write_escaped(out, result->notes->pdata[i]);
 		fputc('\n', out);
 	}
 }

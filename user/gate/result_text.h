@@ -1,4 +1,5 @@
-/* ruling_text: a gate's ruling for a terminal, a CI server and a job summary. Pure functions. */
+/* gate_result_text: a gate's result for a terminal, a CI server and a job summary. Pure functions.
+ */
 #ifndef ACCOUNTD_GATE_RESULT_TEXT_H
 #define ACCOUNTD_GATE_RESULT_TEXT_H
 
@@ -6,8 +7,8 @@
 
 #include "gate/result.h"
 
-void ruling_write_text(FILE *out, const struct ruling *ruling);
-void ruling_write_junit(FILE *out, const struct ruling *ruling);
-void ruling_write_markdown(FILE *out, const struct ruling *ruling);
+void gate_result_write_text(FILE *out, const struct gate_result *result);
+void gate_result_write_junit(FILE *out, const struct gate_result *result);
+void gate_result_write_markdown(FILE *out, const struct gate_result *result);
 
 #endif

@@ -1,4 +1,4 @@
-/* trial: one run of the command, seen through the collector's readings. For the loop's thread. */
+/* run: one run of the command, seen through the collector's readings. For the loop's thread. */
 #ifndef ACCOUNTD_GATE_RUN_H
 #define ACCOUNTD_GATE_RUN_H
 
@@ -6,28 +6,28 @@
 #include "gate/result.h"
 #include "model/process.h"
 
-struct trial;
+struct gate_run;
 
-/* What cannot be measured goes into the ruling as it is found. */
-struct trial *trial_new(const struct checks *checks, struct ruling *ruling);
-void trial_free(struct trial *trial); /* NULL is fine */
+/* What cannot be measured goes into the result as it is found. */
+struct gate_run *gate_run_new(const struct checks *checks, struct gate_result *result);
+void gate_run_free(struct gate_run *run); /* NULL is fine */
 
-void trial_read(struct trial *trial, const struct process *process);
-void trial_end(struct trial *trial, const struct process *process);
+void gate_run_read(struct gate_run *run, const struct process *process);
+void gate_run_end(struct gate_run *run, const struct process *process);
 
 /* The server is ready: growth is judged from here. */
-void trial_restart(struct trial *trial);
+void gate_run_restart(struct gate_run *run);
 
 /* A round of load is over. After the last, growth and verdicts are judged as they stand. */
-void trial_pause(struct trial *trial, bool last);
+void gate_run_pause(struct gate_run *run, bool last);
 
 /* False if no process at all could be judged. */
-bool trial_has_subjects(const struct trial *trial);
+bool gate_run_has_processes(const struct gate_run *run);
 
 /* Adds the findings of every check that needs only this run. */
-void trial_rule(const struct trial *trial);
+void gate_run_evaluate(const struct gate_run *run);
 
-/* Once the tree has ended. It belongs to the trial. */
-GTree *trial_footprint(const struct trial *trial);
+/* Once the tree has ended. It belongs to the run. */
+GTree *gate_run_footprint(const struct gate_run *run);
 
 #endif

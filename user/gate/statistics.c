@@ -20,77 +20,77 @@ struct errand {
 	double cpu_s;
 };
 
-struct subject *subject_new(const struct checks *checks)
+struct statistics *statistics_new(const struct checks *checks)
 {
-	struct subject *subject = g_rc_box_new0(struct subject);
+	struct statistics *stats = g_rc_box_new0(struct statistics);
 
-	subject->checks = checks;
-	subject->peak_bytes = subject->peak_rss_bytes = FIGURE_ABSENT;
-	subject->peak_unreserved_bytes = FIGURE_ABSENT;
-	return subject;
+	stats->checks = checks;
+	stats->peak_bytes = stats->peak_rss_bytes = FIGURE_ABSENT;
+	stats->peak_unreserved_bytes = FIGURE_ABSENT;
+	return stats;
 }
 
-struct subject *subject_ref(struct subject *subject)
+struct statistics *statistics_ref(struct statistics *stats)
 {
-	return g_rc_box_acquire(subject);
+	return g_rc_box_acquire(stats);
 }
 
-void subject_restart(struct subject *subject)
+void statistics_restart(struct statistics *stats)
 {
 	for (size_t i = 0; i < TRACK_COUNT; i++)
-		track_clear(&subject->tracks[i]);
-	job_close(g_steal_pointer(&subject->job));
-	g_queue_clear_full(&subject->history, (GDestroyNotify)inventory_unref);
-	g_clear_pointer(&subject->late, inventory_unref);
-	subject->begun_s = clock_now_s();
-	subject->next_inventory_s = subject->begun_s + MIN_INVENTORY_PERIOD_S;
+		track_clear(&stats->tracks[i]);
+	job_close(g_steal_pointer(&stats->job));
+	g_queue_clear_full(&stats->history, (GDestroyNotify)inventory_unref);
+	g_clear_pointer(&stats->late, inventory_unref);
+	stats->begun_s = clock_now_s();
+	stats->next_inventory_s = stats->begun_s + MIN_INVENTORY_PERIOD_S;
 }
 
-static void clear_subject(void *data)
+static void clear_statistics(void *data)
 {
-	struct subject *subject = data;
+	struct statistics *stats = data;
 
-	subject_restart(subject);
-	inventory_unref(subject->last);
-	symbols_unref(subject->symbols);
+	statistics_restart(stats);
+	inventory_unref(stats->last);
+	symbols_unref(stats->symbols);
 }
 
-void subject_unref(struct subject *subject)
+void statistics_unref(struct statistics *stats)
 {
-	if (subject)
-		g_rc_box_release_full(subject, clear_subject);
+	if (stats)
+		g_rc_box_release_full(stats, clear_statistics);
 }
 
-const struct track *subject_marks(const struct subject *subject)
+const struct track *statistics_marks(const struct statistics *stats)
 {
-	bool own = !subject->checks->has_rounds && subject->tracks[TRACK_OWN_MARKS].count;
+	bool own = !stats->checks->has_rounds && stats->tracks[TRACK_OWN_MARKS].count;
 
-	return &subject->tracks[own ? TRACK_OWN_MARKS : TRACK_EXTERNAL_MARKS];
+	return &stats->tracks[own ? TRACK_OWN_MARKS : TRACK_EXTERNAL_MARKS];
 }
 
-static bool is_warm(const struct subject *subject, const struct track *track, size_t index)
+static bool is_warm(const struct statistics *stats, const struct track *track, size_t index)
 {
-	const struct warmup *warmup = &subject->checks->warmup;
+	const struct warmup *warmup = &stats->checks->warmup;
 	const struct track_point *point = &track->points[index];
 	const struct track_point *last = &track->points[track->count - 1];
 
 	if (warmup->axis == AXIS_TIME)
-		return point->time_s >= subject->begun_s + warmup->length;
+		return point->time_s >= stats->begun_s + warmup->length;
 	if (warmup->axis == AXIS_ITERATIONS)
 		return (double)point->iteration >= warmup->length;
-	if (track == &subject->tracks[TRACK_READINGS])
-		return point->time_s - subject->begun_s >=
-		       DEFAULT_WARMUP * (last->time_s - subject->begun_s);
+	if (track == &stats->tracks[TRACK_READINGS])
+		return point->time_s - stats->begun_s >=
+		       DEFAULT_WARMUP * (last->time_s - stats->begun_s);
 	return (double)point->iteration >= DEFAULT_WARMUP * (double)last->iteration;
 }
 
-const struct track *subject_growth_track(const struct subject *subject, size_t *first)
+const struct track *statistics_growth_track(const struct statistics *stats, size_t *first)
 {
-	const struct track *track = subject_marks(subject);
+	const struct track *track = statistics_marks(stats);
 
-	if (subject->checks->growth.axis == AXIS_TIME || !track->count)
-		track = &subject->tracks[TRACK_READINGS];
-	for (*first = 0; *first < track->count && !is_warm(subject, track, *first);)
+	if (stats->checks->growth.axis == AXIS_TIME || !track->count)
+		track = &stats->tracks[TRACK_READINGS];
+	for (*first = 0; *first < track->count && !is_warm(stats, track, *first);)
 		++*first;
 	return track;
 }
@@ -102,25 +102,25 @@ static int by_time(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-static struct errand *errand_new(const struct subject *subject, const struct process *process)
+static struct errand *errand_new(const struct statistics *stats, const struct process *process)
 {
 	struct errand *errand = g_new0(struct errand, 1);
-	GArray *suppressions = subject->checks->suppressions;
+	GArray *suppressions = stats->checks->suppressions;
 	size_t first;
-	const struct track *judged = subject_growth_track(subject, &first);
+	const struct track *judged = statistics_growth_track(stats, &first);
 
 	errand->request = (struct inventory_request){
 		.segment = segment_ref(process->segment),
-		.symbols = symbols_ref(subject->symbols),
+		.symbols = symbols_ref(stats->symbols),
 		.suppressions = suppressions ? g_array_ref(suppressions) : NULL,
 		.since_s = first < judged->count ? judged->points[first].time_s : INFINITY,
 		.times = g_array_new(FALSE, FALSE, sizeof(double)),
 	};
 	for (size_t t = 0; suppressions && t < TRACK_COUNT; t++) {
-		const struct track *track = &subject->tracks[t];
+		const struct track *track = &stats->tracks[t];
 
 		for (size_t i = track->count;
-		     i-- > 0 && track->points[i].time_s > subject->settled_s;)
+		     i-- > 0 && track->points[i].time_s > stats->settled_s;)
 			g_array_append_val(errand->request.times, track->points[i].time_s);
 	}
 	g_array_sort(errand->request.times, by_time);
@@ -149,58 +149,58 @@ static void errand_free(void *data)
 }
 
 /* Each point takes its suppressed bytes from the first inventory after it. */
-static void settle_points(struct subject *subject, const struct inventory *inventory)
+static void settle_points(struct statistics *stats, const struct inventory *inventory)
 {
 	const GArray *times = inventory->times;
 
 	for (size_t t = 0; times->len && t < TRACK_COUNT; t++) {
-		struct track_point *points = subject->tracks[t].points;
+		struct track_point *points = stats->tracks[t].points;
 
-		for (size_t i = subject->tracks[t].count;
-		     i-- > 0 && points[i].time_s > subject->settled_s;)
+		for (size_t i = stats->tracks[t].count;
+		     i-- > 0 && points[i].time_s > stats->settled_s;)
 			points[i].suppressed_bytes =
 				inventory_suppressed_at(inventory, points[i].time_s);
 	}
 	if (times->len)
-		subject->settled_s = g_array_index(times, double, times->len - 1);
+		stats->settled_s = g_array_index(times, double, times->len - 1);
 }
 
-static void remember(struct subject *subject, struct inventory *inventory)
+static void remember(struct statistics *stats, struct inventory *inventory)
 {
-	const struct inventory *kept = g_queue_peek_tail(&subject->history);
-	double age_s = inventory->tally->time_s - subject->begun_s;
+	const struct inventory *kept = g_queue_peek_tail(&stats->history);
+	double age_s = inventory->tally->time_s - stats->begun_s;
 
-	settle_points(subject, inventory);
-	inventory_unref(subject->late);
-	subject->late = inventory_ref(inventory);
-	if (!kept || age_s >= HISTORY_RATIO * (kept->tally->time_s - subject->begun_s))
-		g_queue_push_tail(&subject->history, inventory_ref(inventory));
-	if (subject->history.length > HISTORY_LENGTH)
-		inventory_unref(g_queue_pop_head(&subject->history));
+	settle_points(stats, inventory);
+	inventory_unref(stats->late);
+	stats->late = inventory_ref(inventory);
+	if (!kept || age_s >= HISTORY_RATIO * (kept->tally->time_s - stats->begun_s))
+		g_queue_push_tail(&stats->history, inventory_ref(inventory));
+	if (stats->history.length > HISTORY_LENGTH)
+		inventory_unref(g_queue_pop_head(&stats->history));
 }
 
 /* Suppressions want inventories often. Without them, a few are enough to say what grew. */
-static void keep_inventories_coming(struct subject *subject, const struct process *process)
+static void keep_inventories_coming(struct statistics *stats, const struct process *process)
 {
-	const struct errand *done = subject->job ? job_result(subject->job) : NULL;
+	const struct errand *done = stats->job ? job_result(stats->job) : NULL;
 	double now_s = process->now.time_s;
 
 	if (done) {
-		double rest_s = subject->checks->suppressions
+		double rest_s = stats->checks->suppressions
 					? REST_PER_INVENTORY * done->cpu_s
-					: (HISTORY_RATIO - 1) * (now_s - subject->begun_s);
+					: (HISTORY_RATIO - 1) * (now_s - stats->begun_s);
 
 		if (done->inventory)
-			remember(subject, done->inventory);
+			remember(stats, done->inventory);
 		/* The first also paid for reading the symbols. */
-		if (subject->history.length < 2)
+		if (stats->history.length < 2)
 			rest_s = 0;
-		subject->next_inventory_s = now_s + fmax(rest_s, MIN_INVENTORY_PERIOD_S);
-		job_close(g_steal_pointer(&subject->job));
+		stats->next_inventory_s = now_s + fmax(rest_s, MIN_INVENTORY_PERIOD_S);
+		job_close(g_steal_pointer(&stats->job));
 	}
-	if (!subject->job && now_s >= subject->next_inventory_s)
-		subject->job = job_start(QUEUE_SYMBOLS, JOB_NOW, errand_run,
-					 errand_new(subject, process), errand_free);
+	if (!stats->job && now_s >= stats->next_inventory_s)
+		stats->job = job_start(QUEUE_SYMBOLS, JOB_NOW, errand_run,
+				       errand_new(stats, process), errand_free);
 }
 
 static void add_point(struct track *track, double time_s, int64_t iteration, figure balance_bytes)
@@ -209,23 +209,24 @@ static void add_point(struct track *track, double time_s, int64_t iteration, fig
 		track_add(track, (struct track_point){ time_s, iteration, balance_bytes, 0 });
 }
 
-static void extend_tracks(struct subject *subject, const struct process *process, int64_t iteration)
+static void extend_tracks(struct statistics *stats, const struct process *process,
+			  int64_t iteration)
 {
 	for (unsigned i = 0; i < process->new_marks->len; i++) {
 		const struct mark *mark = &g_array_index(process->new_marks, struct mark, i);
 
-		add_point(&subject->tracks[mark->external ? TRACK_EXTERNAL_MARKS : TRACK_OWN_MARKS],
+		add_point(&stats->tracks[mark->external ? TRACK_EXTERNAL_MARKS : TRACK_OWN_MARKS],
 			  mark->time_s, mark->iteration, mark->balance_bytes);
 	}
 	if (process->state != PROCESS_RUNNING)
 		return;
 
-	const struct track *marks = subject_marks(subject);
+	const struct track *marks = statistics_marks(stats);
 
-	add_point(&subject->tracks[TRACK_READINGS], process->now.time_s,
+	add_point(&stats->tracks[TRACK_READINGS], process->now.time_s,
 		  marks->count ? marks->points[marks->count - 1].iteration : iteration,
 		  process->now.balance_bytes);
-	keep_inventories_coming(subject, process);
+	keep_inventories_coming(stats, process);
 }
 
 /* Between readings too, the balance's peak less the peaks of all the pools was unreserved. */
@@ -241,38 +242,37 @@ static figure peak_unreserved(const struct process *process)
 	return MAX(least, process->peak_unreserved_bytes);
 }
 
-void subject_read(struct subject *subject, const struct process *process, int64_t iteration)
+void statistics_read(struct statistics *stats, const struct process *process, int64_t iteration)
 {
 	/* What was live at an exec is no leak, but it did take up room. */
-	if (subject->image != process->image) {
-		subject->image = process->image;
-		subject_restart(subject);
-		symbols_unref(subject->symbols);
-		subject->symbols = symbols_new(process->target, NAMING_ALL);
-		subject->next_update_s = 0;
+	if (stats->image != process->image) {
+		stats->image = process->image;
+		statistics_restart(stats);
+		symbols_unref(stats->symbols);
+		stats->symbols = symbols_new(process->target, NAMING_ALL);
+		stats->next_update_s = 0;
 	}
-	subject->peak_bytes = MAX(subject->peak_bytes, process->now.peak_balance_bytes);
-	subject->peak_rss_bytes = MAX(subject->peak_rss_bytes, process->now.peak_rss_bytes);
-	subject->peak_unreserved_bytes =
-		MAX(subject->peak_unreserved_bytes, peak_unreserved(process));
-	if (subject->held)
+	stats->peak_bytes = MAX(stats->peak_bytes, process->now.peak_balance_bytes);
+	stats->peak_rss_bytes = MAX(stats->peak_rss_bytes, process->now.peak_rss_bytes);
+	stats->peak_unreserved_bytes = MAX(stats->peak_unreserved_bytes, peak_unreserved(process));
+	if (stats->held)
 		return;
-	subject->verdict = process->verdict;
+	stats->verdict = process->verdict;
 	if (!process->segment)
 		return;
-	if (process->now.time_s >= subject->next_update_s) {
-		symbols_update(subject->symbols, process->segment);
-		subject->next_update_s = process->now.time_s + UPDATE_PERIOD_S;
+	if (process->now.time_s >= stats->next_update_s) {
+		symbols_update(stats->symbols, process->segment);
+		stats->next_update_s = process->now.time_s + UPDATE_PERIOD_S;
 	}
-	if (subject->checks->growth.axis != AXIS_NONE)
-		extend_tracks(subject, process, iteration);
+	if (stats->checks->growth.axis != AXIS_NONE)
+		extend_tracks(stats, process, iteration);
 }
 
-static struct inventory *take_now(struct subject *subject, const struct process *process)
+static struct inventory *take_now(struct statistics *stats, const struct process *process)
 {
-	struct errand *errand = errand_new(subject, process);
+	struct errand *errand = errand_new(stats, process);
 
-	job_close(g_steal_pointer(&subject->job));
+	job_close(g_steal_pointer(&stats->job));
 	errand_run(errand, NULL);
 
 	struct inventory *inventory = g_steal_pointer(&errand->inventory);
@@ -281,21 +281,21 @@ static struct inventory *take_now(struct subject *subject, const struct process 
 	return inventory;
 }
 
-void subject_pause(struct subject *subject, const struct process *process, bool hold)
+void statistics_pause(struct statistics *stats, const struct process *process, bool hold)
 {
-	bool wanted = process->segment && subject->checks->growth.axis != AXIS_NONE &&
-		      subject->image == process->image;
-	struct inventory *inventory = wanted ? take_now(subject, process) : NULL;
+	bool wanted = process->segment && stats->checks->growth.axis != AXIS_NONE &&
+		      stats->image == process->image;
+	struct inventory *inventory = wanted ? take_now(stats, process) : NULL;
 
 	if (inventory)
-		remember(subject, inventory);
+		remember(stats, inventory);
 	inventory_unref(inventory);
-	subject->held = hold;
+	stats->held = hold;
 }
 
-static void sum_live(struct subject *subject, const struct process *process)
+static void sum_live(struct statistics *stats, const struct process *process)
 {
-	const struct inventory *last = subject->last;
+	const struct inventory *last = stats->last;
 	int64_t own_bytes = 0;
 	bool freed_inherited = process->now.balance_bytes < process->inherited_bytes;
 
@@ -308,30 +308,30 @@ static void sum_live(struct subject *subject, const struct process *process)
 		if (inventory_counts(last, stack))
 			own_bytes += stack->live_bytes;
 		else if (inventory_rule(last, stack) != SUPPRESSION_NONE)
-			subject->suppressed_bytes += stack->live_bytes;
+			stats->suppressed_bytes += stack->live_bytes;
 	}
 
 	figure net_bytes = figure_minus(process->now.balance_bytes, process->inherited_bytes);
 
-	net_bytes = figure_minus(net_bytes, subject->suppressed_bytes);
+	net_bytes = figure_minus(net_bytes, stats->suppressed_bytes);
 	/* Freeing what it inherited lowers a child's balance, but not the sum of its own blocks. */
 	own_bytes = CLAMP(process->now.allocated_bytes, 0, own_bytes);
-	subject->live_bytes = MAX(net_bytes, freed_inherited ? own_bytes : 0);
-	subject->live_is_estimate = freed_inherited && !last->tally->exact;
+	stats->live_bytes = MAX(net_bytes, freed_inherited ? own_bytes : 0);
+	stats->live_is_estimate = freed_inherited && !last->tally->exact;
 }
 
-bool subject_end(struct subject *subject, const struct process *process)
+bool statistics_end(struct statistics *stats, const struct process *process)
 {
 	struct segment_totals totals;
 
-	snprintf(subject->name, sizeof(subject->name), "%s (pid %d)", process->comm, process->pid);
-	subject->last = take_now(subject, process);
-	if (!subject->last || segment_read_totals(process->segment, &totals) < 0)
+	snprintf(stats->name, sizeof(stats->name), "%s (pid %d)", process->comm, process->pid);
+	stats->last = take_now(stats, process);
+	if (!stats->last || segment_read_totals(process->segment, &totals) < 0)
 		return false;
-	settle_points(subject, subject->last);
-	subject->forked = segment_info(process->segment)->forked;
-	subject->threads = CLAMP(totals.peak_threads, 1, G_MAXINT);
-	subject->rss_is_final = subject->held || figure_known(totals.exit_peak_rss_bytes);
-	sum_live(subject, process);
+	settle_points(stats, stats->last);
+	stats->forked = segment_info(process->segment)->forked;
+	stats->threads = CLAMP(totals.peak_threads, 1, G_MAXINT);
+	stats->rss_is_final = stats->held || figure_known(totals.exit_peak_rss_bytes);
+	sum_live(stats, process);
 	return true;
 }

@@ -1,4 +1,4 @@
-/* subject: what the gate learns of one process. Counted; for the loop's thread. */
+/* statistics: what the gate learns of one process. Counted; for the loop's thread. */
 #ifndef ACCOUNTD_GATE_STATISTICS_H
 #define ACCOUNTD_GATE_STATISTICS_H
 
@@ -6,9 +6,9 @@
 #include "gate/inventory.h"
 #include "gate/track.h"
 
-enum subject_track { TRACK_READINGS, TRACK_OWN_MARKS, TRACK_EXTERNAL_MARKS, TRACK_COUNT };
+enum statistics_track { TRACK_READINGS, TRACK_OWN_MARKS, TRACK_EXTERNAL_MARKS, TRACK_COUNT };
 
-struct subject {
+struct statistics {
 	const struct checks *checks;
 	unsigned image;
 
@@ -39,26 +39,26 @@ struct subject {
 	int64_t suppressed_bytes;
 };
 
-struct subject *subject_new(const struct checks *checks);
-struct subject *subject_ref(struct subject *subject);
-void subject_unref(struct subject *subject); /* NULL is fine */
+struct statistics *statistics_new(const struct checks *checks);
+struct statistics *statistics_ref(struct statistics *stats);
+void statistics_unref(struct statistics *stats); /* NULL is fine */
 
 /* Takes in a reading. The iteration is the tree's, which serves a process that marks none. */
-void subject_read(struct subject *subject, const struct process *process, int64_t iteration);
+void statistics_read(struct statistics *stats, const struct process *process, int64_t iteration);
 
 /* Forgets the tracks so far. */
-void subject_restart(struct subject *subject);
+void statistics_restart(struct statistics *stats);
 
 /* Takes an inventory now, and waits for it. With hold, nothing later is added to the tracks. */
-void subject_pause(struct subject *subject, const struct process *process, bool hold);
+void statistics_pause(struct statistics *stats, const struct process *process, bool hold);
 
 /* False if its call sites could not be read. */
-bool subject_end(struct subject *subject, const struct process *process);
+bool statistics_end(struct statistics *stats, const struct process *process);
 
 /* The marks that count its iterations, which may be none. */
-const struct track *subject_marks(const struct subject *subject);
+const struct track *statistics_marks(const struct statistics *stats);
 
 /* The track that --max-growth judges, and the index of its first point after the warm-up. */
-const struct track *subject_growth_track(const struct subject *subject, size_t *first);
+const struct track *statistics_growth_track(const struct statistics *stats, size_t *first);
 
 #endif
