@@ -9,11 +9,12 @@
 static const double PACED_DUTY = 0.016;
 
 struct job {
-	enum lane lane;
+	enum worker_queue worker;
+	double cpu_s;
 	void (*work)(void *data, const struct job *job);
 	void *data;
 	void (*destroy)(void *data);
-	GQueue *queue; /* where it waits, or NULL; under the lane's lock */
+	GQueue *queue; /* where it waits, or NULL; under the worker's lock */
 	GList link;
 	/* Sequentially consistent: `done` publishes the data, and neither is on a hot path. */
 	atomic_bool done;
@@ -67,25 +68,25 @@ static void *worker_run(void *context)
 		double start_cpu_s = clock_thread_cpu_s();
 
 		job->work(job->data, job);
+		job->cpu_s = clock_thread_cpu_s() - start_cpu_s;
+		worker->rested_us =
+			MAX(worker->rested_us, start_us) + (int64_t)(job->cpu_s / PACED_DUTY * 1e6);
 		atomic_store(&job->done, true);
 		/* The loop may be waiting for this job alone, so that it can end. */
 		g_main_context_wakeup(NULL);
 		g_atomic_rc_box_release_full(job, job_clear);
-		worker->rested_us =
-			MAX(worker->rested_us, start_us) +
-			(int64_t)((clock_thread_cpu_s() - start_cpu_s) / PACED_DUTY * 1e6);
 	}
 	return NULL;
 }
 
-struct job *job_start(enum lane lane, enum job_pace pace,
+struct job *job_start(enum worker_queue queue, enum job_pace pace,
 		      void (*work)(void *data, const struct job *job), void *data,
 		      void (*destroy)(void *data))
 {
-	struct worker *worker = &workers[lane];
+	struct worker *worker = &workers[queue];
 	struct job *job = g_atomic_rc_box_new0(struct job);
 
-	job->lane = lane;
+	job->worker = queue;
 	job->work = work;
 	job->data = data;
 	job->destroy = destroy;
@@ -106,6 +107,11 @@ void *job_result(const struct job *job)
 	return atomic_load(&job->done) ? job->data : NULL;
 }
 
+double job_cpu_s(const struct job *job)
+{
+	return job->cpu_s;
+}
+
 bool job_cancelled(const struct job *job)
 {
 	return atomic_load(&job->cancelled);
@@ -116,7 +122,7 @@ void job_close(struct job *job)
 	if (!job)
 		return;
 
-	struct worker *worker = &workers[job->lane];
+	struct worker *worker = &workers[job->worker];
 
 	atomic_store(&job->cancelled, true);
 	g_mutex_lock(&worker->lock);

@@ -1,7 +1,6 @@
 #include "collector/segment_search.h"
 
 #include "base/clock.h"
-#include "base/job.h"
 #include "shm/segment.h"
 
 static const double FIRST_PAUSE_S = 0.05;
@@ -31,43 +30,36 @@ static void attempt_free(void *data)
 	g_free(attempt);
 }
 
+static const struct periodic_kind attempt_job = { QUEUE_SEGMENTS, sizeof(struct attempt),
+						  attempt_run, attempt_free };
+
 static bool is_due(const struct segment_search *search, const struct process *process)
 {
-	double waited_s = clock_now_s() - search->started_s;
 	bool changed = process->now.rss_shmem_bytes != search->shmem_bytes;
+	double early_s = changed ? search->pause_s * (1 - 1 / (PAUSE_GROWTH * PAUSE_GROWTH)) : 0;
 
-	return !search->completed || waited_s >= search->pause_s ||
-	       (changed && waited_s >= search->pause_s / (PAUSE_GROWTH * PAUSE_GROWTH));
+	return !search->periodic.running && clock_now_s() >= search->periodic.due_s - early_s;
 }
 
 struct segment *segment_search_poll(struct segment_search *search, const struct process *process)
 {
-	struct attempt *attempt = search->job ? job_result(search->job) : NULL;
+	struct attempt *attempt = periodic_collect(&search->periodic);
 
-	if (attempt) {
-		struct segment *segment =
-			attempt->error ? NULL : g_steal_pointer(&attempt->segment);
-
-		search->error = attempt->error;
-		search->completed = true;
-		g_clear_pointer(&search->job, job_close);
-		if (segment)
-			return segment;
-	}
-	if (search->job || !is_due(search, process))
+	if (attempt && !(search->error = attempt->error))
+		return g_steal_pointer(&attempt->segment);
+	if (!is_due(search, process))
 		return NULL;
 
-	attempt = g_new0(struct attempt, 1);
-	attempt->target = target_ref(process->target);
-	search->job = job_start(QUEUE_SEGMENTS, JOB_NOW, attempt_run, attempt, attempt_free);
-	search->started_s = clock_now_s();
+	periodic_start(&search->periodic, &attempt_job, JOB_NOW,
+		       &(struct attempt){ .target = target_ref(process->target) });
 	search->shmem_bytes = process->now.rss_shmem_bytes;
 	search->pause_s = CLAMP(search->pause_s * PAUSE_GROWTH, FIRST_PAUSE_S, MAX_PAUSE_S);
+	periodic_rest(&search->periodic, search->pause_s);
 	return NULL;
 }
 
 void segment_search_reset(struct segment_search *search)
 {
-	job_close(search->job);
+	periodic_clear(&search->periodic);
 	*search = (struct segment_search){ 0 };
 }

@@ -190,7 +190,7 @@ static void search_for_segment(struct watch *watch)
 
 	if (segment)
 		watch_take_segment(watch, segment);
-	process->searching = !process->segment && !watch->search.completed;
+	process->searching = !process->segment && !watch->search.periodic.result;
 }
 
 bool watch_is_searching(struct watch *watch)
