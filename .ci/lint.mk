@@ -10,10 +10,15 @@ lint_with = $(if $(2),$(Q)$(1) $(2))
 TIDY_FLAGS = $(USER_CPPFLAGS) -Ishim -Itests
 tidy/%.cc: TIDY_FLAGS = -std=gnu++17 -fsized-deallocation -Ishim -Itests
 
-.PHONY: lint lint-format lint-scripts lint-python
+LINT_GOALS += lint-layers
+
+.PHONY: lint lint-layers lint-format lint-scripts lint-python
 .SECONDEXPANSION:
 lint: lint-format lint-scripts lint-python $$(if $$(FILES),,$$(LINT_GOALS))
 	$(call lint_with,$(MAKE),$(addprefix tidy/,$(filter %.c %.cc,$(lint_files))))
+
+lint-layers:
+	$(Q)$(PYTHON) .ci/check_layers.py
 
 lint-format:
 	$(call lint_with,clang-format --dry-run -Werror,$(filter %.c %.h %.cc,$(lint_files)))
