@@ -3,11 +3,13 @@
 #   test_*.c       cmocka, linked with the collector's code
 #   programs/*.c   a program to watch, built as $(BUILD)/tests/AREA/NAME (also *.cc)
 #   *.mk           the area's own rules; it adds to TEST_FILES what its tests need built
+# tests/long/ holds what takes minutes or needs more than Debian. Only `make test-long` runs it.
 
 PACKAGES_test += python3-pytest python3-pytest-xdist \
 	libcmocka-dev libjemalloc-dev redis-server redis-tools util-linux
 
-TESTS ?= tests
+PACKAGES_test-long += $(PACKAGES_test)
+
 # Many tests mostly wait, so one more than the cores keeps them busy.
 TEST_JOBS ?= $(shell echo $$(($$(nproc) + 1)))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
@@ -44,9 +46,14 @@ $(BUILD)/tests/libjemalloc_%.a: tests/prefix-jemalloc
 	$(Q)mkdir -p $(@D)
 	$(Q)$< "$$($(CC) -print-file-name=libjemalloc_pic.a)" $(JEMALLOC_PREFIX_$*) $@
 
-.PHONY: test test-files
+PYTEST = ACCOUNTD_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -n $(TEST_JOBS) --dist loadfile
+
+.PHONY: test test-long test-files
 .SECONDEXPANSION:
 test-files: all $$(TEST_FILES)
 
 test: test-files
-	$(Q)ACCOUNTD_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -n $(TEST_JOBS) --dist loadfile $(TESTS)
+	$(Q)$(PYTEST) $(or $(TESTS),--ignore tests/long tests)
+
+test-long: test-files $$(LONG_TEST_FILES)
+	$(Q)$(PYTEST) $(or $(TESTS),tests/long)

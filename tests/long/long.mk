@@ -1,0 +1,3 @@
+# An area adds its packages here, and to LONG_TEST_FILES what only these tests need built.
+
+PACKAGES_test-long += libpython3.11-testsuite
