@@ -1,5 +1,6 @@
 #include "analysis/verdict_words.h"
 
+#include "allocators/backend.h"
 #include "base/units.h"
 
 __attribute__((format(printf, 3, 4))) static struct verdict
@@ -38,44 +39,14 @@ static const char *heap_remedy(const struct process *process)
 	       "program with 'accountd run' to see which call sites grow.";
 }
 
-static bool is_glibc(const struct process *process)
-{
-	return !g_strcmp0(process->ledger->allocator, "glibc");
-}
-
-static bool is_jemalloc(const struct process *process)
-{
-	return !g_strcmp0(process->ledger->allocator, "jemalloc");
-}
-
 static const char *retention_remedy(const struct process *process)
 {
-	const struct ledger *ledger = process->ledger;
-
-	if (is_glibc(process))
-		return "Call malloc_trim(0) after a burst. MALLOC_ARENA_MAX=2 limits what threads "
-		       "retain, and MALLOC_MMAP_THRESHOLD_=131072 returns large blocks at free.";
-	if (ledger->lazy_free_bytes > ledger->retained_bytes / 2)
-		return "Most of it is lazily freed: the kernel takes it back when memory is short. "
-		       "To have it leave RSS at once, set MALLOC_CONF=muzzy_decay_ms:0.";
-	if (figure_known(ledger->trimmable_bytes) &&
-	    ledger->trimmable_bytes < ledger->retained_bytes / 2)
-		return "A purge would return less than half. Huge pages or mlockall can keep the "
-		       "rest resident; for huge pages, set MALLOC_CONF=thp:never.";
-	return "Purge with mallctl(\"arena.4096.purge\") (in Redis, MEMORY PURGE), or set "
-	       "MALLOC_CONF=background_thread:true so that idle pages decay, and lower "
-	       "dirty_decay_ms to make them decay sooner.";
+	return backend_named(process->ledger->allocator)->retention_remedy(process->ledger);
 }
 
 static const char *fragmentation_remedy(const struct process *process)
 {
-	if (is_glibc(process))
-		return "malloc_trim cannot return these pages. Allocate the long-lived blocks "
-		       "apart from the short-lived ones, or copy the survivors. jemalloc keeps "
-		       "sizes apart, which often helps.";
-	return "A purge cannot return these pages. Give the long-lived blocks an arena of their "
-	       "own (MALLOCX_ARENA), or copy the survivors, as Redis's activedefrag does where "
-	       "it is built in.";
+	return backend_named(process->ledger->allocator)->fragmentation_remedy;
 }
 
 static const char *mapped_remedy(const struct process *process)
@@ -201,9 +172,9 @@ static const char *explaining_remedy(const struct process *process)
 {
 	if (process->role == ROLE_HOST)
 		return "Watch this process with 'accountd --pid', which takes a census.";
-	if (process->ledger && !is_glibc(process) && !is_jemalloc(process))
-		return "The ledger can tell free pages from other memory only for glibc and "
-		       "jemalloc. See the allocator's own statistics.";
+	if (process->ledger && !backend_can_walk(process->ledger->allocator))
+		return "The ledger can tell free pages from other memory only "
+		       "for " BACKENDS_WALKABLE ". See the allocator's own statistics.";
 	if (!process->segment &&
 	    !(process->ledger && figure_known(process->ledger->retained_bytes)))
 		return "Start the program with 'accountd run', which lets a census split its RSS.";

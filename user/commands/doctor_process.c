@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "allocators/backend.h"
 #include "base/diag.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -146,8 +147,7 @@ static void examine_allocators(struct process *process, struct discovery *discov
 		report_allocator(process, &g_array_index(process->allocators, struct allocator, i),
 				 coverage_instance(coverage, i));
 	if (!process->allocators->len) {
-		doctor_say(DOCTOR_NO, "allocator",
-			   "it has none of glibc, jemalloc, mimalloc and tcmalloc");
+		doctor_say(DOCTOR_NO, "allocator", "it has none of " BACKENDS_KNOWN);
 		doctor_advise(
 			"link it with libaccountd.a, and report its blocks through accountd.h");
 	}

@@ -1,6 +1,7 @@
 /* Sums glibc's arenas and mmapped chunks, as mallinfo2() does, and places them in pages. */
 #include <stdlib.h>
 
+#include "allocators/backend.h"
 #include "allocators/glibc/space.h"
 #include "allocators/usage.h"
 
@@ -178,3 +179,20 @@ void glibc_measure(struct view *view, usage_visitor *visit, void *context)
 		visit(context, &tally.usage);
 	}
 }
+
+static const char *retention_remedy(const struct ledger *ledger)
+{
+	(void)ledger;
+	return "Call malloc_trim(0) after a burst. MALLOC_ARENA_MAX=2 limits what threads "
+	       "retain, and MALLOC_MMAP_THRESHOLD_=131072 returns large blocks at free.";
+}
+
+const struct backend backend_glibc = {
+	.name = "glibc",
+	.walkable = true,
+	.trim_action = "malloc_trim(0)",
+	.retention_remedy = retention_remedy,
+	.fragmentation_remedy = "malloc_trim cannot return these pages. Allocate the long-lived "
+				"blocks apart from the short-lived ones, or copy the survivors. "
+				"jemalloc keeps sizes apart, which often helps.",
+};

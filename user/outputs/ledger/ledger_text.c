@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "allocators/backend.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -128,7 +129,7 @@ static void put_trim(struct canvas canvas, const struct ledger *ledger)
 	if (!figure_known(ledger->trimmable_bytes))
 		return;
 	text = g_strdup_printf("%s would return at most %s (an upper bound).",
-			       g_strcmp0(ledger->allocator, "glibc") ? "A purge" : "malloc_trim(0)",
+			       backend_named(ledger->allocator)->trim_action,
 			       units_bytes(ledger->trimmable_bytes).text);
 	text_wrap(canvas.out, "", text, canvas.columns);
 }

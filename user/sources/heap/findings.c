@@ -101,7 +101,7 @@ void findings_publish(struct process *process, const GArray *heaps, int error)
 	if (!error) {
 		g_array_append_vals(process->heaps, heaps->data, heaps->len);
 		if (!add_unread(process, heaps))
-			process->now.allocator_bytes = survey_total_bytes(heaps);
+			process->now.allocator_bytes = heap_total_bytes(heaps);
 	}
 	if (figure_known(process->now.allocator_bytes))
 		process->source = MAX(process->source, SOURCE_HEAP);

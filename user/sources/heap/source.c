@@ -8,7 +8,6 @@
 #include "sources/heap/findings.h"
 #include "sources/heap/walk.h"
 #include "sources/scan_slot.h"
-#include "target/rollup.h"
 
 /* A launched process is left alone until it is this old, so that short ones cost nothing. */
 #define FIRST_AGE_S 0.25
@@ -58,40 +57,15 @@ static void widen_balance(const struct segment *segment, struct balance_span *sp
 	span->threads = totals.peak_threads;
 }
 
-static int survey_view(struct survey_job *survey, struct view *view)
-{
-	struct ledger *ledger = ledger_new();
-	int err;
-
-	widen_balance(survey->segment, &survey->balance);
-	err = survey_heaps(view, survey->heaps, ledger);
-	widen_balance(survey->segment, &survey->balance);
-
-	if (!survey->segment && !err && figure_known(ledger->live_bytes) &&
-	    !rollup_start_ledger(survey->target, ledger) && survey_balance_ledger(view, ledger) &&
-	    !view_check(view))
-		survey->ledger = g_steal_pointer(&ledger);
-	ledger_free(ledger);
-	return err;
-}
-
 static void survey_work(void *data, const struct job *job)
 {
 	struct survey_job *survey = data;
 	double start_s = clock_thread_cpu_s();
-	g_autoptr(GArray) maps = NULL;
-	struct view *view = NULL;
 
-	survey->error = target_read_maps(survey->target, &maps);
-	if (!survey->error)
-		survey->error = view_open(survey->target, maps, job, &view);
-	if (!survey->error)
-		survey->error = survey_view(survey, view);
-	view_close(view);
-	/* A process that is ending refuses in more ways than one. */
-	if (survey->error && !target_alive(survey->target))
-		survey->error = -ESRCH;
-
+	widen_balance(survey->segment, &survey->balance);
+	survey->error = heap_walk(survey->target, job, survey->heaps,
+				  survey->segment ? NULL : &survey->ledger);
+	widen_balance(survey->segment, &survey->balance);
 	survey->cpu_s = clock_thread_cpu_s() - start_s;
 	if (survey->ledger)
 		survey->ledger->cpu_s = survey->cpu_s;

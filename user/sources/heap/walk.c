@@ -1,11 +1,13 @@
 #include "sources/heap/walk.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "allocators/usage.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "target/rollup.h"
 
 /* A figure is flagged when more of it than this is in doubt, and withheld past the second. */
 #define FLAGGED_DOUBT 0.03
@@ -160,7 +162,7 @@ bool survey_balance_ledger(struct view *view, struct ledger *ledger)
 	return true;
 }
 
-figure survey_total_bytes(const GArray *heaps)
+figure heap_total_bytes(const GArray *heaps)
 {
 	figure total = heaps->len ? 0 : FIGURE_ABSENT;
 
@@ -171,4 +173,26 @@ figure survey_total_bytes(const GArray *heaps)
 			return FIGURE_ABSENT;
 	}
 	return total;
+}
+
+int heap_walk(struct target *target, const struct job *job, GArray *heaps, struct ledger **ledger)
+{
+	struct ledger *built = ledger_new();
+	g_autoptr(GArray) maps = NULL;
+	struct view *view = NULL;
+	int err = target_read_maps(target, &maps);
+
+	if (ledger)
+		*ledger = NULL;
+	if (!err)
+		err = view_open(target, maps, job, &view);
+	if (!err)
+		err = survey_heaps(view, heaps, built);
+	if (ledger && !err && figure_known(built->live_bytes) &&
+	    !rollup_start_ledger(target, built) && survey_balance_ledger(view, built) &&
+	    !view_check(view))
+		*ledger = g_steal_pointer(&built);
+	ledger_free(built);
+	view_close(view);
+	return err && !target_alive(target) ? -ESRCH : err;
 }

@@ -18,7 +18,14 @@ int survey_heaps(struct view *view, GArray *heaps, struct ledger *ledger);
  */
 bool survey_balance_ledger(struct view *view, struct ledger *ledger);
 
+/*
+ * Appends a struct heap for each allocator in use. If `ledger` is not NULL, it gets a ledger, or
+ * NULL when some heap could not be read and placed in pages. Returns 0 or a negative errno: -ESRCH
+ * if the image is gone, -ECANCELED if the job was, and -ETIME if the walk took implausibly long.
+ */
+int heap_walk(struct target *target, const struct job *job, GArray *heaps, struct ledger **ledger);
+
 /* The sum of an array of struct heap; absent if it is empty or any figure is. */
-figure survey_total_bytes(const GArray *heaps);
+figure heap_total_bytes(const GArray *heaps);
 
 #endif
