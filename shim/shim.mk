@@ -1,6 +1,6 @@
 # The shim, twice: libaccountd.so to preload, and libaccountd.a to link. Both need only libc.
 
-SHIM_CORE    := $(sort $(wildcard shim/core/*.c shim/sites/*.c shim/table/*.c))
+SHIM_CORE    := $(sort $(wildcard $(patsubst %,shim/%/*.c,base table state sites core)))
 SHIM_PRELOAD := $(sort $(wildcard shim/preload/*.c))
 SHIM_CPPFLAGS = $(C_DIALECT) -Ishim
 
@@ -12,16 +12,16 @@ SHIM_OBJCOPY = $(shell $(CC) -print-prog-name=objcopy)
 
 all: $(BUILD)/libaccountd.so $(BUILD)/libaccountd.a
 
-$(addprefix tidy/,$(SHIM_CORE) $(SHIM_PRELOAD) shim/linked.c): TIDY_FLAGS = $(SHIM_CPPFLAGS)
+$(addprefix tidy/,$(SHIM_CORE) $(SHIM_PRELOAD) shim/linked/linked.c): TIDY_FLAGS = $(SHIM_CPPFLAGS)
 
-$(patsubst %.c,$(BUILD)/%.o,$(SHIM_CORE) $(SHIM_PRELOAD) shim/linked.c): $(BUILD)/%.o: %.c
+$(patsubst %.c,$(BUILD)/%.o,$(SHIM_CORE) $(SHIM_PRELOAD) shim/linked/linked.c): $(BUILD)/%.o: %.c
 	$(call say,CC)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(SHIM_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) $(SHIM_CFLAGS) -MMD -MP -c $< -o $@
 
 # Each library is one object, in which only the exported names can clash with a program's.
 $(BUILD)/shim/preloaded.whole.o: $(SHIM_PRELOAD:%.c=$(BUILD)/%.o)
-$(BUILD)/shim/linked.whole.o: $(BUILD)/shim/linked.o
+$(BUILD)/shim/linked.whole.o: $(BUILD)/shim/linked/linked.o
 $(BUILD)/shim/%.whole.o: $(SHIM_CORE:%.c=$(BUILD)/%.o) shim/text.ld
 	$(call say,LINK)
 	$(Q)$(CC) -r -nostdlib -Wl,-T,shim/text.ld $(filter %.o,$^) -o $@

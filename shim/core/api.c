@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "core/life.h"
-#include "core/publish.h"
 #include "core/track.h"
+#include "state/publish.h"
 
 _Static_assert(sizeof(struct lifted) <= sizeof(struct accountd_realloc), "the state has room");
 

@@ -4,7 +4,7 @@
 
 #define ACCOUNTD_LINKED
 #include "accountd.h"
-#include "core/compiler.h"
+#include "base/compiler.h"
 #include "format.h"
 
 extern INTERNAL const struct accountd_api api_table;

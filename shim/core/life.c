@@ -9,12 +9,12 @@
 #include <unistd.h>
 
 #include "core/api.h"
-#include "core/launcher.h"
-#include "core/publish.h"
-#include "core/thread.h"
 #include "sites/modules.h"
 #include "sites/sampler.h"
-#include "table/sweep.h"
+#include "state/launcher.h"
+#include "state/publish.h"
+#include "state/reclaim.h"
+#include "state/thread.h"
 #include "table/table.h"
 
 enum { DEFAULT_SAMPLE_BYTES = 512 << 10, DEFAULT_GIANT_BYTES = 1 << 30 };

@@ -3,8 +3,8 @@
 
 #include "core/api.h"
 #include "core/life.h"
-#include "core/publish.h"
-#include "core/thread.h"
+#include "state/publish.h"
+#include "state/thread.h"
 
 struct accountd_pool {
 	struct format_pool own;

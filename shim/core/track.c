@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
+#include "base/hash_table.h"
 #include "core/life.h"
-#include "core/publish.h"
-#include "table/ladder.h"
+#include "state/publish.h"
 
 static struct layout_table *track_table(unsigned share)
 {

@@ -8,8 +8,8 @@
 #ifndef ACCOUNTD_TRACK_H
 #define ACCOUNTD_TRACK_H
 
-#include "core/thread.h"
 #include "sites/sampler.h"
+#include "state/thread.h"
 #include "table/table.h"
 
 /* A block that is out of the table but still in the balance, as during a realloc. */

@@ -12,9 +12,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/launcher.h"
-#include "core/publish.h"
 #include "preload/next.h"
+#include "state/launcher.h"
+#include "state/publish.h"
 
 static struct {
 	__typeof__(execve) *execve;

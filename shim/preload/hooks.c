@@ -10,7 +10,7 @@
 
 #include "preload/next.h"
 #include "sites/unwind.h"
-#include "table/sweep.h"
+#include "state/reclaim.h"
 
 /* madvise and prctl may be called from inside an allocator's start, so do not start the shim. */
 static struct {

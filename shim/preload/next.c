@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/launcher.h"
+#include "state/launcher.h"
 
 enum { EARLY_BYTES = 32 * 1024, EARLY_HEADER_BYTES = 16 };
 

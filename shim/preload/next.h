@@ -8,7 +8,7 @@
 #define ACCOUNTD_NEXT_H
 
 #include "core/life.h"
-#include "core/thread.h"
+#include "state/thread.h"
 #include "table/table.h"
 
 /* Any but the first four may be NULL. */

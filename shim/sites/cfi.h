@@ -7,7 +7,7 @@
 #ifndef ACCOUNTD_CFI_H
 #define ACCOUNTD_CFI_H
 
-#include "core/compiler.h"
+#include "base/compiler.h"
 
 enum cfi_base {
 	CFI_NONE, /* not saved; for the return address or the frame itself, the stack ends here */

@@ -7,11 +7,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core/kernel.h"
+#include "base/hash_table.h"
+#include "base/kernel.h"
 #include "core/life.h"
-#include "core/publish.h"
 #include "sites/sampler.h"
-#include "table/ladder.h"
+#include "state/publish.h"
 
 enum { MAX_STARTING_MODULES = 512, HEADER_PAGE_BYTES = 4096 };
 

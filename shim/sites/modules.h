@@ -7,7 +7,7 @@
 
 #include <dlfcn.h>
 
-#include "core/compiler.h"
+#include "base/compiler.h"
 
 /* Lists the module that holds this code, unless it is listed. Safe from any thread. */
 void modules_note(uintptr_t address);

@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "core/life.h"
-#include "core/publish.h"
-#include "core/thread.h"
 #include "sites/chance.h"
 #include "sites/stacks.h"
+#include "state/publish.h"
+#include "state/thread.h"
 
 static uint64_t next_random(void)
 {

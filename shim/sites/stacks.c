@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "base/hash_table.h"
 #include "sites/modules.h"
 #include "sites/sampler.h"
-#include "table/ladder.h"
 
 /* From the hash of a stack to its id. Two threads that meet a stack at once may both store it. */
 static struct layout_ladder known;

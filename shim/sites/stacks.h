@@ -2,8 +2,8 @@
 #ifndef ACCOUNTD_STACKS_H
 #define ACCOUNTD_STACKS_H
 
-#include "core/publish.h"
 #include "sites/unwind.h"
+#include "state/publish.h"
 
 /* Returns the id of the caller's stack, or 0 after counting a lost sample. */
 uint32_t stacks_capture(const struct caller *caller, enum format_stack_kind kind);

@@ -3,10 +3,10 @@
 #include <dlfcn.h>
 
 #include "core/life.h"
-#include "core/thread.h"
 #include "sites/cfi.h"
 #include "sites/machine.h"
 #include "sites/modules.h"
+#include "state/thread.h"
 
 enum {
 	CACHE_BITS = 8,

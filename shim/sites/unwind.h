@@ -8,7 +8,7 @@
 #ifndef ACCOUNTD_UNWIND_H
 #define ACCOUNTD_UNWIND_H
 
-#include "core/compiler.h"
+#include "base/compiler.h"
 
 /* The registers of a frame, as they will be when its callee returns. */
 struct caller {

@@ -8,8 +8,8 @@
 #ifndef ACCOUNTD_DIRECTORY_H
 #define ACCOUNTD_DIRECTORY_H
 
-#include "core/kernel.h"
-#include "table/layout.h"
+#include "base/kernel.h"
+#include "layout.h"
 
 enum { DIRECTORY_ENTRIES = 1 << 16 };
 

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "core/kernel.h"
+#include "base/kernel.h"
 
 enum { PAGES_AHEAD = 4 };
 

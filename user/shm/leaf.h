@@ -2,7 +2,7 @@
 #ifndef ACCOUNTD_SHM_LEAF_H
 #define ACCOUNTD_SHM_LEAF_H
 
-#include "shim/table/layout.h"
+#include "shim/layout.h"
 #include "shm/side_table.h"
 #include "target/residency.h"
 

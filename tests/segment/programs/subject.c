@@ -4,8 +4,8 @@
 #include <malloc.h>
 
 #include "accountd.h"
+#include "layout.h"
 #include "shim/programs/check.h"
-#include "table/layout.h"
 
 static long count;
 static size_t bytes;

@@ -5,10 +5,10 @@
 #include <pthread.h>
 
 #include "core/api.h"
-#include "core/publish.h"
 #include "core/track.h"
 #include "sites/chance.h"
-#include "table/sweep.h"
+#include "state/publish.h"
+#include "state/reclaim.h"
 
 enum { BATCH = 64 * 1024, THREADS = 4 };
 

@@ -7,7 +7,7 @@
 #ifndef ACCOUNTD_LAUNCHER_H
 #define ACCOUNTD_LAUNCHER_H
 
-#include "core/compiler.h"
+#include "base/compiler.h"
 #include "handoff.h"
 
 /* Takes the value of HANDOFF_ENV. NULL or nonsense means that there is no launcher. */

@@ -1,10 +1,10 @@
-#include "table/ladder.h"
+#include "base/hash_table.h"
 
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/kernel.h"
+#include "base/kernel.h"
 
 /* The key of a noted block at NULL, which no reader takes for a block. */
 #define BARRED LAYOUT_KEY_NOTED

@@ -8,7 +8,7 @@
 #ifndef ACCOUNTD_SWEEP_H
 #define ACCOUNTD_SWEEP_H
 
-#include "core/compiler.h"
+#include "base/compiler.h"
 
 /* The program has asked its allocator to trim the heap. */
 void sweep_all(void);

@@ -1,4 +1,4 @@
-#include "core/publish.h"
+#include "state/publish.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,8 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core/launcher.h"
-#include "core/thread.h"
+#include "state/launcher.h"
+#include "state/thread.h"
 
 /* Little is mapped at first, for the sake of `ulimit -v` and mlockall(). */
 enum { FIRST_ORDER = 16 };

@@ -4,15 +4,15 @@
  * has seen each of them idle since. From then on cells can only be emptied, and a page of zeros
  * stays one.
  */
-#include "table/sweep.h"
+#include "state/reclaim.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/kernel.h"
-#include "core/thread.h"
+#include "base/hash_table.h"
+#include "base/kernel.h"
 #include "sites/sampler.h"
-#include "table/ladder.h"
+#include "state/thread.h"
 #include "table/table.h"
 
 enum {

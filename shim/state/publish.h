@@ -7,7 +7,7 @@
 #ifndef ACCOUNTD_PUBLISH_H
 #define ACCOUNTD_PUBLISH_H
 
-#include "core/compiler.h"
+#include "base/compiler.h"
 #include "format.h"
 
 enum { PUBLISH_MAX_ORDER = 30 };

@@ -16,9 +16,9 @@
 #ifndef ACCOUNTD_THREAD_H
 #define ACCOUNTD_THREAD_H
 
-#include "core/kernel.h"
+#include "base/kernel.h"
 #include "format.h"
-#include "table/layout.h"
+#include "layout.h"
 
 enum { THREAD_BATCH_BYTES = 64 * 1024 };
 

@@ -9,7 +9,7 @@
 
 #include <time.h>
 
-#include "core/compiler.h"
+#include "base/compiler.h"
 
 /* The largest page of any supported machine. Parts of one mapping begin at multiples of it. */
 enum { KERNEL_MAX_PAGE_BYTES = 64 * 1024 };

@@ -7,8 +7,8 @@
 #ifndef ACCOUNTD_LADDER_H
 #define ACCOUNTD_LADDER_H
 
-#include "core/compiler.h"
-#include "table/layout.h"
+#include "base/compiler.h"
+#include "layout.h"
 
 struct ladder_entry {
 	uint64_t *key; /* NULL for no entry */

@@ -1,4 +1,4 @@
-#include "core/launcher.h"
+#include "state/launcher.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "core/kernel.h"
+#include "base/kernel.h"
 
 enum { TOKEN_DIGITS = 16 };
 

@@ -1,12 +1,12 @@
-#include "core/thread.h"
+#include "state/thread.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
 
 #include "core/life.h"
-#include "core/publish.h"
-#include "table/sweep.h"
+#include "state/publish.h"
+#include "state/reclaim.h"
 #include "table/table.h"
 
 enum {
