@@ -1,9 +1,15 @@
 /*
- * format: the page that a shim publishes, a sealed memfd. docs/internals/segment.md describes it.
+ * format: the segment, a sealed memfd in which a shim publishes its counts.
  *
- * Only the shim writes it, while any number of readers look on. Integers are in the host's byte
- * order. A field that is added takes spare room and reads as 0 in older pages; any other change
- * takes a new version.
+ * Only the shim writes it, and any number of readers may read it at the same time. Integers are in
+ * the host's byte order. A new field takes spare room and reads as 0 in older segments; any other
+ * change needs a new version. The file is sparse, and by default is laid out like this:
+ *
+ *   0        header, 1,024 thread slots, 256 pools (struct format_head)
+ *   192 KiB  the regions: modules (2 MiB), marks (4 MiB), stacks (256 MiB), samples (1 GiB)
+ *
+ * Example: one thread allocates 100 bytes and another frees them. Their slots have nets of +100 and
+ * -100, and a reader adds up all slots to get the balance, 0.
  */
 #ifndef ACCOUNTD_FORMAT_H
 #define ACCOUNTD_FORMAT_H
@@ -12,7 +18,7 @@
 #include <stdint.h>
 
 #define FORMAT_NAME "accountd"
-#define FORMAT_MAGIC UINT64_C(0x64746e756f636361) /* the name again */
+#define FORMAT_MAGIC UINT64_C(0x64746e756f636361) /* "accountd" */
 
 enum {
 	FORMAT_VERSION = 1,
@@ -84,7 +90,13 @@ struct format_header {
 };
 static_assert(sizeof(struct format_header) == 1024, "wire format");
 
-/* Bytes and calls, counted together by one addition. format_flow_total() parts them. */
+/*
+ * A packed counter, with which the fast path counts a call and its bytes in one addition.
+ *
+ * Example: calls for 100 and for 28 bytes leave sum = 2 * 2^30 + 128. After a third call, for 2^30
+ * bytes, sum = 4 * 2^30 + 128, which could also mean four calls for 128 bytes. The coarse totals,
+ * which are never far behind, say that there are about 2^30 bytes, so there were three calls.
+ */
 struct format_flow {
 	uint64_t sum;	 /* of the bytes, plus FORMAT_FLOW_CALL for each call; it wraps */
 	uint64_t coarse; /* the totals of a moment ago: bytes less their low 28 bits, calls >> 32 */
@@ -98,7 +110,7 @@ struct format_total {
 	uint64_t calls;
 };
 
-/* The totals nearest to the coarse ones that give this sum. */
+/* Unpacks a counter: of all the totals that give its sum, the nearest to the coarse ones. */
 static inline struct format_total format_flow_total(struct format_flow flow)
 {
 	uint64_t bytes = flow.coarse & ~(uint64_t)FORMAT_COARSE_CALLS;
@@ -118,8 +130,9 @@ static inline uint64_t format_flow_coarse(struct format_total total)
 }
 
 /*
- * The counts of every thread that has held this slot. Slot 0 takes those of threads with none, and
- * what a fork passed on. A call is counted in the flows or in the fields before them.
+ * The counts of every thread that has held this slot. Slot 0 counts for threads that have no slot,
+ * and holds the balance inherited at a fork. The fast path counts in the flows, and the slow path
+ * in the four fields before them.
  */
 struct format_slot {
 	int64_t net_bytes;
@@ -132,7 +145,7 @@ struct format_slot {
 };
 static_assert(sizeof(struct format_slot) == 128, "wire format");
 
-/* Unsigned, as one slot's net may be anything so long as the sum is sane. */
+/* These are unsigned because one slot's net may wrap around; only the sum of all is meaningful. */
 struct format_counts {
 	uint64_t net_bytes; /* over all slots, this is the balance */
 	uint64_t allocated_bytes;
@@ -204,8 +217,9 @@ enum format_stack_kind {
 };
 
 enum {
-	FORMAT_STACK_TAG = 0xacc0, /* no address begins so, which lets a reader skip a torn stack */
-	FORMAT_WEIGHT_UNIT = 256,  /* counts of blocks are in parts of one */
+	FORMAT_STACK_TAG =
+		0xacc0,		  /* no address has these top bits, so a reader can resynchronise */
+	FORMAT_WEIGHT_UNIT = 256, /* counts of blocks are in 256ths */
 };
 
 /* Stacks lie end to end. One's id is 1 + its offset in the region / 8. */

@@ -20,9 +20,9 @@
 enum { HANDOFF_VERSION = 1 };
 
 enum handoff_kind {
-	HANDOFF_SEGMENT = 1, /* the sender's page comes with it, as SCM_RIGHTS */
-	HANDOFF_NO_SEGMENT,  /* it has no page to send; value is the errno */
-	HANDOFF_EXEC,	     /* it is about to exec name; without a page next, that is unmeasured */
+	HANDOFF_SEGMENT = 1, /* the sender's segment comes with it, as SCM_RIGHTS */
+	HANDOFF_NO_SEGMENT,  /* it has no segment to send; value is the errno */
+	HANDOFF_EXEC, /* it is about to exec name; without a segment next, that is unmeasured */
 	HANDOFF_EXEC_FAILED, /* it goes on as it was */
 	HANDOFF_SPAWNED,     /* it started name with posix_spawn; value is the child's pid */
 };

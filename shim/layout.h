@@ -1,18 +1,20 @@
 /*
- * layout: the side table, which holds the requested size of every live block in private memory.
+ * layout: the side table, which holds the requested size of every live block in private memory. The
+ * shim writes it, and the collector's census reads it from outside.
  *
- * table   a radix tree over addresses: zones of 16 GiB, then leaves of 4 MiB
- * cell    one or two bytes of a leaf, used only by the thread that owns the block
- * ladder  a hash table for what no cell can hold: large, sampled and oddly placed blocks
+ *   table       a radix tree over addresses: zones of 16 GiB, then leaves of 4 MiB
+ *   cell        one or two bytes of a leaf, used only by the thread that owns the block
+ *   hash table  for what no cell can hold: large, sampled and misaligned blocks
  *
  * A leaf has one of three forms, chosen for the allocator:
  *
- * flat    2 bytes per 32 of heap. glibc's blocks lie at least that far apart.
- * planes  four flat arrays, by address bits 3 and 4, for any allocator.
- * rows    jemalloc keeps one size class in a page, so each page gets a row of 1 byte per block.
- *         Blocks over 1 KiB have wide cells instead: 2 bytes per KiB.
+ *   flat    2 bytes per 32 of heap. glibc's blocks lie at least that far apart.
+ *   planes  four flat arrays, chosen by address bits 3 and 4, for any allocator.
+ *   rows    jemalloc keeps one size class in a page, so each page gets a row of 1 byte per block.
+ *           Blocks over 1 KiB have wide cells instead: 2 bytes per KiB.
  *
- * The shim writes all of it and the collector's census reads it from outside.
+ * Example: glibc's malloc(100) returns 0x400400050. That is zone 1, leaf 1, and flat cell 0x50 / 32
+ * = 2. The cell holds 0x8066: bit 4 of the address on top, then LAYOUT_NO_BYTES + 100.
  */
 #ifndef ACCOUNTD_LAYOUT_H
 #define ACCOUNTD_LAYOUT_H
@@ -22,7 +24,7 @@
 
 enum { LAYOUT_VERSION = 1 };
 
-/* Each is one bit, which the quick paths test. */
+/* Each is one bit, which the fast paths test. */
 enum layout_form { LAYOUT_FLAT = 1, LAYOUT_ROWS = 2, LAYOUT_PLANES = 4 };
 
 enum {
@@ -36,9 +38,9 @@ enum {
 };
 
 /*
- * A cell's value is empty, or says that the ladder has the block, or that the block has no bytes,
- * or gives its size. In a row that is LAYOUT_SIZED + class - size. In two bytes it is
- * LAYOUT_NO_BYTES + size, below the address bits that the cell's place does not give.
+ * A cell is empty, or says that the hash table has the block, or that the block has 0 bytes, or
+ * gives its size. A row's cell holds LAYOUT_SIZED + class - size. A two-byte cell holds
+ * LAYOUT_NO_BYTES + size, and in its top bits the address bits that its position does not imply.
  */
 enum { LAYOUT_EMPTY, LAYOUT_SPILLED, LAYOUT_NO_BYTES, LAYOUT_SIZED };
 
@@ -56,24 +58,28 @@ enum {
 };
 
 /*
- * A binding gives a page its row. The low half of a block's address, in units, times the
- * reciprocal, plus the bias, is its spot: the index of its cell, in fixed point.
+ * A binding assigns a row to a page, and finds a block's cell without a division:
  *
- * The fraction is under an eighth for each block of the slab that was bound. Another slab of the
- * class lies at least a seventh of a block off, as a class is a power of two times 1, 3, 5 or 7.
- * That leaves room for a serial number, which tells a binding from an earlier one like it.
+ *   index = (low 32 bits of the address / 8) * reciprocal + bias, in 4,096ths of a cell
+ *
+ * Example: class 48 has 6 units and a reciprocal of 683. Its blocks are 6 * 683 = 4,098 apart, just
+ * over one cell. An address 16 bytes into a block has a fraction of 2 * 683 / 4,096, a third.
+ *
+ * Every block of the bound slab has a fraction under an eighth. A class is a power of two times 1,
+ * 3, 5 or 7, so the blocks of another slab are off by at least a seventh, and show as misaligned.
+ * The bias also holds a small serial number, to tell a binding from an identical earlier one.
  */
 union layout_binding {
 	struct {
 		uint32_t bias;
 		uint8_t units;	     /* the class */
-		uint8_t sizes;	     /* how many of them get this class */
-		uint16_t reciprocal; /* LAYOUT_SPOT_ONE over the units, rounded up */
+		uint8_t sizes;	     /* how many request sizes round up to this class */
+		uint16_t reciprocal; /* LAYOUT_INDEX_ONE over the units, rounded up */
 	};
 	uint64_t bits; /* 0 for no row */
 };
 
-enum { LAYOUT_SPOT_ONE = 1 << 12, LAYOUT_SPOT_ASTRAY = 7 << 9, LAYOUT_SERIALS = 32 };
+enum { LAYOUT_INDEX_ONE = 1 << 12, LAYOUT_INDEX_MISALIGNED = 7 << 9, LAYOUT_SERIALS = 32 };
 
 /* The parts that a small heap uses lie side by side, and share pages. */
 struct layout_rows {
@@ -94,9 +100,9 @@ struct layout_leaf {
 	uint8_t spare[5];
 	uint8_t ready_pages; /* of flat cells, about as far as the heap has grown; only a hint */
 	uint8_t noted;
-	uint8_t sweeps; /* it wraps */
+	uint8_t reclaims; /* it wraps */
 	uint8_t state;
-	uint8_t binding; /* a lock that is only ever tried */
+	uint8_t binding; /* a try-lock on the bindings */
 	uint8_t queued;
 	uint8_t form;
 };
@@ -108,8 +114,8 @@ struct layout_table {
 };
 
 enum {
-	LAYOUT_RUNGS = 17,
-	LAYOUT_FIRST_BUCKETS = 32, /* each rung has twice as many as the one before */
+	LAYOUT_LEVELS = 17,
+	LAYOUT_FIRST_BUCKETS = 32, /* each level has twice as many as the one before */
 	LAYOUT_BUCKET_KEYS = 8,
 };
 
@@ -118,9 +124,9 @@ struct layout_bucket {
 	uint64_t values[LAYOUT_BUCKET_KEYS];
 };
 
-struct layout_ladder {
-	struct layout_bucket *rungs[LAYOUT_RUNGS];
-	uint64_t height; /* how many of them may have keys */
+struct layout_hash_table {
+	struct layout_bucket *levels[LAYOUT_LEVELS];
+	uint64_t level_count; /* how many levels may have keys */
 };
 
 /* A block's key is its address, and its value its size, each with a flag. */
@@ -137,7 +143,7 @@ struct layout_root {
 		uint64_t start;
 		uint64_t end;
 	} own[LAYOUT_OWN_RANGES];
-	struct layout_ladder spilled;
+	struct layout_hash_table spilled;
 };
 
 static inline size_t layout_leaf_bytes(enum layout_form form)
@@ -153,7 +159,7 @@ static inline unsigned layout_binding_class(union layout_binding binding)
 	return binding.units * LAYOUT_ROW_UNIT;
 }
 
-static inline uint32_t layout_spot(union layout_binding binding, uint64_t address)
+static inline uint32_t layout_index(union layout_binding binding, uint64_t address)
 {
 	return (uint32_t)address / LAYOUT_ROW_UNIT * binding.reciprocal + binding.bias;
 }
@@ -166,14 +172,15 @@ struct layout_row {
 /* The binding is that of the address's page, and has a reciprocal. */
 static inline struct layout_row layout_row_of(union layout_binding binding, uint64_t address)
 {
-	uint32_t spot = layout_spot(binding, address - address % LAYOUT_PAGE);
-	uint32_t place = (spot / LAYOUT_SPOT_ONE + 1) / LAYOUT_ROW_UNIT * LAYOUT_ROW_UNIT;
-	uint32_t units = (place * LAYOUT_SPOT_ONE - spot + LAYOUT_SERIALS - 1) / binding.reciprocal;
+	uint32_t index = layout_index(binding, address - address % LAYOUT_PAGE);
+	uint32_t place = (index / LAYOUT_INDEX_ONE + 1) / LAYOUT_ROW_UNIT * LAYOUT_ROW_UNIT;
+	uint32_t units =
+		(place * LAYOUT_INDEX_ONE - index + LAYOUT_SERIALS - 1) / binding.reciprocal;
 
 	return (struct layout_row){ place, units * LAYOUT_ROW_UNIT };
 }
 
-/* Those of a two-byte cell's bits that hold its value, where so many others are of the address. */
+/* The bits of a two-byte cell that hold its value, when the top address_bits hold address bits. */
 static inline unsigned layout_value_mask(unsigned address_bits)
 {
 	return UINT16_MAX >> address_bits;

@@ -1,4 +1,5 @@
 # The shim, twice: libaccountd.so to preload, and libaccountd.a to link. Both need only libc.
+# A folder includes only those before it: base, table, state, sites, core, then preload or linked.
 
 SHIM_CORE    := $(sort $(wildcard $(patsubst %,shim/%/*.c,base table state sites core)))
 SHIM_PRELOAD := $(sort $(wildcard shim/preload/*.c))

@@ -88,7 +88,7 @@ static inline size_t round_up(size_t bytes, size_t power_of_two)
 	return (bytes + power_of_two - 1) & ~(power_of_two - 1);
 }
 
-/* A size as the page holds it: no sum of a few of them overflows. */
+/* A size as the segment holds it: no sum of a few of them overflows. */
 static inline int64_t clamp_bytes(size_t bytes)
 {
 	return bytes < (size_t)1 << 56 ? (int64_t)bytes : INT64_C(1) << 56;

@@ -1,48 +1,59 @@
 /*
- * ladder: a hash table that grows without moving anything, so it needs no lock.
+ * hash_table: a hash table that grows without moving anything, so it needs no lock.
  *
- * It is a series of rungs, each twice the one before. A key lives in its bucket of some rung
- * that had room. Any thread may add a key; only the key's owner may remove it. A key is never 0.
+ * It is a series of levels, each twice the size of the one before. A key has one bucket of 8
+ * entries in each level, and is stored in the newest level where that bucket has room. Any thread
+ * may add a key; only the key's owner may remove it. A key is never 0.
+ *
+ * Example: with two levels, of 32 and 64 buckets, a new key tries its bucket in level 1 and then in
+ * level 0. If both are full, level 2 is mapped and takes it. A lookup tries 2, 1, then 0.
  */
-#ifndef ACCOUNTD_LADDER_H
-#define ACCOUNTD_LADDER_H
+#ifndef ACCOUNTD_HASH_TABLE_H
+#define ACCOUNTD_HASH_TABLE_H
 
 #include "base/compiler.h"
 #include "layout.h"
 
-struct ladder_entry {
+struct hash_entry {
 	uint64_t *key; /* NULL for no entry */
-	size_t index;  /* among all of the ladder's entries */
+	size_t index;  /* among all of the hash table's entries */
 };
 
-struct ladder_entry ladder_find(const struct layout_ladder *ladder, uint64_t key);
+struct hash_entry hash_table_find(const struct layout_hash_table *table, uint64_t key);
 
-/* The entry's value is 0, or 1 if a key was removed from it. There is no entry if memory ran out.
- */
-struct ladder_entry ladder_add(struct layout_ladder *ladder, uint64_t key);
+/* The new entry's value is 0, or 1 if it was used before. Its key is NULL if memory ran out. */
+struct hash_entry hash_table_add(struct layout_hash_table *table, uint64_t key);
 
-/* How many of the kernel's pages its rungs could fill. */
-size_t ladder_pages(const struct layout_ladder *ladder);
+/* How many of the kernel's pages its levels could fill. */
+size_t hash_table_pages(const struct layout_hash_table *table);
 
 /*
- * Gives one of those pages back if it has had keys and has none now. It first calls forget() with
- * the page's entries, none of which can be taken meanwhile. One thread at a time.
+ * Returns one of those pages to the kernel if it was used and is now empty. It first calls forget()
+ * for the page's entries, which no thread can take meanwhile. One thread at a time.
  */
-void ladder_release(struct layout_ladder *ladder, size_t page,
-		    void (*forget)(size_t first_index, size_t count));
+void hash_table_release(struct layout_hash_table *table, size_t page,
+			void (*forget)(size_t first_index, size_t count));
 
 /* Only while no other thread uses it. */
-void ladder_clear(struct layout_ladder *ladder);
+void hash_table_clear(struct layout_hash_table *table);
 
-static inline uint64_t *ladder_value(struct ladder_entry entry)
+static inline uint64_t *hash_table_value(struct hash_entry entry)
 {
 	return entry.key + LAYOUT_BUCKET_KEYS;
 }
 
-static inline void ladder_remove(struct ladder_entry entry)
+static inline void hash_table_remove(struct hash_entry entry)
 {
-	store_relaxed(ladder_value(entry), 1);
+	store_relaxed(hash_table_value(entry), 1);
 	store_release(entry.key, 0);
+}
+
+/* Spreads every bit of a number over all the others (the finaliser of SplitMix64). */
+static inline uint64_t hash_mix(uint64_t value)
+{
+	value = (value ^ (value >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
+	value = (value ^ (value >> 27)) * UINT64_C(0x94d049bb133111eb);
+	return value ^ (value >> 31);
 }
 
 #endif

@@ -10,8 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "table/table.h"
-
+static struct layout_range *own_ranges;
 static bool confined;
 static int (*read_clock)(clockid_t clock, struct timespec *time) = clock_gettime;
 
@@ -22,8 +21,7 @@ void *kernel_map(size_t bytes)
 
 	if (start == MAP_FAILED)
 		return NULL;
-	/* Opening a range that mlockall() has locked would make it resident. Only such a one
-	 * refuses this. */
+	/* Under mlockall(), mprotect() would fill the range. Only a locked range refuses this. */
 	if (!kernel_advise(start, bytes, MADV_DONTNEED) && !kernel_confined())
 		syscall(SYS_munlock, start, bytes);
 	kernel_advise(start, bytes, MADV_NOHUGEPAGE);
@@ -44,11 +42,16 @@ bool kernel_map_once(void **at, size_t bytes)
 	return false;
 }
 
+void kernel_list_own_in(struct layout_range ranges[LAYOUT_OWN_RANGES])
+{
+	own_ranges = ranges;
+}
+
 void kernel_list_own(const void *start, size_t bytes)
 {
 	for (size_t i = 0; i < LAYOUT_OWN_RANGES; i++) {
-		if (change(&table_root.own[i].start, 0, (uintptr_t)start)) {
-			store_release(&table_root.own[i].end, (uintptr_t)start + bytes);
+		if (change(&own_ranges[i].start, 0, (uintptr_t)start)) {
+			store_release(&own_ranges[i].end, (uintptr_t)start + bytes);
 			return;
 		}
 	}
@@ -68,7 +71,7 @@ void kernel_unmap(void *start, size_t bytes)
 
 bool kernel_advise(void *start, size_t bytes, int advice)
 {
-	/* A filter may tell one advice from another, and no allocator gives these. */
+	/* A seccomp filter may allow only the advice that allocators give, and none gives these. */
 	if (kernel_confined() && (advice == MADV_REMOVE || advice == MADV_POPULATE_READ ||
 				  advice == MADV_POPULATE_WRITE))
 		return false;
@@ -96,7 +99,7 @@ void kernel_confine(void)
 	store_relaxed(&confined, true);
 }
 
-/* getrusage() would not do: its mark carries over from the image before an exec. */
+/* getrusage() would not do: its peak carries over from the image before an exec. */
 int64_t kernel_peak_rss_bytes(void)
 {
 	static const char field[] = "\nVmHWM:";
@@ -118,7 +121,7 @@ int64_t kernel_peak_rss_bytes(void)
 	return unit && *unit == ' ' ? kib * 1024 : 0;
 }
 
-/* This compares the word and wakes nobody. */
+/* The futex call reads the word and wakes nobody, so it only tests the address. */
 bool kernel_can_read(uintptr_t address)
 {
 	return !kernel_confined() && (syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L,

@@ -10,6 +10,7 @@
 #include <time.h>
 
 #include "base/compiler.h"
+#include "layout.h"
 
 /* The largest page of any supported machine. Parts of one mapping begin at multiples of it. */
 enum { KERNEL_MAX_PAGE_BYTES = 64 * 1024 };
@@ -20,7 +21,11 @@ void *kernel_map(size_t bytes);
 /* Maps such memory for *at, unless another thread is quicker. Says whether this call did. */
 bool kernel_map_once(void **at, size_t bytes);
 
-/* Tells the census that a range, which is never unmapped, is the shim's own. */
+/*
+ * The shim lists its own permanent mappings, so that the census does not take them for the
+ * program's. The first function says where the list is, and the second adds to it.
+ */
+void kernel_list_own_in(struct layout_range ranges[LAYOUT_OWN_RANGES]);
 void kernel_list_own(const void *start, size_t bytes);
 
 /* Puts private memory in place of a mapping. If it cannot, the range is best left alone. */

@@ -3,14 +3,16 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/hash_table.h"
 #include "core/life.h"
 #include "core/track.h"
 #include "state/publish.h"
 
-_Static_assert(sizeof(struct lifted) <= sizeof(struct accountd_realloc), "the state has room");
+_Static_assert(sizeof(struct removed_block) <= sizeof(struct accountd_realloc),
+	       "the state has room");
 
 /* A share is claimed by the hash of its name, so that two threads never open one name twice. */
-static struct share {
+static struct share_claim {
 	uint64_t hash;
 	char name[sizeof(published->share_names[0])];
 } shares[FORMAT_SHARES] = { { .name = "malloc" } };
@@ -70,7 +72,7 @@ static unsigned share_open(const char *name)
 	if (!cut[0] || strcmp(cut, noted_name) == 0)
 		return ACCOUNTD_SHARE_NOTED;
 	for (const char *letter = cut; *letter; letter++)
-		hash = sampler_mix(hash ^ (unsigned char)*letter) | 1;
+		hash = hash_mix(hash ^ (unsigned char)*letter) | 1;
 
 	for (unsigned i = ACCOUNTD_SHARE_NOTED + 1; i < FORMAT_SHARES; i++) {
 		uint64_t found = 0;
@@ -99,44 +101,44 @@ HOT_INLINE unsigned valid_share(unsigned share)
 
 static void share_alloc(unsigned share, void *block, size_t bytes)
 {
-	struct thread *thread = thread_armed();
+	struct thread_counts *thread = thread_armed();
 
 	share = valid_share(share);
 	/* The program gives the size, and one that no budget could cover must not wrap it. */
 	if (unlikely(!thread || bytes >= THREAD_BATCH_BYTES ||
 		     (settings.flags & FORMAT_PRELOADED && track_is_mallocs(block)) ||
-		     !track_quick_alloc(thread, LAYOUT_PLANES, share, block, bytes)))
+		     !track_fast_alloc(thread, LAYOUT_PLANES, share, block, bytes)))
 		track_alloc(block, bytes, bytes, share);
 }
 
 static void share_free(unsigned share, void *block)
 {
-	struct thread *thread = thread_armed();
+	struct thread_counts *thread = thread_armed();
 	enum track_step step = TRACK_DECLINED;
 
 	share = valid_share(share);
 	if (likely(thread))
-		step = track_quick_free(thread, LAYOUT_PLANES, share, block);
+		step = track_fast_free(thread, LAYOUT_PLANES, share, block);
 	if (unlikely(step == TRACK_DECLINED))
 		track_free(block, share);
 	else if (unlikely(step == TRACK_RENEW))
-		thread_renew();
+		track_renew();
 }
 
 static void realloc_begin(struct accountd_realloc *state, unsigned share, void *block)
 {
-	struct lifted old;
+	struct removed_block old;
 
-	track_lift(&old, block, valid_share(share));
+	track_remove(&old, block, valid_share(share));
 	memcpy(state, &old, sizeof(old));
 }
 
 static void realloc_end(struct accountd_realloc *state, void *block, size_t bytes)
 {
-	struct lifted old;
+	struct removed_block old;
 
 	memcpy(&old, state, sizeof(old));
-	track_land(&old, block, bytes, bytes);
+	track_reinsert(&old, block, bytes, bytes);
 }
 
 static void note_call(void)

@@ -9,7 +9,7 @@
 
 extern INTERNAL const struct accountd_api api_table;
 
-/* Writes the shares and pools into a new page. */
+/* Writes the shares and pools into a new segment. */
 void api_fill_segment(struct format_head *head);
 
 struct accountd_pool *pool_open(const char *name, size_t limit_bytes);

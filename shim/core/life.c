@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/hash_table.h"
 #include "core/api.h"
 #include "sites/modules.h"
 #include "sites/sampler.h"
@@ -19,17 +20,15 @@
 
 enum { DEFAULT_SAMPLE_BYTES = 512 << 10, DEFAULT_GIANT_BYTES = 1 << 30 };
 
-/* No cell holds this size, so no giant is a quick call. */
+/* No cell can hold this size, so a giant block always takes the slow path. */
 enum { MIN_GIANT_BYTES = 64 << 10 };
 
-enum phase { PHASE_COLD, PHASE_STARTING, PHASE_RUNNING, PHASE_OFF };
+enum life_phase { PHASE_COLD, PHASE_STARTING, PHASE_RUNNING, PHASE_OFF };
 
 extern void *__libc_stack_end;
 
-static enum phase phase;
+static enum life_phase phase;
 static pid_t owner_pid;
-
-struct life_settings settings = { .form = LAYOUT_PLANES };
 
 const char *life_getenv(const char *name)
 {
@@ -55,21 +54,21 @@ static uint64_t read_setting(const char *name, uint64_t fallback)
 	return clamp_bytes(strtoull(text, NULL, 10));
 }
 
-/* A confined child has a private page, whose pids nobody reads. */
+/* A confined child has a private segment, whose pids nobody reads. */
 static pid_t ask_pid(long call)
 {
 	return kernel_confined() ? 0 : (pid_t)syscall(call);
 }
 
-/* The exec's random bytes set this image apart, and the time and pid each child of it. */
+/* The random bytes of the exec distinguish images; the pid and time distinguish their children. */
 static uint64_t new_segment_id(void)
 {
 	uint64_t halves[2], id;
 
 	memcpy(halves, (const void *)getauxval(AT_RANDOM), sizeof(halves));
-	/* The halves are libc's stack and pointer guards, and neither may be given away. */
-	id = (uint32_t)sampler_mix(halves[0] ^ sampler_mix(halves[1]));
-	return sampler_mix(sampler_mix(id << 32 | owner_pid) ^ kernel_now_ns()) | 1;
+	/* These bytes are libc's stack and pointer guards, so only 32 bits of a hash are used. */
+	id = (uint32_t)hash_mix(halves[0] ^ hash_mix(halves[1]));
+	return hash_mix(hash_mix(id << 32 | owner_pid) ^ kernel_now_ns()) | 1;
 }
 
 static void fill_segment(struct format_head *head)
@@ -106,7 +105,7 @@ static bool open_segment(void)
 	return true;
 }
 
-/* Only a child of _Fork() or clone() waits for its first call to notice. */
+/* _Fork() and clone() skip this handler. Their children open a segment at their first call. */
 static void after_fork(void)
 {
 	/* The kernel has wiped the word already, but an emulator may not have. */
@@ -132,6 +131,7 @@ static bool start(void)
 	launcher_configure(life_getenv(HANDOFF_ENV));
 	table_root.heap.form = settings.form;
 	table_root.noted.form = LAYOUT_PLANES;
+	kernel_list_own_in(table_root.own);
 	kernel_list_own(&table_root, sizeof(table_root));
 	directory_start();
 	kernel_prepare_fence();
@@ -153,13 +153,13 @@ static bool restart_in_child(void)
 	settings.flags |= FORMAT_FORKED;
 	if (!open_segment())
 		return false;
-	sweep_after_fork();
+	reclaim_after_fork();
 	return true;
 }
 
 OUTLINED bool life_wake(void)
 {
-	enum phase found = load_acquire(&phase);
+	enum life_phase found = load_acquire(&phase);
 	int saved = errno;
 
 	if (found == PHASE_STARTING || found == PHASE_OFF || !change(&phase, found, PHASE_STARTING))
@@ -172,7 +172,7 @@ OUTLINED bool life_wake(void)
 	return ready;
 }
 
-/* The kernel forgets the mark when the process ends, which is before a collector could ask. */
+/* The kernel forgets the peak RSS when the process ends, before a collector could read it. */
 __attribute__((destructor)) static void at_exit(void)
 {
 	int saved = errno;

@@ -1,25 +1,13 @@
 /*
  * life: starts the shim, and starts it again in a forked child.
  *
- * Nothing may touch the page or a slot until life_ready() has said so.
+ * Nothing may touch the segment or a slot until life_ready() has said so.
  */
 #ifndef ACCOUNTD_LIFE_H
 #define ACCOUNTD_LIFE_H
 
+#include "state/settings.h"
 #include "table/directory.h"
-
-/* Fixed once the shim has started. */
-struct life_settings {
-	uint64_t sample_bytes;
-	uint64_t min_size_bytes;
-	uint64_t giant_bytes;
-	uintptr_t next_malloc;
-	uintptr_t first_thread; /* the thread pointer of the one that started the shim */
-	enum layout_form form;	/* for the blocks of next_malloc */
-	uint32_t flags;		/* enum format_flag */
-};
-
-extern INTERNAL struct life_settings settings;
 
 /*
  * The preloaded and the linked shim each define these two. The first may change the settings, or
@@ -33,7 +21,7 @@ bool life_wake(void);
 /* The value of a variable, also before libc has set `environ`; NULL if it is not set. */
 const char *life_getenv(const char *name);
 
-/* Whether this process has opened its page. */
+/* Whether this process has opened its segment. */
 static inline bool life_running(void)
 {
 	return load_acquire(&directory.owner);

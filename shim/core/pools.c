@@ -1,4 +1,4 @@
-/* pools: each change goes to a private copy, which a fork passes on exactly, and to the page. */
+/* pools: each change goes to a private copy, which a fork passes on exactly, and to the segment. */
 #include <string.h>
 
 #include "core/api.h"
@@ -34,7 +34,7 @@ static bool has_reports(const struct accountd_pool *pool)
 	return load_relaxed(&shown(pool)->underflows) || load_relaxed(&shown(pool)->overruns);
 }
 
-/* A closed pool that has something to report keeps its place for as long as there is another. */
+/* A closed pool with underflows or overruns to report is reused only when no other is free. */
 static struct accountd_pool *claim(void)
 {
 	for (int spare_reports = 1; spare_reports >= 0; spare_reports--) {

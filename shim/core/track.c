@@ -16,13 +16,13 @@ static uint64_t key_of(uintptr_t address, unsigned share)
 	return share ? address ^ LAYOUT_KEY_NOTED : address;
 }
 
-/* Takes a block out of the table and the ladder, and its sample out of the page. */
-HOT_INLINE void lift(struct lifted *old, void *block, unsigned share)
+/* Takes a block out of the table and the hash table, and its sample out of the segment. */
+HOT_INLINE void remove_block(struct removed_block *old, void *block, unsigned share)
 {
 	uintptr_t address = (uintptr_t)block;
 	struct occupant found = table_find(track_table(share), address);
 
-	*old = (struct lifted){ .block = block, .bytes = TABLE_NO_SIZE, .share = share };
+	*old = (struct removed_block){ .block = block, .bytes = TABLE_NO_SIZE, .share = share };
 	if (found.address == address) {
 		table_clear(&found);
 		old->bytes = found.bytes;
@@ -30,20 +30,20 @@ HOT_INLINE void lift(struct lifted *old, void *block, unsigned share)
 	if (old->bytes != TABLE_NO_SIZE)
 		return;
 
-	struct ladder_entry entry = ladder_find(&table_root.spilled, key_of(address, share));
+	struct hash_entry entry = hash_table_find(&table_root.spilled, key_of(address, share));
 
 	if (!entry.key)
 		return;
 
-	uint64_t value = load_relaxed(ladder_value(entry));
+	uint64_t value = load_relaxed(hash_table_value(entry));
 
 	old->bytes = value & ~LAYOUT_VALUE_SAMPLED;
 	if (value & LAYOUT_VALUE_SAMPLED)
 		old->sample = sampler_remove(entry.index, old->bytes);
-	ladder_remove(entry);
+	hash_table_remove(entry);
 }
 
-static void count_freed(struct movement *moved, const struct lifted *old)
+static void count_freed(struct movement *moved, const struct removed_block *old)
 {
 	if (old->bytes != TABLE_NO_SIZE) {
 		moved->out_bytes += old->bytes;
@@ -55,9 +55,9 @@ static void count_freed(struct movement *moved, const struct lifted *old)
 __attribute__((cold)) OUTLINED static void retire(uintptr_t address, unsigned share,
 						  struct movement *moved)
 {
-	struct lifted stale;
+	struct removed_block stale;
 
-	lift(&stale, (void *)address, share);
+	remove_block(&stale, (void *)address, share);
 	count_freed(moved, &stale);
 }
 
@@ -77,7 +77,7 @@ HOT_INLINE bool store_cell(uintptr_t address, size_t bytes, size_t span, unsigne
 
 /* False if there was no memory to keep the block's size in. */
 HOT_INLINE bool place(void *block, size_t bytes, size_t span, unsigned share,
-		      const struct sample *sample, struct movement *moved)
+		      const struct block_sample *sample, struct movement *moved)
 {
 	uintptr_t address = (uintptr_t)block;
 	bool sampled = sample->stack_id != SAMPLE_NONE;
@@ -89,11 +89,12 @@ HOT_INLINE bool place(void *block, size_t bytes, size_t span, unsigned share,
 		retire(address, share, moved);
 	}
 
-	struct ladder_entry entry = ladder_add(&table_root.spilled, key_of(address, share));
+	struct hash_entry entry = hash_table_add(&table_root.spilled, key_of(address, share));
 
 	if (entry.key) {
 		sampled = sampled && sampler_add(entry.index, address, bytes, sample);
-		store_relaxed(ladder_value(entry), bytes | (sampled ? LAYOUT_VALUE_SAMPLED : 0));
+		store_relaxed(hash_table_value(entry),
+			      bytes | (sampled ? LAYOUT_VALUE_SAMPLED : 0));
 		return true;
 	}
 	if (sampled) {
@@ -110,7 +111,7 @@ bool track_is_mallocs(const void *block)
 	uintptr_t address = (uintptr_t)block;
 
 	return table_find(&table_root.heap, address).address == address ||
-	       ladder_find(&table_root.spilled, address).key;
+	       hash_table_find(&table_root.spilled, address).key;
 }
 
 static bool counted_by_malloc(const void *block, unsigned share)
@@ -119,13 +120,13 @@ static bool counted_by_malloc(const void *block, unsigned share)
 }
 
 /* Ends a call that gave a new block, or a block in place of an old one. */
-HOT_INLINE void arrive(const struct caller *caller, const struct lifted *old, void *block,
-		       size_t bytes, size_t span)
+HOT_INLINE void arrive(const struct unwind_caller *caller, const struct removed_block *old,
+		       void *block, size_t bytes, size_t span)
 {
 	struct movement moved = { 0 };
 	bool counts = !counted_by_malloc(block, old->share);
-	struct sample sample = { 0 };
-	struct thread *thread = thread_enter(counts);
+	struct block_sample sample = { 0 };
+	struct thread_counts *thread = thread_enter(counts);
 
 	if (counts && old->bytes == TABLE_NO_SIZE)
 		sample = sampler_choose(caller, bytes);
@@ -141,10 +142,10 @@ HOT_INLINE void arrive(const struct caller *caller, const struct lifted *old, vo
 
 OUTLINED void *track_alloc(void *block, size_t bytes, size_t span, unsigned share)
 {
-	const struct lifted none = { .bytes = TABLE_NO_SIZE, .share = share };
+	const struct removed_block none = { .bytes = TABLE_NO_SIZE, .share = share };
 	int saved = errno;
 
-	/* An entry point that the allocator calls for another leaves the counting to that one. */
+	/* When the allocator calls one of its own entry points, only the outer call counts. */
 	if (self.forwarding || !life_ready())
 		return block;
 	if (block)
@@ -155,61 +156,62 @@ OUTLINED void *track_alloc(void *block, size_t bytes, size_t span, unsigned shar
 	return block;
 }
 
-HOT_INLINE void lift_or_count_unknown(struct lifted *old, void *block, unsigned share)
+HOT_INLINE void remove_or_count_unknown(struct removed_block *old, void *block, unsigned share)
 {
-	*old = (struct lifted){ .bytes = TABLE_NO_SIZE, .share = share };
+	*old = (struct removed_block){ .bytes = TABLE_NO_SIZE, .share = share };
 	if (!block || !life_ready())
 		return;
 
-	lift(old, block, share);
+	remove_block(old, block, share);
 	if (old->bytes == TABLE_NO_SIZE && !self.forwarding && !counted_by_malloc(block, share))
 		add_relaxed(&published->unknown_frees, 1);
 }
 
-HOT_INLINE void drop(const struct lifted *old)
+HOT_INLINE void drop(const struct removed_block *old)
 {
 	if (old->bytes == TABLE_NO_SIZE || !life_ready())
 		return;
 
-	struct thread *thread = thread_armed();
+	struct thread_counts *thread = thread_armed();
 
 	if (!thread || old->bytes - 1 >= THREAD_BATCH_BYTES)
 		thread_leave(thread_enter(false), old->share,
 			     (struct movement){ .out_bytes = old->bytes, .frees = 1 });
 	else if (thread_count_free(thread, old->share, old->bytes))
-		thread_renew();
+		track_renew();
 }
 
-OUTLINED void track_lift(struct lifted *old, void *block, unsigned share)
+OUTLINED void track_remove(struct removed_block *old, void *block, unsigned share)
 {
-	lift_or_count_unknown(old, block, share);
+	remove_or_count_unknown(old, block, share);
 }
 
-OUTLINED void track_drop(const struct lifted *old)
+OUTLINED void track_drop(const struct removed_block *old)
 {
 	drop(old);
 }
 
 OUTLINED void track_free(void *block, unsigned share)
 {
-	struct lifted old;
+	struct removed_block old;
 
-	lift_or_count_unknown(&old, block, share);
+	remove_or_count_unknown(&old, block, share);
 	drop(&old);
 }
 
-/* Its class is not known by now, so it goes to the ladder. */
-static void put_back(const struct lifted *old)
+/* After a failed realloc. The block's size class is no longer known, so the hash table takes it. */
+static void put_back(const struct removed_block *old)
 {
 	struct movement moved = { 0 };
-	struct thread *thread = thread_enter(true);
+	struct thread_counts *thread = thread_enter(true);
 
 	if (!place(old->block, old->bytes, TABLE_SPAN_UNKNOWN, old->share, &old->sample, &moved))
 		count_freed(&moved, old);
 	thread_leave(thread, old->share, moved);
 }
 
-OUTLINED void track_land(const struct lifted *old, void *block, size_t bytes, size_t span)
+OUTLINED void track_reinsert(const struct removed_block *old, void *block, size_t bytes,
+			     size_t span)
 {
 	int saved = errno;
 
@@ -224,4 +226,10 @@ OUTLINED void track_land(const struct lifted *old, void *block, size_t bytes, si
 		track_alloc(NULL, bytes, span, old->share);
 	}
 	errno = saved;
+}
+
+OUTLINED void track_renew(void)
+{
+	if (life_ready())
+		thread_leave(thread_enter(false), 0, (struct movement){ 0 });
 }

@@ -1,9 +1,9 @@
 /*
  * track: what happens around each call to an allocator. Safe from any thread; errno is left alone.
  *
- * The inline functions are the quick paths: no call, no lock and no atomic instruction. They take
- * an armed thread, a block with a cell and no sample, and otherwise decline for the functions above
- * them, which take everything. Share 0 is malloc's.
+ * The inline functions are the fast path: no call, no lock and no atomic instruction. They need an
+ * armed thread and an unsampled block that fits a cell. If they decline, the caller uses the
+ * functions declared above them, which handle every case. Share 0 is malloc's.
  */
 #ifndef ACCOUNTD_TRACK_H
 #define ACCOUNTD_TRACK_H
@@ -13,10 +13,10 @@
 #include "table/table.h"
 
 /* A block that is out of the table but still in the balance, as during a realloc. */
-struct lifted {
+struct removed_block {
 	void *block;
 	size_t bytes; /* TABLE_NO_SIZE if the block was not known */
-	struct sample sample;
+	struct block_sample sample;
 	unsigned share;
 };
 
@@ -27,13 +27,16 @@ void *track_alloc(void *block, size_t bytes, size_t span, unsigned share);
 void track_free(void *block, unsigned share);
 
 /* Before a real realloc, as another thread may be given the address before it returns. */
-void track_lift(struct lifted *old, void *block, unsigned share);
+void track_remove(struct removed_block *old, void *block, unsigned share);
 
 /* After it: the block was resized, or with NULL it stands as it was. */
-void track_land(const struct lifted *old, void *block, size_t bytes, size_t span);
+void track_reinsert(const struct removed_block *old, void *block, size_t bytes, size_t span);
 
 /* After it: the block was freed. */
-void track_drop(const struct lifted *old);
+void track_drop(const struct removed_block *old);
+
+/* After a call on the fast path that used up a budget: settles, and arms the slot again. */
+void track_renew(void);
 
 /* Whether the preloaded shim has this block as one of malloc's. */
 bool track_is_mallocs(const void *block);
@@ -41,12 +44,12 @@ bool track_is_mallocs(const void *block);
 enum track_step {
 	TRACK_DECLINED,
 	TRACK_DONE,
-	TRACK_RENEW, /* done, and the caller must call thread_renew() */
+	TRACK_RENEW, /* done, and the caller must call track_renew() */
 };
 
 /* In all of these the form is that of the share's table. */
-HOT_INLINE bool track_quick_alloc(struct thread *thread, enum layout_form form, unsigned share,
-				  const void *block, size_t bytes)
+HOT_INLINE bool track_fast_alloc(struct thread_counts *thread, enum layout_form form,
+				 unsigned share, const void *block, size_t bytes)
 {
 	uintptr_t address = (uintptr_t)block;
 
@@ -63,8 +66,8 @@ HOT_INLINE bool track_quick_alloc(struct thread *thread, enum layout_form form, 
 }
 
 /* Takes a block out of the table, and leaves it in the balance. */
-HOT_INLINE bool track_quick_lift(enum layout_form form, unsigned share, const void *block,
-				 size_t *bytes)
+HOT_INLINE bool track_fast_remove(enum layout_form form, unsigned share, const void *block,
+				  size_t *bytes)
 {
 	uintptr_t address = (uintptr_t)block;
 
@@ -72,19 +75,19 @@ HOT_INLINE bool track_quick_lift(enum layout_form form, unsigned share, const vo
 	       likely(table_take(directory_tag(address, share), form, address, bytes));
 }
 
-HOT_INLINE enum track_step track_quick_free(struct thread *thread, enum layout_form form,
-					    unsigned share, const void *block)
+HOT_INLINE enum track_step track_fast_free(struct thread_counts *thread, enum layout_form form,
+					   unsigned share, const void *block)
 {
 	size_t bytes;
 
-	if (unlikely(!track_quick_lift(form, share, block, &bytes)))
+	if (unlikely(!track_fast_remove(form, share, block, &bytes)))
 		return TRACK_DECLINED;
 	return unlikely(thread_count_free(thread, share, opaque(bytes))) ? TRACK_RENEW : TRACK_DONE;
 }
 
-/* After a realloc of one of malloc's blocks, which was lifted. The balance moves in one step. */
-HOT_INLINE enum track_step track_quick_land(struct thread *thread, enum layout_form form,
-					    size_t old_bytes, const void *block, size_t bytes)
+/* After a realloc of one of malloc's blocks, which was removed. The balance moves in one step. */
+HOT_INLINE enum track_step track_fast_reinsert(struct thread_counts *thread, enum layout_form form,
+					       size_t old_bytes, const void *block, size_t bytes)
 {
 	struct format_slot *slot = thread_slot(thread);
 	uintptr_t address = (uintptr_t)block;
@@ -107,7 +110,7 @@ HOT_INLINE enum track_step track_quick_land(struct thread *thread, enum layout_f
 	add_own(&thread->state, -THREAD_RESIZING);
 	if (unlikely(!put))
 		return TRACK_DECLINED;
-	/* A call that moves no bytes would let a flow run away from its coarse totals. */
+	/* A call that moves no bytes uses no budget, so the coarse totals would never catch up. */
 	return take_own(&thread->out_budget_bytes, old_bytes - kept_bytes) || bytes == old_bytes
 		       ? TRACK_RENEW
 		       : TRACK_DONE;

@@ -31,7 +31,9 @@ OUTLINED static const struct accountd_api *choose(void)
 
 	const struct accountd_api *first = dlsym(RTLD_DEFAULT, ACCOUNTD_API_SYMBOL);
 
-	/* A success clears the error. dlerror() takes the locale's lock, which the caller may hold.
+	/*
+	 * A successful lookup clears the error. dlerror() would too, but takes the locale's lock,
+	 * which the caller may hold.
 	 */
 	if (!first)
 		(void)dlsym(RTLD_DEFAULT, "malloc");

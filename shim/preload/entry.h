@@ -1,7 +1,7 @@
 /*
  * entry: what the allocator's entry points share.
  *
- * One load of self.armed picks a quick path. It also rules out a thread with no slot, a re-entrant
+ * One load of self.armed picks a fast path. It also rules out a thread with no slot, a re-entrant
  * call, and an allocator that the shim does not know.
  */
 #ifndef ACCOUNTD_ENTRY_H
@@ -16,16 +16,16 @@
 #define MOSTLY(condition) __builtin_expect_with_probability(!!(condition), 1, 0.6)
 
 /* The armed slot, if the call is the program's own and the allocator one that is not known. */
-static inline struct thread *entry_in_planes(void)
+static inline struct thread_counts *entry_in_planes(void)
 {
 	return settings.form == LAYOUT_PLANES && !self.forwarding ? thread_armed() : NULL;
 }
 
 OUTLINED __attribute__((unused)) static void *entry_allocated_slowly(void *block, size_t bytes)
 {
-	struct thread *thread = entry_in_planes();
+	struct thread_counts *thread = entry_in_planes();
 
-	if (thread && track_quick_alloc(thread, LAYOUT_PLANES, 0, block, bytes))
+	if (thread && track_fast_alloc(thread, LAYOUT_PLANES, 0, block, bytes))
 		return block;
 	return track_alloc(block, bytes, bytes, 0);
 }
@@ -36,12 +36,12 @@ HOT_INLINE void *entry_allocated(void *block, size_t bytes)
 	uintptr_t armed = self_anew.armed;
 
 	if (MOSTLY(armed & LAYOUT_FLAT)) {
-		if (likely(track_quick_alloc(thread_of(armed, LAYOUT_FLAT), LAYOUT_FLAT, 0, block,
-					     bytes)))
+		if (likely(track_fast_alloc(thread_of(armed, LAYOUT_FLAT), LAYOUT_FLAT, 0, block,
+					    bytes)))
 			return block;
 	} else if (likely(armed & LAYOUT_ROWS)) {
-		if (likely(track_quick_alloc(thread_of(armed, LAYOUT_ROWS), LAYOUT_ROWS, 0, block,
-					     bytes)))
+		if (likely(track_fast_alloc(thread_of(armed, LAYOUT_ROWS), LAYOUT_ROWS, 0, block,
+					    bytes)))
 			return block;
 	}
 	return entry_allocated_slowly(block, bytes);
@@ -58,21 +58,21 @@ HOT_INLINE enum track_step entry_freeing(void *block)
 	uintptr_t armed = self.armed;
 
 	if (MOSTLY(armed & LAYOUT_FLAT))
-		return track_quick_free(thread_of(armed, LAYOUT_FLAT), LAYOUT_FLAT, 0, block);
+		return track_fast_free(thread_of(armed, LAYOUT_FLAT), LAYOUT_FLAT, 0, block);
 	if (likely(armed & LAYOUT_ROWS))
-		return track_quick_free(thread_of(armed, LAYOUT_ROWS), LAYOUT_ROWS, 0, block);
+		return track_fast_free(thread_of(armed, LAYOUT_ROWS), LAYOUT_ROWS, 0, block);
 	return TRACK_DECLINED;
 }
 
 /* Returns whether to make the real call. */
 static inline bool entry_freeing_slowly(void *block, enum track_step step)
 {
-	struct thread *thread = entry_in_planes();
+	struct thread_counts *thread = entry_in_planes();
 
 	if (thread)
-		step = track_quick_free(thread, LAYOUT_PLANES, 0, block);
+		step = track_fast_free(thread, LAYOUT_PLANES, 0, block);
 	if (step == TRACK_RENEW)
-		thread_renew();
+		track_renew();
 	else if (next_is_early(block))
 		return false;
 	else if (step == TRACK_DECLINED)

@@ -1,5 +1,5 @@
 /*
- * exec: tells the launcher of each program that is started, so that one which sends no page is
+ * exec: tells the launcher of each program that is started, so that one which sends no segment is
  * known to be unmeasured. libc's own calls between these functions do not come through here.
  *
  * A vfork child runs this on its parent's memory, so it changes nothing but a count of losses.
@@ -43,7 +43,7 @@ void exec_find_next(void)
 	real.popen = next_find("popen");
 }
 
-/* A child that has no page yet is not given one only to lose it. */
+/* Starts the shim once. A forked child that is about to exec is not given a new segment. */
 static void ensure_started(void)
 {
 	if (!real.popen)
@@ -203,7 +203,7 @@ EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_act
 	return spawn(true, pid, file, actions, attributes, argv, envp);
 }
 
-/* libc keeps the shell's pid to itself, so all that can be said is that one will be missed. */
+/* libc does not reveal the shell's pid, so a shell that will not report is counted as a loss. */
 static void check_shell(void)
 {
 	ensure_started();

@@ -1,4 +1,4 @@
-/* hooks: calls that the shim only overhears: trims, unloads and the making of a sandbox. */
+/* hooks: calls that the shim observes and forwards: trims, unloads and seccomp set-up. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
@@ -35,7 +35,7 @@ EXPORT int malloc_trim(size_t pad)
 	int saved = errno;
 
 	if (ready)
-		sweep_all();
+		reclaim_all();
 	errno = saved;
 	return released;
 }
@@ -47,7 +47,7 @@ EXPORT int madvise(void *start, size_t bytes, int advice)
 	int saved = errno;
 
 	if (result == 0 && (advice == MADV_DONTNEED || advice == MADV_FREE) && life_running())
-		sweep_purged((uintptr_t)start, bytes);
+		reclaim_purged((uintptr_t)start, bytes);
 	errno = saved;
 	return result;
 }

@@ -50,32 +50,32 @@ EXPORT HOT void free(void *block)
 }
 
 /* Given a size of 0, an allocator that returns NULL has freed the block. */
-static void *land(const struct lifted *old, void *block, size_t bytes)
+static void *reinsert(const struct removed_block *old, void *block, size_t bytes)
 {
 	if (!block && bytes == 0)
 		track_drop(old);
 	else
-		track_land(old, block, bytes, bytes);
+		track_reinsert(old, block, bytes, bytes);
 	return block;
 }
 
 OUTLINED static void *realloc_slowly(void *block, size_t bytes)
 {
-	struct lifted old;
+	struct removed_block old;
 
 	if (next_is_early(block))
 		return next_move_early(block, bytes);
-	track_lift(&old, block, 0);
+	track_remove(&old, block, 0);
 	self.calls++;
-	return land(&old, next.realloc(block, bytes), bytes);
+	return reinsert(&old, next.realloc(block, bytes), bytes);
 }
 
-HOT_INLINE void *realloc_quickly(enum layout_form form, void *old, size_t bytes)
+HOT_INLINE void *realloc_fast(enum layout_form form, void *old, size_t bytes)
 {
 	enum track_step step = TRACK_DECLINED;
 	size_t old_bytes;
 
-	if (unlikely(!track_quick_lift(form, 0, old, &old_bytes)))
+	if (unlikely(!track_fast_remove(form, 0, old, &old_bytes)))
 		return realloc_slowly(old, bytes);
 	self.calls++;
 
@@ -84,11 +84,12 @@ HOT_INLINE void *realloc_quickly(enum layout_form form, void *old, size_t bytes)
 
 	/* A block that grows past the least size for sampling is sampled as if it were new. */
 	if (likely(armed && old_bytes >= settings.min_size_bytes))
-		step = track_quick_land(thread_of(armed, form), form, old_bytes, block, bytes);
+		step = track_fast_reinsert(thread_of(armed, form), form, old_bytes, block, bytes);
 	if (unlikely(step == TRACK_DECLINED))
-		return land(&(struct lifted){ .block = old, .bytes = old_bytes }, block, bytes);
+		return reinsert(&(struct removed_block){ .block = old, .bytes = old_bytes }, block,
+				bytes);
 	if (unlikely(step == TRACK_RENEW))
-		thread_renew();
+		track_renew();
 	return block;
 }
 
@@ -99,9 +100,9 @@ EXPORT HOT void *realloc(void *old, size_t bytes)
 		return entry_allocated(next.realloc(NULL, bytes), bytes);
 	}
 	if (self.armed & LAYOUT_FLAT)
-		return realloc_quickly(LAYOUT_FLAT, old, bytes);
+		return realloc_fast(LAYOUT_FLAT, old, bytes);
 	if (self.armed & LAYOUT_ROWS)
-		return realloc_quickly(LAYOUT_ROWS, old, bytes);
+		return realloc_fast(LAYOUT_ROWS, old, bytes);
 	return realloc_slowly(old, bytes);
 }
 

@@ -76,25 +76,26 @@ EXPORT void *mallocx(size_t bytes, int flags)
 
 EXPORT void *rallocx(void *block, size_t bytes, int flags)
 {
-	struct lifted old;
+	struct removed_block old;
 
 	life_ready();
 	if (!next.rallocx || next_is_early(block))
 		return rallocx_by_libc(block, bytes, flags);
-	track_lift(&old, block, 0);
+	track_remove(&old, block, 0);
 
 	bool nested = next_begin();
 
 	block = next.rallocx(block, bytes, flags);
 	next_end(nested);
-	track_land(&old, block, bytes, next_span(bytes, alignment_of(flags), next.mixed_mallocx));
+	track_reinsert(&old, block, bytes,
+		       next_span(bytes, alignment_of(flags), next.mixed_mallocx));
 	return block;
 }
 
 /* It has failed if the block is still smaller than asked. Else the extra counts as far as given. */
 EXPORT size_t xallocx(void *block, size_t bytes, size_t extra, int flags)
 {
-	struct lifted old;
+	struct removed_block old;
 	size_t usable;
 
 	life_ready();
@@ -108,9 +109,9 @@ EXPORT size_t xallocx(void *block, size_t bytes, size_t extra, int flags)
 	}
 	/* The block never moves, so it stayed the caller's all along. */
 	if (usable >= bytes) {
-		track_lift(&old, block, 0);
-		track_land(&old, block, usable - bytes < extra ? usable : bytes + extra,
-			   next.xallocx && !next.mixed_mallocx ? usable : TABLE_SPAN_UNKNOWN);
+		track_remove(&old, block, 0);
+		track_reinsert(&old, block, usable - bytes < extra ? usable : bytes + extra,
+			       next.xallocx && !next.mixed_mallocx ? usable : TABLE_SPAN_UNKNOWN);
 	}
 	return usable;
 }

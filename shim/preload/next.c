@@ -227,7 +227,7 @@ void life_after_start(void)
 	next = chosen;
 }
 
-/* A program that never allocates has a page too. */
+/* A program that never allocates has a segment too. */
 __attribute__((constructor)) static void start(void)
 {
 	int saved = errno;
@@ -239,7 +239,7 @@ __attribute__((constructor)) static void start(void)
 	errno = saved;
 }
 
-/* Or AddressSanitizer would refuse to run behind the shim. A program's own defaults come first. */
+/* Without this, AddressSanitizer refuses to run behind the shim. A program's own defaults win. */
 EXPORT const char *__asan_default_options(void);
 
 const char *__asan_default_options(void)

@@ -102,7 +102,9 @@ void *next_find(const char *name)
 
 	void *found = possible ? dlsym(RTLD_NEXT, name) : NULL;
 
-	/* A success clears the error. dlerror() takes the locale's lock, which the caller may hold.
+	/*
+	 * A successful lookup clears the error. dlerror() would too, but takes the locale's lock,
+	 * which the caller may hold.
 	 */
 	if (possible && !found)
 		(void)dlsym(RTLD_DEFAULT, "malloc");

@@ -49,14 +49,14 @@ struct place {
 	int64_t offset;
 };
 
-struct row {
+struct cfi_row {
 	struct place frame;
 	struct place returns;
 	struct place saved;
 	bool indirect;
 };
 
-struct program {
+struct cfi_program {
 	const uint8_t *at;
 	const uint8_t *end;
 	uintptr_t location;
@@ -66,13 +66,13 @@ struct program {
 	uint8_t address_encoding;
 	bool augmented;
 	bool signal;
-	struct row row;
-	struct row initial;
-	struct row remembered[MAX_REMEMBERED];
+	struct cfi_row row;
+	struct cfi_row initial;
+	struct cfi_row remembered[MAX_REMEMBERED];
 	unsigned remembered_count;
 };
 
-static uint64_t read_fixed(struct program *program, size_t bytes)
+static uint64_t read_fixed(struct cfi_program *program, size_t bytes)
 {
 	uint64_t value = 0;
 
@@ -81,7 +81,7 @@ static uint64_t read_fixed(struct program *program, size_t bytes)
 	return value;
 }
 
-static uint64_t read_leb(struct program *program, bool is_signed)
+static uint64_t read_leb(struct cfi_program *program, bool is_signed)
 {
 	uint64_t value = 0;
 	unsigned shift = 0;
@@ -95,18 +95,18 @@ static uint64_t read_leb(struct program *program, bool is_signed)
 	return is_signed && byte & 0x40 && shift < 64 ? value | UINT64_MAX << shift : value;
 }
 
-static uint64_t read_unsigned(struct program *program)
+static uint64_t read_unsigned(struct cfi_program *program)
 {
 	return read_leb(program, false);
 }
 
-static int64_t read_signed(struct program *program)
+static int64_t read_signed(struct cfi_program *program)
 {
 	return (int64_t)read_leb(program, true);
 }
 
 /* The number alone, whatever it is relative to. */
-static uint64_t read_encoded(struct program *program, uint8_t encoding)
+static uint64_t read_encoded(struct cfi_program *program, uint8_t encoding)
 {
 	uint8_t format = encoding & ENCODING_FORMAT;
 
@@ -123,7 +123,7 @@ static enum cfi_base base_of(uint64_t number)
 }
 
 /* Understands a register plus an offset, and where that is allowed, a load from there. */
-static struct place read_expression(struct program *program, bool *indirect)
+static struct place read_expression(struct cfi_program *program, bool *indirect)
 {
 	size_t bytes = read_unsigned(program);
 	const uint8_t *end = program->at + bytes;
@@ -139,7 +139,7 @@ static struct place read_expression(struct program *program, bool *indirect)
 	return place;
 }
 
-static void set_register(struct program *program, uint64_t number, struct place place)
+static void set_register(struct cfi_program *program, uint64_t number, struct place place)
 {
 	if (number == program->return_register)
 		program->row.returns = place;
@@ -147,23 +147,23 @@ static void set_register(struct program *program, uint64_t number, struct place 
 		program->row.saved = place;
 }
 
-static void set_in_frame(struct program *program, uint64_t number, bool is_signed)
+static void set_in_frame(struct cfi_program *program, uint64_t number, bool is_signed)
 {
 	int64_t offset = (int64_t)read_leb(program, is_signed) * program->data_factor;
 
 	set_register(program, number, (struct place){ CFI_FRAME, offset });
 }
 
-static void restore_register(struct program *program, uint64_t number)
+static void restore_register(struct cfi_program *program, uint64_t number)
 {
 	set_register(program, number,
 		     number == program->return_register ? program->initial.returns
 							: program->initial.saved);
 }
 
-static bool step_frame(struct program *program, uint8_t opcode)
+static bool step_frame(struct cfi_program *program, uint8_t opcode)
 {
-	struct row *row = &program->row;
+	struct cfi_row *row = &program->row;
 
 	if (opcode == OP_DEF_CFA_EXPRESSION) {
 		row->frame = read_expression(program, &row->indirect);
@@ -183,7 +183,7 @@ static bool step_frame(struct program *program, uint8_t opcode)
 }
 
 /* Runs one instruction. False if it is not one that this file knows. */
-static bool step(struct program *program)
+static bool step(struct cfi_program *program)
 {
 	uint8_t byte = *program->at++, operand = byte & 0x3f;
 	uint64_t number;
@@ -241,7 +241,7 @@ static bool step(struct program *program)
 	}
 }
 
-static bool run(struct program *program, uintptr_t address)
+static bool run(struct cfi_program *program, uintptr_t address)
 {
 	while (program->at < program->end && program->location <= address) {
 		if (!step(program))
@@ -251,7 +251,7 @@ static bool run(struct program *program, uintptr_t address)
 }
 
 /* Moves to the start of a CIE or an FDE, and past its length. */
-static bool open_entry(struct program *program, const uint8_t *entry)
+static bool open_entry(struct cfi_program *program, const uint8_t *entry)
 {
 	program->at = entry;
 
@@ -262,7 +262,7 @@ static bool open_entry(struct program *program, const uint8_t *entry)
 }
 
 /* Reads what a group of functions has in common (the CIE), and runs its instructions. */
-static bool read_common(struct program *program, const uint8_t *entry)
+static bool read_common(struct cfi_program *program, const uint8_t *entry)
 {
 	if (!open_entry(program, entry) || read_fixed(program, 4) != 0)
 		return false;
@@ -333,7 +333,7 @@ static bool is_within_frame(union cfi_rule rule, enum cfi_base base, int64_t wor
 	return base == CFI_FRAME && words < 0 && words >= -rule.frame_words;
 }
 
-static union cfi_rule pack(const struct row *row, bool signal)
+static union cfi_rule pack(const struct cfi_row *row, bool signal)
 {
 	union cfi_rule rule = { .frame_words = row->frame.offset / WORD_BYTES,
 				.return_words = row->returns.offset / WORD_BYTES,
@@ -357,7 +357,7 @@ union cfi_rule cfi_find(const void *index, uintptr_t address)
 {
 	const union cfi_rule none = { .bits = 0 };
 	const struct index_entry *found = index ? search(index, address) : NULL;
-	struct program program = { 0 };
+	struct cfi_program program = { 0 };
 
 	if (!found || !open_entry(&program, (const uint8_t *)index + found->entry))
 		return none;

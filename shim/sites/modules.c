@@ -9,14 +9,13 @@
 
 #include "base/hash_table.h"
 #include "base/kernel.h"
-#include "core/life.h"
-#include "sites/sampler.h"
 #include "state/publish.h"
+#include "state/settings.h"
 
 enum { MAX_STARTING_MODULES = 512, HEADER_PAGE_BYTES = 4096 };
 
 /* The hash of each listed module's place and name. */
-static struct layout_ladder listed;
+static struct layout_hash_table listed;
 
 /* An address in each module that the process began with, which a child lists again. */
 static uintptr_t starting[MAX_STARTING_MODULES];
@@ -103,8 +102,8 @@ void modules_note(uintptr_t address)
 
 	for (const char *letter = found.dlfo_link_map->l_name; *letter; letter++)
 		hash = hash * 131 + (unsigned char)*letter;
-	hash = sampler_mix(hash) | 1;
-	if (ladder_find(&listed, hash).key || !ladder_add(&listed, hash).key)
+	hash = hash_mix(hash) | 1;
+	if (hash_table_find(&listed, hash).key || !hash_table_add(&listed, hash).key)
 		return;
 
 	struct format_module *module =
@@ -149,7 +148,7 @@ void modules_fill_segment(void)
 			publish_text(executable, sizeof(executable), (char *)getauxval(AT_EXECFN));
 		dl_iterate_phdr(add_starting, NULL);
 	}
-	ladder_clear(&listed);
+	hash_table_clear(&listed);
 	for (size_t i = 0; i < starting_count; i++)
 		modules_note(starting[i]);
 }

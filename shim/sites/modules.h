@@ -1,6 +1,7 @@
 /*
- * modules: lists in the page each file that was loaded at the start or that a stack names, so that
- * a process can be explained when it has ended. After the start it takes no lock of the loader's.
+ * modules: lists in the segment each file that was loaded at the start or that a stack names, so
+ * that a process can be explained when it has ended. After the start it takes no lock of the
+ * loader's.
  */
 #ifndef ACCOUNTD_MODULES_H
 #define ACCOUNTD_MODULES_H
@@ -15,7 +16,7 @@ void modules_note(uintptr_t address);
 /* Whether a module can never be unloaded. */
 bool modules_is_permanent(const struct dl_find_object *found);
 
-/* Starts a new page's list, with the executable first. One thread only. */
+/* Starts a new segment's list, with the executable first. One thread only. */
 void modules_fill_segment(void);
 
 #endif

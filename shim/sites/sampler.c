@@ -1,19 +1,18 @@
 #include "sites/sampler.h"
 
-#include <sys/mman.h>
 #include <sys/single_threaded.h>
-#include <unistd.h>
 
-#include "core/life.h"
+#include "base/hash_table.h"
 #include "sites/chance.h"
 #include "sites/stacks.h"
 #include "state/publish.h"
+#include "state/settings.h"
 #include "state/thread.h"
 
 static uint64_t next_random(void)
 {
 	self.random += UINT64_C(0x9e3779b97f4a7c15);
-	return sampler_mix(self.random);
+	return hash_mix(self.random);
 }
 
 static uint64_t draw_gap(void)
@@ -29,7 +28,7 @@ static uint64_t draw_gap(void)
 static bool pass_bytes(size_t bytes)
 {
 	if (unlikely(!self.random)) {
-		self.random = sampler_mix(published->id ^ kernel_now_ns()) ^ (uintptr_t)&self;
+		self.random = hash_mix(published->id ^ kernel_now_ns()) ^ (uintptr_t)&self;
 		self.sample_gap = draw_gap();
 	}
 	if (bytes < self.sample_gap) {
@@ -51,15 +50,15 @@ static double chance_of(size_t bytes)
 	return chance_within((double)bytes / (double)settings.sample_bytes);
 }
 
-static struct sample capture(const struct caller *caller, size_t bytes)
+static struct block_sample capture(const struct unwind_caller *caller, size_t bytes)
 {
 	uint32_t id = stacks_capture(caller, bytes >= settings.giant_bytes ? FORMAT_STACK_GIANT
 									   : FORMAT_STACK_SAMPLED);
 
-	return (struct sample){ .stack_id = id, .birth_ns = kernel_now_ns() };
+	return (struct block_sample){ .stack_id = id, .birth_ns = kernel_now_ns() };
 }
 
-struct sample sampler_choose(const struct caller *caller, size_t bytes)
+struct block_sample sampler_choose(const struct unwind_caller *caller, size_t bytes)
 {
 	if (settings.sample_bytes == 1 && bytes >= settings.min_size_bytes)
 		return capture(caller, bytes);
@@ -68,14 +67,14 @@ struct sample sampler_choose(const struct caller *caller, size_t bytes)
 
 	if (bytes >= settings.giant_bytes || (reached && chance_of(bytes) > 0))
 		return capture(caller, bytes);
-	return (struct sample){ 0 };
+	return (struct block_sample){ 0 };
 }
 
 /* Growth is one more chance to be sampled, and shrinking a chance to be dropped. */
-struct sample sampler_resize(const struct caller *caller, const struct sample *old,
-			     size_t old_bytes, size_t bytes)
+struct block_sample sampler_resize(const struct unwind_caller *caller,
+				   const struct block_sample *old, size_t old_bytes, size_t bytes)
 {
-	const struct sample none = { 0 };
+	const struct block_sample none = { 0 };
 	double before = chance_of(old_bytes), after = chance_of(bytes);
 
 	if (before == 0 || (bytes >= settings.giant_bytes && old_bytes < settings.giant_bytes))
@@ -87,13 +86,13 @@ struct sample sampler_resize(const struct caller *caller, const struct sample *o
 	}
 	if (after < before && (double)(next_random() >> 11) * 0x1p-53 * before >= after)
 		return none;
-	/* What a child does with an inherited block is its own doing. */
+	/* An inherited block that the child resizes is charged to the child's own stack. */
 	if (old->stack_id == SAMPLE_INHERITED)
 		return capture(caller, bytes);
-	return (struct sample){ .stack_id = old->stack_id, .birth_ns = old->birth_ns };
+	return (struct block_sample){ .stack_id = old->stack_id, .birth_ns = old->birth_ns };
 }
 
-void sampler_note_failure(const struct caller *caller, size_t bytes)
+void sampler_note_failure(const struct unwind_caller *caller, size_t bytes)
 {
 	struct format_stack *stack = stacks_at(stacks_capture(caller, FORMAT_STACK_FAILED));
 
@@ -131,7 +130,7 @@ HOT_INLINE struct worth worth_of(size_t bytes)
 			       (int64_t)(weight * FORMAT_WEIGHT_UNIT + 0.5) };
 }
 
-bool sampler_add(size_t index, uintptr_t address, size_t bytes, const struct sample *sample)
+bool sampler_add(size_t index, uintptr_t address, size_t bytes, const struct block_sample *sample)
 {
 	struct format_stack *stack = stacks_at(sample->stack_id);
 	bool inherited = sample->stack_id == SAMPLE_INHERITED;
@@ -163,14 +162,14 @@ bool sampler_add(size_t index, uintptr_t address, size_t bytes, const struct sam
 	return true;
 }
 
-struct sample sampler_remove(size_t index, size_t bytes)
+struct block_sample sampler_remove(size_t index, size_t bytes)
 {
 	const struct format_region *region = &published->regions[FORMAT_REGION_SAMPLES];
-	struct sample sample = { .stack_id = SAMPLE_INHERITED, .counted = true };
+	struct block_sample sample = { .stack_id = SAMPLE_INHERITED, .counted = true };
 	struct format_sample *record = NULL;
 	struct worth worth = worth_of(bytes);
 
-	/* A sample with no record in this page was taken before a fork. */
+	/* A sample with no record in this segment was taken before a fork. */
 	if (index * sizeof(*record) < load_acquire(&region->used_bytes))
 		record =
 			publish_at(FORMAT_REGION_SAMPLES, index * sizeof(*record), sizeof(*record));
@@ -190,21 +189,10 @@ struct sample sampler_remove(size_t index, size_t bytes)
 	return sample;
 }
 
-void sampler_forget(size_t first_index, size_t count)
-{
-	size_t page_bytes = getpagesize(), record_bytes = sizeof(struct format_sample);
-	size_t offset = round_up(first_index * record_bytes, page_bytes);
-	size_t bytes = (first_index + count) * record_bytes / page_bytes * page_bytes - offset;
-	void *records = publish_at(FORMAT_REGION_SAMPLES, offset, bytes);
-
-	if (records)
-		kernel_advise(records, bytes, MADV_REMOVE);
-}
-
 void sampler_fill_segment(void)
 {
 	struct format_stack *inherited = stacks_at(stacks_restart());
-	const struct thread *all = &thread_area->threads[0];
+	const struct thread_counts *all = &thread_area->threads[0];
 
 	if (inherited) {
 		inherited->live_bytes = all->sampled_bytes;
@@ -212,7 +200,7 @@ void sampler_fill_segment(void)
 		inherited->peak_bytes = all->sampled_bytes;
 		inherited->peak_ns = kernel_now_ns();
 	}
-	/* Or every child of one parent would sample the same blocks. */
+	/* Reseed, or every child of one parent would sample the same blocks. */
 	self.random = 0;
 	self.sample_gap = 0;
 }

@@ -1,9 +1,14 @@
 /*
- * sampler: chooses the blocks whose stacks are kept, and keeps them in the page.
+ * sampler: chooses the blocks whose stacks are kept, and records them in the segment.
  *
- * A block of s bytes is sampled with chance 1 - exp(-s / mean), whatever reallocs led to that
- * size, and weighs one over that chance. Safe from any thread: it takes no lock and never
- * allocates. It may set errno.
+ * A block of s bytes is sampled with chance 1 - exp(-s / mean), whatever reallocs led to that size,
+ * and its weight is one over that chance. Each thread draws a random gap in bytes, counts it down,
+ * and samples the block that crosses it.
+ *
+ * Example: with a mean of 512 KiB, a 4 KiB block has a chance of 1 in 128.5, so its sample stands
+ * for 514 KiB. A 1 MiB block has a chance of 0.865, and stands for 1.16 MiB.
+ *
+ * Safe from any thread: it takes no lock and never allocates. It may set errno.
  */
 #ifndef ACCOUNTD_SAMPLER_H
 #define ACCOUNTD_SAMPLER_H
@@ -12,41 +17,34 @@
 
 enum {
 	SAMPLE_NONE = 0,
-	SAMPLE_INHERITED = 1, /* the first stack of every page */
+	SAMPLE_INHERITED = 1, /* the first stack of every segment */
 };
 
 /* What a sampled block keeps across a realloc. */
-struct sample {
+struct block_sample {
 	uint32_t stack_id;
 	bool counted; /* among its stack's allocations already */
 	uint64_t birth_ns;
 };
 
 /* Decides on a new block, and takes the caller's stack if it is sampled. */
-struct sample sampler_choose(const struct caller *caller, size_t bytes);
-struct sample sampler_resize(const struct caller *caller, const struct sample *old,
-			     size_t old_bytes, size_t bytes);
+struct block_sample sampler_choose(const struct unwind_caller *caller, size_t bytes);
+struct block_sample sampler_resize(const struct unwind_caller *caller,
+				   const struct block_sample *old, size_t old_bytes, size_t bytes);
 
-void sampler_note_failure(const struct caller *caller, size_t bytes);
+void sampler_note_failure(const struct unwind_caller *caller, size_t bytes);
 
-/* The index is that of the block's ladder entry. Adding fails if the page has no room.
- * Removing leaves errno alone. */
-bool sampler_add(size_t index, uintptr_t address, size_t bytes, const struct sample *sample);
-struct sample sampler_remove(size_t index, size_t bytes);
+/*
+ * The index is that of the block's hash table entry. Adding fails if the segment has no room.
+ * Removing leaves errno alone.
+ */
+bool sampler_add(size_t index, uintptr_t address, size_t bytes, const struct block_sample *sample);
+struct block_sample sampler_remove(size_t index, size_t bytes);
 
-/* Gives back the memory of these entries' records, none of which is in use. */
-void sampler_forget(size_t first_index, size_t count);
-
-/* Starts a new page's stacks, after threads_inherit(). Earlier samples become the inherited site.
+/*
+ * Starts a new segment's stacks, after threads_inherit(). Earlier samples become the inherited
+ * site.
  */
 void sampler_fill_segment(void);
-
-/* Spreads every bit of a number over all the others (the finaliser of SplitMix64). */
-static inline uint64_t sampler_mix(uint64_t value)
-{
-	value = (value ^ (value >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
-	value = (value ^ (value >> 27)) * UINT64_C(0x94d049bb133111eb);
-	return value ^ (value >> 31);
-}
 
 #endif

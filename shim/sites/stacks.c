@@ -4,10 +4,9 @@
 
 #include "base/hash_table.h"
 #include "sites/modules.h"
-#include "sites/sampler.h"
 
 /* From the hash of a stack to its id. Two threads that meet a stack at once may both store it. */
-static struct layout_ladder known;
+static struct layout_hash_table known;
 
 static uint32_t append(enum format_stack_kind kind, const uint64_t *frames, size_t depth)
 {
@@ -39,22 +38,22 @@ static uint32_t intern(enum format_stack_kind kind, const uint64_t *frames, size
 		hash = (hash ^ frames[i]) * UINT64_C(0x9e3779b97f4a7c15);
 		hash ^= hash >> 29;
 	}
-	hash = sampler_mix(hash) | 1;
+	hash = hash_mix(hash) | 1;
 
-	struct ladder_entry entry = ladder_find(&known, hash);
-	uint32_t id = entry.key ? load_acquire(ladder_value(entry)) : 0;
+	struct hash_entry entry = hash_table_find(&known, hash);
+	uint32_t id = entry.key ? load_acquire(hash_table_value(entry)) : 0;
 
 	if (id)
 		return id;
 	id = append(kind, frames, depth);
 	if (id && !entry.key)
-		entry = ladder_add(&known, hash);
+		entry = hash_table_add(&known, hash);
 	if (id && entry.key)
-		store_release(ladder_value(entry), id);
+		store_release(hash_table_value(entry), id);
 	return id;
 }
 
-uint32_t stacks_capture(const struct caller *caller, enum format_stack_kind kind)
+uint32_t stacks_capture(const struct unwind_caller *caller, enum format_stack_kind kind)
 {
 	uint64_t frames[FORMAT_FRAMES];
 	uint32_t id = intern(kind, frames, unwind_stack(caller, frames, FORMAT_FRAMES));
@@ -66,6 +65,6 @@ uint32_t stacks_capture(const struct caller *caller, enum format_stack_kind kind
 
 uint32_t stacks_restart(void)
 {
-	ladder_clear(&known);
+	hash_table_clear(&known);
 	return append(FORMAT_STACK_INHERITED, NULL, 0);
 }

@@ -1,4 +1,4 @@
-/* stacks: keeps each distinct stack once, in the page. Safe from any thread, with no lock. */
+/* stacks: keeps each distinct stack once, in the segment. Safe from any thread, with no lock. */
 #ifndef ACCOUNTD_STACKS_H
 #define ACCOUNTD_STACKS_H
 
@@ -6,9 +6,9 @@
 #include "state/publish.h"
 
 /* Returns the id of the caller's stack, or 0 after counting a lost sample. */
-uint32_t stacks_capture(const struct caller *caller, enum format_stack_kind kind);
+uint32_t stacks_capture(const struct unwind_caller *caller, enum format_stack_kind kind);
 
-/* NULL for 0, and where the page has no stacks. */
+/* NULL for 0, and where the segment has no stacks. */
 static inline struct format_stack *stacks_at(uint32_t id)
 {
 	return id ? publish_at(FORMAT_REGION_STACKS, (id - 1) * sizeof(uint64_t),
@@ -16,7 +16,7 @@ static inline struct format_stack *stacks_at(uint32_t id)
 		  : NULL;
 }
 
-/* Forgets the stacks of the page before. Returns the id of the first: that of inherited blocks. */
+/* Forgets the previous segment's stacks. Returns the id of the first, for inherited blocks. */
 uint32_t stacks_restart(void);
 
 #endif

@@ -2,10 +2,10 @@
 
 #include <dlfcn.h>
 
-#include "core/life.h"
 #include "sites/cfi.h"
 #include "sites/machine.h"
 #include "sites/modules.h"
+#include "state/settings.h"
 #include "state/thread.h"
 
 enum {
@@ -121,7 +121,7 @@ static uintptr_t load(struct extent *stack, uintptr_t place)
 	return word_at(place);
 }
 
-HOT_INLINE uintptr_t place_of(const struct caller *at, enum cfi_base base, int64_t words,
+HOT_INLINE uintptr_t place_of(const struct unwind_caller *at, enum cfi_base base, int64_t words,
 			      uintptr_t frame)
 {
 	if (unlikely(base != CFI_FRAME))
@@ -142,7 +142,7 @@ static struct extent extent_at(uintptr_t address)
 	return (struct extent){ low, known ? self.stack_high : low };
 }
 
-OUTLINED static bool step_by(union cfi_rule rule, struct caller *at, struct extent *stack)
+OUTLINED static bool step_by(union cfi_rule rule, struct unwind_caller *at, struct extent *stack)
 {
 	uintptr_t frame =
 		(rule.frame_base == CFI_STACK_POINTER ? at->stack_pointer : at->frame_pointer) +
@@ -167,7 +167,7 @@ OUTLINED static bool step_by(union cfi_rule rule, struct caller *at, struct exte
 }
 
 /* The stack pointer never lies below the extent, so a plain rule needs one check. */
-HOT_INLINE bool step(struct caller *at, struct extent *stack)
+HOT_INLINE bool step(struct unwind_caller *at, struct extent *stack)
 {
 	union cfi_rule rule;
 
@@ -187,7 +187,7 @@ HOT_INLINE bool step(struct caller *at, struct extent *stack)
 			return false;
 
 		/* With a copy, the usual case can keep to registers. */
-		struct caller copy = *at;
+		struct unwind_caller copy = *at;
 		bool stepped = step_by(rule, &copy, stack);
 
 		*at = copy;
@@ -241,12 +241,12 @@ static struct extent first_extent(uintptr_t address)
 	return stack;
 }
 
-size_t unwind_stack(const struct caller *caller, uint64_t *frames, size_t max_depth)
+size_t unwind_stack(const struct unwind_caller *caller, uint64_t *frames, size_t max_depth)
 {
 	if (unlikely(!self.stack_high))
 		find_own_stack();
 
-	struct caller at = *caller;
+	struct unwind_caller at = *caller;
 	struct extent stack = first_extent(at.stack_pointer);
 	size_t depth = 0;
 

@@ -11,21 +11,20 @@
 #include "base/compiler.h"
 
 /* The registers of a frame, as they will be when its callee returns. */
-struct caller {
+struct unwind_caller {
 	uintptr_t code;
 	uintptr_t stack_pointer;
 	uintptr_t frame_pointer;
 };
 
-/* The caller of the function that this stands in. Taken early, it saves walking the shim's frames.
- */
+/* The caller of the enclosing function. Taking it early saves unwinding the shim's frames. */
 #define UNWIND_CALLER()                                                                            \
-	((struct caller){ (uintptr_t)__builtin_return_address(0),                                  \
-			  (uintptr_t)__builtin_dwarf_cfa(),                                        \
-			  *(const uintptr_t *)__builtin_frame_address(0) })
+	((struct unwind_caller){ (uintptr_t)__builtin_return_address(0),                           \
+				 (uintptr_t)__builtin_dwarf_cfa(),                                 \
+				 *(const uintptr_t *)__builtin_frame_address(0) })
 
 /* Fills frames, innermost first and less the shim's own. Returns how many. */
-size_t unwind_stack(const struct caller *caller, uint64_t *frames, size_t max_depth);
+size_t unwind_stack(const struct unwind_caller *caller, uint64_t *frames, size_t max_depth);
 
 /* A library may have been unloaded, and another may take its addresses. */
 void unwind_forget(void);

@@ -14,7 +14,7 @@
 void launcher_configure(const char *setting);
 bool launcher_present(void);
 
-/* Sends the page, or with a negative descriptor the reason why there is none. */
+/* Sends the segment, or with a negative descriptor the reason why there is none. */
 bool launcher_send_segment(int fd, int err);
 
 bool launcher_send(enum handoff_kind kind, int value, const char *name);

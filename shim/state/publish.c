@@ -24,7 +24,7 @@ static const size_t full_capacity_bytes[FORMAT_REGIONS] = {
 	[FORMAT_REGION_SAMPLES] = FORMAT_SAMPLES_MAX_BYTES,
 };
 
-struct region publish_regions[FORMAT_REGIONS];
+struct publish_region publish_regions[FORMAT_REGIONS];
 struct format_header *published;
 
 /* Lays the regions out within the limit on a file's size, past which the kernel sends a signal. */
@@ -86,10 +86,10 @@ static void *map_file(int fd, size_t offset, size_t bytes)
  */
 static void close_regions(void)
 {
-	static struct region closed[FORMAT_REGIONS];
+	static struct publish_region closed[FORMAT_REGIONS];
 
 	for (size_t i = 0; i < FORMAT_REGIONS; i++) {
-		struct region *region = &publish_regions[i];
+		struct publish_region *region = &publish_regions[i];
 
 		for (unsigned order = FIRST_ORDER; order <= PUBLISH_MAX_ORDER; order++) {
 			if (closed[i].windows[order])
@@ -99,7 +99,7 @@ static void close_regions(void)
 				region->windows[order] = NULL;
 		}
 		closed[i] = *region;
-		*region = (struct region){ 0 };
+		*region = (struct publish_region){ 0 };
 	}
 }
 
@@ -136,13 +136,13 @@ bool publish_open(void (*fill)(struct format_head *head))
 		fill(head);
 	}
 
-	/* A page that the launcher lacks cannot tell it so, but the parent's can. */
+	/* If the launcher did not get this segment, the loss is counted in the parent's. */
 	if (!launcher_send_segment(err ? -1 : fd, err))
 		add_relaxed(&old->header.lost_handoffs, 1);
 	if (fd >= 0)
 		syscall(SYS_close, fd);
 
-	/* The slots must lie at their distance from the rest of the area. */
+	/* The head moves to its fixed place, right after the private parts of the slots. */
 	published = &old->header;
 	return head && syscall(SYS_mremap, head, (size_t)HEAD_BYTES, (size_t)HEAD_BYTES,
 			       MREMAP_MAYMOVE | MREMAP_FIXED, old) == (long)old;
@@ -150,7 +150,7 @@ bool publish_open(void (*fill)(struct format_head *head))
 
 OUTLINED static bool widen(enum format_region_id id, unsigned from, unsigned order)
 {
-	struct region *region = &publish_regions[id];
+	struct publish_region *region = &publish_regions[id];
 	char *narrow = load_acquire(&region->windows[from]);
 	/* With no old size, mremap() maps the same file again, and needs no descriptor. */
 	char *wide = (char *)syscall(SYS_mremap, narrow, 0L, (size_t)1 << order, MREMAP_MAYMOVE);
@@ -174,7 +174,7 @@ OUTLINED static bool widen(enum format_region_id id, unsigned from, unsigned ord
 
 void *publish_reach(enum format_region_id id, size_t offset, size_t bytes)
 {
-	struct region *region = &publish_regions[id];
+	struct publish_region *region = &publish_regions[id];
 	unsigned order = load_acquire(&region->order);
 
 	if (unlikely(offset + bytes > region->capacity_bytes))

@@ -1,8 +1,8 @@
 /*
- * A writer shows itself busy, checks that the leaf is open and fills a cell, all with plain
- * accesses. So a sweep closes the leaf, forces a barrier on every thread, and goes on only when it
- * has seen each of them idle since. From then on cells can only be emptied, and a page of zeros
- * stays one.
+ * A writer marks itself busy, checks that the leaf is open and fills a cell, all with plain
+ * accesses. So reclaim closes the leaf, forces a memory barrier on every thread, and continues only
+ * once it has seen each of them idle. After that cells can only be emptied, so a page of zeros
+ * stays zero and can be discarded.
  */
 #include "state/reclaim.h"
 
@@ -11,25 +11,25 @@
 
 #include "base/hash_table.h"
 #include "base/kernel.h"
-#include "sites/sampler.h"
+#include "state/publish.h"
 #include "state/thread.h"
 #include "table/table.h"
 
 enum {
 	BATCH_LEAVES = 8,
-	LADDER_PAGES_PER_LEAF = 8, /* about as much work */
+	HASH_PAGES_PER_LEAF = 8, /* about as much work */
 	MIN_FALL_BYTES = 4 * 1024 * 1024,
 	MIN_PURGED_BYTES = 512 * 1024,
-	/* A heap that halves again and again is swept once a second, after a first burst. */
+	/* After a first burst, a heap that keeps halving is reclaimed only once a second. */
 	FALL_PERIOD_NS = 1000000000,
 	FALL_BURST = 16,
 };
 
-static bool sweeping;
-static struct layout_leaf *queue; /* pushed by anyone, popped only by the sweeper */
+static bool reclaiming;
+static struct layout_leaf *queue; /* pushed by any thread, popped only by the reclaiming one */
 static int64_t high_bytes;	  /* the highest balance since the last fall */
 static size_t purged_bytes;
-static size_t ladder_pages_due, next_ladder_page;
+static size_t hash_pages_due, next_hash_page;
 static uint64_t falls_paid_until_ns;
 
 static void enqueue(struct layout_leaf *leaf)
@@ -45,7 +45,7 @@ static void enqueue_all(void)
 {
 	for (struct layout_leaf *leaf = table_leaves(); leaf; leaf = leaf->next)
 		enqueue(leaf);
-	store_relaxed(&ladder_pages_due, ladder_pages(&table_root.spilled));
+	store_relaxed(&hash_pages_due, hash_table_pages(&table_root.spilled));
 }
 
 static struct layout_leaf *dequeue(void)
@@ -102,7 +102,7 @@ static void finish_closing(struct layout_leaf *leaf, bool idle)
 	/* A writer that had just seen the leaf open may have listed it again. */
 	bool closed = idle && !directory_lists(leaf);
 
-	if (change(&leaf->state, LEAF_CLOSING, closed ? LEAF_SWEEPING : LEAF_OPEN) && closed) {
+	if (change(&leaf->state, LEAF_CLOSING, closed ? LEAF_RECLAIMING : LEAF_OPEN) && closed) {
 		bool empty = release_empty_pages(leaf, load_relaxed(&leaf->form));
 
 		store_relaxed(&leaf->ready_pages, 0);
@@ -114,14 +114,14 @@ static void finish_closing(struct layout_leaf *leaf, bool idle)
 }
 
 /* Returns false if the queue was empty, or the other threads would not be seen idle. */
-static bool sweep_batch(void)
+static bool reclaim_batch(void)
 {
 	struct layout_leaf *batch[BATCH_LEAVES], *leaf;
 	size_t count = 0;
 
 	while (count < BATCH_LEAVES && (leaf = dequeue())) {
 		if (change(&leaf->state, LEAF_OPEN, LEAF_CLOSING)) {
-			directory_strike(leaf);
+			directory_remove(leaf);
 			batch[count++] = leaf;
 		}
 	}
@@ -133,34 +133,47 @@ static bool sweep_batch(void)
 	return idle;
 }
 
-/* It goes round the ladder, from where it last stopped. */
-static void sweep_ladder(size_t most)
+/* Each entry of the hash table has a sample record in the segment, at the same index. */
+static void release_sample_records(size_t first_index, size_t count)
 {
-	size_t pages = ladder_pages(&table_root.spilled), due = load_relaxed(&ladder_pages_due);
+	size_t page_bytes = getpagesize(), record_bytes = sizeof(struct format_sample);
+	size_t offset = round_up(first_index * record_bytes, page_bytes);
+	size_t bytes = (first_index + count) * record_bytes / page_bytes * page_bytes - offset;
+	void *records = publish_at(FORMAT_REGION_SAMPLES, offset, bytes);
+
+	if (records)
+		kernel_advise(records, bytes, MADV_REMOVE);
+}
+
+/* Goes round the hash table's pages, starting where it last stopped. */
+static void reclaim_hash_table(size_t most)
+{
+	size_t pages = hash_table_pages(&table_root.spilled), due = load_relaxed(&hash_pages_due);
 
 	for (due = due < pages ? due : pages; due > 0 && most > 0; due--, most--)
-		ladder_release(&table_root.spilled, next_ladder_page++ % pages, sampler_forget);
-	store_relaxed(&ladder_pages_due, due);
+		hash_table_release(&table_root.spilled, next_hash_page++ % pages,
+				   release_sample_records);
+	store_relaxed(&hash_pages_due, due);
 }
 
-static void sweep(size_t leaves)
+static void reclaim(size_t leaves)
 {
-	if ((!load_relaxed(&queue) && !load_relaxed(&ladder_pages_due)) ||
-	    !change(&sweeping, false, true))
+	if ((!load_relaxed(&queue) && !load_relaxed(&hash_pages_due)) ||
+	    !change(&reclaiming, false, true))
 		return;
-	for (size_t done = 0; done < leaves && sweep_batch(); done += BATCH_LEAVES)
+	for (size_t done = 0; done < leaves && reclaim_batch(); done += BATCH_LEAVES)
 		;
-	sweep_ladder(leaves * LADDER_PAGES_PER_LEAF);
-	store_release(&sweeping, false);
+	reclaim_hash_table(leaves * HASH_PAGES_PER_LEAF);
+	store_release(&reclaiming, false);
 }
 
-void sweep_all(void)
+void reclaim_all(void)
 {
 	enqueue_all();
-	sweep(UINT32_MAX);
+	reclaim(UINT32_MAX);
 }
 
-void sweep_purged(uintptr_t start, size_t bytes)
+void reclaim_purged(uintptr_t start, size_t bytes)
 {
 	size_t leaves = 0;
 
@@ -181,12 +194,12 @@ void sweep_purged(uintptr_t start, size_t bytes)
 	}
 	if (leaves > 0 && add_relaxed(&purged_bytes, bytes) >= MIN_PURGED_BYTES) {
 		store_relaxed(&purged_bytes, 0);
-		raise_to(&ladder_pages_due, (leaves + 1) * LADDER_PAGES_PER_LEAF);
-		sweep(leaves + MIN_PURGED_BYTES / LAYOUT_PAGE);
+		raise_to(&hash_pages_due, (leaves + 1) * HASH_PAGES_PER_LEAF);
+		reclaim(leaves + MIN_PURGED_BYTES / LAYOUT_PAGE);
 	}
 }
 
-static bool may_sweep_for_fall(void)
+static bool may_reclaim_for_fall(void)
 {
 	uint64_t now_ns = kernel_now_ns(), paid_ns = load_relaxed(&falls_paid_until_ns);
 
@@ -196,24 +209,24 @@ static bool may_sweep_for_fall(void)
 	return true;
 }
 
-void sweep_after_rise(int64_t balance_bytes)
+void reclaim_after_rise(int64_t balance_bytes)
 {
 	raise_to(&high_bytes, balance_bytes);
 }
 
-void sweep_after_fall(int64_t balance_bytes)
+void reclaim_after_fall(int64_t balance_bytes)
 {
 	int64_t high = load_relaxed(&high_bytes);
 
 	if (balance_bytes <= high / 2 && high - balance_bytes >= MIN_FALL_BYTES &&
-	    may_sweep_for_fall()) {
+	    may_reclaim_for_fall()) {
 		store_relaxed(&high_bytes, balance_bytes);
 		enqueue_all();
 	}
-	sweep(BATCH_LEAVES);
+	reclaim(BATCH_LEAVES);
 }
 
-void sweep_after_fork(void)
+void reclaim_after_fork(void)
 {
 	/* Only what must change is written, as each write copies a page. */
 	for (struct layout_leaf *leaf = table_leaves(); leaf; leaf = leaf->next) {
@@ -226,5 +239,5 @@ void sweep_after_fork(void)
 			directory_list(leaf);
 	}
 	queue = NULL;
-	sweeping = false;
+	reclaiming = false;
 }

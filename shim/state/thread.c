@@ -4,19 +4,18 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "core/life.h"
 #include "state/publish.h"
 #include "state/reclaim.h"
 #include "table/table.h"
 
 enum {
-	/* libc frees a little after the last destructor, when a slot could not be given back. */
+	/* libc frees a few blocks after the last destructor. A slot claimed then would leak. */
 	FREES_BEFORE_CLAIM = 32,
 	CALLS_BETWEEN_CLAIMS = 4096,
 	IDLE_TRIES = 20000,
 	READ_TRIES = 100,
 	REFUSALS_TO_ABANDON = 1024,
-	ARMS_TO_COARSEN = 256, /* a flow moves by three batches at most between two arms */
+	ARMS_TO_COARSEN = 256, /* a flow moves by at most three batches between two arms */
 };
 
 __thread struct thread_locals self;
@@ -25,7 +24,7 @@ struct thread_area *thread_area;
 
 static pthread_key_t teardown_key;
 static bool has_teardown_key;
-static uint32_t slots_used = 1; /* the page has a copy, which a child must not go by */
+static uint32_t slots_used = 1; /* the segment has a copy, which a child must not go by */
 
 /* Each of these is written by any thread, so has a cache line to itself. */
 static struct {
@@ -40,14 +39,14 @@ static void settle(int64_t drift_bytes)
 
 	if (drift_bytes > 0) {
 		raise_to(&published->peak_balance_bytes, balance);
-		sweep_after_rise(balance);
+		reclaim_after_rise(balance);
 	} else if (drift_bytes < 0) {
-		sweep_after_fall(balance);
+		reclaim_after_fall(balance);
 	}
 	errno = saved;
 }
 
-static int64_t net_of(const struct thread *thread)
+static int64_t net_of(const struct thread_counts *thread)
 {
 	if (thread->state % THREAD_RESIZING != THREAD_ARMED)
 		return thread->net_bytes;
@@ -55,23 +54,23 @@ static int64_t net_of(const struct thread *thread)
 }
 
 /*
- * A quick allocation takes from the budget, fills its cell and then adds to the flow, so it shows
- * as a difference between the two. The flow is read first: a signal handler's calls then cannot
- * hide one.
+ * An allocation on the fast path subtracts from the budget, fills its cell and then adds to the
+ * flow, so flow + budget is off its checkpoint while one is under way. The flow is read first, so
+ * that a signal handler's calls cannot cancel the difference out.
  */
-static inline bool is_idle(struct thread *thread)
+static inline bool is_idle(struct thread_counts *thread)
 {
 	uint64_t flow = load_acquire(&thread_slot(thread)->in.sum);
 	int64_t budget = load_acquire(&thread->in_budget_bytes);
-	uint32_t mark = load_acquire(&thread->in_mark);
+	uint32_t mark = load_acquire(&thread->in_checkpoint);
 	uint32_t state = __atomic_load_n(&thread->state, __ATOMIC_SEQ_CST);
 
 	return state == THREAD_VACANT || (state == THREAD_ARMED && budget >= 0 &&
 					  (flow + budget - mark) % FORMAT_FLOW_CALL == 0);
 }
 
-/* Here and in arm(), one store switches between the two nets, as another thread may fork. */
-HOT_INLINE void hold(struct thread *thread)
+/* Here and in arm(), a single store decides which net is valid, since another thread may fork. */
+HOT_INLINE void hold(struct thread_counts *thread)
 {
 	store_relaxed(&self.armed, 0);
 	compiler_fence();
@@ -91,7 +90,7 @@ static void coarsen(struct format_flow *flow)
 	store_relaxed(&flow->coarse, format_flow_coarse(format_flow_total(*flow)));
 }
 
-static void arm(struct thread *thread)
+static void arm(struct thread_counts *thread)
 {
 	struct format_slot *slot = thread_slot(thread);
 	int64_t drift = thread->net_bytes - thread->settled_bytes;
@@ -105,10 +104,10 @@ static void arm(struct thread *thread)
 	}
 	self.granted_bytes = granted_bytes;
 	store_release(&thread->in_budget_bytes, granted_bytes);
-	store_release(&thread->in_mark, slot->in.sum + granted_bytes);
+	store_release(&thread->in_checkpoint, slot->in.sum + granted_bytes);
 	thread->out_budget_bytes = THREAD_BATCH_BYTES + drift;
 	thread->armed_net_bytes = thread->net_bytes + granted_bytes - thread->out_budget_bytes;
-	/* Release: a sweep that sees this thread idle also sees the cell that it filled. */
+	/* Release: reclaim that sees this thread idle also sees the cell that it filled. */
 	store_release(&thread->state, THREAD_ARMED);
 	self.thread = thread;
 	store_release(&self.armed, (uintptr_t)thread + table_root.heap.form);
@@ -116,12 +115,12 @@ static void arm(struct thread *thread)
 
 static void tear_down(void *unused)
 {
-	struct thread *thread = self.thread;
+	struct thread_counts *thread = self.thread;
 
 	(void)unused;
 	self.torn_down = true;
-	/* A child that has yet to open its page still maps its parent's. */
-	if (!thread || !life_running())
+	/* A child that has yet to open its segment still maps its parent's. */
+	if (!thread || !load_acquire(&directory.owner))
 		return;
 	hold(thread);
 	self.thread = NULL;
@@ -153,7 +152,7 @@ void threads_stop(void)
  * The thread that forked keeps its slot, as a signal handler may return it to the middle of a call.
  * A caller with no slot may be a newer thread, and then cannot tell which slot that is.
  */
-static uint32_t state_in_child(const struct thread *thread)
+static uint32_t state_in_child(const struct thread_counts *thread)
 {
 	if (thread == self.thread || thread == thread_armed() || thread->state == THREAD_VACANT)
 		return thread->state;
@@ -162,7 +161,7 @@ static uint32_t state_in_child(const struct thread *thread)
 
 int64_t threads_inherit(struct format_head *head)
 {
-	struct thread *threads = thread_area->threads;
+	struct thread_counts *threads = thread_area->threads;
 	uint32_t kept = 1;
 
 	self.slotless_calls = 0;
@@ -173,7 +172,7 @@ int64_t threads_inherit(struct format_head *head)
 		threads[0].sampled_blocks += threads[i].sampled_blocks;
 		for (unsigned share = 1; share < FORMAT_SHARES; share++)
 			threads[0].share_bytes[share] += threads[i].share_bytes[share];
-		threads[i] = (struct thread){ .state = state_in_child(&threads[i]) };
+		threads[i] = (struct thread_counts){ .state = state_in_child(&threads[i]) };
 		kept = threads[i].state == THREAD_VACANT ? kept : i + 1;
 	}
 	head->header.slots_used = slots_used = kept;
@@ -192,7 +191,7 @@ int64_t threads_balance(void)
 	return balance > 0 ? balance : 0;
 }
 
-/* Were this thread preempted between the flows, the slot's holder could move both far. */
+/* Retries until both flows are unchanged, since the slot's holder may move them between reads. */
 static uint64_t read_net(const struct format_slot *slot)
 {
 	struct format_counts counts = { 0 };
@@ -221,13 +220,13 @@ int64_t threads_exact_balance(void)
 	return (int64_t)balance > 0 ? (int64_t)balance : 0;
 }
 
-static bool slotless_are_idle(struct thread *unused)
+static bool slotless_are_idle(struct thread_counts *unused)
 {
 	(void)unused;
 	return __atomic_load_n(&shared.slotless_inside, __ATOMIC_SEQ_CST) == 0;
 }
 
-static bool seen(bool (*idle)(struct thread *thread), struct thread *thread)
+static bool seen(bool (*idle)(struct thread_counts *thread), struct thread_counts *thread)
 {
 	for (unsigned tries = 0; tries < IDLE_TRIES; tries++) {
 		if (idle(thread))
@@ -243,7 +242,7 @@ bool threads_seen_idle(void)
 	bool fenced = false;
 
 	for (uint32_t i = 1; i < used; i++) {
-		struct thread *thread = &thread_area->threads[i];
+		struct thread_counts *thread = &thread_area->threads[i];
 
 		if (__atomic_load_n(&thread->state, __ATOMIC_SEQ_CST) == THREAD_VACANT)
 			continue;
@@ -256,10 +255,10 @@ bool threads_seen_idle(void)
 }
 
 /* The slot comes back held. */
-static struct thread *claim(void)
+static struct thread_counts *claim(void)
 {
 	for (uint32_t i = 1; i < FORMAT_SLOTS; i++) {
-		struct thread *thread = &thread_area->threads[i];
+		struct thread_counts *thread = &thread_area->threads[i];
 
 		if (load_relaxed(&thread->state) != THREAD_VACANT)
 			continue;
@@ -307,9 +306,9 @@ static void abandon_if_stuck(void)
 	self.slotless_calls = FREES_BEFORE_CLAIM;
 }
 
-struct thread *thread_enter(bool allocating)
+struct thread_counts *thread_enter(bool allocating)
 {
-	struct thread *thread = thread_armed();
+	struct thread_counts *thread = thread_armed();
 
 	if (likely(thread && is_idle(thread))) {
 		hold(thread);
@@ -326,7 +325,7 @@ struct thread *thread_enter(bool allocating)
 
 static void leave_slotless(unsigned share, struct movement moved)
 {
-	struct thread *thread = &thread_area->threads[0];
+	struct thread_counts *thread = &thread_area->threads[0];
 	struct format_slot *slot = thread_slot(thread);
 	int64_t difference = (int64_t)(moved.in_bytes - moved.out_bytes);
 
@@ -343,7 +342,7 @@ static void leave_slotless(unsigned share, struct movement moved)
 	settle(difference);
 }
 
-void thread_leave(struct thread *thread, unsigned share, struct movement moved)
+void thread_leave(struct thread_counts *thread, unsigned share, struct movement moved)
 {
 	if (unlikely(!thread)) {
 		leave_slotless(share, moved);
@@ -366,10 +365,4 @@ void thread_leave(struct thread *thread, unsigned share, struct movement moved)
 	arm(thread);
 	if (due)
 		settle(drift);
-}
-
-OUTLINED void thread_renew(void)
-{
-	if (life_ready())
-		thread_leave(thread_enter(false), 0, (struct movement){ 0 });
 }

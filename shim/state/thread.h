@@ -3,15 +3,18 @@
  *
  * A slot has two parts, a fixed distance apart, so that one pointer reaches both:
  *
- * struct thread       private, so a fork copies it and gives the child its exact opening balance
- * struct format_slot  in the shared page
+ *   struct thread_counts  private, so a fork copies it and the child starts with an exact balance
+ *   struct format_slot    in the shared segment
  *
- * Between calls a slot is armed: it has a budget of bytes each way, which ends no later than the
- * next settling or sample. A quick call only takes from a budget and adds to a flow. Any other
- * call holds the slot, does whatever is due, and arms it again.
+ * Between calls a slot is armed: it has one budget of bytes for allocations and one for frees. The
+ * fast path only subtracts from a budget and adds to a packed counter. When a budget runs out, the
+ * slow path holds the slot, settles or samples as needed, and arms it again.
  *
- * Only its holder writes a slot. A thread with none, one past its teardown and a re-entrant call
- * add to slot 0 atomically, and settle at once.
+ * Example: a thread settles when its drift reaches 64 KiB either way. With a drift of +10 KiB and
+ * the next sample 20 KiB away, it may allocate min(64 - 10, 20) = 20 KiB and free 64 + 10 = 74 KiB.
+ *
+ * Only its holder writes a slot. A thread with no slot, a thread past its teardown and a re-entrant
+ * call add to slot 0 atomically, and settle at once.
  */
 #ifndef ACCOUNTD_THREAD_H
 #define ACCOUNTD_THREAD_H
@@ -26,15 +29,15 @@ enum thread_state {
 	THREAD_VACANT,
 	THREAD_ARMED,
 	THREAD_HELD,
-	THREAD_RESIZING = 4, /* added for each quick realloc that is filling a cell */
+	THREAD_RESIZING = 4, /* added for each fast-path realloc that is filling a cell */
 };
 
-struct thread {
+struct thread_counts {
 	int64_t in_budget_bytes;
 	int64_t out_budget_bytes;
 	uint32_t state;
-	uint32_t in_mark;  /* the in-flow plus its budget; less while a cell is being filled */
-	int64_t net_bytes; /* unless it is armed */
+	uint32_t in_checkpoint; /* the in-flow plus its budget; less while a cell is being filled */
+	int64_t net_bytes;	/* unless it is armed */
 	int64_t armed_net_bytes; /* while it is: the net, once both budgets are gone */
 	int64_t settled_bytes;	 /* the part of the net that the balance has */
 	int64_t sampled_bytes; /* the weighted sums of live samples, for a child's inherited site */
@@ -43,21 +46,21 @@ struct thread {
 };
 
 struct thread_area {
-	struct thread threads[FORMAT_SLOTS];
+	struct thread_counts threads[FORMAT_SLOTS];
 	union {
 		struct format_head head;
 		char head_pages[3 * KERNEL_MAX_PAGE_BYTES];
 	};
 };
-_Static_assert(sizeof(struct thread) == sizeof(struct format_slot),
+_Static_assert(sizeof(struct thread_counts) == sizeof(struct format_slot),
 	       "the parts of a slot keep their distance");
-_Static_assert(sizeof(struct thread) * FORMAT_SLOTS % KERNEL_MAX_PAGE_BYTES == 0,
+_Static_assert(sizeof(struct thread_counts) * FORMAT_SLOTS % KERNEL_MAX_PAGE_BYTES == 0,
 	       "each part is mapped in its own way");
 
 struct thread_locals {
 	uint64_t calls;	 /* forwarded to an allocator; the audit reads it */
 	uintptr_t armed; /* the slot's address plus the heap's enum layout_form; or 0 */
-	struct thread *thread;
+	struct thread_counts *thread;
 	uint64_t sample_gap; /* a block of at least this size is sampled; a smaller one lowers it */
 	uint64_t random;
 	uintptr_t stack_low; /* the thread's own stack, as far as the unwinder knows it */
@@ -65,14 +68,14 @@ struct thread_locals {
 	uint32_t granted_bytes; /* the in-budget, when it was new */
 	uint32_t slotless_calls;
 	uint16_t arms;
-	uint16_t refusals; /* calls on end that found the slot busy */
+	uint16_t refusals; /* consecutive calls that found the slot busy */
 	bool torn_down;
 	bool forwarding; /* inside an allocator that may call its own entry points */
 };
 
 /* Dynamic TLS would allocate. */
 extern INTERNAL __thread struct thread_locals self __attribute__((tls_model("initial-exec")));
-/* The same. Under this name its address is not kept across a call, which would take a frame. */
+/* An alias. Using it after a call stops the compiler from saving the address in a stack frame. */
 extern INTERNAL __thread struct thread_locals self_anew __attribute__((tls_model("initial-exec")));
 extern INTERNAL struct thread_area *thread_area;
 
@@ -90,7 +93,7 @@ bool threads_start(void);
 /* Before the shim's code is unloaded. Threads that end later leave their drift unsettled. */
 void threads_stop(void);
 
-/* In a forked child: moves the balance that it inherited to slot 0 of its page, and returns it. */
+/* In a forked child: moves the inherited balance to slot 0 of its segment, and returns it. */
 int64_t threads_inherit(struct format_head *head);
 
 /* The settled balance, which lags by less than THREAD_BATCH_BYTES a thread. Never negative. */
@@ -103,33 +106,30 @@ int64_t threads_exact_balance(void);
 bool threads_seen_idle(void);
 
 /*
- * These bracket a call that is not quick. Entering gives the caller's slot, which it claims if need
- * be, or NULL for slot 0; and brings sample_gap up to date. Leaving counts, and may sweep.
+ * These bracket the slow path. Entering returns the caller's slot, claiming one if need be, or NULL
+ * for slot 0; and updates sample_gap. Leaving counts the call, and may reclaim.
  */
-struct thread *thread_enter(bool allocating);
-void thread_leave(struct thread *thread, unsigned share, struct movement moved);
-
-/* After a quick call that ended its budget. It leaves errno alone. */
-void thread_renew(void);
+struct thread_counts *thread_enter(bool allocating);
+void thread_leave(struct thread_counts *thread, unsigned share, struct movement moved);
 
 /* The caller's slot if it is armed, else NULL. */
-HOT_INLINE struct thread *thread_armed(void)
+HOT_INLINE struct thread_counts *thread_armed(void)
 {
-	return (struct thread *)(load_relaxed(&self.armed) & -sizeof(struct thread));
+	return (struct thread_counts *)(load_relaxed(&self.armed) & -sizeof(struct thread_counts));
 }
 
 /* The same for a value of self.armed whose form is known. */
-HOT_INLINE struct thread *thread_of(uintptr_t armed, enum layout_form form)
+HOT_INLINE struct thread_counts *thread_of(uintptr_t armed, enum layout_form form)
 {
-	return (struct thread *)(armed - form);
+	return (struct thread_counts *)(armed - form);
 }
 
-HOT_INLINE struct format_slot *thread_slot(struct thread *thread)
+HOT_INLINE struct format_slot *thread_slot(struct thread_counts *thread)
 {
 	return (struct format_slot *)((char *)thread + offsetof(struct thread_area, head.slots));
 }
 
-HOT_INLINE void thread_count_share(struct thread *thread, unsigned share, int64_t bytes)
+HOT_INLINE void thread_count_share(struct thread_counts *thread, unsigned share, int64_t bytes)
 {
 	if (share) {
 		add_own(&thread->share_bytes[share], bytes);
@@ -139,7 +139,7 @@ HOT_INLINE void thread_count_share(struct thread *thread, unsigned share, int64_
 
 HOT_INLINE void thread_count_sampled(int64_t bytes, int64_t blocks)
 {
-	struct thread *thread = load_relaxed(&self.thread);
+	struct thread_counts *thread = load_relaxed(&self.thread);
 
 	if (likely(thread)) {
 		add_own(&thread->sampled_bytes, bytes);
@@ -150,8 +150,8 @@ HOT_INLINE void thread_count_sampled(int64_t bytes, int64_t blocks)
 	}
 }
 
-/* For a block of 1 to THREAD_BATCH_BYTES bytes. Returns whether to call thread_renew(). */
-HOT_INLINE bool thread_count_free(struct thread *thread, unsigned share, size_t bytes)
+/* For a block of 1 to THREAD_BATCH_BYTES bytes. Returns whether to call track_renew(). */
+HOT_INLINE bool thread_count_free(struct thread_counts *thread, unsigned share, size_t bytes)
 {
 	thread_count_share(thread, share, -(int64_t)bytes);
 	add_own(&thread_slot(thread)->out.sum, bytes + FORMAT_FLOW_CALL);

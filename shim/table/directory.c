@@ -38,7 +38,7 @@ void directory_list(const struct layout_leaf *leaf)
 		store_release(&directory.tags[tag % DIRECTORY_ENTRIES], tag);
 }
 
-void directory_strike(const struct layout_leaf *leaf)
+void directory_remove(const struct layout_leaf *leaf)
 {
 	uint64_t tag = tag_of(leaf);
 

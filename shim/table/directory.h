@@ -1,9 +1,12 @@
 /*
- * directory: takes the quick paths from an address to its leaf's cells in one step.
+ * directory: a direct-mapped cache that takes the fast path from an address to its leaf's cells.
  *
- * It lists open leaves only, so a sweep closes a leaf by striking it out. A fork wipes the tags,
- * which sends the child's first call down the slow path. Of two leaves that lie a multiple of
- * 256 GiB apart, the first keeps the entry for good, and calls for the other are not quick.
+ * Example: 0x400400050 is in leaf number 0x400400050 >> 22 = 4,097. If tags[4097] is 4,097, its
+ * flat cell is at bases[4097] + 0x400400050 / 32 * 2. Otherwise the call takes the slow path.
+ *
+ * It lists open leaves only, so reclaim closes a leaf by removing its tag. A fork wipes the tags,
+ * which sends the child's first call down the slow path. Two leaves a multiple of 256 GiB apart
+ * share an entry: the first keeps it, and the other always takes the slow path.
  */
 #ifndef ACCOUNTD_DIRECTORY_H
 #define ACCOUNTD_DIRECTORY_H
@@ -13,10 +16,10 @@
 
 enum { DIRECTORY_ENTRIES = 1 << 16 };
 
-/* The margins take up the rest of the first and the last page that is wiped. */
+/* A fork wipes whole pages. The margins ensure that only the owner and the tags are in those. */
 struct directory {
 	char margin[KERNEL_MAX_PAGE_BYTES];
-	uint64_t owner; /* the page's id; 0 before the start and after a fork */
+	uint64_t owner; /* the segment's id; 0 before the start and after a fork */
 	uint64_t tags[DIRECTORY_ENTRIES];
 	char second_margin[KERNEL_MAX_PAGE_BYTES];
 	uint64_t bases[DIRECTORY_ENTRIES];
@@ -28,10 +31,10 @@ void directory_start(void);
 
 /* For a leaf that is open. A writer may do it between thread_enter() and thread_leave(). */
 void directory_list(const struct layout_leaf *leaf);
-void directory_strike(const struct layout_leaf *leaf);
+void directory_remove(const struct layout_leaf *leaf);
 bool directory_lists(const struct layout_leaf *leaf);
 
-/* The first leaf of addresses never opens, so the heap's tag 0 needs no entry. */
+/* An empty entry has tag 0. That is safe because leaf 0, the lowest 4 MiB, is never used. */
 HOT_INLINE uint64_t directory_tag(uintptr_t address, bool noted)
 {
 	return (address >> LAYOUT_LEAF_SHIFT) +

@@ -28,7 +28,7 @@ bool rows_learn_classes(size_t (*class_of)(size_t bytes, int flags))
 		    LAYOUT_SIZED + sizes > UINT8_MAX)
 			return false;
 		classes[units].units = class_bytes / LAYOUT_ROW_UNIT;
-		classes[units].reciprocal = (LAYOUT_SPOT_ONE - 1) / classes[units].units + 1;
+		classes[units].reciprocal = (LAYOUT_INDEX_ONE - 1) / classes[units].units + 1;
 		classes[units].sizes = sizes;
 	}
 	classes[0] = classes[1];
@@ -48,14 +48,14 @@ union layout_binding rows_binding_for(uintptr_t address, size_t span, uint32_t p
 	uintptr_t first = address - offset + offset % layout_binding_class(binding);
 
 	binding.bias =
-		place * LAYOUT_SPOT_ONE + serial % LAYOUT_SERIALS - layout_spot(binding, first);
+		place * LAYOUT_INDEX_ONE + serial % LAYOUT_SERIALS - layout_index(binding, first);
 	return binding;
 }
 
 static bool fits(union layout_binding binding, uintptr_t address, size_t span)
 {
 	return binding.units == class_for(span).units &&
-	       !(layout_spot(binding, address) & LAYOUT_SPOT_ASTRAY);
+	       !(layout_index(binding, address) & LAYOUT_INDEX_MISALIGNED);
 }
 
 static unsigned row_units(union layout_binding binding)
@@ -96,7 +96,7 @@ static uint32_t claim_row(struct layout_rows *rows, unsigned units)
 	return 0;
 }
 
-/* In this order, a fork at any point costs the child at most the row. */
+/* The binding is cleared first, so a fork at any point costs the child at most one leaked row. */
 static void unbind(struct layout_rows *rows, uintptr_t address)
 {
 	union layout_binding old = { .bits = *row_binding(rows, address) };
@@ -154,12 +154,13 @@ struct occupant rows_find(struct layout_leaf *leaf, uintptr_t address)
 
 	for (;;) {
 		union layout_binding binding = { .bits = load_acquire(row_binding(rows, address)) };
-		uint32_t spot = layout_spot(binding, address);
+		uint32_t index = layout_index(binding, address);
 
-		if (!binding.bits || spot & LAYOUT_SPOT_ASTRAY)
+		if (!binding.bits || index & LAYOUT_INDEX_MISALIGNED)
 			return (struct occupant){ 0 };
 
-		struct occupant found = occupant_of(rows, binding, address, spot / LAYOUT_SPOT_ONE);
+		struct occupant found =
+			occupant_of(rows, binding, address, index / LAYOUT_INDEX_ONE);
 
 		if (load_relaxed(row_binding(rows, address)) == binding.bits)
 			return found;
@@ -188,9 +189,9 @@ static enum table_outcome bind_locked(struct layout_leaf *leaf, uintptr_t addres
 
 	if (!place)
 		return TABLE_NO_CELL;
-	/* While a block lies in a page, only a sweep can make the page need its binding anew. */
+	/* Only reclaim can unbind a page that has a live block, so its count is the serial. */
 	store_release(row_binding(rows, address),
-		      rows_binding_for(address, span, place, load_relaxed(&leaf->sweeps)).bits);
+		      rows_binding_for(address, span, place, load_relaxed(&leaf->reclaims)).bits);
 	return TABLE_STORED;
 }
 
@@ -227,7 +228,7 @@ enum table_outcome rows_store(struct layout_leaf *leaf, uintptr_t address, size_
 		binding.bits = load_acquire(row_binding(rows, address));
 	}
 
-	uint32_t index = layout_spot(binding, address) / LAYOUT_SPOT_ONE;
+	uint32_t index = layout_index(binding, address) / LAYOUT_INDEX_ONE;
 
 	if (unlikely(load_relaxed(&rows->cells[index]))) {
 		*stale = occupant_of(rows, binding, address, index);
@@ -242,7 +243,7 @@ void rows_unbind_empty(struct layout_leaf *leaf)
 {
 	struct layout_rows *rows = leaf_cells(leaf);
 
-	store_relaxed(&leaf->sweeps, leaf->sweeps + 1);
+	store_relaxed(&leaf->reclaims, leaf->reclaims + 1);
 	for (uintptr_t page = 0; page < LAYOUT_PAGES; page++) {
 		uintptr_t address = ((uintptr_t)leaf->number * LAYOUT_PAGES + page) * LAYOUT_PAGE;
 		union layout_binding binding = { .bits = *row_binding(rows, address) };

@@ -59,7 +59,7 @@ HOT_INLINE struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t a
 	while ((state == LEAF_DORMANT || state == LEAF_CLOSING) &&
 	       !swap_if(&leaf->state, &state, LEAF_OPEN))
 		;
-	if (state == LEAF_SWEEPING)
+	if (state == LEAF_RECLAIMING)
 		return NULL;
 	if (unlikely(!directory_find(directory_tag(address, table == &table_root.noted),
 				     &(uintptr_t){ 0 })))
@@ -67,17 +67,17 @@ HOT_INLINE struct layout_leaf *open_leaf(struct layout_table *table, uintptr_t a
 	return leaf;
 }
 
-HOT_INLINE struct occupant grain_find(enum layout_form form, uintptr_t base, uintptr_t address)
+HOT_INLINE struct occupant granule_find(enum layout_form form, uintptr_t base, uintptr_t address)
 {
-	struct grain grain = grain_of(form);
-	uint16_t *cell = grain_cell(form, base, address);
-	size_t held = load_relaxed(cell), value = held & layout_value_mask(grain.bits);
-	uintptr_t start = address & -(uintptr_t)(grain.align << grain.bits);
+	struct granule granule = granule_of(form);
+	uint16_t *cell = granule_cell(form, base, address);
+	size_t held = load_relaxed(cell), value = held & layout_value_mask(granule.bits);
+	uintptr_t start = address & -(uintptr_t)(granule.align << granule.bits);
 
 	if (value == LAYOUT_EMPTY)
 		return (struct occupant){ 0 };
 	return (struct occupant){
-		.address = start + (held >> (16 - grain.bits)) * grain.align,
+		.address = start + (held >> (16 - granule.bits)) * granule.align,
 		.bytes = value == LAYOUT_SPILLED ? TABLE_NO_SIZE : value - LAYOUT_NO_BYTES,
 		.wide = cell,
 	};
@@ -90,13 +90,13 @@ struct occupant table_find(struct layout_table *table, uintptr_t address)
 	if (!leaf || !load_acquire(&leaf->cells))
 		return (struct occupant){ 0 };
 	if (table->form == LAYOUT_FLAT)
-		return grain_find(LAYOUT_FLAT, leaf_base(leaf), address);
+		return granule_find(LAYOUT_FLAT, leaf_base(leaf), address);
 	if (table->form == LAYOUT_PLANES)
-		return grain_find(LAYOUT_PLANES, leaf_base(leaf), address);
+		return granule_find(LAYOUT_PLANES, leaf_base(leaf), address);
 
 	struct occupant found = rows_find(leaf, address);
 
-	return found.address ? found : grain_find(LAYOUT_ROWS, leaf_base(leaf), address);
+	return found.address ? found : granule_find(LAYOUT_ROWS, leaf_base(leaf), address);
 }
 
 void table_clear(const struct occupant *occupant)
@@ -108,8 +108,8 @@ void table_clear(const struct occupant *occupant)
 }
 
 /*
- * A new page of cells faults twice, as it is read before it is written. Once the heap has grown
- * into one, a single call readies the next few.
+ * A new page of cells would fault twice, because it is read before it is written. When the heap
+ * grows into one, a single system call populates it and the next few.
  */
 static void ready_ahead(struct layout_leaf *leaf, uintptr_t address)
 {
@@ -133,7 +133,7 @@ HOT_INLINE enum table_outcome store_as(enum layout_form form, struct layout_tabl
 {
 	bool in_row = form == LAYOUT_ROWS && span <= LAYOUT_ROW_MAX_CLASS;
 
-	if (span > grain_max_bytes(form) || (!in_row && address % grain_of(form).align))
+	if (span > granule_max_bytes(form) || (!in_row && address % granule_of(form).align))
 		return TABLE_NO_CELL;
 
 	struct layout_leaf *leaf = open_leaf(table, address);
@@ -146,16 +146,16 @@ HOT_INLINE enum table_outcome store_as(enum layout_form form, struct layout_tabl
 		ready_ahead(leaf, address);
 
 	uintptr_t base = leaf_base(leaf);
-	struct occupant found = grain_find(form, base, address);
+	struct occupant found = granule_find(form, base, address);
 
 	if (unlikely(found.address)) {
 		*stale = found;
 		return TABLE_STALE;
 	}
 	store_relaxed(
-		grain_cell(form, base, address),
-		grain_encode(form, address,
-			     bytes == TABLE_NO_SIZE ? LAYOUT_SPILLED : LAYOUT_NO_BYTES + bytes));
+		granule_cell(form, base, address),
+		granule_encode(form, address,
+			       bytes == TABLE_NO_SIZE ? LAYOUT_SPILLED : LAYOUT_NO_BYTES + bytes));
 	return TABLE_STORED;
 }
 

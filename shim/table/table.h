@@ -1,9 +1,9 @@
 /*
  * table: writes and reads the cells that layout.h describes.
  *
- * A cell belongs to its block's owner, so none takes a lock or an atomic instruction. The inline
- * functions serve the common case and otherwise decline, having changed nothing. A thread that
- * fills a cell must not look idle to threads_seen_idle(), which is what a sweep waits for.
+ * A cell belongs to its block's owner, so it needs no lock and no atomic instruction. The inline
+ * functions handle the common case; otherwise they return false and have changed nothing. Reclaim
+ * relies on a thread not looking idle to threads_seen_idle() while it fills a cell.
  *
  * A block's span is its size rounded up to its alignment, from which jemalloc picks the class.
  */
@@ -15,14 +15,14 @@
 /* For a block whose neighbours cannot be predicted. It gets no cell. */
 #define TABLE_SPAN_UNKNOWN SIZE_MAX
 
-/* In place of a size: the cell is empty, or the ladder has the block. */
+/* In place of a size: the cell is empty, or the hash table has the block. */
 #define TABLE_NO_SIZE SIZE_MAX
 
 enum leaf_state {
 	LEAF_DORMANT, /* it has no block; the next one opens it */
 	LEAF_OPEN,
-	LEAF_CLOSING,  /* a sweep waits for writers to leave; a new block calls it off */
-	LEAF_SWEEPING, /* new blocks go to the ladder */
+	LEAF_CLOSING,	 /* reclaim waits for writers to leave; a new block cancels that */
+	LEAF_RECLAIMING, /* new blocks go to the hash table */
 };
 
 extern INTERNAL struct layout_root table_root;
@@ -38,17 +38,17 @@ struct occupant {
 	uint16_t *wide;
 };
 
-/* Whoever has the cell that this address would have: another address is a stale block's. */
+/* The block in this address's cell. If it has another address, it was freed unseen. */
 struct occupant table_find(struct layout_table *table, uintptr_t address);
 void table_clear(const struct occupant *occupant);
 
 enum table_outcome {
 	TABLE_STORED,
-	TABLE_NO_CELL, /* the ladder must take the block */
+	TABLE_NO_CELL, /* the hash table must take the block */
 	TABLE_STALE,   /* a block that was freed unseen is in the way */
 };
 
-/* Stores a size, or with TABLE_NO_SIZE that the ladder has the block. */
+/* Stores a size, or with TABLE_NO_SIZE that the hash table has the block. */
 enum table_outcome table_store(struct layout_table *table, uintptr_t address, size_t bytes,
 			       size_t span, struct occupant *stale);
 
@@ -58,7 +58,7 @@ struct layout_leaf *table_leaves(void);
 /* NULL if the table has nothing near the address. */
 struct layout_leaf *table_leaf(const struct layout_table *table, uintptr_t address);
 
-/* For table.c and sweep.c. */
+/* For table.c and reclaim.c. */
 struct occupant rows_find(struct layout_leaf *leaf, uintptr_t address);
 enum table_outcome rows_store(struct layout_leaf *leaf, uintptr_t address, size_t bytes,
 			      size_t span, struct occupant *stale);
@@ -84,30 +84,30 @@ static inline uintptr_t leaf_base(const struct layout_leaf *leaf)
 	       (load_relaxed(&leaf->form) == LAYOUT_ROWS ? 0 : first_cell * sizeof(uint16_t));
 }
 
-/* How a form's two-byte cells divide a leaf. */
-struct grain {
+/* A granule is the piece of the heap that one two-byte cell covers. */
+struct granule {
 	unsigned shift; /* log2 of the heap bytes to a cell */
 	unsigned bits;	/* of the address, just below that, which the cell holds */
 	unsigned align; /* that a block must have */
 };
 
-HOT_INLINE struct grain grain_of(enum layout_form form)
+HOT_INLINE struct granule granule_of(enum layout_form form)
 {
 	if (form == LAYOUT_ROWS)
-		return (struct grain){ LAYOUT_WIDE_SHIFT, LAYOUT_WIDE_BITS, 256 };
+		return (struct granule){ LAYOUT_WIDE_SHIFT, LAYOUT_WIDE_BITS, 256 };
 	if (form == LAYOUT_FLAT)
-		return (struct grain){ LAYOUT_FLAT_SHIFT, LAYOUT_FLAT_BITS, 16 };
-	return (struct grain){ LAYOUT_FLAT_SHIFT, 0, 8 };
+		return (struct granule){ LAYOUT_FLAT_SHIFT, LAYOUT_FLAT_BITS, 16 };
+	return (struct granule){ LAYOUT_FLAT_SHIFT, 0, 8 };
 }
 
-HOT_INLINE size_t grain_max_bytes(enum layout_form form)
+HOT_INLINE size_t granule_max_bytes(enum layout_form form)
 {
-	return layout_value_mask(grain_of(form).bits) - LAYOUT_NO_BYTES;
+	return layout_value_mask(granule_of(form).bits) - LAYOUT_NO_BYTES;
 }
 
-HOT_INLINE uint16_t *grain_cell(enum layout_form form, uintptr_t base, uintptr_t address)
+HOT_INLINE uint16_t *granule_cell(enum layout_form form, uintptr_t base, uintptr_t address)
 {
-	size_t index = address >> grain_of(form).shift;
+	size_t index = address >> granule_of(form).shift;
 
 	if (form == LAYOUT_ROWS)
 		return &((struct layout_rows *)base)->wide[index % LAYOUT_WIDE_CELLS];
@@ -117,27 +117,28 @@ HOT_INLINE uint16_t *grain_cell(enum layout_form form, uintptr_t base, uintptr_t
 }
 
 /* The block's alignment leaves the lower bits of its address clear. */
-HOT_INLINE uint16_t grain_encode(enum layout_form form, uintptr_t address, size_t value)
+HOT_INLINE uint16_t granule_encode(enum layout_form form, uintptr_t address, size_t value)
 {
-	struct grain grain = grain_of(form);
+	struct granule granule = granule_of(form);
 
-	return value + (grain.bits ? address << (16 - grain.shift) : 0);
+	return value + (granule.bits ? address << (16 - granule.shift) : 0);
 }
 
-HOT_INLINE bool grain_put(enum layout_form form, uintptr_t base, uintptr_t address, size_t bytes)
+HOT_INLINE bool granule_put(enum layout_form form, uintptr_t base, uintptr_t address, size_t bytes)
 {
-	uint16_t *cell = grain_cell(form, base, address);
+	uint16_t *cell = granule_cell(form, base, address);
 
-	if (unlikely(bytes - 1 >= grain_max_bytes(form)) || unlikely(peek(cell)))
+	if (unlikely(bytes - 1 >= granule_max_bytes(form)) || unlikely(peek(cell)))
 		return false;
-	poke(cell, grain_encode(form, address, LAYOUT_NO_BYTES + bytes));
+	poke(cell, granule_encode(form, address, LAYOUT_NO_BYTES + bytes));
 	return true;
 }
 
-HOT_INLINE bool grain_take(enum layout_form form, uintptr_t base, uintptr_t address, size_t *bytes)
+HOT_INLINE bool granule_take(enum layout_form form, uintptr_t base, uintptr_t address,
+			     size_t *bytes)
 {
-	uint16_t *cell = grain_cell(form, base, address);
-	size_t value = opaque((size_t)peek(cell)) & layout_value_mask(grain_of(form).bits);
+	uint16_t *cell = granule_cell(form, base, address);
+	size_t value = opaque((size_t)peek(cell)) & layout_value_mask(granule_of(form).bits);
 
 	if (unlikely(value < LAYOUT_SIZED))
 		return false;
@@ -155,12 +156,12 @@ HOT_INLINE bool row_put(struct layout_rows *rows, uintptr_t address, size_t byte
 {
 	union layout_binding binding = { .bits = load_acquire(row_binding(rows, address)) };
 	size_t slack = layout_binding_class(binding) - bytes;
-	uint32_t spot = layout_spot(binding, address);
+	uint32_t index = layout_index(binding, address);
 
-	if (unlikely(slack >= binding.sizes) || unlikely(spot & LAYOUT_SPOT_ASTRAY))
+	if (unlikely(slack >= binding.sizes) || unlikely(index & LAYOUT_INDEX_MISALIGNED))
 		return false;
 
-	uint8_t *cell = rows->cells + spot / LAYOUT_SPOT_ONE;
+	uint8_t *cell = rows->cells + index / LAYOUT_INDEX_ONE;
 
 	if (unlikely(peek(cell)))
 		return false;
@@ -169,18 +170,18 @@ HOT_INLINE bool row_put(struct layout_rows *rows, uintptr_t address, size_t byte
 }
 
 /*
- * If the block is not in the page's row, the row may be empty and go to another page at any moment.
- * The cell that was read was this page's if the binding still stands.
+ * If the block is not in the page's row, the row may be empty and be given to another page at any
+ * moment. So the binding is read again: if it is unchanged, the cell was this page's.
  */
 HOT_INLINE bool row_take(struct layout_rows *rows, uintptr_t address, size_t *bytes)
 {
 	union layout_binding binding = { .bits = load_acquire(row_binding(rows, address)) };
-	uint32_t spot = layout_spot(binding, address);
+	uint32_t index = layout_index(binding, address);
 
-	if (unlikely(spot & LAYOUT_SPOT_ASTRAY))
+	if (unlikely(index & LAYOUT_INDEX_MISALIGNED))
 		return false;
 
-	uint8_t *cell = rows->cells + spot / LAYOUT_SPOT_ONE;
+	uint8_t *cell = rows->cells + index / LAYOUT_INDEX_ONE;
 	size_t value = opaque((size_t)peek(cell));
 
 	compiler_fence();
@@ -203,9 +204,9 @@ HOT_INLINE bool table_put(uint64_t tag, enum layout_form form, uintptr_t address
 		return true;
 	if (form == LAYOUT_ROWS && bytes <= LAYOUT_ROW_MAX_CLASS)
 		return false;
-	if (form != LAYOUT_FLAT && unlikely(address % grain_of(form).align))
+	if (form != LAYOUT_FLAT && unlikely(address % granule_of(form).align))
 		return false;
-	return grain_put(form, base, address, bytes);
+	return granule_put(form, base, address, bytes);
 }
 
 /* Empties a block's cell and gives its size, which is not 0. */
@@ -217,9 +218,9 @@ HOT_INLINE bool table_take(uint64_t tag, enum layout_form form, uintptr_t addres
 		return false;
 	if (form == LAYOUT_ROWS && likely(row_take((struct layout_rows *)base, address, bytes)))
 		return true;
-	if (form != LAYOUT_FLAT && unlikely(address % grain_of(form).align))
+	if (form != LAYOUT_FLAT && unlikely(address % granule_of(form).align))
 		return false;
-	return grain_take(form, base, address, bytes);
+	return granule_take(form, base, address, bytes);
 }
 
 #endif

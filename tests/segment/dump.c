@@ -1,6 +1,6 @@
 /*
- * dump PID [blocks]: prints all that the readers find in a process's page, as JSON. With "hold" it
- * opens the page, says so, and reads it only when its input ends.
+ * dump PID [blocks]: prints all that the readers find in a process's segment, as JSON. With "hold"
+ * it opens the segment, says so, and reads it only when its input ends.
  */
 #include <stdio.h>
 #include <stdlib.h>

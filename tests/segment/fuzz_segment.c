@@ -1,4 +1,4 @@
-/* The input is the start of a page. What follows its header also serves as its pools. */
+/* The input is the start of a segment. What follows its header also serves as its pools. */
 #include "reading.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

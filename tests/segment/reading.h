@@ -1,4 +1,4 @@
-/* reading: puts bytes in a sealed memfd, and reads all of a page while checking its promises. */
+/* reading: puts bytes in a sealed memfd, and reads all of a segment while checking its promises. */
 #ifndef TESTS_PAGE_READING_H
 #define TESTS_PAGE_READING_H
 

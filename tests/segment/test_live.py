@@ -1,4 +1,4 @@
-"""The readers of the page and of the side table, on running programs."""
+"""The readers of the segment and of the side table, on running programs."""
 
 import errno
 import json
@@ -44,15 +44,15 @@ def subject(spawn):
     return start
 
 
-def stacks(page, kind):
-    return [stack for stack in page["stacks"] if stack["kind"] == kind]
+def stacks(segment, kind):
+    return [stack for stack in segment["stacks"] if stack["kind"] == kind]
 
 
-def own_resident_bytes(pid, page):
+def own_resident_bytes(pid, segment):
     """The kernel's count of the pages that are the shim's alone."""
     total = 0
     with open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pagemap:
-        for start, end in page["own"]:
+        for start, end in segment["own"]:
             entries = os.pread(pagemap.fileno(), (end - start) // 512, start // 512)
             total += sum(4096 for flags in entries[7::8] if flags & 0x81 == 0x81)
     return total
@@ -64,30 +64,30 @@ def test_the_table_lists_each_live_block(spawn, over, sample):
     child = spawn(program("shim/model"), 7, 2, 15000, "hold",
                   env=preloading(SHIM, over, ACCOUNTD_SAMPLE=sample))
     wanted = {tuple(map(int, line.split())) for line in iter(child.stdout.readline, "holding\n")}
-    page = dump(child.pid, "blocks")
-    found = {tuple(block) for block in page["blocks"]}
+    segment = dump(child.pid, "blocks")
+    found = {tuple(block) for block in segment["blocks"]}
     assert len(wanted) > 1000 and wanted <= found and len(found - wanted) < 10
-    assert page["block_bytes"] == page["balance"]
-    assert page["block_count"] == page["allocs"] - page["frees"]
+    assert segment["block_bytes"] == segment["balance"]
+    assert segment["block_count"] == segment["allocs"] - segment["frees"]
 
 
 def test_sample_1_holds_millions_of_blocks(subject):
-    page = subject("fill", 2_000_000, 16, sample=1).read()
-    assert page["sample_count"] == 2_000_000
-    assert page["sampled_bytes"] == page["balance"] == 32_000_000
-    assert page["lost_samples"] == 0
+    segment = subject("fill", 2_000_000, 16, sample=1).read()
+    assert segment["sample_count"] == 2_000_000
+    assert segment["sampled_bytes"] == segment["balance"] == 32_000_000
+    assert segment["lost_samples"] == 0
 
 
 def test_the_table_lists_more_sampled_blocks_than_the_reader_holds(subject):
-    page = subject("fill", 600_000, 16, sample=1).read("blocks")
-    assert (page["block_count"], page["block_bytes"]) == (600_000, 9_600_000)
+    segment = subject("fill", 600_000, 16, sample=1).read("blocks")
+    assert (segment["block_count"], segment["block_bytes"]) == (600_000, 9_600_000)
 
 
 def test_samples_that_do_not_fit_are_counted(spawn):
     argv = "prlimit", "--fsize=500000", program("segment/subject"), "fill", 50000, 16
-    page = Subject(spawn(*argv, env=preloading(SHIM, ACCOUNTD_SAMPLE="1"))).read()
-    assert page["balance"] == 50000 * 16
-    assert page["lost_samples"] == 50000 - page["sample_count"] > 0
+    segment = Subject(spawn(*argv, env=preloading(SHIM, ACCOUNTD_SAMPLE="1"))).read()
+    assert segment["balance"] == 50000 * 16
+    assert segment["lost_samples"] == 50000 - segment["sample_count"] > 0
 
 
 def test_the_table_is_small_and_shrinks_with_the_heap(subject, allocator):
@@ -104,9 +104,9 @@ def test_the_samples_shrink_with_the_heap(subject, allocator):
     full = own_resident_bytes(running.pid, running.read("blocks"))
     assert full > 300_000 * 48
     running.go_on()
-    page = running.read("blocks")
-    assert own_resident_bytes(running.pid, page) < full / 10
-    assert page["sampled_bytes"] == page["balance"]
+    segment = running.read("blocks")
+    assert own_resident_bytes(running.pid, segment) < full / 10
+    assert segment["sampled_bytes"] == segment["balance"]
 
 
 @pytest.mark.parametrize("numbered, error", [(0, errno.EPROTO), (1, errno.E2BIG)])
@@ -115,20 +115,20 @@ def test_a_forged_table_is_refused(subject, numbered, error):
 
 
 def test_weights_are_unbiased_also_across_reallocs(subject, allocator):
-    page = subject("mixed", over=allocator, sample=8192).read()
-    by_size = {size: sum(sample["weight"] * size for sample in page["samples"]
+    segment = subject("mixed", over=allocator, sample=8192).read()
+    by_size = {size: sum(sample["weight"] * size for sample in segment["samples"]
                          if sample["bytes"] == size) for size in (100, 50000, 1000)}
     # Each has a standard error of at most 1.6%.
     assert by_size == pytest.approx(dict.fromkeys(by_size, 32e6), rel=0.1)
-    assert sum(stack["live_bytes"] for stack in page["stacks"]) == pytest.approx(
-        page["sampled_bytes"], rel=1e-4)
+    assert sum(stack["live_bytes"] for stack in segment["stacks"]) == pytest.approx(
+        segment["sampled_bytes"], rel=1e-4)
 
 
 @pytest.mark.parametrize("sample", [8192, 1])
 def test_min_size_leaves_blocks_out_of_stacks_only(subject, sample):
-    page = subject("mixed", sample=sample, min_size=5000).read()
-    assert {sample["bytes"] for sample in page["samples"]} == {50000}
-    assert page["balance"] == 96_000_000
+    segment = subject("mixed", sample=sample, min_size=5000).read()
+    assert {sample["bytes"] for sample in segment["samples"]} == {50000}
+    assert segment["balance"] == 96_000_000
 
 
 def test_a_block_keeps_its_site_and_age_across_realloc(subject, allocator):
@@ -140,19 +140,19 @@ def test_a_block_keeps_its_site_and_age_across_realloc(subject, allocator):
 
 @pytest.mark.parametrize("sample", [0, 524288])
 def test_giant_and_failed_allocations_always_have_a_stack(subject, allocator, sample):
-    page = subject("extremes", over=allocator, sample=sample).read()
-    (giant,), (failed,) = stacks(page, GIANT), stacks(page, FAILED)
-    _, _, start, end = page["modules"][0]
+    segment = subject("extremes", over=allocator, sample=sample).read()
+    (giant,), (failed,) = stacks(segment, GIANT), stacks(segment, FAILED)
+    _, _, start, end = segment["modules"][0]
     assert (giant["live_bytes"], giant["live_blocks"], failed["allocs"]) == (GIB, 1, 1)
     assert start < giant["caller"] < end and start < failed["caller"] < end
 
 
 def test_inherited_blocks_are_one_site(subject):
-    page = subject("forked", sample=1).read()
-    (inherited,), (own,) = stacks(page, INHERITED), stacks(page, SAMPLED)
+    segment = subject("forked", sample=1).read()
+    (inherited,), (own,) = stacks(segment, INHERITED), stacks(segment, SAMPLED)
     assert (inherited["live_bytes"], inherited["live_blocks"]) == (99900, 999)
-    assert own["live_bytes"] == page["sampled_bytes"] == 77
-    assert page["balance"] == 99977
+    assert own["live_bytes"] == segment["sampled_bytes"] == 77
+    assert segment["balance"] == 99977
 
 
 def test_a_child_is_never_given_its_parents_page(subject):
@@ -169,12 +169,12 @@ def test_modules_have_their_build_ids(subject):
 
 
 def test_pools(subject):
-    page = subject("pools").read()
-    shared, abused, many = page["pools"]
+    segment = subject("pools").read()
+    shared, abused, many = segment["pools"]
     assert shared[:2] == ["shared", 40000] and 40002 <= shared[2] <= 40004 and shared[3] is None
     assert abused == ["bad??[1m", 5, 150, 100, 1, 1]
     assert many == ["many", 254, 254, 2540, 0, 0]
-    assert page["lost_pools"] == 46
+    assert segment["lost_pools"] == 46
 
 
 def test_the_newest_marks_are_kept_with_exact_balances(subject):
@@ -185,16 +185,18 @@ def test_the_newest_marks_are_kept_with_exact_balances(subject):
 
 @pytest.mark.parametrize("name", ["subject", "subject_linked"])
 def test_a_noted_block_that_malloc_gave_counts_once(spawn, name):
-    page = Subject(spawn(program(f"segment/{name}"), "noted", env=preloading(SHIM))).read("blocks")
-    assert page["shares"] == [["malloc", 1000], ["noted", 5], ["arena", 598]]
-    assert page["balance"] == page["block_bytes"] == 1603
-    assert page["unknown_frees"] == 0
+    child = spawn(program(f"segment/{name}"), "noted", env=preloading(SHIM))
+    segment = Subject(child).read("blocks")
+    assert segment["shares"] == [["malloc", 1000], ["noted", 5], ["arena", 598]]
+    assert segment["balance"] == segment["block_bytes"] == 1603
+    assert segment["unknown_frees"] == 0
 
 
 def test_linked_alone(spawn):
-    page = Subject(spawn(program("segment/subject_linked"), "noted", env=preloading())).read("blocks")
-    assert page["shares"] == [["noted", 5], ["arena", 598]]
-    assert page["balance"] == page["block_bytes"] == 603
+    child = spawn(program("segment/subject_linked"), "noted", env=preloading())
+    segment = Subject(child).read("blocks")
+    assert segment["shares"] == [["noted", 5], ["arena", 598]]
+    assert segment["balance"] == segment["block_bytes"] == 603
 
 
 def test_the_header_needs_no_shim(spawn):
@@ -205,9 +207,9 @@ def test_the_header_needs_no_shim(spawn):
 def test_a_busy_reading_is_within_its_error(subject):
     running = subject("churn", sample=0)
     running.go_on(wait=False)
-    for page in (running.read() for _ in range(10)):
-        misses = [abs(page["balance"] - 1_000_000 - held) for held in (0, 100, 200)]
-        assert min(misses) <= page["error"]
+    for segment in (running.read() for _ in range(10)):
+        misses = [abs(segment["balance"] - 1_000_000 - held) for held in (0, 100, 200)]
+        assert min(misses) <= segment["error"]
 
 
 @needs_root
@@ -217,8 +219,8 @@ def test_the_figures_survive_a_kill(subject, spawn):
     assert reader.stdout.readline() == "open\n"
     running.child.kill()
     running.child.wait()
-    page = json.loads(reader.communicate("\n")[0])
-    assert page["balance"] == page["sampled_bytes"] == 100000
+    segment = json.loads(reader.communicate("\n")[0])
+    assert segment["balance"] == segment["sampled_bytes"] == 100000
 
 
 @needs_root
@@ -227,5 +229,5 @@ def test_reads_through_memory_without_privilege(spawn, public_dir):
         shutil.copy(built, public_dir)
     env = preloading(public_dir / SHIM.name, ACCOUNTD_SAMPLE="1")
     running = Subject(spawn(*AS_NOBODY, public_dir / "subject", "fill", 50000, 16, env=env))
-    page = json.loads(run(*AS_NOBODY, public_dir / "dump", running.pid, "blocks").stdout)
-    assert page["balance"] == page["sampled_bytes"] == page["block_bytes"] == 800000
+    segment = json.loads(run(*AS_NOBODY, public_dir / "dump", running.pid, "blocks").stdout)
+    assert segment["balance"] == segment["sampled_bytes"] == segment["block_bytes"] == 800000

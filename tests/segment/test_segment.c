@@ -1,4 +1,4 @@
-/* The reader, on a page that a shim of version 1 wrote, and on what a forger can make of it. */
+/* The reader, on a segment that a shim of version 1 wrote, and on what a forger can make of it. */
 #include <errno.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -133,7 +133,7 @@ static void refuses_counts_past_their_room(void **state)
 	}
 }
 
-/* Each word that is in use takes each extreme in turn, after the page was opened. */
+/* Each word that is in use takes each extreme in turn, after the segment was opened. */
 static void survives_any_word_changing(void **state)
 {
 	static const uint64_t extremes[] = { 0, 1, INT64_MAX, (uint64_t)INT64_MIN, UINT64_MAX };
@@ -195,5 +195,5 @@ int main(void)
 		cmocka_unit_test_setup(reading_holes_takes_no_memory, load_sample),
 	};
 
-	return cmocka_run_group_tests_name("page", tests, NULL, NULL);
+	return cmocka_run_group_tests_name("segment", tests, NULL, NULL);
 }

@@ -152,7 +152,7 @@ def test_starts_under_a_limit(allocator, limit):
     assert done.stdout == bare.stdout
 
 
-def test_the_launcher_is_told_when_there_is_no_page(tmp_path):
+def test_the_launcher_is_told_when_there_is_no_segment(tmp_path):
     accountd("run", "--summary", tmp_path / "summary", "--", "sh", "-c", "ulimit -f 0; exec true")
     process = processes(tmp_path / "summary")[0]
     assert process["balance_bytes"] is None

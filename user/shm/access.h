@@ -1,7 +1,7 @@
 /*
- * access: how the files of this folder get at a page's bytes.
+ * access: how the files of this folder get at a segment's bytes.
  *
- * Nothing is mapped: bytes are copied out and checked afterwards, so a page can neither change
+ * Nothing is mapped: bytes are copied out and checked afterwards, so a segment can neither change
  * under a check nor fault, and its holes cost no memory.
  */
 #ifndef ACCOUNTD_SHM_ACCESS_H
@@ -10,7 +10,7 @@
 #include "shim/format.h"
 #include "shm/segment.h"
 
-/* No count in a sane page comes near this, and no sum of such counts overflows. */
+/* No count in a sane segment comes near this, and no sum of such counts overflows. */
 #define SEGMENT_MAX_COUNT (INT64_C(1) << 62)
 #define SEGMENT_MAX_BYTES (INT64_C(1) << 56)
 
@@ -28,7 +28,7 @@ struct segment {
 /* Reads a part of the struct format_head. */
 int segment_copy_head(const struct segment *segment, size_t offset, void *buffer, size_t bytes);
 
-/* Fails if the header is no longer that of the page that was opened. */
+/* Fails if the header is no longer that of the segment that was opened. */
 int segment_copy_header(const struct segment *segment, struct format_header *header);
 
 /* Gives a region, with used_bytes cut to what can be read; -EPROTO if that is over max_bytes. */

@@ -53,7 +53,7 @@ static void add_block(struct leaf *leaf, uint64_t address, int64_t bytes)
 		(struct table_block){ .address = address, .bytes = bytes, .noted = leaf->noted };
 }
 
-/* A cell that says "spilled" is skipped: the ladder lists that block. */
+/* A cell that says "spilled" is skipped: the hash table lists that block. */
 static void add_wide(struct leaf *leaf, unsigned cell, uint64_t start, unsigned shift,
 		     unsigned bits)
 {

@@ -1,4 +1,4 @@
-/* Opens a page, and copies bytes out of it. */
+/* Opens a segment, and copies bytes out of it. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -36,7 +36,7 @@ int segment_copy_header(const struct segment *segment, struct format_header *hea
 
 	if (!err && header->magic == FORMAT_MAGIC && header->id == segment->info.id)
 		return 0;
-	/* Seen through the target, a page vanishes at an exec. */
+	/* Seen through the target, a segment vanishes at an exec. */
 	if (segment->fd < 0 && (!err || err == -EPROTO))
 		return -ESRCH;
 	return err ? err : -EPROTO;
@@ -147,7 +147,10 @@ static int open_mapping(struct target *target, const struct mapping *mapping,
 	return finish_opening(opened, 0, segment);
 }
 
-/* Only anonymous memory is read, as a file's may wait for a server. */
+/*
+ * Whether the target's owner word has another id, as after a fork or an exec. Only anonymous memory
+ * is read, since reading a mapped file may wait for a server.
+ */
 static bool is_disowned(const struct segment *segment, const struct target *target, GArray *maps)
 {
 	for (guint i = 0; i < maps->len; i++) {
@@ -178,7 +181,7 @@ static pid_t innermost_pid(const struct target *target)
 	return pid;
 }
 
-/* A child maps its parent's page until its first call, and a vfork child until its exec. */
+/* A child maps its parent's segment until its first call, and a vfork child until its exec. */
 static bool is_own(const struct segment *segment, const struct target *target, GArray *maps)
 {
 	return !is_disowned(segment, target, maps) && segment->info.pid == innermost_pid(target);

@@ -1,9 +1,8 @@
 /*
- * page: reads the page that a shim publishes. All of it is untrusted and may change at any time.
+ * segment: reads the segment that a shim publishes. It is untrusted and may change at any time.
  *
- * A handle is counted and safe from any thread. Errors are negative errnos: -EPROTO for a page
- * that makes no sense, -EPROTONOSUPPORT for a newer version. Strings come back cleaned, but for
- * paths.
+ * A handle is reference-counted and safe from any thread. Errors are negative errnos: -EPROTO for a
+ * malformed segment, -EPROTONOSUPPORT for a newer version. Strings are sanitised, except paths.
  */
 #ifndef ACCOUNTD_SHM_SEGMENT_H
 #define ACCOUNTD_SHM_SEGMENT_H
@@ -16,15 +15,15 @@ struct segment;
 /* Takes over a descriptor that a shim handed to its launcher, also on failure. */
 int segment_adopt(int fd, struct segment **segment);
 
-/* Finds the target's own page in its mappings; -ENOENT if it has none. */
+/* Finds the target's own segment in its mappings; -ENOENT if it has none. */
 int segment_find(struct target *target, struct segment **segment);
 
 struct segment *segment_ref(struct segment *segment);
 void segment_unref(struct segment *segment); /* NULL is fine */
 
-/* What is fixed for the life of a page. */
+/* What is fixed for the life of a segment. */
 struct segment_info {
-	uint64_t id; /* differs between any two pages */
+	uint64_t id; /* differs between any two segments */
 	pid_t pid;   /* in its own namespace */
 	pid_t ppid;  /* likewise */
 	bool forked; /* opened by a forked child, not at an exec */
@@ -54,9 +53,8 @@ struct segment_totals {
 	int64_t unknown_frees;
 	int64_t lost_samples;
 	int64_t lost_handoffs; /* messages, its own or its children's, that the launcher missed */
-	int64_t lost_pools;    /* opened when the page had no room for one */
-	int64_t peak_threads;  /* the most that had a slot at once; the peak's error is 64 KiB each
-				*/
+	int64_t lost_pools;    /* opened when the segment had no room for one */
+	int64_t peak_threads;  /* the most at once; each adds 64 KiB to the peak's error */
 	uint64_t marks;
 	figure exit_peak_rss_bytes; /* the kernel's high-water mark, if the process called exit() */
 	size_t share_count;
@@ -68,7 +66,7 @@ int segment_read_totals(const struct segment *segment, struct segment_totals *to
 /* Appends struct pool, one for each name. A closed pool is listed if it has something to report. */
 int segment_read_pools(const struct segment *segment, GArray *pools);
 
-/* Appends, as struct mark, those after the first *seen that the page still holds; advances it. */
+/* Appends each struct mark after the first *seen that the segment still holds; advances it. */
 int segment_read_marks(const struct segment *segment, uint64_t *seen, GArray *marks);
 
 struct segment_module {

@@ -1,4 +1,4 @@
-/* Merges the shim's two tables and its ladder into one walk in address order. */
+/* Merges the shim's two tables and its hash table into one walk in address order. */
 #include "shm/side_table.h"
 
 #include <errno.h>
@@ -8,13 +8,13 @@
 #include "shm/access.h"
 #include "shm/leaf.h"
 
-/* Blocks of the ladder that are held at once. It is read again for each such batch. */
-enum { SPILLED_BATCH = 1 << 19, RUNG_CHUNK_BYTES = 256 * 1024 };
+/* Blocks of the hash table that are held at once. It is read again for each such batch. */
+enum { SPILLED_BATCH = 1 << 19, LEVEL_CHUNK_BYTES = 256 * 1024 };
 
 /* Enough for small blocks all over 1 TiB. */
 enum { MAX_LEAVES = 1 << 18 };
 
-struct walk {
+struct table_walk {
 	const struct job *job;
 	size_t leaves;
 	const struct target *target;
@@ -30,7 +30,8 @@ struct walk {
 	uint64_t high_order;  /* where it was cut; UINT64_MAX if it holds all the rest */
 };
 
-static int open_walk(const struct segment *segment, const struct target *target, struct walk *walk)
+static int open_walk(const struct segment *segment, const struct target *target,
+		     struct table_walk *walk)
 {
 	int err = segment->table_version == LAYOUT_VERSION ? 0 : -EPROTONOSUPPORT;
 	uint64_t id = 0;
@@ -51,7 +52,7 @@ static int open_walk(const struct segment *segment, const struct target *target,
 	return err;
 }
 
-static void close_walk(struct walk *walk)
+static void close_walk(struct table_walk *walk)
 {
 	g_clear_pointer(&walk->residency, residency_close);
 	g_clear_pointer(&walk->spilled, g_array_unref);
@@ -69,7 +70,7 @@ static int compare_blocks(const void *one, const void *other)
 	return (order_of(one) > order_of(other)) - (order_of(one) < order_of(other));
 }
 
-static void keep_lowest(struct walk *walk)
+static void keep_lowest(struct table_walk *walk)
 {
 	g_array_sort(walk->spilled, compare_blocks);
 	if (walk->spilled->len > SPILLED_BATCH / 2) {
@@ -79,7 +80,7 @@ static void keep_lowest(struct walk *walk)
 	}
 }
 
-static void gather_bucket(struct walk *walk, const struct layout_bucket *bucket)
+static void gather_bucket(struct table_walk *walk, const struct layout_bucket *bucket)
 {
 	for (size_t i = 0; i < LAYOUT_BUCKET_KEYS; i++) {
 		const struct table_block block = {
@@ -99,22 +100,23 @@ static void gather_bucket(struct walk *walk, const struct layout_bucket *bucket)
 	}
 }
 
-static int gather_spilled(struct walk *walk, uint64_t low_order)
+static int gather_spilled(struct table_walk *walk, uint64_t low_order)
 {
-	struct layout_bucket *buckets = g_malloc(RUNG_CHUNK_BYTES);
+	struct layout_bucket *buckets = g_malloc(LEVEL_CHUNK_BYTES);
 	int err = 0;
 
 	g_array_set_size(walk->spilled, 0);
 	walk->next_spilled = 0;
 	walk->low_order = low_order;
 	walk->high_order = UINT64_MAX;
-	for (size_t rung = 0; rung < LAYOUT_RUNGS && walk->root->spilled.rungs[rung]; rung++) {
-		size_t total = (LAYOUT_FIRST_BUCKETS * sizeof(*buckets)) << rung;
-		size_t bytes = MIN(total, RUNG_CHUNK_BYTES);
+	for (size_t level = 0; level < LAYOUT_LEVELS && walk->root->spilled.levels[level];
+	     level++) {
+		size_t total = (LAYOUT_FIRST_BUCKETS * sizeof(*buckets)) << level;
+		size_t bytes = MIN(total, LEVEL_CHUNK_BYTES);
 
 		for (size_t at = 0; !err && at < total; at += bytes) {
 			err = leaf_copy_sparse(walk->target, walk->residency,
-					       (uintptr_t)walk->root->spilled.rungs[rung] + at,
+					       (uintptr_t)walk->root->spilled.levels[level] + at,
 					       buckets, bytes);
 			for (size_t i = 0; !err && i < bytes / sizeof(*buckets); i++)
 				gather_bucket(walk, &buckets[i]);
@@ -122,12 +124,12 @@ static int gather_spilled(struct walk *walk, uint64_t low_order)
 	}
 	g_free(buckets);
 	g_array_sort(walk->spilled, compare_blocks);
-	/* Only a forged ladder has one key so often that a batch cannot get past it. */
+	/* Only a forged hash table has one key so often that a batch cannot get past it. */
 	return !err && walk->high_order <= low_order ? -EPROTO : err;
 }
 
-/* Visits the ladder's blocks that come before this place in the order. */
-static int visit_spilled_before(struct walk *walk, uint64_t order)
+/* Visits the hash table's blocks that come before this place in the order. */
+static int visit_spilled_before(struct table_walk *walk, uint64_t order)
 {
 	for (;;) {
 		if (walk->next_spilled == walk->spilled->len) {
@@ -154,7 +156,7 @@ static int visit_spilled_before(struct walk *walk, uint64_t order)
 	}
 }
 
-static int visit_merged(struct walk *walk, const struct leaf *heap, const struct leaf *noted)
+static int visit_merged(struct table_walk *walk, const struct leaf *heap, const struct leaf *noted)
 {
 	for (size_t i = 0, j = 0; i < heap->count || j < noted->count;) {
 		bool first =
@@ -174,7 +176,7 @@ static int visit_merged(struct walk *walk, const struct leaf *heap, const struct
 }
 
 /* A zone that a table lacks reads as one with no leaves. */
-static int copy_zone(struct walk *walk, const struct layout_table *table, size_t zone,
+static int copy_zone(struct table_walk *walk, const struct layout_table *table, size_t zone,
 		     struct layout_leaf leaves[LAYOUT_LEAVES])
 {
 	if (table->form != LAYOUT_FLAT && table->form != LAYOUT_ROWS &&
@@ -197,7 +199,7 @@ static int copy_zone(struct walk *walk, const struct layout_table *table, size_t
 	return err;
 }
 
-static int visit_zone(struct walk *walk, size_t zone, struct leaf *heap, struct leaf *noted)
+static int visit_zone(struct table_walk *walk, size_t zone, struct leaf *heap, struct leaf *noted)
 {
 	struct layout_leaf *heaps = g_new(struct layout_leaf, 2 * LAYOUT_LEAVES);
 	struct layout_leaf *notes = heaps + LAYOUT_LEAVES;
@@ -226,7 +228,7 @@ int table_visit_blocks(const struct segment *segment, const struct target *targe
 		       const struct job *job,
 		       bool (*visit)(void *context, const struct table_block *block), void *context)
 {
-	struct walk walk = { .job = job, .visit = visit, .context = context };
+	struct table_walk walk = { .job = job, .visit = visit, .context = context };
 	struct leaf heap = { 0 }, noted = { .noted = true };
 	int err = open_walk(segment, target, &walk);
 
@@ -260,7 +262,7 @@ static void visit_range(const struct own_visitor *own, uint64_t start, uint64_t 
 		own->visit(own->context, start - start % page_bytes, end - end % page_bytes);
 }
 
-static int visit_table_ranges(struct walk *walk, const struct layout_table *table,
+static int visit_table_ranges(struct table_walk *walk, const struct layout_table *table,
 			      const struct own_visitor *own)
 {
 	struct layout_leaf *leaves = g_new(struct layout_leaf, LAYOUT_LEAVES);
@@ -283,7 +285,7 @@ int table_visit_own(const struct segment *segment, const struct target *target,
 {
 	const struct own_visitor own = { visit, context };
 	g_autoptr(GArray) maps = NULL;
-	struct walk walk = { 0 };
+	struct table_walk walk = { 0 };
 	int err = open_walk(segment, target, &walk);
 
 	if (!err)

@@ -1,8 +1,8 @@
 /*
- * table: reads a running shim's side table, which says where every live block lies.
+ * side_table: reads a running shim's side table, which says where every live block lies.
  *
  * It takes no lock in the target and reads only resident table pages, in bounded memory. Safe from
- * any thread. Errors are those of page.h, and -E2BIG for a table that covers over 1 TiB.
+ * any thread. Errors are those of segment.h, and -E2BIG for a table that covers over 1 TiB.
  */
 #ifndef ACCOUNTD_SHM_SIDE_TABLE_H
 #define ACCOUNTD_SHM_SIDE_TABLE_H
@@ -26,7 +26,7 @@ int table_visit_blocks(const struct segment *segment, const struct target *targe
 		       bool (*visit)(void *context, const struct table_block *block),
 		       void *context);
 
-/* Visits each range of addresses that the shim mapped for itself, the page included. */
+/* Visits each range of addresses that the shim mapped for itself, the segment included. */
 int table_visit_own(const struct segment *segment, const struct target *target,
 		    void (*visit)(void *context, uint64_t start, uint64_t end), void *context);
 

@@ -10,16 +10,16 @@ enum { CHUNK = 64, MAX_PASSES = 4 };
 
 _Static_assert((int)SEGMENT_MAX_SHARES == (int)FORMAT_SHARES, "every share has room");
 
-struct sums {
+struct slot_sums {
 	struct format_counts all;
 	uint64_t share_bytes[FORMAT_SHARES];
 };
 
-static int sum_slots(const struct segment *segment, uint32_t used, struct sums *sums)
+static int sum_slots(const struct segment *segment, uint32_t used, struct slot_sums *sums)
 {
 	struct format_slot slots[CHUNK];
 
-	*sums = (struct sums){ 0 };
+	*sums = (struct slot_sums){ 0 };
 	for (uint32_t first = 0; first < used; first += CHUNK) {
 		uint32_t count = MIN(used - first, CHUNK);
 		int err = segment_copy_head(segment, offsetof(struct format_head, slots[first]),
@@ -37,7 +37,7 @@ static int sum_slots(const struct segment *segment, uint32_t used, struct sums *
 }
 
 /* Bytes in and bytes out only rise, so what moved between two passes bounds the error of either. */
-static int64_t moved_between(const struct sums *earlier, const struct sums *later)
+static int64_t moved_between(const struct slot_sums *earlier, const struct slot_sums *later)
 {
 	uint64_t in = later->all.allocated_bytes - earlier->all.allocated_bytes;
 	uint64_t out = in - (later->all.net_bytes - earlier->all.net_bytes);
@@ -46,11 +46,11 @@ static int64_t moved_between(const struct sums *earlier, const struct sums *late
 		   segment_clamp((int64_t)out, SEGMENT_MAX_BYTES));
 }
 
-/* Gives the best of a few passes. A thread that took a new slot meanwhile calls for another. */
+/* Keeps the pass with the least error. A pass during which a slot was added does not count. */
 static int read_steadily(const struct segment *segment, struct format_header *header,
-			 struct sums *best, int64_t *error_bytes)
+			 struct slot_sums *best, int64_t *error_bytes)
 {
-	struct sums earlier, later;
+	struct slot_sums earlier, later;
 	int err = segment_copy_header(segment, header);
 
 	*error_bytes = INT64_MAX;
@@ -76,7 +76,7 @@ static int read_steadily(const struct segment *segment, struct format_header *he
 
 /* A process with one allocator has no shares to show. */
 static void list_shares(const struct segment *segment, const struct format_header *header,
-			const struct sums *sums, struct segment_totals *totals)
+			const struct slot_sums *sums, struct segment_totals *totals)
 {
 	uint64_t others_bytes = 0;
 	bool any = false;
@@ -102,7 +102,7 @@ static void list_shares(const struct segment *segment, const struct format_heade
 int segment_read_totals(const struct segment *segment, struct segment_totals *totals)
 {
 	struct format_header header;
-	struct sums sums = { 0 };
+	struct slot_sums sums = { 0 };
 	int64_t error_bytes;
 	int err = read_steadily(segment, &header, &sums, &error_bytes);
 
@@ -236,8 +236,7 @@ int segment_read_marks(const struct segment *segment, uint64_t *seen, GArray *ma
 					       count * sizeof(*raw))))
 			break;
 		for (size_t i = 0; i < count; i++) {
-			/* One that is being written is left for the next reading, if it is recent.
-			 */
+			/* A recent mark that is still being written waits for the next read. */
 			if (raw[i].number <= next && header.marks - next <= FORMAT_SLOTS)
 				return 0;
 			*seen = ++next;

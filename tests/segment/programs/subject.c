@@ -58,7 +58,7 @@ static void fill_and_trim(void)
 static void forged(void)
 {
 	static char cells[1 << 20];
-	struct layout_root *root = (void *)own_page()->header.table_address;
+	struct layout_root *root = (void *)own_segment()->header.table_address;
 
 	for (long zone = 1; zone <= count; zone++) {
 		struct layout_leaf *leaves = calloc(LAYOUT_LEAVES, sizeof(*leaves));
@@ -110,7 +110,7 @@ static void forked(void)
 	check(malloc(77));
 }
 
-/* The child has made no call at first, so it still maps its parent's page. */
+/* The child has made no call at first, so it still maps its parent's segment. */
 static void forked_quietly(void)
 {
 	if (_Fork() > 0) {
@@ -176,7 +176,7 @@ static void noted(void)
 	accountd_realloc_end(&state, arena + 2048, 500);
 }
 
-/* What the sample of the page's format holds. */
+/* What the sample of the segment's format holds. */
 static void everything(void)
 {
 	noted();

@@ -14,7 +14,7 @@ static void *unseen(const char *name)
 {
 	Dl_info where;
 
-	check(dladdr((void *)own_page()->header.next_malloc, &where));
+	check(dladdr((void *)own_segment()->header.next_malloc, &where));
 	return dlsym(dlopen(where.dli_fname, RTLD_LAZY | RTLD_NOLOAD), name);
 }
 
@@ -177,7 +177,7 @@ static void descriptors(void)
 	pid_t child = fork();
 
 	if (child == 0)
-		_exit(own_page()->header.pid != getpid());
+		_exit(own_segment()->header.pid != getpid());
 	check_child(child);
 
 	ssize_t written = read(ends[0], &(char){ 0 }, 1);

@@ -1,6 +1,6 @@
 /*
- * check: what the programs that try the shim share. Each reads its own page, never allocating, and
- * compares it with what it knows that it did.
+ * check: what the programs that try the shim share. Each reads its own segment, never allocating,
+ * and compares it with what it knows that it did.
  */
 #ifndef TESTS_SHIM_CHECK_H
 #define TESTS_SHIM_CHECK_H
@@ -32,8 +32,8 @@ static inline void check_at(int line, const char *what, int64_t found, int64_t w
 	_exit(write(STDOUT_FILENO, text, strlen(text)) < 0 ? 98 : 99);
 }
 
-/* A child's page takes the address of its parent's. NULL if there is none. */
-static inline const volatile struct format_head *own_page(void)
+/* A child's segment takes the address of its parent's. NULL if there is none. */
+static inline const volatile struct format_head *own_segment(void)
 {
 	static const struct format_head *head;
 	static char maps[1 << 20];
@@ -65,7 +65,7 @@ struct counts {
 
 static inline struct counts counts_now(void)
 {
-	const volatile struct format_head *head = own_page();
+	const volatile struct format_head *head = own_segment();
 
 	check(head);
 

@@ -1,4 +1,4 @@
-/* forks SCENARIO: every way to make a process. A child has its own page, and never its parent's. */
+/* forks SCENARIO: every way to make a process. A child never writes its parent's segment. */
 #include <signal.h>
 #include <spawn.h>
 #include <sys/syscall.h>
@@ -13,8 +13,8 @@ static void be_child(void *inherited, int64_t opening_bytes)
 {
 	free(inherited);
 	check(malloc(300000));
-	check_equal(own_page()->header.pid, getpid());
-	check_equal(own_page()->header.inherited_bytes, opening_bytes);
+	check_equal(own_segment()->header.pid, getpid());
+	check_equal(own_segment()->header.inherited_bytes, opening_bytes);
 	check_equal(counts_now().bytes, opening_bytes - 1000 + 300000);
 	check_equal(counts_now().unknown_frees, 0);
 	_exit(0);
@@ -30,7 +30,7 @@ static void try_fork(pid_t (*make)(void))
 		be_child(inherited, counts.bytes);
 	check_child(child);
 	check_moved(&counts, 0, 0, 0);
-	check_equal(own_page()->header.pid, getpid());
+	check_equal(own_segment()->header.pid, getpid());
 }
 
 static pid_t raw_clone(void)
@@ -154,7 +154,7 @@ static void sharing_memory(void)
 	check_child(child);
 	check_equal(posix_spawn(NULL, "/nonexistent", NULL, NULL, argv, environ), ENOENT);
 	check_moved(&counts, 0, 0, 0);
-	check_equal(own_page()->header.pid, getpid());
+	check_equal(own_segment()->header.pid, getpid());
 }
 
 static void failed_exec(void)
@@ -173,7 +173,7 @@ static void failed_exec(void)
 	check_moved(&counts, 10, 1, 0);
 }
 
-/* The middle process makes no call, so the daemon's page follows on from its grandparent's. */
+/* The middle process makes no call, so the daemon's segment follows on from its grandparent's. */
 static void daemonize(void)
 {
 	void *inherited = malloc(1000);
@@ -205,12 +205,12 @@ static void pools(void)
 
 	if (child == 0) {
 		accountd_pool_grow(pool, 20);
-		check_equal(own_page()->pools[0].reserved_bytes, 120);
-		check_equal(own_page()->header.marks, 0);
+		check_equal(own_segment()->pools[0].reserved_bytes, 120);
+		check_equal(own_segment()->header.marks, 0);
 		_exit(0);
 	}
 	check_child(child);
-	check_equal(own_page()->pools[0].reserved_bytes, 100);
+	check_equal(own_segment()->pools[0].reserved_bytes, 100);
 }
 
 static void *do_nothing(void *unused)
@@ -234,7 +234,7 @@ static void newer_thread(void)
 	if (child == 0) {
 		pthread_join(start_thread(allocate_once, NULL), NULL);
 		/* It has kept clear of the slot of the thread that forked. */
-		check_equal(own_page()->header.slots_used, 3);
+		check_equal(own_segment()->header.slots_used, 3);
 
 		struct counts counts = counts_now();
 

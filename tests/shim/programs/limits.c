@@ -45,7 +45,7 @@ static int64_t status_kib(const char *field)
 /* The allocator has room that it mapped earlier, and the shim can map nothing. */
 static void address_space(void)
 {
-	own_page();
+	own_segment();
 	mallopt(M_MMAP_MAX, 0);
 	mallopt(M_TRIM_THRESHOLD, 1 << 30);
 	for (int i = 0; i < 64; i++)
@@ -69,7 +69,7 @@ static void address_space(void)
 	check_equal(counts_now().unknown_frees - before.unknown_frees, lost);
 }
 
-/* With no page to show it in, the balance is still kept. */
+/* With no segment to show it in, the balance is still kept. */
 static void try_child_without_page(void)
 {
 	struct counts counts = counts_now();
@@ -94,7 +94,7 @@ static void file_size(void)
 
 static void no_descriptor(void)
 {
-	own_page();
+	own_segment();
 	limit(RLIMIT_NOFILE, 3);
 	try_child_without_page();
 }
@@ -102,11 +102,11 @@ static void no_descriptor(void)
 /* Prints its RSS, to compare with and without the shim. */
 static int locked(void)
 {
-	struct counts counts = own_page() ? counts_now() : (struct counts){ 0 };
+	struct counts counts = own_segment() ? counts_now() : (struct counts){ 0 };
 
 	check_equal(mlockall(MCL_CURRENT | MCL_FUTURE), 0);
 	fill();
-	if (own_page())
+	if (own_segment())
 		check_moved(&counts, BLOCKS * BLOCK_BYTES, BLOCKS, 0);
 	printf("%lld\n", (long long)status_kib("VmRSS:"));
 	return 0;
@@ -172,7 +172,7 @@ static void spawn_under_filter(void)
 				(char *[]){ NULL }),
 		    0);
 	check_child(child);
-	check(own_page()->header.lost_handoffs > 0);
+	check(own_segment()->header.lost_handoffs > 0);
 }
 
 static void refusing_filter(void)

@@ -46,7 +46,7 @@ int main(void)
 	check(is_ours(block));
 	free_with_size(block, 100);
 	check_equal(frees, before + 1);
-	check(own_page()->header.flags & FORMAT_BYPASSED);
+	check(own_segment()->header.flags & FORMAT_BYPASSED);
 	puts("ok");
 	return 0;
 }

@@ -16,7 +16,7 @@ enum { STACK_BYTES = 64 << 10 };
 static const volatile struct format_stack *newest_stack(void)
 {
 	const volatile struct format_region *region =
-		&own_page()->header.regions[FORMAT_REGION_STACKS];
+		&own_segment()->header.regions[FORMAT_REGION_STACKS];
 	const char *at = (const char *)(region->window & ~(uint64_t)FORMAT_WINDOW_ORDER_MASK);
 	const char *end = at + region->used_bytes;
 	const struct format_stack *stack = NULL;
@@ -168,7 +168,7 @@ static void stack_beside_one_that_goes(void)
 /* The unwinder may no longer ask the kernel what it can read. */
 static void confined(void)
 {
-	own_page();
+	own_segment();
 	check_equal(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L), 0);
 	wrong_tables();
 	odd_frames();

@@ -30,7 +30,7 @@ int main(void)
 	check_moved(&counts, -5111, 1, 3);
 	check(strerror(ENOENT) && setlocale(LC_ALL, "C") && locale);
 	freelocale(locale);
-	printf("ok %lld %d\n", (long long)own_page()->header.sample_bytes,
-	       !!(own_page()->header.flags & FORMAT_BYPASSED));
+	printf("ok %lld %d\n", (long long)own_segment()->header.sample_bytes,
+	       !!(own_segment()->header.flags & FORMAT_BYPASSED));
 	return 0;
 }

@@ -13,7 +13,7 @@
 
 #ifdef __x86_64__
 
-enum { TRAP_FLAG = 0x100, EVERY_STEP = -1, QUICK_STEPS = 110, FIRST_STEPS = 250 };
+enum { TRAP_FLAG = 0x100, EVERY_STEP = -1, FAST_STEPS = 110, FIRST_STEPS = 250 };
 
 static struct dl_find_object shim;
 static void *madvise_hook;
@@ -55,7 +55,7 @@ static void *step(void *block, size_t old_bytes, size_t bytes)
 {
 	int64_t had = block != NULL, has = bytes > 0;
 
-	/* After a sweep, this makes the call a quick one again. */
+	/* After a reclaim, this puts the call back on the fast path. */
 	free(malloc(bytes));
 
 	struct counts before = counts_now();
@@ -109,7 +109,7 @@ static void step_through_calls(void (*intruder)(void), int64_t when)
 /* An intrusion may turn the rest of a call to the slow path, so each step also gets one alone. */
 static void intrude_everywhere(void (*intruder)(void))
 {
-	for (int64_t when = 0; when < QUICK_STEPS; when++)
+	for (int64_t when = 0; when < FAST_STEPS; when++)
 		step_through_calls(intruder, when);
 	step_through_calls(intruder, EVERY_STEP);
 }
@@ -134,9 +134,9 @@ static void fork_here(void)
 	if (child == 0) {
 		accountd_balance();
 
-		int64_t inherited = own_page()->header.inherited_bytes;
+		int64_t inherited = own_segment()->header.inherited_bytes;
 
-		check_equal(own_page()->header.pid, getpid());
+		check_equal(own_segment()->header.pid, getpid());
 		check_equal(inherited,
 			    inherited == balance_before ? balance_before : balance_after);
 		_exit(0);
@@ -170,7 +170,7 @@ static void allocate_once(void)
 static void *call_first(void *unused)
 {
 	/* Past the shim, so that the allocator's own start for this thread need not be stepped. */
-	check(((void *(*)(size_t))own_page()->header.next_malloc)(100));
+	check(((void *(*)(size_t))own_segment()->header.next_malloc)(100));
 	start_stepping();
 
 	void *block = malloc(100);
@@ -213,7 +213,7 @@ static void jump(void)
 
 static void jumping(void)
 {
-	for (volatile int64_t when = 0; when < QUICK_STEPS / 2; when += 5) {
+	for (volatile int64_t when = 0; when < FAST_STEPS / 2; when += 5) {
 		free(malloc(100));
 		prepare(jump, when);
 		if (!sigsetjmp(landing, true)) {

@@ -38,7 +38,7 @@ static void run_short_threads(void)
 static void short_threads(void)
 {
 	check_steady(run_short_threads, 1200);
-	check(own_page()->header.slots_used <= 3);
+	check(own_segment()->header.slots_used <= 3);
 	check(counts_now().bytes - (int64_t)accountd_balance() < 64 << 10);
 }
 
@@ -68,7 +68,7 @@ static void more_than_slots(void)
 	pthread_barrier_wait(&barrier);
 	pthread_barrier_wait(&barrier);
 	check_moved(&counts, -1000 * THREADS, 0, THREADS);
-	check_equal(own_page()->header.slots_used, FORMAT_SLOTS);
+	check_equal(own_segment()->header.slots_used, FORMAT_SLOTS);
 }
 
 /* Sets itself again, so it runs in every round of destructors, before and after the shim's. */

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <pthread.h>
 
+#include "base/hash_table.h"
 #include "core/api.h"
 #include "core/track.h"
 #include "sites/chance.h"
@@ -80,7 +81,7 @@ static void *settles_at_thread_exit(void *unused)
 
 static void *reentrant_call_settles_directly(void *unused)
 {
-	struct thread *thread = thread_enter(true);
+	struct thread_counts *thread = thread_enter(true);
 
 	shim_malloc(10);
 	assert_int_equal(settled(), 10);
@@ -183,7 +184,7 @@ static void *counts_past_the_end_of_a_flow(void *unused)
 	shim_free(shim_malloc(1));
 
 	struct format_slot *slot = thread_slot(self.thread);
-	struct thread *thread = thread_enter(true);
+	struct thread_counts *thread = thread_enter(true);
 
 	/* Both flows are put just short of their ends, as a long life would leave them. */
 	const struct format_total old = { UINT64_C(5) << 30, UINT64_C(1) << 34 };
@@ -229,14 +230,14 @@ static void *leaves_that_share_a_directory_entry_stay_apart(void *unused)
 static void *places[32];
 static uint64_t seeds;
 
-/* The heap empties again and again, so that sweeps release pages that are about to be used. */
+/* The heap empties again and again, so that reclaims release pages that are about to be used. */
 static void *churn(void *unused)
 {
 	uint64_t random = add_relaxed(&seeds, 1) << 32;
 	struct accountd_pool *pool = api_table.pool_open("churn", 100);
 
 	for (unsigned i = 0; i < 8000; i++) {
-		uint64_t choice = sampler_mix(++random);
+		uint64_t choice = hash_mix(++random);
 		size_t bytes = (choice >> 32) % (choice % 256 ? 8 << i / 500 % 10 : 100000);
 		void *block = i / 250 % 2 ? NULL : shim_malloc(bytes);
 
@@ -247,14 +248,14 @@ static void *churn(void *unused)
 		if (choice % 256 == 2) {
 			api_table.pool_grow(pool, bytes);
 			api_table.mark("churn");
-			sweep_all();
+			reclaim_all();
 		}
 	}
 	api_table.pool_close(pool);
 	return unused;
 }
 
-static void *loses_nothing_to_sweeps_and_other_threads(void *unused)
+static void *loses_nothing_to_reclaims_and_other_threads(void *unused)
 {
 	pthread_t threads[THREADS];
 
@@ -281,15 +282,15 @@ static void check_binding(uintptr_t page, unsigned class_bytes, unsigned first, 
 	assert_int_equal(layout_row_of(binding, page).place, PLACE);
 	assert_int_equal(layout_row_of(binding, page).first_offset, first);
 	for (unsigned offset = 0; offset < LAYOUT_PAGE; offset += LAYOUT_ROW_UNIT) {
-		uint32_t spot = layout_spot(binding, page + offset);
-		bool fits = !(spot & LAYOUT_SPOT_ASTRAY);
+		uint32_t index = layout_index(binding, page + offset);
+		bool fits = !(index & LAYOUT_INDEX_MISALIGNED);
 
 		if (offset % slab_step == 0)
 			assert_int_equal(fits, offset % class_bytes == first);
 		if (offset % class_bytes == first)
-			assert_int_equal(spot / LAYOUT_SPOT_ONE, PLACE + offset / class_bytes);
+			assert_int_equal(index / LAYOUT_INDEX_ONE, PLACE + offset / class_bytes);
 		if (fits)
-			assert_in_range(spot / LAYOUT_SPOT_ONE, PLACE,
+			assert_in_range(index / LAYOUT_INDEX_ONE, PLACE,
 					PLACE + layout_row_cells(class_bytes) - 1);
 	}
 }
@@ -313,7 +314,7 @@ static void a_binding_fits_its_own_slab_and_no_other(void **state)
 	     bytes = fine_class_of(bytes + 1, 0)) {
 		for (unsigned first = 0; first < bytes; first += bytes & -bytes) {
 			for (unsigned serial = 0; serial < LAYOUT_SERIALS; serial++)
-				check_binding(sampler_mix(first + serial) >> 29 << 12, bytes, first,
+				check_binding(hash_mix(first + serial) >> 29 << 12, bytes, first,
 					      serial);
 		}
 	}
@@ -323,7 +324,7 @@ static void chances_agree_with_libm(void **state)
 {
 	(void)state;
 	for (uint64_t i = 1; i < 5000; i++) {
-		uint64_t bits = sampler_mix(i) >> i % 40;
+		uint64_t bits = hash_mix(i) >> i % 40;
 		double x = exp((double)i / 200 - 20);
 
 		assert_true(fabs(chance_within(x) / -expm1(-x) - 1) < 1e-8);
@@ -351,7 +352,7 @@ int main(void)
 		RULE(each_forwarded_call_is_counted_before_it),
 		RULE(counts_past_the_end_of_a_flow),
 		RULE(leaves_that_share_a_directory_entry_stay_apart),
-		RULE(loses_nothing_to_sweeps_and_other_threads),
+		RULE(loses_nothing_to_reclaims_and_other_threads),
 		cmocka_unit_test(chances_agree_with_libm),
 		cmocka_unit_test(a_binding_fits_its_own_slab_and_no_other),
 	};

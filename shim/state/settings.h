@@ -1,0 +1,20 @@
+/* settings: what the shim decides when it starts. They do not change afterwards. */
+#ifndef ACCOUNTD_SETTINGS_H
+#define ACCOUNTD_SETTINGS_H
+
+#include "base/compiler.h"
+#include "layout.h"
+
+struct shim_settings {
+	uint64_t sample_bytes;
+	uint64_t min_size_bytes;
+	uint64_t giant_bytes;
+	uintptr_t next_malloc;
+	uintptr_t first_thread; /* the thread pointer of the one that started the shim */
+	enum layout_form form;	/* for the blocks of next_malloc */
+	uint32_t flags;		/* enum format_flag */
+};
+
+extern INTERNAL struct shim_settings settings;
+
+#endif
