@@ -1,5 +1,5 @@
 /*
- * The rules of the verdict, as docs/reference/ledger.md states them. Readings are frequent and say
+ * The rules of the verdict, as docs/reference/verdict.md states them. Readings are frequent and say
  * whether memory grows; ledgers may be minutes apart, and say which row it is.
  */
 #include <math.h>

@@ -1,6 +1,6 @@
 /*
  * trend: how fast the floor of a balance rises, apart from what is no leak: sawtooth, noise, one
- * step, and the fall at shutdown. docs/reference/gate.md gives the rules. A pure function.
+ * step, and the fall at shutdown. docs/reference/verdict.md gives the rules. A pure function.
  */
 #ifndef ACCOUNTD_GATE_TREND_H
 #define ACCOUNTD_GATE_TREND_H
