@@ -1,4 +1,4 @@
-"""Checks the structure that docs/architecture.md describes, in the tree under ROOT.
+"""Checks the structure that docs/internals/architecture.md describes, in the tree under ROOT.
 
 usage: check_layers.py [ROOT]
 Prints each breach, and exits with 1 if there is any.
