@@ -40,7 +40,7 @@ def test_the_readme_links_to_every_page():
 
 
 def test_paths_named_in_the_source_exist():
-    files = [ROOT / "Makefile", *(file for folder in SOURCES for file in (ROOT / folder).rglob("*"))]
+    files = [ROOT / "Makefile", *(file for top in SOURCES for file in (ROOT / top).rglob("*"))]
     named = [(file, path) for file in files if file.is_file()
              for path in MANUAL_PATH.findall(file.read_text(errors="replace"))]
     assert named
