@@ -52,7 +52,7 @@ clean:
 help:
 	@echo 'make             the collector and the shim, in $(BUILD)/'
 	@echo 'make deps GOAL   install the Debian packages that GOAL needs, then make it'
-	@echo 'make demo        watch a real Redis, and write its page'
+	@echo 'make demo        watch a real Redis, and write its report'
 	@echo 'make test        the tests (TESTS=tests/gate picks a folder)'
 	@echo 'make test-long   the tests that take minutes'
 	@echo 'make lint        formatters, linters and type checkers'

@@ -3,7 +3,7 @@
 
 #include "outputs/export/export.h"
 #include "outputs/html/html.h"
-#include "outputs/report/findings.h"
+#include "outputs/report/overview.h"
 #include "outputs/sites/profile.h"
 #include "outputs/summary.h"
 #include "outputs/svg/svg.h"
@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void write_everything(FILE *out, struct recording *recording)
 {
-	g_autoptr(GPtrArray) ranked = findings_rank(recording, 0);
+	g_autoptr(GPtrArray) ranked = overview_rank(recording, 0);
 	g_autoptr(GString) text = g_string_new(NULL);
 	struct process *process = ranked->pdata[0];
 

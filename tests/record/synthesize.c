@@ -7,7 +7,7 @@
  */
 #include <stdlib.h>
 
-#include "model/sink.h"
+#include "outputs/files.h"
 #include "recording/recorder.h"
 
 #define MARKUP "</script><img src=x onerror=alert(1)>\"'&"

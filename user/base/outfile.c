@@ -110,6 +110,13 @@ bool outfile_all_differ(const char *const paths[], size_t count)
 	return true;
 }
 
+bool outfile_is_screen(FILE *stream)
+{
+	const char *terminal = g_getenv("TERM");
+
+	return isatty(fileno(stream)) && terminal && strcmp(terminal, "dumb") != 0;
+}
+
 struct outfile *outfile_open(const char *path)
 {
 	if (outfile_is_precious(path))

@@ -21,6 +21,9 @@ bool outfile_is_same(const char *first, const char *second);
 /* False, after reporting it, if any two of these outputs are the same. */
 bool outfile_all_differ(const char *const paths[], size_t count);
 
+/* Whether the stream is a terminal that can move its cursor. */
+bool outfile_is_screen(FILE *stream);
+
 /* Returns NULL on failure. Open it before long work, so that a bad path fails at once. */
 struct outfile *outfile_open(const char *path);
 FILE *outfile_stream(const struct outfile *file);

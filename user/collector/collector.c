@@ -10,7 +10,6 @@
 #include "base/diag.h"
 #include "base/signals.h"
 #include "base/text.h"
-#include "collector/files.h"
 #include "collector/marks.h"
 #include "collector/process_table.h"
 #include "collector/tree/tree.h"
@@ -65,10 +64,7 @@ struct collector *collector_open(const struct settings *settings)
 	collector->listeners = g_ptr_array_new_with_free_func((GDestroyNotify)marks_close);
 	collector->stop_s = INFINITY;
 	signals_catch(on_signal, collector);
-	if (files_open(settings, collector->table))
-		return collector;
-	collector_close(collector);
-	return NULL;
+	return collector;
 }
 
 void collector_add_sink(struct collector *collector, struct sink *sink)

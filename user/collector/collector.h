@@ -7,14 +7,12 @@
 #ifndef ACCOUNTD_COLLECTOR_H
 #define ACCOUNTD_COLLECTOR_H
 
+#include "model/settings.h"
 #include "model/sink.h"
 
 struct collector;
 
-/*
- * Opens the sinks for the files that the settings name; NULL if one cannot be had. The settings
- * must outlive it. One collector is open at a time; another may follow it.
- */
+/* The settings must outlive it. One collector is open at a time; another may follow it. */
 struct collector *collector_open(const struct settings *settings);
 
 /* The collector closes the sink. */

@@ -80,7 +80,7 @@ const struct cli_option cli_pool_options[] = {
 const struct cli_option cli_record_options[] = {
 	{ "record", "FILE", "record everything in an SQLite file", cli_string, AT(record_path), 0 },
 	{ "overwrite", NULL, "let --record replace a file", cli_flag, AT(overwrite), 0 },
-	{ "html", "FILE", "write a self-contained page of charts", cli_string, AT(html_path), 0 },
+	{ "html", "FILE", "write a self-contained HTML report", cli_string, AT(html_path), 0 },
 	{ "svg", "FILE", "write a static chart", cli_string, AT(svg_path), 0 },
 	{ 0 },
 };

@@ -27,7 +27,7 @@ static const struct cli_option diff_options[] = {
 static int add_processes(struct changes *changes, enum side side, struct recording *recording,
 			 const struct options *options, const char *path)
 {
-	const GPtrArray *processes = recording_processes(recording);
+	const GPtrArray *processes = recording->processes;
 	g_autofree char *caveat = recording_caveat(recording);
 	unsigned found = 0, lacking = 0;
 

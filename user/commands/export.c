@@ -7,18 +7,18 @@
 #include "base/diag.h"
 #include "base/outfile.h"
 #include "commands/cli.h"
-#include "outputs/report/findings.h"
+#include "outputs/report/overview.h"
 #include "outputs/sites/profile.h"
 #include "recording/claim.h"
 #include "recording/recording.h"
 
 enum format { FORMAT_NONE, FORMAT_TRACE, FORMAT_CSV, FORMAT_PPROF, FORMAT_FOLDED };
 
-struct request {
+struct export_args {
 	enum format format;
 	const char *path;
 	pid_t pid;
-	enum snapshot snapshot;
+	enum snapshot_choice snapshot;
 };
 
 static const char *parse_format(const char *text, void *field)
@@ -40,11 +40,11 @@ static const char *parse_format(const char *text, void *field)
 static const char *parse_snapshot(const char *text, void *field)
 {
 	if (strcmp(text, "first") == 0)
-		*(enum snapshot *)field = SNAPSHOT_FIRST;
+		*(enum snapshot_choice *)field = SNAPSHOT_FIRST;
 	else if (strcmp(text, "last") == 0)
-		*(enum snapshot *)field = SNAPSHOT_LAST;
+		*(enum snapshot_choice *)field = SNAPSHOT_LAST;
 	else if (strcmp(text, "peak") == 0)
-		*(enum snapshot *)field = SNAPSHOT_LARGEST;
+		*(enum snapshot_choice *)field = SNAPSHOT_LARGEST;
 	else
 		return "first, last or peak";
 	return NULL;
@@ -52,18 +52,18 @@ static const char *parse_snapshot(const char *text, void *field)
 
 static const struct cli_option options[] = {
 	{ "format", "NAME", "readings as trace or csv; call sites as pprof or folded", parse_format,
-	  offsetof(struct request, format), 'f' },
+	  offsetof(struct export_args, format), 'f' },
 	{ "output", "FILE", "where to write (default: stdout)", cli_string,
-	  offsetof(struct request, path), 'o' },
-	{ "pid", "PID", "this process alone", cli_pid, offsetof(struct request, pid), 0 },
+	  offsetof(struct export_args, path), 'o' },
+	{ "pid", "PID", "this process alone", cli_pid, offsetof(struct export_args, pid), 0 },
 	{ "at", "WHEN", "which call sites: first, last (default) or peak", parse_snapshot,
-	  offsetof(struct request, snapshot), 0 },
+	  offsetof(struct export_args, snapshot), 0 },
 	{ 0 },
 };
 
 /* A profile describes one process: the chosen one, or the first by interest that has sites. */
 static int export_sites(FILE *out, struct recording *recording, const GPtrArray *ranked,
-			const struct request *request)
+			const struct export_args *request)
 {
 	const struct process *process = NULL;
 	struct sites *sites = NULL;
@@ -97,10 +97,10 @@ static int export_sites(FILE *out, struct recording *recording, const GPtrArray 
 	return err;
 }
 
-static int export(FILE *out, const char *path, const struct request *request)
+static int export(FILE *out, const char *path, const struct export_args *request)
 {
 	struct recording *recording = recording_open(path);
-	g_autoptr(GPtrArray) ranked = recording ? findings_rank(recording, request->pid) : NULL;
+	g_autoptr(GPtrArray) ranked = recording ? overview_rank(recording, request->pid) : NULL;
 
 	if (!ranked) {
 		recording_close(recording);
@@ -125,7 +125,7 @@ static int export(FILE *out, const char *path, const struct request *request)
 
 static int run(int argc, char **argv)
 {
-	struct request request = { .path = "-", .snapshot = SNAPSHOT_LAST };
+	struct export_args request = { .path = "-", .snapshot = SNAPSHOT_LAST };
 	const struct cli_group groups[] = { { "Options", options, &request }, { 0 } };
 	int first = cli_parse(&command_export, groups, CLI_MIXED, argc, argv);
 

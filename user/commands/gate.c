@@ -10,6 +10,7 @@
 #include "gate/result_text.h"
 #include "gate/suppressions.h"
 #include "gate/userfile.h"
+#include "outputs/files.h"
 
 struct gate {
 	struct gate_options options;
@@ -142,7 +143,7 @@ static struct settings settings_without_files(struct settings settings)
 /* So that a bad path is not found only after the earlier runs. */
 static bool can_open_collector(const struct settings *settings)
 {
-	struct collector *collector = collector_open(settings);
+	struct collector *collector = files_open_collector(settings);
 
 	return collector && collector_close(collector) == 0;
 }
@@ -170,7 +171,7 @@ static bool run_all(struct gate *gate)
 		return false;
 	for (unsigned i = 0; i < runs; i++) {
 		struct collector *collector =
-			collector_open(i + 1 < runs ? &plain : &gate->options.settings);
+			files_open_collector(i + 1 < runs ? &plain : &gate->options.settings);
 		g_autofree char *size =
 			sizes ? g_strdup_printf("%lld", (long long)g_array_index(sizes, int64_t, i))
 			      : NULL;

@@ -4,15 +4,15 @@
 #include "base/diag.h"
 #include "base/text.h"
 #include "commands/cli.h"
-#include "outputs/report/findings.h"
-#include "outputs/report/pictures.h"
+#include "outputs/pictures.h"
+#include "outputs/report/overview.h"
 #include "outputs/summary.h"
 #include "outputs/terminal/closing.h"
 #include "outputs/terminal/screen.h"
 #include "recording/claim.h"
 #include "recording/recording.h"
 
-struct request {
+struct report_args {
 	const char *html_path;
 	const char *svg_path;
 	const char *summary_path;
@@ -20,14 +20,14 @@ struct request {
 };
 
 static const struct cli_option options[] = {
-	{ "html", "FILE", "write one page, with charts, that works offline", cli_string,
-	  offsetof(struct request, html_path), 0 },
+	{ "html", "FILE", "write an HTML report, with charts, that works offline", cli_string,
+	  offsetof(struct report_args, html_path), 0 },
 	{ "svg", "FILE", "write a static chart of one process", cli_string,
-	  offsetof(struct request, svg_path), 0 },
+	  offsetof(struct report_args, svg_path), 0 },
 	{ "summary", "FILE", "write the JSON that the live run's --summary gives", cli_string,
-	  offsetof(struct request, summary_path), 0 },
+	  offsetof(struct report_args, summary_path), 0 },
 	{ "pid", "PID", "lead with this process, in the terminal and the charts", cli_pid,
-	  offsetof(struct request, pid), 0 },
+	  offsetof(struct report_args, pid), 0 },
 	{ 0 },
 };
 
@@ -55,7 +55,7 @@ static int write_summary(struct recording *recording, struct outfile *file)
 
 static void append_headroom(GString *text, const struct process *process, int columns)
 {
-	g_autofree char *headroom = findings_headroom(process);
+	g_autofree char *headroom = overview_headroom(process);
 	g_autofree char *prefix = g_strdup_printf("pid %d: ", process->pid);
 
 	if (headroom)
@@ -65,7 +65,7 @@ static void append_headroom(GString *text, const struct process *process, int co
 /* In full, those that the user asked for, then or now; failing that, the first by interest. */
 static int print_summary(struct recording *recording, pid_t pid)
 {
-	g_autoptr(GPtrArray) ranked = findings_rank(recording, pid);
+	g_autoptr(GPtrArray) ranked = overview_rank(recording, pid);
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autoptr(GString) headrooms = g_string_new(NULL);
 	struct closing *closing = closing_new();
@@ -95,7 +95,7 @@ static int print_summary(struct recording *recording, pid_t pid)
 	return outfile_commit(file);
 }
 
-static int report(struct recording *recording, const struct request *request,
+static int report(struct recording *recording, const struct report_args *request,
 		  struct pictures *pictures, struct outfile *summary)
 {
 	g_autofree char *caveat = recording_caveat(recording);
@@ -113,7 +113,7 @@ static int report(struct recording *recording, const struct request *request,
 
 static int run(int argc, char **argv)
 {
-	struct request request = { 0 };
+	struct report_args request = { 0 };
 	const struct cli_group groups[] = { { "Options", options, &request }, { 0 } };
 	int first = cli_parse(&command_report, groups, CLI_MIXED, argc, argv);
 	const char *const outputs[] = { request.html_path, request.svg_path, request.summary_path };

@@ -1,5 +1,6 @@
 #include "base/diag.h"
 #include "commands/host_options.h"
+#include "outputs/files.h"
 #include "outputs/metrics/listener.h"
 #include "outputs/metrics/server.h"
 
@@ -69,7 +70,7 @@ static int run(int argc, char **argv)
 	if (operand < argc)
 		return cli_misuse(&command_serve, "unexpected argument '%s'", argv[operand]);
 
-	struct collector *collector = collector_open(&settings);
+	struct collector *collector = files_open_collector(&settings);
 	int status = collector ? serve(collector, &choice, &options) : STATUS_UNMEASURED;
 
 	if (collector && collector_close(collector))

@@ -7,6 +7,7 @@
 #include "base/diag.h"
 #include "commands/host_options.h"
 #include "commands/watching.h"
+#include "outputs/files.h"
 
 #define ONCE_INTERVAL_S 0.1
 #define ONCE_PATIENCE_S 3.0 /* for a heap figure of a chosen process, which may never come */
@@ -181,7 +182,7 @@ static int run(int argc, char **argv)
 		settings.interval_s = options.once ? ONCE_INTERVAL_S : HOST_INTERVAL_S;
 	settings.quiet = true;
 
-	struct collector *collector = collector_open(&settings);
+	struct collector *collector = files_open_collector(&settings);
 	int status = collector ? watch(collector, &choice, &options, output) : STATUS_UNMEASURED;
 
 	if (collector && collector_close(collector))

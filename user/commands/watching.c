@@ -1,4 +1,5 @@
 #include "commands/watching.h"
+#include "outputs/files.h"
 
 #include <unistd.h>
 
@@ -39,7 +40,7 @@ struct collector *watching_open(struct settings *settings, bool launches)
 	if (settings->interval_s <= 0)
 		settings->interval_s = ((struct settings)SETTINGS_DEFAULT).interval_s;
 
-	struct collector *collector = collector_open(settings);
+	struct collector *collector = files_open_collector(settings);
 
 	if (collector && !settings->quiet)
 		collector_add_sink(collector, view_sink_open(view));

@@ -6,7 +6,6 @@
 #define ACCOUNTD_MODEL_SINK_H
 
 #include "model/process.h"
-#include "model/settings.h"
 
 struct sink {
 	/* After each reading of a process, the final one included. */
@@ -24,10 +23,5 @@ struct sink {
 	 */
 	int (*close)(struct sink *sink);
 };
-
-/* Each returns NULL after reporting why. */
-struct sink *summary_sink_open(const char *path);
-struct sink *jsonl_sink_open(const char *path);
-struct sink *recording_sink_open(const struct settings *settings); /* --record, --html and --svg */
 
 #endif

@@ -6,7 +6,7 @@
 
 #include "base/diag.h"
 #include "base/outfile.h"
-#include "model/sink.h"
+#include "outputs/files.h"
 #include "outputs/summary.h"
 
 struct jsonl {

@@ -1,10 +1,10 @@
 /* --record, --html and --svg. The pictures are drawn from the recording, a temporary one if need
  * be. */
-#include "model/sink.h"
+#include "outputs/files.h"
 
 #include <errno.h>
 
-#include "outputs/report/pictures.h"
+#include "outputs/pictures.h"
 #include "recording/recorder.h"
 #include "recording/recording.h"
 

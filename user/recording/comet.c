@@ -10,15 +10,15 @@
 #include <sys/stat.h>
 
 #include "base/diag.h"
+#include "base/progress.h"
 #include "base/units.h"
-#include "recording/progress.h"
 
 enum { MAX_LINE_BYTES = 64 * 1024, MAX_WAITING_THREADS = 4096, MAX_OPEN_RUNS = 65536 };
 
 /* In rising order of preference, as far as COUNTER_NATIVE. */
 enum counter { COUNTER_NONE, COUNTER_JEMALLOC, COUNTER_NATIVE, COUNTER_RESERVED };
 
-struct sample {
+struct comet_sample {
 	enum counter counter;
 	int64_t pid;
 	int64_t tid;
@@ -33,7 +33,7 @@ struct waiting {
 };
 
 /* The events of one pid, from one start of Comet. */
-struct run {
+struct comet_run {
 	struct process *process;
 	enum counter counter;
 	GHashTable *waiting; /* by tid */
@@ -53,22 +53,22 @@ struct import {
 
 static void run_free(void *data)
 {
-	struct run *run = data;
+	struct comet_run *run = data;
 
 	process_unref(run->process);
 	g_hash_table_unref(run->waiting);
 	g_free(run);
 }
 
-static struct run *find_run(struct import *import, int64_t pid)
+static struct comet_run *find_run(struct import *import, int64_t pid)
 {
-	struct run *run = g_hash_table_lookup(import->runs, GSIZE_TO_POINTER(pid));
+	struct comet_run *run = g_hash_table_lookup(import->runs, GSIZE_TO_POINTER(pid));
 
 	if (run)
 		return run;
 	if (g_hash_table_size(import->runs) == MAX_OPEN_RUNS)
 		store_fail(import->store, "it has over 65,536 processes");
-	run = g_new0(struct run, 1);
+	run = g_new0(struct comet_run, 1);
 	run->process = process_new((pid_t)pid, ROLE_NAMED);
 	run->process->id = ++import->run_count;
 	run->process->state = PROCESS_LEFT;
@@ -81,7 +81,8 @@ static struct run *find_run(struct import *import, int64_t pid)
 }
 
 /* Starts again, so that every figure comes from one counter. */
-static void prefer_counter(struct import *import, struct run *run, const struct sample *sample)
+static void prefer_counter(struct import *import, struct comet_run *run,
+			   const struct comet_sample *sample)
 {
 	struct process *process = run->process;
 
@@ -104,7 +105,8 @@ static void put_reading(struct import *import, const struct process *process,
 	store_put(import->store, &table_readings, waiting->id, (int64_t)process->id, &row);
 }
 
-static void add_allocated(struct import *import, struct run *run, const struct sample *sample)
+static void add_allocated(struct import *import, struct comet_run *run,
+			  const struct comet_sample *sample)
 {
 	struct reading *now = &run->process->now;
 
@@ -131,7 +133,8 @@ static void add_allocated(struct import *import, struct run *run, const struct s
 			    g_memdup2(&waiting, sizeof(waiting)));
 }
 
-static void add_reserved(struct import *import, struct run *run, const struct sample *sample)
+static void add_reserved(struct import *import, struct comet_run *run,
+			 const struct comet_sample *sample)
 {
 	struct process *process = run->process;
 	struct waiting *waiting = g_hash_table_lookup(run->waiting, GSIZE_TO_POINTER(sample->tid));
@@ -154,7 +157,7 @@ static void add_reserved(struct import *import, struct run *run, const struct sa
 	g_hash_table_remove(run->waiting, GSIZE_TO_POINTER(sample->tid));
 }
 
-static void explain(const struct import *import, struct run *run)
+static void explain(const struct import *import, struct comet_run *run)
 {
 	struct process *process = run->process;
 
@@ -185,7 +188,7 @@ static void explain(const struct import *import, struct run *run)
 static gboolean finish_run(void *pid, void *value, void *context)
 {
 	struct import *import = context;
-	struct run *run = value;
+	struct comet_run *run = value;
 	struct process *process = run->process;
 	int64_t id = (int64_t)process->id;
 	struct pool pool = { .name = "comet",
@@ -235,7 +238,7 @@ static enum counter counter_named(const char *name)
 }
 
 /* False if the text is not one sound event. The counter is COUNTER_NONE for any other event. */
-static bool parse_event(const char *text, struct sample *sample)
+static bool parse_event(const char *text, struct comet_sample *sample)
 {
 	json_error_t end;
 	json_auto_t *event = json_loads(text, JSON_DISABLE_EOF_CHECK, &end);
@@ -252,7 +255,7 @@ static bool parse_event(const char *text, struct sample *sample)
 	if (json_unpack(event, "{s?I sI sF s{sI}}", "pid", &pid, "tid", &tid, "ts", &time_us,
 			"args", name, &bytes) != 0)
 		return false;
-	*sample = (struct sample){ sample->counter, pid, tid, time_us / 1e6, bytes };
+	*sample = (struct comet_sample){ sample->counter, pid, tid, time_us / 1e6, bytes };
 	return bytes >= 0 && time_us >= 0;
 }
 
@@ -260,7 +263,7 @@ static void add_line(struct import *import, const char *line, bool whole)
 {
 	/* Comet appends to the file that it finds, even in the middle of a cut-off line. */
 	const char *restart = strstr(line, "[ { \"name\"");
-	struct sample sample;
+	struct comet_sample sample;
 
 	if (restart) {
 		finish_runs(import);

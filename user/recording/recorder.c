@@ -9,7 +9,7 @@
 #include "base/units.h"
 
 /* What the recording holds of a running process. */
-struct track {
+struct stored {
 	struct process_row row;
 	uint64_t row_hash;
 	uint64_t list_hashes[PROCESS_LISTS];
@@ -23,7 +23,7 @@ struct track {
 struct recorder {
 	struct writer *writer;
 	struct recording_row header;
-	GHashTable *tracks; /* a process's id to its struct track */
+	GHashTable *by_id; /* a process's id to its struct stored */
 	int64_t readings;
 	int64_t ledgers;
 	int64_t snapshots;
@@ -42,7 +42,7 @@ struct recorder *recorder_new(const char *path, struct claim *claim, double inte
 		.interval_s = interval_s,
 	};
 	text_copy(recorder->header.host, sizeof(recorder->header.host), g_get_host_name(), -1);
-	recorder->tracks = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	recorder->by_id = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	return recorder;
 }
 
@@ -68,11 +68,11 @@ static void put_event(struct recorder *recorder, const struct process *process, 
 }
 
 /* The process's own row keeps only the latest of these. */
-static void put_events(struct recorder *recorder, struct track *track,
+static void put_events(struct recorder *recorder, struct stored *stored,
 		       const struct process *process)
 {
-	const struct process *before = &track->row.process;
-	double stored_s = track->warning_s;
+	const struct process *before = &stored->row.process;
+	double stored_s = stored->warning_s;
 
 	if (before->image && process->image != before->image)
 		put_event(recorder, process, process->now.time_s, EVENT_EXEC, process->comm);
@@ -88,11 +88,12 @@ static void put_events(struct recorder *recorder, struct track *track,
 
 		if (warning->time_s > stored_s)
 			put_event(recorder, process, warning->time_s, EVENT_WARNING, warning->text);
-		track->warning_s = MAX(track->warning_s, warning->time_s);
+		stored->warning_s = MAX(stored->warning_s, warning->time_s);
 	}
 }
 
-static void put_lists(struct recorder *recorder, struct track *track, const struct process *process)
+static void put_lists(struct recorder *recorder, struct stored *stored,
+		      const struct process *process)
 {
 	for (int i = 0; i < PROCESS_LISTS; i++) {
 		const struct table *table = process_lists[i].table;
@@ -101,56 +102,57 @@ static void put_lists(struct recorder *recorder, struct track *track, const stru
 
 		for (guint j = 0; j < rows->len; j++)
 			hash = table_hash(table, rows->data + j * table->row_bytes, hash);
-		if (hash == track->list_hashes[i])
+		if (hash == stored->list_hashes[i])
 			continue;
-		track->list_hashes[i] = hash;
+		stored->list_hashes[i] = hash;
 		writer_delete_owned(recorder->writer, table, (int64_t)process->id);
 		put_all(recorder, table, (int64_t)process->id, rows);
 	}
 }
 
-static void put_audit(struct recorder *recorder, struct track *track, const struct process *process)
+static void put_audit(struct recorder *recorder, struct stored *stored,
+		      const struct process *process)
 {
 	struct audit_row row = { .audit = process->audit };
 	uint64_t hash = table_hash(&table_audits, &row, 0);
 
-	if (hash == track->audit_hash)
+	if (hash == stored->audit_hash)
 		return;
-	track->audit_hash = hash;
+	stored->audit_hash = hash;
 	row.time_s = process->now.time_s;
 	writer_put(recorder->writer, &table_audits, 0, (int64_t)process->id, &row);
 }
 
-static void put_ledger(struct recorder *recorder, struct track *track,
+static void put_ledger(struct recorder *recorder, struct stored *stored,
 		       const struct process *process)
 {
 	const struct ledger *ledger = process->ledger;
 
 	if (!ledger)
-		track->row.ledger_id = FIGURE_ABSENT;
-	if (!ledger || (figure_known(track->row.ledger_id) && ledger->time_s == track->ledger_s))
+		stored->row.ledger_id = FIGURE_ABSENT;
+	if (!ledger || (figure_known(stored->row.ledger_id) && ledger->time_s == stored->ledger_s))
 		return;
-	track->ledger_s = ledger->time_s;
-	track->row.ledger_id = ++recorder->ledgers;
+	stored->ledger_s = ledger->time_s;
+	stored->row.ledger_id = ++recorder->ledgers;
 	writer_put(recorder->writer, &table_ledgers, recorder->ledgers, (int64_t)process->id,
 		   ledger);
 	for (const struct table_list *list = ledger_lists; list->table; list++)
 		put_all(recorder, list->table, recorder->ledgers, table_list_of(list, ledger));
 }
 
-static void put_snapshot(struct recorder *recorder, struct track *track,
+static void put_snapshot(struct recorder *recorder, struct stored *stored,
 			 const struct process *process)
 {
-	struct process_row *row = &track->row;
+	struct process_row *row = &stored->row;
 	struct sites *sites = process->sites;
 	double live_bytes = 0;
 
 	if (!sites || process->image != row->process.image)
 		row->first_snapshot_id = row->largest_snapshot_id = row->last_snapshot_id =
 			FIGURE_ABSENT;
-	if (!sites || (figure_known(row->last_snapshot_id) && sites->time_s == track->snapshot_s))
+	if (!sites || (figure_known(row->last_snapshot_id) && sites->time_s == stored->snapshot_s))
 		return;
-	track->snapshot_s = sites->time_s;
+	stored->snapshot_s = sites->time_s;
 	row->last_snapshot_id = ++recorder->snapshots;
 	writer_put_snapshot(recorder->writer, recorder->snapshots, (int64_t)process->id, sites);
 
@@ -158,40 +160,41 @@ static void put_snapshot(struct recorder *recorder, struct track *track,
 		live_bytes += (double)g_array_index(sites->list, struct site, i).live_bytes;
 	if (!figure_known(row->first_snapshot_id)) {
 		row->first_snapshot_id = row->last_snapshot_id;
-		track->largest_snapshot_bytes = -INFINITY;
+		stored->largest_snapshot_bytes = -INFINITY;
 	}
-	if (live_bytes >= track->largest_snapshot_bytes) {
+	if (live_bytes >= stored->largest_snapshot_bytes) {
 		row->largest_snapshot_id = row->last_snapshot_id;
-		track->largest_snapshot_bytes = live_bytes;
+		stored->largest_snapshot_bytes = live_bytes;
 	}
 }
 
-static void put_process(struct recorder *recorder, struct track *track,
+static void put_process(struct recorder *recorder, struct stored *stored,
 			const struct process *process)
 {
-	if (process->image != track->row.process.image)
-		track->row.image_start_s = process->now.time_s;
-	track->row.process = *process;
-	track->row.end_order = process->state == PROCESS_RUNNING ? FIGURE_ABSENT : ++recorder->ends;
+	if (process->image != stored->row.process.image)
+		stored->row.image_start_s = process->now.time_s;
+	stored->row.process = *process;
+	stored->row.end_order =
+		process->state == PROCESS_RUNNING ? FIGURE_ABSENT : ++recorder->ends;
 
-	uint64_t hash = table_hash(&table_processes, &track->row, 0);
+	uint64_t hash = table_hash(&table_processes, &stored->row, 0);
 
-	if (hash != track->row_hash)
+	if (hash != stored->row_hash)
 		writer_put(recorder->writer, &table_processes, (int64_t)process->id, 0,
-			   &track->row);
-	track->row_hash = hash;
+			   &stored->row);
+	stored->row_hash = hash;
 }
 
 static void put_reading(struct recorder *recorder, const struct process *process)
 {
 	void *key = GSIZE_TO_POINTER(process->id);
-	struct track *track = g_hash_table_lookup(recorder->tracks, key);
+	struct stored *stored = g_hash_table_lookup(recorder->by_id, key);
 
-	if (!track) {
-		track = g_new0(struct track, 1);
-		track->row.ledger_id = FIGURE_ABSENT;
-		track->warning_s = -INFINITY;
-		g_hash_table_insert(recorder->tracks, key, track);
+	if (!stored) {
+		stored = g_new0(struct stored, 1);
+		stored->row.ledger_id = FIGURE_ABSENT;
+		stored->warning_s = -INFINITY;
+		g_hash_table_insert(recorder->by_id, key, stored);
 	}
 	if (!recorder->readings || recorder->header.lost_readings != recorder->stored_lost_readings)
 		put_header(recorder);
@@ -199,12 +202,12 @@ static void put_reading(struct recorder *recorder, const struct process *process
 		   &(struct reading_row){ process->now, process->source });
 	put_all(recorder, &table_pool_readings, recorder->readings, process->pools);
 	put_all(recorder, &table_marks, (int64_t)process->id, process->new_marks);
-	put_events(recorder, track, process);
-	put_lists(recorder, track, process);
-	put_audit(recorder, track, process);
-	put_ledger(recorder, track, process);
-	put_snapshot(recorder, track, process);
-	put_process(recorder, track, process); /* last: the others compare with the row before */
+	put_events(recorder, stored, process);
+	put_lists(recorder, stored, process);
+	put_audit(recorder, stored, process);
+	put_ledger(recorder, stored, process);
+	put_snapshot(recorder, stored, process);
+	put_process(recorder, stored, process); /* last: the others compare with the row before */
 	writer_submit(recorder->writer);
 }
 
@@ -220,7 +223,7 @@ void recorder_add(struct recorder *recorder, const struct process *process)
 	else
 		put_reading(recorder, process);
 	if (process->state != PROCESS_RUNNING)
-		g_hash_table_remove(recorder->tracks, GSIZE_TO_POINTER(process->id));
+		g_hash_table_remove(recorder->by_id, GSIZE_TO_POINTER(process->id));
 }
 
 int recorder_finish(struct recorder *recorder, struct store **store)
@@ -236,7 +239,7 @@ int recorder_finish(struct recorder *recorder, struct store **store)
 			   units_count(recorder->header.lost_readings).text);
 		err = -ENOBUFS;
 	}
-	g_hash_table_unref(recorder->tracks);
+	g_hash_table_unref(recorder->by_id);
 	g_free(recorder);
 	return err;
 }

@@ -1,8 +1,13 @@
-/* recording: an open recording in full, for the outputs that need more than reader.h gives. */
+/*
+ * recording: opens a recording or a Comet trace, and gives back its processes.
+ *
+ * The file is untrusted, and may still be growing: a reader sees it as it was when opened. One
+ * thread uses a recording at a time. Functions that fail report why, and return NULL or a negative
+ * errno; a command then exits with STATUS_USAGE.
+ */
 #ifndef ACCOUNTD_RECORDING_RECORDING_H
 #define ACCOUNTD_RECORDING_RECORDING_H
 
-#include "recording/reader.h"
 #include "recording/store.h"
 
 /* What a recording knows of a process beside its struct process. */
@@ -18,11 +23,15 @@ struct recording {
 	char *name; /* for messages */
 	struct store *store;
 	struct recording_row header;
-	bool growing;	      /* a collector is still writing it */
-	GPtrArray *processes; /* struct process */
-	GHashTable *by_id;    /* struct recorded */
+	bool growing; /* a collector is still writing it */
+		      /* Each struct process as it last stood, the launched or named one first. */
+	GPtrArray *processes;
+	GHashTable *by_id; /* struct recorded */
 	int64_t last_reading_id;
 };
+
+struct recording *recording_open(const char *path);
+void recording_close(struct recording *recording); /* NULL is fine */
 
 /* Reads a store that was just written, and owns it from now on, even on failure. */
 struct recording *recording_of_store(struct store *store, const char *name);
@@ -34,6 +43,13 @@ int recording_check(const struct recording *recording);
 
 /* A sentence if the recording lacks something as a whole, else NULL; free it with g_free(). */
 char *recording_caveat(const struct recording *recording);
+
+/* Among the snapshots of call sites of a process's last image. */
+enum snapshot_choice { SNAPSHOT_FIRST, SNAPSHOT_LAST, SNAPSHOT_LARGEST };
+
+/* Sets *sites to a new reference, or to NULL if the process has no snapshot. */
+int recording_load_sites(struct recording *recording, const struct process *process,
+			 enum snapshot_choice which, struct sites **sites);
 
 /* With its lists; NULL if there is none with this id. */
 struct ledger *recording_load_ledger(struct recording *recording, figure id);

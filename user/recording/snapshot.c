@@ -17,7 +17,8 @@ static int64_t put_stack(struct store *store, const GArray *frames)
 		hash = table_hash(&table_frames, &g_array_index(frames, struct frame, i), hash);
 
 	int64_t stack = id_of_hash(hash);
-	struct query stored = store_select(store, &table_stack_frames, TABLE_SELECT_OWNED, stack);
+	struct store_query stored =
+		store_select(store, &table_stack_frames, TABLE_SELECT_OWNED, stack);
 
 	if (query_next(&stored, NULL))
 		return stack;
@@ -46,7 +47,8 @@ void snapshot_put(struct store *store, int64_t id, int64_t process_id, const str
 
 static void get_stack(struct store *store, int64_t stack, struct sites *sites, struct site *site)
 {
-	struct query query = store_select(store, &table_stack_frames, TABLE_SELECT_OWNED, stack);
+	struct store_query query =
+		store_select(store, &table_stack_frames, TABLE_SELECT_OWNED, stack);
 	struct stack_frame_row row;
 	struct frame frame;
 
@@ -71,7 +73,7 @@ struct sites *snapshot_get(struct store *store, figure id)
 		return NULL;
 	}
 
-	struct query query = store_select(store, &table_sites, TABLE_SELECT_OWNED, id);
+	struct store_query query = store_select(store, &table_sites, TABLE_SELECT_OWNED, id);
 
 	while (query_next(&query, &row)) {
 		struct site *site = sites_add(sites, row.site.kind);

@@ -199,17 +199,17 @@ void store_put(struct store *store, const struct table *table, int64_t id, int64
 	check(store, sqlite3_step(insert));
 }
 
-struct query store_select(struct store *store, const struct table *table, enum table_verb verb,
-			  int64_t key)
+struct store_query store_select(struct store *store, const struct table *table,
+				enum table_verb verb, int64_t key)
 {
-	struct query query = { store, table, prepare(store, table, verb), 0, 0 };
+	struct store_query query = { store, table, prepare(store, table, verb), 0, 0 };
 
 	if (query.statement && verb != TABLE_SELECT_ALL)
 		sqlite3_bind_int64(query.statement, verb == TABLE_SELECT_ONE ? 1 : 2, key);
 	return query;
 }
 
-bool query_next(struct query *query, void *row)
+bool query_next(struct store_query *query, void *row)
 {
 	if (!query->statement || query->store->error)
 		return false;
@@ -230,14 +230,14 @@ bool query_next(struct query *query, void *row)
 
 void store_delete_owned(struct store *store, const struct table *table, int64_t owner)
 {
-	struct query query = store_select(store, table, TABLE_DELETE_OWNED, owner);
+	struct store_query query = store_select(store, table, TABLE_DELETE_OWNED, owner);
 
 	query_next(&query, NULL);
 }
 
 bool store_get(struct store *store, const struct table *table, int64_t id, void *row)
 {
-	struct query query = store_select(store, table, TABLE_SELECT_ONE, id);
+	struct store_query query = store_select(store, table, TABLE_SELECT_ONE, id);
 	sqlite3_stmt *statement = query.statement;
 	bool found = figure_known(id) && query_next(&query, row);
 

@@ -37,7 +37,7 @@ void store_put(struct store *store, const struct table *table, int64_t id, int64
 void store_delete_owned(struct store *store, const struct table *table, int64_t owner);
 
 /* A query belongs to the store, and lasts until the same table and verb are asked for again. */
-struct query {
+struct store_query {
 	struct store *store;
 	const struct table *table;
 	sqlite3_stmt *statement;
@@ -46,11 +46,11 @@ struct query {
 };
 
 /* The key is the id or the owner that the verb selects by. */
-struct query store_select(struct store *store, const struct table *table, enum table_verb verb,
-			  int64_t key);
+struct store_query store_select(struct store *store, const struct table *table,
+				enum table_verb verb, int64_t key);
 
 /* False at the end, and on failure. A NULL row is not loaded. */
-bool query_next(struct query *query, void *row);
+bool query_next(struct store_query *query, void *row);
 
 /* Loads the row with this id, if there is one. */
 bool store_get(struct store *store, const struct table *table, int64_t id, void *row);

@@ -146,7 +146,7 @@ const struct table table_readings = TABLE(
 	WITHIN(reading, peak_rss_bytes, FIGURE), WITHIN(reading, reserved_bytes, FIGURE),
 	WITHIN(reading, unreserved_bytes, FIGURE), WITHIN(reading, gap_bytes, FIGURE),
 	WITHIN(reading, growth_bytes_per_s, FIGURE), WITHIN(reading, cgroup_limit_bytes, FIGURE));
-const struct table table_surveyed_readings =
+const struct table table_indexed_readings =
 	TABLE("readings", "process_id", WITHIN(reading, time_s, SECONDS),
 	      WITHIN(reading, unreserved_bytes, FIGURE));
 const struct table table_charted_readings =

@@ -67,7 +67,7 @@ extern const struct table table_pool_readings, table_marks, table_ledgers, table
 	table_frames;
 
 /* Parts of table_readings, for the passes whose time goes into decoding columns. */
-extern const struct table table_surveyed_readings, table_charted_readings;
+extern const struct table table_indexed_readings, table_charted_readings;
 
 /* A GArray in a struct, and the table of its elements. A list of them ends with a NULL table. */
 struct table_list {

@@ -15,7 +15,7 @@ enum {
 };
 
 /* With neither a row nor sites, it deletes the owner's rows. */
-struct change {
+struct pending_row {
 	const struct table *table;
 	int64_t id;
 	int64_t owner;
@@ -59,7 +59,7 @@ static void batch_move(struct batch *to, struct batch *from)
 static void batch_empty(struct batch *batch)
 {
 	for (guint i = 0; i < batch->changes->len; i++) {
-		struct change *change = &g_array_index(batch->changes, struct change, i);
+		struct pending_row *change = &g_array_index(batch->changes, struct pending_row, i);
 
 		if (change->row)
 			table_free_strings(change->table, change->row);
@@ -75,7 +75,7 @@ static const char *name_of(const struct writer *writer)
 	return writer->path ? writer->path : "the temporary recording";
 }
 
-static void apply(struct store *store, const struct change *change)
+static void apply(struct store *store, const struct pending_row *change)
 {
 	if (change->sites)
 		snapshot_put(store, change->id, change->owner, change->sites);
@@ -98,7 +98,7 @@ static const char *commit(struct writer *writer)
 	}
 	store_begin(writer->store);
 	for (guint i = 0; i < writer->taken.changes->len; i++)
-		apply(writer->store, &g_array_index(writer->taken.changes, struct change, i));
+		apply(writer->store, &g_array_index(writer->taken.changes, struct pending_row, i));
 	if (!store_commit(writer->store))
 		return store_error(writer->store);
 	writer->stored_any = true;
@@ -160,15 +160,15 @@ struct writer *writer_start(const char *path, struct claim *claim)
 
 	writer->path = path;
 	writer->claim = claim;
-	writer->draft.changes = g_array_new(FALSE, FALSE, sizeof(struct change));
-	writer->submitted.changes = g_array_new(FALSE, FALSE, sizeof(struct change));
-	writer->taken.changes = g_array_new(FALSE, FALSE, sizeof(struct change));
+	writer->draft.changes = g_array_new(FALSE, FALSE, sizeof(struct pending_row));
+	writer->submitted.changes = g_array_new(FALSE, FALSE, sizeof(struct pending_row));
+	writer->taken.changes = g_array_new(FALSE, FALSE, sizeof(struct pending_row));
 	g_mutex_init(&writer->lock);
 	g_cond_init(&writer->wake);
 	return writer;
 }
 
-static void add(struct writer *writer, struct change change, size_t bytes)
+static void add(struct writer *writer, struct pending_row change, size_t bytes)
 {
 	g_array_append_val(writer->draft.changes, change);
 	writer->draft.bytes += sizeof(change) + bytes;
@@ -177,13 +177,13 @@ static void add(struct writer *writer, struct change change, size_t bytes)
 void writer_put(struct writer *writer, const struct table *table, int64_t id, int64_t owner,
 		const void *row)
 {
-	add(writer, (struct change){ table, id, owner, table_copy(table, row), NULL },
+	add(writer, (struct pending_row){ table, id, owner, table_copy(table, row), NULL },
 	    table->row_bytes);
 }
 
 void writer_delete_owned(struct writer *writer, const struct table *table, int64_t owner)
 {
-	add(writer, (struct change){ .table = table, .owner = owner }, 0);
+	add(writer, (struct pending_row){ .table = table, .owner = owner }, 0);
 }
 
 void writer_put_snapshot(struct writer *writer, int64_t id, int64_t process_id, struct sites *sites)
@@ -193,7 +193,8 @@ void writer_put_snapshot(struct writer *writer, int64_t id, int64_t process_id, 
 	for (guint i = 0; i < sites->list->len; i++)
 		bytes += g_array_index(sites->list, struct site, i).frames->len *
 			 sizeof(struct frame);
-	add(writer, (struct change){ .id = id, .owner = process_id, .sites = sites_ref(sites) },
+	add(writer,
+	    (struct pending_row){ .id = id, .owner = process_id, .sites = sites_ref(sites) },
 	    bytes);
 }
 

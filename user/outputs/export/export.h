@@ -9,7 +9,7 @@
 
 #include <stdio.h>
 
-#include "recording/reader.h"
+#include "recording/recording.h"
 
 int export_csv(FILE *out, struct recording *recording, const struct process *only);
 int export_trace(FILE *out, struct recording *recording, const struct process *only);

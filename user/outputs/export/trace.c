@@ -75,7 +75,7 @@ static void put_reading(void *context, const struct process *process, const stru
 static void put_name_and_marks(struct trace *trace, struct store *store,
 			       const struct process *process)
 {
-	struct query marks =
+	struct store_query marks =
 		store_select(store, &table_marks, TABLE_SELECT_OWNED, (int64_t)process->id);
 	char *comm = quote("", process->comm);
 	struct mark mark;
@@ -95,7 +95,7 @@ static void put_name_and_marks(struct trace *trace, struct store *store,
 
 int export_trace(FILE *out, struct recording *recording, const struct process *only)
 {
-	const GPtrArray *processes = recording_processes(recording);
+	const GPtrArray *processes = recording->processes;
 	struct trace trace = { .out = out, .only = only };
 
 	fputs("[\n", out);

@@ -3,11 +3,11 @@
 #include <math.h>
 
 #include "outputs/report/annotations.h"
-#include "outputs/report/findings.h"
 #include "outputs/report/layers.h"
+#include "outputs/report/overview.h"
 #include "outputs/terminal/panel.h"
 
-/* The first processes share the page's room, and each of the others gets a sketch. */
+/* The first processes share the report's room, and each of the others gets a sketch. */
 enum { MAX_FEATURED = 20, MAX_LISTED = 500 };
 
 struct room {
@@ -164,9 +164,9 @@ static void add_snapshots(json_t *entry, struct sites *const snapshots[2], struc
 static void add_sentences(json_t *entry, struct recording *recording, const struct process *process)
 {
 	g_autoptr(GString) title = g_string_new(NULL);
-	g_autofree char *headline = findings_headline(process);
-	g_autofree char *earlier = findings_earlier(recording, process);
-	g_autofree char *headroom = findings_headroom(process);
+	g_autofree char *headline = overview_headline(process);
+	g_autofree char *earlier = overview_earlier(recording, process);
+	g_autofree char *headroom = overview_headroom(process);
 
 	panel_append_title(title, process);
 	json_object_update_new(entry,

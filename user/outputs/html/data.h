@@ -1,4 +1,4 @@
-/* data: what the page's scripts are given, within a bounded size. types.d.ts describes it. */
+/* data: what the report's scripts are given, within a bounded size. types.d.ts describes it. */
 #ifndef ACCOUNTD_HTML_DATA_H
 #define ACCOUNTD_HTML_DATA_H
 

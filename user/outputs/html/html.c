@@ -7,9 +7,9 @@
 #include "outputs/html/data.h"
 #include "outputs/summary.h"
 
-EMBED(html_page, "user/outputs/html/report/report.html");
+EMBED(html_template, "user/outputs/html/report/report.html");
 EMBED(html_style, "user/outputs/html/report/report.css");
-EMBED(html_script, HTML_GENERATED "/page.js");
+EMBED(html_script, HTML_GENERATED "/report.js");
 EMBED(html_dygraphs, HTML_GENERATED "/dygraphs.js");
 EMBED(html_dygraphs_licence, HTML_GENERATED "/dygraphs.txt");
 
@@ -32,13 +32,13 @@ static void put_escaped(FILE *out, const char *text)
 	fputs(escaped, out);
 }
 
-/* Writes the page as far as the placeholder, and returns what follows that. */
-static const char *put_until(FILE *out, const char *page, const char *placeholder)
+/* Writes the template as far as the placeholder, and returns what follows that. */
+static const char *put_until(FILE *out, const char *rest, const char *placeholder)
 {
-	const char *found = strstr(page, placeholder);
+	const char *found = strstr(rest, placeholder);
 
 	g_assert(found);
-	fwrite(page, 1, found - page, out);
+	fwrite(rest, 1, found - rest, out);
 	return found + strlen(placeholder);
 }
 
@@ -49,17 +49,17 @@ int html_write(FILE *out, struct recording *recording, const GPtrArray *ranked)
 	if (!data)
 		return -EIO;
 
-	const char *page = put_until(out, html_page, "@STYLE@");
+	const char *rest = put_until(out, html_template, "@STYLE@");
 
 	fputs(html_style, out);
-	page = put_until(out, page, "@LICENCE@");
+	rest = put_until(out, rest, "@LICENCE@");
 	put_escaped(out, html_dygraphs_licence);
-	page = put_until(out, page, "@DATA@");
+	rest = put_until(out, rest, "@DATA@");
 	json_dump_callback(data, put_json, out, JSON_COMPACT | SUMMARY_JSON_REALS);
-	page = put_until(out, page, "@DYGRAPHS@");
+	rest = put_until(out, rest, "@DYGRAPHS@");
 	fputs(html_dygraphs, out);
-	page = put_until(out, page, "@SCRIPT@");
+	rest = put_until(out, rest, "@SCRIPT@");
 	fputs(html_script, out);
-	fputs(page, out);
+	fputs(rest, out);
 	return 0;
 }

@@ -1,13 +1,13 @@
-/* html: a recording as one page that needs no other file and no network. */
+/* html: a recording as one HTML report that needs no other file and no network. */
 #ifndef ACCOUNTD_HTML_H
 #define ACCOUNTD_HTML_H
 
 #include <stdio.h>
 
-#include "recording/reader.h"
+#include "recording/recording.h"
 
 /*
- * The processes are those of findings_rank(). Reports a failure to read; the caller checks the
+ * The processes are those of overview_rank(). Reports a failure to read; the caller checks the
  * stream for errors.
  */
 int html_write(FILE *out, struct recording *recording, const GPtrArray *ranked);

@@ -11,7 +11,7 @@
 struct exposition {
 	struct snapshot *snapshot;
 	GPtrArray *identities; /* each process's pid and comm, as labels */
-	size_t next_family;
+	size_t next_metric;
 	GString *text;
 	size_t sent_bytes; /* of the text */
 };
@@ -24,7 +24,7 @@ struct series_writer {
 	size_t offset; /* of the figure in its record */
 };
 
-struct family {
+struct metric {
 	const char *name;
 	void (*write)(const struct series_writer *writer, const struct snapshot_process *process);
 	size_t offset;
@@ -127,7 +127,7 @@ static void write_audit(const struct series_writer *writer, const struct snapsho
 #define POOL(member) write_pools, offsetof(struct pool, member)
 
 /* A name that ends in _total is a counter. A reading's figure brings its own help. */
-static const struct family families[] = {
+static const struct metric metrics[] = {
 	{ "process_info", write_info, 0, "Where a process runs, and the best source for it." },
 	{ "balance_bytes", PROCESS(now.balance_bytes), NULL },
 	{ "balance_error_bytes", PROCESS(now.balance_error_bytes), NULL },
@@ -159,30 +159,30 @@ static const struct family families[] = {
 	{ "ledger_timestamp_seconds", write_ledger_time, 0, "Unix time of the last census." },
 };
 
-static const char *help_of(const struct family *family)
+static const char *help_of(const struct metric *metric)
 {
 	const struct figure_field *field = reading_fields;
 
-	if (family->help)
-		return family->help;
-	while (offsetof(struct snapshot_process, now) + field->offset != family->offset)
+	if (metric->help)
+		return metric->help;
+	while (offsetof(struct snapshot_process, now) + field->offset != metric->offset)
 		field++;
 	return field->help;
 }
 
-static void write_family(struct exposition *exposition, const char *prefix,
-			 const struct family *family)
+static void write_metric(struct exposition *exposition, const char *prefix,
+			 const struct metric *metric)
 {
-	g_autofree char *name = g_strconcat(prefix, family->name, NULL);
-	struct series_writer writer = { exposition->text, name, NULL, family->offset };
+	g_autofree char *name = g_strconcat(prefix, metric->name, NULL);
+	struct series_writer writer = { exposition->text, name, NULL, metric->offset };
 
-	health_write_header(writer.text, name, help_of(family));
+	health_write_header(writer.text, name, help_of(metric));
 
 	size_t header_bytes = writer.text->len;
 
 	for (size_t i = 0; i < exposition->snapshot->count; i++) {
 		writer.identity = exposition->identities->pdata[i];
-		family->write(&writer, &exposition->snapshot->processes[i]);
+		metric->write(&writer, &exposition->snapshot->processes[i]);
 	}
 	if (writer.text->len == header_bytes)
 		g_string_truncate(writer.text, 0);
@@ -191,22 +191,22 @@ static void write_family(struct exposition *exposition, const char *prefix,
 /* Replaces the text with that of the next metric, which may be empty. False after the last. */
 static bool write_next(struct exposition *exposition)
 {
-	size_t index = exposition->next_family;
+	size_t index = exposition->next_metric;
 
 	g_string_truncate(exposition->text, 0);
 	exposition->sent_bytes = 0;
-	if (index < G_N_ELEMENTS(families)) {
-		write_family(exposition, "accountd_", &families[index]);
+	if (index < G_N_ELEMENTS(metrics)) {
+		write_metric(exposition, "accountd_", &metrics[index]);
 	} else {
-		const struct figure_field *field = &ledger_fields[index - G_N_ELEMENTS(families)];
+		const struct figure_field *field = &ledger_fields[index - G_N_ELEMENTS(metrics)];
 
 		if (!field->name)
 			return false;
-		write_family(
+		write_metric(
 			exposition, "accountd_ledger_",
-			&(struct family){ field->name, write_ledger, field->offset, field->help });
+			&(struct metric){ field->name, write_ledger, field->offset, field->help });
 	}
-	exposition->next_family++;
+	exposition->next_metric++;
 	return true;
 }
 

@@ -140,8 +140,8 @@ static void mark_gaps(GArray *all, const GArray *gaps)
 GArray *layers_load(struct recording *recording, const struct process *process,
 		    const struct timeline *timeline, guint most, figure *wasteful_id)
 {
-	struct query query = store_select(recording->store, &table_ledgers, TABLE_SELECT_OWNED,
-					  (int64_t)process->id);
+	struct store_query query = store_select(recording->store, &table_ledgers,
+						TABLE_SELECT_OWNED, (int64_t)process->id);
 	GArray *all = g_array_new(FALSE, FALSE, sizeof(struct layers));
 	const struct recorded *recorded = recording_find(recording, (int64_t)process->id);
 	double stretch_s = (process->now.time_s - recorded->first_reading_s) / most;

@@ -3,8 +3,8 @@
 #include "base/embed.h"
 #include "base/text.h"
 #include "outputs/report/annotations.h"
-#include "outputs/report/findings.h"
 #include "outputs/report/layers.h"
+#include "outputs/report/overview.h"
 #include "outputs/svg/plot.h"
 
 EMBED(svg_style_css, "user/outputs/svg/svg.css");
@@ -32,9 +32,9 @@ static void put_heading(struct chart *chart, struct recording *recording)
 	g_autofree char *title =
 		g_strdup_printf("%s (pid %d)%s%s", process->comm, process->pid, verdict ? ": " : "",
 				verdict ? verdict_name(verdict) : "");
-	g_autofree char *headline = findings_headline(process);
-	g_autofree char *earlier = findings_earlier(recording, process);
-	g_autofree char *headroom = findings_headroom(process);
+	g_autofree char *headline = overview_headline(process);
+	g_autofree char *earlier = overview_earlier(recording, process);
+	g_autofree char *headroom = overview_headroom(process);
 	g_autofree char *caveat = recording_caveat(recording);
 
 	plot_put_text(chart, "title", "start", MARGIN, 36, title);

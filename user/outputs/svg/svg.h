@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "recording/reader.h"
+#include "recording/recording.h"
 
 /* Reports a failure to read. The caller checks the stream for errors. */
 int svg_write(FILE *out, struct recording *recording, const struct process *process);

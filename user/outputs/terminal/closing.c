@@ -12,7 +12,7 @@ enum { MAX_PROGRAMS = 1000, LISTED_PROGRAMS = 10, LISTED_WARNINGS = 8, LISTED_SI
 enum { NOTABLE_BYTES = 1 << 20 };
 
 /* The other processes that share a name. */
-struct program {
+struct namesakes {
 	char comm[64];
 	int64_t processes;
 	int64_t unmeasured;
@@ -34,7 +34,7 @@ struct closing {
 
 static void program_free(void *data)
 {
-	g_free(((struct program *)data)->warning);
+	g_free(((struct namesakes *)data)->warning);
 	g_free(data);
 }
 
@@ -55,9 +55,9 @@ void closing_free(struct closing *closing)
 	g_free(closing);
 }
 
-static struct program *program_named(struct closing *closing, const char *comm)
+static struct namesakes *program_named(struct closing *closing, const char *comm)
 {
-	struct program *program = g_hash_table_lookup(closing->programs, comm);
+	struct namesakes *program = g_hash_table_lookup(closing->programs, comm);
 
 	if (!program && g_hash_table_size(closing->programs) >= MAX_PROGRAMS) {
 		comm = "(other names)";
@@ -65,7 +65,7 @@ static struct program *program_named(struct closing *closing, const char *comm)
 	}
 	if (program)
 		return program;
-	program = g_new0(struct program, 1);
+	program = g_new0(struct namesakes, 1);
 	g_strlcpy(program->comm, comm, sizeof(program->comm));
 	program->peak_balance_bytes = program->last_balance_bytes = FIGURE_ABSENT;
 	program->peak_rss_bytes = program->allocs = FIGURE_ABSENT;
@@ -73,7 +73,7 @@ static struct program *program_named(struct closing *closing, const char *comm)
 	return program;
 }
 
-static void note_warning(struct program *program, const struct process *process)
+static void note_warning(struct namesakes *program, const struct process *process)
 {
 	for (guint i = 0; i < process->warnings->len; i++) {
 		const struct warning *warning =
@@ -98,7 +98,7 @@ void closing_add(struct closing *closing, struct process *process)
 		return;
 	}
 
-	struct program *program = program_named(closing, process->comm);
+	struct namesakes *program = program_named(closing, process->comm);
 
 	closing->others++;
 	program->processes++;
@@ -145,7 +145,7 @@ void closing_append_process(GString *out, const struct process *process, int col
 
 static int by_peak(const void *a, const void *b)
 {
-	const struct program *first = a, *second = b;
+	const struct namesakes *first = a, *second = b;
 	int order = (first->peak_balance_bytes < second->peak_balance_bytes) -
 		    (first->peak_balance_bytes > second->peak_balance_bytes);
 
@@ -162,7 +162,7 @@ static void append_program_table(GString *out, const struct closing *closing, GL
 	g_string_append_printf(out, "  %-15s %6s %10s %10s %10s %10s %12s\n", "program", "count",
 			       "unmeasured", "peak", "at end", "peak RSS", "allocations");
 	for (; programs && listed < LISTED_PROGRAMS; programs = programs->next, listed++) {
-		const struct program *program = programs->data;
+		const struct namesakes *program = programs->data;
 
 		g_string_append_printf(out, "  %-15s %6s %10s %10s %10s %10s %12s\n", program->comm,
 				       units_count(program->processes).text,
@@ -183,7 +183,7 @@ static void append_program_warnings(GString *out, GList *programs, int columns)
 	int warned = 0;
 
 	for (; programs; programs = programs->next) {
-		const struct program *program = programs->data;
+		const struct namesakes *program = programs->data;
 
 		if (!program->warned || warned++ >= LISTED_WARNINGS)
 			continue;

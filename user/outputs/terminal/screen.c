@@ -22,13 +22,6 @@ static int footer_fd;
 static volatile sig_atomic_t was_suspended;
 static struct sigaction suspend_action;
 
-bool screen_is_usable(FILE *out)
-{
-	const char *terminal = g_getenv("TERM");
-
-	return isatty(fileno(out)) && terminal && strcmp(terminal, "dumb") != 0;
-}
-
 static struct winsize terminal_size(FILE *out)
 {
 	struct winsize size = { 0 };

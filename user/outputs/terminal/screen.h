@@ -23,9 +23,6 @@ struct screen_size {
 	int columns;
 };
 
-/* Whether the stream is a terminal that can move its cursor. */
-bool screen_is_usable(FILE *out);
-
 /* The terminal's width, or 100 for any other stream. */
 int screen_columns(FILE *out);
 

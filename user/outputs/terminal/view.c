@@ -4,6 +4,7 @@
 #include <stdio_ext.h>
 
 #include "base/clock.h"
+#include "base/outfile.h"
 #include "base/units.h"
 #include "outputs/ledger/ledger_text.h"
 #include "outputs/terminal/closing.h"
@@ -14,7 +15,7 @@ static const double FRAME_PERIOD_S = 0.09;
 static const double SHARED_DELAY_S = 1; /* a short or interactive program never sees a footer */
 enum { LISTED_DESCENDANTS = 3, MAX_COLUMNS = 120, DETAIL_ROWS = 16 };
 
-struct view {
+struct live_view {
 	struct sink sink;
 	struct view_options options;
 	bool live;
@@ -50,7 +51,7 @@ static void append_panel(GString *out, const struct process *process, struct scr
 	panel_append_warnings(out, process, size.columns);
 }
 
-static void draw(struct view *view, GPtrArray *processes)
+static void draw(struct live_view *view, GPtrArray *processes)
 {
 	struct screen_size size = screen_measure(&view->screen);
 	struct screen_size each = { size.rows, MIN(size.columns, MAX_COLUMNS) };
@@ -73,7 +74,7 @@ static void draw(struct view *view, GPtrArray *processes)
 	screen_draw(&view->screen, text->str, size);
 }
 
-static void print_lines(struct view *view, GPtrArray *processes)
+static void print_lines(struct live_view *view, GPtrArray *processes)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 	guint descendants = 0;
@@ -91,8 +92,9 @@ static void print_lines(struct view *view, GPtrArray *processes)
 	fflush(view->options.out);
 }
 
-/* A launched tree needs the loop to take its pages, so its view skips a turn rather than wait. */
-static bool would_wait(const struct view *view)
+/* A launched tree needs the loop to take its segments, so its view skips a turn rather than wait.
+ */
+static bool would_wait(const struct live_view *view)
 {
 	struct pollfd out = { .fd = fileno(view->options.out), .events = POLLOUT };
 
@@ -101,7 +103,7 @@ static bool would_wait(const struct view *view)
 
 static void view_tick(struct sink *sink, const GPtrArray *running)
 {
-	struct view *view = (struct view *)sink;
+	struct live_view *view = (struct live_view *)sink;
 	double period_s = view->live ? FRAME_PERIOD_S : view->options.line_period_s;
 
 	/* Asked at every interval, so that the footer goes as soon as the terminal is wanted. */
@@ -129,7 +131,7 @@ static void view_tick(struct sink *sink, const GPtrArray *running)
 
 static void view_ended(struct sink *sink, struct process *process)
 {
-	struct view *view = (struct view *)sink;
+	struct live_view *view = (struct live_view *)sink;
 
 	view->command_ended |= process->role == ROLE_LAUNCHED;
 	closing_add(view->closing, process);
@@ -137,7 +139,7 @@ static void view_ended(struct sink *sink, struct process *process)
 
 static int view_close(struct sink *sink)
 {
-	struct view *view = (struct view *)sink;
+	struct live_view *view = (struct live_view *)sink;
 	g_autoptr(GString) text = g_string_new(NULL);
 	FILE *out = view->options.out;
 
@@ -159,11 +161,11 @@ static int view_close(struct sink *sink)
 
 struct sink *view_sink_open(struct view_options options)
 {
-	struct view *view = g_new0(struct view, 1);
+	struct live_view *view = g_new0(struct live_view, 1);
 
 	view->sink = (struct sink){ .tick = view_tick, .ended = view_ended, .close = view_close };
 	view->options = options;
-	view->live = !options.plain && screen_is_usable(options.out);
+	view->live = !options.plain && outfile_is_screen(options.out);
 	view->screen = (struct screen){ .out = options.out, .footer = options.shared };
 	view->closing = closing_new();
 	view->due_s = clock_now_s();

@@ -7,7 +7,7 @@
 #include "outputs/top/terminal.h"
 #include "outputs/top/top.h"
 
-struct screen {
+struct top_screen {
 	struct sink sink;
 	struct collector *collector;
 	struct host *host;
@@ -47,7 +47,7 @@ static char *describe_view(const struct top_state *state)
 }
 
 /* Returns how many lines it took. */
-static int draw_summary(const struct screen *screen)
+static int draw_summary(const struct top_screen *screen)
 {
 	const struct top_rows *rows = screen->state.rows;
 	const char *limitation = host_limitation(screen->host);
@@ -86,7 +86,7 @@ static void draw_row(int y, const struct top_layout *layout, const struct top_ro
 								    : TOP_STYLE_NOTICE);
 }
 
-static void draw_list(struct screen *screen)
+static void draw_list(struct top_screen *screen)
 {
 	struct top_state *state = &screen->state;
 	const GPtrArray *lines = state->rows->lines;
@@ -141,7 +141,7 @@ static void draw_text(struct top_state *state, const char *title, const char *te
 								      : "Esc back");
 }
 
-static void draw_process(struct screen *screen)
+static void draw_process(struct top_screen *screen)
 {
 	struct top_state *state = &screen->state;
 	g_autoptr(GString) title = g_string_new(" ");
@@ -153,7 +153,7 @@ static void draw_process(struct screen *screen)
 		  (const char *[]){ "Up Down scroll", "s order sites", "t stacks", NULL });
 }
 
-static void draw(struct screen *screen)
+static void draw(struct top_screen *screen)
 {
 	erase();
 	if (screen->state.helping)
@@ -168,7 +168,7 @@ static void draw(struct screen *screen)
 
 static void on_key(void *context, int key)
 {
-	struct screen *screen = context;
+	struct top_screen *screen = context;
 
 	if (key == '\f')
 		clearok(curscr, TRUE);
@@ -185,7 +185,7 @@ static void on_key(void *context, int key)
 
 static void on_tick(struct sink *sink, const GPtrArray *processes)
 {
-	struct screen *screen = (struct screen *)sink;
+	struct top_screen *screen = (struct top_screen *)sink;
 
 	top_state_update(&screen->state, processes);
 	draw(screen);
@@ -193,7 +193,7 @@ static void on_tick(struct sink *sink, const GPtrArray *processes)
 
 static int screen_close(struct sink *sink)
 {
-	struct screen *screen = (struct screen *)sink;
+	struct top_screen *screen = (struct top_screen *)sink;
 
 	top_terminal_close(screen->terminal);
 	top_state_clear(&screen->state);
@@ -204,9 +204,9 @@ static int screen_close(struct sink *sink)
 struct sink *top_screen_open(struct collector *collector, struct host *host,
 			     const struct top_view *view)
 {
-	struct screen *screen = g_new(struct screen, 1);
+	struct top_screen *screen = g_new(struct top_screen, 1);
 
-	*screen = (struct screen){
+	*screen = (struct top_screen){
 		.sink = { .tick = on_tick, .close = screen_close },
 		.collector = collector,
 		.host = host,

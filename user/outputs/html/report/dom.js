@@ -1,4 +1,4 @@
-// Elements, tables and choices. Text reaches the page only as text nodes, so markup stays text.
+// Elements, tables and choices. Text reaches the report only as text nodes, so markup stays text.
 
 /** @typedef {Node | string | null | false} Child */
 

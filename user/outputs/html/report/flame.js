@@ -32,7 +32,7 @@ function flameTree(snapshot, weight) {
     const names = site.stack.map(frame => snapshot.frames[frame][0]).reverse();
     add(names.length ? names : [site.title], Number(site[weight]));
   }
-  add(['(sites not on this page)'], snapshot.omitted[weight]);
+  add(['(sites not in this report)'], snapshot.omitted[weight]);
   return root;
 }
 

@@ -1,4 +1,4 @@
-// The page: the finding and key figures of the chosen process, the list of all, and its details.
+// The report: the finding and key figures of the chosen process, the list of all, and its details.
 
 /** @type {PageData} */
 const recording = JSON.parse(byId('data').textContent || '');

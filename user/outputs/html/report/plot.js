@@ -127,7 +127,7 @@ function graphOptions(process, spec, lines) {
   };
 }
 
-/** Appends a chart, unless none of its lines was measured. The parent must be on the page.
+/** Appends a chart, unless none of its lines was measured. The parent must be in the report.
  * @param {HTMLElement} parent @param {Process} process @param {PlotSpec} spec */
 function addPlot(parent, process, spec) {
   const { times } = process.timeline;

@@ -1,4 +1,4 @@
-// What data.c and data_sites.c write, and as much of dygraphs as the page uses.
+// What data.c and data_sites.c write, and as much of dygraphs as the report uses.
 
 type Figure = number | null;
 

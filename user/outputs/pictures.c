@@ -1,10 +1,10 @@
-#include "outputs/report/pictures.h"
+#include "outputs/pictures.h"
 
 #include <errno.h>
 
 #include "base/diag.h"
 #include "outputs/html/html.h"
-#include "outputs/report/findings.h"
+#include "outputs/report/overview.h"
 #include "outputs/svg/svg.h"
 #include "recording/claim.h"
 
@@ -34,7 +34,7 @@ void pictures_discard(struct pictures *pictures)
 
 int pictures_write(struct pictures *pictures, struct recording *recording, pid_t pid)
 {
-	g_autoptr(GPtrArray) ranked = findings_rank(recording, pid);
+	g_autoptr(GPtrArray) ranked = overview_rank(recording, pid);
 	int err = ranked ? 0 : -ESRCH;
 
 	if (!err && pictures->html) {

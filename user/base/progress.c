@@ -1,8 +1,8 @@
-#include "recording/progress.h"
+#include "base/progress.h"
 
 #include <glib.h>
 
-#include "outputs/terminal/screen.h"
+#include "base/outfile.h"
 
 enum { FIRST_DRAW_US = 500 * 1000, REDRAW_US = 100 * 1000, CALLS_PER_LOOK = 1024 };
 
@@ -10,7 +10,7 @@ struct progress progress_start(const char *label, int64_t total)
 {
 	return (struct progress){
 		.label = label,
-		.total = screen_is_usable(stderr) ? total : 0,
+		.total = outfile_is_screen(stderr) ? total : 0,
 		.due_us = g_get_monotonic_time() + FIRST_DRAW_US,
 	};
 }

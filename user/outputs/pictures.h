@@ -1,9 +1,9 @@
 /* pictures: the files of --html and --svg, for a live run and for `report` alike. */
-#ifndef ACCOUNTD_OUTPUTS_REPORT_PICTURES_H
-#define ACCOUNTD_OUTPUTS_REPORT_PICTURES_H
+#ifndef ACCOUNTD_OUTPUTS_PICTURES_H
+#define ACCOUNTD_OUTPUTS_PICTURES_H
 
 #include "base/outfile.h"
-#include "recording/reader.h"
+#include "recording/recording.h"
 
 struct pictures {
 	struct outfile *html;

@@ -1,4 +1,4 @@
-#include "outputs/report/findings.h"
+#include "outputs/report/overview.h"
 
 #include <math.h>
 
@@ -35,10 +35,9 @@ static int by_interest(const void *left, const void *right, void *pid)
 	return (size_of(a) < size_of(b)) - (size_of(a) > size_of(b));
 }
 
-GPtrArray *findings_rank(const struct recording *recording, pid_t pid)
+GPtrArray *overview_rank(const struct recording *recording, pid_t pid)
 {
-	GPtrArray *ranked =
-		g_ptr_array_copy((GPtrArray *)recording_processes(recording), NULL, NULL);
+	GPtrArray *ranked = g_ptr_array_copy(recording->processes, NULL, NULL);
 
 	g_ptr_array_sort_with_data(ranked, by_interest, &pid);
 	if (!pid || ((const struct process *)ranked->pdata[0])->pid == pid)
@@ -49,7 +48,7 @@ GPtrArray *findings_rank(const struct recording *recording, pid_t pid)
 	return NULL;
 }
 
-char *findings_headline(const struct process *process)
+char *overview_headline(const struct process *process)
 {
 	const struct reading *now = &process->now;
 	const struct {
@@ -83,10 +82,10 @@ char *findings_headline(const struct process *process)
 	return g_strchomp(g_string_free(text, FALSE));
 }
 
-char *findings_earlier(struct recording *recording, const struct process *process)
+char *overview_earlier(struct recording *recording, const struct process *process)
 {
-	struct query query = store_select(recording->store, &table_events, TABLE_SELECT_OWNED,
-					  (int64_t)process->id);
+	struct store_query query = store_select(recording->store, &table_events, TABLE_SELECT_OWNED,
+						(int64_t)process->id);
 	struct event_row event;
 	char *text = NULL;
 
@@ -115,7 +114,7 @@ static bool excess_slope(const struct series *history, double from_s, double *sl
 	return series_slope(&excess, from_s, slope);
 }
 
-char *findings_headroom(const struct process *process)
+char *overview_headroom(const struct process *process)
 {
 	const struct series *history = &process->unreserved_history;
 	figure peak_bytes = process->peak_unreserved_bytes;

@@ -1,14 +1,15 @@
+#include "recording/recording.h"
+
 #include <errno.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/diag.h"
+#include "base/progress.h"
 #include "base/units.h"
 #include "recording/claim.h"
 #include "recording/comet.h"
-#include "recording/progress.h"
-#include "recording/recording.h"
 #include "recording/snapshot.h"
 
 static void recorded_free(void *data)
@@ -39,7 +40,8 @@ static void load_lists(struct store *store, const struct table_list *list, int64
 		       void *record)
 {
 	for (; list->table; list++) {
-		struct query query = store_select(store, list->table, TABLE_SELECT_OWNED, owner);
+		struct store_query query =
+			store_select(store, list->table, TABLE_SELECT_OWNED, owner);
 		g_autofree void *row = g_malloc0(list->table->row_bytes);
 
 		while (query_next(&query, row))
@@ -65,7 +67,8 @@ static void load_details(struct recording *recording, struct recorded *recorded)
 {
 	struct process *process = recorded->process;
 	int64_t id = (int64_t)process->id;
-	struct query audits = store_select(recording->store, &table_audits, TABLE_SELECT_OWNED, id);
+	struct store_query audits =
+		store_select(recording->store, &table_audits, TABLE_SELECT_OWNED, id);
 	struct audit_row audit = { .audit = process->audit };
 
 	while (query_next(&audits, NULL))
@@ -86,7 +89,8 @@ static void load_details(struct recording *recording, struct recorded *recorded)
 
 static void load_processes(struct recording *recording)
 {
-	struct query query = store_select(recording->store, &table_processes, TABLE_SELECT_ALL, 0);
+	struct store_query query =
+		store_select(recording->store, &table_processes, TABLE_SELECT_ALL, 0);
 
 	while (query_next(&query, NULL)) {
 		struct recorded *recorded = g_new0(struct recorded, 1);
@@ -111,14 +115,15 @@ static void load_processes(struct recording *recording)
 }
 
 /* Finds where each process's readings start and end, and loads the last. */
-static void survey_readings(struct recording *recording)
+static void index_readings(struct recording *recording)
 {
 	struct store *store = recording->store;
 
 	recording->last_reading_id = store_ask(store, "SELECT max(rowid) FROM readings");
 
 	struct progress progress = progress_start("opening", recording->last_reading_id);
-	struct query query = store_select(store, &table_surveyed_readings, TABLE_SELECT_ALL, 0);
+	struct store_query query =
+		store_select(store, &table_indexed_readings, TABLE_SELECT_ALL, 0);
 	struct reading_row row;
 
 	while (query_next(&query, &row)) {
@@ -190,7 +195,7 @@ struct recording *recording_of_store(struct store *store, const char *name)
 	if (has_known_version(store, name)) {
 		store_get(store, &table_recording, 1, &recording->header);
 		load_processes(recording);
-		survey_readings(recording);
+		index_readings(recording);
 		g_ptr_array_sort_with_data(recording->processes, by_summary_order, recording);
 		if (!recording->processes->len)
 			store_fail(store, "it holds no process");
@@ -245,11 +250,6 @@ void recording_close(struct recording *recording)
 	g_free(recording);
 }
 
-const GPtrArray *recording_processes(const struct recording *recording)
-{
-	return recording->processes;
-}
-
 char *recording_caveat(const struct recording *recording)
 {
 	const struct recording_row *header = &recording->header;
@@ -270,7 +270,7 @@ char *recording_caveat(const struct recording *recording)
 }
 
 int recording_load_sites(struct recording *recording, const struct process *process,
-			 enum snapshot which, struct sites **sites)
+			 enum snapshot_choice which, struct sites **sites)
 {
 	const struct process_row *row = &find(recording, (int64_t)process->id)->row;
 	const figure ids[] = {
@@ -295,8 +295,9 @@ int recording_scan(struct recording *recording, const struct table *columns,
 {
 	struct store *store = recording->store;
 	struct progress progress = progress_start("reading", recording->last_reading_id);
-	struct query readings = store_select(store, columns, TABLE_SELECT_ALL, 0);
-	struct query pool_rows = store_select(store, &table_pool_readings, TABLE_SELECT_ALL, 0);
+	struct store_query readings = store_select(store, columns, TABLE_SELECT_ALL, 0);
+	struct store_query pool_rows =
+		store_select(store, &table_pool_readings, TABLE_SELECT_ALL, 0);
 	g_autoptr(GArray) pools = g_array_new(FALSE, FALSE, sizeof(struct pool));
 	struct reading_row row;
 	struct pool pool = { .peak_bytes = FIGURE_ABSENT };

@@ -1,6 +1,6 @@
 /* progress: a bar on stderr for long work, drawn only on a terminal and after half a second. */
-#ifndef ACCOUNTD_RECORDING_PROGRESS_H
-#define ACCOUNTD_RECORDING_PROGRESS_H
+#ifndef ACCOUNTD_PROGRESS_H
+#define ACCOUNTD_PROGRESS_H
 
 #include <stdbool.h>
 #include <stdint.h>

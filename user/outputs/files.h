@@ -1,0 +1,14 @@
+/* files: the sinks that write the files which the settings name. For the loop's thread. */
+#ifndef ACCOUNTD_FILES_H
+#define ACCOUNTD_FILES_H
+
+#include "collector/collector.h"
+
+/* Opens a collector with a sink for each file. These all return NULL after reporting why. */
+struct collector *files_open_collector(const struct settings *settings);
+
+struct sink *summary_sink_open(const char *path);
+struct sink *jsonl_sink_open(const char *path);
+struct sink *recording_sink_open(const struct settings *settings); /* --record, --html and --svg */
+
+#endif
