@@ -3,7 +3,7 @@
 PACKAGES_build += clang bpftool libbpf-dev
 
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
-BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -I. \
+BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -I. -DMACHINE_HEADER='"bpf/$(MACHINE).h"' \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 GENERATED += $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c))

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 #include "bpf/wire.h"
-#include "bpf/x86_64.h"
+#include MACHINE_HEADER
 
 /* The few fields that are read; libbpf finds them in the running kernel's own layout. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

@@ -10,7 +10,11 @@ USER_CPPFLAGS = $(C_DIALECT) -Iuser -I. -isystem $(BUILD)/generated $(USER_INCLU
 	-DACCOUNTD_VERSION='"$(VERSION)"' -DACCOUNTD_MULTIARCH='"$(MULTIARCH)"'
 USER_LIBS = -Wl,--as-needed $(shell pkg-config --libs $(USER_MODULES)) -lZydis -liberty -lm -pthread
 
-USER_SOURCES := $(filter-out user/main.c,$(sort $(shell find user -name '*.c')))
+# Of the files user/elf/code_MACHINE.c, only the one for the compiler's processor is built.
+MACHINE := $(or $(firstword $(subst -, ,$(MULTIARCH))),$(shell uname -m))
+$(if $(wildcard user/elf/code_$(MACHINE).c),,$(error accountd has not been ported to $(MACHINE)))
+USER_SOURCES := $(filter-out user/main.c user/elf/code_%.c,$(sort $(shell find user -name '*.c'))) \
+	user/elf/code_$(MACHINE).c
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
 
 # GENERATED lists the headers that other rules write into $(BUILD)/generated.

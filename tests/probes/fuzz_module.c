@@ -13,7 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		self = target_of_descendant(getpid());
 	g_assert(write(fd, data, size) == (ssize_t)size);
 
-	struct module *module = module_read(fd, self, "/nonexistent/file");
+	struct elf_file *file = elf_file_open(dup(fd), "/nonexistent/file");
+	struct module *module = file ? module_analysis.run(file, self) : NULL;
 
 	for (guint i = 0; module && i < module->implementations->len; i++) {
 		const GArray *points = points_get(

@@ -33,22 +33,22 @@ SAMPLE(rejoins, "", "xor %eax, %eax; test %rdi, %rdi; jz cold; ret");
 SAMPLE(leaves, "test %rdi, %rdi", "jz branches; ret");
 
 extern const char __executable_start[];
-static struct image image;
+static struct elf_file *file;
 static GArray *found_returns;
 
 static uint64_t linked(const char *address)
 {
-	return address - __executable_start + g_array_index(image.segments, GElf_Phdr, 0).p_vaddr;
+	return address - __executable_start + g_array_index(file->segments, GElf_Phdr, 0).p_vaddr;
 }
 
 static struct placement place(const char *start, const char *probe, const char *end, int arguments)
 {
-	g_autoptr(GHashTable) slots = g_hash_table_new(NULL, NULL);
+	g_autoptr(GArray) slots = elf_file_slots(file);
 	struct function function = { linked(start), end - start };
 
 	g_array_set_size(found_returns, 0);
 
-	struct placement placement = code_place(&image, slots, function, arguments, found_returns);
+	struct placement placement = code_place(file, slots, function, arguments, found_returns);
 
 	assert_int_equal(placement.address, linked(probe));
 	return placement;
@@ -120,7 +120,8 @@ int main(void)
 	};
 
 	found_returns = g_array_new(false, false, sizeof(uint64_t));
-	if (image_open(&image, open("/proc/self/exe", O_RDONLY)))
+	file = elf_file_open(open("/proc/self/exe", O_RDONLY), "");
+	if (!file)
 		return 1;
 	return cmocka_run_group_tests_name("placement", tests, NULL, NULL);
 }

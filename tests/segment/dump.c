@@ -105,14 +105,14 @@ static void dump_reservations(const struct segment *segment, json_t *all)
 
 static void dump_sites(const struct segment *segment, json_t *all)
 {
-	g_autoptr(GArray) modules = g_array_new(FALSE, FALSE, sizeof(struct segment_module));
+	g_autoptr(GArray) modules = g_array_new(FALSE, FALSE, sizeof(struct loaded_module));
 	struct samples samples = { .list = new_list(all, "samples") };
 	json_t *list = new_list(all, "modules");
 
 	must(segment_read_modules(segment, modules), "modules");
 	for (guint i = 0; i < modules->len; i++) {
-		const struct segment_module *module =
-			&g_array_index(modules, struct segment_module, i);
+		const struct loaded_module *module =
+			&g_array_index(modules, struct loaded_module, i);
 
 		json_array_append_new(list, json_pack("[ssII]", module->path, module->build_id,
 						      module->start, module->end));

@@ -54,7 +54,7 @@ static inline int read_all(const struct segment *segment, struct reading_of_page
 	*all = (struct reading_of_page){
 		.pools = g_array_new(FALSE, FALSE, sizeof(struct pool)),
 		.marks = g_array_new(FALSE, FALSE, sizeof(struct mark)),
-		.modules = g_array_new(FALSE, FALSE, sizeof(struct segment_module)),
+		.modules = g_array_new(FALSE, FALSE, sizeof(struct loaded_module)),
 	};
 
 	int errors[] = { segment_read_totals(segment, &all->totals),

@@ -60,7 +60,7 @@ static void reads_version_1(void **state)
 	assert_int_equal(g_array_index(all.pools, struct pool, 0).limit_bytes, 4096);
 	assert_int_equal(all.marks->len, 3);
 	assert_int_equal(g_array_index(all.marks, struct mark, 1).balance_bytes, 1605);
-	assert_string_equal(g_array_index(all.modules, struct segment_module, 0).path,
+	assert_string_equal(g_array_index(all.modules, struct loaded_module, 0).path,
 			    "/opt/subject");
 	assert_int_equal(all.stacks, 5);
 	assert_int_equal(all.sampled_bytes, 1606);

@@ -21,6 +21,8 @@ __asm__(".pushsection .text\n"
 	"ret\n"
 	".popsection");
 
+const uint8_t code_breakpoint = 0xcc;
+
 #define SAVED_AT(name) offsetof(struct user_regs_struct, name)
 
 /* By register number. pt_regs begins as user_regs_struct does. */
@@ -35,7 +37,7 @@ static const ZydisRegister argument_registers[CODE_MAX_ARGUMENTS] = {
 };
 
 struct code_reader {
-	const struct image *image;
+	const struct elf_file *file;
 	ZydisDecoder decoder;
 	uint64_t cached_address;
 	size_t cached_bytes;
@@ -48,10 +50,9 @@ struct instruction {
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 };
 
-bool code_is_native(const struct image *image)
+bool code_is_native(const struct elf_file *file)
 {
-	return image->header.e_machine == EM_X86_64 &&
-	       image->header.e_ident[EI_CLASS] == ELFCLASS64;
+	return file->header.e_machine == EM_X86_64 && file->header.e_ident[EI_CLASS] == ELFCLASS64;
 }
 
 bool code_is_slot_relocation(const GElf_Rela *relocation)
@@ -68,7 +69,7 @@ static bool decode(struct code_reader *reader, uint64_t address, struct instruct
 	    reader->cached_bytes - skipped < ZYDIS_MAX_INSTRUCTION_LENGTH) {
 		reader->cached_address = address;
 		reader->cached_bytes =
-			image_read_code(reader->image, address, reader->cache, CACHE_BYTES);
+			elf_file_read_code(reader->file, address, reader->cache, CACHE_BYTES);
 		skipped = 0;
 	}
 	instruction->address = address;
@@ -171,7 +172,7 @@ static struct placement slide(struct code_reader *reader, struct function functi
 /* A walk over every instruction that a function may run in its own frame. */
 struct code_walk {
 	struct code_reader *reader;
-	GHashTable *slots;
+	const GArray *slots;
 	struct function function;
 	GHashTable *seen;
 	GArray *branches; /* uint64_t: targets not yet followed */
@@ -179,12 +180,24 @@ struct code_walk {
 	uint64_t first_join; /* the lowest address past the entry that a jump may reach */
 };
 
+/* Returns 0 unless the slot leads to a function of the same file. */
+static uint64_t function_in_slot(const GArray *slots, uint64_t address)
+{
+	for (guint i = 0; i < slots->len; i++) {
+		const struct elf_slot *slot = &g_array_index(slots, struct elf_slot, i);
+
+		if (slot->address == address && slot->symbol.is_function)
+			return slot->symbol.address;
+	}
+	return 0;
+}
+
 static void note_jump(struct code_walk *walk, const struct instruction *jump)
 {
 	const ZydisDecodedOperand *operand = &jump->operands[0];
 	ZyanU64 target;
 
-	/* Through a register or a table, the function's own jump may land anywhere in it. */
+	/* A jump through a register or a table may land anywhere in the function. */
 	if (!ZYAN_SUCCESS(
 		    ZydisCalcAbsoluteAddress(&jump->decoded, operand, jump->address, &target))) {
 		if (jump->address - walk->function.address < walk->function.size)
@@ -192,8 +205,7 @@ static void note_jump(struct code_walk *walk, const struct instruction *jump)
 		return;
 	}
 	if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
-		target = GPOINTER_TO_SIZE(
-			g_hash_table_lookup(walk->slots, GSIZE_TO_POINTER(target)));
+		target = function_in_slot(walk->slots, target);
 	if (target)
 		g_array_append_val(walk->branches, target);
 	if (target > walk->function.address)
@@ -213,7 +225,7 @@ static void follow(struct code_walk *walk, uint64_t address)
 
 		ZydisInstructionCategory category = instruction.decoded.meta.category;
 
-		/* Zeros pad a call that never returns; what follows would be misread. */
+		/* These are zeros that pad a call that never returns, and not code. */
 		if (instruction.decoded.mnemonic == ZYDIS_MNEMONIC_ADD &&
 		    !instruction.decoded.opcode && !instruction.decoded.raw.modrm.mod &&
 		    !instruction.decoded.raw.modrm.reg)
@@ -231,10 +243,10 @@ static void follow(struct code_walk *walk, uint64_t address)
 	}
 }
 
-struct placement code_place(const struct image *image, GHashTable *slots, struct function function,
-			    int argument_count, GArray *returns)
+struct placement code_place(const struct elf_file *file, const GArray *slots,
+			    struct function function, int argument_count, GArray *returns)
 {
-	struct code_reader reader = { .image = image };
+	struct code_reader reader = { .file = file };
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 	g_autoptr(GArray) branches = g_array_new(false, false, sizeof(uint64_t));
 	struct code_walk walk = { .reader = &reader,
@@ -292,7 +304,7 @@ static bool precedes_displacement(uint8_t byte_before, uint8_t byte)
 }
 
 /* Tries every position without decoding, which can only err towards "yes". */
-static void search_code(struct reference_search *search, const struct image_piece *piece)
+static void search_code(struct reference_search *search, const struct elf_piece *piece)
 {
 	const uint8_t *bytes = piece->bytes;
 	int32_t word;
@@ -306,12 +318,12 @@ static void search_code(struct reference_search *search, const struct image_piec
 	}
 }
 
-static void search_piece(void *context, const struct image_piece *piece)
+static void search_piece(void *context, const struct elf_piece *piece)
 {
 	struct reference_search *search = context;
 	uint64_t word;
 
-	if (piece->segment->p_flags & PF_X)
+	if (piece->is_code)
 		search_code(search, piece);
 	for (size_t i = -piece->address % sizeof(word);
 	     !search->found && i + sizeof(word) <= piece->size; i += sizeof(word)) {
@@ -320,12 +332,12 @@ static void search_piece(void *context, const struct image_piece *piece)
 	}
 }
 
-bool code_refers_to(const struct image *image, const GArray *functions, const GArray *ignored)
+bool code_refers_to(const struct elf_file *file, const GArray *functions, const GArray *ignored)
 {
 	struct reference_search search = { .functions = functions,
 					   .ignored = ignored,
 					   .lowest = UINT64_MAX,
-					   .has_fixed_addresses = image->header.e_type == ET_EXEC };
+					   .has_fixed_addresses = file->header.e_type == ET_EXEC };
 
 	for (guint i = 0; i < functions->len; i++) {
 		uint64_t address = g_array_index(functions, struct function, i).address;
@@ -333,6 +345,6 @@ bool code_refers_to(const struct image *image, const GArray *functions, const GA
 		search.lowest = MIN(search.lowest, address);
 		search.highest = MAX(search.highest, address);
 	}
-	image_scan(image, 0, search_piece, &search);
+	elf_file_scan(file, 0, search_piece, &search);
 	return search.found;
 }

@@ -1,26 +1,21 @@
 /*
- * debugfile: finds the separate debug file of an ELF file, inside a target's own root.
- *
- * It never uses the network. Safe from any thread; it reads files, so call it from a job.
+ * debugfile: finds the separate debug file of an ELF file, inside a target's own root. It never
+ * uses the network. Both functions return NULL if there is none.
  */
 #ifndef ACCOUNTD_ELF_DEBUGFILE_H
 #define ACCOUNTD_ELF_DEBUGFILE_H
 
-#include <libelf.h>
-
+#include "elf/file.h"
 #include "target/target.h"
 
-/* In hex, or NULL if it has none; free it with g_free(). */
-char *debugfile_build_id(Elf *elf);
-
 /*
- * Looks by build id under /usr/lib/debug, then by .gnu_debuglink beside path. Returns a descriptor
- * of a file with the same build id (or, where there is none, the link's checksum), or -ENOENT.
+ * Looks by build id under /usr/lib/debug, then by .gnu_debuglink. The debug file must have the same
+ * build id or, if the file has none, the checksum that the link gives.
  */
-int debugfile_open(const struct target *target, Elf *elf, const char *path);
+struct elf_file *debugfile_open(const struct target *target, const struct elf_file *file);
 
-/* The same for the file of shared entries that dwz makes, given its name and build id. */
-int debugfile_open_shared(const struct target *target, const char *path, const void *build_id,
-			  size_t build_id_bytes);
+/* Opens the file into which dwz moved the DWARF entries that several debug files share. */
+struct elf_file *debugfile_open_shared(const struct target *target, const char *path,
+				       const char *build_id);
 
 #endif

@@ -5,7 +5,10 @@
 #include "elf/lines.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <string.h>
 
+#include "elf/debugfile.h"
 #include "elf/names.h"
 #include "elf/ranges.h"
 
@@ -13,8 +16,10 @@ enum { MAX_NESTING = 128 };
 
 struct lines {
 	Dwarf *dwarf;
-	GArray *units;	       /* ranges, to the offset of a unit's entry */
-	GHashTable *functions; /* that offset, to ranges, to the offset of a function's entry */
+	struct elf_file *shared_file; /* made by dwz; or NULL */
+	Dwarf *shared;
+	GArray *units;	       /* ranges whose value is the offset of a unit's entry */
+	GHashTable *functions; /* for each such offset, the ranges of the unit's functions */
 };
 
 static void add_ranges(GArray *ranges, Dwarf_Die *die)
@@ -25,16 +30,106 @@ static void add_ranges(GArray *ranges, Dwarf_Die *die)
 		ranges_add(ranges, start, end, dwarf_dieoffset(die));
 }
 
-struct lines *lines_open(Dwarf *dwarf)
+/* Returns the name, and fills in the header. The name is empty if either is damaged. */
+static const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
+{
+	size_t names;
+	const char *name = elf_getshdrstrndx(elf, &names) == 0 && gelf_getshdr(section, header)
+				   ? elf_strptr(elf, names, header->sh_name)
+				   : NULL;
+
+	return name ? name : "";
+}
+
+/* Before 0.189, libdw reads past a section of strings whose last one has no end. */
+static bool strings_are_terminated(Elf *elf)
+{
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		const char *name = section_name(elf, section, &header);
+		bool of_strings = strstr(name, "debug_line_str") ||
+				  (strstr(name, "debug_str") && !strstr(name, "_offsets"));
+		const Elf_Data *data = of_strings ? elf_getdata(section, NULL) : NULL;
+
+		if (data && data->d_buf && data->d_size &&
+		    ((const char *)data->d_buf)[data->d_size - 1])
+			return false;
+	}
+	return true;
+}
+
+/* libdw reads and decompresses every section that it knows, except one marked as empty. */
+static void hide_unused_sections(Elf *elf)
+{
+	static const char *const unused[] = { "debug_loc",     "debug_loclists", "debug_macro",
+					      "debug_macinfo", "debug_frame",	 "debug_aranges",
+					      "debug_pubnames" };
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		const char *name = section_name(elf, section, &header);
+
+		for (size_t i = 0; i < G_N_ELEMENTS(unused); i++) {
+			if (g_str_has_suffix(name, unused[i])) {
+				header.sh_type = SHT_NOBITS;
+				gelf_update_shdr(section, &header);
+			}
+		}
+	}
+}
+
+static Dwarf *open_dwarf(Elf *elf)
+{
+	hide_unused_sections(elf);
+
+	/* This also decompresses the sections, so it comes before the look at the strings. */
+	Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+
+	if (!dwarf || strings_are_terminated(elf))
+		return dwarf;
+	dwarf_end(dwarf);
+	return NULL;
+}
+
+/* Left to itself, libdw would open the shared file's path in the collector's own root. */
+static bool attach_shared(struct lines *lines, const struct target *target, const char *module_path)
+{
+	const char *name;
+	const void *id;
+	ssize_t id_bytes = dwelf_dwarf_gnu_debugaltlink(lines->dwarf, &name, &id);
+
+	if (id_bytes <= 0)
+		return id_bytes == 0;
+
+	g_autofree char *build_id = elf_format_build_id(id, id_bytes);
+	g_autofree char *folder = g_path_get_dirname(module_path);
+	g_autofree char *path = g_build_filename(name[0] == '/' ? "/" : folder, name, NULL);
+
+	if (!build_id || !(lines->shared_file = debugfile_open_shared(target, path, build_id)))
+		return false;
+	lines->shared = open_dwarf(lines->shared_file->elf);
+	dwarf_setalt(lines->dwarf, lines->shared);
+	/* A shared file that names yet another would also make libdw open a path. */
+	return lines->shared && dwelf_dwarf_gnu_debugaltlink(lines->shared, &name, &id) == 0;
+}
+
+struct lines *lines_open(const struct elf_file *file, const struct target *target,
+			 const char *module_path)
 {
 	struct lines *lines = g_new0(struct lines, 1);
+	Dwarf *dwarf = lines->dwarf = open_dwarf(file->elf);
 	Dwarf_Off next;
 	size_t header_bytes;
 	Dwarf_Die unit;
 
-	lines->dwarf = dwarf;
 	lines->units = ranges_new();
 	lines->functions = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+	if (!dwarf || dwarf_nextcu(dwarf, 0, &next, NULL, NULL, NULL, NULL) ||
+	    !attach_shared(lines, target, module_path)) {
+		lines_close(lines);
+		return NULL;
+	}
 	for (Dwarf_Off at = 0; dwarf_nextcu(dwarf, at, &next, &header_bytes, NULL, NULL, NULL) == 0;
 	     at = next) {
 		if (dwarf_offdie(dwarf, at + header_bytes, &unit))
@@ -48,6 +143,9 @@ void lines_close(struct lines *lines)
 {
 	if (!lines)
 		return;
+	dwarf_end(lines->dwarf);
+	dwarf_end(lines->shared);
+	elf_file_close(lines->shared_file);
 	g_array_unref(lines->units);
 	g_hash_table_unref(lines->functions);
 	g_free(lines);

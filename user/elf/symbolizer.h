@@ -7,8 +7,9 @@
 #ifndef ACCOUNTD_ELF_SYMBOLIZER_H
 #define ACCOUNTD_ELF_SYMBOLIZER_H
 
+#include "model/loaded_module.h"
 #include "model/sites.h"
-#include "shm/segment.h"
+#include "target/target.h"
 
 struct symbols;
 
@@ -26,8 +27,11 @@ struct symbols *symbols_new(struct target *target, enum naming naming);
 struct symbols *symbols_ref(struct symbols *symbols);
 void symbols_unref(struct symbols *symbols); /* NULL is fine */
 
-/* Opens the modules that are new in the page, so that deleting one later loses nothing. Quick. */
-void symbols_update(struct symbols *symbols, const struct segment *segment);
+/*
+ * Takes over an array of struct loaded_module, and opens those that are new, so that deleting one
+ * later loses nothing. It is quick.
+ */
+void symbols_update(struct symbols *symbols, GArray *modules);
 
 /*
  * Appends the struct frame of a return address: at least one, innermost first. The strings belong
@@ -40,8 +44,8 @@ GArray *symbols_resolve_stack(struct symbols *symbols, const uint64_t *return_ad
 			      size_t depth);
 
 /*
- * Names the call that returns to an address of a running target: "parse (request.c:41)", else
- * "libfoo.so+0x1a2b", else the address. The text is clean; free it with g_free().
+ * Names the call that returns to an address of a running target: "parse (request.c:41) in
+ * libfoo.so", else "libfoo.so+0x1a2b", else the address. The text is clean; free it with g_free().
  */
 char *symbols_name_caller(const struct target *target, uint64_t return_address);
 

@@ -90,7 +90,7 @@ struct inventory *inventory_take(const struct inventory_request *request, const 
 	inventory->symbols = symbols_ref(request->symbols);
 	inventory->times = g_array_ref(request->times);
 	inventory->suppressed_bytes = g_new0(int64_t, request->times->len + 1);
-	symbols_update(request->symbols, request->segment);
+	symbols_update(request->symbols, segment_list_modules(request->segment));
 	if (request->suppressions)
 		inventory->rules = match_stacks(request, tally->stacks);
 	if (request->times->len && sum_births(inventory, request->segment) < 0)

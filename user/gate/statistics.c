@@ -261,7 +261,7 @@ void statistics_read(struct statistics *stats, const struct process *process, in
 	if (!process->segment)
 		return;
 	if (process->now.time_s >= stats->next_update_s) {
-		symbols_update(stats->symbols, process->segment);
+		symbols_update(stats->symbols, segment_list_modules(process->segment));
 		stats->next_update_s = process->now.time_s + UPDATE_PERIOD_S;
 	}
 	if (stats->checks->growth.axis != AXIS_NONE)

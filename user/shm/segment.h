@@ -7,6 +7,7 @@
 #ifndef ACCOUNTD_SHM_SEGMENT_H
 #define ACCOUNTD_SHM_SEGMENT_H
 
+#include "model/loaded_module.h"
 #include "model/process.h"
 #include "target/target.h"
 
@@ -69,16 +70,11 @@ int segment_read_pools(const struct segment *segment, GArray *pools);
 /* Appends each struct mark after the first *seen that the segment still holds; advances it. */
 int segment_read_marks(const struct segment *segment, uint64_t *seen, GArray *marks);
 
-struct segment_module {
-	uint64_t start; /* of its loaded segments */
-	uint64_t end;
-	uint64_t bias;
-	char build_id[41]; /* hex; may be empty */
-	char path[256];	   /* raw */
-};
-
-/* Appends struct segment_module: the executable first, then every library that a stack may name. */
+/* Appends struct loaded_module: the executable first, then every library that a stack may name. */
 int segment_read_modules(const struct segment *segment, GArray *modules);
+
+/* The same as a new array, which is empty if they cannot be read. */
+GArray *segment_list_modules(const struct segment *segment);
 
 enum { SEGMENT_MAX_FRAMES = 64 };
 

@@ -30,9 +30,9 @@ int segment_read_modules(const struct segment *segment, GArray *modules)
 
 	err = segment_copy_region(segment, &region, 0, raw, region.used_bytes);
 	for (size_t i = 0; !err && i < region.used_bytes / sizeof(*raw); i++) {
-		struct segment_module module = { .start = raw[i].start,
-						 .end = raw[i].end,
-						 .bias = raw[i].bias };
+		struct loaded_module module = { .start = raw[i].start,
+						.end = raw[i].end,
+						.bias = raw[i].bias };
 
 		if (!module.start || module.end <= module.start)
 			continue;
@@ -43,6 +43,14 @@ int segment_read_modules(const struct segment *segment, GArray *modules)
 	}
 	g_free(raw);
 	return err;
+}
+
+GArray *segment_list_modules(const struct segment *segment)
+{
+	GArray *modules = g_array_new(false, false, sizeof(struct loaded_module));
+
+	segment_read_modules(segment, modules);
+	return modules;
 }
 
 static int64_t whole_blocks(int64_t parts)

@@ -69,3 +69,14 @@ int target_read_maps(const struct target *target, GArray **maps)
 	}
 	return 0;
 }
+
+const struct mapping *target_find_mapping(const GArray *maps, uint64_t address)
+{
+	for (guint i = 0; i < maps->len; i++) {
+		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+
+		if (address >= mapping->start && address < mapping->end)
+			return mapping;
+	}
+	return NULL;
+}

@@ -73,6 +73,9 @@ struct mapping {
 /* An array of struct mapping in address order; free it with g_array_unref(). */
 int target_read_maps(const struct target *target, GArray **maps);
 
+/* The one among these that holds an address, or NULL. */
+const struct mapping *target_find_mapping(const GArray *maps, uint64_t address);
+
 /* Parses one line of /proc/PID/maps, which it modifies. The path points into the line. */
 bool target_parse_mapping(char *line, struct mapping *mapping);
 

@@ -2,9 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
-
-#include "allocators/discovery/shelf.h"
 
 struct discovery_scan {
 	struct discovery *discovery;
@@ -13,20 +10,22 @@ struct discovery_scan {
 	uint64_t malloc_slot; /* in the target, or 0 */
 };
 
-static void note_file(struct discovery *discovery, const struct mapping *code, bool read)
-{
-	struct searched_file file = { code->start, code->end, read ? NULL : g_strdup(code->path) };
-
-	g_array_append_val(discovery->files, file);
-	if (!discovery->unread_path)
-		discovery->unread_path = file.unread_path;
-}
-
+/* Takes over the module, which is NULL if the file could not be read. */
 static void add_file(struct discovery_scan *scan, struct module *module, const struct mapping *code)
 {
 	struct discovery *discovery = scan->discovery;
+	struct searched_file file = { code->start, code->end, NULL };
 
-	note_file(discovery, code, true);
+	/* Code that a program generates lives in anonymous files, which hold no allocator. */
+	if (!module && g_str_has_prefix(code->path, "/memfd:"))
+		return;
+	if (!module)
+		file.unread_path = g_strdup(code->path);
+	if (!discovery->unread_path)
+		discovery->unread_path = file.unread_path;
+	g_array_append_val(discovery->files, file);
+	if (!module)
+		return;
 	scan->imported_families |= module->imported_families;
 	if (module->is_shim && !discovery->shim_code.end)
 		discovery->shim_code = (struct wire_range){ code->start, code->end };
@@ -35,7 +34,7 @@ static void add_file(struct discovery_scan *scan, struct module *module, const s
 		discovery->foreign_malloc_path = g_strdup(code->path);
 	for (guint i = 0; i < module->implementations->len; i++) {
 		struct allocator_instance instance = {
-			.module = module_ref(module),
+			.module = g_atomic_rc_box_acquire(module),
 			.implementation =
 				&g_array_index(module->implementations, struct implementation, i),
 			.code = *code,
@@ -44,9 +43,9 @@ static void add_file(struct discovery_scan *scan, struct module *module, const s
 		instance.code.path = g_strdup(code->path);
 		g_array_append_val(discovery->instances, instance);
 	}
+	module_unref(module);
 }
 
-/* Code that a program generates lives in anonymous files, which hold no allocator. */
 static bool is_file_code(const struct mapping *mapping)
 {
 	return mapping->executable && !mapping->shared && mapping->inode && mapping->path[0] == '/';
@@ -57,21 +56,16 @@ static int add_mapping(struct discovery_scan *scan, const struct mapping *code)
 	int fd = target_open_mapping(scan->target, code);
 
 	if (fd < 0) {
-		if (!g_str_has_prefix(code->path, "/memfd:"))
-			note_file(scan->discovery, code, false);
+		add_file(scan, NULL, code);
 		return fd;
 	}
 
-	struct module *module = shelf_get(fd, scan->target, code->path);
+	struct module *module = elf_cache_get(&module_analysis, scan->target, fd, code->path);
 
-	close(fd);
-	if (!module)
-		return 0;
-	if (module->malloc_slot && !scan->malloc_slot)
-		scan->malloc_slot =
-			code->start - code->offset - module->code_shift + module->malloc_slot;
-	add_file(scan, module, code);
-	module_unref(module);
+	if (module && module->malloc_slot && !scan->malloc_slot)
+		scan->malloc_slot = code->start - code->offset + module->malloc_slot;
+	if (module)
+		add_file(scan, module, code);
 	return 0;
 }
 
@@ -95,46 +89,20 @@ static int add_mappings(struct discovery_scan *scan)
 	return error ? error : last && target_alive(scan->target) ? 0 : -ESRCH;
 }
 
-static struct module *open_listed(const struct target *target, const struct segment_module *listed)
+static int add_loaded_modules(struct discovery_scan *scan, const struct segment *segment)
 {
-	int fd = target_open_path(target, listed->path);
-
-	if (fd < 0)
-		return NULL;
-
-	struct module *module = shelf_get(fd, target, listed->path);
-
-	close(fd);
-	if (module && module->build_id && !g_str_has_prefix(module->build_id, listed->build_id))
-		g_clear_pointer(&module, module_unref);
-	return module;
-}
-
-static void add_listed(struct discovery_scan *scan, struct segment_module *listed)
-{
-	struct mapping code = { .start = listed->start, .end = listed->end, .path = listed->path };
-	struct module *module = shelf_find(listed->path, listed->build_id);
-
-	if (!module && !(module = open_listed(scan->target, listed))) {
-		if (!g_str_has_prefix(listed->path, "/memfd:"))
-			note_file(scan->discovery, &code, false);
-		return;
-	}
-	add_file(scan, module, &code);
-	module_unref(module);
-}
-
-static int add_all_listed(struct discovery_scan *scan, const struct segment *segment)
-{
-	g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct segment_module));
+	g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct loaded_module));
 	int error = segment_read_modules(segment, list);
 
 	for (guint i = 0; !error && i < list->len; i++) {
-		struct segment_module *listed = &g_array_index(list, struct segment_module, i);
+		struct loaded_module *listed = &g_array_index(list, struct loaded_module, i);
 
-		/* The kernel's own library has a name and no file. */
+		/* The vDSO has a name and no file. */
 		if (strchr(listed->path, '/'))
-			add_listed(scan, listed);
+			add_file(scan, elf_cache_get_loaded(&module_analysis, scan->target, listed),
+				 &(struct mapping){ .start = listed->start,
+						    .end = listed->end,
+						    .path = listed->path });
 	}
 	return error;
 }
@@ -248,7 +216,7 @@ struct discovery *discovery_run(const struct target *target, const struct segmen
 		scan = begin(target);
 	}
 	if (error && segment)
-		error = add_all_listed(&scan, segment);
+		error = add_loaded_modules(&scan, segment);
 	scan.discovery->error = error;
 	judge_use(&scan, segment ? segment_info(segment) : NULL);
 	return scan.discovery;

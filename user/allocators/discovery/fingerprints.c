@@ -4,17 +4,17 @@
 
 /* Returns the first string, from an offset on, that ends with a fingerprint; '$' stands for the
  * NUL. */
-static const char *find_string(const struct image_piece *piece, size_t offset,
+static const char *find_string(const struct elf_piece *piece, size_t offset,
 			       const char *fingerprint)
 {
-	char needle[IMAGE_OVERLAP_BYTES];
+	char needle[ELF_OVERLAP_BYTES];
 	size_t length = g_strlcpy(needle, fingerprint, sizeof(needle));
 
 	needle[length - 1] = '\0';
 	return memmem(piece->bytes + offset, piece->size - offset, needle, length);
 }
 
-static void find_jemalloc_prefix(struct fingerprints *fingerprints, const struct image_piece *piece)
+static void find_jemalloc_prefix(struct fingerprints *fingerprints, const struct elf_piece *piece)
 {
 	const char *bytes = (const char *)piece->bytes;
 	const char *end = bytes;
@@ -34,7 +34,7 @@ static void find_jemalloc_prefix(struct fingerprints *fingerprints, const struct
 	}
 }
 
-static void search_piece(void *context, const struct image_piece *piece)
+static void search_piece(void *context, const struct elf_piece *piece)
 {
 	struct fingerprints *fingerprints = context;
 
@@ -45,20 +45,20 @@ static void search_piece(void *context, const struct image_piece *piece)
 }
 
 /* A linker either puts constants among the code, or gives them a read-only segment. */
-static bool separates_constants(const struct image *image)
+static bool separates_constants(const struct elf_file *file)
 {
-	for (guint i = 0; i < image->segments->len; i++) {
-		if (!(g_array_index(image->segments, GElf_Phdr, i).p_flags & (PF_W | PF_X)))
+	for (guint i = 0; i < file->segments->len; i++) {
+		if (!(g_array_index(file->segments, GElf_Phdr, i).p_flags & (PF_W | PF_X)))
 			return true;
 	}
 	return false;
 }
 
-struct fingerprints fingerprints_find(const struct image *image)
+struct fingerprints fingerprints_find(const struct elf_file *file)
 {
 	struct fingerprints fingerprints = { 0 };
 
-	image_scan(image, separates_constants(image) ? PF_W | PF_X : PF_W, search_piece,
-		   &fingerprints);
+	elf_file_scan(file, separates_constants(file) ? PF_W | PF_X : PF_W, search_piece,
+		      &fingerprints);
 	return fingerprints;
 }

@@ -3,7 +3,7 @@
 #define ACCOUNTD_ALLOCATORS_DISCOVERY_FINGERPRINTS_H
 
 #include "allocators/discovery/family.h"
-#include "elf/image.h"
+#include "elf/file.h"
 
 struct fingerprints {
 	bool found[FAMILY_COUNT];
@@ -11,6 +11,6 @@ struct fingerprints {
 				   */
 };
 
-struct fingerprints fingerprints_find(const struct image *image);
+struct fingerprints fingerprints_find(const struct elf_file *file);
 
 #endif

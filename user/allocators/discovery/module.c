@@ -1,15 +1,13 @@
 #include "allocators/discovery/module.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "allocators/discovery/fingerprints.h"
 #include "elf/debugfile.h"
-#include "elf/symtab.h"
 
 struct module_reader {
 	struct module *module;
-	struct image image;
+	const struct elf_file *file;
 	struct fingerprints fingerprints;
 	GHashTable *functions; /* struct function by name */
 	GArray *inner_callers; /* struct function: an allocator's own, which call its entry points
@@ -32,33 +30,43 @@ static bool is_prefixed_entry(const struct allocator_family *family, const char 
 	return lists(standard_signatures, name) || lists(family->extras, name);
 }
 
-static void read_linkage(struct module *module, Elf *elf)
+static void read_linkage(struct module *module, const struct elf_file *file)
 {
-	struct symtab table = symtab_open(elf, SHT_DYNSYM);
 	bool exports_api = false;
-	const char *name;
-	GElf_Sym symbol;
+	struct elf_symbol symbol;
 
-	for (int i = 0; (name = symtab_read(&table, i, &symbol)); i++) {
-		if (symbol.st_shndx != SHN_UNDEF) {
-			module->exports_malloc |= strcmp(name, "malloc") == 0;
-			exports_api |= g_str_has_prefix(name, "accountd_");
-		} else if (is_prefixed_entry(&families[FAMILY_MIMALLOC], name)) {
+	for (int i = 0; elf_file_symbol(file, ELF_DYNSYM, i, &symbol); i++) {
+		if (symbol.defined) {
+			module->exports_malloc |= strcmp(symbol.name, "malloc") == 0;
+			exports_api |= g_str_has_prefix(symbol.name, "accountd_");
+		} else if (is_prefixed_entry(&families[FAMILY_MIMALLOC], symbol.name)) {
 			module->imported_families |= 1U << FAMILY_MIMALLOC;
-		} else if (is_prefixed_entry(&families[FAMILY_TCMALLOC], name)) {
+		} else if (is_prefixed_entry(&families[FAMILY_TCMALLOC], symbol.name)) {
 			module->imported_families |= 1U << FAMILY_TCMALLOC;
 		}
 	}
 	module->is_shim = module->exports_malloc && exports_api;
 }
 
-static void note_malloc_slot(void *context, uint64_t slot, const char *name, uint64_t definition)
+/* Returns the slot's distance from where the file's first byte would be mapped, or 0. */
+static uint64_t find_malloc_slot(const struct elf_file *file)
 {
-	struct module *module = context;
+	g_autoptr(GArray) slots = elf_file_slots(file);
+	uint64_t shift = 0;
 
-	(void)definition;
-	if (!module->malloc_slot && strcmp(name, "malloc") == 0)
-		module->malloc_slot = slot;
+	for (guint i = file->segments->len; i-- > 0;) {
+		const GElf_Phdr *segment = &g_array_index(file->segments, GElf_Phdr, i);
+
+		if (segment->p_flags & PF_X)
+			shift = segment->p_vaddr - segment->p_offset;
+	}
+	for (guint i = 0; i < slots->len; i++) {
+		const struct elf_slot *slot = &g_array_index(slots, struct elf_slot, i);
+
+		if (strcmp(slot->symbol.name, "malloc") == 0)
+			return slot->address - shift;
+	}
+	return 0;
 }
 
 static void propose_prefix(struct module_reader *reader, const char *name, size_t length)
@@ -84,29 +92,28 @@ static void propose_prefixes(struct module_reader *reader, const char *name)
 	}
 }
 
-/* Returns whether the file has such a table. */
-static bool read_functions(struct module_reader *reader, Elf *elf, GElf_Word type)
+static void read_functions(struct module_reader *reader, const struct elf_file *file,
+			   enum elf_table table)
 {
-	struct symtab table = symtab_open(elf, type);
-	const char *name;
-	GElf_Sym symbol;
+	struct elf_symbol symbol;
+	uint64_t offset;
 
-	for (int i = 0; (name = symtab_read(&table, i, &symbol)); i++) {
-		struct function function = { symbol.st_value, symbol.st_size };
+	for (int i = 0; elf_file_symbol(file, table, i, &symbol); i++) {
+		struct function function = { symbol.address, symbol.size };
 
-		if (symbol.st_shndx == SHN_UNDEF)
+		if (!symbol.defined)
 			continue;
-		propose_prefixes(reader, name);
-		/* This one of jemalloc's falls back on mallocx. */
-		if (g_str_has_suffix(name, "je_batch_alloc") || strcmp(name, "batch_alloc") == 0)
+		propose_prefixes(reader, symbol.name);
+		/* jemalloc's batch_alloc calls mallocx, which does not show that the program does.
+		 */
+		if (g_str_has_suffix(symbol.name, "je_batch_alloc") ||
+		    strcmp(symbol.name, "batch_alloc") == 0)
 			g_array_append_val(reader->inner_callers, function);
 		/* Global symbols come last, and replace a local one of the same name. */
-		if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC &&
-		    image_code_segment(&reader->image, function.address))
-			g_hash_table_insert(reader->functions, (char *)name,
+		if (symbol.is_function && elf_file_offset_of(reader->file, symbol.address, &offset))
+			g_hash_table_insert(reader->functions, (char *)symbol.name,
 					    g_memdup2(&function, sizeof(function)));
 	}
-	return table.data;
 }
 
 static void add_entries(const struct module_reader *reader, GArray *entries, const char *prefix,
@@ -131,7 +138,7 @@ static bool is_referenced(const struct module_reader *reader, const GArray *entr
 
 	for (guint i = 0; i < entries->len; i++)
 		g_array_append_val(functions, g_array_index(entries, struct entry, i).function);
-	return code_refers_to(&reader->image, functions, reader->inner_callers);
+	return code_refers_to(reader->file, functions, reader->inner_callers);
 }
 
 static bool is_malloc_claimed(const struct module *module)
@@ -166,7 +173,7 @@ static bool add_implementation(struct module_reader *reader, enum family_id fami
 		add_entries(reader, found.entries, "", standard_signatures);
 		add_entries(reader, found.entries, "", plain_signatures);
 	}
-	if (!code_is_native(&reader->image))
+	if (!code_is_native(reader->file))
 		g_array_set_size(found.entries, 0);
 	g_strlcpy(found.prefix, family == FAMILY_GLIBC ? "" : prefix, sizeof(found.prefix));
 	found.referenced =
@@ -196,24 +203,20 @@ static void add_family(struct module_reader *reader, enum family_id family)
 		add_implementation(reader, family, reader->fingerprints.jemalloc_prefix, true);
 }
 
-static void add_families(struct module_reader *reader, const struct target *target,
-			 const char *path)
+static void add_families(struct module_reader *reader, const struct target *target)
 {
-	Elf *elf = reader->image.elf, *debug_elf = NULL;
-	int debug_fd = -1;
+	struct elf_file *debug = NULL;
 
 	reader->functions = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
 	reader->inner_callers = g_array_new(false, false, sizeof(struct function));
 	reader->prefixes = g_ptr_array_new_with_free_func(g_free);
-	read_functions(reader, elf, SHT_DYNSYM);
+	read_functions(reader, reader->file, ELF_DYNSYM);
+	read_functions(reader, reader->file, ELF_SYMTAB);
 	/* glibc exports every entry point, so its large debug file would add nothing. */
-	if (!read_functions(reader, elf, SHT_SYMTAB) &&
-	    !g_hash_table_contains(reader->functions, "__libc_malloc"))
-		debug_fd = debugfile_open(target, elf, path);
-	if (debug_fd >= 0) {
-		debug_elf = elf_begin(debug_fd, ELF_C_READ, NULL);
-		read_functions(reader, debug_elf, SHT_SYMTAB);
-	}
+	if (!reader->file->tables[ELF_SYMTAB] &&
+	    !g_hash_table_contains(reader->functions, "__libc_malloc") &&
+	    (debug = debugfile_open(target, reader->file)))
+		read_functions(reader, debug, ELF_SYMTAB);
 	for (int family = 0; family < FAMILY_COUNT; family++) {
 		if (reader->fingerprints.found[family])
 			add_family(reader, family);
@@ -221,47 +224,24 @@ static void add_families(struct module_reader *reader, const struct target *targ
 	g_ptr_array_unref(reader->prefixes);
 	g_array_unref(reader->inner_callers);
 	g_hash_table_unref(reader->functions);
-	elf_end(debug_elf);
-	if (debug_fd >= 0)
-		close(debug_fd);
+	elf_file_close(debug);
 }
 
-static uint64_t find_code_shift(const struct image *image)
+static void *read_module(struct elf_file *file, const struct target *target)
 {
-	for (guint i = 0; i < image->segments->len; i++) {
-		const GElf_Phdr *segment = &g_array_index(image->segments, GElf_Phdr, i);
-
-		if (segment->p_flags & PF_X)
-			return segment->p_vaddr - segment->p_offset;
-	}
-	return 0;
-}
-
-struct module *module_read(int fd, const struct target *target, const char *path)
-{
-	struct module_reader reader = { 0 };
-
-	if (image_open(&reader.image, fd))
-		return NULL;
-
-	struct module *module = reader.module = g_atomic_rc_box_new0(struct module);
+	struct module *module = g_atomic_rc_box_new0(struct module);
+	struct module_reader reader = { .module = module,
+					.file = file,
+					.fingerprints = fingerprints_find(file) };
 
 	module->implementations = g_array_new(false, false, sizeof(struct implementation));
-	module->build_id = debugfile_build_id(reader.image.elf);
-	module->code_shift = find_code_shift(&reader.image);
-	read_linkage(module, reader.image.elf);
-	reader.fingerprints = fingerprints_find(&reader.image);
+	read_linkage(module, file);
 	if (memchr(reader.fingerprints.found, true, sizeof(reader.fingerprints.found)))
-		add_families(&reader, target, path);
+		add_families(&reader, target);
 	if (reader.fingerprints.found[FAMILY_GLIBC])
-		symtab_visit_slots(reader.image.elf, note_malloc_slot, module);
-	image_close(&reader.image);
+		module->malloc_slot = find_malloc_slot(file);
+	elf_file_close(file);
 	return module;
-}
-
-struct module *module_ref(struct module *module)
-{
-	return g_atomic_rc_box_acquire(module);
 }
 
 static void clear_module(void *data)
@@ -276,10 +256,11 @@ static void clear_module(void *data)
 		g_clear_pointer(&implementation->points, g_array_unref);
 	}
 	g_array_unref(module->implementations);
-	g_free(module->build_id);
 }
 
-void module_unref(struct module *module)
+void module_unref(void *module)
 {
 	g_atomic_rc_box_release_full(module, clear_module);
 }
+
+const struct elf_analysis module_analysis = { read_module, module_unref, 4096 };

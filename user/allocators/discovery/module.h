@@ -9,8 +9,8 @@
 #define ACCOUNTD_ALLOCATORS_DISCOVERY_MODULE_H
 
 #include "allocators/discovery/family.h"
+#include "elf/cache.h"
 #include "elf/code.h"
-#include "target/target.h"
 
 struct entry {
 	struct function function;
@@ -29,18 +29,16 @@ struct implementation {
 
 struct module {
 	GArray *implementations; /* struct implementation */
-	char *build_id;		 /* or NULL */
 	bool exports_malloc;
 	bool is_shim;
-	unsigned imported_families; /* a bit for each that it calls by a prefixed name */
-	uint64_t malloc_slot;	    /* where the loader writes malloc's address for it, or 0 */
-	uint64_t code_shift;	    /* an address in its code, less the offset in the file */
+	unsigned imported_families; /* a bit for each family that it calls by a prefixed name */
+	/* Where the loader writes malloc's address for it, from the file's base address; or 0. */
+	uint64_t malloc_slot;
 };
 
-/* Returns NULL if it is not ELF. The target and the path lead to its debug file. */
-struct module *module_read(int fd, const struct target *target, const char *path);
+/* The ELF cache makes a struct module with this. */
+extern const struct elf_analysis module_analysis;
 
-struct module *module_ref(struct module *module);
-void module_unref(struct module *module);
+void module_unref(void *module);
 
 #endif

@@ -1,44 +1,33 @@
 #include "allocators/discovery/points.h"
 
-#include "elf/symtab.h"
+#include <fcntl.h>
 
 static uint8_t register_of(const struct placement *placement, int argument)
 {
 	return argument ? placement->registers[argument - 1] : WIRE_NO_ARGUMENT;
 }
 
-static bool has_point(const GArray *points, uint64_t offset)
-{
-	for (guint i = 0; i < points->len; i++) {
-		if (g_array_index(points, struct point, i).offset == offset)
-			return true;
-	}
-	return false;
-}
-
-/* One point serves where two entry points share an end. */
-static void add_point(GArray *points, const struct image *image, uint64_t address,
+/* Two entry points may share a return instruction, which then gets one probe. */
+static void add_point(GArray *points, const struct elf_file *file, uint64_t address,
 		      union wire_probe probe)
 {
-	const GElf_Phdr *segment = image_code_segment(image, address);
+	struct point point = { .probe = probe };
+	bool wanted = elf_file_offset_of(file, address, &point.offset);
 
-	if (!segment)
-		return;
-
-	struct point point = { address - segment->p_vaddr + segment->p_offset, probe };
-
-	if (!has_point(points, point.offset))
+	for (guint i = 0; wanted && i < points->len; i++)
+		wanted = g_array_index(points, struct point, i).offset != point.offset;
+	if (wanted)
 		g_array_append_val(points, point);
 }
 
-static void add_entry(GArray *points, const struct image *image, GHashTable *slots,
+static void add_entry(GArray *points, const struct elf_file *file, const GArray *slots,
 		      const struct entry *entry, uint16_t number)
 {
 	const struct signature *signature = entry->signature;
 	g_autoptr(GArray) returns = g_array_new(false, false, sizeof(uint64_t));
 	int argument_count = MAX(signature->block, MAX(signature->size, signature->count));
 	struct placement placement =
-		code_place(image, slots, entry->function, argument_count, returns);
+		code_place(file, slots, entry->function, argument_count, returns);
 	union wire_probe call = {
 		.effect = signature->effect,
 		.flags = (signature->throws ? WIRE_THROWS : 0) |
@@ -51,37 +40,26 @@ static void add_entry(GArray *points, const struct image *image, GHashTable *slo
 	};
 	union wire_probe end = { .effect = WIRE_RETURN, .flags = WIRE_STEPPED };
 
-	add_point(points, image, placement.address, call);
+	add_point(points, file, placement.address, call);
 	for (guint i = 0; signature->throws && i < returns->len; i++)
-		add_point(points, image, g_array_index(returns, uint64_t, i), end);
-}
-
-static void note_slot(void *slots, uint64_t slot, const char *name, uint64_t definition)
-{
-	(void)name;
-	g_hash_table_insert(slots, GSIZE_TO_POINTER(slot), GSIZE_TO_POINTER(definition));
-}
-
-static GArray *place(const GArray *entries, const struct image *image)
-{
-	GArray *points = g_array_new(false, false, sizeof(struct point));
-	g_autoptr(GHashTable) slots = g_hash_table_new(NULL, NULL);
-
-	symtab_visit_slots(image->elf, note_slot, slots);
-	for (guint i = 0; i < entries->len; i++)
-		add_entry(points, image, slots, &g_array_index(entries, struct entry, i), i + 1);
-	return points;
+		add_point(points, file, g_array_index(returns, uint64_t, i), end);
 }
 
 const GArray *points_get(struct implementation *implementation, int fd)
 {
 	static GMutex lock;
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
-	struct image image;
+	struct elf_file *file;
 
-	if (!implementation->points && image_open(&image, fd) == 0) {
-		implementation->points = place(implementation->entries, &image);
-		image_close(&image);
-	}
+	if (implementation->points || !(file = elf_file_open(fcntl(fd, F_DUPFD_CLOEXEC, 0), "")))
+		return implementation->points;
+
+	g_autoptr(GArray) slots = elf_file_slots(file);
+
+	implementation->points = g_array_new(false, false, sizeof(struct point));
+	for (guint i = 0; i < implementation->entries->len; i++)
+		add_entry(implementation->points, file, slots,
+			  &g_array_index(implementation->entries, struct entry, i), i + 1);
+	elf_file_close(file);
 	return implementation->points;
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <linux/capability.h>
 #include <math.h>
 #include <string.h>
@@ -62,27 +61,15 @@ char *kernel_explain(int error)
 			       g_strerror(-error));
 }
 
-/* Turns a point's address into its offset in the file. The executable is listed first. */
-static int locate_sample(struct dl_phdr_info *info, size_t bytes, void *data)
+extern const char __executable_start[]; /* the linker's name for the first loaded byte */
+
+static void add_sample(GArray *points, const struct elf_file *self, void (*sample)(void))
 {
-	struct point *point = data;
-	uint64_t address = point->offset - info->dlpi_addr;
+	uint64_t base = g_array_index(self->segments, GElf_Phdr, 0).p_vaddr;
+	struct point point = { 0 };
 
-	(void)bytes;
-	for (int i = 0; i < info->dlpi_phnum; i++) {
-		const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
-
-		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
-			point->offset = address - segment->p_vaddr + segment->p_offset;
-	}
-	return 1;
-}
-
-static void add_sample(GArray *points, void (*sample)(void))
-{
-	struct point point = { .offset = (uintptr_t)sample };
-
-	dl_iterate_phdr(locate_sample, &point);
+	elf_file_offset_of(self, (uintptr_t)sample - (uintptr_t)__executable_start + base,
+			   &point.offset);
 	g_array_append_val(points, point);
 }
 
@@ -110,16 +97,16 @@ static void time_hits(void *costs)
 static int try_links(enum link_kind kind, struct hit_costs *costs)
 {
 	g_autoptr(GArray) points = g_array_new(false, false, sizeof(struct point));
-	int file = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	struct elf_file *self = elf_file_open(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), "");
 
-	if (file < 0)
+	if (!self)
 		return -errno;
-	add_sample(points, code_emulated_sample);
-	add_sample(points, code_stepped_sample);
+	add_sample(points, self, code_emulated_sample);
+	add_sample(points, self, code_stepped_sample);
 
-	int64_t hits = window_count_own_hits(kind, file, points, time_hits, costs);
+	int64_t hits = window_count_own_hits(kind, self->fd, points, time_hits, costs);
 
-	close(file);
+	elf_file_close(self);
 	if (hits < 0)
 		return hits;
 	return hits == 2 * TIMED_BATCHES * CALLS_PER_BATCH ? 0 : -ENODATA;

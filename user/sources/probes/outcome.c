@@ -1,7 +1,5 @@
 #include "sources/probes/outcome.h"
 
-#include <string.h>
-
 #include "base/text.h"
 #include "base/units.h"
 #include "elf/symbolizer.h"
@@ -83,28 +81,6 @@ void outcome_set_obstacle(struct outcome *outcome, const char *obstacle)
 	outcome->published = false;
 }
 
-/* "parse (request.c:41) in libfoo.so"; free it with g_free(). */
-static char *name_caller(const struct target *target, uint64_t return_address)
-{
-	g_autoptr(GArray) maps = NULL;
-	int error = target_read_maps(target, &maps);
-	g_autofree char *name = symbols_name_caller(target, return_address);
-
-	for (guint i = 0; !error && i < maps->len; i++) {
-		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
-		const char *slash = strrchr(mapping->path, '/');
-
-		if (return_address < mapping->start || return_address >= mapping->end || !slash)
-			continue;
-
-		g_autofree char *by_offset = g_strconcat(slash + 1, "+0x", NULL);
-
-		if (!g_str_has_prefix(name, by_offset))
-			return g_strdup_printf("%s in %s", name, slash + 1);
-	}
-	return g_steal_pointer(&name);
-}
-
 void outcome_name_callers(struct outcome *outcome, const struct target *target, GMutex *lock)
 {
 	for (guint i = 0; i < MIN(outcome->callers->len, SHOWN_CALLERS); i++) {
@@ -115,7 +91,7 @@ void outcome_name_callers(struct outcome *outcome, const struct target *target, 
 		if (lock)
 			g_mutex_unlock(lock);
 
-		g_autofree char *name = name_caller(target, caller->return_address);
+		g_autofree char *name = symbols_name_caller(target, caller->return_address);
 
 		if (lock)
 			g_mutex_lock(lock);

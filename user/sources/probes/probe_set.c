@@ -14,13 +14,9 @@ static bool thread_lives(const struct target *target, pid_t thread)
 
 static const struct mapping *find_code(const GArray *maps, uint64_t start)
 {
-	for (guint i = 0; i < maps->len; i++) {
-		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+	const struct mapping *mapping = target_find_mapping(maps, start);
 
-		if (mapping->start == start && mapping->executable)
-			return mapping;
-	}
-	return NULL;
+	return mapping && mapping->start == start && mapping->executable ? mapping : NULL;
 }
 
 static int add_allocator(struct probe_set *probe_set, const GArray *maps, guint index)
@@ -159,7 +155,7 @@ static bool holds_breakpoint(const struct probe_set *probe_set,
 
 	return target_read(probe_set->target, code->start - code->offset + first->offset, &byte,
 			   1) == 1 &&
-	       byte == CODE_BREAKPOINT;
+	       byte == code_breakpoint;
 }
 
 bool probe_set_breakpoints_remain(const struct probe_set *probe_set)

@@ -50,7 +50,7 @@ static void work(void *data, const struct job *job)
 	survey->walk_cpu_s = clock_thread_cpu_s() - start_s;
 	if (survey->err)
 		return;
-	symbols_update(survey->listing.symbols, survey->segment);
+	symbols_update(survey->listing.symbols, segment_list_modules(survey->segment));
 	survey->sites = listing_make(&survey->listing, job);
 }
 

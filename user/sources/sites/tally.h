@@ -7,6 +7,7 @@
 
 #include "base/job.h"
 #include "elf/symbolizer.h"
+#include "shm/segment.h"
 
 /* Far above any real heap, and small enough that sums over a forged page cannot overflow. */
 #define TALLY_MAX_BYTES (INT64_C(1) << 42)
