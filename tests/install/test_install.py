@@ -212,7 +212,7 @@ def test_completion_of_values(tmp_path, line, offered):
 @needs_root
 def test_building_needs_neither_root_nor_the_kernels_btf(public_dir):
     clone = public_dir / "clone"
-    shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".git", "build", "target"))
+    shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".git", "build"))
     run("chown", "-R", "65534:65534", clone)
 
     # Unoptimised, which takes a third of the time.
