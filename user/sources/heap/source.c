@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "shm/segment.h"
-#include "sources/heap/findings.h"
+#include "sources/heap/publish.h"
 #include "sources/heap/walk.h"
 #include "sources/scan_slot.h"
 

@@ -6,8 +6,8 @@
 #ifndef ACCOUNTD_AUDITOR_H
 #define ACCOUNTD_AUDITOR_H
 
+#include "allocators/coverage.h"
 #include "model/settings.h"
-#include "sources/probes/coverage.h"
 
 struct auditee;
 

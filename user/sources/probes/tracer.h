@@ -8,8 +8,8 @@
 #ifndef ACCOUNTD_SOURCES_PROBES_TRACER_H
 #define ACCOUNTD_SOURCES_PROBES_TRACER_H
 
+#include "allocators/coverage.h"
 #include "model/settings.h"
-#include "sources/probes/coverage.h"
 
 #define TRACER_DEFAULT_BUDGET 0.05
 

@@ -2,8 +2,8 @@
  * coverage: every allocator that a process has shown, whether it is in use, and whether the balance
  * covers it. Not locked.
  */
-#ifndef ACCOUNTD_COVERAGE_H
-#define ACCOUNTD_COVERAGE_H
+#ifndef ACCOUNTD_ALLOCATORS_COVERAGE_H
+#define ACCOUNTD_ALLOCATORS_COVERAGE_H
 
 #include "allocators/discovery/discovery.h"
 

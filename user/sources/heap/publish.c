@@ -1,4 +1,4 @@
-#include "sources/heap/findings.h"
+#include "sources/heap/publish.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "sources/probes/coverage.h"
+#include "allocators/coverage.h"
 
 #include <string.h>
 
