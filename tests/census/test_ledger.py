@@ -156,7 +156,7 @@ def test_a_jemalloc_that_bypasses_the_shim_is_not_free_space(spawn):
     assert child.stdout.readline() == "done\n"
     ledger = census(child.pid)
 
-    assert ledger["other_anon_bytes"] >= 48 * MIB
+    assert ledger["live_bytes"] >= 48 * MIB
     assert "did not see" in ledger["mappings"][0]["name"]
 
 

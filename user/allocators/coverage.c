@@ -7,9 +7,6 @@
 /* A process could load allocators for ever, each with its warning. */
 enum { MAX_KNOWN = 64 };
 
-/* jemalloc takes a few dozen KiB from itself, whether or not it is ever called. */
-enum { IDLE_HEAP_BYTES = 256 * 1024 };
-
 struct known {
 	struct discovery *discovery; /* holds the instance */
 	const struct allocator_instance *instance;
@@ -19,11 +16,8 @@ struct known {
 
 struct coverage {
 	GArray *known; /* struct known */
-
-	/* What was last published, so that a reading with no news costs nothing. */
-	bool published;
-	bool warned;
-	guint share_count;
+	struct discovery *latest;
+	bool was_probed;
 };
 
 static void clear_known(void *data)
@@ -43,6 +37,7 @@ struct coverage *coverage_new(void)
 void coverage_free(struct coverage *coverage)
 {
 	g_array_unref(coverage->known);
+	discovery_unref(coverage->latest);
 	g_free(coverage);
 }
 
@@ -64,18 +59,25 @@ static struct known *learn(struct coverage *coverage, struct discovery *discover
 	g_array_append_vals(
 		coverage->known,
 		&(struct known){ .discovery = discovery_ref(discovery), .instance = instance }, 1);
-	coverage->published = false;
 	return known_at(coverage, coverage->known->len - 1);
 }
 
-static void set_flag(struct coverage *coverage, bool *flag, bool value)
+struct discovery *coverage_latest(const struct coverage *coverage)
 {
-	coverage->published = coverage->published && *flag == value;
-	*flag = value;
+	return coverage->latest;
+}
+
+bool coverage_was_probed(const struct coverage *coverage)
+{
+	return coverage->was_probed;
 }
 
 void coverage_add_discovery(struct coverage *coverage, struct discovery *discovery)
 {
+	if (!discovery->error) {
+		discovery_unref(coverage->latest);
+		coverage->latest = discovery_ref(discovery);
+	}
 	for (guint i = 0; i < discovery->instances->len; i++) {
 		const struct allocator_instance *instance = discovery_instance(discovery, i);
 		struct known *known = learn(coverage, discovery, instance);
@@ -86,7 +88,6 @@ void coverage_add_discovery(struct coverage *coverage, struct discovery *discove
 			discovery_unref(known->discovery);
 			known->discovery = discovery_ref(discovery);
 			known->instance = instance;
-			coverage->published = false;
 		}
 	}
 }
@@ -97,7 +98,7 @@ static void note_called(struct coverage *coverage, struct discovery *discovery,
 	struct known *known = learn(coverage, discovery, instance);
 
 	if (known)
-		set_flag(coverage, &known->called, true);
+		known->called = true;
 }
 
 void coverage_add_calls(struct coverage *coverage, struct discovery *discovery,
@@ -119,11 +120,12 @@ void coverage_move_calls(struct coverage *coverage, struct coverage *from)
 void coverage_set_probed(struct coverage *coverage, struct discovery *discovery,
 			 unsigned allocator_bits)
 {
+	coverage->was_probed = true;
 	for (guint i = 0; i < MIN(discovery->instances->len, WIRE_MAX_ALLOCATORS); i++) {
 		struct known *known = learn(coverage, discovery, discovery_instance(discovery, i));
 
 		if (known)
-			set_flag(coverage, &known->probed, allocator_bits >> i & 1);
+			known->probed = allocator_bits >> i & 1;
 	}
 }
 
@@ -208,30 +210,6 @@ const char *coverage_remedy(const struct allocator_instance *instance,
 	return "link it with libaccountd.a, since a preloaded shim cannot reach it";
 }
 
-static void warn_uncovered(struct process *process, guint index,
-			   const struct allocator_instance *instance,
-			   const struct allocator *allocator)
-{
-	g_autofree char *key = g_strdup_printf("allocator:%u", index);
-	/* With no balance at all, another warning gives the remedy for an ordinary malloc. */
-	bool said_elsewhere = process->source < SOURCE_PROBES && instance_is_library(instance);
-
-	if (allocator->covered || allocator->use == ALLOCATOR_IDLE || said_elsewhere) {
-		process_unwarn(process, key);
-		return;
-	}
-
-	g_autofree char *prefix =
-		allocator->prefix[0] ? g_strdup_printf(" (%s)", allocator->prefix) : g_strdup("");
-
-	process_warn(process, key, WARNING_BALANCE_PARTIAL,
-		     "The %s%s%s in %s %s and is not covered by the balance: %s.",
-		     instance_has_entries(instance) ? "" : "stripped ", allocator->name, prefix,
-		     allocator->path,
-		     allocator->use == ALLOCATOR_SERVING ? "serves calls" : "may be in use",
-		     coverage_remedy(instance, process->segment));
-}
-
 /* The heap reader sees what an allocator holds, even a stripped one. */
 static void note_heaps(struct coverage *coverage, const GArray *heaps)
 {
@@ -239,30 +217,24 @@ static void note_heaps(struct coverage *coverage, const GArray *heaps)
 		const struct heap *heap = &g_array_index(heaps, struct heap, i);
 
 		for (guint j = 0;
-		     heap->allocator_bytes > IDLE_HEAP_BYTES && j < coverage->known->len; j++) {
+		     heap->allocator_bytes > COVERAGE_IDLE_HEAP_BYTES && j < coverage->known->len;
+		     j++) {
 			struct known *known = known_at(coverage, j);
 
 			if (strcmp(heap->name,
 				   families[known->instance->implementation->family].name) == 0 &&
 			    strcmp(heap->path, known->instance->code.path) == 0)
-				set_flag(coverage, &known->called, true);
+				known->called = true;
 		}
 	}
 }
 
-void coverage_publish(struct coverage *coverage, struct process *process, bool warn)
+void coverage_list(struct coverage *coverage, const struct process *process, GArray *allocators)
 {
-	note_heaps(coverage, process->heaps);
-	if (coverage->published && coverage->warned == warn &&
-	    coverage->share_count == process->shares->len)
-		return;
-
 	int own_shares = count_own_shares(process);
 
-	coverage->published = true;
-	coverage->warned = warn;
-	coverage->share_count = process->shares->len;
-	g_array_set_size(process->allocators, 0);
+	note_heaps(coverage, process->heaps);
+	g_array_set_size(allocators, 0);
 	for (guint i = 0; i < coverage->known->len; i++) {
 		const struct known *known = known_at(coverage, i);
 		const struct implementation *implementation = known->instance->implementation;
@@ -273,8 +245,6 @@ void coverage_publish(struct coverage *coverage, struct process *process, bool w
 			  sizeof(allocator.name));
 		text_copy(allocator.prefix, sizeof(allocator.prefix), implementation->prefix, -1);
 		text_copy(allocator.path, sizeof(allocator.path), known->instance->code.path, -1);
-		g_array_append_val(process->allocators, allocator);
-		if (warn)
-			warn_uncovered(process, i, known->instance, &allocator);
+		g_array_append_val(allocators, allocator);
 	}
 }

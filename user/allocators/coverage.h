@@ -1,11 +1,15 @@
 /*
- * coverage: every allocator that a process has shown, whether it is in use, and whether the balance
- * covers it. Not locked.
+ * coverage: every allocator that a process has shown, and the evidence of whether it is in use and
+ * within reach of the shim or the probes. Discovery and the probes add to it, and the planner reads
+ * it. Not locked.
  */
 #ifndef ACCOUNTD_ALLOCATORS_COVERAGE_H
 #define ACCOUNTD_ALLOCATORS_COVERAGE_H
 
 #include "allocators/discovery/discovery.h"
+
+/* An allocator may take this much from itself, whether or not it is ever called. */
+enum { COVERAGE_IDLE_HEAP_BYTES = 256 * 1024 };
 
 struct coverage;
 
@@ -14,6 +18,9 @@ void coverage_free(struct coverage *coverage);
 
 /* An allocator stays listed after its library is unloaded, since it may have leaked. */
 void coverage_add_discovery(struct coverage *coverage, struct discovery *discovery);
+
+/* The last discovery that succeeded, or NULL. */
+struct discovery *coverage_latest(const struct coverage *coverage);
 
 /* Notes which of a discovery's allocators the probes saw called. */
 void coverage_add_calls(struct coverage *coverage, struct discovery *discovery,
@@ -26,10 +33,13 @@ void coverage_move_calls(struct coverage *coverage, struct coverage *from);
 void coverage_set_probed(struct coverage *coverage, struct discovery *discovery,
 			 unsigned allocator_bits);
 
-/* Sets the process's allocators and, if asked, warns of each that is neither idle nor covered. */
-void coverage_publish(struct coverage *coverage, struct process *process, bool warn);
+/* Whether coverage_set_probed() has been called, so that the probes have gone in or failed to. */
+bool coverage_was_probed(const struct coverage *coverage);
 
-/* What stands behind an entry of the allocators that it published. */
+/* Fills an array of struct allocator, taking the process's heaps and shares as evidence too. */
+void coverage_list(struct coverage *coverage, const struct process *process, GArray *allocators);
+
+/* What stands behind an entry of the allocators that it listed. */
 const struct allocator_instance *coverage_instance(const struct coverage *coverage, guint index);
 
 /* How to bring an allocator into the balance, as a clause. */

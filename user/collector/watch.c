@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "collector/planner.h"
 #include "model/source.h"
 #include "shm/segment.h"
 
@@ -12,11 +13,11 @@
 static const double EXEC_GRACE_S = 0.5;
 
 static const struct source *const sources[WATCH_SOURCES] = {
-	&source_shim, &source_pool_commands, &source_cgroup, &source_probes,
+	&source_shim, &source_pool_commands, &source_cgroup, &source_discovery, &source_probes,
 	&source_heap, &source_census,	     &source_sites,  &analysis_verdict,
 };
 
-enum { SHIM_SOURCE = 0, FIRST_ANALYSIS = WATCH_SOURCES - 1 };
+enum { SHIM_SOURCE = 0, FIRST_ANALYSIS = WATCH_SOURCES - 1, START_POLL_MS = 5 };
 
 struct watch *watch_new(struct target *target, enum process_role role,
 			const struct settings *settings)
@@ -37,6 +38,7 @@ static bool is_in_tree(const struct watch *watch)
 
 static void close_sources(struct watch *watch)
 {
+	g_clear_handle_id(&watch->start_timer, g_source_remove);
 	for (size_t i = 0; i < WATCH_SOURCES; i++) {
 		if (watch->states[i])
 			sources[i]->close(g_steal_pointer(&watch->states[i]));
@@ -50,14 +52,32 @@ static void open_source(struct watch *watch, size_t index)
 		watch->states[index] = sources[index]->open(watch->process, watch->settings);
 }
 
+static gboolean start_sources(void *context)
+{
+	struct watch *watch = context;
+
+	for (size_t i = 0; i < WATCH_SOURCES && watch->process->state == PROCESS_RUNNING; i++) {
+		if (watch->states[i] && sources[i]->start &&
+		    !sources[i]->start(watch->states[i], watch->process))
+			return G_SOURCE_CONTINUE;
+	}
+	watch->start_timer = 0;
+	return G_SOURCE_REMOVE;
+}
+
 static void open_sources(struct watch *watch)
 {
-	for (size_t i = 0; i < WATCH_SOURCES && !watch->sources_open; i++)
+	if (watch->sources_open)
+		return;
+	planner_update(watch->process, watch->settings);
+	for (size_t i = 0; i < WATCH_SOURCES; i++)
 		open_source(watch, i);
+	if (watch->process->plan.attention != ATTENTION_GLANCE)
+		watch->start_timer = g_timeout_add(START_POLL_MS, start_sources, watch);
 	watch->sources_open = true;
 }
 
-/* Drops what was learned of the image, when it is replaced or its page turns up. */
+/* Drops what was learned of the image, when it is replaced or its segment turns up. */
 static void start_over(struct watch *watch, bool new_image)
 {
 	close_sources(watch);
@@ -99,7 +119,7 @@ void watch_take_segment(struct watch *watch, struct segment *segment)
 	struct process *process = watch->process;
 
 	if (process->segment && segment_info(process->segment)->id == segment_info(segment)->id) {
-		/* The search was quicker than the message, whose page outlives the process. */
+		/* The search was quicker than the message, whose segment outlives the process. */
 		close_sources(watch);
 		segment_unref(process->segment);
 	} else {
@@ -128,7 +148,7 @@ void watch_cancel_exec(struct watch *watch)
 		watch_take_segment(watch, g_steal_pointer(&watch->segment_before_exec));
 }
 
-/* No page followed the exec, so the new image has no shim. */
+/* No segment followed the exec, so the new image has no shim. */
 static void settle_exec(struct watch *watch)
 {
 	struct segment *segment = g_steal_pointer(&watch->process->segment);
@@ -151,18 +171,18 @@ static void warn_of_no_segment(struct watch *watch)
 			     "Upgrade accountd.");
 	else if (err == -EPROTO)
 		process_warn(process, "no-page", effect,
-			     "The shim's page is corrupt, so there is no balance.");
+			     "The shim's segment is corrupt, so there is no balance.");
 	else if (watch->segment_error == -ENOTSUP)
 		process_warn(
 			process, "no-page", effect,
 			"It is built with a sanitizer, whose allocator the shim leaves alone, so "
 			"there is no balance. Build it without -fsanitize.");
 	else if (watch->segment_error)
-		process_warn(
-			process, "no-page", effect,
-			"Its shim could not hand over a page (%s), so there is no balance. Check "
-			"its limits on descriptors, file size and address space.",
-			strerror(-err));
+		process_warn(process, "no-page", effect,
+			     "Its shim could not hand over a segment (%s), so there is no balance. "
+			     "Check "
+			     "its limits on descriptors, file size and address space.",
+			     strerror(-err));
 	else if (is_in_tree(watch))
 		process_warn(
 			process, "no-page", effect,
@@ -243,8 +263,10 @@ bool watch_read(struct watch *watch)
 	process->now.time_s = now_s;
 	open_sources(watch);
 	for (size_t i = 0; i < WATCH_SOURCES; i++) {
-		if (i == FIRST_ANALYSIS)
+		if (i == FIRST_ANALYSIS) {
+			planner_update(process, watch->settings);
 			derive_reading(&watch->derive, process);
+		}
 		if (watch->states[i])
 			sources[i]->read(watch->states[i], process);
 	}
@@ -261,6 +283,7 @@ bool watch_read_before_exec(struct watch *watch)
 					     segment_info(process->segment)->inherited_bytes))
 		return false;
 	process->now.time_s = clock_now_s();
+	planner_update(process, watch->settings);
 	open_source(watch, SHIM_SOURCE);
 	source_shim.read(watch->states[SHIM_SOURCE], process);
 	derive_reading(&watch->derive, process);
@@ -318,6 +341,11 @@ bool watch_finish(struct watch *watch)
 	bool all = true;
 
 	for (size_t i = 0; i < WATCH_SOURCES; i++) {
+		if (i == FIRST_ANALYSIS && planner_update(watch->process, watch->settings)) {
+			/* The ledger's new supplier may have one to give. */
+			memset(watch->finished, 0, sizeof(watch->finished));
+			return false;
+		}
 		if (i == FIRST_ANALYSIS && !all)
 			return false;
 		if (i == FIRST_ANALYSIS)

@@ -1,5 +1,5 @@
 /*
- * watch: the collector's hold on one process: its image, its page and the state of each source.
+ * watch: the collector's hold on one process: its image, its segment and the state of each source.
  * For the loop's thread. It calls no sink.
  */
 #ifndef ACCOUNTD_WATCH_H
@@ -10,13 +10,13 @@
 #include "model/settings.h"
 #include "sources/proc.h"
 
-enum { WATCH_SOURCES = 8 };
+enum { WATCH_SOURCES = 9 };
 
 struct watch {
 	struct process *process;
 
 	/*
-	 * Set by the tree for a fork that has no page and has not called exec. Its heap is still
+	 * Set by the tree for a fork that has no segment and has not called exec. Its heap is still
 	 * its parent's, so it gives no readings, and is never reported if it ends that way.
 	 */
 	bool dormant;
@@ -36,6 +36,7 @@ struct watch {
 	int segment_error;
 	bool sources_open;
 	bool sources_stale;
+	guint start_timer; /* while a source is still starting, else 0 */
 	void *states[WATCH_SOURCES];
 	bool finished[WATCH_SOURCES];
 };
@@ -48,10 +49,10 @@ void watch_free(struct watch *watch);
 /* Takes a reading. False if there is none to give. */
 bool watch_read(struct watch *watch);
 
-/* Reads only the page, as /proc may show the next image by now. False if its peak is no news. */
+/* Reads only the segment, as /proc may show the next image by now. False if its peak is no news. */
 bool watch_read_before_exec(struct watch *watch);
 
-/* Whether a first reading now would miss a page that is still being looked for. */
+/* Whether a first reading now would miss a segment that is still being looked for. */
 bool watch_is_searching(struct watch *watch);
 
 /* Sets the state from how it ended, or to PROCESS_LEFT. Then call watch_finish() until it is true.
@@ -61,7 +62,7 @@ bool watch_finish(struct watch *watch);
 
 void watch_set_role(struct watch *watch, enum process_role role);
 
-/* What a shim told the launcher. watch_take_segment() takes over the page. */
+/* What a shim told the launcher. watch_take_segment() takes over the segment. */
 void watch_take_segment(struct watch *watch, struct segment *segment);
 void watch_lack_segment(struct watch *watch, int err);
 void watch_expect_exec(struct watch *watch, const char *name);

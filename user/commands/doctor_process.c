@@ -142,7 +142,7 @@ static void examine_allocators(struct process *process, struct discovery *discov
 	coverage_add_discovery(coverage, discovery);
 	if (!kernel_get()->error)
 		examine_calls(process, discovery, coverage);
-	coverage_publish(coverage, process, false);
+	coverage_list(coverage, process, process->allocators);
 	for (guint i = 0; i < process->allocators->len; i++)
 		report_allocator(process, &g_array_index(process->allocators, struct allocator, i),
 				 coverage_instance(coverage, i));

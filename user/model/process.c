@@ -145,6 +145,18 @@ bool process_balance_is_partial(const struct process *process)
 	return false;
 }
 
+bool process_is_covered(const struct process *process)
+{
+	for (guint i = 0; i < process->allocators->len; i++) {
+		const struct allocator *allocator =
+			&g_array_index(process->allocators, struct allocator, i);
+
+		if (!allocator->covered && allocator->use != ALLOCATOR_IDLE)
+			return false;
+	}
+	return process->allocators->len > 0;
+}
+
 int process_compare_ids(const void *a, const void *b)
 {
 	const struct process *first = *(struct process *const *)a,

@@ -14,21 +14,19 @@
 #include "model/audit.h"
 #include "model/heap.h"
 #include "model/ledger.h"
+#include "model/plan.h"
 #include "model/reading.h"
 #include "model/series.h"
 #include "model/sites.h"
 #include "model/verdict.h"
-
-/* In rising order of preference. */
-enum source_kind { SOURCE_PROC, SOURCE_HEAP, SOURCE_PROBES, SOURCE_SHIM };
 
 enum process_role {
 	ROLE_NAMED,	 /* by --pid */
 	ROLE_LAUNCHED,	 /* CMD itself */
 	ROLE_DESCENDANT, /* of CMD */
 	ROLE_CHOSEN,	 /* on the host, by --match or --cgroup */
-	ROLE_OPENED,	 /* on the host, and open in top: its census and sites, but no probes */
-	ROLE_HOST,	 /* any other on the host: only /proc and its page are read */
+	ROLE_OPENED,	 /* on the host, and open in top: examined, but not probed */
+	ROLE_HOST,	 /* any other on the host: only /proc and its segment are read */
 };
 
 enum process_state {
@@ -90,18 +88,21 @@ struct process {
 
 	struct target *target;	 /* never NULL */
 	struct segment *segment; /* the shim's, or NULL */
-	bool searching;		 /* the first search for this image's page is not over */
+	bool searching;		 /* the first search for this image's segment is not over */
+	struct coverage
+		*coverage; /* what is known of its allocators, or NULL; source_discovery owns it */
 
-	enum source_kind source;
-	struct reading now;	/* each figure stays until its source replaces it */
-	figure inherited_bytes; /* the balance at the fork that made this image, else 0 */
-	GArray *pools;		/* struct pool */
-	GArray *shares;		/* struct share */
-	GArray *new_marks;	/* struct mark: those since the reading before */
-	uint64_t marks_seen;	/* of the page's; kept while the sources are opened again */
-	GArray *allocators;	/* struct allocator */
-	GArray *heaps;		/* struct heap */
-	GArray *warnings;	/* struct warning */
+	struct plan plan;
+	enum source_kind source; /* the best one that has a figure of the heap now */
+	struct reading now;	 /* each figure stays until its source replaces it */
+	figure inherited_bytes;	 /* the balance at the fork that made this image, else 0 */
+	GArray *pools;		 /* struct pool */
+	GArray *shares;		 /* struct share */
+	GArray *new_marks;	 /* struct mark: those since the reading before */
+	uint64_t marks_seen;	 /* of the segment's; kept while the sources are opened again */
+	GArray *allocators;	 /* struct allocator */
+	GArray *heaps;		 /* struct heap */
+	GArray *warnings;	 /* struct warning */
 	struct audit audit;
 	struct ledger *ledger; /* or NULL; a new one has a later time_s */
 	struct sites *sites;   /* likewise */
@@ -117,7 +118,7 @@ struct process {
 
 struct process *process_new(pid_t pid, enum process_role role);
 
-/* A reference keeps the figures. The target and the page are NULL once the sinks saw the end. */
+/* A reference keeps the figures. The target and the segment are NULL once the sinks saw the end. */
 struct process *process_ref(struct process *process);
 void process_unref(struct process *process);
 
@@ -149,6 +150,9 @@ static inline bool process_is_dead(const struct process *process)
 {
 	return process->state != PROCESS_RUNNING && process->state != PROCESS_LEFT;
 }
+
+/* Whether discovery has found its allocators, and the balance covers each that may be in use. */
+bool process_is_covered(const struct process *process);
 
 /* Whether the user asked for this very process. */
 static inline bool process_is_principal(const struct process *process)

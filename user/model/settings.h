@@ -32,6 +32,13 @@ struct settings {
 	bool quiet;	/* no live view and no closing summary */
 };
 
+/* Whether some output file holds the call sites. */
+static inline bool settings_store_sites(const struct settings *settings)
+{
+	return settings->summary_path || settings->record_path || settings->html_path ||
+	       settings->svg_path;
+}
+
 #define SETTINGS_DEFAULT                                                                           \
 	{                                                                                          \
 		.interval_s = 0.1, .max_overhead = OVERHEAD_DEFAULT,                               \

@@ -10,9 +10,9 @@
 
 struct source {
 	/*
-	 * Returns the state for one image of a process, or NULL if there is nothing to do for it.
-	 * Sources are closed and opened again at an exec, and when a page turns up late. The
-	 * process may have ended already. The settings outlive the state.
+	 * Returns the state for one image of a process, or NULL if its plan gives this source no
+	 * work. Sources are closed and opened again at an exec, and when a segment turns up late.
+	 * The process may have ended already. The settings outlive the state.
 	 */
 	void *(*open)(struct process *process, const struct settings *settings);
 
@@ -26,13 +26,21 @@ struct source {
 	bool (*finish)(void *state, struct process *process);
 
 	void (*close)(void *state);
+
+	/*
+	 * Optional, for start-up that should not wait for the second reading, which may be minutes
+	 * away. After the first reading, called every few milliseconds until it returns true, and
+	 * only once the sources before it have.
+	 */
+	bool (*start)(void *state, struct process *process);
 };
 
 /* In the order in which they run, after /proc was read. */
 extern const struct source source_shim;
 extern const struct source source_pool_commands;
 extern const struct source source_cgroup;
-extern const struct source source_probes; /* discovery, the audit, and the balance with no shim */
+extern const struct source source_discovery;
+extern const struct source source_probes; /* the audit, or the balance with no shim */
 extern const struct source source_heap;
 extern const struct source source_census;
 extern const struct source source_sites;

@@ -62,7 +62,8 @@ static double lifetime_s(const struct membership *membership, const struct proce
 	if (membership->expires_s == 0)
 		return FIRST_REFRESH_S;
 	/* The pid spreads the host's look-ups over many readings. */
-	return process->role == ROLE_HOST ? HOST_REFRESH_S + process->pid % 16 : REFRESH_S;
+	return process->plan.attention == ATTENTION_GLANCE ? HOST_REFRESH_S + process->pid % 16
+							   : REFRESH_S;
 }
 
 static void cgroup_read(void *state, struct process *process)

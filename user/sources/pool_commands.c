@@ -157,5 +157,9 @@ static void queries_close(void *state)
 	g_free(queries);
 }
 
-const struct source source_pool_commands = { queries_open, queries_read, queries_finish,
-					     queries_close };
+const struct source source_pool_commands = {
+	.open = queries_open,
+	.read = queries_read,
+	.finish = queries_finish,
+	.close = queries_close,
+};

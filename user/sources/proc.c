@@ -128,7 +128,7 @@ static bool read_briefly(struct proc *proc, struct process *process)
 	struct reading *now = &process->now;
 	char text[160], *at;
 
-	if (process->role != ROLE_HOST || !figure_known(now->rss_shmem_bytes) ||
+	if (process->plan.attention != ATTENTION_GLANCE || !figure_known(now->rss_shmem_bytes) ||
 	    (++proc->brief_readings + process->pid) % BRIEF_READINGS == 0)
 		return false;
 	if (proc->statm_fd == -1)

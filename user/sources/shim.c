@@ -1,4 +1,4 @@
-/* source_shim: the figures that a shim publishes in its page. */
+/* source_shim: the figures that a shim publishes in its segment. */
 #include <errno.h>
 #include <string.h>
 
@@ -14,14 +14,13 @@ struct shim {
 static void *shim_open(struct process *process, const struct settings *settings)
 {
 	(void)settings;
-	if (!process->segment)
+	if (process->plan.balance != SOURCE_SHIM)
 		return NULL;
 
 	const struct segment_info *info = segment_info(process->segment);
 	struct shim *shim = g_new0(struct shim, 1);
 
 	shim->pools = g_array_new(FALSE, TRUE, sizeof(struct pool));
-	process->source = SOURCE_SHIM;
 	process->inherited_bytes = info->inherited_bytes;
 	if (info->bypassed)
 		process_warn(
@@ -52,10 +51,11 @@ static void warn_of_losses(struct shim *shim, struct process *process,
 			"the balance.",
 			units_count(totals->unknown_frees).text);
 	if (totals->lost_pools != shim->warned.lost_pools)
-		process_warn(process, "shim-pools", WARNING_BALANCE_PARTIAL,
-			     "%s pools could not be opened, as the shim's page had no room, so the "
-			     "reserved bytes are too low. Open fewer pools at a time.",
-			     units_count(totals->lost_pools).text);
+		process_warn(
+			process, "shim-pools", WARNING_BALANCE_PARTIAL,
+			"%s pools could not be opened, as the shim's segment had no room, so the "
+			"reserved bytes are too low. Open fewer pools at a time.",
+			units_count(totals->lost_pools).text);
 	shim->warned = *totals;
 }
 
@@ -80,7 +80,7 @@ static void warn_of_pool(struct process *process, const struct pool *pool)
 
 static int read_pools(struct shim *shim, struct process *process)
 {
-	/* A forged page could name new pools for ever, each with its warning. */
+	/* A forged segment could name new pools for ever, each with its warning. */
 	enum { MAX_WARNINGS = 200 };
 
 	g_array_set_size(shim->pools, 0);
@@ -118,11 +118,11 @@ static void lose_segment(struct process *process, int err)
 	now->allocs = now->frees = now->allocated_bytes = FIGURE_ABSENT;
 	g_array_set_size(process->shares, 0);
 	process_warn(process, "shim-page", WARNING_BALANCE_PARTIAL,
-		     "The shim's page cannot be read (%s), so there is no balance.",
+		     "The shim's segment cannot be read (%s), so there is no balance.",
 		     err == -EPROTO ? "it is corrupt" : strerror(-err));
 }
 
-static int read_page(struct shim *shim, struct process *process, struct segment_totals *totals)
+static int read_segment(struct shim *shim, struct process *process, struct segment_totals *totals)
 {
 	int err = segment_read_totals(process->segment, totals);
 
@@ -139,9 +139,9 @@ static int read_page(struct shim *shim, struct process *process, struct segment_
 static void shim_read(void *state, struct process *process)
 {
 	struct segment_totals totals;
-	int err = read_page(state, process, &totals);
+	int err = read_segment(state, process, &totals);
 
-	/* A page read through the process goes with it, and the end is about to be noticed. */
+	/* A segment read through the process goes with it, and the end is about to be noticed. */
 	if (err && err != -ESRCH)
 		lose_segment(process, err);
 	else if (!err)
@@ -151,13 +151,13 @@ static void shim_read(void *state, struct process *process)
 static bool shim_finish(void *state, struct process *process)
 {
 	struct segment_totals totals;
-	int err = read_page(state, process, &totals);
+	int err = read_segment(state, process, &totals);
 
 	if (err == -ESRCH && figure_known(process->now.balance_bytes))
-		process_warn(
-			process, "shim-final", WARNING_BALANCE_PARTIAL,
-			"Its page went with it, so the figures are those of the last reading and "
-			"not of its end. 'accountd run', or root, keeps the page.");
+		process_warn(process, "shim-final", WARNING_BALANCE_PARTIAL,
+			     "Its segment went with it, so the figures are those of the last "
+			     "reading and "
+			     "not of its end. 'accountd run', or root, keeps the segment.");
 	else if (err)
 		lose_segment(process, err);
 	else if (process_is_dead(process) && !figure_known(totals.exit_peak_rss_bytes) &&
@@ -176,4 +176,9 @@ static void shim_close(void *state)
 	g_free(shim);
 }
 
-const struct source source_shim = { shim_open, shim_read, shim_finish, shim_close };
+const struct source source_shim = {
+	.open = shim_open,
+	.read = shim_read,
+	.finish = shim_finish,
+	.close = shim_close,
+};

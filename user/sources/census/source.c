@@ -1,12 +1,13 @@
-/* The source `census`: decides when to take a census, and runs each as a job. */
+/* source_census: decides when to take a census, and runs each as a job. */
 #include "model/source.h"
 
 #include <errno.h>
 
+#include "allocators/backend.h"
 #include "analysis/verdict_trend.h"
 #include "base/clock.h"
+#include "base/periodic.h"
 #include "sources/census/census.h"
-#include "sources/scan_slot.h"
 
 #define FAILED_WARNING "census"
 #define UNSEEN_WARNING "census-unseen"
@@ -15,14 +16,14 @@ enum { MIB = 1 << 20, MOVED_BYTES = 4 * MIB, NOTABLE_FREE_BYTES = 16 * MIB };
 
 /* A descendant is left alone until it is this old, so that short ones cost nothing. */
 static const double FIRST_AGE_S = 0.25;
-/* The least time between censuses. The lane's pace stretches it for a large heap. */
+/* The least time between censuses. The queue's pace stretches it for a large heap. */
 static const double PERIOD_S = 0.5, PERIOD_AT_REST_S = 5;
 /* The collector waits at its end for a fresh census if the last one cost less than this. */
 static const double CHEAP_S = 1;
 
 /*
- * After a large move, a census goes ahead of the lane's pace while this allowance, which
- * all processes share, lasts. The lane rests for it afterwards, so the average is kept.
+ * After a large move, a census goes ahead of the queue's pace while this allowance, which
+ * all processes share, lasts. The queue rests for it afterwards, so the average is kept.
  */
 static const double ALLOWANCE_S = 0.5, ALLOWANCE_SHARE = 0.005;
 static double allowance_spent_until_s;
@@ -31,14 +32,11 @@ struct census_job {
 	struct target *target;
 	struct segment *segment;
 	int error;
-	double cpu_s;
 	struct ledger *ledger;
 };
 
-struct state {
-	struct scan_slot slot;
-	double due_s;
-	bool asked;	     /* for a census, ever */
+struct census_source {
+	struct periodic periodic;
 	bool marked;	     /* since the last was asked for */
 	struct reading then; /* when the last was asked for */
 };
@@ -46,10 +44,8 @@ struct state {
 static void census_work(void *data, const struct job *job)
 {
 	struct census_job *census = data;
-	double start_s = clock_thread_cpu_s();
 
 	census->error = census_take(census->target, census->segment, job, &census->ledger);
-	census->cpu_s = clock_thread_cpu_s() - start_s;
 }
 
 static void census_destroy(void *data)
@@ -62,14 +58,15 @@ static void census_destroy(void *data)
 	g_free(census);
 }
 
-static void start_census(struct state *state, const struct process *process, enum job_pace pace)
+static void start_census(struct census_source *state, const struct process *process,
+			 enum job_pace pace)
 {
-	struct census_job *census = g_new0(struct census_job, 1);
+	static const struct periodic_kind kind = { QUEUE_SCAN, sizeof(struct census_job),
+						   census_work, census_destroy };
+	struct census_job census = { .target = target_ref(process->target),
+				     .segment = segment_ref(process->segment) };
 
-	census->target = target_ref(process->target);
-	census->segment = segment_ref(process->segment);
-	scan_slot_start(&state->slot, pace, census_work, census, census_destroy);
-	state->asked = true;
+	periodic_start(&state->periodic, &kind, pace, &census);
 	state->marked = false;
 	state->then = process->now;
 }
@@ -93,14 +90,14 @@ static const char *failure_text(int error)
 	}
 }
 
-/* jemalloc says what it handed out; in a glibc arena only the side table tells used from free. */
+/* Some allocators say what they handed out. In the others only the side table tells used from free.
+ */
 static void warn_of_unseen_blocks(struct process *process)
 {
 	const struct ledger *ledger = process->ledger;
-	bool sees_all =
-		segment_info(process->segment)->preloaded && !process_balance_is_partial(process);
 
-	if (!sees_all && g_str_equal(ledger->allocator, "glibc") &&
+	if (process_balance_is_partial(process) && backend_can_walk(ledger->allocator) &&
+	    !backend_named(ledger->allocator)->tells_used_bytes &&
 	    ledger->retained_bytes + ledger->pinned_bytes >= NOTABLE_FREE_BYTES)
 		process_warn(process, UNSEEN_WARNING, WARNING_NOTE,
 			     "The shim may not see every malloc block, and the ledger counts any "
@@ -109,21 +106,21 @@ static void warn_of_unseen_blocks(struct process *process)
 		process_unwarn(process, UNSEEN_WARNING);
 }
 
-static void collect(struct state *state, struct process *process)
+static void collect(struct census_source *state, struct process *process)
 {
-	struct census_job *census = state->slot.job ? job_result(state->slot.job) : NULL;
+	struct census_job *census = periodic_collect(&state->periodic);
 	double now_s = clock_now_s();
 
-	if (!census)
+	if (!census || process->plan.ledger != SOURCE_SHIM)
 		return;
-	if (state->slot.pace == JOB_NOW)
-		allowance_spent_until_s =
-			MAX(allowance_spent_until_s, now_s) + census->cpu_s / ALLOWANCE_SHARE;
-	state->due_s = now_s + (census->error ? PERIOD_AT_REST_S : PERIOD_S);
+	if (state->periodic.pace == JOB_NOW)
+		allowance_spent_until_s = MAX(allowance_spent_until_s, now_s) +
+					  state->periodic.cpu_s / ALLOWANCE_SHARE;
+	periodic_rest(&state->periodic, census->error ? PERIOD_AT_REST_S : PERIOD_S);
 	if (census->ledger) {
 		ledger_free(process->ledger);
 		process->ledger = g_steal_pointer(&census->ledger);
-		process->ledger->cpu_s = census->cpu_s;
+		process->ledger->cpu_s = state->periodic.cpu_s;
 		process_unwarn(process, FAILED_WARNING);
 		warn_of_unseen_blocks(process);
 	} else if (census->error != -ESRCH) {
@@ -131,10 +128,9 @@ static void collect(struct state *state, struct process *process)
 			     process->ledger ? "The ledger is out of date" : "There is no ledger",
 			     failure_text(census->error));
 	}
-	g_clear_pointer(&state->slot.job, job_close);
 }
 
-static bool has_changed(const struct state *state, const struct process *process)
+static bool has_changed(const struct census_source *state, const struct process *process)
 {
 	return process->now.allocs != state->then.allocs ||
 	       process->now.frees != state->then.frees ||
@@ -168,9 +164,11 @@ static bool has_rested(const struct series *history, int64_t distance)
 	return lately.high - lately.low < distance;
 }
 
-/* The allowance is for the state that a move ends in, and for growth that the balance leaves open.
+/*
+ * The allowance is spent once a large move has ended, or while RSS grows beside a steady balance
+ * and only a ledger can say why.
  */
-static bool is_urgent(const struct state *state, const struct process *process)
+static bool is_urgent(const struct census_source *state, const struct process *process)
 {
 	int64_t stir_bytes = MAX(MIB, process->now.rss_bytes / 100);
 
@@ -184,57 +182,65 @@ static bool is_urgent(const struct state *state, const struct process *process)
 
 static void *census_open(struct process *process, const struct settings *settings)
 {
-	struct state *state;
+	struct census_source *state;
 
 	(void)settings;
-	if (!process->segment || process->role == ROLE_HOST)
+	if (process->plan.balance != SOURCE_SHIM || process->plan.attention == ATTENTION_GLANCE)
 		return NULL;
-	state = g_new0(struct state, 1);
-	if (process->role == ROLE_DESCENDANT)
-		state->due_s = clock_now_s() + FIRST_AGE_S;
+	state = g_new0(struct census_source, 1);
+	if (process->plan.attention == ATTENTION_BACKGROUND)
+		periodic_rest(&state->periodic, FIRST_AGE_S);
 	return state;
 }
 
 static void census_read(void *opaque, struct process *process)
 {
-	struct state *state = opaque;
+	struct census_source *state = opaque;
 	double late_s;
 
 	collect(state, process);
+	if (process->plan.ledger != SOURCE_SHIM) {
+		process_unwarn(process, FAILED_WARNING);
+		process_unwarn(process, UNSEEN_WARNING);
+		return;
+	}
 	for (size_t i = 0; i < process->new_marks->len; i++)
 		state->marked |= g_array_index(process->new_marks, struct mark, i).external;
-	late_s = clock_now_s() - state->due_s;
-	if (late_s < 0 || scan_slot_is_hurrying(&state->slot))
+	late_s = clock_now_s() - state->periodic.due_s;
+	if (late_s < 0 || periodic_is_hurrying(&state->periodic))
 		return;
-	if (!state->asked || is_urgent(state, process))
+	if (!state->periodic.starts || is_urgent(state, process))
 		start_census(state, process, JOB_NOW);
-	else if (!state->slot.job && (has_changed(state, process) || late_s >= PERIOD_AT_REST_S))
+	else if (!state->periodic.running &&
+		 (has_changed(state, process) || late_s >= PERIOD_AT_REST_S))
 		start_census(state, process, JOB_PACED);
 }
 
-static bool wants_last_census(const struct state *state, const struct process *process)
+static bool wants_last_census(const struct census_source *state, const struct process *process)
 {
-	if (!process_is_principal(process))
+	if (process->plan.ledger != SOURCE_SHIM || process->plan.attention != ATTENTION_PRINCIPAL ||
+	    process_is_dead(process))
 		return false;
 	return !process->ledger || (process->ledger->cpu_s < CHEAP_S &&
-				    (state->slot.job || has_changed(state, process)));
+				    (state->periodic.running || has_changed(state, process)));
 }
 
 static bool census_finish(void *opaque, struct process *process)
 {
-	struct state *state = opaque;
+	struct census_source *state = opaque;
 
 	collect(state, process);
-	if (scan_slot_needs_last(&state->slot, process, wants_last_census(state, process)))
+	if (periodic_needs_last_run(&state->periodic, wants_last_census(state, process)) &&
+	    !periodic_is_hurrying(&state->periodic))
 		start_census(state, process, JOB_NOW);
-	return scan_slot_is_finished(&state->slot);
+	return !state->periodic.running;
 }
 
 static void census_close(void *opaque)
 {
-	struct state *state = opaque;
+	struct census_source *state = opaque;
 
-	job_close(state->slot.job);
+	periodic_clear(&state->periodic);
 	g_free(state);
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "allocators/backend.h"
 #include "base/units.h"
 #include "sources/heap/walk.h"
 
@@ -32,10 +33,10 @@ static const char *error_text(int error)
 	}
 }
 
-static bool was_surveyed(const GArray *heaps, const struct allocator *allocator)
+static bool was_walked(const GArray *heaps, const struct allocator *allocator)
 {
-	/* An arena that is not there is one that nothing has used yet. */
-	if (g_str_equal(allocator->name, "glibc"))
+	/* Some allocators have no heap to find until they are used. */
+	if (!backend_named(allocator->name)->missed_reason)
 		return true;
 	for (size_t i = 0; i < heaps->len; i++) {
 		if (g_str_equal(g_array_index(heaps, struct heap, i).name, allocator->name))
@@ -52,18 +53,15 @@ static bool add_unread(struct process *process, const GArray *heaps)
 	for (size_t i = 0; i < process->allocators->len; i++) {
 		const struct allocator *allocator =
 			&g_array_index(process->allocators, struct allocator, i);
-		bool is_jemalloc = g_str_equal(allocator->name, "jemalloc");
 		struct heap heap = { .time_s = process->now.time_s,
 				     .allocator_bytes = FIGURE_ABSENT,
 				     .error_bytes = FIGURE_ABSENT };
 
-		if (allocator->use == ALLOCATOR_IDLE || was_surveyed(heaps, allocator))
+		if (allocator->use == ALLOCATOR_IDLE || was_walked(heaps, allocator))
 			continue;
 		g_strlcpy(heap.name, allocator->name, sizeof(heap.name));
 		g_strlcpy(heap.path, allocator->path, sizeof(heap.path));
-		g_strlcpy(heap.reason,
-			  is_jemalloc ? "it is unused, in swap, or neither version 5.2 nor 5.3"
-				      : "only glibc and jemalloc can be read from outside",
+		g_strlcpy(heap.reason, backend_named(allocator->name)->missed_reason,
 			  sizeof(heap.reason));
 		g_array_append_val(process->heaps, heap);
 		serving |= allocator->use == ALLOCATOR_SERVING;
@@ -94,7 +92,7 @@ static void warn_of_reasons(struct process *process, int error)
 		process_unwarn(process, HEAP_WARNING);
 }
 
-void findings_publish(struct process *process, const GArray *heaps, int error)
+void heap_publish(struct process *process, const GArray *heaps, int error)
 {
 	g_array_set_size(process->heaps, 0);
 	process->now.allocator_bytes = FIGURE_ABSENT;
@@ -103,13 +101,9 @@ void findings_publish(struct process *process, const GArray *heaps, int error)
 		if (!add_unread(process, heaps))
 			process->now.allocator_bytes = heap_total_bytes(heaps);
 	}
-	if (figure_known(process->now.allocator_bytes))
-		process->source = MAX(process->source, SOURCE_HEAP);
-	else if (process->source == SOURCE_HEAP)
-		process->source = SOURCE_PROC;
 
 	/* Beside a shim, a heap that is not in use yet is no news. */
-	if (process->segment && !error && !process->heaps->len)
+	if (process->plan.balance == SOURCE_SHIM && !error && !process->heaps->len)
 		process_unwarn(process, HEAP_WARNING);
 	else
 		warn_of_reasons(process, error);
@@ -124,20 +118,8 @@ static bool all_read_closely(const struct process *process)
 	return figure_known(process->now.allocator_bytes);
 }
 
-static bool all_covered(const struct process *process)
-{
-	for (size_t i = 0; i < process->allocators->len; i++) {
-		const struct allocator *allocator =
-			&g_array_index(process->allocators, struct allocator, i);
-
-		if (!allocator->covered && allocator->use != ALLOCATOR_IDLE)
-			return false;
-	}
-	return true;
-}
-
-void findings_check_balance(struct process *process, const struct balance_span *balance,
-			    unsigned *contradictions)
+void heap_check_balance(struct process *process, const struct balance_span *balance,
+			unsigned *contradictions)
 {
 	double held = (double)process->now.allocator_bytes;
 	double least = (double)balance->low_bytes * 0.95 - MIB;
@@ -148,7 +130,7 @@ void findings_check_balance(struct process *process, const struct balance_span *
 	if (!figure_known(balance->low_bytes) || !all_read_closely(process))
 		return;
 	/* An allocator that the shim does not cover has a warning already. */
-	if (held >= least && (held <= most || !all_covered(process))) {
+	if (held >= least && (held <= most || !process_is_covered(process))) {
 		*contradictions = 0;
 		process_unwarn(process, BALANCE_WARNING);
 	} else if (++*contradictions >= CONTRADICTIONS_TO_WARN) {

@@ -1,45 +1,48 @@
-/* The source `heap`: decides when to survey a process, and runs each survey as a job. */
+/* source_heap: decides when to walk a process's heaps from outside, and runs each walk as a job. */
 #include "model/source.h"
 
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/periodic.h"
 #include "shm/segment.h"
 #include "sources/heap/publish.h"
 #include "sources/heap/walk.h"
-#include "sources/scan_slot.h"
 
 /* A launched process is left alone until it is this old, so that short ones cost nothing. */
 #define FIRST_AGE_S 0.25
-/* The least time between surveys. The lane's pace stretches it for a large heap. */
+/* The least time between walks. The queue's pace stretches it for a large heap. */
 #define PERIOD_S 0.25
 #define PERIOD_BESIDE_SHIM_S 0.5
 #define PERIOD_AFTER_ERROR_S 5.0
 /*
- * The lane rests long after a census. A process that the user asked for waits only this many times
- * the cost of its own last survey.
+ * The queue rests long after a census. A process that the user asked for waits only this many times
+ * the cost of its own last walk.
  */
 #define PATIENCE 100
 #define LEAST_PATIENCE_S 1.0
 /* The collector waits at its end for an up-to-date figure if the last one cost less than this. */
 #define CHEAP_S 1.0
 
-struct survey_job {
+struct heap_job {
 	struct target *target;
 	struct segment *segment; /* or NULL */
+	bool wants_ledger;
 
 	int error;
-	double cpu_s;
 	GArray *heaps;	       /* struct heap */
 	struct ledger *ledger; /* or NULL */
 	struct balance_span balance;
 };
 
-struct state {
-	struct scan_slot slot;
-	struct job *last; /* the latest that has a result to show, or NULL */
-	double next_s;
+struct heap_source {
+	struct periodic periodic;
 	unsigned contradictions;
+
+	/* From the last walk that found the process alive. */
+	GArray *heaps; /* NULL before the first */
+	int error;
+	struct ledger *ledger; /* until the process takes it; or NULL */
 };
 
 static void widen_balance(const struct segment *segment, struct balance_span *span)
@@ -57,146 +60,150 @@ static void widen_balance(const struct segment *segment, struct balance_span *sp
 	span->threads = totals.peak_threads;
 }
 
-static void survey_work(void *data, const struct job *job)
+static void work(void *data, const struct job *job)
 {
-	struct survey_job *survey = data;
-	double start_s = clock_thread_cpu_s();
+	struct heap_job *walk = data;
 
-	widen_balance(survey->segment, &survey->balance);
-	survey->error = heap_walk(survey->target, job, survey->heaps,
-				  survey->segment ? NULL : &survey->ledger);
-	widen_balance(survey->segment, &survey->balance);
-	survey->cpu_s = clock_thread_cpu_s() - start_s;
-	if (survey->ledger)
-		survey->ledger->cpu_s = survey->cpu_s;
+	widen_balance(walk->segment, &walk->balance);
+	walk->error = heap_walk(walk->target, job, walk->heaps,
+				walk->wants_ledger ? &walk->ledger : NULL);
+	widen_balance(walk->segment, &walk->balance);
 }
 
-static void survey_destroy(void *data)
+static void destroy(void *data)
 {
-	struct survey_job *survey = data;
+	struct heap_job *walk = data;
 
-	target_unref(survey->target);
-	segment_unref(survey->segment);
-	g_array_unref(survey->heaps);
-	ledger_free(survey->ledger);
-	g_free(survey);
+	target_unref(walk->target);
+	segment_unref(walk->segment);
+	g_array_unref(walk->heaps);
+	ledger_free(walk->ledger);
+	g_free(walk);
 }
 
-static void start_survey(struct state *state, const struct process *process, enum job_pace pace)
+static void start_walk(struct heap_source *state, const struct process *process, enum job_pace pace)
 {
-	struct survey_job *survey = g_new0(struct survey_job, 1);
+	static const struct periodic_kind kind = { QUEUE_SCAN, sizeof(struct heap_job), work,
+						   destroy };
+	struct heap_job walk = {
+		.target = target_ref(process->target),
+		.segment = process->segment ? segment_ref(process->segment) : NULL,
+		/* What this very walk finds may make the plan turn to the heap reader. */
+		.wants_ledger = process->plan.ledger == SOURCE_HEAP || !process_is_covered(process),
+		.heaps = g_array_new(FALSE, FALSE, sizeof(struct heap)),
+		.balance.low_bytes = FIGURE_ABSENT,
+	};
 
-	survey->target = target_ref(process->target);
-	survey->segment = process->segment ? segment_ref(process->segment) : NULL;
-	survey->heaps = g_array_new(FALSE, FALSE, sizeof(struct heap));
-	survey->balance.low_bytes = FIGURE_ABSENT;
-	scan_slot_start(&state->slot, pace, survey_work, survey, survey_destroy);
+	periodic_start(&state->periodic, &kind, pace, &walk);
 }
 
-static const struct survey_job *last_survey(const struct state *state)
+static void keep_result(struct heap_source *state, const struct process *process,
+			struct heap_job *walk)
 {
-	return state->last ? job_result(state->last) : NULL;
+	double period_s = process->plan.ledger == SOURCE_SHIM ? PERIOD_BESIDE_SHIM_S : PERIOD_S;
+
+	g_clear_pointer(&state->heaps, g_array_unref);
+	state->heaps = g_array_ref(walk->heaps);
+	state->error = walk->error;
+	ledger_free(state->ledger);
+	state->ledger = g_steal_pointer(&walk->ledger);
+	if (state->ledger)
+		state->ledger->cpu_s = state->periodic.cpu_s;
+	periodic_rest(&state->periodic, walk->error ? PERIOD_AFTER_ERROR_S : period_s);
 }
 
-/* Also between surveys, because discovery may learn of another allocator at any time. */
-static void publish(const struct state *state, struct process *process)
+static void collect(struct heap_source *state, struct process *process)
 {
-	const struct survey_job *survey = last_survey(state);
+	struct heap_job *walk = periodic_collect(&state->periodic);
+	/* If the process ended or called exec, the figures from before stand. */
+	bool has_news = walk && walk->error != -ESRCH;
 
-	if (survey)
-		findings_publish(process, survey->heaps, survey->error);
-}
-
-static void collect(struct state *state, struct process *process)
-{
-	struct survey_job *survey = state->slot.job ? job_result(state->slot.job) : NULL;
-	double period_s = process->segment ? PERIOD_BESIDE_SHIM_S : PERIOD_S;
-
-	if (!survey || survey->error == -ESRCH) {
-		/* If it ended or called exec, the figures from before stand. */
-		if (survey)
-			g_clear_pointer(&state->slot.job, job_close);
-		publish(state, process);
-		return;
-	}
-	job_close(state->last);
-	state->last = g_steal_pointer(&state->slot.job);
-	state->next_s = clock_now_s() + (survey->error ? PERIOD_AFTER_ERROR_S : period_s);
-	publish(state, process);
-	findings_check_balance(process, &survey->balance, &state->contradictions);
+	if (has_news)
+		keep_result(state, process, walk);
+	/* Also between walks, because discovery may learn of another allocator at any time. */
+	if (state->heaps)
+		heap_publish(process, state->heaps, state->error);
+	if (has_news)
+		heap_check_balance(process, &walk->balance, &state->contradictions);
 
 	/* Without a total, part of the heap would pass for memory outside it. */
-	if (survey->ledger && figure_known(process->now.allocator_bytes)) {
+	if (state->ledger && process->plan.ledger == SOURCE_HEAP &&
+	    figure_known(process->now.allocator_bytes)) {
 		ledger_free(process->ledger);
-		process->ledger = g_steal_pointer(&survey->ledger);
+		process->ledger = g_steal_pointer(&state->ledger);
 	}
 }
 
 static void *heap_open(struct process *process, const struct settings *settings)
 {
-	bool launched = process->role == ROLE_LAUNCHED || process->role == ROLE_DESCENDANT;
-	struct state *state;
-
 	(void)settings;
-	if (!launched && process->role != ROLE_NAMED && process->role != ROLE_CHOSEN)
+	if (process->plan.attention == ATTENTION_GLANCE)
 		return NULL;
-	state = g_new0(struct state, 1);
-	state->next_s = launched ? clock_now_s() + FIRST_AGE_S : 0;
+
+	struct heap_source *state = g_new0(struct heap_source, 1);
+
+	if (process->plan.from_birth)
+		periodic_rest(&state->periodic, FIRST_AGE_S);
 	return state;
 }
 
-static bool is_asked_for(const struct process *process)
+static bool is_overdue(const struct periodic *periodic, const struct process *process)
 {
-	return process->role == ROLE_NAMED || process->role == ROLE_LAUNCHED;
-}
-
-static bool is_overdue(const struct state *state, const struct process *process)
-{
-	const struct survey_job *survey = last_survey(state);
-
-	return survey && is_asked_for(process) && state->slot.pace == JOB_PACED &&
-	       clock_now_s() - state->next_s > MAX(survey->cpu_s * PATIENCE, LEAST_PATIENCE_S);
+	return periodic->running && periodic->pace == JOB_PACED &&
+	       process->plan.attention == ATTENTION_PRINCIPAL &&
+	       clock_now_s() - periodic->due_s > MAX(periodic->cpu_s * PATIENCE, LEAST_PATIENCE_S);
 }
 
 static void heap_read(void *opaque, struct process *process)
 {
-	struct state *state = opaque;
-	bool urgent = !state->last && process->role != ROLE_DESCENDANT;
+	struct heap_source *state = opaque;
 
 	collect(state, process);
+
+	bool urgent = !state->heaps && process->plan.attention >= ATTENTION_CHOSEN;
+
 	/* Whether it has a shim decides who makes the ledger. */
-	if (!state->slot.job && !process->searching && clock_now_s() >= state->next_s)
-		start_survey(state, process, urgent ? JOB_NOW : JOB_PACED);
-	else if (state->slot.job && is_overdue(state, process))
-		start_survey(state, process, JOB_NOW);
+	if (periodic_is_due(&state->periodic) && !process->searching)
+		start_walk(state, process, urgent ? JOB_NOW : JOB_PACED);
+	else if (is_overdue(&state->periodic, process))
+		start_walk(state, process, JOB_NOW);
 }
 
-static bool wants_last_survey(const struct state *state, const struct process *process)
+static bool wants_last_walk(const struct heap_source *state, const struct process *process)
 {
-	const struct survey_job *survey = last_survey(state);
+	enum attention attention = process->plan.attention;
 
-	if (!is_asked_for(process))
-		return !survey && process->role == ROLE_CHOSEN;
-	return !survey || (!survey->error && survey->cpu_s < CHEAP_S);
+	if (process_is_dead(process))
+		return false;
+	if (!state->heaps)
+		return attention >= ATTENTION_CHOSEN;
+	return attention == ATTENTION_PRINCIPAL && !state->error && state->periodic.cpu_s < CHEAP_S;
 }
 
 static bool heap_finish(void *opaque, struct process *process)
 {
-	struct state *state = opaque;
+	struct heap_source *state = opaque;
 
 	collect(state, process);
-	if (scan_slot_needs_last(&state->slot, process, wants_last_survey(state, process)))
-		start_survey(state, process, JOB_NOW);
-	return scan_slot_is_finished(&state->slot);
+	if (periodic_needs_last_run(&state->periodic, wants_last_walk(state, process)) &&
+	    !periodic_is_hurrying(&state->periodic))
+		start_walk(state, process, JOB_NOW);
+	return !state->periodic.running;
 }
 
 static void heap_close(void *opaque)
 {
-	struct state *state = opaque;
+	struct heap_source *state = opaque;
 
-	job_close(state->slot.job);
-	job_close(state->last);
+	periodic_clear(&state->periodic);
+	g_clear_pointer(&state->heaps, g_array_unref);
+	ledger_free(state->ledger);
 	g_free(state);
 }
 
-const struct source source_heap = { heap_open, heap_read, heap_finish, heap_close };
+const struct source source_heap = {
+	.open = heap_open,
+	.read = heap_read,
+	.finish = heap_finish,
+	.close = heap_close,
+};

@@ -176,7 +176,6 @@ static void *serve(void *unused)
 struct auditee *auditee_open(const struct process *process, const struct settings *settings)
 {
 	struct auditee *auditee = g_atomic_rc_box_new0(struct auditee);
-	bool in_tree = process->role == ROLE_LAUNCHED || process->role == ROLE_DESCENDANT;
 
 	auditee->target = target_ref(process->target);
 	auditee->segment = segment_ref(process->segment);
@@ -187,7 +186,7 @@ struct auditee *auditee_open(const struct process *process, const struct setting
 	auditee->called = coverage_new();
 	outcome_init(&auditee->outcome);
 	/* A new process earns its first window by living long enough to afford it. */
-	if (in_tree && !auditee->always)
+	if (process->plan.from_birth && !auditee->always)
 		auditee->due_s = clock_now_s() + WINDOW_COST_S / auditee->budget;
 
 	if (!kernel_permits_probes()) {

@@ -274,7 +274,6 @@ struct tracer *tracer_open(struct target *target, struct discovery *discovery,
 
 static void publish_balance(struct process *process, const struct wire_totals *totals)
 {
-	process->source = SOURCE_PROBES;
 	process->now.balance_bytes = totals->balance_bytes;
 	process->now.peak_balance_bytes = MAX(totals->peak_bytes, totals->balance_bytes);
 	process->now.allocs = totals->allocs;
@@ -294,9 +293,6 @@ static void publish_balance(struct process *process, const struct wire_totals *t
 
 static void clear_balance(struct process *process)
 {
-	if (process->source != SOURCE_PROBES)
-		return;
-	process->source = SOURCE_PROC;
 	process->now.balance_bytes = FIGURE_ABSENT;
 	process->now.peak_balance_bytes = FIGURE_ABSENT;
 	process->now.allocs = FIGURE_ABSENT;
@@ -313,7 +309,7 @@ static void withdraw_balance(struct process *process, const char *reason)
 		     "There is no balance, as there is no shim to read and %s.", reason);
 }
 
-bool tracer_read(struct tracer *tracer, struct process *process, struct coverage *coverage)
+void tracer_read(struct tracer *tracer, struct process *process, struct coverage *coverage)
 {
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tracer->lock);
 
@@ -323,7 +319,7 @@ bool tracer_read(struct tracer *tracer, struct process *process, struct coverage
 		coverage_set_probed(coverage, tracer->discovery, 0);
 	}
 	if (!tracer->counts)
-		return tracer->failure;
+		return;
 
 	/* The limiter may not have woken yet, so the counts are judged here too. */
 	struct wire_tracer counts = *tracer->counts;
@@ -336,7 +332,6 @@ bool tracer_read(struct tracer *tracer, struct process *process, struct coverage
 	memcpy(tracer->calls, counts.meter.calls, sizeof(tracer->calls));
 	coverage_add_calls(coverage, tracer->discovery, tracer->calls);
 	coverage_set_probed(coverage, tracer->discovery, invalid ? 0 : tracer->allocator_bits);
-	return true;
 }
 
 void tracer_close(struct tracer *tracer, struct process *process)

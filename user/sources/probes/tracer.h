@@ -18,11 +18,8 @@ struct tracer;
 struct tracer *tracer_open(struct target *target, struct discovery *discovery,
 			   const struct settings *settings);
 
-/*
- * Sets the process's balance, or says why there is none, and tells the coverage what it covers.
- * Returns false while the probes are still going in.
- */
-bool tracer_read(struct tracer *tracer, struct process *process, struct coverage *coverage);
+/* Sets the process's balance, or says why there is none, and tells the coverage what it covers. */
+void tracer_read(struct tracer *tracer, struct process *process, struct coverage *coverage);
 
 /* A process that is still being watched loses the balance, which would go stale. NULL is fine. */
 void tracer_close(struct tracer *tracer, struct process *process);

@@ -236,4 +236,9 @@ static void close_sites(void *data)
 	g_free(state);
 }
 
-const struct source source_sites = { open_sites, read_sites, finish_sites, close_sites };
+const struct source source_sites = {
+	.open = open_sites,
+	.read = read_sites,
+	.finish = finish_sites,
+	.close = close_sites,
+};

@@ -1,0 +1,137 @@
+#include "collector/planner.h"
+
+#include "allocators/coverage.h"
+#include "shm/segment.h"
+
+/* A census still gives the ledger while the heaps that it cannot see hold less than this. */
+static const double UNSEEN_SHARE_OF_BALANCE = 0.05;
+
+static const enum attention attentions[] = {
+	[ROLE_NAMED] = ATTENTION_PRINCIPAL,	  [ROLE_LAUNCHED] = ATTENTION_PRINCIPAL,
+	[ROLE_DESCENDANT] = ATTENTION_BACKGROUND, [ROLE_CHOSEN] = ATTENTION_CHOSEN,
+	[ROLE_OPENED] = ATTENTION_CHOSEN,	  [ROLE_HOST] = ATTENTION_GLANCE,
+};
+
+/* Naming stacks costs time and memory, so it is done only for someone to see. */
+static bool sites_are_wanted(const struct process *process, const struct settings *settings)
+{
+	if (process->role == ROLE_CHOSEN || process->role == ROLE_OPENED)
+		return settings->sample_bytes != 0;
+	return process->role != ROLE_HOST && (!settings->quiet || settings_store_sites(settings));
+}
+
+static void warn_if_uncovered(struct process *process, guint index,
+			      const struct allocator *allocator)
+{
+	const struct allocator_instance *instance = coverage_instance(process->coverage, index);
+	g_autofree char *key = g_strdup_printf("allocator:%u", index);
+	/* With no balance at all, another warning gives the remedy for an ordinary malloc. */
+	bool said_elsewhere = process->source < SOURCE_PROBES && instance_is_library(instance);
+
+	if (allocator->covered || allocator->use == ALLOCATOR_IDLE || said_elsewhere) {
+		process_unwarn(process, key);
+		return;
+	}
+
+	g_autofree char *prefix =
+		allocator->prefix[0] ? g_strdup_printf(" (%s)", allocator->prefix) : g_strdup("");
+
+	process_warn(process, key, WARNING_BALANCE_PARTIAL,
+		     "The %s%s%s in %s %s and is not covered by the balance: %s.",
+		     instance_has_entries(instance) ? "" : "stripped ", allocator->name, prefix,
+		     allocator->path,
+		     allocator->use == ALLOCATOR_SERVING ? "serves calls" : "may be in use",
+		     coverage_remedy(instance, process->segment));
+}
+
+static void plan_allocators(struct process *process)
+{
+	/* Probes may still be going in, and a descendant with no segment may be just forked. */
+	bool is_settled = process->segment || process->role == ROLE_LAUNCHED ||
+			  coverage_was_probed(process->coverage);
+
+	coverage_list(process->coverage, process, process->allocators);
+	for (guint i = 0; is_settled && i < process->allocators->len; i++)
+		warn_if_uncovered(process, i,
+				  &g_array_index(process->allocators, struct allocator, i));
+}
+
+static bool heap_is_covered(const struct process *process, const struct heap *heap)
+{
+	for (guint i = 0; i < process->allocators->len; i++) {
+		const struct allocator *allocator =
+			&g_array_index(process->allocators, struct allocator, i);
+
+		if (allocator->covered && g_str_equal(allocator->name, heap->name) &&
+		    g_str_equal(allocator->path, heap->path))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A census knows only the blocks that the shim saw, and takes the rest of a heap for free memory.
+ * So wherever the shim misses a real part of the heap, the heap reader gives the ledger, just as it
+ * would with no shim. The threshold is halved on the way back, so that the choice does not flap.
+ */
+static enum source_kind choose_ledger(const struct process *process)
+{
+	if (!process->segment)
+		return SOURCE_HEAP;
+
+	const struct segment_info *info = segment_info(process->segment);
+	double unseen_bytes = 0;
+	double tolerated_bytes =
+		MAX(COVERAGE_IDLE_HEAP_BYTES,
+		    UNSEEN_SHARE_OF_BALANCE * (double)figure_or_zero(process->now.balance_bytes));
+
+	if (!info->preloaded && !process->shares->len)
+		return SOURCE_HEAP;
+	if (!process->allocators->len || !figure_known(process->now.allocator_bytes))
+		return SOURCE_SHIM;
+	for (guint i = 0; i < process->heaps->len; i++) {
+		const struct heap *heap = &g_array_index(process->heaps, struct heap, i);
+
+		if (!heap_is_covered(process, heap))
+			unseen_bytes += (double)figure_or_zero(heap->allocator_bytes);
+	}
+	if (process->plan.ledger == SOURCE_HEAP)
+		tolerated_bytes /= 2;
+	return unseen_bytes > tolerated_bytes ? SOURCE_HEAP : SOURCE_SHIM;
+}
+
+bool planner_update(struct process *process, const struct settings *settings)
+{
+	enum process_role role = process->role;
+	bool has_shim = process->segment != NULL;
+	bool may_trace = role == ROLE_NAMED || role == ROLE_CHOSEN;
+	bool may_audit =
+		role != ROLE_HOST && role != ROLE_OPENED && settings->audit != AUDIT_MODE_OFF;
+	struct plan plan = {
+		.attention = attentions[role],
+		.from_birth = role == ROLE_LAUNCHED || role == ROLE_DESCENDANT,
+		.balance = has_shim    ? SOURCE_SHIM
+			   : may_trace ? SOURCE_PROBES
+				       : SOURCE_PROC,
+		.sites =
+			has_shim && sites_are_wanted(process, settings) ? SOURCE_SHIM : SOURCE_PROC,
+		.audit = may_audit ? SOURCE_PROBES : SOURCE_PROC,
+	};
+
+	if (has_shim || figure_known(process->now.balance_bytes))
+		process->source = plan.balance;
+	else
+		process->source =
+			figure_known(process->now.allocator_bytes) ? SOURCE_HEAP : SOURCE_PROC;
+	if (process->coverage)
+		plan_allocators(process);
+	if (plan.attention != ATTENTION_GLANCE)
+		plan.ledger = choose_ledger(process);
+
+	bool ledger_changed = plan.ledger != process->plan.ledger;
+
+	if (ledger_changed)
+		g_clear_pointer(&process->ledger, ledger_free);
+	process->plan = plan;
+	return ledger_changed;
+}

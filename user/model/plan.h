@@ -1,0 +1,38 @@
+/*
+ * plan: who supplies what for one process. collector/planner.h decides it and is its only writer.
+ * Sources obey it, and analysis and outputs label from it, so none of them tests the role or the
+ * segment to learn where a figure comes from.
+ */
+#ifndef ACCOUNTD_MODEL_PLAN_H
+#define ACCOUNTD_MODEL_PLAN_H
+
+#include <stdbool.h>
+
+/* In rising order of preference. As a supplier, SOURCE_PROC means that there is none. */
+enum source_kind { SOURCE_PROC, SOURCE_HEAP, SOURCE_PROBES, SOURCE_SHIM };
+
+/* How much of the collector's time a process may take, in rising order. */
+enum attention {
+	ATTENTION_GLANCE,     /* one of a host's many: only /proc and its segment are read */
+	ATTENTION_BACKGROUND, /* its slow work waits for its turn */
+	ATTENTION_CHOSEN,     /* its first figures come at once */
+	ATTENTION_PRINCIPAL, /* the user asked for it: the collector also waits for its last ones */
+};
+
+struct plan {
+	enum attention attention;
+	bool from_birth; /* it was launched, so nothing happened before the collector looked */
+
+	/* SOURCE_PROBES says only that they are tried. process->source says whether that worked. */
+	enum source_kind balance;
+	/*
+	 * SOURCE_SHIM for the census, which needs the shim to cover the heap; else SOURCE_HEAP for
+	 * the heap reader. It can change while the process runs, as more is learned of its
+	 * allocators.
+	 */
+	enum source_kind ledger;
+	enum source_kind sites;
+	enum source_kind audit;
+};
+
+#endif
