@@ -158,7 +158,7 @@ def test_no_output_replaces_its_own_input(tmp_path, synthetic, argv):
 @pytest.mark.parametrize("sql, message", [
     ("PRAGMA user_version = 2", "version 2.*\n.*newer accountd"),
     ("PRAGMA application_id = 0", "no recording"),
-    ("DROP TABLE readings", "no such table"),
+    ("DROP TABLE processes", "no process"),
     ("DELETE FROM processes", "no process"),
     ("DROP TABLE readings; CREATE VIEW readings AS WITH RECURSIVE r (rowid) AS "
      "(SELECT 1 UNION ALL SELECT rowid + 1 FROM r) SELECT * FROM r", "cannot read"),
@@ -170,16 +170,16 @@ def test_another_database_gets_a_clear_error(tmp_path, synthetic, sql, message):
     assert re.search(message, accountd("report", path, status=2).stderr)
 
 
-def test_another_file_gets_a_clear_error_and_costs_no_page(tmp_path, synthetic):
-    page = tmp_path / "old.html"
-    page.write_text("mine")
+def test_another_file_gets_a_clear_error_and_costs_no_report(tmp_path, synthetic):
+    report = tmp_path / "old.html"
+    report.write_text("mine")
     for content, message in [(b"", "is empty"), (b"a,b\n", "neither a recording nor"),
                              (synthetic.read_bytes()[:20000], "malformed")]:
         (tmp_path / "r.db").write_bytes(content)
-        assert message in accountd("report", tmp_path / "r.db", "--html", page, status=2).stderr
+        assert message in accountd("report", tmp_path / "r.db", "--html", report, status=2).stderr
     assert "No such file" in accountd("report", tmp_path / "absent", status=2).stderr
     assert "Is a directory" in accountd("report", tmp_path, status=2).stderr
-    assert page.read_text() == "mine"
+    assert report.read_text() == "mine"
 
 
 @needs_root

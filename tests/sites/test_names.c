@@ -91,7 +91,7 @@ static void a_caller_is_named_from_the_mappings(void **state)
 	target_unref(self);
 }
 
-static void a_table_is_ordered_and_cut_to_its_width(void **state)
+static void a_table_is_ordered_and_wrapped_to_its_width(void **state)
 {
 	struct sites *sites = sites_new();
 	g_autoptr(GString) out = g_string_new(NULL);
@@ -108,7 +108,8 @@ static void a_table_is_ordered_and_cut_to_its_width(void **state)
 	}
 	assert_int_equal(sites_write_table(out, sites, SITES_BY_GROWTH, 5, 56), 1);
 	assert_string_equal(strchr(out->str, '\n') + 1,
-			    "  1.00 KiB  ±25%       +1 B         -    0 ms  größe_1_…\n");
+			    "  1.00 KiB  ±25%       +1 B         -    0 ms\n"
+			    "      größe_1_of_a_long_name\n");
 	assert_int_equal(sites_write_table(out, sites, SITES_BY_ALLOCATED, 5, 0), 0);
 	sites_unref(sites);
 }
@@ -120,7 +121,7 @@ int main(void)
 		cmocka_unit_test(wrappers_are_told_from_callers),
 		cmocka_unit_test(a_long_cxx_name_is_shortened_in_a_title),
 		cmocka_unit_test(a_caller_is_named_from_the_mappings),
-		cmocka_unit_test(a_table_is_ordered_and_cut_to_its_width),
+		cmocka_unit_test(a_table_is_ordered_and_wrapped_to_its_width),
 	};
 
 	return cmocka_run_group_tests_name("names", tests, NULL, NULL);

@@ -16,12 +16,12 @@ enum status {
 	STATUS_COMMAND_FAILED = 4,
 };
 
-__attribute__((format(printf, 1, 2))) void diag_error(const char *format, ...);
-__attribute__((format(printf, 1, 2))) void diag_warning(const char *format, ...);
-/* What to do about the message before it. */
-__attribute__((format(printf, 1, 2))) void diag_hint(const char *format, ...);
-/* Printed only under --verbose. */
-__attribute__((format(printf, 1, 2))) void diag_verbose(const char *format, ...);
+#define diag_error(...) diag_print("accountd: ", __VA_ARGS__)
+#define diag_warning(...) diag_print("accountd: warning: ", __VA_ARGS__)
+#define diag_hint(...) diag_print("  hint: ", __VA_ARGS__) /* what to do about the last message */
+#define diag_verbose(...) diag_print(NULL, __VA_ARGS__)	   /* printed only under --verbose */
+
+__attribute__((format(printf, 2, 3))) void diag_print(const char *prefix, const char *format, ...);
 void diag_set_verbose(bool verbose);
 
 #endif

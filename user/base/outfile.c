@@ -62,19 +62,22 @@ static FILE *open_stream(struct outfile *file)
 	return fdopen(fd, "w");
 }
 
-bool outfile_is_precious(const char *path)
+bool outfile_is_database(int fd)
 {
 	static const char magic[] = "SQLite format 3";
 	char start[sizeof(magic)];
+
+	return pread(fd, start, sizeof(start), 0) == sizeof(start) &&
+	       memcmp(start, magic, sizeof(magic)) == 0;
+}
+
+bool outfile_is_precious(const char *path)
+{
 	int fd = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	bool precious = fd >= 0 && outfile_is_database(fd);
 
-	if (fd < 0)
-		return false;
-
-	bool precious = pread(fd, start, sizeof(start), 0) == sizeof(start) &&
-			memcmp(start, magic, sizeof(magic)) == 0;
-
-	close(fd);
+	if (fd >= 0)
+		close(fd);
 	if (precious)
 		diag_error(
 			"%s is a recording or another database; name another file for this output",

@@ -12,6 +12,8 @@
 
 struct outfile;
 
+bool outfile_is_database(int fd);
+
 /* Whether the path names a database, such as a recording, which no text may replace. Reports it. */
 bool outfile_is_precious(const char *path);
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { PARAGRAPH_COLUMNS = 100 }; /* in a file or a pipe */
+
 char *text_clean(const char *raw, ssize_t max_bytes)
 {
 	size_t length = max_bytes < 0 ? strlen(raw) : strnlen(raw, max_bytes);
@@ -39,22 +41,73 @@ char *text_fit_for_xml(const char *clean)
 	return g_string_free(text, FALSE);
 }
 
+static int character_width(const char *text)
+{
+	gunichar c = g_utf8_get_char(text);
+
+	return g_unichar_iszerowidth(c) ? 0 : 1 + g_unichar_iswide(c);
+}
+
+int text_width(const char *text)
+{
+	int width = 0;
+
+	for (; *text; text = g_utf8_next_char(text))
+		width += character_width(text);
+	return width;
+}
+
+const char *text_fit(const char *text, int width)
+{
+	while (*text && (width -= character_width(text)) >= 0)
+		text = g_utf8_next_char(text);
+	return text;
+}
+
 void text_wrap(GString *out, const char *prefix, const char *text, int columns)
 {
-	int indent = (int)g_utf8_strlen(prefix, -1);
-	int room = MAX(columns - indent, 1);
+	int indent = text_width(prefix);
+	int room = MAX((columns ? columns : PARAGRAPH_COLUMNS) - indent, 2);
 
-	for (; *text; prefix = NULL) {
-		const char *end = text + strlen(text);
+	for (; *text; prefix = "") {
+		const char *end = text_fit(text, room);
+		const char *space = *end ? memrchr(text + 1, ' ', end - text) : end;
 
-		if (g_utf8_strlen(text, -1) > room) {
-			const char *limit = g_utf8_offset_to_pointer(text, room);
-			const char *space = memrchr(text + 1, ' ', limit - text);
-
-			end = space ? space : limit;
-		}
-		g_string_append_printf(out, "%*s%.*s\n", indent, prefix ? prefix : "",
+		end = space ? space : columns ? end : strchrnul(end, ' ');
+		g_string_append_printf(out, "%s%*s%.*s\n", prefix, indent - text_width(prefix), "",
 				       (int)(end - text), text);
 		text = end + strspn(end, " ");
 	}
+}
+
+void text_row(struct text_table table, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	g_autofree char *row = g_strdup_vprintf(format, args);
+	va_end(args);
+
+	g_auto(GStrv) cells = g_strsplit(row, "\t", -1);
+	int used = 0, left = 0; /* the width of the line so far, and where the next column starts */
+
+	for (char **cell = cells; *cell; cell++) {
+		int width = *table.widths ? *table.widths++ : 0, length = text_width(*cell);
+		int padding = width > 0 ? width - length : width == 0;
+		int start = MAX(left + padding, used + (used > 0));
+
+		left += ABS(width) + 1;
+		if (!length)
+			continue;
+		if (table.columns && start + length > table.columns) {
+			g_autofree char *rest = g_strjoinv("  ", cell);
+
+			g_string_append(table.out, used ? "\n" : "");
+			text_wrap(table.out, "      ", g_strstrip(rest), table.columns);
+			return;
+		}
+		g_string_append_printf(table.out, "%*s%s", start - used, "", *cell);
+		used = start + length;
+	}
+	g_string_append_c(table.out, '\n');
 }

@@ -1,5 +1,4 @@
-/* --record, --html and --svg. The pictures are drawn from the recording, a temporary one if need
- * be. */
+/* --record, --html and --svg. Without --record, the pictures come from a temporary recording. */
 #include "outputs/files.h"
 
 #include <errno.h>
@@ -64,8 +63,7 @@ struct sink *recording_sink_open(const struct settings *settings)
 		(struct sink){ .reading = recording_sink_reading, .close = recording_sink_close };
 	self->path = path;
 	self->claim = path ? claim_take(path, settings->overwrite) : NULL;
-	if ((path && !self->claim) || claim_collides(path, settings->summary_path) ||
-	    claim_collides(path, settings->jsonl_path) ||
+	if ((path && !self->claim) ||
 	    !pictures_open(&self->pictures, path, settings->html_path, settings->svg_path)) {
 		recording_sink_free(self);
 		return NULL;

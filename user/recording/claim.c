@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/diag.h"
+#include "base/outfile.h"
 
 struct claim {
 	char *path; /* with links resolved, as SQLite names its side files */
@@ -107,11 +108,7 @@ void claim_release(struct claim *claim)
 
 bool claim_collides(const char *path, const char *output)
 {
-	struct stat first, second;
-
-	if (!path || !output || stat(path, &first) != 0 || stat(output, &second) != 0 ||
-	    !S_ISREG(first.st_mode) || first.st_dev != second.st_dev ||
-	    first.st_ino != second.st_ino)
+	if (!outfile_is_same(path, output) || access(path, F_OK) != 0)
 		return false;
 	diag_error("cannot write %s: it is the recording itself", output);
 	return true;

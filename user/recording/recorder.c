@@ -12,7 +12,7 @@
 struct stored {
 	struct process_row row;
 	uint64_t row_hash;
-	uint64_t list_hashes[PROCESS_LISTS];
+	uint64_t list_hashes[MAX_PROCESS_LISTS];
 	uint64_t audit_hash;
 	double ledger_s;
 	double snapshot_s;
@@ -95,7 +95,7 @@ static void put_events(struct recorder *recorder, struct stored *stored,
 static void put_lists(struct recorder *recorder, struct stored *stored,
 		      const struct process *process)
 {
-	for (int i = 0; i < PROCESS_LISTS; i++) {
+	for (int i = 0; process_lists[i].table; i++) {
 		const struct table *table = process_lists[i].table;
 		const GArray *rows = table_list_of(&process_lists[i], process);
 		uint64_t hash = 0;

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/diag.h"
+#include "base/outfile.h"
 #include "base/progress.h"
 #include "base/units.h"
 #include "recording/claim.h"
@@ -18,14 +18,9 @@ static void recorded_free(void *data)
 	g_free(data);
 }
 
-static struct recorded *find(const struct recording *recording, int64_t process_id)
+struct recorded *recording_find(const struct recording *recording, int64_t process_id)
 {
 	return g_hash_table_lookup(recording->by_id, GSIZE_TO_POINTER(process_id));
-}
-
-const struct recorded *recording_find(const struct recording *recording, int64_t process_id)
-{
-	return find(recording, process_id);
 }
 
 int recording_check(const struct recording *recording)
@@ -57,8 +52,6 @@ struct ledger *recording_load_ledger(struct recording *recording, figure id)
 		ledger_free(ledger);
 		return NULL;
 	}
-	if (!ledger->source || !ledger->allocator)
-		store_fail(recording->store, "a ledger lacks its source");
 	load_lists(recording->store, ledger_lists, id, ledger);
 	return ledger;
 }
@@ -79,11 +72,11 @@ static void load_details(struct recording *recording, struct recorded *recorded)
 	load_lists(recording->store, process_lists, id, process);
 	process->ledger = recording_load_ledger(recording, recorded->row.ledger_id);
 	for (guint i = 0; i < process->warnings->len; i++) {
-		const struct warning *warning =
-			&g_array_index(process->warnings, struct warning, i);
+		struct warning *warning = &g_array_index(process->warnings, struct warning, i);
 
-		if (!warning->key || !warning->text)
-			store_fail(recording->store, "a warning lacks its text");
+		warning->key = warning->key ? warning->key : g_strdup("");
+		warning->text =
+			warning->text ? warning->text : g_strdup("Its text was not recorded.");
 	}
 }
 
@@ -103,7 +96,7 @@ static void load_processes(struct recording *recording)
 		*process = recorded->row.process;
 		process->id = query.id;
 		process->unreserved_history.max_span_s = INFINITY;
-		if (find(recording, query.id)) {
+		if (recording_find(recording, query.id)) {
 			store_fail(recording->store, "two processes have one id");
 			recorded_free(recorded);
 			return;
@@ -119,7 +112,8 @@ static void index_readings(struct recording *recording)
 {
 	struct store *store = recording->store;
 
-	recording->last_reading_id = store_ask(store, "SELECT max(rowid) FROM readings");
+	if (store_has(store, &table_readings, NULL))
+		recording->last_reading_id = store_ask(store, "SELECT max(rowid) FROM readings");
 
 	struct progress progress = progress_start("opening", recording->last_reading_id);
 	struct store_query query =
@@ -127,7 +121,7 @@ static void index_readings(struct recording *recording)
 	struct reading_row row;
 
 	while (query_next(&query, &row)) {
-		struct recorded *recorded = find(recording, query.owner);
+		struct recorded *recorded = recording_find(recording, query.owner);
 
 		progress_update(&progress, query.id);
 		if (!recorded)
@@ -144,7 +138,8 @@ static void index_readings(struct recording *recording)
 		struct process *process = recording->processes->pdata[i];
 
 		if (store_get(store, &table_readings,
-			      find(recording, (int64_t)process->id)->last_reading_id, &row))
+			      recording_find(recording, (int64_t)process->id)->last_reading_id,
+			      &row))
 			process->now = row.reading;
 	}
 }
@@ -160,7 +155,7 @@ static int by_summary_order(const void *a, const void *b, void *recording)
 		/* Unsigned, an absent order is after every other. */
 		ranks[i] = process_is_principal(process)
 				   ? 0
-				   : find(recording, (int64_t)process->id)->row.end_order;
+				   : recording_find(recording, (int64_t)process->id)->row.end_order;
 	}
 	return ranks[0] == ranks[1] ? process_compare_ids(a, b) : ranks[0] < ranks[1] ? -1 : 1;
 }
@@ -206,15 +201,6 @@ struct recording *recording_of_store(struct store *store, const char *name)
 	return NULL;
 }
 
-static bool is_database(FILE *file)
-{
-	static const char magic[] = "SQLite format 3";
-	char start[sizeof(magic)];
-
-	return pread(fileno(file), start, sizeof(start), 0) == sizeof(start) &&
-	       memcmp(start, magic, sizeof(magic)) == 0;
-}
-
 struct recording *recording_open(const char *path)
 {
 	FILE *file = fopen(strcmp(path, "-") == 0 ? "/dev/stdin" : path, "re");
@@ -224,7 +210,7 @@ struct recording *recording_open(const char *path)
 		return NULL;
 	}
 
-	bool database = strcmp(path, "-") != 0 && is_database(file);
+	bool database = strcmp(path, "-") != 0 && outfile_is_database(fileno(file));
 	bool growing = claim_is_held(fileno(file));
 	struct store *store = database ? NULL : comet_import(file, path);
 
@@ -250,12 +236,29 @@ void recording_close(struct recording *recording)
 	g_free(recording);
 }
 
+/* Figures and texts show their own absence. Any other column would pass for a 0. */
+static void append_missing_columns(GString *text, const struct store *store,
+				   const struct table *table)
+{
+	for (const struct column *column = table->columns; column->name; column++) {
+		if (!column_can_be_absent(column) && store_has(store, table, NULL) &&
+		    !store_has(store, table, column->name))
+			g_string_append_printf(
+				text, "The recording lacks %s.%s, so ignore what is shown for it. ",
+				table->name, column->name);
+	}
+}
+
 char *recording_caveat(const struct recording *recording)
 {
 	const struct recording_row *header = &recording->header;
 	GString *text = g_string_new(NULL);
 
-	if (!header->complete)
+	for (const struct table_list *const *lists = all_tables; *lists; lists++) {
+		for (const struct table_list *list = *lists; list->table; list++)
+			append_missing_columns(text, recording->store, list->table);
+	}
+	if (!header->complete && store_has(recording->store, &table_recording, "complete"))
 		g_string_append(text, recording->growing
 					      ? "The recording was still being written. "
 					      : "The recording was cut short: its collector was "
@@ -272,7 +275,7 @@ char *recording_caveat(const struct recording *recording)
 int recording_load_sites(struct recording *recording, const struct process *process,
 			 enum snapshot_choice which, struct sites **sites)
 {
-	const struct process_row *row = &find(recording, (int64_t)process->id)->row;
+	const struct process_row *row = &recording_find(recording, (int64_t)process->id)->row;
 	const figure ids[] = {
 		[SNAPSHOT_FIRST] = row->first_snapshot_id,
 		[SNAPSHOT_LAST] = row->last_snapshot_id,
@@ -305,7 +308,7 @@ int recording_scan(struct recording *recording, const struct table *columns,
 
 	/* Both tables are in the order of the readings, so they are walked side by side. */
 	while (query_next(&readings, &row)) {
-		const struct recorded *recorded = find(recording, readings.owner);
+		const struct recorded *recorded = recording_find(recording, readings.owner);
 
 		g_array_set_size(pools, 0);
 		for (; has_pool && pool_rows.owner <= readings.id;

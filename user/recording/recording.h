@@ -36,7 +36,7 @@ void recording_close(struct recording *recording); /* NULL is fine */
 /* Reads a store that was just written, and owns it from now on, even on failure. */
 struct recording *recording_of_store(struct store *store, const char *name);
 
-const struct recorded *recording_find(const struct recording *recording, int64_t process_id);
+struct recorded *recording_find(const struct recording *recording, int64_t process_id);
 
 /* Returns 0, or a negative errno after reporting that a read failed. */
 int recording_check(const struct recording *recording);

@@ -50,13 +50,11 @@ static void get_stack(struct store *store, int64_t stack, struct sites *sites, s
 	struct store_query query =
 		store_select(store, &table_stack_frames, TABLE_SELECT_OWNED, stack);
 	struct stack_frame_row row;
-	struct frame frame;
 
 	while (query_next(&query, &row)) {
-		if (!store_get(store, &table_frames, row.frame_id, &frame)) {
-			store_fail(store, "a stack lacks a frame");
-			return;
-		}
+		struct frame frame = { 0 }; /* nameless, if the file lacks it */
+
+		store_get(store, &table_frames, row.frame_id, &frame);
 		sites_add_frame(sites, site, &frame);
 		table_free_strings(&table_frames, &frame);
 	}

@@ -4,15 +4,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/embed.h"
-
-EMBED(recording_schema_sql, "user/recording/schema.sql");
-
 enum { BUSY_TIMEOUT_MS = 2000, MAX_VALUE_BYTES = 1 << 20 };
 
 struct store {
 	sqlite3 *db;
 	GHashTable *statements; /* struct table * to sqlite3_stmt *[TABLE_VERBS] */
+	GHashTable *schema; /* a table's name to the set of its columns; NULL if we made the file */
 	char *error;
 	bool has_tables;
 };
@@ -84,6 +81,44 @@ static bool is_frozen(const char *path)
 	return access(folder, W_OK) != 0 && access(log, F_OK) != 0;
 }
 
+static int add_column(void *columns, int count, char **values, char **names)
+{
+	(void)count;
+	(void)names;
+	g_hash_table_add(columns, g_ascii_strdown(values[1], -1));
+	return 0;
+}
+
+static void read_columns(struct store *store, const struct table *table)
+{
+	g_autofree char *sql = g_strdup_printf("PRAGMA table_info(%s)", table->name);
+	GHashTable *columns = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+	check(store, sqlite3_exec(store->db, sql, add_column, columns, NULL));
+	g_hash_table_insert(store->schema, (void *)table->name, columns);
+}
+
+static GHashTable *columns_of(const struct store *store, const struct table *table)
+{
+	return store->schema ? g_hash_table_lookup(store->schema, table->name) : NULL;
+}
+
+bool store_has(const struct store *store, const struct table *table, const char *column)
+{
+	GHashTable *columns = columns_of(store, table);
+
+	return !columns ||
+	       (column ? g_hash_table_contains(columns, column) : g_hash_table_size(columns) > 0);
+}
+
+static void for_each_table(struct store *store, void (*visit)(struct store *, const struct table *))
+{
+	for (const struct table_list *const *lists = all_tables; *lists; lists++) {
+		for (const struct table_list *list = *lists; list->table && !store->error; list++)
+			visit(store, list->table);
+	}
+}
+
 struct store *store_open(const char *path)
 {
 	struct store *store =
@@ -97,18 +132,29 @@ struct store *store_open(const char *path)
 	sqlite3_drop_modules(store->db, NULL);
 	sqlite3_limit(store->db, SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES);
 	execute(store, "PRAGMA cell_size_check = ON; BEGIN");
+	store->schema = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
+					      (GDestroyNotify)g_hash_table_unref);
+	for_each_table(store, read_columns);
 	return store;
 }
 
 void store_close(struct store *store)
 {
 	g_hash_table_unref(store->statements);
+	g_clear_pointer(&store->schema, g_hash_table_unref);
 	/* This leaves one plain file. While another program reads, it fails and nothing is lost. */
 	if (store->has_tables)
 		sqlite3_exec(store->db, "PRAGMA journal_mode = DELETE", NULL, NULL, NULL);
 	sqlite3_close(store->db);
 	g_free(store->error);
 	g_free(store);
+}
+
+static void create_table(struct store *store, const struct table *table)
+{
+	g_autofree char *sql = table_sql(table, TABLE_CREATE, NULL);
+
+	execute(store, sql);
 }
 
 void store_begin(struct store *store)
@@ -131,7 +177,7 @@ void store_begin(struct store *store)
 		"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL;"
 		"PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -512; BEGIN IMMEDIATE");
 	execute(store, identity);
-	execute(store, recording_schema_sql);
+	for_each_table(store, create_table);
 }
 
 static void reset_statements(struct store *store)
@@ -162,10 +208,10 @@ void store_checkpoint(struct store *store)
 	sqlite3_wal_checkpoint(store->db, NULL);
 }
 
-/* NULL after a failure. */
+/* NULL after a failure, and for a table that the file lacks. */
 static sqlite3_stmt *prepare(struct store *store, const struct table *table, enum table_verb verb)
 {
-	if (store->error)
+	if (store->error || !store_has(store, table, NULL))
 		return NULL;
 
 	sqlite3_stmt **statements = g_hash_table_lookup(store->statements, table);
@@ -175,7 +221,7 @@ static sqlite3_stmt *prepare(struct store *store, const struct table *table, enu
 		g_hash_table_insert(store->statements, (void *)table, statements);
 	}
 	if (!statements[verb]) {
-		g_autofree char *sql = table_sql(table, verb);
+		g_autofree char *sql = table_sql(table, verb, columns_of(store, table));
 
 		check(store, sqlite3_prepare_v2(store->db, sql, -1, &statements[verb], NULL));
 	}

@@ -14,9 +14,12 @@ struct store;
 /* Over an empty file or, with no path, a temporary one that leaves nothing behind. */
 struct store *store_create(const char *path);
 
-/* To read an untrusted file, as it stands now. */
+/* To read an untrusted file, as it stands now. A table that it lacks has no rows. */
 struct store *store_open(const char *path);
 void store_close(struct store *store);
+
+/* Whether the file has the table, and unless that is NULL the column. */
+bool store_has(const struct store *store, const struct table *table, const char *column);
 
 /* What went wrong, or NULL. */
 const char *store_error(const struct store *store);

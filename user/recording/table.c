@@ -9,14 +9,52 @@ enum { FIRST_PARAMETER = 3, FIRST_RESULT = 2 };
 /* Three centuries: a forged time cannot overflow what is computed from it. */
 static const double MAX_SECONDS = 1e10;
 
-char *table_sql(const struct table *table, enum table_verb verb)
+static bool is_text(const struct column *column)
+{
+	return column->type >= COLUMN_ENUM;
+}
+
+bool column_can_be_absent(const struct column *column)
+{
+	return column->type == COLUMN_FIGURE || column->type > COLUMN_ENUM;
+}
+
+static char *create_sql(const struct table *table)
+{
+	GString *sql = g_string_new(NULL);
+
+	g_string_printf(sql, "CREATE TABLE %s (%s", table->name,
+			table->flags & TABLE_KEYED ? "id INTEGER PRIMARY KEY, " : "");
+	if (table->owner)
+		g_string_append_printf(sql, "%s INTEGER, ", table->owner);
+	for (const struct column *column = table->columns; column->name; column++)
+		g_string_append_printf(sql, "%s %s%s", column->name,
+				       is_text(column)			? "TEXT"
+				       : column->type == COLUMN_SECONDS ? "REAL"
+									: "INTEGER",
+				       column[1].name ? ", " : ");");
+	if (table->flags & TABLE_INDEXED)
+		g_string_append_printf(sql, "CREATE INDEX %s_by_owner ON %s (%s)", table->name,
+				       table->name, table->owner);
+	return g_string_free(sql, FALSE);
+}
+
+static const char *name_or_null(const char *name, GHashTable *present)
+{
+	return name && (!present || g_hash_table_contains(present, name)) ? name : "NULL";
+}
+
+char *table_sql(const struct table *table, enum table_verb verb, GHashTable *present)
 {
 	g_autoptr(GString) names = g_string_new(NULL);
 	g_autoptr(GString) values = g_string_new(table->owner ? "?1, ?2" : "?1");
-	const char *owner = table->owner ? table->owner : "NULL";
+	const char *owner = name_or_null(table->owner, present);
 
+	if (verb == TABLE_CREATE)
+		return create_sql(table);
 	for (int i = 0; table->columns[i].name; i++) {
-		g_string_append_printf(names, ", %s", table->columns[i].name);
+		g_string_append_printf(names, ", %s",
+				       name_or_null(table->columns[i].name, present));
 		g_string_append_printf(values, ", ?%d", FIRST_PARAMETER + i);
 	}
 	if (verb == TABLE_INSERT)
@@ -40,7 +78,9 @@ static const char *text_of(const struct column *column, const void *member)
 {
 	switch (column->type) {
 	case COLUMN_ENUM:
-		return column->names[*(const unsigned *)member];
+		return *(const unsigned *)member < g_strv_length((char **)column->names)
+			       ? column->names[*(const unsigned *)member]
+			       : NULL;
 	case COLUMN_CHARS:
 		return *(const char *)member ? member : NULL;
 	case COLUMN_STRING:
@@ -49,11 +89,6 @@ static const char *text_of(const struct column *column, const void *member)
 	default:
 		return NULL;
 	}
-}
-
-static bool is_text(const struct column *column)
-{
-	return column->type >= COLUMN_ENUM;
 }
 
 void table_bind(const struct table *table, sqlite3_stmt *insert, const void *row)
@@ -86,7 +121,7 @@ static double load_seconds(sqlite3_stmt *query, int index)
 	return CLAMP(seconds, -MAX_SECONDS, MAX_SECONDS);
 }
 
-/* Nearly all text is, and then needs none of the cleaning that would dominate a long scan. */
+/* Such text needs no cleaning, which would otherwise take most of the time of a long scan. */
 static bool is_printable_ascii(const char *text)
 {
 	while (g_ascii_isprint(*text))

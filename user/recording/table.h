@@ -31,15 +31,22 @@ struct column {
 	const char *const *names; /* of an enum's values, ending with NULL */
 };
 
+enum table_flag {
+	TABLE_KEYED = 1,   /* other rows refer to its ids, so it has the column `id` */
+	TABLE_INDEXED = 2, /* by owner */
+};
+
 struct table {
 	const char *name;
 	const char *owner; /* the owner's column, or NULL */
 	size_t row_bytes;
+	unsigned flags;
 	const struct column *columns; /* ending with a NULL name */
 };
 
 /* ?1 is an id and ?2 an owner. A query gives the id, the owner and then the columns. */
 enum table_verb {
+	TABLE_CREATE,
 	TABLE_INSERT,
 	TABLE_DELETE_OWNED,
 	TABLE_SELECT_ALL,
@@ -48,8 +55,14 @@ enum table_verb {
 	TABLE_VERBS,
 };
 
-/* Free it with g_free(). */
-char *table_sql(const struct table *table, enum table_verb verb);
+/*
+ * `present` is the set of the names of the columns that the file has, or NULL if it has them all.
+ * A query gives NULL for the others. Free the result with g_free().
+ */
+char *table_sql(const struct table *table, enum table_verb verb, GHashTable *present);
+
+/* Whether a row that lacks the column can show that, rather than hold a 0 that was not measured. */
+bool column_can_be_absent(const struct column *column);
 
 /* The row must outlive the statement's next step. */
 void table_bind(const struct table *table, sqlite3_stmt *insert, const void *row);

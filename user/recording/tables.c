@@ -1,23 +1,15 @@
 #include "recording/tables.h"
 
 /* ROW is the struct of the table being described. */
-#define NAMED(name, member, type, names)                                                           \
-	{                                                                                          \
-		name, COLUMN_##type, offsetof(ROW, member), sizeof(((ROW *)0)->member), names      \
-	}
+/* clang-format off */
+#define NAMED(name, member, type, names) \
+	{ name, COLUMN_##type, offsetof(ROW, member), sizeof(((ROW *)0)->member), names }
 #define COLUMN(member, type) NAMED(#member, member, type, NULL)
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a member's name cannot have them */
 #define WITHIN(part, member, type) NAMED(#member, part.member, type, NULL)
-#define TABLE(name, owner, ...)                                                                    \
-	{                                                                                          \
-		name, owner, sizeof(ROW), (const struct column[])                                  \
-		{                                                                                  \
-			__VA_ARGS__,                                                               \
-			{                                                                          \
-				NULL, 0, 0, 0, NULL                                                \
-			}                                                                          \
-		}                                                                                  \
-	}
+#define TABLE(name, owner, flags, ...) \
+	{ name, owner, sizeof(ROW), flags, (const struct column[]){ __VA_ARGS__, { 0 } } }
+/* clang-format on */
 
 /* These names are part of the stored format, whatever the enums come to be called. */
 static const char *const roles[] = {
@@ -81,14 +73,14 @@ static const char *const site_kinds[] = {
 
 #define ROW struct recording_row
 const struct table table_recording =
-	TABLE("recording", NULL, COLUMN(accountd_version, CHARS), COLUMN(host, CHARS),
+	TABLE("recording", NULL, TABLE_KEYED, COLUMN(accountd_version, CHARS), COLUMN(host, CHARS),
 	      COLUMN(start_unix_s, SECONDS), COLUMN(interval_s, SECONDS), COLUMN(complete, BOOL),
 	      COLUMN(lost_readings, INT64));
 #undef ROW
 
 #define ROW struct process_row
 const struct table table_processes = TABLE(
-	"processes", NULL, WITHIN(process, pid, INT32), WITHIN(process, ppid, INT32),
+	"processes", NULL, TABLE_KEYED, WITHIN(process, pid, INT32), WITHIN(process, ppid, INT32),
 	WITHIN(process, image, INT32), COLUMN(image_start_s, SECONDS), WITHIN(process, comm, CHARS),
 	WITHIN(process, cgroup, STRING), NAMED("role", process.role, ENUM, roles),
 	NAMED("state", process.state, ENUM, states), WITHIN(process, end_code, INT32),
@@ -103,39 +95,40 @@ const struct table table_processes = TABLE(
 #undef ROW
 
 #define ROW struct pool
-static const struct table table_pools =
-	TABLE("pools", "process_id", COLUMN(name, CHARS), COLUMN(reserved_bytes, FIGURE),
-	      COLUMN(peak_bytes, FIGURE), COLUMN(limit_bytes, FIGURE), COLUMN(underflows, INT64),
-	      COLUMN(overruns, INT64), COLUMN(external, BOOL));
+static const struct table table_pools = TABLE(
+	"pools", "process_id", TABLE_INDEXED, COLUMN(name, CHARS), COLUMN(reserved_bytes, FIGURE),
+	COLUMN(peak_bytes, FIGURE), COLUMN(limit_bytes, FIGURE), COLUMN(underflows, INT64),
+	COLUMN(overruns, INT64), COLUMN(external, BOOL));
 #undef ROW
 
 #define ROW struct share
-static const struct table table_shares =
-	TABLE("shares", "process_id", COLUMN(name, CHARS), COLUMN(balance_bytes, FIGURE));
+static const struct table table_shares = TABLE("shares", "process_id", TABLE_INDEXED,
+					       COLUMN(name, CHARS), COLUMN(balance_bytes, FIGURE));
 #undef ROW
 
 #define ROW struct allocator
 static const struct table table_allocators =
-	TABLE("allocators", "process_id", COLUMN(name, CHARS), COLUMN(prefix, CHARS),
+	TABLE("allocators", "process_id", TABLE_INDEXED, COLUMN(name, CHARS), COLUMN(prefix, CHARS),
 	      COLUMN(path, CHARS), NAMED("use", use, ENUM, uses), COLUMN(covered, BOOL));
 #undef ROW
 
 #define ROW struct heap
 static const struct table table_heaps =
-	TABLE("heaps", "process_id", COLUMN(time_s, SECONDS), COLUMN(took_s, SECONDS),
-	      COLUMN(name, CHARS), COLUMN(path, CHARS), COLUMN(allocator_bytes, FIGURE),
-	      COLUMN(error_bytes, FIGURE), COLUMN(reason, CHARS));
+	TABLE("heaps", "process_id", TABLE_INDEXED, COLUMN(time_s, SECONDS),
+	      COLUMN(took_s, SECONDS), COLUMN(name, CHARS), COLUMN(path, CHARS),
+	      COLUMN(allocator_bytes, FIGURE), COLUMN(error_bytes, FIGURE), COLUMN(reason, CHARS));
 #undef ROW
 
 #define ROW struct warning
 static const struct table table_warnings =
-	TABLE("warnings", "process_id", COLUMN(time_s, SECONDS), COLUMN(key, STRING),
+	TABLE("warnings", "process_id", TABLE_INDEXED, COLUMN(time_s, SECONDS), COLUMN(key, STRING),
 	      COLUMN(text, STRING), NAMED("effect", effect, ENUM, effects));
 #undef ROW
 
+/* The two largest tables have no index, so that a commit only appends to them. */
 #define ROW struct reading_row
 const struct table table_readings = TABLE(
-	"readings", "process_id", WITHIN(reading, time_s, SECONDS),
+	"readings", "process_id", TABLE_KEYED, WITHIN(reading, time_s, SECONDS),
 	NAMED("source", source, ENUM, sources), WITHIN(reading, balance_bytes, FIGURE),
 	WITHIN(reading, balance_error_bytes, FIGURE), WITHIN(reading, peak_balance_bytes, FIGURE),
 	WITHIN(reading, allocator_bytes, FIGURE), WITHIN(reading, allocs, FIGURE),
@@ -147,10 +140,10 @@ const struct table table_readings = TABLE(
 	WITHIN(reading, unreserved_bytes, FIGURE), WITHIN(reading, gap_bytes, FIGURE),
 	WITHIN(reading, growth_bytes_per_s, FIGURE), WITHIN(reading, cgroup_limit_bytes, FIGURE));
 const struct table table_indexed_readings =
-	TABLE("readings", "process_id", WITHIN(reading, time_s, SECONDS),
+	TABLE("readings", "process_id", TABLE_KEYED, WITHIN(reading, time_s, SECONDS),
 	      WITHIN(reading, unreserved_bytes, FIGURE));
 const struct table table_charted_readings =
-	TABLE("readings", "process_id", WITHIN(reading, time_s, SECONDS),
+	TABLE("readings", "process_id", TABLE_KEYED, WITHIN(reading, time_s, SECONDS),
 	      NAMED("source", source, ENUM, sources), WITHIN(reading, balance_bytes, FIGURE),
 	      WITHIN(reading, peak_balance_bytes, FIGURE), WITHIN(reading, allocator_bytes, FIGURE),
 	      WITHIN(reading, allocs_per_s, FIGURE), WITHIN(reading, allocated_bytes_per_s, FIGURE),
@@ -160,85 +153,87 @@ const struct table table_charted_readings =
 
 #define ROW struct pool
 const struct table table_pool_readings =
-	TABLE("pool_readings", "reading_id", COLUMN(name, CHARS), COLUMN(reserved_bytes, FIGURE),
+	TABLE("pool_readings", "reading_id", 0, COLUMN(name, CHARS), COLUMN(reserved_bytes, FIGURE),
 	      COLUMN(limit_bytes, FIGURE));
 #undef ROW
 
 #define ROW struct mark
-const struct table table_marks =
-	TABLE("marks", "process_id", COLUMN(time_s, SECONDS), COLUMN(iteration, INT64),
-	      COLUMN(balance_bytes, FIGURE), COLUMN(external, BOOL), COLUMN(label, CHARS));
+const struct table table_marks = TABLE(
+	"marks", "process_id", TABLE_INDEXED, COLUMN(time_s, SECONDS), COLUMN(iteration, INT64),
+	COLUMN(balance_bytes, FIGURE), COLUMN(external, BOOL), COLUMN(label, CHARS));
 #undef ROW
 
 #define ROW struct event_row
 const struct table table_events =
-	TABLE("events", "process_id", COLUMN(time_s, SECONDS),
+	TABLE("events", "process_id", TABLE_INDEXED, COLUMN(time_s, SECONDS),
 	      NAMED("kind", kind, ENUM, event_kinds), COLUMN(text, STRING));
 #undef ROW
 
 #define ROW struct audit_row
 const struct table table_audits =
-	TABLE("audits", "process_id", COLUMN(time_s, SECONDS),
+	TABLE("audits", "process_id", TABLE_INDEXED, COLUMN(time_s, SECONDS),
 	      NAMED("status", audit.status, ENUM, statuses), WITHIN(audit, windows, INT64),
 	      WITHIN(audit, mismatched_windows, INT64), WITHIN(audit, shim_calls, FIGURE),
 	      WITHIN(audit, probe_calls, FIGURE), WITHIN(audit, detail, CHARS));
 #undef ROW
 
 #define ROW struct ledger
-const struct table table_ledgers = TABLE(
-	"ledgers", "process_id", COLUMN(time_s, SECONDS), COLUMN(cpu_s, SECONDS),
-	COLUMN(source, STATIC), COLUMN(allocator, STATIC), COLUMN(rss_bytes, FIGURE),
-	COLUMN(live_bytes, FIGURE), COLUMN(slack_bytes, FIGURE), COLUMN(retained_bytes, FIGURE),
-	COLUMN(other_anon_bytes, FIGURE), COLUMN(file_bytes, FIGURE), COLUMN(shmem_bytes, FIGURE),
-	COLUMN(own_bytes, FIGURE), COLUMN(untouched_bytes, FIGURE), COLUMN(swapped_bytes, FIGURE),
-	COLUMN(lazy_free_bytes, FIGURE), COLUMN(huge_page_bytes, FIGURE),
-	COLUMN(rounding_bytes, FIGURE), COLUMN(pinned_bytes, FIGURE), COLUMN(stack_bytes, FIGURE),
-	COLUMN(trimmable_bytes, FIGURE));
+const struct table table_ledgers =
+	TABLE("ledgers", "process_id", TABLE_KEYED | TABLE_INDEXED, COLUMN(time_s, SECONDS),
+	      COLUMN(cpu_s, SECONDS), COLUMN(source, STATIC), COLUMN(allocator, STATIC),
+	      COLUMN(rss_bytes, FIGURE), COLUMN(live_bytes, FIGURE), COLUMN(slack_bytes, FIGURE),
+	      COLUMN(retained_bytes, FIGURE), COLUMN(other_anon_bytes, FIGURE),
+	      COLUMN(file_bytes, FIGURE), COLUMN(shmem_bytes, FIGURE), COLUMN(own_bytes, FIGURE),
+	      COLUMN(untouched_bytes, FIGURE), COLUMN(swapped_bytes, FIGURE),
+	      COLUMN(lazy_free_bytes, FIGURE), COLUMN(huge_page_bytes, FIGURE),
+	      COLUMN(rounding_bytes, FIGURE), COLUMN(pinned_bytes, FIGURE),
+	      COLUMN(stack_bytes, FIGURE), COLUMN(trimmable_bytes, FIGURE));
 #undef ROW
 
 #define ROW struct ledger_class
 static const struct table table_ledger_classes =
-	TABLE("ledger_classes", "ledger_id", COLUMN(block_bytes, INT64), COLUMN(blocks, INT64),
-	      COLUMN(used_bytes, INT64), COLUMN(held_bytes, INT64));
+	TABLE("ledger_classes", "ledger_id", TABLE_INDEXED, COLUMN(block_bytes, INT64),
+	      COLUMN(blocks, INT64), COLUMN(used_bytes, INT64), COLUMN(held_bytes, INT64));
 #undef ROW
 
 #define ROW struct ledger_mapping
 static const struct table table_ledger_mappings =
-	TABLE("ledger_mappings", "ledger_id", COLUMN(start, INT64), COLUMN(resident_bytes, INT64),
-	      COLUMN(name, CHARS));
+	TABLE("ledger_mappings", "ledger_id", TABLE_INDEXED, COLUMN(start, INT64),
+	      COLUMN(resident_bytes, INT64), COLUMN(name, CHARS));
 #undef ROW
 
 #define ROW struct ledger_pin
 static const struct table table_ledger_pins =
-	TABLE("ledger_pins", "ledger_id", COLUMN(stack_id, INT32), COLUMN(live_bytes, INT64),
-	      COLUMN(pinned_bytes, INT64));
+	TABLE("ledger_pins", "ledger_id", TABLE_INDEXED, COLUMN(stack_id, INT32),
+	      COLUMN(live_bytes, INT64), COLUMN(pinned_bytes, INT64));
 #undef ROW
 
 #define ROW struct sites
-const struct table table_snapshots =
-	TABLE("snapshots", "process_id", COLUMN(time_s, SECONDS), COLUMN(growth_span_s, SECONDS),
-	      COLUMN(sample_bytes, INT64), COLUMN(lost_samples, INT64));
+const struct table table_snapshots = TABLE(
+	"snapshots", "process_id", TABLE_KEYED, COLUMN(time_s, SECONDS),
+	COLUMN(growth_span_s, SECONDS), COLUMN(sample_bytes, INT64), COLUMN(lost_samples, INT64));
 #undef ROW
 
 #define ROW struct site_row
 const struct table table_sites =
-	TABLE("sites", "snapshot_id", COLUMN(stack, INT64), WITHIN(site, stack_id, INT32),
-	      NAMED("kind", site.kind, ENUM, site_kinds), WITHIN(site, live_bytes, INT64),
-	      WITHIN(site, live_blocks, INT64), WITHIN(site, error_bytes, INT64),
-	      WITHIN(site, growth_bytes, FIGURE), WITHIN(site, allocated_bytes, FIGURE),
-	      WITHIN(site, age_s, SECONDS));
+	TABLE("sites", "snapshot_id", TABLE_INDEXED, COLUMN(stack, INT64),
+	      WITHIN(site, stack_id, INT32), NAMED("kind", site.kind, ENUM, site_kinds),
+	      WITHIN(site, live_bytes, INT64), WITHIN(site, live_blocks, INT64),
+	      WITHIN(site, error_bytes, INT64), WITHIN(site, growth_bytes, FIGURE),
+	      WITHIN(site, allocated_bytes, FIGURE), WITHIN(site, age_s, SECONDS));
 #undef ROW
 
+/* A stack and a frame are each stored once, under a hash of their content. */
 #define ROW struct stack_frame_row
-const struct table table_stack_frames =
-	TABLE("stack_frames", "stack", COLUMN(depth, INT32), COLUMN(frame_id, INT64));
+const struct table table_stack_frames = TABLE("stack_frames", "stack", TABLE_INDEXED,
+					      COLUMN(depth, INT32), COLUMN(frame_id, INT64));
 #undef ROW
 
 #define ROW struct frame
 const struct table table_frames =
-	TABLE("frames", NULL, COLUMN(function, STRING), COLUMN(file, STRING), COLUMN(line, INT32),
-	      COLUMN(module, STRING), COLUMN(build_id, STRING), COLUMN(offset, INT64),
-	      COLUMN(inlined, BOOL), COLUMN(wrapper, BOOL));
+	TABLE("frames", NULL, TABLE_KEYED, COLUMN(function, STRING), COLUMN(file, STRING),
+	      COLUMN(line, INT32), COLUMN(module, STRING), COLUMN(build_id, STRING),
+	      COLUMN(offset, INT64), COLUMN(inlined, BOOL), COLUMN(wrapper, BOOL));
 #undef ROW
 
 const struct table_list process_lists[] = {
@@ -250,9 +245,29 @@ const struct table_list process_lists[] = {
 	{ NULL, 0 },
 };
 
+G_STATIC_ASSERT(G_N_ELEMENTS(process_lists) <= MAX_PROCESS_LISTS);
+
 const struct table_list ledger_lists[] = {
 	{ &table_ledger_classes, offsetof(struct ledger, classes) },
 	{ &table_ledger_mappings, offsetof(struct ledger, mappings) },
 	{ &table_ledger_pins, offsetof(struct ledger, pins) },
 	{ NULL, 0 },
 };
+
+static const struct table_list other_tables[] = {
+	{ &table_recording, 0 },
+	{ &table_processes, 0 },
+	{ &table_readings, 0 },
+	{ &table_pool_readings, 0 },
+	{ &table_marks, 0 },
+	{ &table_events, 0 },
+	{ &table_audits, 0 },
+	{ &table_ledgers, 0 },
+	{ &table_snapshots, 0 },
+	{ &table_sites, 0 },
+	{ &table_stack_frames, 0 },
+	{ &table_frames, 0 },
+	{ NULL, 0 },
+};
+
+const struct table_list *const all_tables[] = { other_tables, process_lists, ledger_lists, NULL };

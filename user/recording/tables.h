@@ -1,4 +1,11 @@
-/* tables: the tables of schema.sql, and the struct that stands for a row of each. */
+/*
+ * tables: the schema of a recording, and the struct that stands for a row of each table.
+ *
+ * A new column is one more COLUMN() at the end of its TABLE() in tables.c. Make it a FIGURE or a
+ * text, which an older recording gives as absent. A new list of a process or a ledger is a TABLE()
+ * and a line in process_lists or ledger_lists. Neither changes the version, since a reader asks
+ * only for the columns that it knows.
+ */
 #ifndef ACCOUNTD_RECORDING_TABLES_H
 #define ACCOUNTD_RECORDING_TABLES_H
 
@@ -75,8 +82,9 @@ struct table_list {
 	size_t offset;
 };
 
-enum { PROCESS_LISTS = 5 };
-extern const struct table_list process_lists[PROCESS_LISTS + 1], ledger_lists[];
+enum { MAX_PROCESS_LISTS = 16 };
+extern const struct table_list process_lists[], ledger_lists[];
+extern const struct table_list *const all_tables[]; /* lists that name each table once, then NULL */
 
 static inline GArray *table_list_of(const struct table_list *list, const void *record)
 {

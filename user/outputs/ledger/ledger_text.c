@@ -6,38 +6,16 @@
 #include "base/text.h"
 #include "base/units.h"
 
-enum { LABEL_COLUMNS = 18, BAR_COLUMNS = 30, LISTED = 5 };
+enum { FIGURE_COLUMNS = 40, BAR_COLUMNS = 30, LISTED = 5 };
 
-struct canvas {
-	GString *out;
-	int columns;
-};
-
-static struct canvas canvas_of(GString *out, int columns)
-{
-	return (struct canvas){ out, MAX(columns, LEDGER_TEXT_MIN_COLUMNS) };
-}
-
-/* One line, cut to fit. */
-__attribute__((format(printf, 2, 3))) static void put(struct canvas canvas, const char *format, ...)
-{
-	g_autofree char *line = NULL;
-	va_list args;
-
-	va_start(args, format);
-	line = g_strdup_vprintf(format, args);
-	va_end(args);
-	if (g_utf8_strlen(line, -1) > canvas.columns)
-		*g_utf8_offset_to_pointer(line, canvas.columns) = '\0';
-	g_string_append_printf(canvas.out, "%s\n", g_strchomp(line));
-}
+static const int WIDTHS[] = { -20, 11, 4, 0 };
 
 static double share_of(int64_t part, int64_t whole)
 {
 	return whole > 0 ? CLAMP((double)part / (double)whole, 0, 1) : 0;
 }
 
-static void put_heading(struct canvas canvas, const struct process *process)
+static void put_heading(struct text_table table, const struct process *process)
 {
 	const struct ledger *ledger = process->ledger;
 	double age_s = process->now.time_s - ledger->time_s;
@@ -54,28 +32,28 @@ static void put_heading(struct canvas canvas, const struct process *process)
 			       g_strcmp0(ledger->source, "heap") ? "" : ", rounded sizes");
 	if (age_s >= 2)
 		g_string_append_printf(text, ", %s earlier", units_seconds(age_s).text);
-	put(canvas, "%s)", text->str);
+	text_row(table, "%s)", text->str);
 }
 
-static void put_row(struct canvas canvas, const char *label, figure bytes, figure rss_bytes)
+static void put_row(struct text_table table, const char *label, figure bytes, figure rss_bytes)
 {
-	int room = MIN(BAR_COLUMNS, canvas.columns - LEDGER_TEXT_MIN_COLUMNS);
+	int room =
+		table.columns ? CLAMP(table.columns - FIGURE_COLUMNS, 0, BAR_COLUMNS) : BAR_COLUMNS;
 	double share = share_of(bytes, rss_bytes);
 	g_autofree char *bar = g_strnfill((size_t)(share * room + 0.5), '#');
 
 	if (figure_known(bytes))
-		put(canvas, "  %-*s %11s %3.0f%%  %s", LABEL_COLUMNS, label,
-		    units_bytes(bytes).text, 100 * share, bar);
+		text_row(table, "  %s\t%s\t%.0f%%\t%s", label, units_bytes(bytes).text, 100 * share,
+			 bar);
 }
 
-static void put_part(struct canvas canvas, const char *label, figure bytes, const char *note)
+static void put_part(struct text_table table, const char *label, figure bytes, const char *note)
 {
 	if (bytes > 0)
-		put(canvas, "    %-*s %11s       %s", LABEL_COLUMNS - 2, label,
-		    units_bytes(bytes).text, note);
+		text_row(table, "    %s\t%s\t\t%s", label, units_bytes(bytes).text, note);
 }
 
-static void put_mappings(struct canvas canvas, const struct ledger *ledger)
+static void put_mappings(struct text_table table, const struct ledger *ledger)
 {
 	for (size_t i = 0; i < MIN(ledger->mappings->len, LISTED); i++) {
 		const struct ledger_mapping *mapping =
@@ -83,46 +61,46 @@ static void put_mappings(struct canvas canvas, const struct ledger *ledger)
 		g_autofree char *start = g_strdup_printf("0x%" PRIx64, mapping->start);
 
 		if (share_of(mapping->resident_bytes, ledger->rss_bytes) >= 0.01)
-			put_part(canvas, mapping->start ? start : "", mapping->resident_bytes,
+			put_part(table, mapping->start ? start : "", mapping->resident_bytes,
 				 mapping->name);
 	}
 }
 
-static void put_rows(struct canvas canvas, const struct ledger *ledger, bool parts)
+static void put_rows(struct text_table table, const struct ledger *ledger, bool parts)
 {
 	figure rss = ledger->rss_bytes, unsplit = ledger_unsplit_bytes(ledger);
 
-	put_row(canvas, "live", ledger->live_bytes, rss);
-	put_row(canvas, "slack", ledger->slack_bytes, rss);
+	put_row(table, "live", ledger->live_bytes, rss);
+	put_row(table, "slack", ledger->slack_bytes, rss);
 	if (parts) {
-		put_part(canvas, "rounding", ledger->rounding_bytes, "size classes and headers");
-		put_part(canvas, "pinned", ledger->pinned_bytes, "free space beside live blocks");
+		put_part(table, "rounding", ledger->rounding_bytes, "size classes and headers");
+		put_part(table, "pinned", ledger->pinned_bytes, "free space beside live blocks");
 	}
-	put_row(canvas, "retained", ledger->retained_bytes, rss);
-	put_row(canvas, "other anonymous", ledger->other_anon_bytes, rss);
+	put_row(table, "retained", ledger->retained_bytes, rss);
+	put_row(table, "other anonymous", ledger->other_anon_bytes, rss);
 	if (parts && figure_known(ledger->other_anon_bytes)) {
-		put_part(canvas, "stacks", ledger->stack_bytes, "");
-		put_mappings(canvas, ledger);
+		put_part(table, "stacks", ledger->stack_bytes, "");
+		put_mappings(table, ledger);
 	}
 	if (unsplit > 0)
-		put_row(canvas, "not split", unsplit, rss);
-	put_row(canvas, "file", ledger->file_bytes, rss);
-	put_row(canvas, "shared", ledger->shmem_bytes, rss);
-	put_row(canvas, "accountd's own", ledger->own_bytes, rss);
+		put_row(table, "not split", unsplit, rss);
+	put_row(table, "file", ledger->file_bytes, rss);
+	put_row(table, "shared", ledger->shmem_bytes, rss);
+	put_row(table, "accountd's own", ledger->own_bytes, rss);
 }
 
-static void put_beside(struct canvas canvas, const struct ledger *ledger)
+static void put_beside(struct text_table table, const struct ledger *ledger)
 {
 	if (MAX(MAX(ledger->untouched_bytes, ledger->swapped_bytes),
 		MAX(ledger->lazy_free_bytes, ledger->huge_page_bytes)) > 0)
-		put(canvas, "Beside the rows");
-	put_part(canvas, "untouched", ledger->untouched_bytes, "allocated, and not in RSS");
-	put_part(canvas, "swapped", ledger->swapped_bytes, "not in RSS");
-	put_part(canvas, "lazily freed", ledger->lazy_free_bytes, "in RSS until memory is short");
-	put_part(canvas, "in huge pages", ledger->huge_page_bytes, "in RSS");
+		text_row(table, "Beside the rows");
+	put_part(table, "untouched", ledger->untouched_bytes, "allocated, and not in RSS");
+	put_part(table, "swapped", ledger->swapped_bytes, "not in RSS");
+	put_part(table, "lazily freed", ledger->lazy_free_bytes, "in RSS until memory is short");
+	put_part(table, "in huge pages", ledger->huge_page_bytes, "in RSS");
 }
 
-static void put_trim(struct canvas canvas, const struct ledger *ledger)
+static void put_trim(struct text_table table, const struct ledger *ledger)
 {
 	g_autofree char *text = NULL;
 
@@ -131,7 +109,7 @@ static void put_trim(struct canvas canvas, const struct ledger *ledger)
 	text = g_strdup_printf("%s would return at most %s (an upper bound).",
 			       backend_named(ledger->allocator)->trim_action,
 			       units_bytes(ledger->trimmable_bytes).text);
-	text_wrap(canvas.out, "", text, canvas.columns);
+	text_wrap(table.out, "", text, table.columns);
 }
 
 static int by_unused_bytes(const void *left, const void *right)
@@ -143,10 +121,11 @@ static int by_unused_bytes(const void *left, const void *right)
 	return (a_unused < b_unused) - (a_unused > b_unused);
 }
 
-static void put_classes(struct canvas canvas, const struct ledger *ledger)
+static void put_classes(struct text_table table, const struct ledger *ledger)
 {
 	g_autoptr(GArray) classes = g_array_copy(ledger->classes);
 
+	table.widths = (const int[]){ -20, 11, 4, 11, 13, 0 };
 	g_array_sort(classes, by_unused_bytes);
 	for (size_t i = 0, shown = 0; i < classes->len && shown < LISTED; i++) {
 		const struct ledger_class *class = &g_array_index(classes, struct ledger_class, i);
@@ -154,12 +133,11 @@ static void put_classes(struct canvas canvas, const struct ledger *ledger)
 		if (share_of(class->held_bytes, ledger->rss_bytes) < 0.01)
 			continue;
 		if (!shown++)
-			put(canvas, "%-*s %11s %4s %11s %13s", LABEL_COLUMNS + 2, "Blocks of up to",
-			    "hold", "use", "live", "blocks");
-		put(canvas, "  %-*s %11s %3.0f%% %11s %13s", LABEL_COLUMNS,
-		    units_bytes(class->block_bytes).text, units_bytes(class->held_bytes).text,
-		    100 * share_of(class->used_bytes, class->held_bytes),
-		    units_bytes(class->used_bytes).text, units_count(class->blocks).text);
+			text_row(table, "Blocks of up to\thold\tuse\tlive\tblocks");
+		text_row(table, "  %s\t%s\t%.0f%%\t%s\t%s", units_bytes(class->block_bytes).text,
+			 units_bytes(class->held_bytes).text,
+			 100 * share_of(class->used_bytes, class->held_bytes),
+			 units_bytes(class->used_bytes).text, units_count(class->blocks).text);
 	}
 }
 
@@ -170,10 +148,11 @@ static char *pin_title(const struct sites *sites, const struct ledger_pin *pin)
 	return site ? site_title(site) : g_strdup_printf("stack %" PRIu32, pin->stack_id);
 }
 
-static void put_pins(struct canvas canvas, const struct process *process)
+static void put_pins(struct text_table table, const struct process *process)
 {
 	const struct ledger *ledger = process->ledger;
 
+	table.widths = (const int[]){ 13, 11, 0 };
 	for (size_t i = 0; i < MIN(ledger->pins->len, LISTED); i++) {
 		const struct ledger_pin *pin = &g_array_index(ledger->pins, struct ledger_pin, i);
 		g_autofree char *title = pin_title(process->sites, pin);
@@ -181,34 +160,36 @@ static void put_pins(struct canvas canvas, const struct process *process)
 		if (share_of(pin->pinned_bytes, ledger->rss_bytes) < 0.01)
 			break;
 		if (!i) {
-			put(canvas, "Who pins mostly empty pages (sampled)");
-			put(canvas, "  %11s %11s  %s", "pinned", "by live", "allocated at");
+			text_row(table, "Who pins mostly empty pages (sampled)");
+			text_row(table, "pinned\tby live\tallocated at");
 		}
-		put(canvas, "  %11s %11s  %s", units_bytes(pin->pinned_bytes).text,
-		    units_bytes(pin->live_bytes).text, title);
+		text_row(table, "%s\t%s\t%s", units_bytes(pin->pinned_bytes).text,
+			 units_bytes(pin->live_bytes).text, title);
 	}
 }
 
 void ledger_text_compact(GString *out, const struct process *process, int columns)
 {
+	struct text_table table = { out, columns, WIDTHS };
+
 	if (!process->ledger)
 		return;
-	put_heading(canvas_of(out, columns), process);
-	put_rows(canvas_of(out, columns), process->ledger, false);
+	put_heading(table, process);
+	put_rows(table, process->ledger, false);
 }
 
 void ledger_text_full(GString *out, const struct process *process, int columns)
 {
-	struct canvas canvas = canvas_of(out, columns);
+	struct text_table table = { out, columns, WIDTHS };
 
 	if (!process->ledger)
 		return;
-	put_heading(canvas, process);
-	put_rows(canvas, process->ledger, true);
-	put_beside(canvas, process->ledger);
-	put_trim(canvas, process->ledger);
-	put_classes(canvas, process->ledger);
-	put_pins(canvas, process);
+	put_heading(table, process);
+	put_rows(table, process->ledger, true);
+	put_beside(table, process->ledger);
+	put_trim(table, process->ledger);
+	put_classes(table, process->ledger);
+	put_pins(table, process);
 }
 
 void ledger_text_verdict(GString *out, const struct process *process, int columns)
@@ -217,7 +198,6 @@ void ledger_text_verdict(GString *out, const struct process *process, int column
 	g_autofree char *text =
 		g_strdup_printf("%s. %s", verdict_name(verdict->kind), verdict->finding);
 
-	columns = canvas_of(out, columns).columns;
 	text_wrap(out, "Verdict: ", text, columns);
 	if (verdict->remedy[0])
 		text_wrap(out, "Remedy:  ", verdict->remedy, columns);

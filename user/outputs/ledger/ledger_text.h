@@ -1,15 +1,12 @@
 /*
  * ledger_text: the ledger and the verdict as plain text for a terminal. Pure functions.
  *
- * Each appends whole lines, with no escape codes, of at most `columns` characters (taken as at
- * least LEDGER_TEXT_MIN_COLUMNS). The ledger's functions append nothing if the process has none.
+ * `columns` is as in text.h. The ledger's functions append nothing if the process has none.
  */
 #ifndef ACCOUNTD_LEDGER_TEXT_H
 #define ACCOUNTD_LEDGER_TEXT_H
 
 #include "model/process.h"
-
-enum { LEDGER_TEXT_MIN_COLUMNS = 40 };
 
 /* For a live view: a heading with RSS, the cgroup limit and the census's age, then the rows. */
 void ledger_text_compact(GString *out, const struct process *process, int columns);

@@ -2,9 +2,12 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "base/units.h"
 
 enum { OVERVIEW_LEADERS = 2, TITLE_CALLERS = 3 };
+
+static const int WIDTHS[] = { 10, 5, 10, 9, 7, 0 };
 
 const char *sites_order_name(enum sites_order order)
 {
@@ -58,16 +61,6 @@ static GPtrArray *leaders(const struct sites *sites, enum sites_order order, uns
 	return ranked;
 }
 
-static void append_cut(GString *out, const char *line, unsigned columns)
-{
-	if (columns && g_utf8_strlen(line, -1) > columns) {
-		g_string_append_len(out, line, g_utf8_offset_to_pointer(line, columns - 1) - line);
-		g_string_append(out, "…\n");
-	} else {
-		g_string_append_printf(out, "%s\n", line);
-	}
-}
-
 /* What called main is the same in every program. */
 static bool is_main(const struct frame *frame)
 {
@@ -94,17 +87,15 @@ static void append_title(GString *line, const struct site *site)
 	}
 }
 
-static void write_heading(GString *out, unsigned columns)
+static void write_heading(struct text_table table)
 {
-	append_cut(out, "      LIVE ERROR     GROWTH ALLOCATED     AGE  CALL SITE", columns);
+	text_row(table, "LIVE\tERROR\tGROWTH\tALLOCATED\tAGE\tCALL SITE");
 }
 
-static void write_row(GString *out, const struct site *site, unsigned columns)
+static void write_row(struct text_table table, const struct site *site)
 {
 	g_autoptr(GString) line = g_string_new(NULL);
-	g_autofree char *growth = g_strconcat(site->growth_bytes > 0 ? "+" : "",
-					      units_bytes(site->growth_bytes).text, NULL);
-	char error[32] = "    -";
+	char error[32] = "-";
 
 	if (site->error_bytes && site->live_bytes) {
 		double percent = 100.0 * (double)site->error_bytes / (double)site->live_bytes;
@@ -113,27 +104,27 @@ static void write_row(GString *out, const struct site *site, unsigned columns)
 	} else if (site->live_bytes) {
 		g_strlcpy(error, "exact", sizeof(error));
 	}
-	g_string_printf(line, "%10s %*s%s %10s %9s %7s  ", units_bytes(site->live_bytes).text,
-			5 - (int)g_utf8_strlen(error, -1), "", error, growth,
-			units_bytes(site->allocated_bytes).text,
-			site->live_bytes ? units_seconds(site->age_s).text : "-");
 	append_title(line, site);
-	append_cut(out, line->str, columns);
+	text_row(table, "%s\t%s\t%s%s\t%s\t%s\t%s", units_bytes(site->live_bytes).text, error,
+		 site->growth_bytes > 0 ? "+" : "", units_bytes(site->growth_bytes).text,
+		 units_bytes(site->allocated_bytes).text,
+		 site->live_bytes ? units_seconds(site->age_s).text : "-", line->str);
 }
 
 unsigned sites_write_table(GString *out, const struct sites *sites, enum sites_order order,
 			   unsigned rows, unsigned columns)
 {
 	g_autoptr(GPtrArray) ranked = leaders(sites, order, rows);
+	struct text_table table = { out, (int)columns, WIDTHS };
 
 	if (ranked->len)
-		write_heading(out, columns);
+		write_heading(table);
 	for (unsigned i = 0; i < ranked->len; i++)
-		write_row(out, ranked->pdata[i], columns);
+		write_row(table, ranked->pdata[i]);
 	return ranked->len;
 }
 
-static void write_notable(GString *out, const struct site *site, unsigned columns)
+static void write_notable(struct text_table table, const struct site *site)
 {
 	g_autoptr(GString) line = g_string_new(NULL);
 
@@ -142,12 +133,13 @@ static void write_notable(GString *out, const struct site *site, unsigned column
 			site->allocated_bytes >= SITE_MOST_BYTES ? "at least " : "",
 			units_bytes(site->allocated_bytes).text);
 	append_title(line, site);
-	append_cut(out, line->str, columns);
+	text_row(table, "%s", line->str);
 }
 
 void sites_write_overview(GString *out, const struct sites *sites, unsigned rows, unsigned columns)
 {
 	g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
+	struct text_table table = { out, (int)columns, WIDTHS };
 
 	for (enum sites_order order = 0; order < SITES_ORDER_COUNT; order++) {
 		g_autoptr(GPtrArray) ranked =
@@ -158,18 +150,18 @@ void sites_write_overview(GString *out, const struct sites *sites, unsigned rows
 			if (!g_hash_table_add(shown, ranked->pdata[i]))
 				continue;
 			if (g_hash_table_size(shown) == 1)
-				write_heading(out, columns);
+				write_heading(table);
 			if (!labelled)
 				g_string_append_printf(out, "  by %s:\n", sites_order_name(order));
 			labelled = true;
-			write_row(out, ranked->pdata[i], columns);
+			write_row(table, ranked->pdata[i]);
 		}
 	}
 	for (unsigned i = 0; i < sites->list->len; i++) {
 		const struct site *site = &g_array_index(sites->list, struct site, i);
 
 		if (site->kind == SITE_GIANT || site->kind == SITE_FAILED)
-			write_notable(out, site, columns);
+			write_notable(table, site);
 	}
 }
 

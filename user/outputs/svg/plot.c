@@ -246,9 +246,10 @@ static void put_annotations(struct chart *chart, const GArray *annotations)
 		g_autofree char *whole =
 			g_strconcat(strcmp(note->kind, "exec") == 0 ? "exec " : "",
 				    mismatch ? "audit mismatch" : note->text, NULL);
-		long length = MIN(g_utf8_strlen(whole, -1), MAX_NOTE_CHARACTERS);
-		g_autofree char *label = g_utf8_substring(whole, 0, length);
-		double x = x_of(chart, note->time_s), half = CHARACTER_WIDTH * (double)length / 2;
+		g_autofree char *label =
+			g_strndup(whole, text_fit(whole, MAX_NOTE_CHARACTERS) - whole);
+		double x = x_of(chart, note->time_s),
+		       half = CHARACTER_WIDTH * text_width(label) / 2.0;
 		int row = x - CHARACTER_WIDTH > free_x[0];
 		double middle = MIN(x, free_x[row] - half);
 

@@ -152,30 +152,29 @@ static int by_peak(const void *a, const void *b)
 	return order ? order : strcmp(first->comm, second->comm);
 }
 
-static void append_program_table(GString *out, const struct closing *closing, GList *programs)
+static void append_program_table(GString *out, const struct closing *closing, GList *programs,
+				 int columns)
 {
-	int listed = 0;
+	struct text_table table = { out, columns, (const int[]){ -17, 6, 10, 10, 10, 10, 12, 0 } };
 
-	g_string_append_printf(
-		out, "%s other process%s, by program; each size is the largest of any one:\n",
-		units_count(closing->others).text, closing->others == 1 ? "" : "es");
-	g_string_append_printf(out, "  %-15s %6s %10s %10s %10s %10s %12s\n", "program", "count",
-			       "unmeasured", "peak", "at end", "peak RSS", "allocations");
-	for (; programs && listed < LISTED_PROGRAMS; programs = programs->next, listed++) {
+	text_row(table, "%s other process%s, by program; each size is the largest of any one:",
+		 units_count(closing->others).text, closing->others == 1 ? "" : "es");
+	text_row(table, "  program\tcount\tunmeasured\tpeak\tat end\tpeak RSS\tallocations");
+	for (int listed = 0; programs && listed < LISTED_PROGRAMS;
+	     programs = programs->next, listed++) {
 		const struct namesakes *program = programs->data;
 
-		g_string_append_printf(out, "  %-15s %6s %10s %10s %10s %10s %12s\n", program->comm,
-				       units_count(program->processes).text,
-				       units_count(program->unmeasured).text,
-				       units_bytes(program->peak_balance_bytes).text,
-				       units_bytes(program->last_balance_bytes).text,
-				       units_bytes(program->peak_rss_bytes).text,
-				       units_count(program->allocs).text);
+		text_row(table, "  %s\t%s\t%s\t%s\t%s\t%s\t%s", program->comm,
+			 units_count(program->processes).text,
+			 units_count(program->unmeasured).text,
+			 units_bytes(program->peak_balance_bytes).text,
+			 units_bytes(program->last_balance_bytes).text,
+			 units_bytes(program->peak_rss_bytes).text,
+			 units_count(program->allocs).text);
 	}
 	if (programs)
-		g_string_append_printf(out,
-				       "  and %u more programs; --summary lists every process\n",
-				       g_list_length(programs));
+		text_row(table, "  and %u more programs; --summary lists every process",
+			 g_list_length(programs));
 }
 
 static void append_program_warnings(GString *out, GList *programs, int columns)
@@ -224,6 +223,6 @@ void closing_append(GString *out, struct closing *closing, int columns)
 		closing_append_process(out, closing->largest, columns);
 	}
 	g_string_append_c(out, '\n');
-	append_program_table(out, closing, programs);
+	append_program_table(out, closing, programs, columns);
 	append_program_warnings(out, programs, columns);
 }

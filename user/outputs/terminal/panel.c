@@ -6,10 +6,12 @@
 #include "base/units.h"
 #include "outputs/terminal/sparkline.h"
 
-enum { LABEL_COLUMNS = 18, VALUE_COLUMNS = 11, DETAIL_COLUMNS = 34, MAX_SPARK_COLUMNS = 60 };
+enum { FIGURE_COLUMNS = 33, DETAIL_COLUMNS = 34, MAX_SPARK_COLUMNS = 60 };
 
-struct canvas {
-	GString *out;
+static const int WIDTHS[] = { -19, 11, 0 };
+
+struct panel {
+	struct text_table table;
 	int spark_columns;
 };
 
@@ -32,28 +34,25 @@ void panel_append_title(GString *out, const struct process *process)
 			       process_source_name(process->source));
 }
 
-__attribute__((format(printf, 5, 6))) static void put_row(struct canvas canvas, const char *label,
-							  const char *value,
-							  const struct series *history,
-							  const char *detail, ...)
+G_GNUC_PRINTF(5, 6)
+static void put_row(struct panel panel, const char *label, const char *value,
+		    const struct series *history, const char *format, ...)
 {
-	GString *out = canvas.out;
+	g_autoptr(GString) detail = g_string_new(NULL);
 	va_list args;
 
-	g_string_append_printf(out, "  %-*s%*s  ", LABEL_COLUMNS, label, VALUE_COLUMNS, value);
-	if (history && canvas.spark_columns) {
-		sparkline_append(out, history, canvas.spark_columns);
-		g_string_append(out, "  ");
+	if (history && panel.spark_columns) {
+		sparkline_append(detail, history, panel.spark_columns);
+		g_string_append(detail, "  ");
+		panel.table.columns = 0; /* a live view clips the line */
 	}
-	va_start(args, detail);
-	g_string_append_vprintf(out, detail, args);
+	va_start(args, format);
+	g_string_append_vprintf(detail, format, args);
 	va_end(args);
-	while (out->str[out->len - 1] == ' ')
-		g_string_truncate(out, out->len - 1);
-	g_string_append_c(out, '\n');
+	text_row(panel.table, "  %s\t%s\t%s", label, value, detail->str);
 }
 
-static void put_balance(struct canvas canvas, const struct process *process)
+static void put_balance(struct panel panel, const struct process *process)
 {
 	const struct reading *now = &process->now;
 	bool has_balance = figure_known(now->balance_bytes);
@@ -67,21 +66,21 @@ static void put_balance(struct canvas canvas, const struct process *process)
 		g_string_append_printf(detail, ", %s%s/s", now->growth_bytes_per_s > 0 ? "+" : "",
 				       units_bytes(now->growth_bytes_per_s).text);
 	if (has_balance)
-		put_row(canvas, process->source == SOURCE_PROBES ? "net since attach" : "balance",
+		put_row(panel, process->source == SOURCE_PROBES ? "net since attach" : "balance",
 			units_bytes(now->balance_bytes).text, &process->balance_history, "%s",
 			detail->str);
 	else
-		put_row(canvas, "balance", "-", NULL, "%s",
+		put_row(panel, "balance", "-", NULL, "%s",
 			process->source == SOURCE_SHIM ? "" : "requested bytes need the shim");
 	for (guint i = 0; process->shares->len > 1 && i < process->shares->len; i++) {
 		const struct share *share = &g_array_index(process->shares, struct share, i);
 
-		put_row(canvas, i ? "" : "  of which", units_bytes(share->balance_bytes).text, NULL,
+		put_row(panel, i ? "" : "  of which", units_bytes(share->balance_bytes).text, NULL,
 			"from %s", share->name);
 	}
 }
 
-static void put_heaps(struct canvas canvas, const struct process *process)
+static void put_heaps(struct panel panel, const struct process *process)
 {
 	const struct reading *now = &process->now;
 	double age_s = 0;
@@ -95,98 +94,95 @@ static void put_heaps(struct canvas canvas, const struct process *process)
 
 	g_autofree char *age = g_strdup_printf("%s ago; ", units_seconds(age_s).text);
 
-	put_row(canvas, "allocator in use", units_bytes(now->allocator_bytes).text,
+	put_row(panel, "allocator in use", units_bytes(now->allocator_bytes).text,
 		figure_known(now->balance_bytes) ? NULL : &process->balance_history,
 		"%srounded sizes, with thread caches", age_s >= 1 ? age : "");
 	for (guint i = 0; process->heaps->len > 1 && i < process->heaps->len; i++) {
 		const struct heap *heap = &g_array_index(process->heaps, struct heap, i);
 
-		put_row(canvas, i ? "" : "  of which", units_bytes(heap->allocator_bytes).text,
-			NULL, "in %s", heap->name);
+		put_row(panel, i ? "" : "  of which", units_bytes(heap->allocator_bytes).text, NULL,
+			"in %s", heap->name);
 	}
 }
 
-static void put_rss(struct canvas canvas, const struct process *process)
+static void put_rss(struct panel panel, const struct process *process)
 {
 	const struct reading *now = &process->now;
 	bool limited = figure_known(now->cgroup_limit_bytes);
 
-	put_row(canvas, process_is_dead(process) ? "RSS, last seen" : "RSS",
+	put_row(panel, process_is_dead(process) ? "RSS, last seen" : "RSS",
 		units_bytes(now->rss_bytes).text, &process->rss_history, "peak %s%s%s",
 		units_bytes(now->peak_rss_bytes).text, limited ? ", cgroup limit " : "",
 		limited ? units_bytes(now->cgroup_limit_bytes).text : "");
 	if (figure_known(now->rss_anon_bytes))
-		put_row(canvas, "  anonymous", units_bytes(now->rss_anon_bytes).text, NULL,
+		put_row(panel, "  anonymous", units_bytes(now->rss_anon_bytes).text, NULL,
 			"file %s, shared %s", units_bytes(now->rss_file_bytes).text,
 			units_bytes(now->rss_shmem_bytes).text);
 	if (figure_known(now->gap_bytes))
-		put_row(canvas, "RSS - balance", units_bytes(now->gap_bytes).text, NULL, "%s", "");
+		put_row(panel, "RSS - balance", units_bytes(now->gap_bytes).text, NULL, "%s", "");
 }
 
-static void put_pools(struct canvas canvas, const struct process *process)
+static void put_pools(struct panel panel, const struct process *process)
 {
 	const struct reading *now = &process->now;
 
 	if (process->pools->len > 1)
-		put_row(canvas, "reserved", units_bytes(now->reserved_bytes).text, NULL,
+		put_row(panel, "reserved", units_bytes(now->reserved_bytes).text, NULL,
 			"in %u pools", process->pools->len);
 	for (guint i = 0; i < process->pools->len; i++) {
 		const struct pool *pool = &g_array_index(process->pools, struct pool, i);
 		bool limited = pool->limit_bytes > 0;
 
-		put_row(canvas, process->pools->len > 1 ? "" : "reserved",
+		put_row(panel, process->pools->len > 1 ? "" : "reserved",
 			units_bytes(pool->reserved_bytes).text, NULL, "%s: peak %s%s%s", pool->name,
 			units_bytes(pool->peak_bytes).text, limited ? ", limit " : "",
 			limited ? units_bytes(pool->limit_bytes).text : "");
 	}
 	if (figure_known(process->peak_unreserved_bytes))
-		put_row(canvas, "balance - reserved", units_bytes(now->unreserved_bytes).text,
+		put_row(panel, "balance - reserved", units_bytes(now->unreserved_bytes).text,
 			&process->unreserved_history, "peak %s at %s",
 			units_bytes(process->peak_unreserved_bytes).text,
 			units_seconds(process->peak_unreserved_time_s).text);
 }
 
-static void put_calls(struct canvas canvas, const struct process *process)
+static void put_calls(struct panel panel, const struct process *process)
 {
 	const struct reading *now = &process->now;
 
 	if (process->state == PROCESS_RUNNING && figure_known(now->allocs_per_s))
-		put_row(canvas, "allocations/s", units_count(now->allocs_per_s).text, NULL,
+		put_row(panel, "allocations/s", units_count(now->allocs_per_s).text, NULL,
 			"%s/s; %s in all", units_bytes(now->allocated_bytes_per_s).text,
 			units_count(now->allocs).text);
 	else if (figure_known(now->allocs))
-		put_row(canvas, "allocations", units_count(now->allocs).text, NULL,
+		put_row(panel, "allocations", units_count(now->allocs).text, NULL,
 			"%s in all; %s frees", units_bytes(now->allocated_bytes).text,
 			units_count(now->frees).text);
 }
 
-static void put_audit(struct canvas canvas, const struct audit *audit, int columns)
+static void put_audit(struct panel panel, const struct audit *audit)
 {
 	const char *status = audit_status_name(audit->status);
-	g_autofree char *prefix =
-		g_strdup_printf("  %-*s%*s  ", LABEL_COLUMNS, "audit", VALUE_COLUMNS, status);
 
-	if (audit->detail[0])
-		text_wrap(canvas.out, prefix, audit->detail, columns);
-	else if (audit->windows)
-		put_row(canvas, "audit", status, NULL, "%s calls probed in %s window%s",
+	if (audit->windows && !audit->detail[0])
+		put_row(panel, "audit", status, NULL, "%s calls probed in %s window%s",
 			units_count(audit->probe_calls).text, units_count(audit->windows).text,
 			audit->windows == 1 ? "" : "s");
 	else
-		put_row(canvas, "audit", status, NULL, "%s", "");
+		put_row(panel, "audit", status, NULL, "%s", audit->detail);
 }
 
 void panel_append_figures(GString *out, const struct process *process, int columns, bool sparklines)
 {
-	int spare = columns - (LABEL_COLUMNS + VALUE_COLUMNS + DETAIL_COLUMNS + 4);
-	struct canvas canvas = { out, sparklines ? CLAMP(spare, 8, MAX_SPARK_COLUMNS) : 0 };
+	int spare = columns - FIGURE_COLUMNS - DETAIL_COLUMNS - 2;
+	struct panel panel = { { out, columns, WIDTHS },
+			       sparklines ? CLAMP(spare, 8, MAX_SPARK_COLUMNS) : 0 };
 
-	put_balance(canvas, process);
-	put_heaps(canvas, process);
-	put_rss(canvas, process);
-	put_pools(canvas, process);
-	put_calls(canvas, process);
-	put_audit(canvas, &process->audit, columns);
+	put_balance(panel, process);
+	put_heaps(panel, process);
+	put_rss(panel, process);
+	put_pools(panel, process);
+	put_calls(panel, process);
+	put_audit(panel, &process->audit);
 }
 
 void panel_append_warnings(GString *out, const struct process *process, int columns)

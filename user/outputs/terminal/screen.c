@@ -33,7 +33,7 @@ static struct winsize terminal_size(FILE *out)
 
 int screen_columns(FILE *out)
 {
-	return terminal_size(out).ws_col;
+	return isatty(fileno(out)) ? terminal_size(out).ws_col : 0;
 }
 
 static void on_suspend(int signal)

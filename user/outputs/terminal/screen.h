@@ -23,7 +23,7 @@ struct screen_size {
 	int columns;
 };
 
-/* The terminal's width, or 100 for any other stream. */
+/* The terminal's width, or 0 for any other stream. */
 int screen_columns(FILE *out);
 
 struct screen_size screen_measure(struct screen *screen);

@@ -24,7 +24,7 @@ static int print_table(const GPtrArray *processes, const struct top_view *view)
 
 	struct top_rows *rows = top_rows_new(processes, view);
 	struct top_layout layout = top_table_layout(view, 0);
-	g_autofree char *heading = top_table_heading(&layout);
+	g_autofree char *heading = top_table_line(&layout, NULL);
 	g_autofree char *legend = top_table_legend(&rows->total);
 
 	fprintf(outfile_stream(out), "%s\n", heading);

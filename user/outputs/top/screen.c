@@ -91,7 +91,7 @@ static void draw_list(struct top_screen *screen)
 	struct top_state *state = &screen->state;
 	const GPtrArray *lines = state->rows->lines;
 	struct top_layout layout = top_table_layout(&state->view, COLS);
-	g_autofree char *heading = top_table_heading(&layout);
+	g_autofree char *heading = top_table_line(&layout, NULL);
 	int y = LINES >= 8 ? draw_summary(screen) : 0;
 
 	top_terminal_line(y, TOP_STYLE_BAR, heading);

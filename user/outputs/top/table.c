@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/units.h"
 
 enum { EXACT_WIDTH = 13, INDENT = 2, MIN_CGROUP_WIDTH = 12 };
@@ -60,51 +61,6 @@ struct top_layout top_table_layout(const struct top_view *view, int columns)
 	return layout;
 }
 
-static int width_of(const char *text)
-{
-	int width = 0;
-
-	for (; *text; text = g_utf8_next_char(text)) {
-		gunichar character = g_utf8_get_char(text);
-
-		width += g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);
-	}
-	return width;
-}
-
-static void append_cell(GString *line, const struct top_layout *layout, enum top_column column,
-			const char *text)
-{
-	int padding = layout->start[column] - width_of(line->str);
-	int room = layout->columns - layout->start[column];
-
-	if (!layout->width[column] || !*text)
-		return;
-	if (column == TOP_PID || is_size(column))
-		padding += layout->width[column] - width_of(text);
-	g_string_append_printf(line, "%*s", MAX(padding, line->len > 0), "");
-
-	/* The end of a cgroup's path is the part that tells it from the others. */
-	if (column >= TOP_NAME && text[0] == '/' && room > 2 && width_of(text) > room) {
-		g_string_append(line, "..");
-		while (width_of(text) > room - 2)
-			text = g_utf8_next_char(text);
-	}
-	g_string_append(line, text);
-}
-
-char *top_table_heading(const struct top_layout *layout)
-{
-	GString *line = g_string_new(NULL);
-
-	for (enum top_column column = 0; column < TOP_COLUMN_COUNT; column++) {
-		g_autofree char *name = g_ascii_strup(top_column_names[column], -1);
-
-		append_cell(line, layout, column, column == TOP_GROWTH ? "GROWTH/s" : name);
-	}
-	return g_string_free(line, FALSE);
-}
-
 /* One word, so that a script can split the line: 1.50G, which is also how an option takes it. */
 static char *size_cell(const char *sign, figure bytes, bool exact)
 {
@@ -127,6 +83,9 @@ static const char *balance_sign(const struct top_row *row)
 static char *cell(const struct top_layout *layout, const struct top_row *row,
 		  enum top_column column)
 {
+	if (!row)
+		return column == TOP_GROWTH ? g_strdup("GROWTH/s")
+					    : g_ascii_strup(top_column_names[column], -1);
 	switch (column) {
 	case TOP_PID:
 		if (row->members)
@@ -154,14 +113,29 @@ static char *cell(const struct top_layout *layout, const struct top_row *row,
 
 char *top_table_line(const struct top_layout *layout, const struct top_row *row)
 {
-	GString *line = g_string_new(NULL);
+	g_autoptr(GString) cells = g_string_new(NULL);
+	int shown[TOP_COLUMN_COUNT + 1] = { 0 }, *width = shown;
+	struct text_table table = { g_string_new(NULL), 0, shown };
 
 	for (enum top_column column = 0; column < TOP_COLUMN_COUNT; column++) {
-		g_autofree char *text = cell(layout, row, column);
+		if (!layout->width[column])
+			continue;
 
-		append_cell(line, layout, column, text);
+		g_autofree char *whole = cell(layout, row, column);
+		const char *text = whole;
+		int room = layout->columns - layout->start[column], gap = column == TOP_VERDICT;
+
+		/* The end of a cgroup's path is the part that tells it from the others. */
+		if (column >= TOP_NAME && text[0] == '/' && room > 2 && text_width(text) > room) {
+			g_string_append(cells, "..");
+			text = text_fit(text, text_width(text) - (room - 2));
+		}
+		g_string_append_printf(cells, "%*s%s\t", gap, "", text);
+		*width++ = (column == TOP_PID || is_size(column) ? 1 : -1) *
+			   (layout->width[column] + gap);
 	}
-	return g_string_free(line, FALSE);
+	text_row(table, "%s", cells->str);
+	return g_strchomp(g_string_free(table.out, FALSE));
 }
 
 char *top_table_legend(const struct top_row *row)

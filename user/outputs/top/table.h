@@ -15,8 +15,7 @@ struct top_layout {
 /* Leaves out the least needed columns until the rest fit; with 0 columns, none. */
 struct top_layout top_table_layout(const struct top_view *view, int columns);
 
-/* Each returns one line, with no newline; free it with g_free(). */
-char *top_table_heading(const struct top_layout *layout);
+/* One line with no newline: the heading, for a NULL row. Free it with g_free(). */
 char *top_table_line(const struct top_layout *layout, const struct top_row *row);
 
 /* What the signs beside the balances of this row mean; empty if there are none. */

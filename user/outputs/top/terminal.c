@@ -5,9 +5,9 @@
 #include <locale.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-#include <wchar.h>
 
 #include "base/diag.h"
+#include "base/text.h"
 
 enum { ESCAPE_DELAY_MS = 50 };
 
@@ -165,17 +165,7 @@ void top_terminal_line(int y, enum top_style style, const char *text)
 	if (move(y, 0) == ERR)
 		return;
 	clrtoeol();
-	for (int x = 0; *text; text = g_utf8_next_char(text)) {
-		wchar_t character = (wchar_t)g_utf8_get_char(text);
-
-		/* A target's name may hold a character that has no width. */
-		if (wcwidth(character) < 0)
-			character = L'?';
-		x += wcwidth(character);
-		if (x > COLS)
-			break;
-		addnwstr(&character, 1);
-	}
+	addnstr(text, (int)(text_fit(text, COLS) - text));
 	top_terminal_restyle(y, 0, -1, style);
 }
 
