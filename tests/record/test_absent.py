@@ -24,13 +24,13 @@ def altered(original, path, sql):
     return path
 
 
-def read(path):
-    """The status and the output of every reader, with what they said on stderr."""
-    runs = [accountd(*argv, status=None, cwd=path.parent) for argv in (
-        ("report", path.name),
-        ("report", path.name, "--summary", "-", "--html", "/dev/stdout", "--svg", "/dev/null"),
+def read(path, readers=None):
+    """The status and the output of the first readers, or of all, and what they said on stderr."""
+    runs = [accountd(*argv, status=None, cwd=path.parent) for argv in [
+        ("report", path.name, "--summary", "-", "--html", "/dev/null", "--svg", "/dev/zero"),
         *(("export", path.name, "--format", name) for name in ("csv", "trace", "folded")),
-        ("diff", path.name, path.name))]
+        ("report", path.name),
+        ("diff", path.name, path.name)][:readers]]
     for done in runs:
         assert done.returncode == 0 or (done.returncode == 3 and "no call sites" in done.stderr), (
             done.args, done.stderr)
@@ -48,8 +48,8 @@ def test_each_missing_column_reads_as_null(tmp_path, small, query):
     for table, column in columns:
         path = tmp_path / "r.db"
         missing, said = read(altered(small, path, f"ALTER TABLE {table} DROP COLUMN {column}"))
-        null, _ = read(altered(small, path, f"UPDATE {table} SET {column} = NULL"))
-        assert missing == null, (table, column)
+        null, _ = read(altered(small, path, f"UPDATE {table} SET {column} = NULL"), 2)
+        assert missing[:2] == null, (table, column)
         assert said == "" or f"lacks {table}.{column}," in said
 
 

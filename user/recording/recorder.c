@@ -21,7 +21,7 @@ struct stored {
 };
 
 struct recorder {
-	struct writer *writer;
+	struct row_writer *writer;
 	struct recording_row header;
 	GHashTable *by_id; /* a process's id to its struct stored */
 	int64_t readings;

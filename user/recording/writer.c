@@ -28,7 +28,7 @@ struct batch {
 	size_t bytes;
 };
 
-struct writer {
+struct row_writer {
 	const char *path;
 	struct claim *claim;
 	GThread *thread;
@@ -70,7 +70,7 @@ static void batch_empty(struct batch *batch)
 	batch->bytes = 0;
 }
 
-static const char *name_of(const struct writer *writer)
+static const char *name_of(const struct row_writer *writer)
 {
 	return writer->path ? writer->path : "the temporary recording";
 }
@@ -86,7 +86,7 @@ static void apply(struct store *store, const struct pending_row *change)
 }
 
 /* Returns why it failed, or NULL. */
-static const char *commit(struct writer *writer)
+static const char *commit(struct row_writer *writer)
 {
 	if (!writer->store) {
 		int err = writer->claim ? claim_empty(writer->claim) : 0;
@@ -110,7 +110,7 @@ static const char *commit(struct writer *writer)
 }
 
 /* Returns how many bytes of the backlog it cleared. */
-static size_t store_taken(struct writer *writer, bool last)
+static size_t store_taken(struct row_writer *writer, bool last)
 {
 	size_t bytes = writer->taken.bytes;
 	const char *failure = bytes ? commit(writer) : NULL;
@@ -128,7 +128,7 @@ static size_t store_taken(struct writer *writer, bool last)
 
 static void *write_until_finished(void *data)
 {
-	struct writer *writer = data;
+	struct row_writer *writer = data;
 	int64_t due_us = 0;
 	sigset_t all;
 
@@ -154,9 +154,9 @@ static void *write_until_finished(void *data)
 	return NULL;
 }
 
-struct writer *writer_start(const char *path, struct claim *claim)
+struct row_writer *writer_start(const char *path, struct claim *claim)
 {
-	struct writer *writer = g_new0(struct writer, 1);
+	struct row_writer *writer = g_new0(struct row_writer, 1);
 
 	writer->path = path;
 	writer->claim = claim;
@@ -168,25 +168,26 @@ struct writer *writer_start(const char *path, struct claim *claim)
 	return writer;
 }
 
-static void add(struct writer *writer, struct pending_row change, size_t bytes)
+static void add(struct row_writer *writer, struct pending_row change, size_t bytes)
 {
 	g_array_append_val(writer->draft.changes, change);
 	writer->draft.bytes += sizeof(change) + bytes;
 }
 
-void writer_put(struct writer *writer, const struct table *table, int64_t id, int64_t owner,
+void writer_put(struct row_writer *writer, const struct table *table, int64_t id, int64_t owner,
 		const void *row)
 {
 	add(writer, (struct pending_row){ table, id, owner, table_copy(table, row), NULL },
 	    table->row_bytes);
 }
 
-void writer_delete_owned(struct writer *writer, const struct table *table, int64_t owner)
+void writer_delete_owned(struct row_writer *writer, const struct table *table, int64_t owner)
 {
 	add(writer, (struct pending_row){ .table = table, .owner = owner }, 0);
 }
 
-void writer_put_snapshot(struct writer *writer, int64_t id, int64_t process_id, struct sites *sites)
+void writer_put_snapshot(struct row_writer *writer, int64_t id, int64_t process_id,
+			 struct sites *sites)
 {
 	size_t bytes = sites->list->len * sizeof(struct site);
 
@@ -198,7 +199,7 @@ void writer_put_snapshot(struct writer *writer, int64_t id, int64_t process_id, 
 	    bytes);
 }
 
-void writer_submit(struct writer *writer)
+void writer_submit(struct row_writer *writer)
 {
 	g_mutex_lock(&writer->lock);
 	writer->backlog_bytes += writer->draft.bytes;
@@ -210,7 +211,7 @@ void writer_submit(struct writer *writer)
 		writer->thread = g_thread_new("recording", write_until_finished, writer);
 }
 
-bool writer_is_behind(struct writer *writer)
+bool writer_is_behind(struct row_writer *writer)
 {
 	g_mutex_lock(&writer->lock);
 
@@ -220,7 +221,7 @@ bool writer_is_behind(struct writer *writer)
 	return behind;
 }
 
-int writer_finish(struct writer *writer, struct store **store)
+int writer_finish(struct row_writer *writer, struct store **store)
 {
 	writer_submit(writer);
 	g_mutex_lock(&writer->lock);

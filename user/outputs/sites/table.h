@@ -19,8 +19,8 @@ const char *sites_order_name(enum sites_order order);
 double site_figure(const struct site *site, enum sites_order order);
 
 /*
- * Appends a heading line and the first rows in that order, each line at most columns wide (0: any
- * width). Appends nothing, and returns 0, if no site ranks in that order; else the number of rows.
+ * Appends a heading line and the first rows in that order, `columns` wide as in text.h.
+ * Appends nothing, and returns 0, if no site ranks in that order; else the number of rows.
  */
 unsigned sites_write_table(GString *out, const struct sites *sites, enum sites_order order,
 			   unsigned rows, unsigned columns);
