@@ -4,7 +4,7 @@
 #include "outputs/export/export.h"
 #include "outputs/html/html.h"
 #include "outputs/report/overview.h"
-#include "outputs/sites/profile.h"
+#include "outputs/sites/formats.h"
 #include "outputs/summary.h"
 #include "outputs/svg/svg.h"
 #include "outputs/terminal/closing.h"

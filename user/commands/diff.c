@@ -6,7 +6,7 @@
 #include "outputs/sites/change.h"
 #include "recording/recording.h"
 
-struct options {
+struct diff_options {
 	const char *name;
 	int64_t rows;
 	bool at_peak;
@@ -15,17 +15,18 @@ struct options {
 
 static const struct cli_option diff_options[] = {
 	{ "comm", "NAME", "compare only the processes with this name", cli_string,
-	  offsetof(struct options, name), 0 },
+	  offsetof(struct diff_options, name), 0 },
 	{ "peak", NULL, "compare each process's largest snapshot, not its last", cli_flag,
-	  offsetof(struct options, at_peak), 0 },
+	  offsetof(struct diff_options, at_peak), 0 },
 	{ "rows", "N", "how many sites to show in each direction (10)", cli_count,
-	  offsetof(struct options, rows), 0 },
-	{ "json", NULL, "write every change as JSON", cli_flag, offsetof(struct options, json), 0 },
+	  offsetof(struct diff_options, rows), 0 },
+	{ "json", NULL, "write every change as JSON", cli_flag, offsetof(struct diff_options, json),
+	  0 },
 	{ 0 },
 };
 
 static int add_processes(struct changes *changes, enum side side, struct recording *recording,
-			 const struct options *options, const char *path)
+			 const struct diff_options *options, const char *path)
 {
 	const GPtrArray *processes = recording->processes;
 	g_autofree char *caveat = recording_caveat(recording);
@@ -67,8 +68,8 @@ static int add_processes(struct changes *changes, enum side side, struct recordi
 	return STATUS_UNMEASURED;
 }
 
-static int add_recording(struct changes *changes, enum side side, const struct options *options,
-			 const char *path)
+static int add_recording(struct changes *changes, enum side side,
+			 const struct diff_options *options, const char *path)
 {
 	struct recording *recording = recording_open(path);
 	int status =
@@ -78,7 +79,7 @@ static int add_recording(struct changes *changes, enum side side, const struct o
 	return status;
 }
 
-static int write_changes(struct changes *changes, const struct options *options)
+static int write_changes(struct changes *changes, const struct diff_options *options)
 {
 	struct outfile *out = outfile_open("-");
 
@@ -93,21 +94,24 @@ static int write_changes(struct changes *changes, const struct options *options)
 
 static int run(int argc, char **argv)
 {
-	struct options options = { .rows = 10 };
+	struct diff_options options = { .rows = 10 };
 	const struct cli_group groups[] = { { "Options", diff_options, &options }, { 0 } };
 	int first = cli_parse(&command_diff, groups, CLI_MIXED, argc, argv);
 
 	if (argc - first != 2)
 		return cli_misuse(&command_diff, "it takes two recordings, the earlier one first");
 
-	struct changes *changes = changes_new();
-	int status = add_recording(changes, SIDE_BEFORE, &options, argv[first]);
+	struct changes changes;
+
+	changes_init(&changes);
+
+	int status = add_recording(&changes, SIDE_BEFORE, &options, argv[first]);
 
 	if (status == STATUS_OK)
-		status = add_recording(changes, SIDE_AFTER, &options, argv[first + 1]);
+		status = add_recording(&changes, SIDE_AFTER, &options, argv[first + 1]);
 	if (status == STATUS_OK)
-		status = write_changes(changes, &options);
-	changes_free(changes);
+		status = write_changes(&changes, &options);
+	changes_clear(&changes);
 	return status;
 }
 

@@ -8,7 +8,7 @@
 #include "base/outfile.h"
 #include "commands/cli.h"
 #include "outputs/report/overview.h"
-#include "outputs/sites/profile.h"
+#include "outputs/sites/formats.h"
 #include "recording/claim.h"
 #include "recording/recording.h"
 

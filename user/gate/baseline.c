@@ -1,7 +1,6 @@
 #include "gate/baseline.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { FORMAT = 1 };
 
@@ -26,20 +25,22 @@ static figure size_of(const json_t *value)
 static const char *read_measure(struct measure *measure, enum holding holding, const json_t *entry)
 {
 	json_t *sites = json_object_get(entry, fields[holding].sites), *value;
-	GHashTable *table = measure_sites(measure, holding);
 	const char *key;
 
+	measure->sites = profile_new();
 	measure->bytes = size_of(json_object_get(entry, fields[holding].bytes));
 	if (!figure_known(measure->bytes))
 		return fields[holding].bytes;
 	json_object_foreach(sites, key, value)
 	{
-		struct charge charge = { .bytes = size_of(value) };
+		struct profile_stack stack = { .id = g_quark_from_string(key),
+					       .live_bytes = size_of(value) };
 
-		if (!figure_known(charge.bytes))
+		if (!figure_known(stack.live_bytes))
 			return fields[holding].sites;
-		g_hash_table_insert(table, g_strdup(key), g_memdup2(&charge, sizeof(charge)));
+		g_array_append_val(measure->sites->stacks, stack);
 	}
+	profile_finish(measure->sites);
 	return NULL;
 }
 
@@ -51,7 +52,7 @@ static GTree *read_programs(json_t *programs, const char *path)
 
 	json_object_foreach(programs, name, entry)
 	{
-		struct program *program = footprint_program(footprint, name);
+		struct footprint_program *program = footprint_program(footprint, name);
 
 		for (size_t i = 0; i < HOLDINGS; i++) {
 			const char *field = read_measure(&program->measures[i], i, entry);
@@ -91,32 +92,24 @@ GTree *baseline_parse(const char *text, const char *path)
 	return NULL;
 }
 
-static int64_t bytes_of(GHashTable *sites, const void *key)
+static json_t *largest_sites(const struct profile *sites)
 {
-	return ((const struct charge *)g_hash_table_lookup(sites, key))->bytes;
-}
-
-static int by_size_then_name(const void *a, const void *b, void *sites)
-{
-	int64_t difference = bytes_of(sites, b) - bytes_of(sites, a);
-
-	return difference ? (difference > 0) - (difference < 0) : strcmp(a, b);
-}
-
-static json_t *largest_sites(GHashTable *sites)
-{
-	g_autoptr(GList) keys =
-		g_list_sort_with_data(g_hash_table_get_keys(sites), by_size_then_name, sites);
+	g_autoptr(GArray) ranked = profile_diff(NULL, sites);
 	json_t *object = json_object();
 
-	for (GList *key = keys; key && json_object_size(object) < BASELINE_SITES; key = key->next)
-		json_object_set_new(object, key->data, json_integer(bytes_of(sites, key->data)));
+	for (unsigned i = 0; i < MIN(ranked->len, BASELINE_SITES); i++) {
+		const struct profile_change *site =
+			&g_array_index(ranked, struct profile_change, i);
+
+		json_object_set_new(object, g_quark_to_string(site->id),
+				    json_integer(site->growth_bytes));
+	}
 	return object;
 }
 
 static gboolean add_program(void *name, void *value, void *programs)
 {
-	struct program *program = value;
+	struct footprint_program *program = value;
 	json_t *entry = json_object();
 
 	for (size_t i = 0; i < HOLDINGS; i++) {

@@ -9,9 +9,10 @@ GArray *charges_new(void)
 	return g_array_new(FALSE, FALSE, sizeof(struct charge));
 }
 
-void charges_add(GArray *charges, const struct tally_stack *stack, int64_t bytes, const char *verb)
+void charges_add(GArray *charges, const struct profile_stack *stack, int64_t bytes,
+		 const char *verb)
 {
-	struct charge charge = { stack, bytes, stack->live_blocks, verb };
+	struct charge charge = { stack, bytes, verb };
 
 	if (bytes > 0)
 		g_array_append_val(charges, charge);
@@ -24,18 +25,13 @@ static int by_bytes(const void *left, const void *right)
 	return (a->bytes < b->bytes) - (a->bytes > b->bytes);
 }
 
-void charges_sort(GArray *charges)
-{
-	g_array_sort(charges, by_bytes);
-}
-
 GArray *charges_of_holders(const struct inventory *inventory, enum holding holding)
 {
-	const GArray *stacks = inventory->tally->stacks;
+	const GArray *stacks = inventory->profile->stacks;
 	GArray *charges = charges_new();
 
 	for (unsigned i = 0; i < stacks->len; i++) {
-		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
+		const struct profile_stack *stack = &g_array_index(stacks, struct profile_stack, i);
 
 		if (!inventory_counts(inventory, stack))
 			continue;
@@ -44,19 +40,20 @@ GArray *charges_of_holders(const struct inventory *inventory, enum holding holdi
 		else
 			charges_add(charges, stack, stack->peak_bytes, "held up to");
 	}
-	charges_sort(charges);
+	g_array_sort(charges, by_bytes);
 	return charges;
 }
 
 void blame(struct gate_finding *finding, const struct inventory *inventory, GArray *charges)
 {
-	bool exact = inventory->tally->exact;
+	bool exact = inventory->profile->exact;
 
-	charges_sort(charges);
+	g_array_sort(charges, by_bytes);
 	finding->culprits = sites_new();
 	for (unsigned i = 0; i < MIN(charges->len, MAX_CULPRITS); i++) {
 		const struct charge *charge = &g_array_index(charges, struct charge, i);
-		int64_t blocks = charge->stack->live_blocks;
+		int64_t blocks = inventory_add_site(inventory, charge->stack, finding->culprits)
+					 ->live_blocks;
 		GString *phrase = g_string_new(charge->verb);
 
 		g_string_append_printf(phrase, " %s%s", exact ? "" : "about ",
@@ -65,8 +62,7 @@ void blame(struct gate_finding *finding, const struct inventory *inventory, GArr
 			g_string_append_printf(phrase, " (%s block%s live)",
 					       units_count(blocks).text, blocks == 1 ? "" : "s");
 		g_ptr_array_add(finding->charges, g_string_free(phrase, FALSE));
-		tally_add_site(finding->culprits, charge->stack, inventory->symbols);
 	}
-	if (inventory->tally->sample_bytes != 1 && !finding->remedy)
+	if (inventory->profile->sample_bytes != 1 && !finding->remedy)
 		finding->remedy = g_strdup("The stacks are sampled; --sample 1 names every one.");
 }

@@ -5,20 +5,18 @@
 #include "gate/inventory.h"
 #include "gate/result.h"
 
+/* The bytes for which one stack is to blame. */
 struct charge {
-	const struct tally_stack *stack;
+	const struct profile_stack *stack;
 	int64_t bytes;
-	int64_t blocks;	  /* live at the end */
 	const char *verb; /* "holds" */
 };
 
 GArray *charges_new(void);
 
 /* Leaves out a charge of no bytes. */
-void charges_add(GArray *charges, const struct tally_stack *stack, int64_t bytes, const char *verb);
-
-/* Largest first. */
-void charges_sort(GArray *charges);
+void charges_add(GArray *charges, const struct profile_stack *stack, int64_t bytes,
+		 const char *verb);
 
 enum holding { HOLDING_AT_END, HOLDING_AT_PEAK };
 

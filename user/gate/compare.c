@@ -18,9 +18,11 @@ enum {
 #define THREADED_PEAK_FRACTION 0.05
 #define SCALED_PEAK_FRACTION 0.01
 
-/* Three standard errors of the difference of two means, for sizes that vary as much as they
- * measure. */
-#define CACHE_DRIFT 4.2
+/*
+ * If entries' sizes vary by as much as their mean, the totals of two sets of n entries differ with
+ * a standard error of total * sqrt(2 / n). Three of those are total * 4.2 / sqrt(n).
+ */
+#define CACHE_NOISE 4.2
 
 static const char *const holding_names[HOLDINGS] = { "at exit", "at its peak" };
 
@@ -32,7 +34,7 @@ struct comparison {
 	double iterations; /* between the two runs; 0 against a baseline */
 	char earlier_name[48];
 	bool failed;
-	struct change {
+	struct measure_change {
 		const char *program;
 		enum holding holding;
 		struct measure *before, *after;
@@ -68,54 +70,59 @@ static int64_t peak_uncertainty(const struct comparison *comparison, const struc
 }
 
 /* A site that the earlier list lacks may have been just too small for it. */
-static int64_t unlisted_bytes(GHashTable *sites)
+static int64_t unlisted_bytes(const struct profile *sites)
 {
 	int64_t least = INT64_MAX;
-	GHashTableIter each;
-	void *charge;
 
-	for (g_hash_table_iter_init(&each, sites); g_hash_table_iter_next(&each, NULL, &charge);)
-		least = MIN(least, ((const struct charge *)charge)->bytes);
-	return g_hash_table_size(sites) >= BASELINE_SITES ? least : 0;
+	for (unsigned i = 0; i < sites->stacks->len; i++)
+		least = MIN(least, profile_at(sites, i)->live_bytes);
+	return sites->stacks->len >= BASELINE_SITES ? least : 0;
 }
 
-static GArray *charge_growth(const struct change *change, bool only_hoards)
+static GArray *diff_sites(const struct measure_change *change)
 {
-	GHashTable *before = measure_sites(change->before, change->holding);
-	int64_t unlisted = unlisted_bytes(before);
-	GArray *charges = charges_new();
-	GHashTableIter each;
-	void *key, *value;
+	return profile_diff(measure_sites(change->before, change->holding),
+			    measure_sites(change->after, change->holding));
+}
 
-	g_hash_table_iter_init(&each, measure_sites(change->after, change->holding));
-	while (g_hash_table_iter_next(&each, &key, &value)) {
-		const struct charge *now = value, *then = g_hash_table_lookup(before, key);
+/* Returns the most that any stack grew, and adds a charge for each that did. */
+static int64_t charge_growth(const struct measure_change *change, bool only_hoards, GArray *charges)
+{
+	g_autoptr(GArray) sites = diff_sites(change);
+	int64_t unlisted = unlisted_bytes(change->before->sites), most = 0;
 
-		if (!only_hoards || inventory_hoards(now->stack))
-			charges_add(charges, now->stack,
-				    now->bytes - (then ? then->bytes : unlisted), "grew by");
+	for (unsigned i = 0; i < sites->len; i++) {
+		const struct profile_change *site = &g_array_index(sites, struct profile_change, i);
+		const struct profile_stack *stack =
+			profile_find(change->after->stats->last->profile, site->after->origin);
+		int64_t bytes = site->growth_bytes - (site->before->id ? 0 : unlisted);
+
+		if (stack && (!only_hoards || inventory_hoards(stack))) {
+			charges_add(charges, stack, bytes, "grew by");
+			most = MAX(most, bytes);
+		}
 	}
-	charges_sort(charges);
-	return charges;
+	return most;
 }
 
-/* What full caches gained only because their entries differ in size: they have no more of them. */
-static int64_t cache_drift(const struct change *change)
+/*
+ * A full cache has no more entries after a longer run, but other ones, whose sizes differ by
+ * chance. Returns what such sites gained.
+ */
+static int64_t cache_noise(const struct measure_change *change)
 {
-	GHashTable *before = measure_sites(change->before, HOLDING_AT_END);
+	g_autoptr(GArray) sites = diff_sites(change);
 	int64_t bytes = 0;
-	GHashTableIter each;
-	void *key, *value;
 
-	g_hash_table_iter_init(&each, measure_sites(change->after, HOLDING_AT_END));
-	while (g_hash_table_iter_next(&each, &key, &value)) {
-		const struct charge *now = value, *then = g_hash_table_lookup(before, key);
+	for (unsigned i = 0; i < sites->len; i++) {
+		const struct profile_change *site = &g_array_index(sites, struct profile_change, i);
+		const struct profile_stack *now = site->after, *then = site->before;
 
-		if (then && now->blocks >= CACHE_MIN_BLOCKS && now->blocks <= then->blocks &&
-		    now->stack->allocs > then->stack->allocs && now->bytes > then->bytes &&
-		    (double)(now->bytes - then->bytes) <
-			    (double)then->bytes * CACHE_DRIFT / sqrt((double)now->blocks))
-			bytes += now->bytes - then->bytes;
+		if (now->live_blocks >= CACHE_MIN_BLOCKS && now->live_blocks <= then->live_blocks &&
+		    now->allocs > then->allocs && site->growth_bytes > 0 &&
+		    (double)site->growth_bytes <
+			    (double)then->live_bytes * CACHE_NOISE / sqrt(now->live_blocks))
+			bytes += site->growth_bytes;
 	}
 	return bytes;
 }
@@ -130,8 +137,11 @@ static int64_t sum_of_stack_peaks(const struct measure *measure)
 	return bytes;
 }
 
-/* What a peak gained beyond what its stacks' own peaks did came of how they fell in time. */
-static int64_t overlap(const struct change *change)
+/*
+ * If the process's peak rose by more than the sum of its stacks' own peaks did, the excess comes
+ * only from those peaks coinciding, and is no leak.
+ */
+static int64_t overlap(const struct measure_change *change)
 {
 	int64_t gained = sum_of_stack_peaks(change->after) - sum_of_stack_peaks(change->before);
 
@@ -139,10 +149,10 @@ static int64_t overlap(const struct change *change)
 }
 
 /* A process's peak is too coarse to show a small leak that is freed at exit. A stack's is exact. */
-static void look_for_hoard(const struct comparison *comparison, struct change *change)
+static void look_for_hoard(const struct comparison *comparison, struct measure_change *change)
 {
-	g_autoptr(GArray) charges = charge_growth(change, true);
-	int64_t bytes = charges->len ? g_array_index(charges, struct charge, 0).bytes : 0;
+	g_autoptr(GArray) charges = charges_new();
+	int64_t bytes = charge_growth(change, true, charges);
 	int64_t allowed_bytes = allowance(comparison, change->before->bytes);
 
 	if (bytes > allowed_bytes) {
@@ -152,8 +162,8 @@ static void look_for_hoard(const struct comparison *comparison, struct change *c
 	}
 }
 
-static struct gate_finding *report(const struct comparison *comparison, const struct change *change,
-				   enum status status)
+static struct gate_finding *report(const struct comparison *comparison,
+				   const struct measure_change *change, enum status status)
 {
 	g_autoptr(GString) text = g_string_new(change->in_one_stack ? "one stack of " : "");
 
@@ -174,11 +184,12 @@ static struct gate_finding *report(const struct comparison *comparison, const st
 }
 
 /* Returns false if it failed. */
-static bool evaluate_change(struct comparison *comparison, struct change *change)
+static bool evaluate_change(struct comparison *comparison, struct measure_change *change)
 {
-	const struct change *tightest = &comparison->tightest;
-	bool stacks_compare = comparison->iterations && change->before->stats->last->tally->exact &&
-			      change->after->stats->last->tally->exact;
+	const struct measure_change *tightest = &comparison->tightest;
+	bool stacks_compare = comparison->iterations &&
+			      change->before->stats->last->profile->exact &&
+			      change->after->stats->last->profile->exact;
 
 	change->bytes = change->after->bytes - change->before->bytes;
 	change->allowed_bytes = allowance(comparison, change->before->bytes);
@@ -190,11 +201,12 @@ static bool evaluate_change(struct comparison *comparison, struct change *change
 			look_for_hoard(comparison, change);
 	} else if (stacks_compare && change->bytes > change->allowed_bytes &&
 		   !comparison->checks->tolerance.given) {
-		change->allowed_bytes += cache_drift(change);
+		change->allowed_bytes += cache_noise(change);
 	}
 	if (change->bytes > change->allowed_bytes) {
-		g_autoptr(GArray) charges = charge_growth(change, change->in_one_stack);
+		g_autoptr(GArray) charges = charges_new();
 
+		charge_growth(change, change->in_one_stack, charges);
 		blame(report(comparison, change, STATUS_CHECK_FAILED), change->after->stats->last,
 		      charges);
 		comparison->failed = true;
@@ -214,14 +226,14 @@ static bool evaluate_change(struct comparison *comparison, struct change *change
 }
 
 /* Returns false if it failed. A leak that stays is in the peak too, and is reported once. */
-static bool evaluate_rank(struct comparison *comparison, const char *name, struct program *before,
-			  struct program *after)
+static bool evaluate_rank(struct comparison *comparison, const char *name,
+			  struct footprint_program *before, struct footprint_program *after)
 {
 	for (size_t i = 0; i < HOLDINGS; i++) {
-		struct change change = { .program = name,
-					 .holding = i,
-					 .before = &before->measures[i],
-					 .after = &after->measures[i] };
+		struct measure_change change = { .program = name,
+						 .holding = i,
+						 .before = &before->measures[i],
+						 .after = &after->measures[i] };
 
 		if (!evaluate_change(comparison, &change))
 			return false;
@@ -232,7 +244,7 @@ static bool evaluate_rank(struct comparison *comparison, const char *name, struc
 static gboolean evaluate_program(void *name, void *value, void *context)
 {
 	struct comparison *comparison = context;
-	struct program *before = g_tree_lookup(comparison->earlier, name), *after = value;
+	struct footprint_program *before = g_tree_lookup(comparison->earlier, name), *after = value;
 
 	if (!before && comparison->iterations) {
 		gate_result_add(comparison->result, comparison->check, STATUS_UNMEASURED,

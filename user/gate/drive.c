@@ -15,7 +15,7 @@
 #define KILL_GRACE_S 2.0
 #define LINGER_NOTICE_S 5.0
 
-enum phase { PHASE_STARTING, PHASE_RUNNING, PHASE_SETTLING, PHASE_STOPPING, PHASE_KILLING };
+enum drive_phase { PHASE_STARTING, PHASE_RUNNING, PHASE_SETTLING, PHASE_STOPPING, PHASE_KILLING };
 
 struct drive {
 	struct sink sink;
@@ -25,16 +25,16 @@ struct drive {
 	struct gate_result *result;
 	struct process *command;
 
-	enum phase phase;
+	enum drive_phase phase;
 	double phase_s; /* when it began */
 	struct shell *helper;
-	char *helper_said; /* the last line of the latest that failed */
+	char *helper_message; /* the last line printed by the latest helper that failed */
 	guint step_timer, timeout_timer, duration_timer;
 	int64_t rounds_done;
 	uint64_t calls; /* of the whole tree, at the last tick */
 	bool asked_to_stop;
-	bool tree_told;
-	bool spoiled;
+	bool descendants_signalled;
+	bool went_wrong;
 };
 
 static guint after(double delay_s, GSourceFunc then, struct drive *drive)
@@ -48,7 +48,7 @@ static void next_step(struct drive *drive, double delay_s, GSourceFunc then)
 	drive->step_timer = after(delay_s, then, drive);
 }
 
-static void enter(struct drive *drive, enum phase phase)
+static void enter(struct drive *drive, enum drive_phase phase)
 {
 	drive->phase = phase;
 	drive->phase_s = clock_now_s();
@@ -57,8 +57,8 @@ static void enter(struct drive *drive, enum phase phase)
 }
 
 /* Only the first trouble is reported: the rest follows from it. */
-__attribute__((format(printf, 4, 5))) static void spoil(struct drive *drive, const char *check,
-							enum status status, const char *format, ...)
+__attribute__((format(printf, 4, 5))) static void
+report_trouble(struct drive *drive, const char *check, enum status status, const char *format, ...)
 {
 	va_list args;
 
@@ -66,9 +66,9 @@ __attribute__((format(printf, 4, 5))) static void spoil(struct drive *drive, con
 	g_autofree char *text = g_strdup_vprintf(format, args);
 	va_end(args);
 
-	if (!drive->spoiled)
+	if (!drive->went_wrong)
 		gate_result_add(drive->result, check, status, "%s", text);
-	drive->spoiled = true;
+	drive->went_wrong = true;
 }
 
 static gboolean give_up(void *data)
@@ -92,9 +92,9 @@ static gboolean on_stop_ignored(void *data)
 	struct drive *drive = data;
 
 	drive->step_timer = 0;
-	spoil(drive, "--stop-signal", STATUS_COMMAND_FAILED,
-	      "it still ran %s after SIG%s, and was killed", units_seconds(STOP_GRACE_S).text,
-	      sigabbrev_np(drive->plan->stop_signal));
+	report_trouble(drive, "--stop-signal", STATUS_COMMAND_FAILED,
+		       "it still ran %s after SIG%s, and was killed",
+		       units_seconds(STOP_GRACE_S).text, sigabbrev_np(drive->plan->stop_signal));
 	kill_tree(drive);
 	return G_SOURCE_REMOVE;
 }
@@ -111,14 +111,15 @@ static void stop(struct drive *drive)
 	next_step(drive, STOP_GRACE_S, on_stop_ignored);
 }
 
-static void keep_last_words(struct drive *drive, const struct shell_result *result)
+static void keep_last_line(struct drive *drive, const struct shell_result *result)
 {
 	g_autofree char *said =
 		g_strchomp(g_strdup(*result->errors ? result->errors : result->output));
 	const char *line = strrchr(said, '\n');
 
-	g_free(drive->helper_said);
-	drive->helper_said = g_strdup_printf("%s%.200s", *said ? ": " : "", line ? line + 1 : said);
+	g_free(drive->helper_message);
+	drive->helper_message =
+		g_strdup_printf("%s%.200s", *said ? ": " : "", line ? line + 1 : said);
 }
 
 static gboolean on_load_failed(void *data)
@@ -126,8 +127,8 @@ static gboolean on_load_failed(void *data)
 	struct drive *drive = data;
 
 	drive->step_timer = 0;
-	spoil(drive, "--load", STATUS_UNMEASURED, "round %lld failed with %s",
-	      (long long)drive->rounds_done + 1, drive->helper_said);
+	report_trouble(drive, "--load", STATUS_UNMEASURED, "round %lld failed with %s",
+		       (long long)drive->rounds_done + 1, drive->helper_message);
 	stop(drive);
 	return G_SOURCE_REMOVE;
 }
@@ -141,12 +142,12 @@ static void on_load_done(void *data, const struct shell_result *result)
 		enter(drive, PHASE_SETTLING);
 		return;
 	}
-	keep_last_words(drive, result);
+	keep_last_line(drive, result);
 
-	g_autofree char *said = drive->helper_said;
+	g_autofree char *said = drive->helper_message;
 
-	drive->helper_said = g_strdup_printf("status %d%s", result->status, said);
-	/* If the server has just crashed, that is the news. */
+	drive->helper_message = g_strdup_printf("status %d%s", result->status, said);
+	/* Wait a moment, so that a crash of the server is reported in place of this. */
 	next_step(drive, SETTLE_S, on_load_failed);
 }
 
@@ -182,7 +183,7 @@ static void on_ready_done(void *data, const struct shell_result *result)
 
 	drive->helper = NULL;
 	if (result->status) {
-		keep_last_words(drive, result);
+		keep_last_line(drive, result);
 		next_step(drive, READY_POLL_S, ask_if_ready);
 		return;
 	}
@@ -209,16 +210,18 @@ static gboolean on_timeout(void *data)
 
 	drive->timeout_timer = 0;
 	if (drive->phase == PHASE_STARTING)
-		spoil(drive, "--ready", STATUS_COMMAND_FAILED, "it was not ready within %s%s",
-		      units_seconds(limit_s).text, drive->helper_said ? drive->helper_said : "");
+		report_trouble(drive, "--ready", STATUS_COMMAND_FAILED,
+			       "it was not ready within %s%s", units_seconds(limit_s).text,
+			       drive->helper_message ? drive->helper_message : "");
 	else if (drive->plan->load && drive->phase < PHASE_STOPPING)
-		spoil(drive, "--timeout", STATUS_UNMEASURED, "the load was in round %lld after %s",
-		      (long long)drive->rounds_done + 1, units_seconds(limit_s).text);
+		report_trouble(drive, "--timeout", STATUS_UNMEASURED,
+			       "the load was in round %lld after %s",
+			       (long long)drive->rounds_done + 1, units_seconds(limit_s).text);
 	else
-		spoil(drive, "--timeout", STATUS_COMMAND_FAILED,
-		      "%s still ran after %s, and was killed",
-		      drive->command->state == PROCESS_RUNNING ? "it" : "a descendant",
-		      units_seconds(limit_s).text);
+		report_trouble(drive, "--timeout", STATUS_COMMAND_FAILED,
+			       "%s still ran after %s, and was killed",
+			       drive->command->state == PROCESS_RUNNING ? "it" : "a descendant",
+			       units_seconds(limit_s).text);
 	kill_tree(drive);
 	return G_SOURCE_REMOVE;
 }
@@ -229,8 +232,8 @@ static gboolean on_duration(void *data)
 
 	drive->duration_timer = 0;
 	if (drive->phase == PHASE_STARTING)
-		spoil(drive, "--ready", STATUS_COMMAND_FAILED,
-		      "it was not ready within --duration");
+		report_trouble(drive, "--ready", STATUS_COMMAND_FAILED,
+			       "it was not ready within --duration");
 	stop(drive);
 	return G_SOURCE_REMOVE;
 }
@@ -252,22 +255,23 @@ static gboolean on_command_failed(void *data)
 	return G_SOURCE_REMOVE;
 }
 
-static void evaluator_end(struct drive *drive)
+static void check_exit_status(struct drive *drive)
 {
 	const struct process *command = drive->command;
 	int signal = drive->asked_to_stop ? drive->plan->stop_signal : 0;
 	bool killed = command->state == PROCESS_KILLED;
 
 	if (killed && command->end_code != signal)
-		spoil(drive, "command", STATUS_COMMAND_FAILED, "%s was killed by signal %d (%s)",
-		      command->comm, command->end_code, strsignal(command->end_code));
+		report_trouble(drive, "command", STATUS_COMMAND_FAILED,
+			       "%s was killed by signal %d (%s)", command->comm, command->end_code,
+			       strsignal(command->end_code));
 	else if (!killed && command->end_code && (!signal || command->end_code != 128 + signal))
-		spoil(drive, "command", STATUS_COMMAND_FAILED, "%s exited with status %d",
-		      command->comm, command->end_code);
+		report_trouble(drive, "command", STATUS_COMMAND_FAILED, "%s exited with status %d",
+			       command->comm, command->end_code);
 
 	if (drive->phase >= PHASE_STOPPING)
 		return;
-	if (drive->spoiled)
+	if (drive->went_wrong)
 		next_step(drive, 0, on_command_failed);
 	else if (!drive->plan->load && !drive->plan->duration_s && drive->phase == PHASE_RUNNING)
 		next_step(drive, LINGER_NOTICE_S, on_lingering);
@@ -283,14 +287,14 @@ static void on_ended(struct sink *sink, struct process *process)
 	struct drive *drive = (struct drive *)sink;
 
 	if (process->state == PROCESS_LEFT)
-		spoil(drive, "command", STATUS_UNMEASURED, "%s (pid %d) had not ended",
-		      process->comm, process->pid);
+		report_trouble(drive, "command", STATUS_UNMEASURED, "%s (pid %d) had not ended",
+			       process->comm, process->pid);
 	else if (process == drive->command)
-		evaluator_end(drive);
+		check_exit_status(drive);
 	gate_run_end(drive->run, process);
 }
 
-static gboolean tell_tree(void *data)
+static gboolean signal_descendants(void *data)
 {
 	struct drive *drive = data;
 
@@ -316,10 +320,10 @@ static void on_tick(struct sink *sink, const GPtrArray *processes)
 		next_step(drive, 0, end_round);
 	drive->calls = drive->phase == PHASE_SETTLING ? calls : UINT64_MAX;
 
-	if (drive->phase == PHASE_STOPPING && !drive->tree_told &&
+	if (drive->phase == PHASE_STOPPING && !drive->descendants_signalled &&
 	    drive->command->state != PROCESS_RUNNING) {
-		drive->tree_told = true;
-		next_step(drive, 0, tell_tree);
+		drive->descendants_signalled = true;
+		next_step(drive, 0, signal_descendants);
 	}
 }
 
@@ -345,14 +349,16 @@ static void run_to_end(struct drive *drive)
 	collector_run(drive->collector);
 
 	if (drive->phase == PHASE_STARTING)
-		spoil(drive, "--ready", STATUS_COMMAND_FAILED, "it ended before it was ready");
+		report_trouble(drive, "--ready", STATUS_COMMAND_FAILED,
+			       "it ended before it was ready");
 	else if (plan->load && drive->phase < PHASE_STOPPING)
-		spoil(drive, "--load", STATUS_COMMAND_FAILED, "it ended in round %lld of %lld",
-		      (long long)drive->rounds_done + 1, (long long)plan->rounds);
+		report_trouble(drive, "--load", STATUS_COMMAND_FAILED,
+			       "it ended in round %lld of %lld", (long long)drive->rounds_done + 1,
+			       (long long)plan->rounds);
 	enter(drive, PHASE_KILLING);
 	g_clear_handle_id(&drive->timeout_timer, g_source_remove);
 	g_clear_handle_id(&drive->duration_timer, g_source_remove);
-	g_free(drive->helper_said);
+	g_free(drive->helper_message);
 }
 
 bool gate_drive(struct collector *collector, char *const argv[], const struct drive_plan *plan,
@@ -369,12 +375,13 @@ bool gate_drive(struct collector *collector, char *const argv[], const struct dr
 	int err = collector_launch(collector, argv, &drive.command);
 
 	if (err)
-		spoil(&drive, "command",
-		      err == -ENOENT || err == -ENOEXEC ? STATUS_COMMAND_FAILED : STATUS_UNMEASURED,
-		      "%s could not be started", argv[0]);
+		report_trouble(&drive, "command",
+			       err == -ENOENT || err == -ENOEXEC ? STATUS_COMMAND_FAILED
+								 : STATUS_UNMEASURED,
+			       "%s could not be started", argv[0]);
 	else
 		run_to_end(&drive);
 	if (collector_close(collector) < 0)
 		gate_result_add(result, "output", STATUS_UNMEASURED, "a file could not be written");
-	return !drive.spoiled;
+	return !drive.went_wrong;
 }

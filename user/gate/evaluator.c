@@ -35,7 +35,8 @@ struct standing {
 	unsigned failures;
 };
 
-/* What a check that takes time could judge, beside the largest program that it could not. */
+/* Some processes end too soon for a check. This has the size of the largest that was judged, and
+ * the largest that was not. */
 struct reach {
 	int64_t judged_bytes, missed_bytes;
 	struct statistics *missed;
@@ -99,7 +100,7 @@ static figure allowed_by(const struct evaluator *evaluator, const struct limit *
 	return G_STRUCT_MEMBER(figure, evaluator->checks, limit->limit_offset);
 }
 
-/* A fork that soon ends is how a server handles a request, and says nothing against a pass. */
+/* Forks that end too soon do not prevent a pass: servers handle requests in them. */
 static void extend_reach(struct reach *reach, struct statistics *stats, bool judged, figure bytes)
 {
 	if (judged) {
@@ -111,7 +112,8 @@ static void extend_reach(struct reach *reach, struct statistics *stats, bool jud
 	}
 }
 
-/* That a script stays flat is no pass for a far larger program that it ran. */
+/* Refuses a pass, and returns true, if a process that was not judged is far larger than any that
+ * was, as when a script runs the real program. */
 static bool report_reach(const struct reach *reach, struct gate_result *result, const char *check)
 {
 	if (reach->missed_bytes / 2 <= reach->judged_bytes ||
@@ -137,7 +139,7 @@ static void consider_growth(struct evaluator *evaluator, struct statistics *stat
 	if (evaluator->checks->growth.axis == AXIS_TIME)
 		extend_reach(&evaluator->growth_reach, stats, !is_short, stats->peak_bytes);
 	evaluator->growing.failures += growth.outcome == GROWTH_OVER;
-	/* That a wrapper script stays flat is no pass for the process that does the work. */
+	/* A wrapper script that is judged by another process's iterations cannot earn a pass. */
 	evaluator->growth_judged |= !is_short && !growth.borrowed;
 	if (growth.outcome < worst->outcome)
 		return;
@@ -170,11 +172,11 @@ static void consider_verdict(struct evaluator *evaluator, struct statistics *sta
 static void credit_suppressions(struct evaluator *evaluator, const struct statistics *stats)
 {
 	const struct checks *checks = evaluator->checks;
-	const GArray *stacks = stats->last->tally->stacks;
+	const GArray *stacks = stats->last->profile->stacks;
 	bool peaks_count = checks->sizes || checks->baseline_path || checks->growth.axis;
 
 	for (unsigned i = 0; i < stacks->len; i++) {
-		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
+		const struct profile_stack *stack = &g_array_index(stacks, struct profile_stack, i);
 		int rule = inventory_rule(stats->last, stack);
 
 		if (rule != SUPPRESSION_NONE && (stack->live_bytes || peaks_count))

@@ -10,13 +10,13 @@ enum { MAX_NAMED_STACKS = 2000, KEY_FRAMES = 3, MAX_RANKS = 8 };
 
 static void clear_measure(struct measure *measure)
 {
-	g_clear_pointer(&measure->sites, g_hash_table_unref);
+	g_clear_pointer(&measure->sites, profile_free);
 	g_clear_pointer(&measure->stats, statistics_unref);
 }
 
 static void free_program(void *data)
 {
-	for (struct program *program = data, *next; program; program = next) {
+	for (struct footprint_program *program = data, *next; program; program = next) {
 		next = program->runner_up;
 		for (size_t i = 0; i < HOLDINGS; i++)
 			clear_measure(&program->measures[i]);
@@ -35,19 +35,19 @@ GTree *footprint_new(void)
 	return g_tree_new_full(by_name, NULL, g_free, free_program);
 }
 
-struct program *footprint_program(GTree *footprint, const char *name)
+struct footprint_program *footprint_program(GTree *footprint, const char *name)
 {
-	struct program *program = g_tree_lookup(footprint, name);
+	struct footprint_program *program = g_tree_lookup(footprint, name);
 
 	if (!program) {
-		program = g_new0(struct program, 1);
+		program = g_new0(struct footprint_program, 1);
 		g_tree_insert(footprint, g_strdup(name), program);
 	}
 	return program;
 }
 
-/* A figure takes its rank, and pushes the lower ones down. */
-static void offer(struct program *program, enum holding holding, struct statistics *stats,
+/* Inserts the figure into the program's list, which is sorted from the highest down. */
+static void offer(struct footprint_program *program, enum holding holding, struct statistics *stats,
 		  int64_t bytes)
 {
 	struct measure offered = { .bytes = MAX(bytes, 0), .stats = statistics_ref(stats) };
@@ -63,20 +63,20 @@ static void offer(struct program *program, enum holding holding, struct statisti
 	clear_measure(&offered);
 }
 
-static void add_rank(struct program *program)
+static void add_rank(struct footprint_program *program)
 {
 	while (program->runner_up)
 		program = program->runner_up;
-	program->runner_up = g_new0(struct program, 1);
+	program->runner_up = g_new0(struct footprint_program, 1);
 }
 
 static int64_t suppressed_peaks(const struct inventory *inventory)
 {
-	const GArray *stacks = inventory->tally->stacks;
+	const GArray *stacks = inventory->profile->stacks;
 	int64_t bytes = 0;
 
 	for (unsigned i = 0; i < stacks->len; i++) {
-		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
+		const struct profile_stack *stack = &g_array_index(stacks, struct profile_stack, i);
 
 		if (inventory_rule(inventory, stack) != SUPPRESSION_NONE)
 			bytes += stack->peak_bytes;
@@ -87,9 +87,9 @@ static int64_t suppressed_peaks(const struct inventory *inventory)
 void footprint_add(GTree *footprint, const char *name, struct statistics *stats, figure peak_bytes)
 {
 	g_autofree char *full_name = g_strconcat(name, stats->forked ? FORKED : "", NULL);
-	struct program *program = footprint_program(footprint, full_name);
+	struct footprint_program *program = footprint_program(footprint, full_name);
 
-	/* Forks share out the work by chance, so their lower ranks would differ by chance. */
+	/* Only the highest fork is compared, since chance decides how forks share the work. */
 	if (program->processes++ && program->processes <= MAX_RANKS && stats->checks->sizes &&
 	    !stats->forked)
 		add_rank(program);
@@ -110,34 +110,28 @@ void footprint_name_command(GTree *footprint, const char *name)
 	}
 }
 
-/* Stacks with the same names are one site, which the largest of them stands for. */
-static void add_named(struct measure *measure, const struct charge *charge)
-{
-	struct sites *named = sites_new();
-	char *key = site_key(tally_add_site(named, charge->stack, measure->stats->last->symbols),
-			     KEY_FRAMES);
-	struct charge *sum = g_hash_table_lookup(measure->sites, key);
-
-	if (sum) {
-		sum->bytes += charge->bytes;
-		sum->blocks += charge->blocks;
-		g_free(key);
-	} else {
-		g_hash_table_insert(measure->sites, key, g_memdup2(charge, sizeof(*charge)));
-	}
-	sites_unref(named);
-}
-
-GHashTable *measure_sites(struct measure *measure, enum holding holding)
+const struct profile *measure_sites(struct measure *measure, enum holding holding)
 {
 	if (measure->sites)
 		return measure->sites;
-	measure->sites = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-	if (measure->stats) {
-		g_autoptr(GArray) charges = charges_of_holders(measure->stats->last, holding);
 
-		for (unsigned i = 0; i < MIN(charges->len, MAX_NAMED_STACKS); i++)
-			add_named(measure, &g_array_index(charges, struct charge, i));
+	g_autoptr(GArray) charges =
+		measure->stats ? charges_of_holders(measure->stats->last, holding) : charges_new();
+	struct sites *named = sites_new();
+
+	measure->sites = profile_new();
+	for (unsigned i = 0; i < MIN(charges->len, MAX_NAMED_STACKS); i++) {
+		const struct charge *charge = &g_array_index(charges, struct charge, i);
+		struct profile_stack stack = *charge->stack;
+		g_autofree char *key = site_key(
+			inventory_add_site(measure->stats->last, &stack, named), KEY_FRAMES);
+
+		stack.origin = stack.id;
+		stack.id = g_quark_from_string(key);
+		stack.live_bytes = charge->bytes;
+		g_array_append_val(measure->sites->stacks, stack);
 	}
+	sites_unref(named);
+	profile_finish(measure->sites);
 	return measure->sites;
 }

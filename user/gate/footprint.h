@@ -15,22 +15,22 @@
 struct measure {
 	int64_t bytes;
 	struct statistics *stats; /* NULL in a baseline that was read */
-	GHashTable *sites; /* a stack's names, to its struct charge; made when first wanted */
+	struct profile *sites;	  /* by name; each origin is a stack's id; made when first wanted */
 };
 
 enum { HOLDINGS = HOLDING_AT_PEAK + 1 };
 
-struct program {
+struct footprint_program {
 	struct measure measures[HOLDINGS];
 	unsigned processes;
-	struct program *runner_up; /* the next highest figures, under --scale; or NULL */
+	struct footprint_program *runner_up; /* the next highest figures, under --scale; or NULL */
 };
 
-/* A tree from names to struct program. Free it with g_tree_unref(). */
+/* A tree from names to struct footprint_program. Free it with g_tree_unref(). */
 GTree *footprint_new(void);
 
 /* Adds an empty one if there is none. */
-struct program *footprint_program(GTree *footprint, const char *name);
+struct footprint_program *footprint_program(GTree *footprint, const char *name);
 
 /*
  * For a process that has ended; the peak is its last image's, less what it inherited. The forks of
@@ -41,6 +41,7 @@ void footprint_add(GTree *footprint, const char *name, struct statistics *stats,
 /* Renames the forks of the command, whose last name is known only at its end. */
 void footprint_name_command(GTree *footprint, const char *name);
 
-GHashTable *measure_sites(struct measure *measure, enum holding holding);
+/* Its stacks, with what each held at the end or at its own peak as the live bytes. */
+const struct profile *measure_sites(struct measure *measure, enum holding holding);
 
 #endif

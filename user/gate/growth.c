@@ -52,20 +52,20 @@ static const struct inventory *closing_inventory(const struct statistics *stats)
 	return stats->held && stats->late ? stats->late : stats->last;
 }
 
-static const struct tally *opening_tally(const struct statistics *stats,
-					 const struct growth *growth)
+static const struct profile_checkpoint *opening_checkpoint(const struct statistics *stats,
+							   const struct growth *growth)
 {
 	for (const GList *link = stats->history.head; link; link = link->next) {
-		const struct tally *tally = ((const struct inventory *)link->data)->tally;
+		const struct profile_checkpoint *kept = link->data;
 
-		if (tally->time_s >= growth->from_s)
-			return tally->time_s <= (growth->from_s + growth->to_s) / 2 ? tally : NULL;
+		if (kept->time_s >= growth->from_s)
+			return kept->time_s <= (growth->from_s + growth->to_s) / 2 ? kept : NULL;
 	}
 	return NULL;
 }
 
 /* Whether the birth times of its live blocks tell how it grew: realloc keeps the first one. */
-static bool births_tell(const struct tally_stack *stack)
+static bool births_tell(const struct profile_stack *stack)
 {
 	return stack->recent_bytes && stack->live_bytes >= stack->peak_bytes / 2;
 }
@@ -78,13 +78,13 @@ static enum growth_outcome doubt_suppressed(const struct statistics *stats, stru
 					    double allowed_bytes)
 {
 	const struct inventory *inventory = closing_inventory(stats);
-	const GArray *stacks = inventory->tally->stacks;
+	const GArray *stacks = inventory->profile->stacks;
 	double at_most_bytes = 0, unseen_bytes = 0;
 
 	for (unsigned i = 0; i < stacks->len; i++) {
-		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
-		const struct tally_stack *seen =
-			tally_find(stats->late ? stats->late->tally : NULL, stack->id);
+		const struct profile_stack *stack = &g_array_index(stacks, struct profile_stack, i);
+		const struct profile_stack *seen =
+			profile_find(stats->late ? stats->late->profile : NULL, stack->id);
 		bool hidden = stack->peak_time_s > growth->from_s && !births_tell(stack);
 
 		if (inventory_counts(inventory, stack) && stack->allocs > 1)
@@ -123,14 +123,14 @@ struct growth growth_measure(const struct statistics *stats)
 	return growth;
 }
 
-static void charge_growth(GArray *charges, const struct tally_stack *stack,
-			  const struct tally *opening)
+static void charge_growth(GArray *charges, const struct profile_stack *stack,
+			  const struct profile_checkpoint *opening)
 {
-	const struct tally_stack *before = tally_find(opening, stack->id);
 	int64_t reached_bytes = births_tell(stack) ? stack->live_bytes : stack->peak_bytes;
 
 	if (opening)
-		charges_add(charges, stack, reached_bytes - (before ? before->live_bytes : 0),
+		charges_add(charges, stack,
+			    reached_bytes - profile_checkpoint_bytes(opening, stack->id),
 			    "grew by");
 	else if (births_tell(stack))
 		charges_add(charges, stack, stack->recent_bytes, "grew by");
@@ -143,13 +143,13 @@ static void blame_growth(struct gate_finding *finding, const struct statistics *
 			 const struct growth *growth)
 {
 	const struct inventory *inventory = closing_inventory(stats);
-	const struct tally *opening = opening_tally(stats, growth);
-	const GArray *stacks = inventory->tally->stacks;
+	const struct profile_checkpoint *opening = opening_checkpoint(stats, growth);
+	const GArray *stacks = inventory->profile->stacks;
 	double halfway_s = (growth->from_s + growth->to_s) / 2;
 	g_autoptr(GArray) rising = charges_new(), others = charges_new();
 
 	for (unsigned i = 0; i < stacks->len; i++) {
-		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
+		const struct profile_stack *stack = &g_array_index(stacks, struct profile_stack, i);
 
 		if (!inventory_counts(inventory, stack))
 			continue;

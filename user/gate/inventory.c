@@ -3,42 +3,42 @@
 #include "base/clock.h"
 #include "gate/suppressions.h"
 
-static int match_address(const struct inventory_request *request, GHashTable *known,
-			 uint64_t address)
+struct rule_matcher {
+	struct inventory *inventory;
+	GHashTable *known; /* from each return address so far, to its rule */
+};
+
+static int match_address(const struct rule_matcher *matcher, uint64_t address)
 {
 	int rule = SUPPRESSION_NONE;
 	void *value;
 
-	if (g_hash_table_lookup_extended(known, GSIZE_TO_POINTER(address), NULL, &value))
+	if (g_hash_table_lookup_extended(matcher->known, GSIZE_TO_POINTER(address), NULL, &value))
 		return GPOINTER_TO_INT(value);
 
-	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
+	g_autoptr(GArray) frames = symbols_resolve_stack(matcher->inventory->symbols, &address, 1);
 
-	symbols_resolve(request->symbols, address, frames);
 	for (unsigned i = 0; i < frames->len && rule == SUPPRESSION_NONE; i++)
-		rule = suppressions_match(request->suppressions,
+		rule = suppressions_match(matcher->inventory->suppressions,
 					  &g_array_index(frames, struct frame, i));
-	g_hash_table_insert(known, GSIZE_TO_POINTER(address), GINT_TO_POINTER(rule));
+	g_hash_table_insert(matcher->known, GSIZE_TO_POINTER(address), GINT_TO_POINTER(rule));
 	return rule;
 }
 
-static int *match_stacks(const struct inventory_request *request, const GArray *stacks)
+static bool match_stack(void *context, const struct segment_stack *listed)
 {
-	g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
-	int *rules = g_new(int, stacks->len + 1);
+	const struct rule_matcher *matcher = context;
+	const struct profile *profile = matcher->inventory->profile;
+	const struct profile_stack *stack = profile_find(profile, listed->id);
+	int *rule = stack ? &matcher->inventory->rules[stack - profile_at(profile, 0)] : NULL;
 
-	for (unsigned i = 0; i < stacks->len; i++) {
-		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
-
-		rules[i] = SUPPRESSION_NONE;
-		for (size_t f = 0; f < stack->depth && rules[i] == SUPPRESSION_NONE; f++)
-			rules[i] = match_address(request, known, stack->frames[f]);
-	}
-	return rules;
+	for (size_t i = 0; rule && i < listed->depth && *rule == SUPPRESSION_NONE; i++)
+		*rule = match_address(matcher, listed->frames[i]);
+	return true;
 }
 
 /* The index of the first of the times that is not before time_s. */
-static unsigned place(const GArray *times, double time_s)
+static unsigned time_index(const GArray *times, double time_s)
 {
 	unsigned low = 0, high = times->len;
 
@@ -56,85 +56,86 @@ static unsigned place(const GArray *times, double time_s)
 static bool add_birth(void *context, const struct segment_sample *sample)
 {
 	struct inventory *inventory = context;
-	const struct tally_stack *stack = tally_find(inventory->tally, sample->stack_id);
+	const struct profile_stack *stack = profile_find(inventory->profile, sample->stack_id);
 
 	if (stack && inventory_rule(inventory, stack) != SUPPRESSION_NONE) {
-		int64_t *sum = &inventory->suppressed_bytes[place(
+		int64_t *sum = &inventory->suppressed_bytes[time_index(
 			inventory->times, clock_from_monotonic_ns(sample->birth_ns))];
 
-		*sum += CLAMP(sample->bytes, 0, TALLY_MAX_BYTES - *sum);
+		*sum += CLAMP(sample->bytes, 0, (INT64_C(1) << 42) - *sum);
 	}
 	return true;
 }
 
-/* The blocks' birth times say what was suppressed at moments between two inventories. */
-static int sum_births(struct inventory *inventory, const struct segment *segment)
+static int apply_suppressions(struct inventory *inventory)
 {
-	int err = segment_visit_samples(segment, add_birth, inventory);
+	g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
+	struct rule_matcher matcher = { inventory, known };
 
+	inventory->rules = g_new(int, inventory->profile->stacks->len + 1);
+	for (unsigned i = 0; i < inventory->profile->stacks->len; i++)
+		inventory->rules[i] = SUPPRESSION_NONE;
+	inventory->suppressed_bytes = g_new0(int64_t, inventory->times->len + 1);
+
+	int err = segment_visit_stacks(inventory->segment, match_stack, &matcher);
+
+	/* The blocks' birth times say what was suppressed at moments between two inventories. */
+	if (!err && inventory->times->len)
+		err = segment_visit_samples(inventory->segment, add_birth, inventory);
 	for (unsigned i = 1; i < inventory->times->len; i++)
 		inventory->suppressed_bytes[i] += inventory->suppressed_bytes[i - 1];
 	return err;
 }
 
-struct inventory *inventory_take(const struct inventory_request *request, const struct job *job)
+bool inventory_take(struct inventory *inventory, const struct job *job)
 {
-	struct tally *tally;
-
-	if (tally_take(request->segment, request->since_s, job, &tally) < 0)
-		return NULL;
-
-	struct inventory *inventory = g_atomic_rc_box_new0(struct inventory);
-
-	inventory->tally = tally;
-	inventory->symbols = symbols_ref(request->symbols);
-	inventory->times = g_array_ref(request->times);
-	inventory->suppressed_bytes = g_new0(int64_t, request->times->len + 1);
-	symbols_update(request->symbols, segment_list_modules(request->segment));
-	if (request->suppressions)
-		inventory->rules = match_stacks(request, tally->stacks);
-	if (request->times->len && sum_births(inventory, request->segment) < 0)
-		inventory_unref(g_steal_pointer(&inventory));
-	return inventory;
+	if (segment_read_profile(inventory->segment, inventory->since_s, job, &inventory->profile))
+		return false;
+	symbols_update(inventory->symbols, segment_list_modules(inventory->segment));
+	return !inventory->suppressions || apply_suppressions(inventory) == 0;
 }
 
-struct inventory *inventory_ref(struct inventory *inventory)
+void inventory_free(struct inventory *inventory)
 {
-	return inventory ? g_atomic_rc_box_acquire(inventory) : NULL;
-}
-
-static void clear_inventory(void *data)
-{
-	struct inventory *inventory = data;
-
-	tally_unref(inventory->tally);
+	if (!inventory)
+		return;
+	segment_unref(inventory->segment);
 	symbols_unref(inventory->symbols);
+	g_clear_pointer(&inventory->suppressions, g_array_unref);
 	g_array_unref(inventory->times);
+	profile_free(inventory->profile);
 	g_free(inventory->rules);
 	g_free(inventory->suppressed_bytes);
+	g_free(inventory);
 }
 
-void inventory_unref(struct inventory *inventory)
+struct site *inventory_add_site(const struct inventory *inventory,
+				const struct profile_stack *stack, struct sites *sites)
 {
-	if (inventory)
-		g_atomic_rc_box_release_full(inventory, clear_inventory);
+	struct segment_stack addresses;
+
+	/* If this fails there are no frames, and the site is titled "(no stack)". */
+	segment_read_stack(inventory->segment, stack->id, &addresses);
+
+	g_autoptr(GArray) frames =
+		symbols_resolve_stack(inventory->symbols, addresses.frames, addresses.depth);
+
+	return profile_stack_to_site(stack, frames, sites);
 }
 
-int inventory_rule(const struct inventory *inventory, const struct tally_stack *stack)
+int inventory_rule(const struct inventory *inventory, const struct profile_stack *stack)
 {
-	const struct tally_stack *first =
-		&g_array_index(inventory->tally->stacks, struct tally_stack, 0);
-
-	return inventory->rules ? inventory->rules[stack - first] : SUPPRESSION_NONE;
+	return inventory->rules ? inventory->rules[stack - profile_at(inventory->profile, 0)]
+				: SUPPRESSION_NONE;
 }
 
-bool inventory_counts(const struct inventory *inventory, const struct tally_stack *stack)
+bool inventory_counts(const struct inventory *inventory, const struct profile_stack *stack)
 {
 	return stack->kind != SITE_INHERITED && stack->kind != SITE_FAILED &&
 	       inventory_rule(inventory, stack) == SUPPRESSION_NONE;
 }
 
-bool inventory_hoards(const struct tally_stack *stack)
+bool inventory_hoards(const struct profile_stack *stack)
 {
 	enum { MIN_ALLOCS = 8 };
 
@@ -143,7 +144,7 @@ bool inventory_hoards(const struct tally_stack *stack)
 
 int64_t inventory_suppressed_at(const struct inventory *inventory, double time_s)
 {
-	unsigned at = place(inventory->times, time_s);
+	unsigned at = time_index(inventory->times, time_s);
 
 	return at < inventory->times->len ? inventory->suppressed_bytes[at] : 0;
 }

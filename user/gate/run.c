@@ -111,13 +111,14 @@ static bool is_measured(struct gate_run *run, const struct process *process)
 	return false;
 }
 
-/* Without every stack the balance is whole and can fail a check, unless some is suppressed. */
+/* With stacks missing, the balance is still whole and can fail a check. Suppressions, though, need
+ * every stack. */
 static bool has_sites_enough(struct gate_run *run, const struct process *process,
 			     const struct statistics *stats)
 {
-	bool inexact = run->checks->suppressions && !stats->last->tally->exact;
+	bool inexact = run->checks->suppressions && !stats->last->profile->exact;
 
-	if (stats->last->tally->lost_samples)
+	if (stats->last->profile->lost_samples)
 		report_unmeasured(
 			run, process,
 			"The shim had no room for the stacks of all its blocks. Raise --sample, "
@@ -172,7 +173,7 @@ void gate_run_end(struct gate_run *run, const struct process *process)
 		gate_result_note(run->result, "%s was ignored.", process->comm);
 	} else if (is_measured(run, process)) {
 		if (!stats || !statistics_end(stats, process))
-			report_unmeasured(run, process, "The shim's page is corrupt.");
+			report_unmeasured(run, process, "The shim's shared memory is corrupt.");
 		else if (has_sites_enough(run, process, stats))
 			consider(run, process, stats);
 	}

@@ -14,10 +14,9 @@
 
 enum { HISTORY_LENGTH = 6 };
 
-struct errand {
-	struct inventory_request request;
+struct inventory_job {
 	struct inventory *inventory;
-	double cpu_s;
+	bool taken;
 };
 
 struct statistics *statistics_new(const struct checks *checks)
@@ -39,11 +38,11 @@ void statistics_restart(struct statistics *stats)
 {
 	for (size_t i = 0; i < TRACK_COUNT; i++)
 		track_clear(&stats->tracks[i]);
-	job_close(g_steal_pointer(&stats->job));
-	g_queue_clear_full(&stats->history, (GDestroyNotify)inventory_unref);
-	g_clear_pointer(&stats->late, inventory_unref);
+	periodic_clear(&stats->inventories);
+	periodic_rest(&stats->inventories, MIN_INVENTORY_PERIOD_S);
+	g_queue_clear_full(&stats->history, g_atomic_rc_box_release);
+	g_clear_pointer(&stats->late, inventory_free);
 	stats->begun_s = clock_now_s();
-	stats->next_inventory_s = stats->begun_s + MIN_INVENTORY_PERIOD_S;
 }
 
 static void clear_statistics(void *data)
@@ -51,7 +50,7 @@ static void clear_statistics(void *data)
 	struct statistics *stats = data;
 
 	statistics_restart(stats);
-	inventory_unref(stats->last);
+	inventory_free(stats->last);
 	symbols_unref(stats->symbols);
 }
 
@@ -102,51 +101,46 @@ static int by_time(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-static struct errand *errand_new(const struct statistics *stats, const struct process *process)
+static struct inventory *prepare_inventory(const struct statistics *stats,
+					   const struct process *process)
 {
-	struct errand *errand = g_new0(struct errand, 1);
 	GArray *suppressions = stats->checks->suppressions;
 	size_t first;
 	const struct track *judged = statistics_growth_track(stats, &first);
-
-	errand->request = (struct inventory_request){
+	struct inventory inventory = {
 		.segment = segment_ref(process->segment),
 		.symbols = symbols_ref(stats->symbols),
 		.suppressions = suppressions ? g_array_ref(suppressions) : NULL,
 		.since_s = first < judged->count ? judged->points[first].time_s : INFINITY,
 		.times = g_array_new(FALSE, FALSE, sizeof(double)),
 	};
+
 	for (size_t t = 0; suppressions && t < TRACK_COUNT; t++) {
 		const struct track *track = &stats->tracks[t];
 
 		for (size_t i = track->count;
 		     i-- > 0 && track->points[i].time_s > stats->settled_s;)
-			g_array_append_val(errand->request.times, track->points[i].time_s);
+			g_array_append_val(inventory.times, track->points[i].time_s);
 	}
-	g_array_sort(errand->request.times, by_time);
-	return errand;
+	g_array_sort(inventory.times, by_time);
+	return g_memdup2(&inventory, sizeof(inventory));
 }
 
-static void errand_run(void *data, const struct job *job)
+static void take_inventory(void *data, const struct job *job)
 {
-	struct errand *errand = data;
-	double start_s = clock_thread_cpu_s();
+	struct inventory_job *run = data;
 
-	errand->inventory = inventory_take(&errand->request, job);
-	errand->cpu_s = clock_thread_cpu_s() - start_s;
+	run->taken = inventory_take(run->inventory, job);
 }
 
-static void errand_free(void *data)
+static void free_job(void *data)
 {
-	struct errand *errand = data;
-
-	segment_unref(errand->request.segment);
-	symbols_unref(errand->request.symbols);
-	g_clear_pointer(&errand->request.suppressions, g_array_unref);
-	g_array_unref(errand->request.times);
-	inventory_unref(errand->inventory);
-	g_free(errand);
+	inventory_free(((struct inventory_job *)data)->inventory);
+	g_free(data);
 }
+
+static const struct periodic_kind job_kind = { QUEUE_SYMBOLS, sizeof(struct inventory_job),
+					       take_inventory, free_job };
 
 /* Each point takes its suppressed bytes from the first inventory after it. */
 static void settle_points(struct statistics *stats, const struct inventory *inventory)
@@ -165,42 +159,44 @@ static void settle_points(struct statistics *stats, const struct inventory *inve
 		stats->settled_s = g_array_index(times, double, times->len - 1);
 }
 
+/* Takes over the inventory. */
 static void remember(struct statistics *stats, struct inventory *inventory)
 {
-	const struct inventory *kept = g_queue_peek_tail(&stats->history);
-	double age_s = inventory->tally->time_s - stats->begun_s;
+	const struct profile_checkpoint *kept = g_queue_peek_tail(&stats->history);
+	double age_s = inventory->profile->time_s - stats->begun_s;
 
 	settle_points(stats, inventory);
-	inventory_unref(stats->late);
-	stats->late = inventory_ref(inventory);
-	if (!kept || age_s >= HISTORY_RATIO * (kept->tally->time_s - stats->begun_s))
-		g_queue_push_tail(&stats->history, inventory_ref(inventory));
+	inventory_free(stats->late);
+	stats->late = inventory;
+	if (!kept || age_s >= HISTORY_RATIO * (kept->time_s - stats->begun_s))
+		g_queue_push_tail(&stats->history, profile_checkpoint_new(inventory->profile));
 	if (stats->history.length > HISTORY_LENGTH)
-		inventory_unref(g_queue_pop_head(&stats->history));
+		g_atomic_rc_box_release(g_queue_pop_head(&stats->history));
 }
 
-/* Suppressions want inventories often. Without them, a few are enough to say what grew. */
-static void keep_inventories_coming(struct statistics *stats, const struct process *process)
+/* Suppressions need frequent inventories. Without them, a few are enough to say what grew. */
+static void repeat_inventories(struct statistics *stats, const struct process *process)
 {
-	const struct errand *done = stats->job ? job_result(stats->job) : NULL;
-	double now_s = process->now.time_s;
+	struct inventory_job *done = periodic_collect(&stats->inventories);
 
 	if (done) {
-		double rest_s = stats->checks->suppressions
-					? REST_PER_INVENTORY * done->cpu_s
-					: (HISTORY_RATIO - 1) * (now_s - stats->begun_s);
+		double rest_s =
+			stats->checks->suppressions
+				? REST_PER_INVENTORY * stats->inventories.cpu_s
+				: (HISTORY_RATIO - 1) * (process->now.time_s - stats->begun_s);
 
-		if (done->inventory)
-			remember(stats, done->inventory);
-		/* The first also paid for reading the symbols. */
+		if (done->taken)
+			remember(stats, g_steal_pointer(&done->inventory));
+		/* The first one's cost includes reading the symbols, and says little of the next's.
+		 */
 		if (stats->history.length < 2)
 			rest_s = 0;
-		stats->next_inventory_s = now_s + fmax(rest_s, MIN_INVENTORY_PERIOD_S);
-		job_close(g_steal_pointer(&stats->job));
+		periodic_rest(&stats->inventories, fmax(rest_s, MIN_INVENTORY_PERIOD_S));
 	}
-	if (!stats->job && now_s >= stats->next_inventory_s)
-		stats->job = job_start(QUEUE_SYMBOLS, JOB_NOW, errand_run,
-				       errand_new(stats, process), errand_free);
+	if (periodic_is_due(&stats->inventories))
+		periodic_start(
+			&stats->inventories, &job_kind, JOB_NOW,
+			&(struct inventory_job){ .inventory = prepare_inventory(stats, process) });
 }
 
 static void add_point(struct track *track, double time_s, int64_t iteration, figure balance_bytes)
@@ -226,10 +222,11 @@ static void extend_tracks(struct statistics *stats, const struct process *proces
 	add_point(&stats->tracks[TRACK_READINGS], process->now.time_s,
 		  marks->count ? marks->points[marks->count - 1].iteration : iteration,
 		  process->now.balance_bytes);
-	keep_inventories_coming(stats, process);
+	repeat_inventories(stats, process);
 }
 
-/* Between readings too, the balance's peak less the peaks of all the pools was unreserved. */
+/* At the balance's peak the pools held no more than their own peaks, so at least the rest was
+ * unreserved, even if no reading saw it. */
 static figure peak_unreserved(const struct process *process)
 {
 	figure least = process->pools->len ? process->now.peak_balance_bytes : FIGURE_ABSENT;
@@ -244,7 +241,7 @@ static figure peak_unreserved(const struct process *process)
 
 void statistics_read(struct statistics *stats, const struct process *process, int64_t iteration)
 {
-	/* What was live at an exec is no leak, but it did take up room. */
+	/* An exec discards what was live, so growth starts afresh. The peaks still count. */
 	if (stats->image != process->image) {
 		stats->image = process->image;
 		statistics_restart(stats);
@@ -270,14 +267,11 @@ void statistics_read(struct statistics *stats, const struct process *process, in
 
 static struct inventory *take_now(struct statistics *stats, const struct process *process)
 {
-	struct errand *errand = errand_new(stats, process);
+	struct inventory *inventory = prepare_inventory(stats, process);
 
-	job_close(g_steal_pointer(&stats->job));
-	errand_run(errand, NULL);
-
-	struct inventory *inventory = g_steal_pointer(&errand->inventory);
-
-	errand_free(errand);
+	g_clear_pointer(&stats->inventories.running, job_close);
+	if (!inventory_take(inventory, NULL))
+		g_clear_pointer(&inventory, inventory_free);
 	return inventory;
 }
 
@@ -289,7 +283,6 @@ void statistics_pause(struct statistics *stats, const struct process *process, b
 
 	if (inventory)
 		remember(stats, inventory);
-	inventory_unref(inventory);
 	stats->held = hold;
 }
 
@@ -299,9 +292,8 @@ static void sum_live(struct statistics *stats, const struct process *process)
 	int64_t own_bytes = 0;
 	bool freed_inherited = process->now.balance_bytes < process->inherited_bytes;
 
-	for (unsigned i = 0; i < last->tally->stacks->len; i++) {
-		const struct tally_stack *stack =
-			&g_array_index(last->tally->stacks, struct tally_stack, i);
+	for (unsigned i = 0; i < last->profile->stacks->len; i++) {
+		const struct profile_stack *stack = profile_at(last->profile, i);
 
 		freed_inherited |=
 			stack->kind == SITE_INHERITED && stack->live_bytes < stack->peak_bytes;
@@ -317,7 +309,7 @@ static void sum_live(struct statistics *stats, const struct process *process)
 	/* Freeing what it inherited lowers a child's balance, but not the sum of its own blocks. */
 	own_bytes = CLAMP(process->now.allocated_bytes, 0, own_bytes);
 	stats->live_bytes = MAX(net_bytes, freed_inherited ? own_bytes : 0);
-	stats->live_is_estimate = freed_inherited && !last->tally->exact;
+	stats->live_is_estimate = freed_inherited && !last->profile->exact;
 }
 
 bool statistics_end(struct statistics *stats, const struct process *process)

@@ -2,6 +2,7 @@
 #ifndef ACCOUNTD_GATE_STATISTICS_H
 #define ACCOUNTD_GATE_STATISTICS_H
 
+#include "base/periodic.h"
 #include "gate/checks.h"
 #include "gate/inventory.h"
 #include "gate/track.h"
@@ -20,9 +21,9 @@ struct statistics {
 	struct verdict verdict;
 
 	struct symbols *symbols;
-	struct job *job;
-	double next_update_s, next_inventory_s;
-	GQueue history;		/* a few inventories from while it ran, oldest first */
+	struct periodic inventories;
+	double next_update_s; /* of the symbols' list of modules */
+	GQueue history;	      /* a few struct profile_checkpoint from while it ran, oldest first */
 	struct inventory *late; /* the latest from while it ran; or NULL */
 	struct inventory *last; /* from its end; or NULL */
 

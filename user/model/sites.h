@@ -21,7 +21,7 @@ struct frame {
 /* SITE_OTHER sums the sites that were too small to list. */
 enum site_kind { SITE_SAMPLED, SITE_INHERITED, SITE_GIANT, SITE_FAILED, SITE_OTHER };
 
-/* The page counts no further, so an allocated_bytes this large is only a lower bound. */
+/* The shim counts no further, so an allocated_bytes this large is only a lower bound. */
 #define SITE_MOST_BYTES (INT64_C(1) << 56)
 
 struct site {
@@ -58,7 +58,7 @@ void sites_add_frame(struct sites *sites, struct site *site, const struct frame 
 /* Puts the list in its order, once every site has been added. */
 void sites_sort(struct sites *sites);
 
-/* The site with the page's stack id, or NULL. */
+/* The site with the segment's stack id, or NULL. */
 const struct site *sites_find(const struct sites *sites, uint32_t stack_id);
 
 /* The array of the summary's "sites" field. */

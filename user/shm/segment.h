@@ -101,6 +101,9 @@ struct segment_sample {
 	uint32_t stack_id;
 };
 
+/* Reads the stack with this id. One that the segment does not list has no frames. */
+int segment_read_stack(const struct segment *segment, uint32_t id, struct segment_stack *stack);
+
 /* A visitor returns false to stop the walk, which then returns -ECANCELED. */
 int segment_visit_stacks(const struct segment *segment,
 			 bool (*visit)(void *context, const struct segment_stack *stack),

@@ -132,6 +132,32 @@ int segment_visit_stacks(const struct segment *segment,
 	return err;
 }
 
+static bool take_first(void *wanted, const struct segment_stack *stack)
+{
+	if (stack->id == ((struct segment_stack *)wanted)->id)
+		*(struct segment_stack *)wanted = *stack;
+	return false;
+}
+
+int segment_read_stack(const struct segment *segment, uint32_t id, struct segment_stack *stack)
+{
+	uint64_t chunk[sizeof(struct format_stack) / sizeof(uint64_t) + FORMAT_FRAMES];
+	uint64_t offset = ((uint64_t)id - 1) * sizeof(uint64_t);
+	struct format_region region;
+	int err = open_region(segment, FORMAT_REGION_STACKS, FORMAT_STACKS_MAX_BYTES, &region);
+
+	*stack = (struct segment_stack){ .id = id };
+	if (err || offset >= region.used_bytes)
+		return err;
+
+	size_t bytes = MIN(region.used_bytes - offset, sizeof(chunk));
+
+	err = segment_copy_region(segment, &region, offset, chunk, bytes);
+	if (!err)
+		visit_chunk((const char *)chunk, bytes, offset, take_first, stack);
+	return err;
+}
+
 /* A sample may be torn by the next block to take its entry. Written so that NaN fails. */
 static bool is_sound(const struct format_sample *raw)
 {

@@ -1,181 +1,147 @@
 #include "outputs/sites/change.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/units.h"
 #include "outputs/sites/table.h"
 
 enum { STACK_FRAMES = 6 };
 
-/* In floating point, so that the sums of a forged recording cannot overflow. */
-struct change {
-	char *key;
-	const struct site *site; /* the largest with that key, of the later side that has one */
-	enum side site_side;
-	double bytes[SIDES];
-	double variance;
-};
-
-struct changes {
-	GHashTable *by_key;
-	GPtrArray *snapshots; /* which own the sites */
-	struct change total;
-};
-
-static void free_change(void *data)
+void changes_init(struct changes *changes)
 {
-	g_free(((struct change *)data)->key);
-	g_free(data);
+	*changes = (struct changes){
+		.profiles = { profile_new(), profile_new() },
+		.origins = g_ptr_array_new(),
+		.snapshots = g_ptr_array_new_with_free_func((GDestroyNotify)sites_unref),
+	};
 }
 
-struct changes *changes_new(void)
+void changes_clear(struct changes *changes)
 {
-	struct changes *changes = g_new0(struct changes, 1);
-
-	changes->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_change);
-	changes->snapshots = g_ptr_array_new_with_free_func((GDestroyNotify)sites_unref);
-	return changes;
-}
-
-void changes_free(struct changes *changes)
-{
-	g_hash_table_unref(changes->by_key);
+	profile_free(changes->profiles[SIDE_BEFORE]);
+	profile_free(changes->profiles[SIDE_AFTER]);
+	g_ptr_array_unref(changes->origins);
 	g_ptr_array_unref(changes->snapshots);
-	g_free(changes);
-}
-
-static void add_site(struct change *change, enum side side, const struct site *site)
-{
-	change->bytes[side] += (double)site->live_bytes;
-	change->variance += pow((double)site->error_bytes, 2);
-	if (!change->site || side > change->site_side ||
-	    site->live_bytes > change->site->live_bytes) {
-		change->site = site;
-		change->site_side = side;
-	}
 }
 
 void changes_add(struct changes *changes, enum side side, struct sites *sites)
 {
 	g_ptr_array_add(changes->snapshots, sites_ref(sites));
 	for (unsigned i = 0; i < sites->list->len; i++) {
-		const struct site *site = &g_array_index(sites->list, struct site, i);
+		struct site *site = &g_array_index(sites->list, struct site, i);
 
 		if (site->kind == SITE_INHERITED || site->live_bytes <= 0)
 			continue;
 
 		g_autofree char *key = site_key(site, G_MAXUINT);
-		struct change *change = g_hash_table_lookup(changes->by_key, key);
+		struct profile_stack stack = { .id = g_quark_from_string(key),
+					       .origin = changes->origins->len,
+					       .live_bytes = site->live_bytes,
+					       .variance = pow((double)site->error_bytes, 2) };
 
-		if (!change) {
-			change = g_new0(struct change, 1);
-			change->key = g_steal_pointer(&key);
-			g_hash_table_insert(changes->by_key, change->key, change);
-		}
-		add_site(change, side, site);
-		add_site(&changes->total, side, site);
+		g_ptr_array_add(changes->origins, site);
+		g_array_append_val(changes->profiles[side]->stacks, stack);
+		profile_stack_add(&changes->totals[side], &stack);
 	}
 }
 
-static int64_t whole(double bytes)
+static GArray *rank_changes(const struct changes *changes)
 {
-	return llround(CLAMP(bytes, -0x1p62, 0x1p62));
+	profile_finish(changes->profiles[SIDE_BEFORE]);
+	profile_finish(changes->profiles[SIDE_AFTER]);
+	return profile_diff(changes->profiles[SIDE_BEFORE], changes->profiles[SIDE_AFTER]);
 }
 
-static int64_t growth_of(const struct change *change)
+static const struct site *site_of(const struct changes *changes,
+				  const struct profile_change *change)
 {
-	return whole(change->bytes[SIDE_AFTER] - change->bytes[SIDE_BEFORE]);
+	return changes->origins
+		->pdata[(change->after->id ? change->after : change->before)->origin];
 }
 
-static int by_growth(const void *left, const void *right)
+static int64_t error_of(const struct profile_stack *before, const struct profile_stack *after)
 {
-	const struct change *a = left, *b = right;
-
-	if (growth_of(a) == growth_of(b))
-		return strcmp(a->key, b->key);
-	return growth_of(a) < growth_of(b) ? 1 : -1;
+	return llround(fmin(sqrt(before->variance + after->variance), 0x1p62));
 }
 
-static GList *ranked(const struct changes *changes)
+static void append_change(GString *text, const struct profile_stack *before,
+			  const struct profile_stack *after)
 {
-	return g_list_sort(g_hash_table_get_values(changes->by_key), by_growth);
-}
-
-static void append_change(GString *text, const struct change *change)
-{
-	int64_t growth = growth_of(change), error = whole(sqrt(change->variance));
+	int64_t growth = after->live_bytes - before->live_bytes, error = error_of(before, after);
 
 	g_string_append_printf(text, "%s%s", growth > 0 ? "+" : "", units_bytes(growth).text);
 	if (error)
 		g_string_append_printf(text, " ± %s", units_bytes(error).text);
-	g_string_append_printf(text, ", from %s to %s%s\n",
-			       units_bytes(whole(change->bytes[SIDE_BEFORE])).text,
-			       units_bytes(whole(change->bytes[SIDE_AFTER])).text,
+	g_string_append_printf(text, ", from %s to %s%s\n", units_bytes(before->live_bytes).text,
+			       units_bytes(after->live_bytes).text,
 			       ABS(growth) / 2 < error ? " (within the sampling error)" : "");
 }
 
-/* Lists those whose growth has the sign, from the head of the list. */
-static void append_rows(GString *text, const char *heading, const GList *list, int sign,
-			unsigned rows)
+/* Lists what grew, or else what shrank, the most changed first. Returns how many there are. */
+static unsigned append_rows(GString *text, const struct changes *changes, const GArray *ranked,
+			    bool grew, unsigned rows)
 {
 	unsigned count = 0;
 
-	for (; list && growth_of(list->data) * sign > 0; list = list->next) {
-		const struct change *change = list->data;
+	for (; count < ranked->len; count++) {
+		const struct profile_change *change = &g_array_index(
+			ranked, struct profile_change, grew ? count : ranked->len - 1 - count);
 
-		if (count++ == 0)
-			g_string_append_printf(text, "\n%s\n", heading);
-		if (count > rows)
+		if (grew ? change->growth_bytes <= 0 : change->growth_bytes >= 0)
+			break;
+		if (count == 0)
+			g_string_append(text, grew ? "\nGrew\n" : "\nShrank\n");
+		if (count >= rows)
 			continue;
 		g_string_append(text, "  ");
-		append_change(text, change);
-		site_write_stack(text, change->site, "      ", STACK_FRAMES);
+		append_change(text, change->before, change->after);
+		site_write_stack(text, site_of(changes, change), "      ", STACK_FRAMES);
 	}
 	if (count > rows)
 		g_string_append_printf(text, "  and %u more\n", count - rows);
+	return count;
 }
 
 void changes_write_text(FILE *out, const struct changes *changes, unsigned rows)
 {
 	g_autoptr(GString) text = g_string_new("Live bytes: ");
-	g_autoptr(GList) list = ranked(changes);
+	g_autoptr(GArray) ranked = rank_changes(changes);
 
-	append_change(text, &changes->total);
-	if (!list || growth_of(list->data) <= 0)
+	append_change(text, &changes->totals[SIDE_BEFORE], &changes->totals[SIDE_AFTER]);
+	if (!append_rows(text, changes, ranked, true, rows))
 		g_string_append(text, "No call site grew.\n");
-	append_rows(text, "Grew", list, 1, rows);
-	list = g_list_reverse(list);
-	append_rows(text, "Shrank", list, -1, rows);
+	append_rows(text, changes, ranked, false, rows);
 	fputs(text->str, out);
 }
 
-static json_t *change_to_json(const struct change *change)
+static json_t *change_to_json(const struct profile_stack *before, const struct profile_stack *after)
 {
-	return json_pack("{sI sI sI sI}", "growth_bytes", (json_int_t)growth_of(change),
-			 "error_bytes", (json_int_t)whole(sqrt(change->variance)), "before_bytes",
-			 (json_int_t)whole(change->bytes[SIDE_BEFORE]), "after_bytes",
-			 (json_int_t)whole(change->bytes[SIDE_AFTER]));
+	return json_pack("{sI sI sI sI}", "growth_bytes",
+			 (json_int_t)(after->live_bytes - before->live_bytes), "error_bytes",
+			 (json_int_t)error_of(before, after), "before_bytes",
+			 (json_int_t)before->live_bytes, "after_bytes",
+			 (json_int_t)after->live_bytes);
 }
 
 void changes_write_json(FILE *out, const struct changes *changes)
 {
-	g_autoptr(GList) list = ranked(changes);
+	g_autoptr(GArray) ranked = rank_changes(changes);
 	json_t *sites = json_array();
-	json_auto_t *root = json_pack("{si so so}", "format", 1, "total",
-				      change_to_json(&changes->total), "sites", sites);
+	json_t *total = change_to_json(&changes->totals[SIDE_BEFORE], &changes->totals[SIDE_AFTER]);
+	json_auto_t *root = json_pack("{si so so}", "format", 1, "total", total, "sites", sites);
 
-	for (const GList *link = list; link; link = link->next) {
-		const struct change *change = link->data;
-		g_autofree char *title = site_title(change->site);
+	for (unsigned i = 0; i < ranked->len; i++) {
+		const struct profile_change *change =
+			&g_array_index(ranked, struct profile_change, i);
 
-		if (!growth_of(change))
+		if (!change->growth_bytes)
 			continue;
 
-		json_t *entry = change_to_json(change);
+		g_autofree char *title = site_title(site_of(changes, change));
+		json_t *entry = change_to_json(change->before, change->after);
 
 		json_object_set_new(entry, "title", json_string(title));
-		json_object_set_new(entry, "frames", site_frames_to_json(change->site));
+		json_object_set_new(entry, "frames", site_frames_to_json(site_of(changes, change)));
 		json_array_append_new(sites, entry);
 	}
 	json_dumpf(root, out, JSON_INDENT(2));

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "outputs/sites/profile.h"
+#include "outputs/sites/formats.h"
 
 /* The format has no quoting, and Rust's array types hold semicolons. */
 static void write_name(FILE *out, char *name, char separator)

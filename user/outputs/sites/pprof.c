@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <zlib.h>
 
-#include "outputs/sites/profile.h"
+#include "outputs/sites/formats.h"
 
 /* Field numbers, by message. */
 enum {

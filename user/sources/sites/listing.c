@@ -1,128 +1,119 @@
 #include "sources/sites/listing.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* How many are listed by live bytes, and by each other measure. */
 enum { MOST_LIVE = 2000, MOST_OTHERWISE = 200 };
+enum listing_order { BY_GROWTH, BY_ALLOCATED, BY_AGE, BY_LIVE };
 
-struct candidate {
-	const struct tally_stack *stack;
-	int64_t growth_bytes;
+struct ranked_stack {
 	double rank;
-	bool listed;
+	unsigned index; /* in the profile */
 };
 
-static double live_rank(const struct candidate *candidate)
+static int64_t growth_of(const struct listing *listing, const struct profile_stack *stack)
 {
-	return (double)candidate->stack->live_bytes;
+	return stack->live_bytes - profile_checkpoint_bytes(listing->earlier, stack->id);
 }
 
-static double growth_rank(const struct candidate *candidate)
+static double rank_of(const struct listing *listing, const struct profile_stack *stack,
+		      enum listing_order order)
 {
-	return fabs((double)candidate->growth_bytes);
-}
-
-static double allocated_rank(const struct candidate *candidate)
-{
-	return (double)candidate->stack->allocated_bytes;
-}
-
-static double age_rank(const struct candidate *candidate)
-{
-	return candidate->stack->age_s;
+	if (order == BY_GROWTH)
+		return fabs((double)growth_of(listing, stack));
+	if (order == BY_AGE)
+		return stack->age_s;
+	return (double)(order == BY_LIVE ? stack->live_bytes : stack->allocated_bytes);
 }
 
 static int by_rank(const void *left, const void *right)
 {
-	const struct candidate *a = left, *b = right;
+	const struct ranked_stack *a = left, *b = right;
 
 	return (a->rank < b->rank) - (a->rank > b->rank);
 }
 
-static void list_leaders(GArray *candidates, double (*rank)(const struct candidate *),
-			 unsigned most)
+/* Returns whether to list each of the profile's stacks; free it with g_free(). */
+static bool *choose(const struct listing *listing, const struct profile *profile)
 {
-	struct candidate *all = (void *)candidates->data;
+	unsigned count = profile->stacks->len;
+	g_autoptr(GArray) ranking =
+		g_array_sized_new(FALSE, FALSE, sizeof(struct ranked_stack), count);
+	struct ranked_stack *ranked = (void *)g_array_set_size(ranking, count)->data;
+	bool *listed = g_new0(bool, count + 1);
 
-	for (unsigned i = 0; i < candidates->len; i++)
-		all[i].rank = rank(&all[i]);
-	g_array_sort(candidates, by_rank);
-	for (unsigned i = 0; i < MIN(candidates->len, most) && all[i].rank > 0; i++)
-		all[i].listed = true;
-}
+	for (enum listing_order order = 0; order <= BY_LIVE; order++) {
+		unsigned most = order == BY_LIVE ? MOST_LIVE : MOST_OTHERWISE;
 
-static GArray *choose(const struct listing *listing)
-{
-	const GArray *stacks = listing->tally->stacks;
-	GArray *candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
-
-	for (unsigned i = 0; i < stacks->len; i++) {
-		const struct tally_stack *stack = &g_array_index(stacks, struct tally_stack, i);
-		const struct tally_stack *before = tally_find(listing->earlier, stack->id);
-		struct candidate candidate = {
-			.stack = stack,
-			.growth_bytes = stack->live_bytes - (before ? before->live_bytes : 0),
-			.listed = stack->kind == SITE_GIANT || stack->kind == SITE_FAILED,
-		};
-
-		for (unsigned w = 0; w < listing->wanted->len; w++)
-			candidate.listed |=
-				g_array_index(listing->wanted, uint32_t, w) == stack->id;
-		g_array_append_val(candidates, candidate);
+		for (unsigned i = 0; i < count; i++)
+			ranked[i] = (struct ranked_stack){
+				rank_of(listing, profile_at(profile, i), order), i
+			};
+		g_array_sort(ranking, by_rank);
+		for (unsigned i = 0; i < MIN(count, most) && ranked[i].rank > 0; i++)
+			listed[ranked[i].index] = true;
 	}
-	list_leaders(candidates, growth_rank, MOST_OTHERWISE);
-	list_leaders(candidates, allocated_rank, MOST_OTHERWISE);
-	list_leaders(candidates, age_rank, MOST_OTHERWISE);
-	list_leaders(candidates, live_rank, MOST_LIVE);
-	return candidates;
-}
+	for (unsigned i = 0; i < count; i++) {
+		const struct profile_stack *stack = profile_at(profile, i);
 
-static void merge(struct candidate *rest, struct tally_stack *sum, const struct candidate *one)
-{
-	const struct tally_stack *stack = one->stack;
-
-	sum->live_bytes += stack->live_bytes;
-	sum->live_blocks += stack->live_blocks;
-	sum->error_bytes = llround(hypot((double)sum->error_bytes, (double)stack->error_bytes));
-	sum->allocated_bytes += MIN(stack->allocated_bytes, INT64_MAX - sum->allocated_bytes);
-	if (stack->live_bytes)
-		sum->age_s += (stack->age_s - sum->age_s) * (double)stack->live_bytes /
-			      (double)sum->live_bytes;
-	rest->growth_bytes += one->growth_bytes;
-	rest->listed |= stack->live_bytes || stack->allocated_bytes;
+		listed[i] |= stack->kind == SITE_GIANT || stack->kind == SITE_FAILED;
+		for (unsigned w = 0; w < listing->wanted->len; w++)
+			listed[i] |= g_array_index(listing->wanted, uint32_t, w) == stack->id;
+	}
+	return listed;
 }
 
 static void add_site(struct sites *sites, const struct listing *listing,
-		     const struct candidate *candidate)
+		     const struct profile_stack *stack, const struct segment_stack *addresses,
+		     int64_t growth_bytes)
 {
-	struct site *site = tally_add_site(sites, candidate->stack, listing->symbols);
+	g_autoptr(GArray) frames =
+		symbols_resolve_stack(listing->symbols, addresses->frames, addresses->depth);
 
-	if (!isnan(listing->growth_from_s))
-		site->growth_bytes = candidate->growth_bytes;
+	profile_stack_to_site(stack, frames, sites)->growth_bytes =
+		isnan(listing->growth_from_s) ? FIGURE_ABSENT : growth_bytes;
 }
 
-struct sites *listing_make(const struct listing *listing, const struct job *job)
+int listing_make(const struct listing *listing, const struct profile *profile,
+		 const struct job *job, struct sites **made)
 {
-	g_autoptr(GArray) candidates = choose(listing);
-	struct tally_stack sum = { .kind = SITE_OTHER };
-	struct candidate rest = { .stack = &sum };
-	struct sites *sites = sites_new();
+	g_autofree bool *listed = choose(listing, profile);
+	g_autoptr(GArray) chosen = g_array_new(FALSE, FALSE, sizeof(struct segment_stack));
+	struct profile_stack rest = { .kind = SITE_OTHER };
+	int64_t rest_growth_bytes = 0;
 
-	sites->time_s = listing->tally->time_s;
-	sites->growth_span_s = fmax(sites->time_s - listing->growth_from_s, 0);
-	sites->sample_bytes = listing->tally->sample_bytes;
-	sites->lost_samples = listing->tally->lost_samples;
-	for (unsigned i = 0; i < candidates->len && !job_cancelled(job); i++) {
-		const struct candidate *candidate = &g_array_index(candidates, struct candidate, i);
+	/* Read every address before the slow naming: the segment may vanish with its process. */
+	for (unsigned i = 0; i < profile->stacks->len; i++) {
+		const struct profile_stack *stack = profile_at(profile, i);
+		struct segment_stack addresses;
+		int err =
+			listed[i] ? segment_read_stack(listing->segment, stack->id, &addresses) : 0;
 
-		if (candidate->listed)
-			add_site(sites, listing, candidate);
-		else
-			merge(&rest, &sum, candidate);
+		if (err)
+			return err;
+		if (listed[i]) {
+			g_array_append_val(chosen, addresses);
+		} else {
+			profile_stack_add(&rest, stack);
+			rest_growth_bytes += growth_of(listing, stack);
+		}
 	}
-	if (rest.listed)
-		add_site(sites, listing, &rest);
+
+	struct sites *sites = *made = sites_new();
+
+	sites->time_s = profile->time_s;
+	sites->growth_span_s = fmax(sites->time_s - listing->growth_from_s, 0);
+	sites->sample_bytes = profile->sample_bytes;
+	sites->lost_samples = profile->lost_samples;
+	for (unsigned i = 0; i < chosen->len && !job_cancelled(job); i++) {
+		const struct segment_stack *addresses =
+			&g_array_index(chosen, struct segment_stack, i);
+		const struct profile_stack *stack = profile_find(profile, addresses->id);
+
+		add_site(sites, listing, stack, addresses, growth_of(listing, stack));
+	}
+	if (rest.live_bytes || rest.allocated_bytes)
+		add_site(sites, listing, &rest, &(struct segment_stack){ 0 }, rest_growth_bytes);
 	sites_sort(sites);
-	return sites;
+	return 0;
 }

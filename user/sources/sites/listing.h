@@ -1,18 +1,20 @@
-/* listing: picks the stacks of a tally that are worth naming, and names them. For a job. */
+/* listing: picks the stacks of a profile that are worth naming, and names them. For a job. */
 #ifndef ACCOUNTD_LISTING_H
 #define ACCOUNTD_LISTING_H
 
-#include "sources/sites/tally.h"
+#include "elf/symbolizer.h"
+#include "shm/profile.h"
 
 struct listing {
-	struct tally *tally;
+	struct segment *segment;
 	struct symbols *symbols;
-	double growth_from_s;  /* NAN where growth is not known */
-	struct tally *earlier; /* the tally of that time; NULL if nothing was live then */
-	GArray *wanted;	       /* uint32_t: the ids of stacks to list however small */
+	double growth_from_s;		    /* NAN where growth is not known */
+	struct profile_checkpoint *earlier; /* of that time; NULL if nothing was live then */
+	GArray *wanted;			    /* uint32_t: the ids of stacks to list however small */
 };
 
-/* The stacks that it leaves out are summed in one SITE_OTHER. */
-struct sites *listing_make(const struct listing *listing, const struct job *job);
+/* Returns 0 or one of segment.h's errors. Stacks that it leaves out are summed in a SITE_OTHER. */
+int listing_make(const struct listing *listing, const struct profile *profile,
+		 const struct job *job, struct sites **sites);
 
 #endif

@@ -1,9 +1,9 @@
-/* Decides when a process's call sites are surveyed. Each survey is a job. */
+/* Decides when a process's call sites are profiled. Each profile is taken by a job. */
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/periodic.h"
 #include "base/units.h"
 #include "model/source.h"
 #include "sources/sites/listing.h"
@@ -11,111 +11,103 @@
 #define MOVE_FRACTION 0.1
 #define MIN_PERIOD_S 1.0
 #define MAX_PERIOD_S 300.0
-#define REST_PER_WALK 20 /* times what the walk of the samples cost */
-/* A balance that swings for days must not fill a recording: after a burst, surveys are spaced. */
-#define BURST_SURVEYS 200
+#define REST_PER_WALK 20   /* times what the walk of the samples cost */
+#define HISTORY_RATIO 1.25 /* between the ages at which two kept checkpoints were taken */
+/* A balance that swings for days must not fill a recording: after a burst, profiles are spaced. */
+#define BURST_PROFILES 200
 #define SPACING_S 5.0
 
-struct survey {
-	struct segment *segment;
+struct sites_job {
 	struct listing listing;
 	struct sites *sites;
+	struct profile_checkpoint *checkpoint;
 	double walk_cpu_s;
 	int err;
 };
 
-struct state {
+struct sites_source {
 	struct symbols *symbols;
-	struct job *job;
-	bool job_is_paced;
-	bool job_is_final;
+	struct periodic periodic;
 	double opened_s;
 	bool from_birth; /* nothing was live when it was opened */
-	GQueue history;	 /* struct tally, oldest first, for growth */
+	GQueue history;	 /* struct profile_checkpoint, oldest first, for growth */
 
-	/* As of the last survey. */
+	/* As of the start of the last job. */
 	figure balance_bytes;
 	figure allocs, frees;
-	double surveyed_s;
-	double rested_s; /* when the next may start */
-	double booked_s; /* how far the surveys so far would reach if they were spaced */
+	double started_s;
+	double booked_s; /* when the jobs so far would have ended, had they been SPACING_S apart */
 };
 
 static void work(void *data, const struct job *job)
 {
-	struct survey *survey = data;
+	struct sites_job *run = data;
+	struct profile *profile;
 	double start_s = clock_thread_cpu_s();
 
-	survey->err = tally_take(survey->segment, INFINITY, job, &survey->listing.tally);
-	survey->walk_cpu_s = clock_thread_cpu_s() - start_s;
-	if (survey->err)
+	run->err = segment_read_profile(run->listing.segment, INFINITY, job, &profile);
+	run->walk_cpu_s = clock_thread_cpu_s() - start_s;
+	if (run->err)
 		return;
-	symbols_update(survey->listing.symbols, segment_list_modules(survey->segment));
-	survey->sites = listing_make(&survey->listing, job);
+	symbols_update(run->listing.symbols, segment_list_modules(run->listing.segment));
+	run->err = listing_make(&run->listing, profile, job, &run->sites);
+	run->checkpoint = profile_checkpoint_new(profile);
+	profile_free(profile);
 }
 
 static void destroy(void *data)
 {
-	struct survey *survey = data;
+	struct sites_job *run = data;
 
-	segment_unref(survey->segment);
-	tally_unref(survey->listing.tally);
-	tally_unref(survey->listing.earlier);
-	symbols_unref(survey->listing.symbols);
-	g_array_unref(survey->listing.wanted);
-	sites_unref(survey->sites);
-	g_free(survey);
+	segment_unref(run->listing.segment);
+	symbols_unref(run->listing.symbols);
+	g_array_unref(run->listing.wanted);
+	g_clear_pointer(&run->listing.earlier, g_atomic_rc_box_release);
+	g_clear_pointer(&run->checkpoint, g_atomic_rc_box_release);
+	sites_unref(run->sites);
+	g_free(run);
 }
 
+static const struct periodic_kind job_kind = { QUEUE_SYMBOLS, sizeof(struct sites_job), work,
+					       destroy };
+
 /* Growth is over about the latter half of the time watched, which leaves start-up out. */
-static void choose_earlier(struct state *state, struct listing *listing, double now_s)
+static void choose_earlier(struct sites_source *source, struct listing *listing, double now_s)
 {
-	double halfway_s = (state->opened_s + now_s) / 2;
-	const struct tally *next;
+	double halfway_s = (source->opened_s + now_s) / 2;
+	const struct profile_checkpoint *next;
 
-	while ((next = g_queue_peek_nth(&state->history, 1)) && next->time_s <= halfway_s)
-		tally_unref(g_queue_pop_head(&state->history));
+	while ((next = g_queue_peek_nth(&source->history, 1)) && next->time_s <= halfway_s)
+		g_atomic_rc_box_release(g_queue_pop_head(&source->history));
 
-	struct tally *oldest = g_queue_peek_head(&state->history);
+	struct profile_checkpoint *oldest = g_queue_peek_head(&source->history);
 
-	listing->growth_from_s = state->from_birth ? state->opened_s : NAN;
-	if (oldest && (oldest->time_s <= halfway_s || !state->from_birth)) {
-		listing->earlier = tally_ref(oldest);
+	listing->growth_from_s = source->from_birth ? source->opened_s : NAN;
+	if (oldest && (oldest->time_s <= halfway_s || !source->from_birth)) {
+		listing->earlier = g_atomic_rc_box_acquire(oldest);
 		listing->growth_from_s = oldest->time_s;
 	}
 }
 
-/* Tallies are kept at rising distances, so that only a few are ever held. */
-static void remember(struct state *state, struct tally *tally)
+static void start(struct sites_source *source, const struct process *process, enum job_pace pace)
 {
-	const struct tally *last = g_queue_peek_tail(&state->history);
-
-	if (!last || tally->time_s - state->opened_s >= 1.25 * (last->time_s - state->opened_s))
-		g_queue_push_tail(&state->history, tally_ref(tally));
-}
-
-static void start(struct state *state, const struct process *process, enum job_pace pace)
-{
-	struct survey *survey = g_new0(struct survey, 1);
 	const GArray *pins = process->ledger ? process->ledger->pins : NULL;
 	double now_s = clock_now_s();
+	struct listing listing = { .segment = segment_ref(process->segment),
+				   .symbols = symbols_ref(source->symbols),
+				   .wanted = g_array_new(FALSE, FALSE, sizeof(uint32_t)) };
 
-	survey->segment = segment_ref(process->segment);
-	survey->listing.symbols = symbols_ref(state->symbols);
-	survey->listing.wanted = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 	for (unsigned i = 0; pins && i < pins->len; i++)
-		g_array_append_val(survey->listing.wanted,
+		g_array_append_val(listing.wanted,
 				   g_array_index(pins, struct ledger_pin, i).stack_id);
-	choose_earlier(state, &survey->listing, now_s);
-
-	job_close(state->job);
-	state->job = job_start(QUEUE_SYMBOLS, pace, work, survey, destroy);
-	state->job_is_paced = pace == JOB_PACED;
-	state->balance_bytes = process->now.balance_bytes;
-	state->allocs = process->now.allocs;
-	state->frees = process->now.frees;
-	state->surveyed_s = now_s;
-	state->booked_s = fmax(state->booked_s, now_s) + SPACING_S;
+	choose_earlier(source, &listing, now_s);
+	periodic_start(&source->periodic, &job_kind, pace,
+		       &(struct sites_job){ .listing = listing });
+	source->balance_bytes = process->now.balance_bytes;
+	source->allocs = process->now.allocs;
+	source->frees = process->now.frees;
+	source->started_s = now_s;
+	source->booked_s = fmax(source->booked_s, now_s) + SPACING_S;
 }
 
 static void warn_of_loss(struct process *process, int64_t lost_samples)
@@ -131,76 +123,74 @@ static void warn_of_loss(struct process *process, int64_t lost_samples)
 		process_unwarn(process, "sites");
 }
 
-/* Returns false while a survey is under way. */
-static bool collect(struct state *state, struct process *process)
+static void collect(struct sites_source *source, struct process *process)
 {
-	struct survey *survey = state->job ? job_result(state->job) : NULL;
+	struct sites_job *run = periodic_collect(&source->periodic);
+	const struct profile_checkpoint *last = g_queue_peek_tail(&source->history);
 
-	if (!survey)
-		return !state->job;
-	if (survey->err) {
+	if (!run)
+		return;
+	periodic_rest(&source->periodic, REST_PER_WALK * run->walk_cpu_s);
+	if (run->err) {
 		process_warn(process, "sites", WARNING_SITES_PARTIAL,
-			     "The call sites could not be read from the shim's page: %s.",
-			     strerror(-survey->err));
-	} else {
-		warn_of_loss(process, survey->sites->lost_samples);
-		sites_unref(process->sites);
-		process->sites = g_steal_pointer(&survey->sites);
-		remember(state, survey->listing.tally);
+			     "The call sites could not be read from the shim's shared memory: %s.",
+			     strerror(-run->err));
+		return;
 	}
-	state->rested_s = clock_now_s() + REST_PER_WALK * survey->walk_cpu_s;
-	job_close(g_steal_pointer(&state->job));
-	return true;
+	warn_of_loss(process, run->sites->lost_samples);
+	sites_unref(process->sites);
+	process->sites = g_steal_pointer(&run->sites);
+	if (!last || run->checkpoint->time_s - source->opened_s >=
+			     HISTORY_RATIO * (last->time_s - source->opened_s))
+		g_queue_push_tail(&source->history, g_steal_pointer(&run->checkpoint));
 }
 
-static bool has_moved(const struct state *state, const struct process *process)
+static bool has_moved(const struct sites_source *source, const struct process *process)
 {
-	figure moved = figure_minus(process->now.balance_bytes, state->balance_bytes);
+	figure moved = figure_minus(process->now.balance_bytes, source->balance_bytes);
 
 	if (!figure_known(moved))
-		return !figure_known(state->balance_bytes) &&
+		return !figure_known(source->balance_bytes) &&
 		       figure_known(process->now.balance_bytes);
-	return moved && fabs((double)moved) >= MOVE_FRACTION * (double)state->balance_bytes;
+	return moved && fabs((double)moved) >= MOVE_FRACTION * (double)source->balance_bytes;
 }
 
-static bool is_stale(const struct state *state, const struct process *process)
+static bool is_stale(const struct sites_source *source, const struct process *process)
 {
 	double period_s =
-		CLAMP((state->surveyed_s - state->opened_s) / 10, MIN_PERIOD_S, MAX_PERIOD_S);
-	bool called = process->now.allocs != state->allocs || process->now.frees != state->frees;
+		CLAMP((source->started_s - source->opened_s) / 10, MIN_PERIOD_S, MAX_PERIOD_S);
+	bool called = process->now.allocs != source->allocs || process->now.frees != source->frees;
 
-	/* Even with no calls, a second survey is what says that nothing grows. */
-	return process->now.time_s >= state->surveyed_s + period_s &&
-	       (called || state->history.length < 2);
+	/* Even with no calls, a second profile is what says that nothing grows. */
+	return process->now.time_s >= source->started_s + period_s &&
+	       (called || source->history.length < 2);
 }
 
 static void read_sites(void *data, struct process *process)
 {
-	struct state *state = data;
+	struct sites_source *source = data;
 	double now_s = process->now.time_s;
-	bool idle = collect(state, process);
 
-	if (now_s < state->rested_s || state->booked_s > now_s + BURST_SURVEYS * SPACING_S)
+	collect(source, process);
+	if (now_s < source->periodic.due_s || source->booked_s > now_s + BURST_PROFILES * SPACING_S)
 		return;
-	if ((idle || state->job_is_paced) && has_moved(state, process))
-		start(state, process, JOB_NOW);
-	else if (idle && is_stale(state, process))
-		start(state, process, process->role == ROLE_OPENED ? JOB_NOW : JOB_PACED);
+	if (!periodic_is_hurrying(&source->periodic) && has_moved(source, process))
+		start(source, process, JOB_NOW);
+	else if (!source->periodic.running && is_stale(source, process))
+		start(source, process, process->role == ROLE_OPENED ? JOB_NOW : JOB_PACED);
 }
 
 static bool finish_sites(void *data, struct process *process)
 {
-	struct state *state = data;
+	struct sites_source *source = data;
 
-	if (!state->job_is_final) {
-		/* A survey that began while it ran may be the only one to have seen its heap. */
-		if (!collect(state, process) && !state->job_is_paced)
-			return false;
-		state->job_is_final = true;
-		start(state, process, JOB_NOW);
-		return false;
-	}
-	return collect(state, process);
+	collect(source, process);
+	/* Wait for a job that began while the process ran: it may be the only one to see its heap.
+	 */
+	if (!periodic_is_hurrying(&source->periodic) &&
+	    periodic_needs_last_run(&source->periodic, true))
+		start(source, process, JOB_NOW);
+	return !source->periodic.running;
 }
 
 static void *open_sites(struct process *process, const struct settings *settings)
@@ -215,25 +205,25 @@ static void *open_sites(struct process *process, const struct settings *settings
 	    (asked_for ? settings->quiet && !written : settings->sample_bytes == 0))
 		return NULL;
 
-	struct state *state = g_new0(struct state, 1);
+	struct sites_source *source = g_new0(struct sites_source, 1);
 
 	/* With no file to write, the closing summary is all that shows these sites. */
-	state->symbols =
+	source->symbols =
 		symbols_new(process->target, asked_for && !written ? NAMING_TITLES : NAMING_ALL);
-	state->opened_s = state->surveyed_s = clock_now_s();
-	state->from_birth = launched;
-	state->balance_bytes = FIGURE_ABSENT;
-	return state;
+	source->opened_s = source->started_s = clock_now_s();
+	source->from_birth = launched;
+	source->balance_bytes = FIGURE_ABSENT;
+	return source;
 }
 
 static void close_sites(void *data)
 {
-	struct state *state = data;
+	struct sites_source *source = data;
 
-	job_close(state->job);
-	g_queue_clear_full(&state->history, (GDestroyNotify)tally_unref);
-	symbols_unref(state->symbols);
-	g_free(state);
+	periodic_clear(&source->periodic);
+	g_queue_clear_full(&source->history, g_atomic_rc_box_release);
+	symbols_unref(source->symbols);
+	g_free(source);
 }
 
 const struct source source_sites = {

@@ -1,6 +1,6 @@
-/* profile: call sites in the formats of other tools. The caller checks the stream for errors. */
-#ifndef ACCOUNTD_SITES_PROFILE_H
-#define ACCOUNTD_SITES_PROFILE_H
+/* formats: call sites in the formats of other tools. The caller checks the stream for errors. */
+#ifndef ACCOUNTD_SITES_FORMATS_H
+#define ACCOUNTD_SITES_FORMATS_H
 
 #include <stdio.h>
 

@@ -1,0 +1,251 @@
+#include "gate/gate.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/outfile.h"
+#include "gate/baseline.h"
+#include "gate/compare.h"
+#include "gate/result_text.h"
+#include "gate/suppressions.h"
+#include "gate/userfile.h"
+#include "outputs/files.h"
+
+struct gate {
+	struct gate_options *options;
+	GTree *baseline; /* as read; or NULL */
+	struct outfile *baseline_file, *junit_file, *markdown_file;
+	struct gate_result *result;
+	struct gate_run *run;	   /* the latest */
+	struct gate_run *previous; /* under --scale, the one before */
+};
+
+static bool read_suppressions(struct checks *checks)
+{
+	g_autofree char *text = userfile_read(checks->suppressions_path, "suppressions file");
+
+	checks->suppressions = text ? suppressions_parse(text, checks->suppressions_path) : NULL;
+	return checks->suppressions != NULL;
+}
+
+/* Before an update too, so that a mistyped name cannot overwrite some other file. */
+static bool read_baseline(struct gate *gate)
+{
+	const struct checks *checks = &gate->options->checks;
+	struct stat status;
+	bool missing = stat(checks->baseline_path, &status) != 0 && errno == ENOENT;
+
+	if (checks->update_baseline && (missing || !S_ISREG(status.st_mode) || !status.st_size))
+		return true;
+
+	g_autofree char *text = userfile_read(checks->baseline_path, "baseline");
+
+	if (missing)
+		diag_hint("--update-baseline makes one");
+	gate->baseline = text ? baseline_parse(text, checks->baseline_path) : NULL;
+	return gate->baseline != NULL;
+}
+
+static bool open_output(const char *path, struct outfile **file)
+{
+	*file = path ? outfile_open(path) : NULL;
+	return !path || *file;
+}
+
+static bool check_files_differ(const struct gate_options *options)
+{
+	const struct settings *settings = &options->settings;
+	const struct {
+		const char *option, *path;
+	} files[] = {
+		{ "--baseline", options->checks.baseline_path },
+		{ "--suppressions", options->checks.suppressions_path },
+		{ "--junit", options->junit_path },
+		{ "--markdown", options->markdown_path },
+		{ "--summary", settings->summary_path },
+		{ "--jsonl", settings->jsonl_path },
+		{ "--record", settings->record_path },
+		{ "--html", settings->html_path },
+		{ "--svg", settings->svg_path },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+		for (size_t j = 0; j < i; j++) {
+			if (!outfile_is_same(files[j].path, files[i].path))
+				continue;
+			diag_error("%s and %s both name %s", files[j].option, files[i].option,
+				   files[i].path);
+			return false;
+		}
+	}
+	return true;
+}
+
+static bool open_files(struct gate *gate)
+{
+	struct gate_options *options = gate->options;
+	struct checks *checks = &options->checks;
+
+	return check_files_differ(options) &&
+	       (!checks->suppressions_path || read_suppressions(checks)) &&
+	       (!checks->baseline_path || read_baseline(gate)) &&
+	       open_output(checks->update_baseline ? checks->baseline_path : NULL,
+			   &gate->baseline_file) &&
+	       open_output(options->junit_path, &gate->junit_file) &&
+	       open_output(options->markdown_path, &gate->markdown_file);
+}
+
+static char *with_size(const char *text, const char *size)
+{
+	if (!text || !size)
+		return g_strdup(text);
+
+	GString *filled = g_string_new(text);
+
+	g_string_replace(filled, SCALE_PLACEHOLDER, size, 0);
+	return g_string_free(filled, FALSE);
+}
+
+/* The size is NULL without --scale. */
+static bool run_once(struct gate *gate, struct collector *collector, const char *size)
+{
+	const struct gate_options *options = gate->options;
+	g_autoptr(GPtrArray) argv = g_ptr_array_new_with_free_func(g_free);
+	g_autofree char *ready = with_size(options->plan.ready, size);
+	g_autofree char *load = with_size(options->plan.load, size);
+	struct drive_plan plan = options->plan;
+
+	plan.ready = ready;
+	plan.load = load;
+	for (char **word = options->command; *word; word++)
+		g_ptr_array_add(argv, with_size(*word, size));
+	g_ptr_array_add(argv, NULL);
+	gate_run_free(gate->previous);
+	gate->previous = gate->run;
+	gate->run = gate_run_new(&options->checks, gate->result);
+	if (!gate_drive(collector, (char **)argv->pdata, &plan, gate->run, gate->result))
+		return false;
+	if (!gate_run_has_processes(gate->run) && gate_result_status(gate->result) == STATUS_OK)
+		gate_result_add(gate->result, "measurement", STATUS_UNMEASURED,
+				"every process was ignored");
+	return gate_run_has_processes(gate->run);
+}
+
+/* Only the last run is written to the collector's files. */
+static struct settings settings_without_files(struct settings settings)
+{
+	settings.summary_path = settings.jsonl_path = settings.record_path = NULL;
+	settings.html_path = settings.svg_path = NULL;
+	return settings;
+}
+
+/* So that a bad path is not found only after the earlier runs. */
+static bool can_open_collector(const struct settings *settings)
+{
+	struct collector *collector = files_open_collector(settings);
+
+	return collector && collector_close(collector) == 0;
+}
+
+static void evaluate(struct gate *gate)
+{
+	const struct checks *checks = &gate->options->checks;
+	GTree *footprint = gate_run_footprint(gate->run);
+
+	gate_run_evaluate(gate->run);
+	if (checks->sizes)
+		compare_sizes(gate->result, checks, gate_run_footprint(gate->previous), footprint);
+	if (checks->baseline_path && !checks->update_baseline)
+		compare_with_baseline(gate->result, checks, gate->baseline, footprint);
+}
+
+/* Returns false if a collector could not be opened. */
+static bool run_all(struct gate *gate)
+{
+	const GArray *sizes = gate->options->checks.sizes;
+	const struct settings plain = settings_without_files(gate->options->settings);
+	unsigned runs = sizes ? sizes->len : 1;
+
+	if (sizes && !can_open_collector(&gate->options->settings))
+		return false;
+	for (unsigned i = 0; i < runs; i++) {
+		struct collector *collector =
+			files_open_collector(i + 1 < runs ? &plain : &gate->options->settings);
+		g_autofree char *size =
+			sizes ? g_strdup_printf("%lld", (long long)g_array_index(sizes, int64_t, i))
+			      : NULL;
+
+		if (!collector)
+			return false;
+		if (run_once(gate, collector, size))
+			continue;
+		if (size)
+			gate_result_note(gate->result, "That was with n = %s.", size);
+		return true;
+	}
+	evaluate(gate);
+	return true;
+}
+
+static void update_baseline(struct gate *gate)
+{
+	const char *path = gate->options->checks.baseline_path;
+
+	if (gate_result_status(gate->result) != STATUS_OK) {
+		gate_result_note(gate->result, "%s was left as it was.", path);
+		return;
+	}
+	baseline_write(outfile_stream(gate->baseline_file), gate_run_footprint(gate->run));
+	if (outfile_commit(g_steal_pointer(&gate->baseline_file)) == 0)
+		gate_result_add(gate->result, "--update-baseline", STATUS_OK, "wrote %s", path);
+	else
+		gate_result_add(gate->result, "--update-baseline", STATUS_UNMEASURED,
+				"could not write %s", path);
+}
+
+static bool write_report(struct outfile **file, void (*write)(FILE *, const struct gate_result *),
+			 const struct gate_result *result)
+{
+	if (!*file)
+		return true;
+	write(outfile_stream(*file), result);
+	return outfile_commit(g_steal_pointer(file)) == 0;
+}
+
+static int run_and_report(struct gate *gate)
+{
+	double start_s = clock_now_s();
+
+	if (!open_files(gate))
+		return STATUS_USAGE;
+	gate->result = gate_result_new(gate->options->command);
+	if (!run_all(gate))
+		return STATUS_USAGE;
+	if (gate->baseline_file)
+		update_baseline(gate);
+	gate->result->elapsed_s = clock_now_s() - start_s;
+
+	int status = gate_result_status(gate->result);
+	bool written = write_report(&gate->junit_file, gate_result_write_junit, gate->result);
+
+	written &= write_report(&gate->markdown_file, gate_result_write_markdown, gate->result);
+	if (status != STATUS_OK || !gate->options->quiet)
+		gate_result_write_text(stderr, gate->result);
+	return status == STATUS_OK && !written ? STATUS_UNMEASURED : status;
+}
+
+int gate_execute(struct gate_options *options)
+{
+	struct gate gate = { .options = options };
+	int status = run_and_report(&gate);
+
+	gate_run_free(gate.run);
+	gate_run_free(gate.previous);
+	g_clear_pointer(&gate.result, gate_result_free);
+	g_clear_pointer(&gate.baseline, g_tree_unref);
+	g_clear_pointer(&gate.baseline_file, outfile_discard);
+	g_clear_pointer(&gate.junit_file, outfile_discard);
+	g_clear_pointer(&gate.markdown_file, outfile_discard);
+	return status;
+}

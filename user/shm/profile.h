@@ -1,0 +1,16 @@
+/* Sums a segment's samples by stack. Safe from any thread. */
+#ifndef ACCOUNTD_SHM_PROFILE_H
+#define ACCOUNTD_SHM_PROFILE_H
+
+#include "base/job.h"
+#include "model/profile.h"
+#include "shm/segment.h"
+
+/*
+ * Returns 0 or one of segment.h's errors. Blocks allocated after since_s count in recent_bytes.
+ * It gives up when the job, which may be NULL, is cancelled.
+ */
+int segment_read_profile(const struct segment *segment, double since_s, const struct job *job,
+			 struct profile **profile);
+
+#endif
