@@ -69,7 +69,7 @@ static __always_inline struct task_struct *current_task(void)
 	return (struct task_struct *)bpf_get_current_task();
 }
 
-/* The collector reads the reason from the state; a full ring has woken it already. */
+/* The record carries nothing, and if the ring is full the collector has been woken already. */
 static __always_inline void raise_alarm(void)
 {
 	__u64 nothing = 0;
@@ -106,8 +106,8 @@ static __always_inline bool is_target(struct wire_meter *meter)
 }
 
 /*
- * A leaky bucket. Threads race on it without a lock, and a lost update forgets one hit: a target
- * busy enough for that to be common overdraws a little later.
+ * A leaky bucket. Threads update it without a lock, and a lost update forgets one hit, so a very
+ * busy target exceeds its budget a little before the alarm is raised.
  */
 static __always_inline void meter_charge(struct wire_meter *meter, __u64 cost_ns)
 {

@@ -30,10 +30,10 @@ struct call {
 };
 
 struct traced_thread {
-	struct call plain; /* whatever it calls before it returns is the allocator's own business */
+	struct call plain;    /* calls made before it returns are internal to the allocator */
 	struct call throwing; /* may never return, and may run the program's new_handler */
 	__u64 throwing_return_address;
-	__u64 throwing_has_called; /* another entry point, as it does to throw */
+	__u64 throwing_has_called; /* it called another entry point, as throwing does */
 	__u64 last_allocated;
 	__u64 last_freed;
 	union wire_probe last_free;
@@ -227,13 +227,13 @@ static __always_inline void leave(struct traced_thread *thread, struct call *cal
 	move_balance(change);
 }
 
-/* Whether a pending call can be the caller of a new one: it is higher up, or has jumped here. */
+/* Whether a new call is nested in a pending one: it is deeper in the stack, or a tail call. */
 static __always_inline bool encloses(const struct call *call, __u64 stack, union wire_probe probe)
 {
 	return stack < call->stack || (stack == call->stack && probe.cookie != call->probe.cookie);
 }
 
-/* Gives up on calls that have ended unseen. Only one that threw may do so. */
+/* Forgets calls that ended without a hit. That loses a result, unless the call threw. */
 static __always_inline void drop_ended_calls(struct traced_thread *thread, __u64 stack,
 					     union wire_probe probe)
 {

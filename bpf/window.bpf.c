@@ -36,8 +36,7 @@ static __always_inline bool is_nested(const struct last_call *call, const struct
 		if (call->return_address >= code->start && call->return_address < code->end)
 			return true;
 	}
-	/* A return probe on the same file, even for another process, hides the outer call's
-	 * address. */
+	/* A return probe on this file, even for another process, replaces the return address. */
 	struct task_struct *task = current_task();
 	__u64 trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
 

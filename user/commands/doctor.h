@@ -10,7 +10,7 @@ enum doctor_verdict {
 	DOCTOR_NO,
 };
 
-/* The text may quote a target's. */
+/* The text is cleaned, so it may include names that a target chose. */
 __attribute__((format(printf, 3, 4))) void doctor_say(enum doctor_verdict verdict,
 						      const char *topic, const char *format, ...);
 

@@ -1,8 +1,8 @@
 /*
- * symbols: turns the addresses of one process into functions, files and lines.
+ * symbolizer: turns the addresses of one process into functions, files and lines.
  *
- * Files are opened only through the target, checked by build id, and shared between processes.
- * A handle is counted and safe from any thread. A look-up may read a large file.
+ * Files are opened only through the target, checked by build id, and shared between processes. A
+ * handle is reference-counted and safe from any thread. A look-up may read a large file.
  */
 #ifndef ACCOUNTD_ELF_SYMBOLIZER_H
 #define ACCOUNTD_ELF_SYMBOLIZER_H

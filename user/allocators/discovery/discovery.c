@@ -108,8 +108,9 @@ static int add_loaded_modules(struct discovery_scan *scan, const struct segment 
 }
 
 /*
- * The allocator whose malloc is at an address. A wrapper may be there instead, or the address be
- * unknown; then it is the first replacement of malloc, since libc is searched last.
+ * Returns the allocator whose code holds an address. If none does (the address is a wrapper's, or
+ * is unknown), it returns the first allocator that replaces malloc, since the loader searches libc
+ * last.
  */
 static const struct allocator_instance *malloc_owner(const struct discovery *discovery,
 						     uint64_t address)
@@ -141,8 +142,8 @@ static bool may_be_called(const struct discovery_scan *scan,
 	return implementation->referenced;
 }
 
-/* The allocator of the malloc that the loader bound for libc, or the one likely to be behind it. */
-static const struct allocator_instance *find_server(const struct discovery_scan *scan)
+/* Finds the allocator that serves malloc, from the address that the loader gave libc for it. */
+static const struct allocator_instance *find_serving(const struct discovery_scan *scan)
 {
 	struct discovery *discovery = scan->discovery;
 	uint64_t bound = 0;
@@ -150,30 +151,30 @@ static const struct allocator_instance *find_server(const struct discovery_scan 
 	if (scan->malloc_slot)
 		target_read(scan->target, scan->malloc_slot, &bound, sizeof(bound));
 
-	const struct allocator_instance *server = malloc_owner(discovery, bound);
+	const struct allocator_instance *serving = malloc_owner(discovery, bound);
 
-	if (server && bound >= server->code.start && bound < server->code.end)
+	if (serving && bound >= serving->code.start && bound < serving->code.end)
 		g_clear_pointer(&discovery->foreign_malloc_path, g_free);
 	else if (bound && !discovery->foreign_malloc_path)
 		discovery->foreign_malloc_path = g_strdup(discovery->unread_path);
-	return server;
+	return serving;
 }
 
-static void judge_use(struct discovery_scan *scan, const struct segment_info *shim)
+static void decide_use(struct discovery_scan *scan, const struct segment_info *shim)
 {
 	struct discovery *discovery = scan->discovery;
 	bool preloaded = shim && shim->preloaded;
 	const struct allocator_instance *behind =
 		preloaded ? malloc_owner(discovery, shim->next_malloc) : NULL;
-	const struct allocator_instance *server =
-		preloaded && !shim->bypassed ? behind : find_server(scan);
+	const struct allocator_instance *serving =
+		preloaded && !shim->bypassed ? behind : find_serving(scan);
 
 	for (guint i = 0; i < discovery->instances->len; i++) {
 		struct allocator_instance *instance =
 			&g_array_index(discovery->instances, struct allocator_instance, i);
 
 		instance->behind_shim = behind && instance == behind;
-		instance->serves_malloc = server && instance == server;
+		instance->serves_malloc = serving && instance == serving;
 		if (instance->serves_malloc)
 			instance->use = discovery->foreign_malloc_path ? ALLOCATOR_USE_UNKNOWN
 								       : ALLOCATOR_SERVING;
@@ -218,7 +219,7 @@ struct discovery *discovery_run(const struct target *target, const struct segmen
 	if (error && segment)
 		error = add_loaded_modules(&scan, segment);
 	scan.discovery->error = error;
-	judge_use(&scan, segment ? segment_info(segment) : NULL);
+	decide_use(&scan, segment ? segment_info(segment) : NULL);
 	return scan.discovery;
 }
 

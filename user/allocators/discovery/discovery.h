@@ -1,8 +1,8 @@
 /*
- * discovery: the allocators of one process at one moment, and what its files say of their use.
+ * discovery: the allocators of one process at one moment, and which of them may be in use.
  *
- * It needs no privilege beyond reading the process's maps. A discovery is counted, immutable and
- * safe from any thread. Taking one may be slow.
+ * It needs no privilege beyond reading the process's maps. The result is reference-counted,
+ * immutable and safe from any thread.
  */
 #ifndef ACCOUNTD_ALLOCATORS_DISCOVERY_DISCOVERY_H
 #define ACCOUNTD_ALLOCATORS_DISCOVERY_DISCOVERY_H
@@ -13,8 +13,7 @@
 struct allocator_instance {
 	struct module *module;
 	struct implementation *implementation;
-	struct mapping
-		code; /* of its file; only the path and the range, if the process had ended */
+	struct mapping code; /* if the process had ended, only the path and range are set */
 	enum allocator_use use;
 	bool serves_malloc;
 	bool behind_shim; /* a preloaded shim forwards to it */
@@ -31,14 +30,12 @@ struct discovery {
 	int error;		     /* 0, or why the process's files could not be listed */
 	GArray *instances;	     /* struct allocator_instance */
 	struct wire_range shim_code; /* empty if no shim is preloaded */
-	char *foreign_malloc_path;   /* a file that replaces malloc with no known allocator, raw; or
-					NULL */
+	char *foreign_malloc_path;   /* raw: a file whose malloc is of no known family, or NULL */
 	GArray *files;		     /* struct searched_file */
-	const char *unread_path;     /* the first among them, or NULL */
+	const char *unread_path;     /* of the first file that could not be read, or NULL */
 };
 
-/* The segment may be NULL. Once the process has ended, its list of modules stands in for the maps.
- */
+/* It may be slow. The segment (or NULL) supplies the modules of a process that has ended. */
 struct discovery *discovery_run(const struct target *target, const struct segment *segment);
 
 struct discovery *discovery_ref(struct discovery *discovery);

@@ -6,9 +6,12 @@
 
 #include "bpf/wire.h"
 
-/* A table of them ends with a NULL name. Arguments are numbered from 1; 0 is none. */
+/*
+ * What one entry point does. The block, size and count say which argument is which, numbered from
+ * 1; 0 means that it has no such argument. A table of signatures ends with a NULL name.
+ */
 struct signature {
-	const char *name; /* less the allocator's prefix */
+	const char *name; /* without the allocator's prefix */
 	enum wire_effect effect;
 	int block;
 	int size;

@@ -1,4 +1,7 @@
-/* fingerprints: which allocators' strings a file holds. */
+/*
+ * fingerprints: recognises an allocator by strings in its code. Unlike symbols they survive
+ * stripping, and a wrapper that merely exports the same names does not have them.
+ */
 #ifndef ACCOUNTD_ALLOCATORS_DISCOVERY_FINGERPRINTS_H
 #define ACCOUNTD_ALLOCATORS_DISCOVERY_FINGERPRINTS_H
 
@@ -7,8 +10,7 @@
 
 struct fingerprints {
 	bool found[FAMILY_COUNT];
-	char jemalloc_prefix[32]; /* from the name of its variable: _RJEM_MALLOC_CONF gives _rjem_
-				   */
+	char jemalloc_prefix[32]; /* _rjem_, if it reads _RJEM_MALLOC_CONF */
 };
 
 struct fingerprints fingerprints_find(const struct elf_file *file);

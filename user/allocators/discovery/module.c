@@ -10,8 +10,7 @@ struct module_reader {
 	const struct elf_file *file;
 	struct fingerprints fingerprints;
 	GHashTable *functions; /* struct function by name */
-	GArray *inner_callers; /* struct function: an allocator's own, which call its entry points
-				*/
+	GArray *inner_callers; /* struct function: see read_functions() */
 	GPtrArray *prefixes;   /* that a jemalloc may have */
 };
 
@@ -81,7 +80,7 @@ static void propose_prefix(struct module_reader *reader, const char *name, size_
 		g_ptr_array_add(reader->prefixes, g_strdup(prefix));
 }
 
-/* Only names that are jemalloc's own can give a prefix: Redis's zmalloc is no allocator. */
+/* Only names that are peculiar to jemalloc reveal a prefix: Redis's zmalloc is a wrapper. */
 static void propose_prefixes(struct module_reader *reader, const char *name)
 {
 	static const char *const endings[] = { "mallocx", "sdallocx", "mallctl", "malloc_conf" };
@@ -150,7 +149,7 @@ static bool is_malloc_claimed(const struct module *module)
 	return false;
 }
 
-/* Returns whether it added it, which without entry points it does only as a last resort. */
+/* Returns whether it was added. One with no entry points is added only as a last resort. */
 static bool add_implementation(struct module_reader *reader, enum family_id family,
 			       const char *prefix, bool last_resort)
 {
@@ -195,7 +194,7 @@ static void add_family(struct module_reader *reader, enum family_id family)
 		add_implementation(reader, family, families[family].prefix, true);
 		return;
 	}
-	/* The empty prefix goes first, so that plain malloc is its own. */
+	/* Shortest first, so that an unprefixed jemalloc is the one that claims plain malloc. */
 	g_ptr_array_sort(reader->prefixes, compare_lengths);
 	for (guint i = 0; i < reader->prefixes->len; i++)
 		added |= add_implementation(reader, family, reader->prefixes->pdata[i], false);

@@ -1,9 +1,8 @@
 /*
- * module: the allocators that one program or library holds.
+ * module: the allocators that one executable or library holds.
  *
- * Strings say which allocators' code is there, because they survive stripping and no wrapper has
- * them; symbols then say where the entry points are. A module is counted, immutable and safe
- * from any thread. Reading one may be slow.
+ * Fingerprints say which allocators are there, and symbols say where their entry points are. A
+ * module is reference-counted, immutable and safe from any thread.
  */
 #ifndef ACCOUNTD_ALLOCATORS_DISCOVERY_MODULE_H
 #define ACCOUNTD_ALLOCATORS_DISCOVERY_MODULE_H
@@ -23,8 +22,8 @@ struct implementation {
 	char prefix[32];
 	GArray *entries; /* struct entry, one for each address; empty if the file is stripped */
 	bool has_malloc; /* the file's plain malloc is this allocator's */
-	bool referenced; /* by the file's own code or data; true where that cannot be told */
-	GArray *points;	 /* see points.h */
+	bool referenced; /* the file's own code or data may call it */
+	GArray *points;	 /* struct point; NULL until points_get() */
 };
 
 struct module {

@@ -6,7 +6,7 @@
 
 struct point {
 	uint64_t offset;	/* in the file */
-	union wire_probe probe; /* but for its allocator, which the caller numbers */
+	union wire_probe probe; /* the caller fills in the allocator */
 };
 
 /*

@@ -9,7 +9,7 @@
 
 static const double DEFAULT_BUDGET = 0.01;
 
-/* However cheap the hits, attaching briefly locks every process that maps the file. */
+/* Attaching briefly locks the memory of every process that maps the file, so it must be rare. */
 static const double MIN_REST_S = 0.25;
 
 struct auditee {
@@ -63,7 +63,7 @@ static bool is_affordable(const struct auditee *auditee, const struct probe_set 
 		const struct allocator_instance *instance = probe_set->allocators[i].instance;
 
 		if (instance && !instance->behind_shim)
-			return false; /* how often it is called, nothing tells */
+			return false; /* nothing says how often it is called */
 	}
 	return figure_known(allocs_per_s) &&
 	       2 * allocs_per_s * kernel_get()->costs.emulated_s <= auditee->budget;
@@ -125,8 +125,8 @@ static double audit(struct auditee *auditee)
 }
 
 /*
- * Takes an auditee that is due out of the queue, or says when to look again. Every other turn goes
- * to one that allocates, or the idle shells of a tree would keep it waiting.
+ * Takes an auditee that is due out of the queue, or says when to look again. Every second turn
+ * prefers a process that allocates, so that the idle shells of a tree do not keep it waiting.
  */
 static struct auditee *take_turn(double *wait_s)
 {
@@ -185,7 +185,7 @@ struct auditee *auditee_open(const struct process *process, const struct setting
 	auditee->allocs_per_s = FIGURE_ABSENT;
 	auditee->called = coverage_new();
 	outcome_init(&auditee->outcome);
-	/* A new process earns its first window by living long enough to afford it. */
+	/* The first window waits until its cost is within the budget for the process's lifetime. */
 	if (process->plan.from_birth && !auditee->always)
 		auditee->due_s = clock_now_s() + WINDOW_COST_S / auditee->budget;
 

@@ -1,7 +1,7 @@
 /*
- * auditor: one thread that gives windows to every audited process in turn, under one budget.
+ * auditor: one thread that opens an audit window on each process in turn, under one budget.
  *
- * An auditee is one image of a process. Its functions are for the loop's thread, and never wait.
+ * An auditee is one image of a process. These functions are for the loop's thread, and never wait.
  */
 #ifndef ACCOUNTD_AUDITOR_H
 #define ACCOUNTD_AUDITOR_H

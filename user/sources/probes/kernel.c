@@ -112,7 +112,7 @@ static int try_links(enum link_kind kind, struct hit_costs *costs)
 	return hits == 2 * TIMED_BATCHES * CALLS_PER_BATCH ? 0 : -ENODATA;
 }
 
-/* Not on the first thread: until Linux 6.10, uprobe_multi saw no other, and must then fail here. */
+/* It runs on a second thread, to reject the uprobe_multi before Linux 6.10 that missed those. */
 static void *examine(void *data)
 {
 	struct kernel *kernel = data;

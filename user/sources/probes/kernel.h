@@ -1,5 +1,4 @@
-/* kernel: what this kernel lets the collector do with probes, found by trying. Safe from any
- * thread. */
+/* kernel: what this kernel allows probes to do, found by trying. Safe from any thread. */
 #ifndef ACCOUNTD_PROBES_KERNEL_H
 #define ACCOUNTD_PROBES_KERNEL_H
 
@@ -22,7 +21,7 @@ bool kernel_has_capability(int capability);
 /* Whether the collector has the capabilities that probes need. It does not wait. */
 bool kernel_permits_probes(void);
 
-/* From Linux 6.11 a return probe makes a system call, for which seccomp at first could kill. */
+/* Since Linux 6.11 a return probe makes a system call, for which seccomp could at first kill. */
 bool kernel_has_safe_return_probes(const char *release);
 
 /* Why probes failed with this negative errno, and the remedy, as one clause; g_free() it. */

@@ -1,5 +1,6 @@
 /*
- * limiter: the collector's side of a meter (bpf/meter.h). One thread arms it and waits for its
+ * limiter: the overhead limiter. The BPF programs charge each hit to a meter (bpf/meter.h), which
+ * raises an alarm when the probes have cost too much. One thread arms the meter and waits for the
  * alarm; any thread may wake that one.
  */
 #ifndef ACCOUNTD_SOURCES_PROBES_LIMITER_H
@@ -15,7 +16,10 @@ struct hit_costs {
 	double stepped_s;
 };
 
-/* The debt is the cost of the hits less a share of the time since. Either may be INFINITY. */
+/*
+ * A leaky bucket: each hit adds its cost to a debt, each second takes share seconds off it, and
+ * the alarm is raised when it passes max_debt_s. Either may be INFINITY.
+ */
 struct allowance {
 	double share;
 	double max_debt_s;
@@ -39,10 +43,7 @@ void limiter_disarm(struct limiter *limiter);
 void limiter_wait(struct limiter *limiter, int pidfd, double timeout_s);
 void limiter_wake(struct limiter *limiter);
 
-/*
- * While probes are in, the calling thread goes ahead of the busy threads that they slow, given
- * CAP_SYS_NICE. It does little but wait.
- */
+/* Gives the calling thread real-time priority, if permitted, so that it detaches on time. */
 void limiter_set_urgent(bool urgent);
 
 #endif

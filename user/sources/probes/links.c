@@ -133,7 +133,7 @@ static void *close_link(void *fd)
 	return NULL;
 }
 
-/* A close removes its probes at once and then waits, so side by side none waits for another. */
+/* A close removes its probes and then waits for a grace period, so all are closed in parallel. */
 static void close_together(GArray *fds)
 {
 	g_autoptr(GPtrArray) threads =

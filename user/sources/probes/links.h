@@ -1,6 +1,6 @@
 /*
- * links: a set of attached probes, which see one process only. They are descriptors, so they go
- * when the collector does, however it ends. Both adding and closing wait for the kernel.
+ * links: a set of attached probes, which see one process only. They are descriptors, so the kernel
+ * detaches them if the collector dies. Both adding and closing wait for the kernel.
  */
 #ifndef ACCOUNTD_LINKS_H
 #define ACCOUNTD_LINKS_H
@@ -10,8 +10,8 @@
 #include "allocators/discovery/points.h"
 
 enum link_kind {
-	LINKS_MULTI, /* uprobe_multi, Linux 6.6: a file's probes go at once */
-	LINKS_PERF,  /* a perf event for each probe: they go one by one, and each takes a wait */
+	LINKS_MULTI, /* uprobe_multi: all of a file's probes are detached in one call */
+	LINKS_PERF,  /* a perf event for each probe, which is slow to detach */
 };
 
 enum link_moment { LINK_AT_POINT, LINK_AT_RETURN };

@@ -55,7 +55,7 @@ static int busiest_first(const void *a, const void *b)
 void outcome_add(struct outcome *outcome, const struct wire_comparison *comparison)
 {
 	outcome_set_obstacle(outcome, NULL);
-	/* No mismatch: a child of vfork shares its parent's counter, and not its probes. */
+	/* This is no mismatch: a child of vfork raises its parent's counter, and is not probed. */
 	if (!comparison->bypassed && (comparison->unseen || comparison->unreadable)) {
 		outcome->inconclusive_windows++;
 		return;

@@ -1,4 +1,4 @@
-/* outcome: the sum of one process's windows, and the audit that it amounts to. Not locked. */
+/* outcome: adds up the audit windows of one process into its audit result. Not locked. */
 #ifndef ACCOUNTD_OUTCOME_H
 #define ACCOUNTD_OUTCOME_H
 
@@ -18,7 +18,7 @@ struct outcome {
 	int64_t probe_calls;
 	int64_t bypassed_calls;
 	GArray *callers;
-	char *obstacle; /* why the last window could not be had, or NULL */
+	char *obstacle; /* why the last window could not be opened, or NULL */
 	bool published;
 };
 
@@ -28,7 +28,7 @@ void outcome_clear(struct outcome *outcome);
 void outcome_add(struct outcome *outcome, const struct wire_comparison *comparison);
 void outcome_set_obstacle(struct outcome *outcome, const char *obstacle);
 
-/* Names those who bypassed the shim. It is slow, so it drops the lock, if any, while it works. */
+/* Names the callers that bypassed the shim. It is slow, so it drops the lock, if any, meanwhile. */
 void outcome_name_callers(struct outcome *outcome, const struct target *target, GMutex *lock);
 
 /* Sets the process's audit, and warns of a mismatch. */

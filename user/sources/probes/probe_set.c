@@ -8,7 +8,7 @@ static bool thread_lives(const struct target *target, pid_t thread)
 	g_autofree char *name = g_strdup_printf("task/%d/statm", thread);
 	g_autofree char *sizes = NULL;
 
-	/* A thread that is ending gives up the memory first. */
+	/* A thread that is ending releases its memory first, and then reports a size of 0. */
 	return target_read_proc(target, name, &sizes) == 0 && sizes[0] != '0';
 }
 
@@ -110,7 +110,7 @@ static GArray *choose_points(const struct probe_set *probe_set, int index, unsig
 	return chosen;
 }
 
-/* Each probe takes a while to go in and come out, so the busy ones go in last, and out first. */
+/* Attaching and detaching take time, so the busiest probes are attached last and detached first. */
 int probe_set_attach(const struct probe_set *probe_set, struct links *links,
 		     const struct bpf_program *program, enum link_moment moment, unsigned kinds)
 {

@@ -1,7 +1,6 @@
 /*
- * probe set: a discovery made ready for probes, with the files open and the points placed. One
- * thread uses a probe set at a time. An allocator's number in a probe is its index in the
- * discovery.
+ * probe_set: where the probes of one process go, with its allocators' files held open. One thread
+ * uses it at a time. A probe identifies an allocator by its index in the discovery.
  */
 #ifndef ACCOUNTD_SOURCES_PROBES_PROBE_SET_H
 #define ACCOUNTD_SOURCES_PROBES_PROBE_SET_H
@@ -33,7 +32,7 @@ int probe_set_open(struct probe_set *probe_set, struct target *target,
 		   const struct discovery *discovery, enum link_kind links);
 void probe_set_close(struct probe_set *probe_set);
 
-/* An exception cannot pass a return probe, so new has probes on its return instructions. */
+/* An exception cannot unwind a return probe, so new is probed at its return instructions. */
 enum probe_set_points {
 	PROBE_CALLS = 1,
 	PROBE_FORKS = 2,

@@ -11,7 +11,7 @@
 
 enum { MAX_TRACERS = 16, DEFAULT_BLOCKS = 1 << 20, MAX_BLOCKS = 1 << 26 };
 
-/* A burst may spend at once the budget of this long: 12 ms of the target's time, by default. */
+/* A burst may use this many seconds' budget at once: 12 ms of the target's time, by default. */
 static const double BURST_S = 0.25;
 
 static const double ROUND_S = 0.1;
@@ -31,8 +31,8 @@ struct tracer {
 	struct limiter *limiter;
 	const struct wire_tracer *counts; /* NULL unless the probes are attached */
 	unsigned allocator_bits;
-	uint64_t calls[WIRE_MAX_ALLOCATORS]; /* as the probes were detached */
-	char *failure;			     /* why they were, or never went in */
+	uint64_t calls[WIRE_MAX_ALLOCATORS]; /* the last counts before detaching */
+	char *failure;			     /* why the probes were detached, or never attached */
 	bool closed;
 };
 
@@ -101,8 +101,10 @@ static void clear_breakpoints(void *data, void *unused)
 	}
 }
 
-/* The kernel ties probes to one thread. Once that ends it may drop them, and cannot clear
- * breakpoints. */
+/*
+ * The kernel ties probes to one thread. Once that ends it may drop them, and the breakpoints can
+ * no longer be cleared from a child.
+ */
 static bool has_lost_probes(const struct probe_set *probe_set, bool must_clear)
 {
 	if (probe_set_thread_lives(probe_set))
@@ -176,7 +178,7 @@ static void give_up(struct tracer *tracer, char *failure)
 	tracer->failure = failure;
 }
 
-static void keep(struct tracer *tracer)
+static void trace(struct tracer *tracer)
 {
 	GThreadPool *clearer = g_thread_pool_new(clear_breakpoints, NULL, 1, true, NULL);
 	struct links *links = links_new(tracer->probe_set.links, tracer->probe_set.thread);
@@ -194,7 +196,7 @@ static void keep(struct tracer *tracer)
 	g_thread_pool_free(clearer, true, true);
 }
 
-static void open_and_keep(struct tracer *tracer)
+static void open_and_trace(struct tracer *tracer)
 {
 	int error = probe_set_open(&tracer->probe_set, tracer->target, tracer->discovery,
 				   kernel_get()->links);
@@ -208,7 +210,7 @@ static void open_and_keep(struct tracer *tracer)
 	else if (error || (error = load(tracer)))
 		give_up(tracer, probe_set_explain(error));
 	else
-		keep(tracer);
+		trace(tracer);
 
 	g_mutex_lock(&tracer->lock);
 	g_clear_pointer(&tracer->limiter, limiter_close);
@@ -228,14 +230,14 @@ static void *run(void *data)
 			g_strdup("on this kernel a return probe can kill a process under seccomp: "
 				 "use Linux 6.12.14, 6.13.3 or later, or " REMEDY_USE_THE_SHIM));
 	else
-		open_and_keep(tracer);
+		open_and_trace(tracer);
 	/* Atomic only because the loop's thread reads it; it orders nothing. */
 	g_atomic_int_add(&running_tracers, -1);
 	g_atomic_rc_box_release_full(tracer, clear_tracer);
 	return NULL;
 }
 
-/* A balance of all but the program's own allocator would mislead more than it tells. */
+/* A balance that leaves out the program's own allocator would mislead. */
 static bool hides_its_allocator(const struct discovery *discovery)
 {
 	for (guint i = 0; i < discovery->instances->len; i++) {
@@ -321,7 +323,7 @@ void tracer_read(struct tracer *tracer, struct process *process, struct coverage
 	if (!tracer->counts)
 		return;
 
-	/* The limiter may not have woken yet, so the counts are judged here too. */
+	/* The tracer's thread may not have woken yet, so the counts are checked here too. */
 	struct wire_tracer counts = *tracer->counts;
 	g_autofree char *invalid = find_failure(tracer, &counts);
 

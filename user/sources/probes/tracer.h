@@ -2,7 +2,7 @@
  * tracer: the balance of a process with no shim, from probes that stay attached while they fit the
  * budget (bpf/tracer.bpf.c).
  *
- * Each tracer has a thread that attaches, enforces the budget and detaches. The functions here are
+ * Each tracer has a thread that attaches, enforces the budget and detaches. These functions are
  * for the loop's thread, and never wait.
  */
 #ifndef ACCOUNTD_SOURCES_PROBES_TRACER_H

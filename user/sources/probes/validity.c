@@ -5,7 +5,7 @@
 #include "base/units.h"
 
 enum {
-	/* A few may come of allocations that were under way as the probes went in. */
+	/* A few may come from allocations that were under way as the probes were attached. */
 	MAX_REPEATED_FREES = 16,
 	MAX_FREES_WITHOUT_ALLOCS = 100,
 };

@@ -1,4 +1,4 @@
-/* validity: whether a tracer's counts can be believed. Pure functions. */
+/* validity: checks that the tracer's counts are consistent with having seen every call. Pure. */
 #ifndef ACCOUNTD_SOURCES_PROBES_VALIDITY_H
 #define ACCOUNTD_SOURCES_PROBES_VALIDITY_H
 
@@ -6,10 +6,10 @@
 
 #define REMEDY_USE_THE_SHIM "start it under 'accountd run', or with the shim preloaded or linked"
 
-/* Why the counts are wrong for good, and the remedy, as a clause to g_free(); or NULL. */
+/* Why the counts are permanently wrong, and the remedy, as a clause to g_free(); or NULL. */
 char *validity_fault(const struct wire_totals *totals, unsigned max_blocks);
 
-/* Likewise, why they mean nothing for now. */
+/* The same for a reason that may pass, so that the probes stay attached. */
 char *validity_suspicion(const struct wire_totals *totals);
 
 #endif

@@ -9,7 +9,7 @@
 
 static const double BUSY_WINDOW_S = 0.005;
 
-/* A quiet process hardly feels the probes, and needs longer to make two calls. */
+/* Probes cost a quiet process little, and it needs a longer window to make two calls. */
 static const double QUIET_WINDOW_S = 0.1;
 static const double QUIET_SHARE = 0.02;
 
@@ -142,7 +142,7 @@ int64_t window_count_own_hits(enum link_kind kind, int file, const GArray *point
 	struct links *links = links_new(kind, getpid());
 
 	prepare(window, NULL, NULL, false);
-	/* Hits are free here. The share makes each one read the clock, as those of a tracer do. */
+	/* The hits cost nothing here, but a share makes each read the clock, as in the tracer. */
 	limiter_prepare(program->limiter, getpid(), (struct hit_costs){ 0 },
 			(struct allowance){ 1, 1 });
 	error = links_add(links, program->skeleton->progs.on_call, LINK_AT_POINT, file, points);
