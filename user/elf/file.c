@@ -171,7 +171,7 @@ size_t elf_file_read_code(const struct elf_file *file, uint64_t address, void *b
 void elf_file_scan(const struct elf_file *file, unsigned without_flags,
 		   void (*visit)(void *context, const struct elf_piece *piece), void *context)
 {
-	g_autofree uint8_t *buffer = g_malloc(PIECE_BYTES + ELF_OVERLAP_BYTES);
+	uint8_t *buffer = g_malloc(PIECE_BYTES + ELF_OVERLAP_BYTES);
 
 	for (guint i = 0; i < file->segments->len; i++) {
 		const GElf_Phdr *segment = &g_array_index(file->segments, GElf_Phdr, i);
@@ -187,4 +187,5 @@ void elf_file_scan(const struct elf_file *file, unsigned without_flags,
 						   segment->p_vaddr + skipped, buffer, size });
 		}
 	}
+	g_free(buffer);
 }
