@@ -29,6 +29,7 @@ struct drive {
 	double phase_s; /* when it began */
 	struct shell *helper;
 	char *helper_message; /* the last line printed by the latest helper that failed */
+	void (*step)(struct drive *drive); /* what step_timer calls */
 	guint step_timer, timeout_timer, duration_timer;
 	int64_t rounds_done;
 	uint64_t calls; /* of the whole tree, at the last tick */
@@ -42,10 +43,21 @@ static guint after(double delay_s, GSourceFunc then, struct drive *drive)
 	return g_timeout_add((guint)MIN(delay_s * 1e3, G_MAXINT), then, drive);
 }
 
-static void next_step(struct drive *drive, double delay_s, GSourceFunc then)
+static gboolean take_step(void *data)
+{
+	struct drive *drive = data;
+
+	drive->step_timer = 0;
+	drive->step(drive);
+	return G_SOURCE_REMOVE;
+}
+
+/* Only one step is pending at a time: this replaces any other. */
+static void next_step(struct drive *drive, double delay_s, void (*step)(struct drive *))
 {
 	g_clear_handle_id(&drive->step_timer, g_source_remove);
-	drive->step_timer = after(delay_s, then, drive);
+	drive->step = step;
+	drive->step_timer = after(delay_s, take_step, drive);
 }
 
 static void enter(struct drive *drive, enum drive_phase phase)
@@ -71,13 +83,9 @@ report_trouble(struct drive *drive, const char *check, enum status status, const
 	drive->went_wrong = true;
 }
 
-static gboolean give_up(void *data)
+static void give_up(struct drive *drive)
 {
-	struct drive *drive = data;
-
-	drive->step_timer = 0;
 	collector_stop(drive->collector);
-	return G_SOURCE_REMOVE;
 }
 
 static void kill_tree(struct drive *drive)
@@ -87,16 +95,12 @@ static void kill_tree(struct drive *drive)
 	next_step(drive, KILL_GRACE_S, give_up);
 }
 
-static gboolean on_stop_ignored(void *data)
+static void on_stop_ignored(struct drive *drive)
 {
-	struct drive *drive = data;
-
-	drive->step_timer = 0;
 	report_trouble(drive, "--stop-signal", STATUS_COMMAND_FAILED,
 		       "it still ran %s after SIG%s, and was killed",
 		       units_seconds(STOP_GRACE_S).text, sigabbrev_np(drive->plan->stop_signal));
 	kill_tree(drive);
-	return G_SOURCE_REMOVE;
 }
 
 /* The command gets the signal first, so that it can stop its workers in its own way. */
@@ -122,15 +126,11 @@ static void keep_last_line(struct drive *drive, const struct shell_result *resul
 		g_strdup_printf("%s%.200s", *said ? ": " : "", line ? line + 1 : said);
 }
 
-static gboolean on_load_failed(void *data)
+static void on_load_failed(struct drive *drive)
 {
-	struct drive *drive = data;
-
-	drive->step_timer = 0;
 	report_trouble(drive, "--load", STATUS_UNMEASURED, "round %lld failed with %s",
 		       (long long)drive->rounds_done + 1, drive->helper_message);
 	stop(drive);
-	return G_SOURCE_REMOVE;
 }
 
 static void on_load_done(void *data, const struct shell_result *result)
@@ -159,12 +159,10 @@ static void start_round(struct drive *drive)
 			shell_start(drive->plan->load, drive->command->pid, 0, on_load_done, drive);
 }
 
-static gboolean end_round(void *data)
+static void end_round(struct drive *drive)
 {
-	struct drive *drive = data;
 	g_autofree char *label = g_strdup_printf("round %lld", (long long)++drive->rounds_done);
 
-	drive->step_timer = 0;
 	collector_mark(drive->collector, label);
 	if (drive->rounds_done == drive->plan->rounds) {
 		stop(drive);
@@ -172,10 +170,9 @@ static gboolean end_round(void *data)
 		gate_run_pause(drive->run, false);
 		start_round(drive);
 	}
-	return G_SOURCE_REMOVE;
 }
 
-static gboolean ask_if_ready(void *data);
+static void ask_if_ready(struct drive *drive);
 
 static void on_ready_done(void *data, const struct shell_result *result)
 {
@@ -193,14 +190,10 @@ static void on_ready_done(void *data, const struct shell_result *result)
 	start_round(drive);
 }
 
-static gboolean ask_if_ready(void *data)
+static void ask_if_ready(struct drive *drive)
 {
-	struct drive *drive = data;
-
-	drive->step_timer = 0;
 	drive->helper =
 		shell_start(drive->plan->ready, drive->command->pid, 0, on_ready_done, drive);
-	return G_SOURCE_REMOVE;
 }
 
 static gboolean on_timeout(void *data)
@@ -238,21 +231,11 @@ static gboolean on_duration(void *data)
 	return G_SOURCE_REMOVE;
 }
 
-static gboolean on_lingering(void *data)
+static void on_lingering(struct drive *drive)
 {
-	((struct drive *)data)->step_timer = 0;
+	(void)drive;
 	diag_warning("the command has ended, and the gate waits for its descendants");
 	diag_hint("--duration stops them after a time, and --timeout gives up on them");
-	return G_SOURCE_REMOVE;
-}
-
-static gboolean on_command_failed(void *data)
-{
-	struct drive *drive = data;
-
-	drive->step_timer = 0;
-	stop(drive);
-	return G_SOURCE_REMOVE;
 }
 
 static void check_exit_status(struct drive *drive)
@@ -272,7 +255,7 @@ static void check_exit_status(struct drive *drive)
 	if (drive->phase >= PHASE_STOPPING)
 		return;
 	if (drive->went_wrong)
-		next_step(drive, 0, on_command_failed);
+		next_step(drive, 0, stop);
 	else if (!drive->plan->load && !drive->plan->duration_s && drive->phase == PHASE_RUNNING)
 		next_step(drive, LINGER_NOTICE_S, on_lingering);
 }
@@ -294,14 +277,10 @@ static void on_ended(struct sink *sink, struct process *process)
 	gate_run_end(drive->run, process);
 }
 
-static gboolean signal_descendants(void *data)
+static void signal_descendants(struct drive *drive)
 {
-	struct drive *drive = data;
-
-	drive->step_timer = 0;
 	collector_signal(drive->collector, drive->plan->stop_signal, true);
 	next_step(drive, STOP_GRACE_S, on_stop_ignored);
-	return G_SOURCE_REMOVE;
 }
 
 /* A server goes on freeing a client's buffers for a moment after the client has gone. */

@@ -1,6 +1,7 @@
 #include "gate/gate.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -9,8 +10,11 @@
 #include "gate/compare.h"
 #include "gate/result_text.h"
 #include "gate/suppressions.h"
-#include "gate/userfile.h"
 #include "outputs/files.h"
+
+enum { MAX_MIB = 4, MAX_BYTES = MAX_MIB << 20 };
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct gate {
 	struct gate_options *options;
@@ -21,15 +25,43 @@ struct gate {
 	struct gate_run *previous; /* under --scale, the one before */
 };
 
+/* Returns the text less any byte order mark, for g_free(); or NULL after reporting why. */
+static char *read_text(const char *path, const char *what)
+{
+	g_autoptr(GString) buffer = g_string_sized_new(MAX_BYTES + 1);
+	char *text = buffer->str;
+	FILE *file = fopen(path, "re");
+	size_t length = file ? fread(text, 1, MAX_BYTES + 1, file) : 0;
+	int err = !file || ferror(file) ? errno : 0;
+
+	if (file)
+		fclose(file);
+	if (err) {
+		diag_error("cannot read the %s %s: %s", what, path, strerror(err));
+		return NULL;
+	}
+	if (length > MAX_BYTES) {
+		diag_error("the %s %s is larger than the limit of %d MiB", what, path, MAX_MIB);
+		return NULL;
+	}
+	if (memchr(text, '\0', length)) {
+		diag_error("the %s %s is not UTF-8 text", what, path);
+		diag_hint("if it is UTF-16, save it again as UTF-8");
+		return NULL;
+	}
+	text[length] = '\0';
+	return g_strdup(text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? 3 : 0));
+}
+
 static bool read_suppressions(struct checks *checks)
 {
-	g_autofree char *text = userfile_read(checks->suppressions_path, "suppressions file");
+	g_autofree char *text = read_text(checks->suppressions_path, "suppressions file");
 
 	checks->suppressions = text ? suppressions_parse(text, checks->suppressions_path) : NULL;
 	return checks->suppressions != NULL;
 }
 
-/* Before an update too, so that a mistyped name cannot overwrite some other file. */
+/* It is read before an update too, so that a mistyped name cannot overwrite some other file. */
 static bool read_baseline(struct gate *gate)
 {
 	const struct checks *checks = &gate->options->checks;
@@ -39,7 +71,7 @@ static bool read_baseline(struct gate *gate)
 	if (checks->update_baseline && (missing || !S_ISREG(status.st_mode) || !status.st_size))
 		return true;
 
-	g_autofree char *text = userfile_read(checks->baseline_path, "baseline");
+	g_autofree char *text = read_text(checks->baseline_path, "baseline");
 
 	if (missing)
 		diag_hint("--update-baseline makes one");
@@ -140,7 +172,7 @@ static struct settings settings_without_files(struct settings settings)
 	return settings;
 }
 
-/* So that a bad path is not found only after the earlier runs. */
+/* Tries the output files now, so that a bad path is reported before the earlier runs. */
 static bool can_open_collector(const struct settings *settings)
 {
 	struct collector *collector = files_open_collector(settings);

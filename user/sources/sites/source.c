@@ -177,7 +177,10 @@ static void read_sites(void *data, struct process *process)
 	if (!periodic_is_hurrying(&source->periodic) && has_moved(source, process))
 		start(source, process, JOB_NOW);
 	else if (!source->periodic.running && is_stale(source, process))
-		start(source, process, process->role == ROLE_OPENED ? JOB_NOW : JOB_PACED);
+		start(source, process,
+		      process->plan.attention == ATTENTION_CHOSEN && source->history.length < 2
+			      ? JOB_NOW
+			      : JOB_PACED);
 }
 
 static bool finish_sites(void *data, struct process *process)
@@ -195,23 +198,17 @@ static bool finish_sites(void *data, struct process *process)
 
 static void *open_sites(struct process *process, const struct settings *settings)
 {
-	bool launched = process->role == ROLE_LAUNCHED || process->role == ROLE_DESCENDANT;
-	bool asked_for = launched || process->role == ROLE_NAMED;
-	bool written = settings->summary_path || settings->record_path || settings->html_path ||
-		       settings->svg_path;
-
-	/* Naming stacks costs time and memory, so it is done only for someone to see. */
-	if (!process->segment || process->role == ROLE_HOST ||
-	    (asked_for ? settings->quiet && !written : settings->sample_bytes == 0))
+	if (process->plan.sites != SOURCE_SHIM)
 		return NULL;
 
 	struct sites_source *source = g_new0(struct sites_source, 1);
-
 	/* With no file to write, the closing summary is all that shows these sites. */
-	source->symbols =
-		symbols_new(process->target, asked_for && !written ? NAMING_TITLES : NAMING_ALL);
+	bool titles_only =
+		process->plan.attention != ATTENTION_CHOSEN && !settings_store_sites(settings);
+
+	source->symbols = symbols_new(process->target, titles_only ? NAMING_TITLES : NAMING_ALL);
 	source->opened_s = source->started_s = clock_now_s();
-	source->from_birth = launched;
+	source->from_birth = process->plan.from_birth;
 	source->balance_bytes = FIGURE_ABSENT;
 	return source;
 }
