@@ -9,7 +9,7 @@
 #include "base/job.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "model/series.h"
+#include "model/growth.h"
 #include "target/proc_stat.h"
 #include "target/target.h"
 
@@ -82,15 +82,14 @@ static void the_slope_is_that_of_the_floor(void **state)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	struct series series;
-	double slope;
 
 	(void)state;
 	series_init(&series, 128, 3600);
-	assert_false(series_slope(&series, 0, &slope));
+	assert_int_equal(growth_measure(&series, (struct growth_query){ 0 }).state, GROWTH_UNKNOWN);
 	for (int i = 0; i < 100000; i++)
 		series_add(&series, i, 40 * i + (i % 5 ? g_rand_int_range(random, 0, 1000000) : 0));
-	assert_true(series_slope(&series, 0, &slope));
-	assert_float_equal(slope, 40, 0.1);
+	assert_float_equal(growth_measure(&series, (struct growth_query){ 0 }).bytes_per_s, 40,
+			   0.1);
 	assert_true(series.points[0].time_s > 100000 - 2 * 3600);
 	series_clear(&series);
 }

@@ -1,4 +1,5 @@
 # Cases for `promtool test rules`. In each, pid 1 has the problem and the others only resemble it.
+# tests/growth/ also runs the growth alerts on what the collector makes of each shape of history.
 rule_files:
   - ../../user/fleet/alerts.yml
 evaluation_interval: 1m
@@ -7,22 +8,14 @@ tests:
   - name: heap growth
     interval: 5m
     input_series:
-      - series: accountd_balance_bytes{instance="a",pid="1",comm="leak"}
-        values: 0+5242880x36
-      - series: accountd_balance_bytes{instance="a",pid="2",comm="warm-up"}
-        values: 0+52428800x6 314572800x30
-      - series: accountd_balance_bytes{instance="a",pid="3",comm="step"}
-        values: 1000x15 900000000x20
-      - series: accountd_balance_bytes{instance="a",pid="4",comm="sawtooth"}
-        values: >-
-          0+99999999x2 0+99999999x2 0+99999999x2 0+99999999x2 0+99999999x2 0+99999999x2
-          0+99999999x2 0+99999999x2 0+99999999x2 0+99999999x2 0+99999999x2 0+99999999x2
-      - series: accountd_balance_bytes{instance="a",pid="5",comm="slow"}
-        values: 0+100000x36
-      - series: accountd_balance_bytes{instance="a",pid="6",comm="ended"}
-        values: 0+5242880x22 stale
-      - series: accountd_allocator_bytes{instance="b",pid="1",comm="no-shim"}
-        values: 0+10485760x36
+      - series: accountd_growth_bytes_per_second{instance="a",pid="1",comm="leak"}
+        values: 20480x36
+      - series: accountd_growth_bytes_per_second{instance="a",pid="2",comm="warm-up"}
+        values: 200000x8 0x28
+      - series: accountd_growth_bytes_per_second{instance="a",pid="5",comm="slow"}
+        values: 333x36
+      - series: accountd_growth_bytes_per_second{instance="a",pid="6",comm="ended"}
+        values: 20480x22 stale
     alert_rule_test:
       - eval_time: 1h
         alertname: AccountdHeapGrowth
@@ -33,12 +26,7 @@ tests:
             exp_annotations:
               summary: The heap of leak on a keeps growing.
               description: >-
-                Its floor rose by 30MiB in the last 30 minutes. 'accountd --pid 1' shows where.
-          - exp_labels: {severity: warning, instance: b, pid: "1", comm: no-shim}
-            exp_annotations:
-              summary: The heap of no-shim on b keeps growing.
-              description: >-
-                Its floor rose by 60MiB in the last 30 minutes. 'accountd --pid 1' shows where.
+                Its floor is rising by 20kiB/s. 'accountd --pid 1' shows where.
     promql_expr_test:
       - expr: count_over_time(ALERTS{pid=~"[2-5]",alertstate="firing"}[3h])
         eval_time: 3h
@@ -52,6 +40,12 @@ tests:
         values: 900000000x24
       - series: accountd_unreserved_bytes{instance="a",pid="3",comm="fills-its-reservation"}
         values: -900000000+5242880x24
+      - series: accountd_unreserved_growth_bytes_per_second{instance="a",pid="1",comm="engine"}
+        values: 20480x24
+      - series: accountd_unreserved_growth_bytes_per_second{instance="a",pid="2",comm="level"}
+        values: 0x24
+      - series: accountd_unreserved_growth_bytes_per_second{instance="a",pid="3",comm="fills-its-reservation"}
+        values: 20480x24
     alert_rule_test:
       - eval_time: 2h
         alertname: AccountdUnreservedGrowth
@@ -60,7 +54,7 @@ tests:
             exp_annotations:
               summary: engine on a allocates more and more outside its pools.
               description: >-
-                Balance minus reserved rose by 30MiB in the last 30 minutes,
+                Balance minus reserved is rising by 20kiB/s,
                 so the pools' limits do not bound pid 1.
 
   - name: retention

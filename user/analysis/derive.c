@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "model/growth.h"
+
 static const double MIN_RATE_SPAN_S = 0.0005; /* a mark can bring two readings very close */
 static const double MIN_GROWTH_SPAN_S = 1;
 static const double MAX_GROWTH_PERIOD_S = 30;
@@ -48,48 +50,43 @@ static figure total_reserved(const GArray *pools)
 	return total;
 }
 
-/* Over the later half of the history, and less often as that half grows and steadies. */
-static void derive_growth(struct derive *derive, struct process *process)
+/* The rate at which a figure is growing, or as a negative number shrinking, at present. */
+static figure present_slope(const struct series *history, figure now)
 {
-	const struct series *history = &process->balance_history;
-	struct reading *now = &process->now;
-	double age_s = now->time_s - derive->first_s;
-	double slope, late_slope;
+	struct growth_query query = { .min_span_s = MIN_GROWTH_SPAN_S };
+	struct growth growth = growth_ongoing(history, query);
 
-	if (!figure_known(now->balance_bytes) && !figure_known(now->allocator_bytes)) {
-		now->growth_bytes_per_s = FIGURE_ABSENT;
-		return;
-	}
-	if (age_s < MIN_GROWTH_SPAN_S || now->time_s < derive->growth_due_s || !history->count)
-		return;
-
-	double span_s = now->time_s - history->points[0].time_s;
-
-	if (!series_slope(history, now->time_s - span_s / 2, &slope))
-		return;
-	/* A move that has stopped is no longer growth. allocator_bytes is flat between its
-	 * readings. */
-	if (figure_known(now->balance_bytes) &&
-	    series_slope(history, now->time_s - span_s / 8, &late_slope) &&
-	    fabs(late_slope) < fabs(slope) / 10)
-		slope = late_slope;
-	now->growth_bytes_per_s = rounded(slope);
-	derive->growth_due_s = now->time_s + MIN(age_s / 20, MAX_GROWTH_PERIOD_S);
+	if (!figure_known(now) || growth.state == GROWTH_UNKNOWN)
+		return FIGURE_ABSENT;
+	query.falling = true;
+	return rounded(growth.state == GROWTH_ONGOING
+			       ? growth.bytes_per_s
+			       : -growth_ongoing(history, query).bytes_per_s);
 }
 
-static void extend_histories(struct derive *derive, struct process *process)
+static void extend_histories(struct derive *derive, struct process *process, figure balance_bytes)
 {
-	const struct reading *now = &process->now;
-	bool has_balance = figure_known(now->balance_bytes);
+	struct reading *now = &process->now;
+	bool has_balance = figure_known(balance_bytes);
+	figure heap_bytes = has_balance ? balance_bytes : now->allocator_bytes;
 
 	/* Requested and rounded sizes on one line would read as a step. */
 	if (has_balance != derive->had_balance)
 		series_clear(&process->balance_history);
 	derive->had_balance = has_balance;
-	series_add(&process->balance_history, now->time_s,
-		   has_balance ? now->balance_bytes : now->allocator_bytes);
+	series_add(&process->balance_history, now->time_s, heap_bytes);
 	series_add(&process->rss_history, now->time_s, now->rss_bytes);
 	series_add(&process->unreserved_history, now->time_s, now->unreserved_bytes);
+
+	/* A longer history changes more slowly, so it is measured less often. */
+	if (figure_known(heap_bytes) && figure_known(now->growth_bytes_per_s) &&
+	    now->time_s < derive->growth_due_s)
+		return;
+	now->growth_bytes_per_s = present_slope(&process->balance_history, heap_bytes);
+	process->unreserved_growth_bytes_per_s =
+		present_slope(&process->unreserved_history, now->unreserved_bytes);
+	derive->growth_due_s = now->time_s + MIN(series_span_s(&process->balance_history) / 20,
+						 MAX_GROWTH_PERIOD_S);
 }
 
 void derive_reading(struct derive *derive, struct process *process)
@@ -98,8 +95,6 @@ void derive_reading(struct derive *derive, struct process *process)
 	/* The probes' balance is net since attach, which no absolute figure can be set against. */
 	figure balance_bytes = process->source == SOURCE_SHIM ? now->balance_bytes : FIGURE_ABSENT;
 
-	if (!derive->started)
-		derive->first_s = now->time_s;
 	derive_rates(derive, now);
 	derive->started = true;
 
@@ -114,8 +109,6 @@ void derive_reading(struct derive *derive, struct process *process)
 	/* After the end, RSS is that of the reading before, and teardown is no trend. */
 	now->gap_bytes = process_is_dead(process) ? FIGURE_ABSENT
 						  : figure_minus(now->rss_bytes, balance_bytes);
-	if (process_is_dead(process))
-		return;
-	extend_histories(derive, process);
-	derive_growth(derive, process);
+	if (!process_is_dead(process))
+		extend_histories(derive, process, balance_bytes);
 }

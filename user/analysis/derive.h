@@ -8,7 +8,6 @@
 struct derive {
 	bool started;
 	bool had_balance;
-	double first_s;
 	double rate_from_s;
 	figure allocs;
 	figure allocated_bytes;

@@ -23,7 +23,7 @@ static const double LARGE_SHARE = 0.3, MOVEMENT_SHARE = 0.1, GROWTH_SHARE = 0.01
 static const double SETTLE_S = 1, PAUSE_S = 2, CYCLE_S = 5, HISTORY_S = 3600;
 static const double JUDGE_EVERY_S = 0.2, HOST_JUDGE_EVERY_S = 5;
 
-struct judge {
+struct verdict_rules {
 	double due_s;
 	double grew_s; /* when the rules last found growth */
 	/* Anonymous and shared memory. On the host, RSS stands in for it and this stays empty. */
@@ -31,7 +31,8 @@ struct judge {
 	GArray *censuses;
 };
 
-static const struct series *memory_history(const struct judge *judge, const struct process *process)
+static const struct series *memory_history(const struct verdict_rules *judge,
+					   const struct process *process)
 {
 	return process->role == ROLE_HOST ? &process->rss_history : &judge->memory_history;
 }
@@ -43,30 +44,38 @@ static figure memory_bytes(const struct process *process)
 	return process->now.rss_anon_bytes + figure_or_zero(process->now.rss_shmem_bytes);
 }
 
+static bool has_evidence(const struct series *history)
+{
+	return history->count >= GROWTH_MIN_POINTS && series_span_s(history) >= VERDICT_MIN_SPAN_S;
+}
+
+static struct growth growth_of(const struct series *history, int64_t min_bytes, double min_share)
+{
+	return growth_ongoing(history, (struct growth_query){ .min_span_s = VERDICT_MIN_SPAN_S,
+							      .min_bytes = min_bytes,
+							      .min_share = min_share });
+}
+
 /* Whether memory rose because the heap was built up once, and that has since been freed. */
-static bool heap_rose_and_fell(const struct judge *judge, const struct process *process,
+static bool heap_rose_and_fell(const struct verdict_rules *judge, const struct process *process,
 			       double from_s)
 {
 	double span_s = process->now.time_s - from_s;
-
-	if (!process->balance_history.count)
-		return false;
-
-	struct swing heap = trend_swing(&process->balance_history, span_s);
-	struct swing memory = trend_swing(memory_history(judge, process), span_s);
+	struct swing heap = series_swing(&process->balance_history, span_s);
+	struct swing memory = series_swing(memory_history(judge, process), span_s);
 	int64_t least = (memory.high - memory.first) / PLAIN_RSS_PER_BALANCE;
 
 	return heap.high - MAX(heap.first, heap.last) > least && heap.rebound_bytes < least;
 }
 
 /* False if nothing of the program's grows. */
-static bool judge_growth(const struct judge *judge, const struct process *process,
+static bool judge_growth(const struct verdict_rules *judge, const struct process *process,
 			 struct verdict *verdict)
 {
 	struct growth heap =
-		trend_growth(&process->balance_history, MIN_BALANCE_GROWTH_BYTES, GROWTH_SHARE);
+		growth_of(&process->balance_history, MIN_BALANCE_GROWTH_BYTES, GROWTH_SHARE);
 	struct growth memory =
-		trend_growth(memory_history(judge, process), MIN_RSS_GROWTH_BYTES, GROWTH_SHARE);
+		growth_of(memory_history(judge, process), MIN_RSS_GROWTH_BYTES, GROWTH_SHARE);
 	enum cause cause = CAUSE_HEAP;
 	struct growth row = { 0 };
 	enum attribution attribution = censuses_attribute(judge->censuses, memory, &cause, &row);
@@ -95,15 +104,11 @@ static bool judge_growth(const struct judge *judge, const struct process *proces
 /* The range that a figure keeps to: that of its cycles if it has any, else that of late. */
 static struct swing range_of(const struct series *series, int64_t tolerance)
 {
-	struct swing cycles, lately;
+	struct swing cycles = series_swing(series, CYCLE_S), lately = series_swing(series, PAUSE_S);
 
-	if (!series->count)
-		return (struct swing){ 0 };
-	cycles = trend_swing(series, CYCLE_S);
-	lately = trend_swing(series, PAUSE_S);
 	if (cycles.rebound_bytes > tolerance && lately.high - lately.low > tolerance)
 		return cycles;
-	return trend_swing(series, SETTLE_S);
+	return series_swing(series, SETTLE_S);
 }
 
 static int64_t movement_of(struct swing range, int64_t tolerance)
@@ -158,12 +163,12 @@ static bool heap_is_as_counted(const struct process *process, struct swing heap,
 		return in_range(counted, heap, tolerance);
 	}
 	/* The ledger and the history may measure different things, so compare over time. */
-	since = trend_swing(history, process->now.time_s - ledger->time_s);
+	since = series_swing(history, process->now.time_s - ledger->time_s);
 	return (in_range(since.low, heap, tolerance) && in_range(since.high, heap, tolerance)) ||
-	       process->source == SOURCE_HEAP;
+	       process->source != SOURCE_SHIM;
 }
 
-static struct verdict judge_rest(const struct judge *judge, const struct process *process)
+static struct verdict judge_rest(const struct verdict_rules *judge, const struct process *process)
 {
 	const struct census *census = censuses_last(judge->censuses);
 	int64_t own = census ? census->own_bytes : 0, rss = process->now.rss_bytes - own;
@@ -172,10 +177,10 @@ static struct verdict judge_rest(const struct judge *judge, const struct process
 	struct swing memory = range_of(memory_history(judge, process), tolerance);
 	/* The heap reader's figure moves only with its ledger, and no sooner. */
 	int64_t moved = MAX(
-		process->source == SOURCE_HEAP ? 0 : movement_of(heap, tolerance),
+		process->source == SOURCE_SHIM ? movement_of(heap, tolerance) : 0,
 		movement_of(memory, tolerance) -
 			censuses_own_growth_bytes(judge->censuses, process->now.time_s - SETTLE_S));
-	int64_t reused, in_use, unexplained;
+	int64_t reused, unexplained;
 
 	if (moved > tolerance)
 		return verdict_of_movement(moved);
@@ -183,22 +188,19 @@ static struct verdict judge_rest(const struct judge *judge, const struct process
 	    in_range(census_total(census) + own, memory, tolerance))
 		return judge_ledger(census, process, reused);
 
-	/* A balance from probes is only the net since attach. */
-	in_use = process->source == SOURCE_PROBES ? figure_or_zero(process->now.allocator_bytes)
-						  : MAX(0, heap.high);
-	unexplained = memory_bytes(process) - own - in_use;
+	unexplained = memory_bytes(process) - own - MAX(0, heap.high);
 	return is_large(unexplained, rss) ? verdict_of_unexplained_size(process, unexplained)
 					  : verdict_of_steady(process);
 }
 
 /* Beside a large heap, a young leak is too small for the rules. "Nothing grows" would be false. */
-static void tell_creep(const struct judge *judge, const struct process *process,
+static void tell_creep(const struct verdict_rules *judge, const struct process *process,
 		       struct verdict *verdict)
 {
-	struct growth heap = trend_growth(&process->balance_history,
-					  MIN_BALANCE_GROWTH_BYTES / CREEP_DIVISOR, 0);
-	struct growth memory = trend_growth(memory_history(judge, process),
-					    MIN_RSS_GROWTH_BYTES / CREEP_DIVISOR, 0);
+	struct growth heap =
+		growth_of(&process->balance_history, MIN_BALANCE_GROWTH_BYTES / CREEP_DIVISOR, 0);
+	struct growth memory =
+		growth_of(memory_history(judge, process), MIN_RSS_GROWTH_BYTES / CREEP_DIVISOR, 0);
 
 	if (heap.bytes)
 		*verdict = verdict_of_creep("The heap", heap);
@@ -207,13 +209,12 @@ static void tell_creep(const struct judge *judge, const struct process *process,
 		*verdict = verdict_of_creep("RSS", memory);
 }
 
-static void judge_now(struct judge *judge, struct process *process)
+static void judge_now(struct verdict_rules *judge, struct process *process)
 {
 	double now_s = process->now.time_s;
 	struct verdict verdict;
 
-	if (!trend_has_evidence(memory_history(judge, process)) ||
-	    !figure_known(process->now.rss_bytes))
+	if (!has_evidence(memory_history(judge, process)) || !figure_known(process->now.rss_bytes))
 		return;
 	if (!judge_growth(judge, process, &verdict))
 		verdict = judge_rest(judge, process);
@@ -229,7 +230,7 @@ static void judge_now(struct judge *judge, struct process *process)
 
 static void *verdict_open(struct process *process, const struct settings *settings)
 {
-	struct judge *judge = g_new0(struct judge, 1);
+	struct verdict_rules *judge = g_new0(struct verdict_rules, 1);
 
 	(void)settings;
 	judge->grew_s = -INFINITY;
@@ -239,7 +240,7 @@ static void *verdict_open(struct process *process, const struct settings *settin
 }
 
 /* A process that was read on the host before keeps that past, less the file pages it has now. */
-static void note_memory(struct judge *judge, const struct process *process)
+static void note_memory(struct verdict_rules *judge, const struct process *process)
 {
 	const struct series *past = &process->rss_history;
 	figure file_bytes = figure_minus(process->now.rss_bytes, memory_bytes(process));
@@ -253,7 +254,7 @@ static void note_memory(struct judge *judge, const struct process *process)
 
 static void verdict_read(void *state, struct process *process)
 {
-	struct judge *judge = state;
+	struct verdict_rules *judge = state;
 	bool on_host = process->role == ROLE_HOST;
 	double now_s = process->now.time_s;
 
@@ -265,14 +266,14 @@ static void verdict_read(void *state, struct process *process)
 	if (!censuses_note(&judge->censuses, process->ledger) && now_s < judge->due_s)
 		return;
 	judge_now(judge, process);
-	if (trend_has_evidence(memory_history(judge, process)))
+	if (has_evidence(memory_history(judge, process)))
 		judge->due_s = now_s + (on_host ? HOST_JUDGE_EVERY_S : JUDGE_EVERY_S);
 }
 
 /* A process that ended keeps the verdict of its life; one that goes on may have a new census. */
 static bool verdict_finish(void *state, struct process *process)
 {
-	struct judge *judge = state;
+	struct verdict_rules *judge = state;
 
 	if (process->state == PROCESS_LEFT && censuses_note(&judge->censuses, process->ledger))
 		judge_now(judge, process);
@@ -281,7 +282,7 @@ static bool verdict_finish(void *state, struct process *process)
 
 static void verdict_close(void *state)
 {
-	struct judge *judge = state;
+	struct verdict_rules *judge = state;
 
 	series_clear(&judge->memory_history);
 	g_clear_pointer(&judge->censuses, g_array_unref);

@@ -69,12 +69,9 @@ static const char *mapped_remedy(const struct process *process)
 
 struct verdict verdict_of_balance(const struct process *process, struct growth growth)
 {
-	bool requested = figure_known(process->now.balance_bytes);
+	bool requested = process->source == SOURCE_SHIM;
 	figure level = requested ? process->now.balance_bytes : process->now.allocator_bytes;
 
-	if (process->source == SOURCE_PROBES)
-		return say(VERDICT_HEAP_GROWTH, heap_remedy(process),
-			   "The net of allocations and frees %s.", grew(growth).text);
 	return say(VERDICT_HEAP_GROWTH, heap_remedy(process), "%s %s, to %s.",
 		   requested ? "The balance" : "What the allocator holds in use", grew(growth).text,
 		   units_bytes(level).text);
@@ -158,7 +155,7 @@ struct verdict verdict_of_creep(const char *what, struct growth growth)
 struct verdict verdict_of_youth(void)
 {
 	return say(VERDICT_UNKNOWN, "", "A verdict needs four readings, over %.0f s or more.",
-		   TREND_MIN_SPAN_S);
+		   VERDICT_MIN_SPAN_S);
 }
 
 struct verdict verdict_of_movement(int64_t bytes)

@@ -2,8 +2,11 @@
 #ifndef ACCOUNTD_VERDICT_WORDS_H
 #define ACCOUNTD_VERDICT_WORDS_H
 
-#include "analysis/verdict_trend.h"
+#include "model/growth.h"
 #include "model/process.h"
+
+/* Less history than this gives no verdict. */
+#define VERDICT_MIN_SPAN_S 2.0
 
 /* The rows of the ledger, as the rules group them. */
 enum cause {

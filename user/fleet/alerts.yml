@@ -1,11 +1,12 @@
 # Prometheus alert rules for `accountd serve`. List this file under rule_files.
 #
-# Growth is judged on a figure's floor, its least value in 15 minutes, so that a sawtooth, a burst
-# or a single step does not count: the floor must have risen in each of two half hours in a row.
+# The collector decides what is growth, as it does for verdicts and the gate. The alerts only add how
+# fast it must be, 8 MiB in half an hour, and for how long: nine tenths of the last hour.
 groups:
   - name: accountd-processes
     interval: 1m
     rules:
+      # A figure's floor is its least value in 15 minutes.
       - record: process:accountd_heap_bytes:min15m
         expr: |
           (min_over_time(accountd_balance_bytes[15m]) and accountd_balance_bytes)
@@ -16,25 +17,23 @@ groups:
 
       - alert: AccountdHeapGrowth
         expr: |
-          process:accountd_heap_bytes:min15m - process:accountd_heap_bytes:min15m offset 30m
-            > 8 * 2^20
-          and process:accountd_heap_bytes:min15m offset 30m
-            - process:accountd_heap_bytes:min15m offset 1h > 8 * 2^20
+          accountd_growth_bytes_per_second > 0 and accountd_growth_bytes_per_second offset 1h
+          and quantile_over_time(0.1, accountd_growth_bytes_per_second[1h]) > 8 * 2^20 / 1800
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: The heap of {{ $labels.comm }} on {{ $labels.instance }} keeps growing.
           description: >-
-            Its floor rose by {{ $value | humanize1024 }}B in the last 30 minutes.
+            Its floor is rising by {{ $value | humanize1024 }}B/s.
             'accountd --pid {{ $labels.pid }}' shows where.
 
       - alert: AccountdUnreservedGrowth
         expr: |
-          process:accountd_unreserved_bytes:min15m
-            - process:accountd_unreserved_bytes:min15m offset 30m > 8 * 2^20
-          and process:accountd_unreserved_bytes:min15m offset 30m
-            - process:accountd_unreserved_bytes:min15m offset 1h > 8 * 2^20
+          accountd_unreserved_growth_bytes_per_second > 0
+          and accountd_unreserved_growth_bytes_per_second offset 1h
+          and quantile_over_time(0.1, accountd_unreserved_growth_bytes_per_second[1h])
+            > 8 * 2^20 / 1800
           and process:accountd_unreserved_bytes:min15m > 0
         for: 15m
         labels:
@@ -43,7 +42,7 @@ groups:
           summary: >-
             {{ $labels.comm }} on {{ $labels.instance }} allocates more and more outside its pools.
           description: >-
-            Balance minus reserved rose by {{ $value | humanize1024 }}B in the last 30 minutes,
+            Balance minus reserved is rising by {{ $value | humanize1024 }}B/s,
             so the pools' limits do not bound pid {{ $labels.pid }}.
 
       - alert: AccountdRetention

@@ -48,8 +48,8 @@ struct evaluator {
 	bool rss_is_partial;
 
 	struct standing growing;
-	struct growth growth; /* of the worst */
-	bool growth_judged;   /* for a process with iterations of its own, if they matter */
+	struct growth_check growth; /* of the worst */
+	bool growth_judged;	    /* for a process with iterations of its own, if they matter */
 	unsigned too_short;
 	struct reach growth_reach; /* by peak balance */
 
@@ -131,8 +131,8 @@ static bool report_reach(const struct reach *reach, struct gate_result *result, 
 
 static void consider_growth(struct evaluator *evaluator, struct statistics *stats)
 {
-	struct growth growth = growth_measure(stats);
-	const struct growth *worst = &evaluator->growth;
+	struct growth_check growth = growth_check(stats);
+	const struct growth_check *worst = &evaluator->growth;
 	bool is_short = growth.outcome == GROWTH_TOO_SHORT;
 
 	evaluator->too_short += is_short;
@@ -281,10 +281,10 @@ static void report_limit(const struct evaluator *evaluator, struct gate_result *
 
 static void report_growth(const struct evaluator *evaluator, struct gate_result *result)
 {
-	struct growth growth = evaluator->growth;
+	struct growth_check growth = evaluator->growth;
 
 	if (growth.outcome == GROWTH_WITHIN && !evaluator->growth_judged)
-		growth = (struct growth){ .outcome = GROWTH_TOO_SHORT };
+		growth = (struct growth_check){ .outcome = GROWTH_TOO_SHORT };
 	/* With --scale, a limit by iteration is that check's, and needs no marks. */
 	if (growth.outcome == GROWTH_TOO_SHORT && evaluator->checks->sizes &&
 	    evaluator->checks->growth.axis == AXIS_ITERATIONS)

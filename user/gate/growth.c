@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "gate/blame.h"
 #include "gate/suppressions.h"
-#include "gate/trend.h"
+#include "model/growth.h"
 
 #define CHECK "--max-growth"
 #define MIN_SPAN_S 0.5
@@ -13,37 +13,35 @@
 
 enum { MIN_READINGS = 8 };
 
-static GArray *gather_points(const struct statistics *stats, struct growth *growth)
+/* The balance less what is suppressed, after the warm-up, along the axis of the limit. */
+static struct series judged_series(const struct statistics *stats, struct growth_check *growth)
 {
-	GArray *points = g_array_new(FALSE, FALSE, sizeof(struct trend_point));
 	bool by_time = stats->checks->growth.axis == AXIS_TIME;
 	size_t first;
-	const struct track *track = statistics_growth_track(stats, &first);
+	const struct samples *samples = statistics_judged(stats, &first);
 	double previous = -INFINITY, widest = 0;
+	struct series series;
 
-	growth->borrowed = !by_time && track == &stats->tracks[TRACK_READINGS];
-	for (size_t i = first; i < track->count; i++) {
-		const struct track_point *at = &track->points[i];
-		struct trend_point point = {
-			by_time ? at->time_s : (double)at->iteration,
-			(double)at->balance_bytes - (double)at->suppressed_bytes,
-		};
+	series_init(&series, samples->balance.capacity, INFINITY);
+	growth->borrowed = !by_time && samples == &stats->samples[SAMPLES_READINGS];
+	for (size_t i = first; i < samples->balance.count; i++) {
+		const struct series_point *point = &samples->balance.points[i];
+		double x = by_time ? point->time_s : (double)samples->iteration.points[i].low;
 
-		if (point.x <= previous)
+		if (x <= previous)
 			continue;
-		if (!points->len)
-			growth->from_s = at->time_s;
+		if (!series.count)
+			growth->from_s = point->time_s;
 		else
-			widest = fmax(widest, point.x - previous);
-		g_array_append_val(points, point);
-		growth->to_s = at->time_s;
-		growth->span = point.x - g_array_index(points, struct trend_point, 0).x;
-		previous = point.x;
+			widest = fmax(widest, x - previous);
+		series_add(&series, x, figure_minus(point->low, samples->suppressed.points[i].low));
+		growth->to_s = point->time_s;
+		previous = x;
 	}
-	growth->points = points->len;
-	growth->gapped = !by_time && !growth->borrowed && points->len >= TREND_MIN_POINTS &&
+	growth->span = series_span_s(&series);
+	growth->gapped = !by_time && !growth->borrowed && series.count >= GROWTH_MIN_POINTS &&
 			 widest > MAX_GAP * growth->span;
-	return points;
+	return series;
 }
 
 /* The inventory nearest to the end of what was judged, and one from soon after its start. */
@@ -53,7 +51,7 @@ static const struct inventory *closing_inventory(const struct statistics *stats)
 }
 
 static const struct profile_checkpoint *opening_checkpoint(const struct statistics *stats,
-							   const struct growth *growth)
+							   const struct growth_check *growth)
 {
 	for (const GList *link = stats->history.head; link; link = link->next) {
 		const struct profile_checkpoint *kept = link->data;
@@ -74,8 +72,8 @@ static bool births_tell(const struct profile_stack *stack)
  * Suppressed blocks that were freed or resized are known only as of each inventory, which may be
  * too seldom. Then the stacks that count decide: if they cannot have grown enough, nothing leaks.
  */
-static enum growth_outcome doubt_suppressed(const struct statistics *stats, struct growth *growth,
-					    double allowed_bytes)
+static enum growth_outcome doubt_suppressed(const struct statistics *stats,
+					    struct growth_check *growth, double allowed_bytes)
 {
 	const struct inventory *inventory = closing_inventory(stats);
 	const GArray *stacks = inventory->profile->stacks;
@@ -100,22 +98,39 @@ static enum growth_outcome doubt_suppressed(const struct statistics *stats, stru
 									  : GROWTH_UNCLEAR;
 }
 
-struct growth growth_measure(const struct statistics *stats)
+struct growth_check growth_check(const struct statistics *stats)
 {
 	const struct growth_limit *limit = &stats->checks->growth;
 	double allowed = (double)limit->bytes / limit->per;
-	struct growth growth = { .outcome = GROWTH_TOO_SHORT };
-	g_autoptr(GArray) points = gather_points(stats, &growth);
+	struct growth_check growth = { .outcome = GROWTH_TOO_SHORT };
+	struct series series = judged_series(stats, &growth);
 	bool by_readings = limit->axis == AXIS_TIME || growth.borrowed;
+	bool too_short = series.count < (by_readings ? MIN_READINGS : GROWTH_MIN_POINTS) ||
+			 growth.gapped || (by_readings && growth.to_s - growth.from_s < MIN_SPAN_S);
+	struct growth_query query = { .marked = !by_readings, .finished = true };
+	struct growth found = growth_measure(&series, query);
 
-	if (points->len < TREND_MIN_POINTS || growth.gapped ||
-	    (by_readings &&
-	     (points->len < MIN_READINGS || growth.to_s - growth.from_s < MIN_SPAN_S)))
+	/* Slow growth over the whole run must not hide a later stretch that is over the limit. */
+	query.min_bytes_per_s = allowed;
+	if (found.bytes_per_s <= allowed) {
+		struct growth over = growth_measure(&series, query);
+
+		found = over.bytes_per_s > allowed ? over : found;
+	}
+	series_clear(&series);
+	if (too_short)
 		return growth;
-	growth.rate =
-		trend_rate((const struct trend_point *)points->data, points->len, by_readings);
-	if (growth.rate <= allowed)
+	growth.rate = found.bytes_per_s;
+	if (growth.rate <= allowed) {
 		growth.outcome = GROWTH_WITHIN;
+		return growth;
+	}
+	growth.too_recent =
+		by_readings &&
+		found.span_s / growth.span * (growth.to_s - growth.from_s) < MIN_SPAN_S / 2;
+	growth.span = found.span_s;
+	if (growth.too_recent)
+		growth.outcome = GROWTH_UNCLEAR;
 	else if (stats->checks->suppressions)
 		growth.outcome = doubt_suppressed(stats, &growth, allowed * growth.span);
 	else
@@ -140,7 +155,7 @@ static void charge_growth(GArray *charges, const struct profile_stack *stack,
 
 /* A leak sets new highs to the end. A cache that has filled, or a sawtooth, stopped long before. */
 static void blame_growth(struct gate_finding *finding, const struct statistics *stats,
-			 const struct growth *growth)
+			 const struct growth_check *growth)
 {
 	const struct inventory *inventory = closing_inventory(stats);
 	const struct profile_checkpoint *opening = opening_checkpoint(stats, growth);
@@ -187,7 +202,7 @@ static struct units_text rate_text(const struct growth_limit *limit, double byte
 }
 
 static void rule_too_short(struct gate_result *result, const struct growth_limit *limit,
-			   const struct growth *growth)
+			   const struct growth_check *growth)
 {
 	const char *remedy;
 
@@ -206,7 +221,7 @@ static void rule_too_short(struct gate_result *result, const struct growth_limit
 }
 
 void growth_rule(struct gate_result *result, const struct checks *checks,
-		 const struct statistics *stats, const struct growth *growth)
+		 const struct statistics *stats, const struct growth_check *growth)
 {
 	const struct growth_limit *limit = &checks->growth;
 	double rate = growth->rate * limit->per;
@@ -230,6 +245,10 @@ void growth_rule(struct gate_result *result, const struct checks *checks,
 					     rate_text(limit, rate - (double)limit->bytes).text,
 					     allowed.text),
 			     stats, growth);
+	else if (growth->too_recent)
+		gate_result_add(result, CHECK, STATUS_UNMEASURED,
+				"%s at its end, too briefly to judge", found)
+			->remedy = g_strdup("Run it for longer.");
 	else
 		gate_result_add(
 			result, CHECK, STATUS_UNMEASURED,

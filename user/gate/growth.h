@@ -8,20 +8,20 @@
 /* In rising order of weight. */
 enum growth_outcome { GROWTH_TOO_SHORT, GROWTH_WITHIN, GROWTH_UNCLEAR, GROWTH_OVER };
 
-struct growth {
+struct growth_check {
 	enum growth_outcome outcome;
 	double rate; /* bytes a second, or an iteration */
 	double span; /* likewise, after the warm-up */
-	size_t points;
 	double from_s, to_s;
-	bool borrowed; /* the iterations are another process's */
-	bool gapped;   /* many marks were overwritten before they were read */
+	bool borrowed;	 /* the iterations are another process's */
+	bool too_recent; /* it began to grow too near the end to be measured */
+	bool gapped;	 /* many marks were overwritten before they were read */
 };
 
-struct growth growth_measure(const struct statistics *stats);
+struct growth_check growth_check(const struct statistics *stats);
 
 /* The process is the one that fared worst; NULL if there was none. */
 void growth_rule(struct gate_result *result, const struct checks *checks,
-		 const struct statistics *stats, const struct growth *growth);
+		 const struct statistics *stats, const struct growth_check *growth);
 
 #endif

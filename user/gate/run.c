@@ -57,10 +57,11 @@ void gate_run_read(struct gate_run *run, const struct process *process)
 		g_strlcpy(run->command_comm, process->comm, sizeof(run->command_comm));
 	statistics_read(stats, process, run->iteration);
 
-	const struct track *marks = statistics_marks(stats);
+	const struct samples *marks = statistics_marks(stats);
 
-	if (marks->count)
-		run->iteration = MAX(run->iteration, marks->points[marks->count - 1].iteration);
+	if (marks->balance.count)
+		run->iteration = MAX(run->iteration,
+				     marks->iteration.points[marks->iteration.count - 1].high);
 }
 
 static bool is_ignored(const struct gate_run *run, const struct process *process)

@@ -12,7 +12,7 @@
 #define HISTORY_RATIO 1.4     /* between the ages at which two kept inventories were taken */
 #define DEFAULT_WARMUP 0.25
 
-enum { HISTORY_LENGTH = 6 };
+enum { HISTORY_LENGTH = 6, MAX_SAMPLES = 16384 };
 
 struct inventory_job {
 	struct inventory *inventory;
@@ -22,7 +22,11 @@ struct inventory_job {
 struct statistics *statistics_new(const struct checks *checks)
 {
 	struct statistics *stats = g_rc_box_new0(struct statistics);
+	struct series empty;
 
+	series_init(&empty, MAX_SAMPLES, INFINITY);
+	for (size_t i = 0; i < SAMPLES_COUNT; i++)
+		stats->samples[i] = (struct samples){ empty, empty, empty };
 	stats->checks = checks;
 	stats->peak_bytes = stats->peak_rss_bytes = FIGURE_ABSENT;
 	stats->peak_unreserved_bytes = FIGURE_ABSENT;
@@ -36,8 +40,11 @@ struct statistics *statistics_ref(struct statistics *stats)
 
 void statistics_restart(struct statistics *stats)
 {
-	for (size_t i = 0; i < TRACK_COUNT; i++)
-		track_clear(&stats->tracks[i]);
+	for (size_t i = 0; i < SAMPLES_COUNT; i++) {
+		series_clear(&stats->samples[i].balance);
+		series_clear(&stats->samples[i].iteration);
+		series_clear(&stats->samples[i].suppressed);
+	}
 	periodic_clear(&stats->inventories);
 	periodic_rest(&stats->inventories, MIN_INVENTORY_PERIOD_S);
 	g_queue_clear_full(&stats->history, g_atomic_rc_box_release);
@@ -60,38 +67,38 @@ void statistics_unref(struct statistics *stats)
 		g_rc_box_release_full(stats, clear_statistics);
 }
 
-const struct track *statistics_marks(const struct statistics *stats)
+const struct samples *statistics_marks(const struct statistics *stats)
 {
-	bool own = !stats->checks->has_rounds && stats->tracks[TRACK_OWN_MARKS].count;
+	bool own = !stats->checks->has_rounds && stats->samples[SAMPLES_OWN_MARKS].balance.count;
 
-	return &stats->tracks[own ? TRACK_OWN_MARKS : TRACK_EXTERNAL_MARKS];
+	return &stats->samples[own ? SAMPLES_OWN_MARKS : SAMPLES_EXTERNAL_MARKS];
 }
 
-static bool is_warm(const struct statistics *stats, const struct track *track, size_t index)
+static bool is_warm(const struct statistics *stats, const struct samples *samples, size_t index)
 {
 	const struct warmup *warmup = &stats->checks->warmup;
-	const struct track_point *point = &track->points[index];
-	const struct track_point *last = &track->points[track->count - 1];
+	const struct series_point *point = &samples->iteration.points[index];
+	const struct series_point *last = &samples->iteration.points[samples->balance.count - 1];
 
 	if (warmup->axis == AXIS_TIME)
 		return point->time_s >= stats->begun_s + warmup->length;
 	if (warmup->axis == AXIS_ITERATIONS)
-		return (double)point->iteration >= warmup->length;
-	if (track == &stats->tracks[TRACK_READINGS])
+		return (double)point->low >= warmup->length;
+	if (samples == &stats->samples[SAMPLES_READINGS])
 		return point->time_s - stats->begun_s >=
 		       DEFAULT_WARMUP * (last->time_s - stats->begun_s);
-	return (double)point->iteration >= DEFAULT_WARMUP * (double)last->iteration;
+	return (double)point->low >= DEFAULT_WARMUP * (double)last->high;
 }
 
-const struct track *statistics_growth_track(const struct statistics *stats, size_t *first)
+const struct samples *statistics_judged(const struct statistics *stats, size_t *first)
 {
-	const struct track *track = statistics_marks(stats);
+	const struct samples *samples = statistics_marks(stats);
 
-	if (stats->checks->growth.axis == AXIS_TIME || !track->count)
-		track = &stats->tracks[TRACK_READINGS];
-	for (*first = 0; *first < track->count && !is_warm(stats, track, *first);)
+	if (stats->checks->growth.axis == AXIS_TIME || !samples->balance.count)
+		samples = &stats->samples[SAMPLES_READINGS];
+	for (*first = 0; *first < samples->balance.count && !is_warm(stats, samples, *first);)
 		++*first;
-	return track;
+	return samples;
 }
 
 static int by_time(const void *left, const void *right)
@@ -106,21 +113,22 @@ static struct inventory *prepare_inventory(const struct statistics *stats,
 {
 	GArray *suppressions = stats->checks->suppressions;
 	size_t first;
-	const struct track *judged = statistics_growth_track(stats, &first);
+	const struct samples *judged = statistics_judged(stats, &first);
 	struct inventory inventory = {
 		.segment = segment_ref(process->segment),
 		.symbols = symbols_ref(stats->symbols),
 		.suppressions = suppressions ? g_array_ref(suppressions) : NULL,
-		.since_s = first < judged->count ? judged->points[first].time_s : INFINITY,
+		.since_s = first < judged->balance.count ? judged->balance.points[first].time_s
+							 : INFINITY,
 		.times = g_array_new(FALSE, FALSE, sizeof(double)),
 	};
 
-	for (size_t t = 0; suppressions && t < TRACK_COUNT; t++) {
-		const struct track *track = &stats->tracks[t];
+	for (size_t t = 0; suppressions && t < SAMPLES_COUNT; t++) {
+		const struct samples *samples = &stats->samples[t];
 
-		for (size_t i = track->count;
-		     i-- > 0 && track->points[i].time_s > stats->settled_s;)
-			g_array_append_val(inventory.times, track->points[i].time_s);
+		for (size_t i = samples->balance.count;
+		     i-- > 0 && samples->balance.points[i].time_s > stats->settled_s;)
+			g_array_append_val(inventory.times, samples->balance.points[i].time_s);
 	}
 	g_array_sort(inventory.times, by_time);
 	return g_memdup2(&inventory, sizeof(inventory));
@@ -147,13 +155,12 @@ static void settle_points(struct statistics *stats, const struct inventory *inve
 {
 	const GArray *times = inventory->times;
 
-	for (size_t t = 0; times->len && t < TRACK_COUNT; t++) {
-		struct track_point *points = stats->tracks[t].points;
+	for (size_t t = 0; times->len && t < SAMPLES_COUNT; t++) {
+		struct series_point *points = stats->samples[t].suppressed.points;
 
-		for (size_t i = stats->tracks[t].count;
+		for (size_t i = stats->samples[t].balance.count;
 		     i-- > 0 && points[i].time_s > stats->settled_s;)
-			points[i].suppressed_bytes =
-				inventory_suppressed_at(inventory, points[i].time_s);
+			points[i].low = inventory_suppressed_at(inventory, points[i].time_s);
 	}
 	if (times->len)
 		stats->settled_s = g_array_index(times, double, times->len - 1);
@@ -199,28 +206,33 @@ static void repeat_inventories(struct statistics *stats, const struct process *p
 			&(struct inventory_job){ .inventory = prepare_inventory(stats, process) });
 }
 
-static void add_point(struct track *track, double time_s, int64_t iteration, figure balance_bytes)
+static void add_point(struct samples *samples, double time_s, int64_t iteration,
+		      figure balance_bytes)
 {
-	if (figure_known(balance_bytes))
-		track_add(track, (struct track_point){ time_s, iteration, balance_bytes, 0 });
+	if (!figure_known(balance_bytes))
+		return;
+	series_add(&samples->balance, time_s, balance_bytes);
+	series_add(&samples->iteration, time_s, iteration);
+	series_add(&samples->suppressed, time_s, 0);
 }
 
-static void extend_tracks(struct statistics *stats, const struct process *process,
-			  int64_t iteration)
+static void add_samples(struct statistics *stats, const struct process *process, int64_t iteration)
 {
 	for (unsigned i = 0; i < process->new_marks->len; i++) {
 		const struct mark *mark = &g_array_index(process->new_marks, struct mark, i);
 
-		add_point(&stats->tracks[mark->external ? TRACK_EXTERNAL_MARKS : TRACK_OWN_MARKS],
+		add_point(&stats->samples[mark->external ? SAMPLES_EXTERNAL_MARKS
+							 : SAMPLES_OWN_MARKS],
 			  mark->time_s, mark->iteration, mark->balance_bytes);
 	}
 	if (process->state != PROCESS_RUNNING)
 		return;
 
-	const struct track *marks = statistics_marks(stats);
+	const struct samples *marks = statistics_marks(stats);
 
-	add_point(&stats->tracks[TRACK_READINGS], process->now.time_s,
-		  marks->count ? marks->points[marks->count - 1].iteration : iteration,
+	add_point(&stats->samples[SAMPLES_READINGS], process->now.time_s,
+		  marks->balance.count ? marks->iteration.points[marks->iteration.count - 1].high
+				       : iteration,
 		  process->now.balance_bytes);
 	repeat_inventories(stats, process);
 }
@@ -262,7 +274,7 @@ void statistics_read(struct statistics *stats, const struct process *process, in
 		stats->next_update_s = process->now.time_s + UPDATE_PERIOD_S;
 	}
 	if (stats->checks->growth.axis != AXIS_NONE)
-		extend_tracks(stats, process, iteration);
+		add_samples(stats, process, iteration);
 }
 
 static struct inventory *take_now(struct statistics *stats, const struct process *process)

@@ -5,19 +5,26 @@
 #include "base/periodic.h"
 #include "gate/checks.h"
 #include "gate/inventory.h"
-#include "gate/track.h"
+#include "model/series.h"
 
-enum statistics_track { TRACK_READINGS, TRACK_OWN_MARKS, TRACK_EXTERNAL_MARKS, TRACK_COUNT };
+/* Three series that are sampled together, so that one index serves them all. */
+struct samples {
+	struct series balance;
+	struct series iteration;  /* how many had ended */
+	struct series suppressed; /* the part of the balance that suppressions excuse */
+};
+
+enum samples_kind { SAMPLES_READINGS, SAMPLES_OWN_MARKS, SAMPLES_EXTERNAL_MARKS, SAMPLES_COUNT };
 
 struct statistics {
 	const struct checks *checks;
 	unsigned image;
 
 	/* Of its last image, between the server's being ready and the end of its load. */
-	struct track tracks[TRACK_COUNT];
+	struct samples samples[SAMPLES_COUNT];
 	double begun_s;
 	double settled_s; /* the points up to here have had their suppressed bytes set */
-	bool held;	  /* the load is over, and the tracks are complete */
+	bool held;	  /* the load is over, and the samples are complete */
 	struct verdict verdict;
 
 	struct symbols *symbols;
@@ -47,19 +54,19 @@ void statistics_unref(struct statistics *stats); /* NULL is fine */
 /* Takes in a reading. The iteration is the tree's, which serves a process that marks none. */
 void statistics_read(struct statistics *stats, const struct process *process, int64_t iteration);
 
-/* Forgets the tracks so far. */
+/* Forgets the samples so far. */
 void statistics_restart(struct statistics *stats);
 
-/* Takes an inventory now, and waits for it. With hold, nothing later is added to the tracks. */
+/* Takes an inventory now, and waits for it. With hold, nothing later is added to the samples. */
 void statistics_pause(struct statistics *stats, const struct process *process, bool hold);
 
 /* False if its call sites could not be read. */
 bool statistics_end(struct statistics *stats, const struct process *process);
 
 /* The marks that count its iterations, which may be none. */
-const struct track *statistics_marks(const struct statistics *stats);
+const struct samples *statistics_marks(const struct statistics *stats);
 
-/* The track that --max-growth judges, and the index of its first point after the warm-up. */
-const struct track *statistics_growth_track(const struct statistics *stats, size_t *first);
+/* The samples that --max-growth judges, and the index of the first after the warm-up. */
+const struct samples *statistics_judged(const struct statistics *stats, size_t *first);
 
 #endif

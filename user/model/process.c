@@ -61,6 +61,7 @@ void process_forget(struct process *process)
 	series_clear(&process->balance_history);
 	series_clear(&process->rss_history);
 	series_clear(&process->unreserved_history);
+	process->unreserved_growth_bytes_per_s = FIGURE_ABSENT;
 	process->peak_unreserved_bytes = FIGURE_ABSENT;
 }
 

@@ -109,9 +109,11 @@ struct process {
 	struct verdict verdict;
 
 	/* The last hour of this image. */
-	struct series balance_history; /* of allocator_bytes where there is no balance */
+	struct series balance_history; /* the shim's balance, else allocator_bytes; never a net
+					  since attach */
 	struct series rss_history;
 	struct series unreserved_history;
+	figure unreserved_growth_bytes_per_s;
 	figure peak_unreserved_bytes;
 	double peak_unreserved_time_s;
 };

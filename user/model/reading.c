@@ -22,7 +22,8 @@ const struct figure_field reading_fields[] = {
 	FIELD(reserved_bytes, "Bytes reserved in all pools."),
 	FIELD(unreserved_bytes, "Balance minus reserved."),
 	FIELD(gap_bytes, "RSS minus balance."),
-	FIELD(growth_bytes_per_s, "Slope of the floor of the balance, or else of allocator_bytes."),
+	FIELD(growth_bytes_per_s,
+	      "Present slope of the floor of the shim's balance, or else of allocator_bytes."),
 	FIELD(cgroup_limit_bytes, "The tightest memory limit of the process's cgroups."),
 	{ NULL, 0, NULL },
 };

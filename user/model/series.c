@@ -1,8 +1,10 @@
 #include "model/series.h"
 
 #include <glib.h>
-#include <stdlib.h>
 #include <string.h>
+
+/* A forged segment can hold any figure; within this bound, differences cannot overflow. */
+#define LARGEST_BYTES (INT64_C(1) << 60)
 
 void series_init(struct series *series, size_t capacity, double max_span_s)
 {
@@ -24,7 +26,7 @@ static void widen(struct series_point *point, int64_t low, int64_t high)
 static void make_room(struct series *series)
 {
 	struct series_point *points = series->points;
-	double span_s = points[series->count - 1].time_s - points[0].time_s;
+	double span_s = series_span_s(series);
 
 	if (span_s >= series->max_span_s) {
 		memmove(points, points + 1, --series->count * sizeof(*points));
@@ -45,66 +47,49 @@ void series_add(struct series *series, double time_s, figure value)
 {
 	if (!figure_known(value))
 		return;
-	if (!series->points)
-		series->points = g_new0(struct series_point, series->capacity);
 	if (series->count && time_s < series->points[series->count - 1].time_s + series->width_s) {
 		widen(&series->points[series->count - 1], value, value);
 		return;
 	}
 	if (series->count == series->capacity)
 		make_room(series);
+	else if (!(series->count &
+		   (series->count - 1))) /* the array doubles at each power of two */
+		series->points =
+			g_renew(struct series_point, series->points, MAX(1, 2 * series->count));
 	series->points[series->count++] = (struct series_point){ time_s, value, value };
 }
 
-/* Hoare's selection: linear on average, and quick when most values are equal, as when idle. */
-static double median(double *values, ptrdiff_t count)
+double series_span_s(const struct series *series)
 {
-	ptrdiff_t middle = count / 2;
-
-	for (ptrdiff_t first = 0, last = count - 1; first < last;) {
-		double pivot = values[middle];
-		ptrdiff_t up = first, down = last;
-
-		while (up <= down) {
-			while (values[up] < pivot)
-				up++;
-			while (values[down] > pivot)
-				down--;
-			if (up <= down) {
-				double kept = values[up];
-
-				values[up++] = values[down];
-				values[down--] = kept;
-			}
-		}
-		first = down < middle ? up : first;
-		last = middle < up ? down : last;
-	}
-	return values[middle];
+	return series->count ? series->points[series->count - 1].time_s - series->points[0].time_s
+			     : 0;
 }
 
-bool series_slope(const struct series *series, double from_s, double *slope)
+struct swing series_swing(const struct series *series, double span_s)
 {
-	const struct series_point *points = series->points;
-	size_t count = series->count;
-	ptrdiff_t pairs = 0;
+	if (!series->count)
+		return (struct swing){ 0 };
 
-	for (; count && points->time_s < from_s; count--)
-		points++;
-	if (count < 3)
-		return false;
+	const struct series_point *last = &series->points[series->count - 1], *first = last;
+	struct swing swing = { .low = LARGEST_BYTES, .high = -LARGEST_BYTES };
+	int64_t trough = LARGEST_BYTES, fall = 0;
 
-	g_autofree double *slopes = g_new0(double, count *(count - 1) / 2);
+	while (first > series->points && last->time_s - first->time_s < span_s)
+		first--;
+	for (const struct series_point *point = first; point <= last; point++) {
+		int64_t low = CLAMP(point->low, -LARGEST_BYTES, LARGEST_BYTES);
+		int64_t high = CLAMP(point->high, -LARGEST_BYTES, LARGEST_BYTES);
 
-	for (size_t i = 0; i < count; i++) {
-		for (size_t j = i + 1; j < count; j++) {
-			double apart_s = points[j].time_s - points[i].time_s;
-
-			if (apart_s > 0)
-				slopes[pairs++] =
-					((double)points[j].low - (double)points[i].low) / apart_s;
+		swing.rebound_bytes = MAX(swing.rebound_bytes, MIN(fall, high - trough));
+		if (swing.high - low > fall) {
+			fall = swing.high - low;
+			trough = low;
 		}
+		swing.first = point == first ? low : swing.first;
+		swing.last = low;
+		swing.low = MIN(swing.low, low);
+		swing.high = MAX(swing.high, high);
 	}
-	*slope = median(slopes, pairs);
-	return pairs > 0;
+	return swing;
 }

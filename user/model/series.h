@@ -27,7 +27,16 @@ void series_init(struct series *series, size_t capacity, double max_span_s);
 void series_clear(struct series *series); /* frees the points; the series can be used again */
 void series_add(struct series *series, double time_s, figure value); /* skips an absent one */
 
-/* The Theil-Sen slope of the lows from from_s on, per second. False with under three points. */
-bool series_slope(const struct series *series, double from_s, double *slope);
+double series_span_s(const struct series *series); /* from its first point to its last */
+
+/* How a figure moved lately. */
+struct swing {
+	int64_t low, high;
+	int64_t first, last;   /* the lows at its two ends */
+	int64_t rebound_bytes; /* the most by which it fell and then rose again */
+};
+
+/* Over the last span_s, and the point before it. All zero for an empty series. */
+struct swing series_swing(const struct series *series, double span_s);
 
 #endif

@@ -145,6 +145,8 @@ static const struct metric metrics[] = {
 	{ "unreserved_bytes", PROCESS(now.unreserved_bytes), NULL },
 	{ "gap_bytes", PROCESS(now.gap_bytes), NULL },
 	{ "growth_bytes_per_second", PROCESS(now.growth_bytes_per_s), NULL },
+	{ "unreserved_growth_bytes_per_second", PROCESS(unreserved_growth_bytes_per_s),
+	  "Present slope of the floor of unreserved_bytes." },
 	{ "cgroup_limit_bytes", PROCESS(now.cgroup_limit_bytes), NULL },
 	{ "balance_partial", PROCESS(balance_partial), "1 if the balance lacks something." },
 	{ "warnings", PROCESS(warnings), "Warnings that stand; accountd top shows their text." },

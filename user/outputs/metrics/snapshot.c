@@ -72,6 +72,7 @@ static void copy_process(struct snapshot *snapshot, struct snapshot_process *cop
 					   ? process_balance_is_partial(process)
 					   : FIGURE_ABSENT,
 		.warnings = process->warnings->len,
+		.unreserved_growth_bytes_per_s = process->unreserved_growth_bytes_per_s,
 		.now = process->now,
 	};
 	if (process->ledger) {

@@ -20,6 +20,7 @@ struct snapshot_process {
 	figure audit_windows;
 	figure audit_mismatched_windows;
 	figure balance_partial; /* 1 or 0 */
+	figure unreserved_growth_bytes_per_s;
 	figure warnings;
 	struct reading now;
 	struct ledger *ledger; /* or NULL; without its lists */

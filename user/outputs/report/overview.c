@@ -4,6 +4,7 @@
 
 #include "base/diag.h"
 #include "base/units.h"
+#include "model/growth.h"
 #include "recording/recording.h"
 
 /* Balance minus reserved grows if its floor rises by both of these over the later half. */
@@ -102,16 +103,21 @@ char *overview_earlier(struct recording *recording, const struct process *proces
 }
 
 /* Of the excess alone: a reservation that shrinks toward the balance is no growth. */
-static bool excess_slope(const struct series *history, double from_s, double *slope)
+static struct growth excess_growth(const struct series *history, figure peak_bytes)
 {
 	struct series excess = *history;
 	g_autofree struct series_point *points =
 		g_memdup2(history->points, history->count * sizeof(*points));
 
-	for (size_t i = 0; i < excess.count; i++)
+	for (size_t i = 0; i < excess.count; i++) {
 		points[i].low = MAX(points[i].low, 0);
+		points[i].high = MAX(points[i].high, 0);
+	}
 	excess.points = points;
-	return series_slope(&excess, from_s, slope);
+	return growth_ongoing(
+		&excess, (struct growth_query){
+				 .min_bytes = (int64_t)MAX(
+					 MIN_RISE_BYTES, MIN_RISE_OF_PEAK * (double)peak_bytes) });
 }
 
 char *overview_headroom(const struct process *process)
@@ -123,17 +129,16 @@ char *overview_headroom(const struct process *process)
 		return NULL;
 
 	GString *text = g_string_new(NULL);
-	double half_s = (process->now.time_s - history->points[0].time_s) / 2, slope = 0;
-	bool judged = excess_slope(history, process->now.time_s - half_s, &slope);
-	bool grows = judged &&
-		     slope * half_s > MAX(MIN_RISE_BYTES, MIN_RISE_OF_PEAK * (double)peak_bytes);
+	struct growth growth = excess_growth(history, peak_bytes);
+	bool judged = growth.state != GROWTH_UNKNOWN, grows = growth.state == GROWTH_ONGOING;
 
 	g_string_append_printf(text, "Balance minus reserved peaked at %s, %s in, and ",
 			       units_bytes(peak_bytes).text,
 			       units_seconds(process->peak_unreserved_time_s).text);
 	if (grows)
-		g_string_append_printf(text, "is growing by %s/min.",
-				       units_bytes(llround(MIN(slope * 60, 0x1p62))).text);
+		g_string_append_printf(
+			text, "is growing by %s/min.",
+			units_bytes(llround(MIN(growth.bytes_per_s * 60, 0x1p62))).text);
 	else
 		g_string_append(text, judged ? "is not growing."
 					     : "has too few readings to show a trend.");

@@ -62,12 +62,14 @@ static void put_balance(struct panel panel, const struct process *process)
 		g_string_append_printf(detail, "+/- %s, ",
 				       units_bytes(now->balance_error_bytes).text);
 	g_string_append_printf(detail, "peak %s", units_bytes(now->peak_balance_bytes).text);
-	if (figure_known(now->growth_bytes_per_s) && now->growth_bytes_per_s)
+	if (process->source == SOURCE_SHIM && figure_known(now->growth_bytes_per_s) &&
+	    now->growth_bytes_per_s)
 		g_string_append_printf(detail, ", %s%s/s", now->growth_bytes_per_s > 0 ? "+" : "",
 				       units_bytes(now->growth_bytes_per_s).text);
 	if (has_balance)
 		put_row(panel, process->source == SOURCE_PROBES ? "net since attach" : "balance",
-			units_bytes(now->balance_bytes).text, &process->balance_history, "%s",
+			units_bytes(now->balance_bytes).text,
+			process->source == SOURCE_SHIM ? &process->balance_history : NULL, "%s",
 			detail->str);
 	else
 		put_row(panel, "balance", "-", NULL, "%s",
@@ -95,7 +97,7 @@ static void put_heaps(struct panel panel, const struct process *process)
 	g_autofree char *age = g_strdup_printf("%s ago; ", units_seconds(age_s).text);
 
 	put_row(panel, "allocator in use", units_bytes(now->allocator_bytes).text,
-		figure_known(now->balance_bytes) ? NULL : &process->balance_history,
+		process->source == SOURCE_SHIM ? NULL : &process->balance_history,
 		"%srounded sizes, with thread caches", age_s >= 1 ? age : "");
 	for (guint i = 0; process->heaps->len > 1 && i < process->heaps->len; i++) {
 		const struct heap *heap = &g_array_index(process->heaps, struct heap, i);

@@ -4,7 +4,6 @@
 #include <errno.h>
 
 #include "allocators/backend.h"
-#include "analysis/verdict_trend.h"
 #include "base/clock.h"
 #include "base/periodic.h"
 #include "sources/census/census.h"
@@ -160,7 +159,7 @@ static bool has_rested(const struct series *history, int64_t distance)
 
 	if (!history->count)
 		return true;
-	lately = trend_swing(history, PERIOD_S);
+	lately = series_swing(history, PERIOD_S);
 	return lately.high - lately.low < distance;
 }
 
