@@ -25,7 +25,7 @@ def survey(pid, *under):
         process = json.loads(done.stdout)["processes"][0]
         return process["source"] == "shim" and process
 
-    return wait_for(attach, "the shim's page to be found")
+    return wait_for(attach, "the shim's segment to be found")
 
 
 def census(pid, *under):

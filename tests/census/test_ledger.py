@@ -107,6 +107,21 @@ def test_threads_have_stacks_and_arenas(shape, allocator):
     assert 64 * MIB < heap_returned <= ledger["trimmable_bytes"] + MIB // 8
 
 
+def test_glibc_in_mappings_of_its_own_is_still_the_heap(shape):
+    """Under this tunable the main arena grows by mmap, and a thread's regions are smaller."""
+    child = shape(None, "map=8", "fill=40,1000", "map=8", "cap", "threads=2,20", "empty",
+                  "fill=4,1000", GLIBC_TUNABLES="glibc.malloc.hugetlb=2")
+    if rollup(child.pid, "Private_Hugetlb"):
+        pytest.skip("the heap is in reserved huge pages, which are not in RSS")
+    ledger, before = census(child.pid), rollup(child.pid, "Anonymous")
+    take(child, "trim")
+    returned = before - rollup(child.pid, "Anonymous")
+
+    assert ledger["allocator"] == "glibc"
+    assert ledger["other_anon_bytes"] - ledger["stack_bytes"] == near(16 * MIB)
+    assert 32 * MIB < returned <= ledger["trimmable_bytes"] + 2 * MIB
+
+
 def test_an_mmap_leak_beside_freed_heap_is_not_retention(shape, allocator):
     child = shape(allocator, *["fill=8,300000", "map=4"] * 4, "empty")
     before = census(child.pid)

@@ -10,15 +10,17 @@
 #include <unistd.h>
 
 #include "census/old_kernel.h"
-#include "target/residency.h"
+#include "target/memory.h"
 #include "target/rollup.h"
 
-enum { PAGE = RESIDENCY_PAGE_BYTES, PAGES = 6000, BYTES = PAGES * PAGE };
+enum { PAGES = 6000 };
+#define PAGE getpagesize()
+#define BYTES ((int64_t)PAGES * PAGE)
 
 struct scene {
 	struct target *target;
-	struct residency *residency;
-	volatile char *memory;
+	struct memory *memory;
+	volatile char *bytes;
 	uint64_t start;
 	bool written[PAGES];
 	bool visited[PAGES];
@@ -34,27 +36,27 @@ static int set_up(void **state)
 
 	/* This also keeps the mapping from merging with a neighbour. */
 	madvise(memory, BYTES, MADV_NOHUGEPAGE);
-	scene->memory = memory;
+	scene->bytes = memory;
 	scene->start = (uintptr_t)memory;
 	for (size_t i = 0; i < PAGES; i++) {
 		int use = g_rand_int_range(random, 0, 3);
 
 		scene->written[i] = use == 0;
 		if (use == 0)
-			scene->memory[i * PAGE] = 1;
+			scene->bytes[i * PAGE] = 1;
 		if (use == 1)
-			(void)scene->memory[i * PAGE];
+			(void)scene->bytes[i * PAGE];
 	}
 	return target_open(getpid(), &scene->target) ||
-	       residency_open(scene->target, &scene->residency);
+	       memory_open(scene->target, NULL, &scene->memory);
 }
 
 static int tear_down(void **state)
 {
 	struct scene *scene = *state;
 
-	munmap((void *)scene->memory, BYTES);
-	residency_close(scene->residency);
+	munmap((void *)scene->bytes, BYTES);
+	memory_close(scene->memory);
 	target_unref(scene->target);
 	g_free(scene);
 	return 0;
@@ -74,9 +76,9 @@ static void a_scan_visits_the_written_pages_alone(void **state)
 {
 	struct scene *scene = *state;
 
-	assert_int_equal(residency_scan(scene->residency, scene->start, scene->start + BYTES,
-					note_run, scene),
-			 0);
+	memory_scan(scene->memory, scene->start, scene->start + BYTES, PAGES_ANONYMOUS, note_run,
+		    scene);
+	assert_int_equal(memory_check(scene->memory), 0);
 	assert_memory_equal(scene->visited, scene->written, PAGES);
 }
 
@@ -93,11 +95,11 @@ static void a_count_is_exact_to_the_byte(void **state)
 		for (int64_t i = from / PAGE; i * PAGE < to; i++)
 			expected +=
 				scene->written[i] * (MIN(to, (i + 1) * PAGE) - MAX(from, i * PAGE));
-		assert_int_equal(
-			residency_count(scene->residency, scene->start + from, scene->start + to),
-			expected);
+		assert_int_equal(memory_resident_bytes(scene->memory, scene->start + from,
+						       scene->start + to),
+				 expected);
 	}
-	assert_int_equal(residency_check(scene->residency), 0);
+	assert_int_equal(memory_check(scene->memory), 0);
 }
 
 static void a_read_refuses_a_page_that_is_not_resident(void **state)
@@ -107,9 +109,8 @@ static void a_read_refuses_a_page_that_is_not_resident(void **state)
 	for (size_t i = 0; i < 30; i++) {
 		char byte = 0;
 
-		assert_int_equal(
-			residency_read(scene->residency, scene->start + i * PAGE, &byte, 1),
-			scene->written[i]);
+		assert_int_equal(memory_read(scene->memory, scene->start + i * PAGE, &byte, 1),
+				 scene->written[i]);
 		assert_int_equal(byte, scene->written[i]);
 	}
 }
@@ -117,7 +118,7 @@ static void a_read_refuses_a_page_that_is_not_resident(void **state)
 static void pages_shared_with_a_child_count_until_it_ends(void **state)
 {
 	struct scene *scene = *state;
-	struct residency *residency;
+	struct memory *memory;
 	struct target *child;
 	int64_t written = 0;
 	pid_t pid = fork();
@@ -127,15 +128,15 @@ static void pages_shared_with_a_child_count_until_it_ends(void **state)
 	for (size_t i = 0; i < PAGES; i++)
 		written += scene->written[i] * PAGE;
 	assert_int_equal(target_open(pid, &child), 0);
-	assert_int_equal(residency_open(child, &residency), 0);
+	assert_int_equal(memory_open(child, NULL, &memory), 0);
 
-	int64_t counted = residency_count(residency, scene->start, scene->start + BYTES);
+	int64_t counted = memory_resident_bytes(memory, scene->start, scene->start + BYTES);
 
 	kill(pid, SIGKILL);
 	waitpid(pid, NULL, 0);
 	assert_true(counted >= written);
-	assert_int_equal(residency_check(residency), -ESRCH);
-	residency_close(residency);
+	assert_int_equal(memory_check(memory), -ESRCH);
+	memory_close(memory);
 	target_unref(child);
 }
 
@@ -147,15 +148,15 @@ static int64_t rollup_bytes(const char *rollup, const char *name)
 static bool totals_match_the_rollup(const struct target *target)
 {
 	g_autofree char *rollup = NULL;
-	struct residency_totals totals;
-	int err = residency_total(target, &totals);
+	struct rollup totals;
+	int err = rollup_scan_pagemap(target, &totals);
 
 	if (err)
 		return err == -ENOTTY;
 	assert_int_equal(target_read_proc(target, "smaps_rollup", &rollup), 0);
 	return totals.anonymous_bytes == rollup_bytes(rollup, "\nAnonymous:") &&
-	       totals.anonymous_bytes + totals.backed_bytes == rollup_bytes(rollup, "\nRss:") &&
-	       totals.huge_bytes == rollup_bytes(rollup, "\nAnonHugePages:");
+	       totals.anonymous_bytes + totals.file_bytes == rollup_bytes(rollup, "\nRss:") &&
+	       totals.huge_page_bytes == rollup_bytes(rollup, "\nAnonHugePages:");
 }
 
 static void totals_are_those_of_the_rollup(void **state)
@@ -191,17 +192,16 @@ static void a_large_process_keeps_its_lazily_freed_pages(void **state)
 	struct scene *scene = *state;
 	void *large = mmap(NULL, LARGE_BYTES, PROT_READ | PROT_WRITE,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-	struct ledger *ledger = ledger_new();
+	struct rollup rollup;
 
 	/* The second of each pair may go by what the first saw. */
 	for (int round = 0; round < 4; round++) {
 		if (round == 2)
 			assert_int_equal(madvise(large, LAZY_BYTES, MADV_FREE), 0);
-		assert_int_equal(rollup_start_ledger(scene->target, ledger), 0);
-		assert_in_range(ledger->other_anon_bytes, LARGE_BYTES, ledger->rss_bytes);
-		assert_int_equal(ledger->lazy_free_bytes > LAZY_BYTES / 2, round >= 2);
+		assert_int_equal(rollup_read(scene->target, &rollup), 0);
+		assert_true(rollup.anonymous_bytes >= LARGE_BYTES && rollup.file_bytes >= 0);
+		assert_int_equal(rollup.lazy_free_bytes > LAZY_BYTES / 2, round >= 2);
 	}
-	ledger_free(ledger);
 	munmap(large, LARGE_BYTES);
 }
 

@@ -28,6 +28,7 @@ GROWING = {
     ("fragmentation", "jemalloc", "growing"): ["forever", "splinter=1"],
 }
 CASES += GROWING
+CASES += [("retention", "glibc-hugetlb", mode) for mode in ("shim", "outside")]
 
 # No decay, and a burst uses the pages of the last one again however large their extent is.
 JEMALLOC_SETTINGS = {"MALLOC_CONF": NO_DECAY["MALLOC_CONF"] + ",lg_extent_max_active_fit:64"}
@@ -67,6 +68,8 @@ def outcomes(tmp_path_factory):
         for case in CASES:
             verdict, library, mode = case
             env = preloading(JEMALLOC if library == "jemalloc" else None, **JEMALLOC_SETTINGS)
+            if library == "glibc-hugetlb":
+                env["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=2"
             options = ["--quiet", "--audit", "off", "--jsonl", folder / "-".join(case)]
             story = GROWING.get(case, STORIES[verdict])
             if mode != "outside":
@@ -94,7 +97,7 @@ def test_each_verdict_comes_with_evidence_and_a_remedy(outcomes, case):
     assert case not in GROWING or "grew by" in reading["finding"]
     assert (reading["remedy"] is None) == (verdict == "steady")
     if verdict in ("retention", "fragmentation"):
-        assert ("malloc_trim" if library == "glibc" else "purge") in reading["remedy"].lower()
+        assert ("purge" if library == "jemalloc" else "malloc_trim") in reading["remedy"].lower()
 
 
 def test_a_moment_is_too_little_evidence():

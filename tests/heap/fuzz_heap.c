@@ -4,6 +4,7 @@
  */
 #include <stdlib.h>
 
+#include "allocators/backend.h"
 #include "heap/image.h"
 
 enum { MAX_WOUNDS = 64 };
@@ -75,6 +76,21 @@ static void check_promises(const GArray *heaps, const struct ledger *ledger)
 		abort();
 }
 
+/* The census relies on regions that are in order, and apart. */
+static void pass_over_regions(struct memory *memory)
+{
+	for (size_t i = 0; i < BACKEND_COUNT && backends[i]->walk; i++) {
+		struct region_cursor cursor = { .memory = memory };
+
+		backends[i]->open_regions(&cursor);
+		for (uint64_t end = 0; backends[i]->next_region(&cursor); end = cursor.region.end) {
+			if (cursor.region.start < end || cursor.region.end <= cursor.region.start)
+				abort();
+		}
+		backends[i]->close_regions(&cursor);
+	}
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -86,12 +102,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		{ 18, 12, false }, { 20, 12, false }, { 20, 12, true }, { 20, 16, false }
 	};
 	g_autoptr(GArray) heaps = g_array_new(FALSE, FALSE, sizeof(struct heap));
+	struct ledger_builder builder;
 	struct ledger *ledger;
 	struct image image;
-	struct view *view;
+	struct memory *memory;
 
 	if (!size)
 		return 0;
+	page_shift = 12;
 	if (data[0] & 4)
 		image_jemalloc(&image, &jemallocs[data[0] % 4]);
 	else
@@ -100,14 +118,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	wound_count = MIN((size - 1) / sizeof(*wounds), MAX_WOUNDS);
 	image.before_read = strike_those_due;
 
-	ledger = ledger_new();
-	view = image_view(&image);
-	survey_heaps(view, heaps, ledger);
+	memory = image_memory(&image);
+	ledger_builder_init(&builder, memory, "heap");
+	heap_walk_memory(&builder, heaps);
+	ledger = ledger_builder_finish(&builder, &(struct rollup){ 0 });
 	check_promises(heaps, ledger);
-	ledger->other_anon_bytes = image.pages->len * VIEW_PAGE;
-	if (figure_known(ledger->live_bytes) && survey_balance_ledger(view, ledger))
-		check_promises(heaps, ledger);
-	view_close(view);
+	pass_over_regions(memory);
+	ledger_builder_clear(&builder);
+	memory_close(memory);
 	ledger_free(ledger);
 	return 0;
 }

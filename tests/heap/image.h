@@ -11,8 +11,8 @@
 #include "sources/heap/walk.h"
 
 #define IMAGE_BRK 0x555500000000ULL
-#define IMAGE_DATA 0x7f0000001000ULL
-#define IMAGE_BSS 0x7f0000003000ULL
+#define IMAGE_DATA 0x7f0000010000ULL
+#define IMAGE_BSS 0x7f0000020000ULL
 #define IMAGE_ANON 0x7e0000000000ULL
 #define IMAGE_REGION (IMAGE_ANON + (64 << 20))
 #define IMAGE_LEAF (IMAGE_ANON + (16 << 20) + 192)
@@ -21,7 +21,7 @@
 struct image_page {
 	uint64_t address;
 	bool swapped;
-	uint64_t words[VIEW_PAGE / 8];
+	uint64_t words[];
 };
 
 struct image {
@@ -64,11 +64,11 @@ static inline uint64_t *image_word(struct image *image, uint64_t address)
 	struct image_page *page = image_page(image, address);
 
 	if (!page) {
-		page = g_new0(struct image_page, 1);
+		page = g_malloc0(sizeof(*page) + page_size());
 		page->address = page_floor(address);
 		g_ptr_array_insert(image->pages, (int)image_index(image, address), page);
 	}
-	return &page->words[address % VIEW_PAGE / 8];
+	return &page->words[address % page_size() / 8];
 }
 
 static inline void image_put(struct image *image, uint64_t address, uint64_t word)
@@ -86,20 +86,20 @@ static inline ssize_t image_read(void *context, uint64_t address, void *buffer, 
 		image->before_read(image);
 	for (size_t done = 0, part; done < bytes; done += part) {
 		const struct image_page *page = image_page(image, address + done);
-		size_t offset = (address + done) % VIEW_PAGE;
+		size_t offset = (address + done) % page_size();
 
 		if (!page || page->swapped) {
 			image->faults++;
 			return -EFAULT;
 		}
-		part = MIN(bytes - done, VIEW_PAGE - offset);
+		part = MIN(bytes - done, page_size() - offset);
 		memcpy((char *)buffer + done, (const char *)page->words + offset, part);
 	}
 	return (ssize_t)bytes;
 }
 
-static inline int image_scan(void *context, uint64_t start, uint64_t end, bool swapped,
-			     view_visitor *visit, void *visit_context)
+static inline int image_scan(void *context, uint64_t start, uint64_t end, enum page_kind kind,
+			     range_visitor *visit, void *visit_context)
 {
 	const struct image *image = context;
 
@@ -108,8 +108,8 @@ static inline int image_scan(void *context, uint64_t start, uint64_t end, bool s
 
 		if (page->address >= end)
 			break;
-		if (page->swapped == swapped)
-			visit(visit_context, page->address, page->address + VIEW_PAGE);
+		if (kind == (page->swapped ? PAGES_SWAPPED : PAGES_ANONYMOUS))
+			visit(visit_context, page->address, page->address + page_size());
 	}
 	return 0;
 }
@@ -127,7 +127,6 @@ static inline void image_close(void *context)
 
 	g_ptr_array_unref(image->pages);
 	g_array_unref(image->written);
-	g_array_unref(image->maps);
 }
 
 static inline void image_init(struct image *image)
@@ -136,7 +135,7 @@ static inline void image_init(struct image *image)
 	const struct mapping maps[] = {
 		{ IMAGE_BRK, IMAGE_BRK + (1 << 20), .writable = true, .path = heap },
 		{ IMAGE_ANON, IMAGE_ANON + (256 << 20), .writable = true, .path = none },
-		{ IMAGE_DATA - VIEW_PAGE, IMAGE_DATA, .inode = 7, .path = library },
+		{ IMAGE_DATA - page_size(), IMAGE_DATA, .inode = 7, .path = library },
 		{ IMAGE_DATA, IMAGE_BSS, .inode = 7, .writable = true, .path = library },
 		{ IMAGE_BSS, IMAGE_BSS + (3 << 20), .writable = true, .path = none },
 	};
@@ -147,12 +146,12 @@ static inline void image_init(struct image *image)
 	g_array_append_vals(image->maps, maps, G_N_ELEMENTS(maps));
 }
 
-/* Closing the view frees the image. */
-static inline struct view *image_view(struct image *image)
+/* Closing the reader frees the image. */
+static inline struct memory *image_memory(struct image *image)
 {
-	static const struct memory memory = { image_read, image_scan, image_check, image_close };
+	static const struct memory_ops ops = { image_read, image_scan, image_check, image_close };
 
-	return view_new(&memory, image, image->maps);
+	return memory_new(&ops, image, image->maps);
 }
 
 struct image_glibc {
@@ -213,6 +212,7 @@ static inline void image_glibc(struct image *image, const struct image_glibc *gl
 	image_put(image, IMAGE_REGION, thread_arena);
 	image_put(image, IMAGE_REGION + 8, 0);
 	image_put(image, IMAGE_REGION + 16, ARENA_BYTES);
+	image_put(image, IMAGE_REGION + 24, ARENA_BYTES);
 
 	image_put(image, counts - 8, glibc->version < 35 ? 0 : 1ULL << 32);
 	image_put(image, counts, glibc->version < 35 ? 1 | 65536ULL << 32 : 65536 | 1ULL << 32);

@@ -113,11 +113,18 @@ def test_a_busy_heap_is_within_three_percent(shape, allocator, steps):
     ("alloc:4000:1000:60000 free:80 trim", ""),
     ("alloc:50000:8:512 free:50", "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=160"),
     ("threads:3 alloc:50000:8:512 free:50", "glibc.malloc.hugetlb=1"),
+    ("threads:3 alloc:50000:8:512 free:50", "glibc.malloc.hugetlb=2"),
+    ("alloc:50000:8:512 mmap:3000000 alloc:300:10000:300000 free:50", "glibc.malloc.hugetlb=2"),
     ("threads:3 alloc:50000:8:512 free:50", "glibc.malloc.arena_max=1:glibc.malloc.tcache_max=99"),
 ])
 def test_glibc_out_of_the_ordinary(shape, steps, tunables):
     target = shape(steps, GLIBC_TUNABLES=tunables)
-    assert_close(read(target.pid), target.glibc, 0.005)
+    entry = read(target.pid)
+    assert_close(entry, target.glibc, 0.005)
+    ledger = ledger_of(entry)
+    assert ledger["live_bytes"] + ledger["untouched_bytes"] == pytest.approx(target.glibc, rel=0.01)
+    assert ledger["rss_bytes"] == pytest.approx(proc_bytes(target.pid, "smaps_rollup", "Rss"),
+                                                abs=MIB // 4)
 
 
 @pytest.mark.parametrize("conf", [
@@ -167,6 +174,11 @@ def test_the_ledger_tells_retained_from_pinned_and_from_other_memory(shape, allo
     assert 40 * MIB <= outside["other_anon_bytes"] < 44 * MIB
     assert outside["mappings"][0]["resident_bytes"] >= 40 * MIB
     assert outside["live_bytes"] == pytest.approx(8 * MIB, rel=0.1)
+
+
+def test_the_ledger_tells_stacks_from_other_memory(shape, allocator):
+    ledger = ledger_of(read(shape("threads:20 alloc:100:8:512", allocator).pid))
+    assert 20 * 4096 <= ledger["stack_bytes"] < ledger["other_anon_bytes"]
 
 
 def test_utilisation_by_size_class(shape):

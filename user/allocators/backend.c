@@ -20,12 +20,12 @@ static const struct backend backend_mimalloc = OPAQUE("mimalloc");
 static const struct backend backend_tcmalloc = OPAQUE("tcmalloc");
 const struct backend backend_other = OPAQUE("other");
 
-static const struct backend *const backends[] = { &backend_jemalloc, &backend_glibc,
-						  &backend_mimalloc, &backend_tcmalloc };
+const struct backend *const backends[BACKEND_COUNT] = { &backend_jemalloc, &backend_glibc,
+							&backend_mimalloc, &backend_tcmalloc };
 
 const struct backend *backend_named(const char *name)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(backends); i++) {
+	for (size_t i = 0; i < BACKEND_COUNT; i++) {
 		if (!g_strcmp0(name, backends[i]->name))
 			return backends[i];
 	}
@@ -34,5 +34,16 @@ const struct backend *backend_named(const char *name)
 
 bool backend_can_walk(const char *name)
 {
-	return backend_named(name)->walkable;
+	return backend_named(name)->walk;
+}
+
+void region_add_free(struct ledger *ledger, enum region_kind kind, int64_t bytes)
+{
+	if (kind == REGION_ACTIVE) {
+		ledger->slack_bytes += bytes;
+		ledger->pinned_bytes += bytes;
+	} else {
+		ledger->retained_bytes += bytes;
+		ledger->trimmable_bytes += kind == REGION_TRIMMABLE ? bytes : 0;
+	}
 }

@@ -1,8 +1,8 @@
 #include "allocators/statics.h"
 
-GArray *statics_list(const struct view *view)
+GArray *statics_list(const struct memory *memory)
 {
-	const GArray *maps = view_maps(view);
+	const GArray *maps = memory_maps(memory);
 	GArray *list = g_array_new(FALSE, FALSE, sizeof(struct statics));
 	ino_t module = 0;
 
@@ -10,8 +10,7 @@ GArray *statics_list(const struct view *view)
 		const struct mapping *data = &g_array_index(maps, struct mapping, i);
 		struct statics statics = { data->path, data->start, data->end, data->end };
 
-		/* A read-only segment of the same file comes first, unlike with a mapped database.
-		 */
+		/* A module, unlike a mapped data file, has a read-only part before its data. */
 		if (data->inode && !data->writable)
 			module = data->inode;
 		if (!data->inode || data->inode != module || !data->writable || data->shared)
@@ -24,18 +23,19 @@ GArray *statics_list(const struct view *view)
 	return list;
 }
 
-void statics_visit(struct view *view, uint64_t start, uint64_t end,
+void statics_visit(struct memory *memory, uint64_t start, uint64_t end,
 		   void (*visit)(void *context, uint64_t address, uint64_t word), void *context)
 {
 	uint64_t words[4096];
 
-	while ((start = view_next_resident(view, start, end)) < end) {
-		size_t got = view_read_some(view, start, words, MIN(sizeof(words), end - start));
+	while ((start = memory_next_resident(memory, start, end)) < end) {
+		size_t got =
+			memory_read_some(memory, start, words, MIN(sizeof(words), end - start));
 
 		for (size_t i = 0; i < got / sizeof(words[0]); i++) {
 			if (words[i])
 				visit(context, start + i * sizeof(words[0]), words[i]);
 		}
-		start += MAX(got, VIEW_PAGE);
+		start += MAX(got, MIN_PAGE_BYTES);
 	}
 }

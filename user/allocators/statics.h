@@ -9,17 +9,17 @@
 
 /* One writable segment of an executable or a library. */
 struct statics {
-	const char *path; /* raw; borrowed from the view's maps */
+	const char *path; /* raw; borrowed from the reader's maps */
 	uint64_t start;
 	uint64_t file_end; /* of .data, rounded up to a page */
 	uint64_t end;	   /* of .bss, and of any anonymous memory that the kernel joined to it */
 };
 
 /* An array of struct statics. */
-GArray *statics_list(const struct view *view);
+GArray *statics_list(const struct memory *memory);
 
 /* Visits, in order, each word that is not zero. */
-void statics_visit(struct view *view, uint64_t start, uint64_t end,
+void statics_visit(struct memory *memory, uint64_t start, uint64_t end,
 		   void (*visit)(void *context, uint64_t address, uint64_t word), void *context);
 
 #endif

@@ -7,7 +7,7 @@
 struct heap {
 	double time_s;
 	double took_s; /* the collector's processor time for this reading */
-	char name[16]; /* glibc or jemalloc; with no figure, also another allocator's */
+	char name[16]; /* of a backend; one that cannot be walked has no figure */
 	char path[256];
 	figure allocator_bytes; /* rounded sizes, thread caches included; never the balance */
 	figure error_bytes;	/* what could not be told in use or free */

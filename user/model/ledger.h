@@ -23,7 +23,7 @@ struct ledger_mapping {
 
 /* A sampled stack whose blocks hold mostly empty pages. */
 struct ledger_pin {
-	uint32_t stack_id; /* the page's, as in struct site */
+	uint32_t stack_id; /* the segment's, as in struct site */
 	int64_t live_bytes;
 	int64_t pinned_bytes;
 };
@@ -33,7 +33,7 @@ struct ledger {
 	double time_s;
 	double cpu_s;	       /* what it cost the collector; 0 if not measured */
 	const char *source;    /* static: "census" (requested sizes) or "heap" (rounded sizes) */
-	const char *allocator; /* static: "glibc", "jemalloc" or "other" */
+	const char *allocator; /* static: the name of a backend, or "other" */
 	figure rss_bytes;
 
 	figure live_bytes;

@@ -1,51 +1,6 @@
 #include "shm/leaf.h"
 
-#include <errno.h>
-#include <string.h>
-#include <unistd.h>
-
-#include "shm/access.h"
-
 enum { MAX_BLOCKS = LAYOUT_LEAF_SPAN / 8 };
-
-struct sparse_copy {
-	const struct target *target;
-	uint64_t start;
-	uint64_t end;
-	char *buffer;
-	int err;
-};
-
-static void copy_run(void *context, uint64_t start, uint64_t end)
-{
-	struct sparse_copy *copy = context;
-
-	start = MAX(start, copy->start);
-	end = MIN(end, copy->end);
-	if (!copy->err && start < end)
-		copy->err = segment_copy_memory(copy->target, start,
-						copy->buffer + (start - copy->start), end - start);
-}
-
-int leaf_copy_sparse(const struct target *target, struct residency *residency, uint64_t address,
-		     void *buffer, size_t bytes)
-{
-	struct sparse_copy copy = { target, address, address + bytes, buffer, 0 };
-	uint64_t page_bytes = sysconf(_SC_PAGESIZE), last = copy.end + page_bytes - 1;
-
-	if (address >= SEGMENT_MAX_BYTES)
-		return -EPROTO;
-	memset(buffer, 0, bytes);
-
-	int err = residency_scan(residency, address - address % page_bytes,
-				 last - last % page_bytes, copy_run, &copy);
-
-	/* A cell in swap stands for a live block all the same. */
-	if (!err)
-		err = residency_scan_swapped(residency, address - address % page_bytes,
-					     last - last % page_bytes, copy_run, &copy);
-	return err ? err : copy.err;
-}
 
 static void add_block(struct leaf *leaf, uint64_t address, int64_t bytes)
 {
@@ -132,8 +87,7 @@ void leaf_decode(struct leaf *leaf, const void *cells, uint64_t heap_start)
 		decode_planes(leaf, cells, heap_start);
 }
 
-int leaf_read(struct leaf *leaf, const struct target *target, struct residency *residency,
-	      uint64_t cells_address, uint64_t heap_start)
+int leaf_read(struct leaf *leaf, struct memory *memory, uint64_t cells_address, uint64_t heap_start)
 {
 	leaf->count = 0;
 	if (!cells_address)
@@ -141,8 +95,8 @@ int leaf_read(struct leaf *leaf, const struct target *target, struct residency *
 	if (!leaf->cells)
 		leaf->cells = g_malloc(layout_leaf_bytes(leaf->form));
 
-	int err = leaf_copy_sparse(target, residency, cells_address, leaf->cells,
-				   layout_leaf_bytes(leaf->form));
+	int err = memory_read_sparse(memory, cells_address, leaf->cells,
+				     layout_leaf_bytes(leaf->form));
 
 	if (!err)
 		leaf_decode(leaf, leaf->cells, heap_start);

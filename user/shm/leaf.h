@@ -4,7 +4,7 @@
 
 #include "shim/layout.h"
 #include "shm/side_table.h"
-#include "target/residency.h"
+#include "target/memory.h"
 
 /* Set the first two fields and zero the rest. */
 struct leaf {
@@ -16,16 +16,12 @@ struct leaf {
 };
 
 /* Replaces the list with the blocks of the leaf whose cells are at an address; 0 has none. */
-int leaf_read(struct leaf *leaf, const struct target *target, struct residency *residency,
-	      uint64_t cells_address, uint64_t heap_start);
+int leaf_read(struct leaf *leaf, struct memory *memory, uint64_t cells_address,
+	      uint64_t heap_start);
 
 /* The same from cells that are already copied, which may hold anything. */
 void leaf_decode(struct leaf *leaf, const void *cells, uint64_t heap_start);
 
 void leaf_clear(struct leaf *leaf);
-
-/* Copies a target's private memory, with zeros for the pages that were never touched. */
-int leaf_copy_sparse(const struct target *target, struct residency *residency, uint64_t address,
-		     void *buffer, size_t bytes);
 
 #endif

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "shm/access.h"
 #include "shm/leaf.h"
@@ -17,8 +16,7 @@ enum { MAX_LEAVES = 1 << 18 };
 struct table_walk {
 	const struct job *job;
 	size_t leaves;
-	const struct target *target;
-	struct residency *residency;
+	struct memory *memory;
 	struct layout_root *root;
 	bool (*visit)(void *context, const struct table_block *block);
 	void *context;
@@ -36,25 +34,23 @@ static int open_walk(const struct segment *segment, const struct target *target,
 	int err = segment->table_version == LAYOUT_VERSION ? 0 : -EPROTONOSUPPORT;
 	uint64_t id = 0;
 
-	walk->target = target;
 	walk->root = g_new(struct layout_root, 1);
 	if (!err)
-		err = residency_open(target, &walk->residency);
+		err = memory_open(target, walk->job, &walk->memory);
 	if (!err)
-		err = leaf_copy_sparse(target, walk->residency, segment->owner_address, &id,
-				       sizeof(id));
+		err = memory_read_sparse(walk->memory, segment->owner_address, &id, sizeof(id));
 	/* After an exec, the addresses are another image's. */
 	if (!err && id != segment->info.id)
 		err = -ESRCH;
 	if (!err)
-		err = leaf_copy_sparse(target, walk->residency, segment->table_address, walk->root,
-				       sizeof(*walk->root));
+		err = memory_read_sparse(walk->memory, segment->table_address, walk->root,
+					 sizeof(*walk->root));
 	return err;
 }
 
 static void close_walk(struct table_walk *walk)
 {
-	g_clear_pointer(&walk->residency, residency_close);
+	g_clear_pointer(&walk->memory, memory_close);
 	g_clear_pointer(&walk->spilled, g_array_unref);
 	g_free(walk->root);
 }
@@ -115,9 +111,9 @@ static int gather_spilled(struct table_walk *walk, uint64_t low_order)
 		size_t bytes = MIN(total, LEVEL_CHUNK_BYTES);
 
 		for (size_t at = 0; !err && at < total; at += bytes) {
-			err = leaf_copy_sparse(walk->target, walk->residency,
-					       (uintptr_t)walk->root->spilled.levels[level] + at,
-					       buckets, bytes);
+			err = memory_read_sparse(walk->memory,
+						 (uintptr_t)walk->root->spilled.levels[level] + at,
+						 buckets, bytes);
 			for (size_t i = 0; !err && i < bytes / sizeof(*buckets); i++)
 				gather_bucket(walk, &buckets[i]);
 		}
@@ -187,8 +183,8 @@ static int copy_zone(struct table_walk *walk, const struct layout_table *table, 
 		return 0;
 	}
 
-	int err = leaf_copy_sparse(walk->target, walk->residency, (uintptr_t)table->zones[zone],
-				   leaves, LAYOUT_LEAVES * sizeof(*leaves));
+	int err = memory_read_sparse(walk->memory, (uintptr_t)table->zones[zone], leaves,
+				     LAYOUT_LEAVES * sizeof(*leaves));
 
 	for (size_t i = 0; !err && i < LAYOUT_LEAVES; i++) {
 		if (leaves[i].cells && leaves[i].number != zone * LAYOUT_LEAVES + i)
@@ -210,11 +206,9 @@ static int visit_zone(struct table_walk *walk, size_t zone, struct leaf *heap, s
 	for (uint64_t i = 0; !err && i < LAYOUT_LEAVES; i++) {
 		uint64_t start = (uint64_t)zone << LAYOUT_ZONE_SHIFT | i << LAYOUT_LEAF_SHIFT;
 
-		err = leaf_read(heap, walk->target, walk->residency, (uintptr_t)heaps[i].cells,
-				start);
+		err = leaf_read(heap, walk->memory, (uintptr_t)heaps[i].cells, start);
 		if (!err)
-			err = leaf_read(noted, walk->target, walk->residency,
-					(uintptr_t)notes[i].cells, start);
+			err = leaf_read(noted, walk->memory, (uintptr_t)notes[i].cells, start);
 		if (!err)
 			err = visit_merged(walk, heap, noted);
 		if (!err && walk->job && job_cancelled(walk->job))
@@ -256,10 +250,8 @@ struct own_visitor {
 
 static void visit_range(const struct own_visitor *own, uint64_t start, uint64_t bytes)
 {
-	uint64_t page_bytes = sysconf(_SC_PAGESIZE), end = start + bytes + page_bytes - 1;
-
 	if (start && start < SEGMENT_MAX_BYTES && bytes && bytes < SEGMENT_MAX_BYTES)
-		own->visit(own->context, start - start % page_bytes, end - end % page_bytes);
+		own->visit(own->context, page_floor(start), page_ceiling(start + bytes));
 }
 
 static int visit_table_ranges(struct table_walk *walk, const struct layout_table *table,
@@ -284,14 +276,12 @@ int table_visit_own(const struct segment *segment, const struct target *target,
 		    void (*visit)(void *context, uint64_t start, uint64_t end), void *context)
 {
 	const struct own_visitor own = { visit, context };
-	g_autoptr(GArray) maps = NULL;
 	struct table_walk walk = { 0 };
 	int err = open_walk(segment, target, &walk);
 
-	if (!err)
-		err = target_read_maps(target, &maps);
-	for (guint i = 0; !err && i < maps->len; i++) {
-		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+	for (guint i = 0; !err && i < memory_maps(walk.memory)->len; i++) {
+		const struct mapping *mapping =
+			&g_array_index(memory_maps(walk.memory), struct mapping, i);
 
 		if (segment_is_mapping(mapping) && mapping->inode == segment->inode)
 			visit(context, mapping->start, mapping->end);

@@ -15,41 +15,14 @@ enum { VFORK_READINGS = 8 };
 /* How many readings of the host share one look at the name and the high-water mark. */
 enum { BRIEF_READINGS = 8 };
 
-/* The kernel writes the lines in a fixed order, so each search starts where the last ended. */
-static figure next_number(const char **at, const char *label)
-{
-	const char *line = strstr(*at, label);
-	char *end;
-
-	if (!line)
-		return FIGURE_ABSENT;
-
-	long long number = strtoll(line + strlen(label), &end, 10);
-
-	*at = end;
-	return number >= 0 && number < INT64_MAX / 1024 ? number : FIGURE_ABSENT;
-}
-
-static figure next_bytes(const char **at, const char *label)
-{
-	figure kib = next_number(at, label);
-
-	return figure_known(kib) ? kib * 1024 : FIGURE_ABSENT;
-}
-
-figure proc_field_bytes(const char *text, const char *label)
-{
-	return next_bytes(&text, label);
-}
-
 bool proc_parse_status(const char *text, struct process *process)
 {
 	static const char name_label[] = "Name:\t";
 	struct reading *now = &process->now;
 	const char *at = text;
-	bool is_leader = next_number(&at, "\nPid:") == process->pid;
-	figure ppid = next_number(&at, "\nPPid:");
-	figure peak_bytes = next_bytes(&at, "\nVmHWM:");
+	bool is_leader = proc_next_number(&at, "\nPid:") == process->pid;
+	figure ppid = proc_next_number(&at, "\nPPid:");
+	figure peak_bytes = proc_next_bytes(&at, "\nVmHWM:");
 
 	if (!g_str_has_prefix(text, name_label) || !figure_known(ppid) || !figure_known(peak_bytes))
 		return false;
@@ -71,10 +44,10 @@ bool proc_parse_status(const char *text, struct process *process)
 		process->ppid = (pid_t)ppid;
 	/* The kernel records its mark only now and then, so a later reading can be lower. */
 	now->peak_rss_bytes = MAX(now->peak_rss_bytes, peak_bytes);
-	now->rss_bytes = next_bytes(&at, "\nVmRSS:");
-	now->rss_anon_bytes = next_bytes(&at, "\nRssAnon:");
-	now->rss_file_bytes = next_bytes(&at, "\nRssFile:");
-	now->rss_shmem_bytes = next_bytes(&at, "\nRssShmem:");
+	now->rss_bytes = proc_next_bytes(&at, "\nVmRSS:");
+	now->rss_anon_bytes = proc_next_bytes(&at, "\nRssAnon:");
+	now->rss_file_bytes = proc_next_bytes(&at, "\nRssFile:");
+	now->rss_shmem_bytes = proc_next_bytes(&at, "\nRssShmem:");
 	return true;
 }
 

@@ -28,9 +28,6 @@ void proc_close(struct proc *proc);
 /* Fills the same from the text of /proc/PID/status; false if that has no RSS. */
 bool proc_parse_status(const char *text, struct process *process);
 
-/* The value after the first label in a text such as "\nRss:  12 kB". Any thread may call it. */
-figure proc_field_bytes(const char *text, const char *label);
-
 /* The wait status of a target that has ended and is not our child; negative if it is not known. */
 int proc_wait_status(const struct target *target);
 

@@ -2,204 +2,272 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
 	WINDOW_PAGES = 512,
-	WINDOW_BYTES = WINDOW_PAGES * VIEW_PAGE,
 	WINDOWS = 4096,
-	LONG_RANGE_BYTES = 16 * WINDOW_BYTES, /* beyond this, one scan beats a scan a window */
+	LONG_RANGE_PAGES = 4 * WINDOW_PAGES, /* a longer range is scanned at once, not by windows */
 	CALLS_PER_CHECK = 512,
 };
 
 #define ADDRESS_LIMIT (1ULL << 56)
 #define NO_PAGE UINT64_MAX
 
-/* Which pages were resident when it was last asked. */
+/* Which pages of an aligned run of WINDOW_PAGES were resident when the kernel was last asked. */
 struct window {
 	uint64_t start;
 	unsigned generation;
 	uint8_t resident[WINDOW_PAGES / 8];
 };
 
-struct view {
-	const struct memory *memory;
+struct memory {
+	const struct memory_ops *ops;
 	void *context;
-	const GArray *maps;
-	int64_t *claimed_bytes; /* by mapping */
+	GArray *maps;
 	uint64_t writable_bytes;
 	int error;
 	unsigned calls;
 
-	unsigned generation;
-	struct window *windows; /* direct-mapped */
+	unsigned generation;	/* a window of an earlier one is forgotten */
+	struct window *windows; /* a direct-mapped cache */
 
 	uint64_t peeked_page;
 	unsigned peeks; /* in a row, of that page */
-	uint8_t copy[VIEW_PAGE];
+	uint8_t copy[MIN_PAGE_BYTES];
 };
 
-static const struct mapping *mapping_at(const struct view *view, size_t index)
+unsigned page_shift;
+
+__attribute__((constructor)) static void learn_page_size(void)
 {
-	return &g_array_index(view->maps, struct mapping, index);
+	page_shift = __builtin_ctz(getpagesize());
 }
 
-struct view *view_new(const struct memory *memory, void *context, const GArray *maps)
+int compare_starts(const void *left, const void *right)
 {
-	struct view *view = g_new0(struct view, 1);
+	const uint64_t *a = left, *b = right;
 
-	view->memory = memory;
-	view->context = context;
-	view->maps = maps;
-	view->claimed_bytes = g_new0(int64_t, maps->len);
-	view->windows = g_new0(struct window, WINDOWS);
+	return (*a > *b) - (*a < *b);
+}
+
+static const struct mapping *mapping_at(const struct memory *memory, size_t index)
+{
+	return &g_array_index(memory->maps, struct mapping, index);
+}
+
+struct memory *memory_new(const struct memory_ops *ops, void *context, GArray *maps)
+{
+	struct memory *memory = g_new0(struct memory, 1);
+
+	memory->ops = ops;
+	memory->context = context;
+	memory->maps = maps;
+	memory->windows = g_new0(struct window, WINDOWS);
 	for (size_t i = 0; i < maps->len; i++) {
-		const struct mapping *mapping = mapping_at(view, i);
+		const struct mapping *mapping = mapping_at(memory, i);
 
-		view->writable_bytes += mapping->writable ? mapping->end - mapping->start : 0;
+		memory->writable_bytes += mapping->writable ? mapping->end - mapping->start : 0;
 	}
-	view_forget(view);
-	return view;
+	memory_forget(memory);
+	return memory;
 }
 
-void view_close(struct view *view)
+void memory_close(struct memory *memory)
 {
-	if (!view)
+	if (!memory)
 		return;
-	view->memory->close(view->context);
-	g_free(view->claimed_bytes);
-	g_free(view->windows);
-	g_free(view);
+	memory->ops->close(memory->context);
+	g_array_unref(memory->maps);
+	g_free(memory->windows);
+	g_free(memory);
 }
 
-void view_end_peeks(struct view *view)
+void memory_end_peeks(struct memory *memory)
 {
-	view->peeked_page = NO_PAGE;
+	memory->peeked_page = NO_PAGE;
 }
 
-void view_forget(struct view *view)
+void memory_forget(struct memory *memory)
 {
-	view->generation++;
-	view_end_peeks(view);
+	memory->generation++;
+	memory_end_peeks(memory);
 }
 
-int view_check(struct view *view)
+int memory_check(struct memory *memory)
 {
-	if (!view->error)
-		view->error = view->memory->check(view->context);
-	return view->error;
+	if (!memory->error)
+		memory->error = memory->ops->check(memory->context);
+	return memory->error;
 }
 
-static bool may_go_on(struct view *view)
+static bool may_go_on(struct memory *memory)
 {
-	return !(view->calls++ % CALLS_PER_CHECK ? view->error : view_check(view));
+	return !(memory->calls++ % CALLS_PER_CHECK ? memory->error : memory_check(memory));
 }
 
-static void scan(struct view *view, uint64_t start, uint64_t end, bool swapped, view_visitor *visit,
-		 void *context)
+void memory_scan(struct memory *memory, uint64_t start, uint64_t end, enum page_kind kind,
+		 range_visitor *visit, void *context)
 {
-	const struct memory *memory = view->memory;
 	int err;
 
-	if (start >= end || end > ADDRESS_LIMIT || !may_go_on(view))
+	if (start >= end || end > ADDRESS_LIMIT || !may_go_on(memory))
 		return;
-	err = memory->scan(view->context, page_floor(start), page_ceiling(end), swapped, visit,
-			   context);
-	/* A wild pointer is the walk's problem: nothing is resident there. */
-	if (err != -EFAULT)
-		view->error = err;
+	err = memory->ops->scan(memory->context, page_floor(start), page_ceiling(end), kind, visit,
+				context);
+	/* An address that no process can have is simply not resident. */
+	if (err != -EFAULT && !memory->error)
+		memory->error = err;
 }
 
 static void mark_run(void *context, uint64_t start, uint64_t end)
 {
 	struct window *window = context;
 
-	for (uint64_t at = start; at < end; at += VIEW_PAGE) {
-		size_t page = (at - window->start) / VIEW_PAGE;
-
-		window->resident[page / 8] |= 1U << page % 8;
-	}
+	for (uint64_t page = start >> page_shift; page < end >> page_shift; page++)
+		window->resident[page % WINDOW_PAGES / 8] |= 1U << page % 8;
 }
 
-static bool is_resident(struct view *view, uint64_t address, bool afresh)
+static bool is_resident(struct memory *memory, uint64_t address, bool afresh)
 {
-	struct window *window = &view->windows[address / WINDOW_BYTES % WINDOWS];
-	uint64_t start = address - address % WINDOW_BYTES;
-	size_t page = address % WINDOW_BYTES / VIEW_PAGE;
+	uint64_t page = address >> page_shift, start = (page - page % WINDOW_PAGES) << page_shift;
+	struct window *window = &memory->windows[page / WINDOW_PAGES % WINDOWS];
 
-	if (afresh || window->start != start || window->generation != view->generation) {
+	if (afresh || window->start != start || window->generation != memory->generation) {
 		/* The kernel refuses a range that includes the last page below 2^47. */
-		uint64_t end = start + WINDOW_BYTES;
+		uint64_t end = start + WINDOW_PAGES * page_size();
 
-		*window = (struct window){ .start = start, .generation = view->generation };
-		scan(view, start, end == 1ULL << 47 ? end - VIEW_PAGE : end, false, mark_run,
-		     window);
+		*window = (struct window){ .start = start, .generation = memory->generation };
+		memory_scan(memory, start, end == 1ULL << 47 ? end - page_size() : end,
+			    PAGES_ANONYMOUS, mark_run, window);
 	}
-	return window->resident[page / 8] >> page % 8 & 1;
+	return window->resident[page % WINDOW_PAGES / 8] >> page % 8 & 1;
 }
 
-static void add_run(void *total, uint64_t start, uint64_t end)
+struct byte_count {
+	uint64_t start, end;
+	int64_t bytes;
+};
+
+static void count_run(void *context, uint64_t start, uint64_t end)
 {
-	*(int64_t *)total += end - start;
+	struct byte_count *count = context;
+
+	count->bytes += (int64_t)(MIN(end, count->end) - MAX(start, count->start));
+}
+
+int64_t memory_count(struct memory *memory, uint64_t start, uint64_t end, enum page_kind kind)
+{
+	struct byte_count count = { start, end, 0 };
+
+	if (start >= end || end > ADDRESS_LIMIT)
+		return 0;
+	if (kind != PAGES_ANONYMOUS || (end - start) >> page_shift > LONG_RANGE_PAGES) {
+		memory_scan(memory, start, end, kind, count_run, &count);
+		return count.bytes;
+	}
+	for (uint64_t at = page_floor(start); at < end; at += page_size()) {
+		if (is_resident(memory, at, false))
+			count_run(&count, at, at + page_size());
+	}
+	return count.bytes;
 }
 
 /* Most pages that were not resident still are not, and one is far cheaper to scan than a window. */
-static bool has_become_resident(struct view *view, uint64_t address)
+static bool has_become_resident(struct memory *memory, uint64_t address)
 {
-	int64_t bytes = 0;
+	struct byte_count count = { address, address + 1, 0 };
 
-	scan(view, address, address + 1, false, add_run, &bytes);
-	return bytes && is_resident(view, address, true);
+	memory_scan(memory, count.start, count.end, PAGES_ANONYMOUS, count_run, &count);
+	return count.bytes && is_resident(memory, address, true);
 }
 
-size_t view_read_some(struct view *view, uint64_t address, void *buffer, size_t max_bytes)
+/* Whether a read failed because of the process, and not because of the address. */
+static bool is_fatal(ssize_t got)
 {
-	uint64_t end = page_floor(address) + VIEW_PAGE;
+	return got == -ESRCH || got == -EPERM || got == -EACCES;
+}
+
+size_t memory_read_some(struct memory *memory, uint64_t address, void *buffer, size_t max_bytes)
+{
+	uint64_t end = page_floor(address) + page_size();
 	ssize_t got;
 
-	if (address >= ADDRESS_LIMIT || !may_go_on(view))
+	if (address >= ADDRESS_LIMIT || !may_go_on(memory))
 		return 0;
-	if (!is_resident(view, address, false) && !has_become_resident(view, address))
+	if (!is_resident(memory, address, false) && !has_become_resident(memory, address))
 		return 0;
-	while (end < address + max_bytes && is_resident(view, end, false))
-		end += VIEW_PAGE;
+	while (end < address + max_bytes && is_resident(memory, end, false))
+		end += page_size();
 
-	got = view->memory->read(view->context, address, buffer, MIN(max_bytes, end - address));
-	if (got == -ESRCH || got == -EPERM || got == -EACCES)
-		view->error = (int)got;
+	got = memory->ops->read(memory->context, address, buffer, MIN(max_bytes, end - address));
+	if (is_fatal(got))
+		memory->error = (int)got;
 	return MAX(got, 0);
 }
 
-bool view_read(struct view *view, uint64_t address, void *buffer, size_t bytes)
+bool memory_read(struct memory *memory, uint64_t address, void *buffer, size_t bytes)
 {
 	for (size_t done = 0, got; done < bytes; done += got) {
-		got = view_read_some(view, address + done, (char *)buffer + done, bytes - done);
+		got = memory_read_some(memory, address + done, (char *)buffer + done, bytes - done);
 		if (!got)
 			return false;
 	}
 	return true;
 }
 
-bool view_peek(struct view *view, uint64_t address, void *buffer, size_t bytes)
+bool memory_peek(struct memory *memory, uint64_t address, void *buffer, size_t bytes)
 {
 	/* A copy of a page costs about as much as this many small reads. */
 	enum { PEEKS_BEFORE_COPY = 2 };
-	uint64_t page = page_floor(address);
+	uint64_t page = address - address % MIN_PAGE_BYTES;
 
-	if (page != view->peeked_page) {
-		view->peeked_page = page;
-		view->peeks = 0;
+	if (page != memory->peeked_page) {
+		memory->peeked_page = page;
+		memory->peeks = 0;
 	}
-	if (address - page + bytes > VIEW_PAGE)
-		return view_read(view, address, buffer, bytes);
-	if (view->peeks < PEEKS_BEFORE_COPY) {
-		view->peeks++;
-		return view_read(view, address, buffer, bytes);
+	if (address - page + bytes > MIN_PAGE_BYTES)
+		return memory_read(memory, address, buffer, bytes);
+	if (memory->peeks < PEEKS_BEFORE_COPY) {
+		memory->peeks++;
+		return memory_read(memory, address, buffer, bytes);
 	}
-	if (view->peeks == PEEKS_BEFORE_COPY && !view_read(view, page, view->copy, VIEW_PAGE))
+	if (memory->peeks == PEEKS_BEFORE_COPY &&
+	    !memory_read(memory, page, memory->copy, MIN_PAGE_BYTES))
 		return false;
-	view->peeks = PEEKS_BEFORE_COPY + 1;
-	memcpy(buffer, view->copy + (address - page), bytes);
-	return may_go_on(view);
+	memory->peeks = PEEKS_BEFORE_COPY + 1;
+	memcpy(buffer, memory->copy + (address - page), bytes);
+	return may_go_on(memory);
+}
+
+struct sparse_copy {
+	struct memory *memory;
+	uint64_t start, end;
+	char *buffer;
+	int error;
+};
+
+static void copy_run(void *context, uint64_t start, uint64_t end)
+{
+	struct sparse_copy *copy = context;
+	uint64_t from = MAX(start, copy->start), bytes = MIN(end, copy->end) - from;
+	ssize_t got = copy->memory->ops->read(copy->memory->context, from,
+					      copy->buffer + (from - copy->start), bytes);
+
+	if (got != (ssize_t)bytes && !copy->error)
+		copy->error = is_fatal(got) ? (int)got : -EPROTO;
+}
+
+int memory_read_sparse(struct memory *memory, uint64_t address, void *buffer, size_t bytes)
+{
+	struct sparse_copy copy = { memory, address, address + bytes, buffer, 0 };
+
+	if (address > ADDRESS_LIMIT - bytes)
+		return -EPROTO;
+	memset(buffer, 0, bytes);
+	memory_scan(memory, copy.start, copy.end, PAGES_ANONYMOUS, copy_run, &copy);
+	memory_scan(memory, copy.start, copy.end, PAGES_SWAPPED, copy_run, &copy);
+	return memory->error ? memory->error : copy.error;
 }
 
 static void keep_first(void *first, uint64_t start, uint64_t end)
@@ -208,88 +276,52 @@ static void keep_first(void *first, uint64_t start, uint64_t end)
 	*(uint64_t *)first = MIN(*(uint64_t *)first, start);
 }
 
-uint64_t view_next_resident(struct view *view, uint64_t start, uint64_t end)
+uint64_t memory_next_resident(struct memory *memory, uint64_t start, uint64_t end)
 {
 	uint64_t at = start, first = end;
 
-	if (view->error || end > ADDRESS_LIMIT)
+	if (memory->error || end > ADDRESS_LIMIT)
 		return end;
-	for (; at < end && at - start < LONG_RANGE_BYTES; at = page_floor(at) + VIEW_PAGE) {
-		if (is_resident(view, at, false))
+	for (; at < end && (at - start) >> page_shift < LONG_RANGE_PAGES;
+	     at = page_floor(at) + page_size()) {
+		if (is_resident(memory, at, false))
 			return at;
 	}
-	scan(view, at, end, false, keep_first, &first);
+	memory_scan(memory, at, end, PAGES_ANONYMOUS, keep_first, &first);
 	return first;
 }
 
-int64_t view_resident_bytes(struct view *view, uint64_t start, uint64_t end)
-{
-	int64_t total = 0;
-
-	if (end - start > LONG_RANGE_BYTES || end > ADDRESS_LIMIT) {
-		scan(view, start, end, false, add_run, &total);
-		return total;
-	}
-	for (uint64_t at = page_floor(start); at < end; at += VIEW_PAGE)
-		total += is_resident(view, at, false) ? VIEW_PAGE : 0;
-	return total;
-}
-
-int64_t view_swapped_bytes(struct view *view, uint64_t start, uint64_t end)
-{
-	int64_t total = 0;
-
-	scan(view, start, end, true, add_run, &total);
-	return total;
-}
-
-static size_t first_mapping_past(const struct view *view, uint64_t address)
+const struct mapping *memory_next_mapping(const struct memory *memory, uint64_t address)
 {
 	size_t first = 0;
 
-	for (size_t past = view->maps->len; first < past;) {
+	for (size_t past = memory->maps->len; first < past;) {
 		size_t middle = (first + past) / 2;
 
-		if (mapping_at(view, middle)->end <= address)
+		if (mapping_at(memory, middle)->end <= address)
 			first = middle + 1;
 		else
 			past = middle;
 	}
-	return first;
+	return first < memory->maps->len ? mapping_at(memory, first) : NULL;
 }
 
-int64_t view_claim(struct view *view, uint64_t start, uint64_t end)
+const GArray *memory_maps(const struct memory *memory)
 {
-	int64_t total = 0;
-
-	for (size_t i = first_mapping_past(view, start); start < end; i++) {
-		uint64_t stop = i < view->maps->len ? MIN(end, mapping_at(view, i)->end) : end;
-		int64_t resident = view_resident_bytes(view, start, stop);
-
-		if (i < view->maps->len && stop > mapping_at(view, i)->start)
-			view->claimed_bytes[i] += resident;
-		total += resident;
-		start = stop;
-	}
-	return total;
+	return memory->maps;
 }
 
-int64_t view_claimed_bytes(const struct view *view, size_t mapping_index)
+bool memory_could_hold(const struct memory *memory, uint64_t bytes)
 {
-	return view->claimed_bytes[mapping_index];
-}
-
-const GArray *view_maps(const struct view *view)
-{
-	return view->maps;
-}
-
-bool view_could_hold(const struct view *view, uint64_t bytes)
-{
-	return bytes / 2 <= view->writable_bytes;
+	return bytes / 2 <= memory->writable_bytes;
 }
 
 bool mapping_is_anonymous(const struct mapping *mapping)
 {
 	return !mapping->inode && mapping->writable && !mapping->shared;
+}
+
+bool mapping_is_private(const struct mapping *mapping)
+{
+	return !mapping->shared && !g_str_equal(mapping->path, "/anon_hugepage");
 }

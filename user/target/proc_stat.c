@@ -76,3 +76,29 @@ bool proc_check_namespace(void)
 	diag_hint("mount it with 'mount -t proc proc /proc', or 'unshare --mount-proc'");
 	return false;
 }
+
+figure proc_next_number(const char **at, const char *label)
+{
+	const char *line = strstr(*at, label);
+	char *end;
+
+	if (!line)
+		return FIGURE_ABSENT;
+
+	long long number = strtoll(line + strlen(label), &end, 10);
+
+	*at = end;
+	return number >= 0 && number < INT64_MAX / 1024 ? number : FIGURE_ABSENT;
+}
+
+figure proc_next_bytes(const char **at, const char *label)
+{
+	figure kib = proc_next_number(at, label);
+
+	return figure_known(kib) ? kib * 1024 : FIGURE_ABSENT;
+}
+
+figure proc_field_bytes(const char *text, const char *label)
+{
+	return proc_next_bytes(&text, label);
+}

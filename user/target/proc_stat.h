@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "model/figure.h"
+
 struct proc_stat {
 	char comm[64]; /* cleaned */
 	pid_t ppid;
@@ -24,5 +26,12 @@ int proc_stat_parse(const char *text, struct proc_stat *stat);
 
 /* Whether a pid means the same in /proc as in our system calls. If not, it reports the error. */
 bool proc_check_namespace(void);
+
+/* The value after the first label in a text such as "\nRss:  12 kB". */
+figure proc_field_bytes(const char *text, const char *label);
+
+/* The same, and a plain number, for labels in the kernel's order: each moves *at past its value. */
+figure proc_next_bytes(const char **at, const char *label);
+figure proc_next_number(const char **at, const char *label);
 
 #endif

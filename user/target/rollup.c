@@ -9,8 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sources/proc.h"
-#include "target/residency.h"
+#include "target/proc_stat.h"
 
 enum { LARGE_BYTES = 128 << 20 };
 
@@ -34,36 +33,24 @@ static figure read_host_events(void)
 	return events;
 }
 
-static int read_rollup(const struct target *target, struct ledger *ledger)
+/* Like a scan of the pagemap, it counts shared memory as files. */
+static int read_smaps_rollup(const struct target *target, struct rollup *rollup)
 {
-	g_autofree char *rollup = NULL;
-	int err = target_read_proc(target, "smaps_rollup", &rollup);
+	g_autofree char *text = NULL;
+	int err = target_read_proc(target, "smaps_rollup", &text);
 
 	if (err)
 		return err;
-	ledger->rss_bytes = proc_field_bytes(rollup, "\nRss:");
-	ledger->other_anon_bytes = proc_field_bytes(rollup, "\nAnonymous:");
-	ledger->swapped_bytes = proc_field_bytes(rollup, "\nSwap:");
-	ledger->lazy_free_bytes = proc_field_bytes(rollup, "\nLazyFree:");
-	ledger->huge_page_bytes = proc_field_bytes(rollup, "\nAnonHugePages:");
-	return figure_known(ledger->rss_bytes) && figure_known(ledger->other_anon_bytes) ? 0
-											 : -ESRCH;
+	rollup->anonymous_bytes = proc_field_bytes(text, "\nAnonymous:");
+	rollup->file_bytes =
+		figure_minus(proc_field_bytes(text, "\nRss:"), rollup->anonymous_bytes);
+	rollup->swapped_bytes = proc_field_bytes(text, "\nSwap:");
+	rollup->lazy_free_bytes = proc_field_bytes(text, "\nLazyFree:");
+	rollup->huge_page_bytes = proc_field_bytes(text, "\nAnonHugePages:");
+	return figure_known(rollup->file_bytes) ? 0 : -ESRCH;
 }
 
-static bool count_by_scans(const struct target *target, struct ledger *ledger)
-{
-	struct residency_totals totals;
-
-	if (residency_total(target, &totals))
-		return false;
-	ledger->rss_bytes = totals.anonymous_bytes + totals.backed_bytes;
-	ledger->other_anon_bytes = totals.anonymous_bytes;
-	ledger->huge_page_bytes = totals.huge_bytes;
-	ledger->swapped_bytes = ledger->lazy_free_bytes = 0;
-	return true;
-}
-
-int rollup_start_ledger(struct target *target, struct ledger *ledger)
+int rollup_read(struct target *target, struct rollup *rollup)
 {
 	figure events = read_host_events();
 	g_autofree char *status = NULL;
@@ -79,14 +66,14 @@ int rollup_start_ledger(struct target *target, struct ledger *ledger)
 	/* The rollup has only this process's share of the shared memory, not all that it maps. */
 	figure shmem = proc_field_bytes(status, "\nRssShmem:");
 
-	if (!scans || !count_by_scans(target, ledger))
-		err = read_rollup(target, ledger);
+	if (!scans || rollup_scan_pagemap(target, rollup))
+		err = read_smaps_rollup(target, rollup);
 	if (err || !figure_known(shmem))
 		return err ? err : -ESRCH;
-	if (figure_known(events) && !ledger->swapped_bytes && !ledger->lazy_free_bytes)
+	if (figure_known(events) && !rollup->swapped_bytes && !rollup->lazy_free_bytes)
 		target_set_plain_since(target, events);
 
-	ledger->shmem_bytes = MIN(shmem, ledger->rss_bytes - ledger->other_anon_bytes);
-	ledger->file_bytes = ledger->rss_bytes - ledger->other_anon_bytes - ledger->shmem_bytes;
+	rollup->shmem_bytes = MIN(shmem, rollup->file_bytes);
+	rollup->file_bytes -= rollup->shmem_bytes;
 	return 0;
 }

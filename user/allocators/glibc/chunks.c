@@ -8,9 +8,9 @@ enum {
 	CONVINCING_CHUNKS = 8,
 };
 
-struct walk {
+struct chunk_walk {
 	struct arena_space *space;
-	struct region *region;
+	struct arena_region *region;
 	struct fastbins *fastbins;
 	uint64_t limit; /* falls if the top chunk grows downwards meanwhile */
 	uint64_t usual_chunk_bytes;
@@ -20,20 +20,20 @@ struct walk {
 	uint64_t window[WINDOW_BYTES / 8];
 };
 
-static bool in_window(const struct walk *walk, uint64_t address)
+static bool in_window(const struct chunk_walk *walk, uint64_t address)
 {
 	return address - walk->window_start < walk->window_bytes;
 }
 
 /* Reads as 0 what cannot be read, which no head is. */
-static inline uint64_t word_at(struct walk *walk, uint64_t address)
+static inline uint64_t word_at(struct chunk_walk *walk, uint64_t address)
 {
 	if (!in_window(walk, address)) {
 		size_t bytes = walk->usual_chunk_bytes < SPARSE_CHUNK_BYTES ? WINDOW_BYTES : 16;
 
 		walk->window_start = address;
 		walk->window_bytes =
-			view_read_some(walk->space->view, address, walk->window, bytes);
+			memory_read_some(walk->space->memory, address, walk->window, bytes);
 		if (walk->window_bytes < 8)
 			return walk->window_bytes = 0;
 	}
@@ -41,16 +41,16 @@ static inline uint64_t word_at(struct walk *walk, uint64_t address)
 }
 
 /* The same, for a look ahead that leaves the window where it is. */
-static uint64_t word_ahead(struct walk *walk, uint64_t address)
+static uint64_t word_ahead(struct chunk_walk *walk, uint64_t address)
 {
 	uint64_t word;
 
 	if (in_window(walk, address))
 		return word_at(walk, address);
-	return view_read(walk->space->view, address, &word, sizeof(word)) ? word : 0;
+	return memory_read(walk->space->memory, address, &word, sizeof(word)) ? word : 0;
 }
 
-static inline bool is_head(const struct walk *walk, uint64_t chunk, uint64_t head)
+static inline bool is_head(const struct chunk_walk *walk, uint64_t chunk, uint64_t head)
 {
 	uint64_t never = HEAD_MMAPPED | 8 | (walk->space->arena.is_main ? HEAD_THREAD_ARENA : 0);
 
@@ -58,7 +58,7 @@ static inline bool is_head(const struct walk *walk, uint64_t chunk, uint64_t hea
 }
 
 /* Whether so many chunks follow one another from here that it can hardly be chance. */
-static bool starts_chain(struct walk *walk, uint64_t chunk)
+static bool starts_chain(struct chunk_walk *walk, uint64_t chunk)
 {
 	uint64_t head = word_at(walk, chunk + CHUNK_HEAD);
 
@@ -84,12 +84,12 @@ static bool starts_chain(struct walk *walk, uint64_t chunk)
 	return true;
 }
 
-static uint64_t find_chain(struct walk *walk, uint64_t at)
+static uint64_t find_chain(struct chunk_walk *walk, uint64_t at)
 {
 	walk->usual_chunk_bytes = 0;
 	for (; at < walk->limit; at += CHUNK_ALIGNMENT) {
 		if (!in_window(walk, at + CHUNK_HEAD))
-			at = view_next_resident(walk->space->view, at, walk->limit);
+			at = memory_next_resident(walk->space->memory, at, walk->limit);
 		if (at < walk->limit && starts_chain(walk, at))
 			return at;
 	}
@@ -97,12 +97,12 @@ static uint64_t find_chain(struct walk *walk, uint64_t at)
 }
 
 /* What the top chunk has swallowed since the walk began is free. */
-static bool follow_top(struct walk *walk, uint64_t chunk)
+static bool follow_top(struct chunk_walk *walk, uint64_t chunk)
 {
 	struct arena_space *space = walk->space;
 	struct arena now;
 
-	if (!glibc_read_arena(space->view, space->glibc, space->arena.address, &now) ||
+	if (!glibc_read_arena(space->memory, space->glibc, space->arena.address, &now) ||
 	    now.top < walk->region->start || now.top >= walk->limit || now.top % CHUNK_ALIGNMENT)
 		return false;
 	arena_space_add_free(space, walk->region, MAX(now.top, chunk), walk->limit);
@@ -111,7 +111,7 @@ static bool follow_top(struct walk *walk, uint64_t chunk)
 }
 
 /* Adds chunks until one does not lead to another, and returns that one, or else the limit. */
-static uint64_t follow_chain(struct walk *walk, uint64_t chunk)
+static uint64_t follow_chain(struct chunk_walk *walk, uint64_t chunk)
 {
 	uint64_t wanted_sizes = fastbins_wanted_sizes(walk->fastbins);
 	uint64_t head = word_at(walk, chunk + CHUNK_HEAD);
@@ -140,9 +140,9 @@ static uint64_t follow_chain(struct walk *walk, uint64_t chunk)
 	return chunk;
 }
 
-void chunks_walk(struct arena_space *space, struct region *region, struct fastbins *fastbins)
+void chunks_walk(struct arena_space *space, struct arena_region *region, struct fastbins *fastbins)
 {
-	struct walk *walk = g_new0(struct walk, 1);
+	struct chunk_walk *walk = g_new0(struct chunk_walk, 1);
 	uint64_t chunk = region->first_chunk, stuck_at = 0;
 
 	walk->space = space;
@@ -158,7 +158,8 @@ void chunks_walk(struct arena_space *space, struct region *region, struct fastbi
 			continue;
 		}
 
-		/* After a fencepost lies what the program took with sbrk(): in use, to glibc. */
+		/* After a fencepost lies what the program took with sbrk(). glibc counts it as
+		 * used. */
 		at_fencepost =
 			head_bytes(word_at(walk, chunk + CHUNK_HEAD)) == CHUNK_FENCEPOST_BYTES;
 		chunk = find_chain(walk, chunk + CHUNK_ALIGNMENT);

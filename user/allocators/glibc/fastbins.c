@@ -1,17 +1,21 @@
 /*
- * Follows an arena's fastbins. Each is a stack, so only its start is busy. That part is read link
- * by link from the target; the rest, which may be millions long, from notes that the walk of the
- * chunks takes on its way.
+ * Follows an arena's fastbins. Each is a stack, so only its start, the trail, is busy; that is read
+ * link by link from the target. The rest may be millions long, and a system call for each link
+ * would take twenty times as long as the walk of the chunks. So that walk notes the links that it
+ * passes, in one 32-bit slot for every 32 bytes of a region:
+ *
+ *   slot = (next chunk - this chunk) | (bin + 1)      the distance is 0 at the end of a bin
+ *
+ * A chunk at 0x1040 in bin 2 that leads to 0x1000 has the slot -0x40 | 3. Where a slot is empty, or
+ * is of another bin, the link is read from the target.
  */
 #include "allocators/glibc/space.h"
 
 #include <string.h>
 
-#include "allocators/glibc/link_index.h"
-
 enum {
 	TRAIL_CHUNKS = 2048,
-	MAX_NOTES_BYTES = 128 << 20,
+	MAX_TOUCHED_SLOT_BYTES = 256 << 20,
 	/* With more noted than this, a bin is worth many tries. */
 	WEIGHTY_BYTES = 64 * 1024,
 };
@@ -26,7 +30,7 @@ struct trail {
 struct fastbin {
 	struct trail trail;
 	int64_t noted_bytes;
-	struct notes *notes; /* the link of each chunk that could be in it; NULL if it was empty */
+	bool wanted; /* it was not empty at the start */
 };
 
 struct fastbins {
@@ -34,7 +38,8 @@ struct fastbins {
 	bool mangled;
 	bool mangling_known;
 	struct fastbin bins[ARENA_FASTBINS];
-	size_t notes_bytes;
+	size_t touched_slot_bytes; /* pages of slots cost nothing until they are written */
+	uint64_t touched_page;	   /* the latest of them */
 };
 
 static unsigned bin_of(uint64_t chunk_bytes)
@@ -42,16 +47,10 @@ static unsigned bin_of(uint64_t chunk_bytes)
 	return chunk_bytes / CHUNK_ALIGNMENT - 2;
 }
 
-/* Numbers the places in an arena at which a chunk can start. */
-static uint64_t node_of(const struct region *region, uint64_t chunk)
-{
-	return (region->offset + chunk - region->start) / CHUNK_ALIGNMENT + 1;
-}
-
 static bool may_be_chunk(const struct arena_space *space, uint64_t address)
 {
 	return address % CHUNK_ALIGNMENT == 0 && !(address >> 48) &&
-	       (!space->arena.contiguous || arena_space_region(space, address));
+	       (space->by_bins || arena_space_region(space, address));
 }
 
 static bool read_link(const struct fastbins *fastbins, unsigned bin, uint64_t chunk, uint64_t *link)
@@ -59,7 +58,7 @@ static bool read_link(const struct fastbins *fastbins, unsigned bin, uint64_t ch
 	uint64_t words[2];
 
 	if (!may_be_chunk(fastbins->space, chunk) ||
-	    !view_peek(fastbins->space->view, chunk + CHUNK_HEAD, words, sizeof(words)))
+	    !memory_peek(fastbins->space->memory, chunk + CHUNK_HEAD, words, sizeof(words)))
 		return false;
 	*link = fastbin_link(chunk, words[1], fastbins->mangled);
 	return head_bytes(words[0]) == fastbin_chunk_bytes(bin);
@@ -67,7 +66,7 @@ static bool read_link(const struct fastbins *fastbins, unsigned bin, uint64_t ch
 
 static void add_chunk(struct arena_space *space, unsigned bin, uint64_t chunk)
 {
-	struct region *region = arena_space_region(space, chunk);
+	struct arena_region *region = arena_space_region(space, chunk);
 
 	if (region)
 		arena_space_add_free(space, region, chunk, chunk + fastbin_chunk_bytes(bin));
@@ -81,8 +80,8 @@ static bool read_trail(const struct fastbins *fastbins, unsigned bin, struct tra
 	uint64_t head = space->arena.fastbins_address + bin * sizeof(trail->next);
 
 	trail->count = 0;
-	view_end_peeks(space->view);
-	if (!view_read(space->view, head, &trail->next, sizeof(trail->next)))
+	memory_end_peeks(space->memory);
+	if (!memory_read(space->memory, head, &trail->next, sizeof(trail->next)))
 		return false;
 	for (; trail->next && trail->count < TRAIL_CHUNKS; trail->count++) {
 		trail->chunks[trail->count] = trail->next;
@@ -131,7 +130,7 @@ struct fastbins *fastbins_start(struct arena_space *space)
 	for (unsigned bin = 0; bin < ARENA_FASTBINS; bin++) {
 		if (!space->arena.fastbins[bin])
 			continue;
-		fastbins->bins[bin].notes = notes_new();
+		fastbins->bins[bin].wanted = true;
 		settle_trail(fastbins, bin, fastbins->mangling_known ? 8 : 256, 1);
 	}
 	return fastbins;
@@ -142,61 +141,51 @@ uint64_t fastbins_wanted_sizes(const struct fastbins *fastbins)
 	uint64_t sizes = 0;
 
 	for (unsigned bin = 0; bin < ARENA_FASTBINS; bin++) {
-		if (fastbins->bins[bin].notes)
+		if (fastbins->bins[bin].wanted)
 			sizes |= 1ULL << fastbin_chunk_bytes(bin) / CHUNK_ALIGNMENT;
 	}
 	return sizes;
 }
 
-void fastbins_note(struct fastbins *fastbins, const struct region *region, uint64_t chunk,
+static int32_t *slot_of(const struct arena_region *region, uint64_t chunk)
+{
+	return &region->links[(chunk - region->start) / MIN_CHUNK_BYTES];
+}
+
+void fastbins_note(struct fastbins *fastbins, struct arena_region *region, uint64_t chunk,
 		   uint64_t chunk_bytes, uint64_t link_word)
 {
 	struct fastbin *bin = &fastbins->bins[bin_of(chunk_bytes)];
-	uint64_t next = fastbin_link(chunk, link_word, fastbins->mangled);
-	const struct region *next_region = NULL;
-	uint64_t to = NOTES_END;
+	uint64_t next = fastbin_link(chunk, link_word, fastbins->mangled), page;
+	int64_t distance = next ? (int64_t)(next - chunk) : 0;
 
-	if (next % CHUNK_ALIGNMENT)
+	if (next && !may_be_chunk(fastbins->space, next))
 		return;
-	if (next) {
-		next_region = next >= region->start && next < region->end
-				      ? region
-				      : arena_space_region(fastbins->space, next);
-		if (!next_region)
-			return;
-		to = node_of(next_region, next);
-	}
 	bin->noted_bytes += (int64_t)chunk_bytes;
-	if (fastbins->notes_bytes < MAX_NOTES_BYTES)
-		fastbins->notes_bytes += notes_add(bin->notes, node_of(region, chunk), to);
+	if (!bin->trail.next || next == chunk || distance != (int32_t)distance ||
+	    fastbins->touched_slot_bytes >= MAX_TOUCHED_SLOT_BYTES)
+		return;
+	if (!region->links)
+		region->links =
+			g_try_new0(int32_t, (region->end - region->start) / MIN_CHUNK_BYTES + 1);
+	if (!region->links)
+		return;
+	*slot_of(region, chunk) = (int32_t)distance | (int32_t)(bin_of(chunk_bytes) + 1);
+	page = page_floor((uintptr_t)slot_of(region, chunk));
+	fastbins->touched_slot_bytes += page == fastbins->touched_page ? 0 : page_size();
+	fastbins->touched_page = page;
 }
 
-struct adding {
-	struct arena_space *space;
-	struct region *region; /* of the last node */
-	uint64_t chunk_bytes;
-};
-
-static void add_node(void *context, uint64_t node)
+static bool find_link(const struct fastbins *fastbins, unsigned bin, uint64_t chunk, uint64_t *link)
 {
-	struct adding *adding = context;
-	uint64_t offset = (node - 1) * CHUNK_ALIGNMENT, chunk;
+	const struct arena_region *region = arena_space_region(fastbins->space, chunk);
+	int32_t slot = region && region->links ? *slot_of(region, chunk) : 0;
+	int32_t distance = slot & -CHUNK_ALIGNMENT;
 
-	while (offset >= adding->region->offset + adding->region->end - adding->region->start)
-		adding->region++;
-	chunk = adding->region->start + offset - adding->region->offset;
-	arena_space_add_free(adding->space, adding->region, chunk, chunk + adding->chunk_bytes);
-}
-
-/* False if the notes do not hold the whole of the rest. */
-static bool add_noted(struct arena_space *space, const struct fastbin *bin, unsigned index)
-{
-	const struct region *region = arena_space_region(space, bin->trail.next);
-	struct adding adding = { space, (struct region *)space->regions->data,
-				 fastbin_chunk_bytes(index) };
-
-	return region &&
-	       notes_visit_list(bin->notes, node_of(region, bin->trail.next), add_node, &adding);
+	if (slot - distance != (int32_t)bin + 1)
+		return read_link(fastbins, bin, chunk, link);
+	*link = distance ? chunk + distance : 0;
+	return true;
 }
 
 /* False if the bin breaks or loops. */
@@ -205,7 +194,7 @@ static bool follow_rest(struct fastbins *fastbins, unsigned index)
 	uint64_t chunk = fastbins->bins[index].trail.next, next, landmark = 0;
 
 	for (uint64_t count = 1; chunk; chunk = next, count++) {
-		if (chunk == landmark || !read_link(fastbins, index, chunk, &next))
+		if (chunk == landmark || !find_link(fastbins, index, chunk, &next))
 			return false;
 		add_chunk(fastbins->space, index, chunk);
 		/* Brent's test for a loop: the landmark moves at each power of two. */
@@ -221,7 +210,7 @@ static bool trail_holds(const struct fastbins *fastbins, unsigned index)
 	const struct trail *trail = &fastbins->bins[index].trail;
 	uint64_t next;
 
-	view_end_peeks(fastbins->space->view);
+	memory_end_peeks(fastbins->space->memory);
 	return trail->next && read_link(fastbins, index, trail->chunks[trail->count - 1], &next) &&
 	       next == trail->next;
 }
@@ -237,9 +226,8 @@ static bool add_bin(struct fastbins *fastbins, unsigned index)
 	for (size_t i = 0; i < bin->trail.count; i++)
 		add_chunk(fastbins->space, index, bin->trail.chunks[i]);
 	if (bin->trail.next)
-		return add_noted(fastbins->space, bin, index) || follow_rest(fastbins, index);
-	/* A long bin that was emptied into the others took along chunks that the walk had passed.
-	 */
+		return follow_rest(fastbins, index);
+	/* If a long bin was consolidated meanwhile, the walk took its chunks for used ones. */
 	return settled && !was_long;
 }
 
@@ -250,12 +238,10 @@ void fastbins_finish(struct fastbins *fastbins)
 	for (unsigned i = 0; i < ARENA_FASTBINS; i++) {
 		struct fastbin *bin = &fastbins->bins[i];
 
-		/* Every chunk that could be in it is in doubt. */
-		if (bin->notes && !add_bin(fastbins, i))
-			space->error_bytes += space->arena.contiguous
-						      ? bin->noted_bytes
-						      : (int64_t)space->arena.system_bytes;
-		g_clear_pointer(&bin->notes, notes_free);
+		/* If the bin cannot be followed, every chunk that could be in it may be free. */
+		if (bin->wanted && !add_bin(fastbins, i))
+			space->error_bytes += !space->by_bins ? bin->noted_bytes
+							      : (int64_t)space->arena.system_bytes;
 	}
 	g_free(fastbins);
 }

@@ -1,9 +1,7 @@
-/* Sums glibc's arenas and mmapped chunks, as mallinfo2() does, and places them in pages. */
+/* The glibc backend. Its walk sums arenas and mmapped chunks, as mallinfo2() does. */
 #include <stdlib.h>
 
-#include "allocators/backend.h"
 #include "allocators/glibc/space.h"
-#include "allocators/usage.h"
 
 enum {
 	MAX_ARENAS = 65536,
@@ -13,10 +11,11 @@ enum {
 	NEGLIGIBLE_BYTES = 16 * 1024,
 };
 
-struct tally {
-	struct view *view;
+struct arena_sums {
+	struct ledger_builder *builder;
+	struct memory *memory;
 	const struct glibc *glibc;
-	struct usage usage;
+	struct heap_usage usage;
 	GHashTable *region_ends; /* by start */
 };
 
@@ -25,11 +24,12 @@ static int64_t space_used_bytes(const struct arena_space *space)
 	return (int64_t)space->arena.system_bytes - space->free_bytes;
 }
 
-/* Bins alone cannot show a chunk that was between two of them, but a second look can. */
+/* A chunk that moves between two bins as they are read is missed. A second look shows how far off.
+ */
 static void add_disagreement(struct arena_space *space)
 {
 	struct arena_space *again =
-		arena_space_measure(space->view, space->glibc, space->arena.address);
+		arena_space_measure(space->memory, space->glibc, space->arena.address);
 
 	space->error_bytes += again ? llabs(space_used_bytes(again) - space_used_bytes(space))
 				    : space_used_bytes(space);
@@ -37,17 +37,17 @@ static void add_disagreement(struct arena_space *space)
 }
 
 /* The least torn of a few tries, or NULL. */
-static struct arena_space *measure_arena(const struct tally *tally, uint64_t address)
+static struct arena_space *measure_arena(const struct arena_sums *sums, uint64_t address)
 {
 	struct arena_space *best = NULL;
 
-	for (int try = 0; try < TRIES && !view_check(tally->view); try++) {
+	for (int try = 0; try < TRIES && !memory_check(sums->memory); try++) {
 		struct arena_space *space;
 
 		if (try > 0)
 			g_usleep(PAUSE_US);
-		space = arena_space_measure(tally->view, tally->glibc, address);
-		if (space && !space->arena.contiguous)
+		space = arena_space_measure(sums->memory, sums->glibc, address);
+		if (space && space->by_bins)
 			add_disagreement(space);
 		if (space && (!best || space->error_bytes < best->error_bytes)) {
 			arena_space_free(best);
@@ -60,30 +60,31 @@ static struct arena_space *measure_arena(const struct tally *tally, uint64_t add
 	return best;
 }
 
-static void place_region(struct tally *tally, const struct region *region)
+static void place_region(struct arena_sums *sums, const struct arena_region *region)
 {
-	struct usage *usage = &tally->usage;
+	struct ledger *ledger = sums->builder->ledger;
+	uint64_t page = page_floor(region->start);
+	uint64_t end = glibc_thread_region_end(sums->memory, region->start);
 
-	for (uint64_t page = page_floor(region->start); page < region->end; page += VIEW_PAGE) {
-		int64_t free_bytes = region->free_bytes[region_page(region, page)];
+	for (; page < region->end; page += page_size()) {
+		int64_t resident = ledger_builder_claim(sums->builder, page, page + page_size());
+		int64_t free_bytes = MIN(region->free_bytes[region_page(region, page)], resident);
 
-		if (!view_claim(tally->view, page, page + VIEW_PAGE))
-			continue;
-		usage->live_bytes += VIEW_PAGE - free_bytes;
-		if (free_bytes == VIEW_PAGE)
-			usage->retained_bytes += free_bytes;
-		else
-			usage->pinned_bytes += free_bytes;
+		ledger->live_bytes += resident - free_bytes;
+		region_add_free(ledger, free_bytes == resident ? REGION_TRIMMABLE : REGION_ACTIVE,
+				free_bytes);
 	}
-	usage->slack_bytes = usage->pinned_bytes;
-	g_hash_table_insert(tally->region_ends, GSIZE_TO_POINTER(region->start),
-			    GSIZE_TO_POINTER(region->end));
+	/* The room that it may grow into is heap too. */
+	end = MAX(end, page);
+	region_add_free(ledger, REGION_TRIMMABLE, ledger_builder_claim(sums->builder, page, end));
+	g_hash_table_insert(sums->region_ends, GSIZE_TO_POINTER(region->start),
+			    GSIZE_TO_POINTER(end));
 }
 
-static const char *add_arenas(struct tally *tally)
+static const char *add_arenas(struct arena_sums *sums)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-	uint64_t address = tally->glibc->main_arena;
+	uint64_t address = sums->glibc->main_arena;
 
 	do {
 		struct arena_space *space;
@@ -91,18 +92,18 @@ static const char *add_arenas(struct tally *tally)
 		if (!g_hash_table_add(seen, GSIZE_TO_POINTER(address)) ||
 		    g_hash_table_size(seen) > MAX_ARENAS)
 			return "its list of arenas does not close";
-		space = measure_arena(tally, address);
+		space = measure_arena(sums, address);
 		if (!space)
 			return "an arena is damaged, in swap, or changing too fast to be read";
 
-		tally->usage.used_bytes += space_used_bytes(space);
-		tally->usage.error_bytes += space->error_bytes;
-		tally->usage.unplaced |= !space->arena.contiguous && space->arena.system_bytes;
+		sums->usage.used_bytes += space_used_bytes(space);
+		sums->usage.error_bytes += space->error_bytes;
+		sums->usage.unplaced |= space->by_bins;
 		for (size_t i = 0; i < space->regions->len; i++)
-			place_region(tally, &g_array_index(space->regions, struct region, i));
+			place_region(sums, &g_array_index(space->regions, struct arena_region, i));
 		address = space->arena.next;
 		arena_space_free(space);
-	} while (address != tally->glibc->main_arena);
+	} while (address != sums->glibc->main_arena);
 	return NULL;
 }
 
@@ -111,9 +112,9 @@ static const char *add_arenas(struct tally *tally)
  * neighbours, so their headers are looked for at the start of each page. Returns the bytes not
  * found.
  */
-static uint64_t place_mmapped(struct tally *tally, uint64_t missing_bytes)
+static uint64_t place_mmapped(struct arena_sums *sums, uint64_t missing_bytes)
 {
-	const GArray *maps = view_maps(tally->view);
+	const GArray *maps = memory_maps(sums->memory);
 	uint64_t at = 0;
 
 	for (size_t i = 0; missing_bytes && i < maps->len; i++) {
@@ -123,60 +124,62 @@ static uint64_t place_mmapped(struct tally *tally, uint64_t missing_bytes)
 			continue;
 		at = MAX(at, mapping->start);
 		while (missing_bytes && at < mapping->end &&
-		       (at = view_next_resident(tally->view, at, mapping->end)) < mapping->end) {
+		       (at = memory_next_resident(sums->memory, at, mapping->end)) < mapping->end) {
 			void *region_end =
-				g_hash_table_lookup(tally->region_ends, GSIZE_TO_POINTER(at));
-			uint64_t bytes = glibc_mmapped_chunk_bytes(tally->view, at);
+				g_hash_table_lookup(sums->region_ends, GSIZE_TO_POINTER(at));
+			struct address_range chunk;
 
 			if (region_end) {
-				at = page_ceiling(GPOINTER_TO_SIZE(region_end));
-			} else if (bytes && bytes <= missing_bytes) {
-				tally->usage.live_bytes += view_claim(tally->view, at, at + bytes);
-				missing_bytes -= bytes;
-				at += bytes;
+				at = GPOINTER_TO_SIZE(region_end);
+			} else if (glibc_read_mmapped(sums->memory, at, &chunk) &&
+				   chunk.start == at && chunk.end - at <= missing_bytes) {
+				sums->builder->ledger->live_bytes +=
+					ledger_builder_claim(sums->builder, at, chunk.end);
+				missing_bytes -= chunk.end - at;
+				at = chunk.end;
 			} else {
-				at += VIEW_PAGE;
+				at += page_size();
 			}
 		}
 	}
 	return missing_bytes;
 }
 
-static const char *measure_copy(struct tally *tally)
+static const char *measure_copy(struct arena_sums *sums)
 {
-	struct usage *usage = &tally->usage;
+	struct heap_usage *usage = &sums->usage;
 	struct glibc_settings settings;
 	const char *failure;
 
-	if (!tally->glibc->layout)
+	if (!sums->glibc->layout)
 		return "its arena is in swap, or has the layout of no glibc from 2.27 to 2.43";
-	if (!tally->glibc->settings)
+	if (!sums->glibc->settings)
 		return "its count of mmapped bytes is not where any glibc from 2.27 to 2.43 has it";
-	failure = add_arenas(tally);
+	failure = add_arenas(sums);
 	if (failure)
 		return failure;
-	if (!glibc_read_settings(tally->view, tally->glibc, &settings))
+	if (!glibc_read_settings(sums->memory, sums->glibc, &settings))
 		return "its count of mmapped bytes makes no sense";
 
 	usage->used_bytes += (int64_t)settings.mmapped_bytes;
 	usage->unplaced |=
-		(int64_t)place_mmapped(tally, settings.mmapped_bytes) > usage->used_bytes / 32;
+		(int64_t)place_mmapped(sums, settings.mmapped_bytes) > usage->used_bytes / 32;
 	return NULL;
 }
 
-void glibc_measure(struct view *view, usage_visitor *visit, void *context)
+static void walk_all(struct ledger_builder *builder, usage_visitor *visit, void *context)
 {
-	g_autoptr(GArray) copies = glibc_find_all(view);
+	g_autoptr(GArray) copies = glibc_find_all(builder->memory);
 
 	for (size_t i = 0; i < copies->len; i++) {
 		const struct glibc *glibc = &g_array_index(copies, struct glibc, i);
 		g_autoptr(GHashTable) region_ends = g_hash_table_new(NULL, NULL);
-		struct tally tally = {
-			view, glibc, { .name = "glibc", .path = glibc->path }, region_ends
+		struct arena_sums sums = {
+			builder, builder->memory, glibc, { .path = glibc->path }, region_ends
 		};
 
-		tally.usage.failure = measure_copy(&tally);
-		visit(context, &tally.usage);
+		sums.usage.failure = measure_copy(&sums);
+		visit(context, &sums.usage);
 	}
 }
 
@@ -189,7 +192,11 @@ static const char *retention_remedy(const struct ledger *ledger)
 
 const struct backend backend_glibc = {
 	.name = "glibc",
-	.walkable = true,
+	.walk = walk_all,
+	.open_regions = glibc_open_regions,
+	.next_region = glibc_next_region,
+	.close_regions = glibc_close_regions,
+	.place_block = glibc_place_block,
 	.trim_action = "malloc_trim(0)",
 	.retention_remedy = retention_remedy,
 	.fragmentation_remedy = "malloc_trim cannot return these pages. Allocate the long-lived "

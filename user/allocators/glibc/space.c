@@ -4,14 +4,14 @@
 
 static int compare_regions(const void *a, const void *b)
 {
-	const struct region *left = a, *right = b;
+	const struct arena_region *left = a, *right = b;
 
 	return left->end <= right->start ? -1 : left->start >= right->end;
 }
 
-struct region *arena_space_region(const struct arena_space *space, uint64_t address)
+struct arena_region *arena_space_region(const struct arena_space *space, uint64_t address)
 {
-	struct region key = { .start = address, .end = address + 1 };
+	struct arena_region key = { .start = address, .end = address + 1 };
 
 	if (!space->regions->len)
 		return NULL;
@@ -19,15 +19,15 @@ struct region *arena_space_region(const struct arena_space *space, uint64_t addr
 		       compare_regions);
 }
 
-void arena_space_add_free(struct arena_space *space, struct region *region, uint64_t start,
+void arena_space_add_free(struct arena_space *space, struct arena_region *region, uint64_t start,
 			  uint64_t end)
 {
-	for (end = MIN(end, region->end); start < end; start = page_floor(start) + VIEW_PAGE) {
-		uint16_t *free_bytes = &region->free_bytes[region_page(region, start)];
-		uint64_t bytes = MIN(end, page_floor(start) + VIEW_PAGE) - start;
+	for (end = MIN(end, region->end); start < end; start = page_floor(start) + page_size()) {
+		uint32_t *free_bytes = &region->free_bytes[region_page(region, start)];
+		uint64_t bytes = MIN(end, page_floor(start) + page_size()) - start;
 
 		/* A chunk that moved between two looks can be met twice. */
-		bytes = MIN(bytes, (uint64_t)VIEW_PAGE - *free_bytes);
+		bytes = MIN(bytes, page_size() - *free_bytes);
 		*free_bytes += bytes;
 		space->free_bytes += bytes;
 	}
@@ -44,7 +44,7 @@ static int64_t follow_bin(const struct arena_space *space, size_t bin)
 
 	for (uint64_t at = space->arena.bins[bin].first; at != self;
 	     previous = at, at = chunk.next) {
-		if (!view_peek(space->view, at + CHUNK_HEAD, &chunk, sizeof(chunk)) ||
+		if (!memory_peek(space->memory, at + CHUNK_HEAD, &chunk, sizeof(chunk)) ||
 		    chunk.previous != previous || !head_bytes(chunk.head) ||
 		    head_bytes(chunk.head) > space->arena.system_bytes - total)
 			return -1;
@@ -53,14 +53,13 @@ static int64_t follow_bin(const struct arena_space *space, size_t bin)
 	return (int64_t)total;
 }
 
-/* A main arena that outgrew brk() has parts of which glibc keeps no list: only its bins tell. */
 static bool follow_bins(struct arena_space *space)
 {
 	uint64_t head;
 
 	if (!space->arena.system_bytes)
 		return true;
-	if (!view_read(space->view, space->arena.top + CHUNK_HEAD, &head, sizeof(head)) ||
+	if (!memory_read(space->memory, space->arena.top + CHUNK_HEAD, &head, sizeof(head)) ||
 	    head_bytes(head) > space->arena.system_bytes)
 		return false;
 	space->free_bytes += (int64_t)head_bytes(head);
@@ -76,20 +75,18 @@ static bool follow_bins(struct arena_space *space)
 
 static bool take_regions(struct arena_space *space)
 {
-	uint64_t offset = 0;
-
-	space->regions = space->arena.contiguous
-				 ? glibc_read_regions(space->view, space->glibc, &space->arena)
-				 : g_array_new(FALSE, FALSE, sizeof(struct region));
+	space->regions = glibc_read_regions(space->memory, space->glibc, &space->arena);
+	space->by_bins = !space->regions && !space->arena.contiguous;
+	if (space->by_bins)
+		space->regions = g_array_new(FALSE, FALSE, sizeof(struct arena_region));
 	if (!space->regions)
 		return false;
 	g_array_sort(space->regions, compare_regions);
 	for (size_t i = 0; i < space->regions->len; i++) {
-		struct region *region = &g_array_index(space->regions, struct region, i);
+		struct arena_region *region =
+			&g_array_index(space->regions, struct arena_region, i);
 
-		region->offset = offset;
-		offset += region->end - region->start;
-		region->free_bytes = g_try_new0(uint16_t, region_page(region, region->end) + 1);
+		region->free_bytes = g_try_new0(uint32_t, region_page(region, region->end) + 1);
 		if (!region->free_bytes)
 			return false;
 		if (region->limit == space->arena.top)
@@ -102,24 +99,25 @@ static bool measure(struct arena_space *space, uint64_t address)
 {
 	struct fastbins *fastbins;
 
-	view_forget(space->view);
-	if (!glibc_read_arena(space->view, space->glibc, address, &space->arena) ||
-	    !take_regions(space) || (!space->arena.contiguous && !follow_bins(space)))
+	memory_forget(space->memory);
+	if (!glibc_read_arena(space->memory, space->glibc, address, &space->arena) ||
+	    !take_regions(space) || (space->by_bins && !follow_bins(space)))
 		return false;
 
 	fastbins = fastbins_start(space);
 	for (size_t i = 0; i < space->regions->len; i++)
-		chunks_walk(space, &g_array_index(space->regions, struct region, i), fastbins);
+		chunks_walk(space, &g_array_index(space->regions, struct arena_region, i),
+			    fastbins);
 	fastbins_finish(fastbins);
 	return (uint64_t)space->free_bytes <= space->arena.system_bytes;
 }
 
-struct arena_space *arena_space_measure(struct view *view, const struct glibc *glibc,
+struct arena_space *arena_space_measure(struct memory *memory, const struct glibc *glibc,
 					uint64_t address)
 {
 	struct arena_space *space = g_new0(struct arena_space, 1);
 
-	space->view = view;
+	space->memory = memory;
 	space->glibc = glibc;
 	if (!measure(space, address))
 		g_clear_pointer(&space, arena_space_free);
@@ -130,8 +128,10 @@ void arena_space_free(struct arena_space *space)
 {
 	if (!space)
 		return;
-	for (size_t i = 0; space->regions && i < space->regions->len; i++)
-		g_free(g_array_index(space->regions, struct region, i).free_bytes);
+	for (size_t i = 0; space->regions && i < space->regions->len; i++) {
+		g_free(g_array_index(space->regions, struct arena_region, i).free_bytes);
+		g_free(g_array_index(space->regions, struct arena_region, i).links);
+	}
 	g_clear_pointer(&space->regions, g_array_unref);
 	g_free(space);
 }

@@ -1,5 +1,5 @@
 /*
- * glibc_space: which bytes of one arena are free, learned while the target goes on using it.
+ * space: which bytes of one arena are free, learned while the target goes on using it.
  *
  * The lists of free chunks tear under a reader, and cost a system call a link. So the chunks are
  * read in address order instead, where a change spoils only its own neighbourhood. The fastbins
@@ -8,31 +8,33 @@
 #ifndef ACCOUNTD_ALLOCATORS_GLIBC_SPACE_H
 #define ACCOUNTD_ALLOCATORS_GLIBC_SPACE_H
 
+#include "allocators/backend.h"
 #include "allocators/glibc/layout.h"
 
 struct arena_space {
-	struct view *view;
+	struct memory *memory;
 	const struct glibc *glibc;
 	struct arena arena;
-	GArray *regions; /* struct region, in address order */
+	GArray *regions; /* struct arena_region, in address order */
+	bool by_bins;	 /* its regions were not found, so only its bins tell what is free */
 	int64_t free_bytes;
 	int64_t error_bytes;
 };
 
 /* NULL if the arena or its regions make no sense just now. */
-struct arena_space *arena_space_measure(struct view *view, const struct glibc *glibc,
+struct arena_space *arena_space_measure(struct memory *memory, const struct glibc *glibc,
 					uint64_t address);
 void arena_space_free(struct arena_space *space); /* NULL is fine */
 
 /* NULL outside the arena. */
-struct region *arena_space_region(const struct arena_space *space, uint64_t address);
+struct arena_region *arena_space_region(const struct arena_space *space, uint64_t address);
 
-static inline size_t region_page(const struct region *region, uint64_t address)
+static inline size_t region_page(const struct arena_region *region, uint64_t address)
 {
-	return address / VIEW_PAGE - region->start / VIEW_PAGE;
+	return (address >> page_shift) - (region->start >> page_shift);
 }
 
-void arena_space_add_free(struct arena_space *space, struct region *region, uint64_t start,
+void arena_space_add_free(struct arena_space *space, struct arena_region *region, uint64_t start,
 			  uint64_t end);
 
 /* Looks at the start of each fastbin. Nothing is added until fastbins_finish(). */
@@ -42,13 +44,20 @@ struct fastbins *fastbins_start(struct arena_space *space);
 uint64_t fastbins_wanted_sizes(const struct fastbins *fastbins);
 
 /* Chunks must come in address order. */
-void fastbins_note(struct fastbins *fastbins, const struct region *region, uint64_t chunk,
+void fastbins_note(struct fastbins *fastbins, struct arena_region *region, uint64_t chunk,
 		   uint64_t chunk_bytes, uint64_t link_word);
 
 /* Also frees them. */
 void fastbins_finish(struct fastbins *fastbins);
 
 /* Adds the free chunks of one region, and notes those that may be in a fastbin. */
-void chunks_walk(struct arena_space *space, struct region *region, struct fastbins *fastbins);
+void chunks_walk(struct arena_space *space, struct arena_region *region, struct fastbins *fastbins);
+
+/* The backend's operations for the census. */
+void glibc_open_regions(struct region_cursor *cursor);
+bool glibc_next_region(struct region_cursor *cursor);
+void glibc_close_regions(struct region_cursor *cursor);
+enum block_fit glibc_place_block(struct region_cursor *cursor, bool in_region,
+				 struct address_range *block);
 
 #endif

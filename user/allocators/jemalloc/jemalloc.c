@@ -1,29 +1,24 @@
-/* Walks jemalloc's extents, for the census and for the heap reader's own sums. */
-#include <errno.h>
-
-#include "allocators/backend.h"
+/* The jemalloc backend. Each extent, a run of pages in its radix tree, is one region. */
 #include "allocators/jemalloc/rtree.h"
-#include "allocators/usage.h"
-#include "model/ledger.h"
 
-struct walk {
+struct extent_walk {
 	struct rtree_cursor cursor;
 	struct jemalloc_layout layout;
-	struct jemalloc_extent extent; /* the latest */
+	struct heap_region extent; /* the latest */
 	bool ended;
 };
 
-static bool walk_start(struct walk *walk, struct view *view, const struct rtree *tree)
+static bool walk_start(struct extent_walk *walk, struct memory *memory, const struct rtree *tree)
 {
-	*walk = (struct walk){ 0 };
-	if (!jemalloc_layout_learn(view, tree, &walk->layout))
+	*walk = (struct extent_walk){ 0 };
+	if (!jemalloc_layout_learn(memory, tree, &walk->layout))
 		return false;
-	rtree_start(&walk->cursor, view, tree);
+	rtree_start(&walk->cursor, memory, tree);
 	return true;
 }
 
 /* Leaves out the part below an address, which was seen as another extent a moment ago. */
-static void clip(struct jemalloc_extent *extent, uint64_t start)
+static void clip(struct heap_region *extent, uint64_t start)
 {
 	double kept = (double)(extent->end - start) / (double)(extent->end - extent->start);
 
@@ -33,12 +28,12 @@ static void clip(struct jemalloc_extent *extent, uint64_t start)
 	extent->start = start;
 }
 
-static bool walk_next(struct walk *walk)
+static bool walk_next(struct extent_walk *walk)
 {
 	struct rtree_cursor *cursor = &walk->cursor;
 	uint64_t covered = walk->extent.end;
 	struct rtree_record record;
-	struct jemalloc_extent extent;
+	struct heap_region extent;
 
 	while (rtree_next(cursor, &record)) {
 		if (jemalloc_layout_decode(&walk->layout, &record, &extent)) {
@@ -67,101 +62,76 @@ static struct ledger_class *class_of(GArray *classes, int64_t block_bytes)
 	return &g_array_index(classes, struct ledger_class, i);
 }
 
-static void add_extent(struct usage *usage, GArray *classes, struct view *view,
-		       const struct jemalloc_extent *extent)
+static void add_extent(struct ledger_builder *builder, const struct heap_region *extent)
 {
-	int64_t resident = view_claim(view, extent->start, extent->end);
+	struct ledger *ledger = builder->ledger;
+	int64_t resident = ledger_builder_claim(builder, extent->start, extent->end);
 	int64_t live = MIN(extent->used_bytes, resident);
-	struct ledger_class *class;
 
-	if (extent->state != JEMALLOC_ACTIVE) {
-		usage->retained_bytes += resident;
-		return;
+	ledger->live_bytes += live;
+	if (extent->kind == REGION_ACTIVE && !extent->slot_bytes)
+		ledger->slack_bytes += resident - live; /* the padding of a large block */
+	else
+		region_add_free(ledger, extent->kind, resident - live);
+
+	if (extent->slot_bytes) {
+		struct ledger_class *class = class_of(ledger->classes, extent->slot_bytes);
+
+		class->blocks += extent->used_bytes / extent->slot_bytes;
+		class->used_bytes += live;
+		class->held_bytes += resident;
 	}
-	usage->used_bytes += extent->used_bytes;
-	usage->live_bytes += live;
-	usage->slack_bytes += resident - live;
-	if (!extent->region_bytes)
-		return;
-
-	usage->pinned_bytes += resident - live;
-	class = class_of(classes, extent->region_bytes);
-	class->blocks += extent->used_bytes / extent->region_bytes;
-	class->used_bytes += live;
-	class->held_bytes += resident;
 }
 
-static const char *measure_tree(struct view *view, const struct rtree *tree, GArray *classes,
-				struct usage *usage)
+static const char *walk_tree(struct ledger_builder *builder, const struct rtree *tree,
+			     struct heap_usage *usage)
 {
-	struct walk walk;
+	struct extent_walk walk;
 
-	if (!walk_start(&walk, view, tree))
+	if (!walk_start(&walk, builder->memory, tree))
 		return "its extents fit neither the layout of jemalloc 5.2 nor that of 5.3";
-	while (walk_next(&walk))
-		add_extent(usage, classes, view, &walk.extent);
+	while (walk_next(&walk)) {
+		usage->used_bytes += walk.extent.used_bytes;
+		add_extent(builder, &walk.extent);
+	}
 	usage->error_bytes = walk.cursor.error_bytes;
-	if (walk.cursor.cut_off)
-		return "part of its radix tree is in swap or damaged";
-	return NULL;
+	return walk.cursor.cut_off ? "part of its radix tree is in swap or damaged" : NULL;
 }
 
-void jemalloc_measure(struct view *view, GArray *classes, usage_visitor *visit, void *context)
+static void walk_all(struct ledger_builder *builder, usage_visitor *visit, void *context)
 {
-	g_autoptr(GArray) trees = rtree_find_all(view);
+	g_autoptr(GArray) trees = rtree_find_all(builder->memory);
 
 	for (size_t i = 0; i < trees->len; i++) {
 		const struct rtree *tree = &g_array_index(trees, struct rtree, i);
-		struct usage usage = { .name = "jemalloc", .path = tree->path };
+		struct heap_usage usage = { .path = tree->path };
 
-		usage.failure = measure_tree(view, tree, classes, &usage);
+		usage.failure = walk_tree(builder, tree, &usage);
 		visit(context, &usage);
 	}
 }
 
-struct jemalloc_extents {
-	struct view *view;
-	GArray *walks; /* struct walk, each at an extent not yet returned */
-	uint64_t covered;
-};
-
-int jemalloc_extents_open(const struct target *target, const GArray *maps,
-			  struct jemalloc_extents **extents)
+/* The state is a struct extent_walk for each copy, at an extent that is not yet returned. */
+static void open_regions(struct region_cursor *cursor)
 {
-	g_autoptr(GArray) trees = NULL;
-	struct view *view;
-	int err = view_open(target, maps, NULL, &view);
+	g_autoptr(GArray) trees = rtree_find_all(cursor->memory);
+	GArray *walks = cursor->state = g_array_new(FALSE, FALSE, sizeof(struct extent_walk));
 
-	*extents = NULL;
-	if (err)
-		return err;
-	trees = rtree_find_all(view);
-	*extents = g_new0(struct jemalloc_extents, 1);
-	(*extents)->view = view;
-	(*extents)->walks = g_array_new(FALSE, FALSE, sizeof(struct walk));
+	for (size_t i = 0; i < trees->len; i++) {
+		struct extent_walk walk;
 
-	err = trees->len ? 0 : -ENOENT;
-	for (size_t i = 0; !err && i < trees->len; i++) {
-		struct walk walk;
-
-		if (!walk_start(&walk, view, &g_array_index(trees, struct rtree, i)))
-			err = -EPROTO;
-		else if (walk_next(&walk))
-			g_array_append_val((*extents)->walks, walk);
+		if (walk_start(&walk, cursor->memory, &g_array_index(trees, struct rtree, i)) &&
+		    walk_next(&walk))
+			g_array_append_val(walks, walk);
 	}
-	if (view_check(view))
-		err = view_check(view);
-	if (err)
-		g_clear_pointer(extents, jemalloc_extents_close);
-	return err;
 }
 
-static struct walk *lowest_walk(const struct jemalloc_extents *extents)
+static struct extent_walk *lowest_walk(GArray *walks)
 {
-	struct walk *lowest = NULL;
+	struct extent_walk *lowest = NULL;
 
-	for (size_t i = 0; i < extents->walks->len; i++) {
-		struct walk *walk = &g_array_index(extents->walks, struct walk, i);
+	for (size_t i = 0; i < walks->len; i++) {
+		struct extent_walk *walk = &g_array_index(walks, struct extent_walk, i);
 
 		if (!walk->ended && (!lowest || walk->extent.start < lowest->extent.start))
 			lowest = walk;
@@ -169,29 +139,41 @@ static struct walk *lowest_walk(const struct jemalloc_extents *extents)
 	return lowest;
 }
 
-int jemalloc_extents_next(struct jemalloc_extents *extents, struct jemalloc_extent *extent)
+static bool next_region(struct region_cursor *cursor)
 {
-	struct walk *walk;
+	uint64_t covered = cursor->region.end;
 
-	while ((walk = lowest_walk(extents))) {
-		*extent = walk->extent;
+	for (struct extent_walk *walk; (walk = lowest_walk(cursor->state));) {
+		cursor->region = walk->extent;
 		walk_next(walk);
-		if (extent->end > extents->covered) {
-			clip(extent, extents->covered);
-			extents->covered = extent->end;
-			return 1;
+		if (cursor->region.end > covered) {
+			clip(&cursor->region, covered);
+			return true;
 		}
 	}
-	return view_check(extents->view);
+	return false;
 }
 
-void jemalloc_extents_close(struct jemalloc_extents *extents)
+static void close_regions(struct region_cursor *cursor)
 {
-	if (!extents)
-		return;
-	g_array_unref(extents->walks);
-	view_close(extents->view);
-	g_free(extents);
+	g_array_unref(cursor->state);
+}
+
+static enum block_fit place_block(struct region_cursor *cursor, bool in_region,
+				  struct address_range *block)
+{
+	const struct heap_region *extent = &cursor->region;
+
+	if (!in_region)
+		return BLOCK_FOREIGN;
+	if (block->end - block->start <= (uint64_t)extent->slot_bytes && extent->slot_bytes) {
+		block->end = block->start + extent->slot_bytes;
+		return BLOCK_REPEATING;
+	}
+	/* A large block has the whole extent. Any other has changed since the extent was read. */
+	if (extent->kind == REGION_ACTIVE && !extent->slot_bytes)
+		*block = (struct address_range){ extent->start, MAX(extent->end, block->end) };
+	return BLOCK_PLACED;
 }
 
 static const char *retention_remedy(const struct ledger *ledger)
@@ -210,7 +192,11 @@ static const char *retention_remedy(const struct ledger *ledger)
 
 const struct backend backend_jemalloc = {
 	.name = "jemalloc",
-	.walkable = true,
+	.walk = walk_all,
+	.open_regions = open_regions,
+	.next_region = next_region,
+	.close_regions = close_regions,
+	.place_block = place_block,
 	.missed_reason = "it is unused, in swap, or neither version 5.2 nor 5.3",
 	.tells_used_bytes = true,
 	.trim_action = "A purge",

@@ -17,6 +17,8 @@ enum {
 	ENOUGH_VOTES = 256,
 };
 
+enum extent_state { EXTENT_ACTIVE, EXTENT_DIRTY, EXTENT_MUZZY, EXTENT_RETAINED };
+
 static const struct jemalloc_layout candidates[] = {
 	{ .state_bits = 2, .quantum_bits = 4 },
 	{ .state_bits = 2, .quantum_bits = 3 },
@@ -24,7 +26,7 @@ static const struct jemalloc_layout candidates[] = {
 	{ .state_bits = 3, .quantum_bits = 3 },
 };
 
-struct fields {
+struct extent_fields {
 	bool slab;
 	unsigned state;
 	unsigned class;
@@ -39,9 +41,9 @@ static uint64_t take_bits(uint64_t *bits, unsigned count)
 	return taken;
 }
 
-static struct fields unpack(const struct jemalloc_layout *layout, uint64_t bits)
+static struct extent_fields unpack(const struct jemalloc_layout *layout, uint64_t bits)
 {
-	struct fields fields;
+	struct extent_fields fields;
 
 	bits >>= SLAB_BIT;
 	fields.slab = take_bits(&bits, 1);
@@ -65,27 +67,27 @@ static uint64_t class_bytes(const struct jemalloc_layout *layout, unsigned class
 	return (step % 4 + 5ULL) << (layout->quantum_bits + step / 4 - 1);
 }
 
-static bool is_in_use(const struct fields *fields)
+static bool is_in_use(const struct extent_fields *fields)
 {
-	return fields->state == JEMALLOC_ACTIVE && fields->class < CLASS_LIMIT;
+	return fields->state == EXTENT_ACTIVE && fields->class < CLASS_LIMIT;
 }
 
-static bool decode_slab(const struct jemalloc_layout *layout, const struct fields *fields,
-			struct jemalloc_extent *extent)
+static bool decode_slab(const struct jemalloc_layout *layout, const struct extent_fields *fields,
+			struct heap_region *extent)
 {
 	uint64_t region_bytes = class_bytes(layout, fields->class);
 	uint64_t regions = (extent->end - extent->start) / region_bytes;
 
 	if (!regions || regions > 1ULL << (layout->page_bits - 3) || fields->free_regions > regions)
 		return false;
-	extent->region_bytes = region_bytes;
+	extent->slot_bytes = region_bytes;
 	extent->used_bytes = (regions - fields->free_regions) * region_bytes;
 	return true;
 }
 
 /* From 5.3.1 on, a large block is any number of pages, and its class only the next one up. */
-static bool decode_large(struct jemalloc_layout *layout, const struct fields *fields,
-			 const struct rtree_record *record, struct jemalloc_extent *extent)
+static bool decode_large(struct jemalloc_layout *layout, const struct extent_fields *fields,
+			 const struct rtree_record *record, struct heap_region *extent)
 {
 	uint64_t page_bytes = 1ULL << layout->page_bits, bytes = record->end - record->start;
 	uint64_t class = class_bytes(layout, fields->class), smaller_class;
@@ -111,19 +113,17 @@ static bool decode_large(struct jemalloc_layout *layout, const struct fields *fi
 }
 
 bool jemalloc_layout_decode(struct jemalloc_layout *layout, const struct rtree_record *record,
-			    struct jemalloc_extent *extent)
+			    struct heap_region *extent)
 {
-	struct fields fields = unpack(layout, record->bits);
+	struct extent_fields fields = unpack(layout, record->bits);
 
-	*extent = (struct jemalloc_extent){ record->start, record->end, JEMALLOC_ACTIVE, 0, 0 };
+	*extent = (struct heap_region){ record->start, record->end, REGION_ACTIVE, 0, 0 };
 	if (is_in_use(&fields))
 		return fields.slab ? decode_slab(layout, &fields, extent)
 				   : decode_large(layout, &fields, record, extent);
 
-	/* One that is being split, merged or purged is as good as dirty. */
-	extent->state = fields.state == JEMALLOC_MUZZY || fields.state == JEMALLOC_RETAINED
-				? fields.state
-				: JEMALLOC_DIRTY;
+	/* A purge returns a dirty or muzzy one, and also one that is being split or merged. */
+	extent->kind = fields.state == EXTENT_RETAINED ? REGION_RELEASED : REGION_TRIMMABLE;
 	return true;
 }
 
@@ -136,9 +136,9 @@ struct ballot {
 
 static void cast(struct ballot *ballot, const struct rtree_record *record)
 {
-	struct fields fields = unpack(&ballot->layout, record->bits);
+	struct extent_fields fields = unpack(&ballot->layout, record->bits);
 	uint64_t pages = (record->end - record->start) >> ballot->layout.page_bits, region_bytes;
-	struct jemalloc_extent extent;
+	struct heap_region extent;
 
 	if (!is_in_use(&fields))
 		return;
@@ -149,7 +149,7 @@ static void cast(struct ballot *ballot, const struct rtree_record *record)
 	ballot->sound++;
 
 	/* A slab is the least common multiple of its class and the page. */
-	region_bytes = extent.region_bytes;
+	region_bytes = extent.slot_bytes;
 	if (fields.slab)
 		ballot->votes +=
 			pages == region_bytes >> MIN((unsigned)__builtin_ctzll(region_bytes),
@@ -173,7 +173,7 @@ static const struct ballot *leader(const struct ballot *ballots, unsigned margin
 	return NULL;
 }
 
-bool jemalloc_layout_learn(struct view *view, const struct rtree *tree,
+bool jemalloc_layout_learn(struct memory *memory, const struct rtree *tree,
 			   struct jemalloc_layout *layout)
 {
 	struct ballot ballots[G_N_ELEMENTS(candidates)] = { 0 };
@@ -185,7 +185,7 @@ bool jemalloc_layout_learn(struct view *view, const struct rtree *tree,
 		ballots[i].layout = candidates[i];
 		ballots[i].layout.page_bits = tree->shape->page_bits;
 	}
-	rtree_start(&cursor, view, tree);
+	rtree_start(&cursor, memory, tree);
 	while (!leader(ballots, ENOUGH_VOTES) && rtree_next(&cursor, &record)) {
 		for (size_t i = 0; i < G_N_ELEMENTS(candidates); i++)
 			cast(&ballots[i], &record);

@@ -43,16 +43,16 @@ static unsigned entry_class(const struct rtree_shape *shape, const uint64_t *ent
 	return shape->entry_bytes == 8 ? entry[0] >> shape->address_bits : UINT_MAX;
 }
 
-static bool read_record(struct view *view, const struct rtree_shape *shape, const uint64_t *entry,
-			bool afresh, struct rtree_record *record)
+static bool read_record(struct memory *memory, const struct rtree_shape *shape,
+			const uint64_t *entry, bool afresh, struct rtree_record *record)
 {
 	uint64_t page_mask = ~((1ULL << shape->page_bits) - 1), limit = 1ULL << shape->address_bits;
 	struct {
 		uint64_t bits, address, size;
 	} head;
 
-	if (!(afresh ? view_read : view_peek)(view, entry_record(shape, entry), &head,
-					      sizeof(head)))
+	if (!(afresh ? memory_read : memory_peek)(memory, entry_record(shape, entry), &head,
+						  sizeof(head)))
 		return false;
 	*record = (struct rtree_record){
 		.bits = head.bits,
@@ -68,14 +68,15 @@ static bool read_record(struct view *view, const struct rtree_shape *shape, cons
  * The first word from slot *index on that has a bit of the mask. With none, 0 and the count. It
  * peeks, since the search looks at each node many times over, once for each shape and try.
  */
-static uint64_t next_in_node(struct view *view, uint64_t node, uint64_t count, uint64_t stride,
+static uint64_t next_in_node(struct memory *memory, uint64_t node, uint64_t count, uint64_t stride,
 			     uint64_t mask, uint64_t *index)
 {
-	uint64_t words[VIEW_PAGE / 8], end = node + count * stride, at = node + *index * stride;
+	uint64_t words[MIN_PAGE_BYTES / 8], end = node + count * stride,
+					    at = node + *index * stride;
 
-	while ((at = view_next_resident(view, at, end)) < end) {
-		uint64_t bytes = MIN(end, page_floor(at) + VIEW_PAGE) - at;
-		size_t got = view_peek(view, at, words, bytes) ? bytes : 0;
+	while ((at = memory_next_resident(memory, at, end)) < end) {
+		uint64_t bytes = MIN(end, at - at % sizeof(words) + sizeof(words)) - at;
+		size_t got = memory_peek(memory, at, words, bytes) ? bytes : 0;
 
 		for (size_t offset = 0; offset + 8 <= got; offset += stride) {
 			if (words[offset / 8] & mask) {
@@ -93,7 +94,7 @@ static uint64_t next_in_node(struct view *view, uint64_t node, uint64_t count, u
  * Takes the node for a child of the root, and follows it down to an extent. If that extent lies
  * where the path says, its address also tells which slot of the root holds the node.
  */
-static bool find_root_slot(struct view *view, const struct rtree_shape *shape, uint64_t node,
+static bool find_root_slot(struct memory *memory, const struct rtree_shape *shape, uint64_t node,
 			   uint64_t *slot)
 {
 	uint64_t slots = level_slots(shape), entry[2] = { UINT64_MAX }, path = 0, index = 0;
@@ -102,20 +103,21 @@ static bool find_root_slot(struct view *view, const struct rtree_shape *shape, u
 	struct rtree_record record;
 
 	if (shape->levels == 3) {
-		node = next_in_node(view, node, slots, 8, UINT64_MAX, &path);
+		node = next_in_node(memory, node, slots, 8, UINT64_MAX, &path);
 		if (!node || node % NODE_ALIGNMENT)
 			return false;
 	}
 	for (int try = 0; try < TRIES; try++, index++) {
 		uint64_t key, address;
 
-		entry[0] = next_in_node(view, node, slots, shape->entry_bytes, record_mask, &index);
+		entry[0] =
+			next_in_node(memory, node, slots, shape->entry_bytes, record_mask, &index);
 		if (!entry[0])
 			return false;
-		/* Most are no addresses at all, which the view remembers. */
+		/* Most are no addresses at all, which the reader remembers. */
 		address = entry_record(shape, entry);
-		if (!view_resident_bytes(view, address, address + 1) ||
-		    !read_record(view, shape, entry, true, &record))
+		if (!memory_resident_bytes(memory, address, address + 1) ||
+		    !read_record(memory, shape, entry, true, &record))
 			continue;
 
 		/* The entry is that of the extent's first page, or of its last. */
@@ -130,8 +132,8 @@ static bool find_root_slot(struct view *view, const struct rtree_shape *shape, u
 	return false;
 }
 
-struct search {
-	struct view *view;
+struct rtree_search {
+	struct memory *memory;
 	const struct statics *statics;
 	GArray *trees;
 	uint64_t skip_to;
@@ -141,7 +143,7 @@ struct search {
 
 static void try_word(void *context, uint64_t address, uint64_t word)
 {
-	struct search *search = context;
+	struct rtree_search *search = context;
 	/* Without retain, the first slots can lead to leaves whose extents were all unmapped. */
 	bool follows =
 		address == search->last_tried + 8 && search->tried_in_a_row < MAX_EMPTY_LEAVES;
@@ -155,7 +157,7 @@ static void try_word(void *context, uint64_t address, uint64_t word)
 		struct rtree tree = { search->statics->path, &shapes[i], 0 };
 		uint64_t slot, root_end;
 
-		if (!find_root_slot(search->view, tree.shape, word, &slot))
+		if (!find_root_slot(search->memory, tree.shape, word, &slot))
 			continue;
 		tree.root = address - slot * 8;
 		root_end = tree.root + level_slots(tree.shape) * 8;
@@ -168,25 +170,26 @@ static void try_word(void *context, uint64_t address, uint64_t word)
 	}
 }
 
-GArray *rtree_find_all(struct view *view)
+GArray *rtree_find_all(struct memory *memory)
 {
 	enum { SMALLEST_ROOT_BYTES = 8 << 15 };
-	g_autoptr(GArray) list = statics_list(view);
-	struct search search = { view, .trees = g_array_new(FALSE, FALSE, sizeof(struct rtree)) };
+	g_autoptr(GArray) list = statics_list(memory);
+	struct rtree_search search = { memory,
+				       .trees = g_array_new(FALSE, FALSE, sizeof(struct rtree)) };
 
 	for (size_t i = 0; i < list->len; i++) {
 		search.statics = &g_array_index(list, struct statics, i);
 		if (search.statics->end - search.statics->start >= SMALLEST_ROOT_BYTES)
-			statics_visit(view, search.statics->start, search.statics->end, try_word,
+			statics_visit(memory, search.statics->start, search.statics->end, try_word,
 				      &search);
 	}
 	return search.trees;
 }
 
-void rtree_start(struct rtree_cursor *cursor, struct view *view, const struct rtree *tree)
+void rtree_start(struct rtree_cursor *cursor, struct memory *memory, const struct rtree *tree)
 {
-	*cursor = (struct rtree_cursor){ .view = view, .tree = *tree };
-	view_forget(view);
+	*cursor = (struct rtree_cursor){ .memory = memory, .tree = *tree };
+	memory_forget(memory);
 }
 
 /* Goes one level down towards cursor->at, which it advances over empty slots. */
@@ -195,12 +198,12 @@ static uint64_t descend(struct rtree_cursor *cursor, uint64_t node, unsigned shi
 	uint64_t slots = level_slots(cursor->tree.shape), from = (cursor->at >> shift) % slots;
 	uint64_t index = from, child;
 
-	view_end_peeks(cursor->view);
-	child = next_in_node(cursor->view, node, slots, 8, UINT64_MAX, &index);
+	memory_end_peeks(cursor->memory);
+	child = next_in_node(cursor->memory, node, slots, 8, UINT64_MAX, &index);
 	if (index != from) {
 		cursor->at = ((cursor->at >> shift) + index - from) << shift;
-		cursor->cut_off |=
-			view_swapped_bytes(cursor->view, node + from * 8, node + index * 8) > 0;
+		cursor->cut_off |= memory_count(cursor->memory, node + from * 8, node + index * 8,
+						PAGES_SWAPPED) > 0;
 	}
 	if (child % NODE_ALIGNMENT) {
 		cursor->cut_off = true;
@@ -215,7 +218,7 @@ static bool seek_leaf(struct rtree_cursor *cursor)
 	const struct rtree_shape *shape = cursor->tree.shape;
 	uint64_t leaf_bytes = level_slots(shape) * shape->entry_bytes;
 
-	while (!(cursor->at >> shape->address_bits) && !view_check(cursor->view)) {
+	while (!(cursor->at >> shape->address_bits) && !memory_check(cursor->memory)) {
 		uint64_t node = cursor->tree.root;
 		unsigned shift = shape->address_bits;
 
@@ -227,9 +230,10 @@ static bool seek_leaf(struct rtree_cursor *cursor)
 			continue;
 		cursor->leaf = node;
 		cursor->leaf_end = ((cursor->at >> shift) + 1) << shift;
-		cursor->error_bytes += view_swapped_bytes(cursor->view, node, node + leaf_bytes) /
-					       shape->entry_bytes
-				       << shape->page_bits;
+		cursor->error_bytes +=
+			memory_count(cursor->memory, node, node + leaf_bytes, PAGES_SWAPPED) /
+				shape->entry_bytes
+			<< shape->page_bits;
 		return true;
 	}
 	return false;
@@ -247,16 +251,16 @@ static uint64_t entry_address(const struct rtree_cursor *cursor)
 static const uint64_t *read_entry(struct rtree_cursor *cursor, bool afresh)
 {
 	const struct rtree_shape *shape = cursor->tree.shape;
-	uint64_t entry = entry_address(cursor), page = page_floor(entry);
+	uint64_t entry = entry_address(cursor), page = entry - entry % sizeof(cursor->copy);
 	uint64_t leaf_end = cursor->leaf + level_slots(shape) * shape->entry_bytes, next;
 
 	if (afresh || cursor->copy_start != page)
 		cursor->copy_start =
-			view_read(cursor->view, page, cursor->copy, VIEW_PAGE) ? page : 0;
+			memory_read(cursor->memory, page, cursor->copy, MIN_PAGE_BYTES) ? page : 0;
 	if (cursor->copy_start)
 		return &cursor->copy[(entry - page) / 8];
 
-	next = view_next_resident(cursor->view, page + VIEW_PAGE, leaf_end);
+	next = memory_next_resident(cursor->memory, page + MIN_PAGE_BYTES, leaf_end);
 	cursor->at += (next - entry) / shape->entry_bytes << shape->page_bits;
 	return NULL;
 }
@@ -283,7 +287,7 @@ bool rtree_next(struct rtree_cursor *cursor, struct rtree_record *record)
 		const uint64_t *entry = read_entry(cursor, tries > 0);
 		uint64_t address = entry ? entry_record(shape, entry) : 0;
 
-		if (address && read_record(cursor->view, shape, entry, tries > 0, record) &&
+		if (address && read_record(cursor->memory, shape, entry, tries > 0, record) &&
 		    record->start <= cursor->at && cursor->at < record->end) {
 			cursor->at = record->end;
 			return true;

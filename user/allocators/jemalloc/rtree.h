@@ -1,12 +1,11 @@
 /*
  * rtree: jemalloc's radix tree, which maps each page to its extent. With rtree.c and
- * jemalloc_layout.c, this is all that the project knows of jemalloc's structures.
+ * layout.c, this is all that the project knows of jemalloc's structures.
  */
 #ifndef ACCOUNTD_ALLOCATORS_JEMALLOC_RTREE_H
 #define ACCOUNTD_ALLOCATORS_JEMALLOC_RTREE_H
 
-#include "allocators/jemalloc/extents.h"
-#include "target/memory.h"
+#include "allocators/backend.h"
 
 /* Fixed when jemalloc is configured. */
 struct rtree_shape {
@@ -17,13 +16,13 @@ struct rtree_shape {
 };
 
 struct rtree {
-	const char *path; /* of its module; borrowed from the view's maps */
+	const char *path; /* of its module; borrowed from the reader's maps */
 	const struct rtree_shape *shape;
 	uint64_t root;
 };
 
 /* An array of struct rtree. */
-GArray *rtree_find_all(struct view *view);
+GArray *rtree_find_all(struct memory *memory);
 
 /* What the versions have in common of an extent's record, and what its leaf entry says. */
 struct rtree_record {
@@ -35,7 +34,7 @@ struct rtree_record {
 };
 
 struct rtree_cursor {
-	struct view *view;
+	struct memory *memory;
 	struct rtree tree;
 	uint64_t at;
 	int64_t error_bytes; /* heap whose entries were torn or in swap */
@@ -44,11 +43,11 @@ struct rtree_cursor {
 	uint64_t leaf;
 	uint64_t leaf_end; /* the first address that it does not cover */
 	uint64_t torn_record, torn_at;
-	uint64_t copy_start; /* of one page of the leaf; 0 if there is none */
-	uint64_t copy[VIEW_PAGE / 8];
+	uint64_t copy_start; /* of the part of the leaf in copy; 0 if there is none */
+	uint64_t copy[MIN_PAGE_BYTES / 8];
 };
 
-void rtree_start(struct rtree_cursor *cursor, struct view *view, const struct rtree *tree);
+void rtree_start(struct rtree_cursor *cursor, struct memory *memory, const struct rtree *tree);
 
 /* The next extent that ends past the one before. It may overlap that, if it has grown since. */
 bool rtree_next(struct rtree_cursor *cursor, struct rtree_record *record);
@@ -63,11 +62,11 @@ struct jemalloc_layout {
 };
 
 /* Finds the layout under which the tree's extents make sense; false if none or several do. */
-bool jemalloc_layout_learn(struct view *view, const struct rtree *tree,
+bool jemalloc_layout_learn(struct memory *memory, const struct rtree *tree,
 			   struct jemalloc_layout *layout);
 
 /* False if the record contradicts itself. */
 bool jemalloc_layout_decode(struct jemalloc_layout *layout, const struct rtree_record *record,
-			    struct jemalloc_extent *extent);
+			    struct heap_region *extent);
 
 #endif

@@ -1,68 +1,45 @@
 /*
- * terrain: a target's addresses, swept once from low to high. It says which allocator an address
- * belongs to, and counts the resident pages that no live block claims.
+ * address_map: one pass over a target's addresses, from low to high, beside the pass over its live
+ * blocks. It says which allocator owns an address, and adds the pages of the allocators' regions
+ * that no block holds to the ledger as free space.
  */
 #ifndef ACCOUNTD_SOURCES_CENSUS_ADDRESS_MAP_H
 #define ACCOUNTD_SOURCES_CENSUS_ADDRESS_MAP_H
 
-#include "allocators/jemalloc/extents.h"
-#include "shm/segment.h"
-#include "target/residency.h"
+#include "allocators/backend.h"
 
-struct range {
-	uint64_t start, end;
+/* An allocator that can be walked, and what the census has seen of it. */
+struct heap_owner {
+	const struct backend *backend;
+	struct region_cursor cursor; /* at its lowest region that the pass has not left */
+
+	int64_t requested_bytes; /* of the shim's blocks */
+	int64_t rounded_bytes;	 /* their footprints, resident or not */
+	int64_t used_bytes;	 /* by the allocator's own account */
+	int64_t blockless_bytes; /* resident, in active regions that hold none of the shim's blocks
+				  */
 };
 
-/* Sorted by start, and only ever asked about rising addresses. */
-struct ranges {
-	GArray *list; /* struct range */
-	size_t next;
+struct address_map {
+	struct ledger_builder *builder;
+	struct heap_owner owners[BACKEND_COUNT];
+	size_t owner_count;
+	uint64_t counted; /* everything below it is counted */
 };
 
-struct terrain {
-	struct residency *residency;
-	GArray *maps;
-	size_t next_mapping;
-	struct ranges own;    /* the shim's */
-	struct ranges arenas; /* glibc's heaps */
-	struct range brk;     /* one of the arenas, unless its blocks prove otherwise */
-	struct jemalloc_extents *extents;
-	struct jemalloc_extent extent; /* the lowest that is not wholly swept */
-	uint64_t swept;		       /* everything below is counted or claimed */
-	int error;
+void address_map_open(struct address_map *map, struct ledger_builder *builder);
+void address_map_close(struct address_map *map);
 
-	/* Resident and unclaimed. */
-	int64_t own_bytes;
-	int64_t arena_bytes;
-	int64_t extent_bytes[JEMALLOC_RETAINED + 1]; /* by state */
-	int64_t *outside_bytes;			     /* by mapping */
+/*
+ * The owner whose region holds an address that is no lower than the last, or NULL. *end is where
+ * that answer stops being true.
+ */
+struct heap_owner *address_map_locate(struct address_map *map, uint64_t address, uint64_t *end);
 
-	int64_t jemalloc_used_bytes; /* by its own account */
-};
+/* Counts what lies below these pages, and returns their resident bytes for the caller to count. */
+int64_t address_map_claim(struct address_map *map, struct address_range pages);
 
-/* Close it also after a failure. */
-int terrain_open(struct terrain *terrain, const struct target *target,
-		 const struct segment *segment);
-void terrain_close(struct terrain *terrain);
-
-enum ground {
-	GROUND_ARENA,
-	GROUND_EXTENT, /* terrain->extent */
-	GROUND_MAPPED, /* anywhere else in a mapping */
-	GROUND_NEW,    /* in none that there was when the sweep began */
-};
-
-/* What lies at an address, which is no lower than the last, and up to where it does. */
-enum ground terrain_locate(struct terrain *terrain, uint64_t address, uint64_t *end);
-
-/* Counts what lies before these pages, and leaves the pages to the caller. */
-void terrain_claim(struct terrain *terrain, struct range pages);
-
-/* Counts all that is left. Returns the first error of the sweep. */
-int terrain_finish(struct terrain *terrain);
-
-/* After the sweep: the shim's resident shared memory, and whether any of its memory is in swap. */
-int64_t terrain_own_shared_bytes(struct terrain *terrain);
-bool terrain_own_is_swapped(struct terrain *terrain);
+/* Counts all that is left. */
+void address_map_finish(struct address_map *map);
 
 #endif

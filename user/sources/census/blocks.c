@@ -1,273 +1,191 @@
 #include "sources/census/blocks.h"
 
-enum {
-	PAGE = RESIDENCY_PAGE_BYTES,
-	CANCEL_POLL_BLOCKS = 1024,
-
-	/* glibc's chunks. */
-	SIZE_FIELD_BYTES = 8,
-	HEADER_BYTES = 16,
-	MIN_CHUNK_BYTES = 32,
-	CHUNK_FLAGS = 7,
-	CHUNK_MAPPED = 2,
-	MMAP_THRESHOLD_BYTES = 128 * 1024,
-	/* One header may disagree with the table because the block was just freed. */
-	BRK_TRIES = 16,
-};
+enum { CANCEL_POLL_BLOCKS = 1024 };
 
 /* No process can have an address, or hold bytes, beyond this. */
 #define MOST_BYTES (INT64_C(1) << 56)
 
-struct chunk_header {
-	uint64_t previous_size, size;
-};
-
-/* Blocks like the one before them, in a span that is all resident, need only be added up. */
-struct run {
+/*
+ * The fast path. Blocks of about the same size as the one before them, in a span that is all
+ * resident, take the same room as it did, and so need only be added up.
+ */
+struct block_run {
 	struct table_block like;
-	enum owner owner;
 	uint64_t stride;       /* the size of a footprint */
+	uint64_t header_bytes; /* of that, before the block */
 	uint64_t next_address; /* the lowest that does not overlap */
 	uint64_t last_address; /* the highest that fits the span; 0 if there is no run */
 	int64_t blocks, bytes;
 };
 
-struct walk {
+struct block_pass {
 	const struct job *job;
-	struct terrain *terrain;
+	struct address_map *map;
+	struct memory *memory;
+	struct ledger *ledger;
 	struct holders *holders;
-	struct block_totals totals;
-	struct run run;
+	struct block_run run;
 	uint64_t seen;
+	int64_t requested_bytes, foreign_bytes;
 
-	enum ground ground;
-	uint64_t ground_end;
-	int brk_misses; /* negative once a header has matched */
+	struct heap_owner *owner; /* of the region that holds the latest block, or NULL */
+	uint64_t owner_end;	  /* where that stops being so */
 
-	struct range span;
+	struct address_range span;
 	int64_t span_resident, span_footprints;
 	bool span_is_resident; /* all of it */
 	uint64_t counted;      /* the end of the last footprint */
 };
 
-static int64_t resident_in_span(struct walk *walk, uint64_t start, uint64_t end)
+/* A forged side table can hold any sizes. */
+static void add_capped(int64_t *total, int64_t bytes)
 {
-	if (start >= end)
-		return 0;
-	return walk->span_is_resident ? (int64_t)(end - start)
-				      : residency_count(walk->terrain->residency, start, end);
+	*total = MIN(*total + bytes, MOST_BYTES);
 }
 
-static void close_span(struct walk *walk)
+static int64_t resident_in_span(struct block_pass *pass, uint64_t start, uint64_t end)
+{
+	if (pass->span_is_resident && start < end)
+		return (int64_t)(end - start);
+	return memory_resident_bytes(pass->memory, start, end);
+}
+
+static void close_span(struct block_pass *pass)
 {
 	/* A large block may be resident at one look and not at the next. */
-	int64_t held = MAX(walk->span_resident, walk->span_footprints);
+	int64_t held = MAX(pass->span_resident, pass->span_footprints);
 
-	holders_close_span(walk->holders, held, walk->span_footprints);
-	walk->totals.footprint_bytes += walk->span_footprints;
-	walk->totals.held_bytes += held;
-	walk->span_footprints = 0;
+	holders_close_span(pass->holders, held, pass->span_footprints);
+	region_add_free(pass->ledger, REGION_ACTIVE, held - pass->span_footprints);
+	pass->span_footprints = 0;
 }
 
 /* Opens the span in which the rest of a footprint begins. Pages that it fills make one span. */
-static void open_span(struct walk *walk, struct range rest)
+static void open_span(struct block_pass *pass, struct address_range rest)
 {
-	const struct jemalloc_extent *extent = &walk->terrain->extent;
-	struct range span = { rest.start / PAGE * PAGE, rest.start / PAGE * PAGE + PAGE };
+	const struct heap_region *region = pass->owner ? &pass->owner->cursor.region : NULL;
+	struct address_range span = { page_floor(rest.start),
+				      page_floor(rest.start) + page_size() };
 
-	close_span(walk);
-	if (extent->state == JEMALLOC_ACTIVE && extent->start <= rest.start &&
-	    rest.start < extent->end)
-		span = (struct range){ MAX(extent->start, walk->span.end), extent->end };
+	close_span(pass);
+	if (region && region->kind == REGION_ACTIVE && region->start <= rest.start &&
+	    rest.start < region->end)
+		span = (struct address_range){ MAX(region->start, pass->span.end), region->end };
 	else if (span.start == rest.start && rest.end > span.end)
-		span.end = rest.end / PAGE * PAGE;
-	terrain_claim(walk->terrain, span);
-	walk->span = span;
-	walk->span_resident = residency_count(walk->terrain->residency, span.start, span.end);
-	walk->span_is_resident = walk->span_resident == (int64_t)(span.end - span.start);
+		span.end = page_floor(rest.end);
+	pass->span = span;
+	pass->span_resident = address_map_claim(pass->map, span);
+	pass->span_is_resident = pass->span_resident == (int64_t)(span.end - span.start);
 }
 
-static uint64_t chunk_bytes_for(int64_t bytes)
+/* A block in a mapping made since the census began is taken for no allocator's. */
+static void add_foreign(struct block_pass *pass, const struct table_block *block)
 {
-	return MAX(MIN_CHUNK_BYTES, ((uint64_t)bytes + SIZE_FIELD_BYTES + 15) / 16 * 16);
+	const struct mapping *mapping = memory_next_mapping(pass->memory, block->address);
+
+	if (mapping && mapping->start <= block->address && mapping_is_private(mapping))
+		add_capped(&pass->foreign_bytes, block->bytes);
 }
 
-static bool read_header(struct walk *walk, uint64_t address, struct chunk_header *header)
+/* Finds the block's allocator, which widens its bytes to its footprint. */
+static enum block_fit place(struct block_pass *pass, const struct table_block *block,
+			    struct address_range *footprint)
 {
-	return residency_read(walk->terrain->residency, address - HEADER_BYTES, header,
-			      sizeof(*header));
-}
+	if (block->address >= pass->owner_end)
+		pass->owner = address_map_locate(pass->map, block->address, &pass->owner_end);
 
-/* tcmalloc, and others, also take their memory from [heap]. */
-static bool doubts_brk(const struct walk *walk, const struct table_block *block)
-{
-	return walk->brk_misses >= 0 && walk->brk_misses < BRK_TRIES &&
-	       block->address >= walk->terrain->brk.start &&
-	       block->address < walk->terrain->brk.end;
-}
+	for (size_t i = 0; !block->noted && i < pass->map->owner_count; i++) {
+		struct heap_owner *owner = &pass->map->owners[i];
+		enum block_fit fit = BLOCK_FOREIGN;
 
-static void check_brk(struct walk *walk, const struct table_block *block)
-{
-	struct chunk_header header;
-
-	if (!read_header(walk, block->address, &header))
-		return;
-	if ((header.size & ~(uint64_t)CHUNK_FLAGS) - chunk_bytes_for(block->bytes) <=
-	    MIN_CHUNK_BYTES)
-		walk->brk_misses = -1;
-	else
-		walk->brk_misses++;
-}
-
-/* A block that glibc gave a mapping of its own. */
-static bool place_mapped_chunk(struct walk *walk, const struct table_block *block,
-			       struct range *footprint)
-{
-	struct chunk_header header;
-	struct range chunk;
-
-	if ((block->address % PAGE != HEADER_BYTES && block->bytes < MMAP_THRESHOLD_BYTES) ||
-	    !read_header(walk, block->address, &header) ||
-	    (header.size & CHUNK_FLAGS) != CHUNK_MAPPED || header.size > MOST_BYTES ||
-	    header.previous_size > block->address - HEADER_BYTES)
-		return false;
-	chunk.start = block->address - HEADER_BYTES - header.previous_size;
-	chunk.end = block->address - HEADER_BYTES + header.size - CHUNK_MAPPED;
-	if (chunk.start % PAGE || chunk.end % PAGE || chunk.end < footprint->end)
-		return false;
-	*footprint = chunk;
-	return true;
-}
-
-static void place_in_extent(const struct jemalloc_extent *extent, struct range *footprint)
-{
-	if (extent->state != JEMALLOC_ACTIVE)
-		return;
-	if (!extent->region_bytes)
-		*footprint = (struct range){ extent->start, MAX(extent->end, footprint->end) };
-	else
-		footprint->end = MAX(footprint->end, footprint->start + extent->region_bytes);
-}
-
-/* Says whose a block is, and widens its bytes to its footprint. */
-static enum owner place(struct walk *walk, const struct table_block *block, struct range *footprint)
-{
-	if (block->address >= walk->ground_end)
-		walk->ground = terrain_locate(walk->terrain, block->address, &walk->ground_end);
-	if (block->noted)
-		return walk->ground == GROUND_MAPPED ? OWNER_OTHER : OWNER_UNTOLD;
-
-	switch (walk->ground) {
-	case GROUND_EXTENT:
-		place_in_extent(&walk->terrain->extent, footprint);
-		walk->totals.jemalloc_rounded_bytes +=
-			MIN(footprint->end, walk->terrain->extent.end) - footprint->start;
-		return OWNER_JEMALLOC;
-	case GROUND_ARENA:
-		if (doubts_brk(walk, block))
-			check_brk(walk, block);
-		footprint->start -= SIZE_FIELD_BYTES;
-		footprint->end = footprint->start + chunk_bytes_for(block->bytes);
-		return OWNER_GLIBC;
-	case GROUND_MAPPED:
-		return place_mapped_chunk(walk, block, footprint) ? OWNER_GLIBC : OWNER_OTHER;
-	default:
-		return OWNER_UNTOLD;
+		if (!pass->owner || pass->owner == owner)
+			fit = owner->backend->place_block(&owner->cursor, pass->owner, footprint);
+		if (fit == BLOCK_FOREIGN)
+			continue;
+		add_capped(&owner->requested_bytes, block->bytes);
+		add_capped(&owner->rounded_bytes,
+			   MIN(footprint->end, pass->owner_end) - footprint->start);
+		return fit;
 	}
+	if (!pass->owner)
+		add_foreign(pass, block);
+	return BLOCK_FOREIGN;
 }
 
-static void add_requested(struct walk *walk, enum owner owner, size_t class, int64_t blocks,
-			  int64_t bytes)
-{
-	int64_t *requested = &walk->totals.requested_bytes[owner];
-
-	*requested = MIN(*requested + bytes, MOST_BYTES);
-	walk->holders->classes[class].blocks += blocks;
-}
-
-static void add_resident(struct walk *walk, const struct table_block *block, size_t class,
+static void add_resident(struct block_pass *pass, const struct table_block *block, size_t class,
 			 int64_t live, int64_t footprint)
 {
-	walk->totals.live_bytes += live;
-	walk->span_footprints += footprint;
-	holders_add(walk->holders, block, class, live, footprint);
+	pass->ledger->live_bytes += live;
+	pass->ledger->rounding_bytes += footprint - live;
+	pass->ledger->slack_bytes += footprint - live;
+	pass->span_footprints += footprint;
+	holders_add(pass->holders, block, class, live, footprint);
 }
 
-static void start_run(struct walk *walk, const struct table_block *block, enum owner owner,
-		      struct range footprint)
+static void end_run(struct block_pass *pass)
 {
-	uint64_t stride = footprint.end - footprint.start, tail = footprint.end - block->address;
-	bool in_slab =
-		owner == OWNER_JEMALLOC && stride == (uint64_t)walk->terrain->extent.region_bytes;
-	bool in_arena =
-		owner == OWNER_GLIBC && walk->ground == GROUND_ARENA && !doubts_brk(walk, block);
-
-	if ((in_slab || in_arena) && walk->span_is_resident && walk->counted == footprint.end)
-		walk->run = (struct run){
-			.like = { .bytes = block->bytes },
-			.owner = owner,
-			.stride = stride,
-			.next_address = block->address + stride,
-			.last_address = MIN(walk->span.end, walk->ground_end) - tail,
-		};
-}
-
-static void end_run(struct walk *walk)
-{
-	struct run *run = &walk->run;
+	struct block_run *run = &pass->run;
 	size_t class = holders_class_of(run->like.bytes);
 	int64_t footprints = run->blocks * (int64_t)run->stride;
 
 	run->last_address = 0;
 	if (!run->blocks)
 		return;
-	add_requested(walk, run->owner, class, run->blocks, run->bytes);
-	add_resident(walk, &run->like, class, run->bytes, footprints);
-	walk->counted = run->next_address;
-	if (run->owner == OWNER_JEMALLOC)
-		walk->totals.jemalloc_rounded_bytes += footprints;
-	else
-		walk->counted -= SIZE_FIELD_BYTES;
+	add_capped(&pass->requested_bytes, run->bytes);
+	add_capped(&pass->owner->requested_bytes, run->bytes);
+	add_capped(&pass->owner->rounded_bytes, footprints);
+	pass->holders->classes[class].blocks += run->blocks;
+	add_resident(pass, &run->like, class, run->bytes, footprints);
+	pass->counted = run->next_address - run->header_bytes;
 	run->blocks = 0;
 }
 
-/* Blocks overlap if one was noted inside another, or replaced during the walk; bytes count once. */
-__attribute__((noinline)) static bool count_block(struct walk *walk,
+/* Blocks overlap if one was noted inside another, or replaced during the pass; bytes count once. */
+__attribute__((noinline)) static bool count_block(struct block_pass *pass,
 						  const struct table_block *block)
 {
-	const struct range bytes = { block->address, block->address + block->bytes };
+	const struct address_range bytes = { block->address, block->address + block->bytes };
 	size_t class = holders_class_of(block->bytes);
-	struct range footprint = bytes;
-	enum owner owner;
+	struct address_range footprint = bytes;
+	enum block_fit fit;
 
-	end_run(walk);
-	owner = place(walk, block, &footprint);
-	add_requested(walk, owner, class, 1, block->bytes);
-	for (uint64_t at = MAX(footprint.start, walk->counted); at < footprint.end;) {
+	end_run(pass);
+	fit = place(pass, block, &footprint);
+	add_capped(&pass->requested_bytes, block->bytes);
+	pass->holders->classes[class].blocks++;
+	for (uint64_t at = MAX(footprint.start, pass->counted); at < footprint.end;) {
 		uint64_t stop;
 		int64_t live, resident;
 
-		if (at >= walk->span.end)
-			open_span(walk, (struct range){ at, footprint.end });
-		stop = MIN(footprint.end, walk->span.end);
-		live = resident_in_span(walk, MAX(at, bytes.start), MIN(stop, bytes.end));
-		resident = resident_in_span(walk, at, stop);
-		add_resident(walk, block, class, MIN(live, resident), resident);
-		walk->counted = at = stop;
+		if (at >= pass->span.end)
+			open_span(pass, (struct address_range){ at, footprint.end });
+		stop = MIN(footprint.end, pass->span.end);
+		live = resident_in_span(pass, MAX(at, bytes.start), MIN(stop, bytes.end));
+		resident = resident_in_span(pass, at, stop);
+		add_resident(pass, block, class, MIN(live, resident), resident);
+		pass->counted = at = stop;
 	}
-	start_run(walk, block, owner, footprint);
-	return ++walk->seen % CANCEL_POLL_BLOCKS || !job_cancelled(walk->job);
+	if (fit == BLOCK_REPEATING && pass->span_is_resident && pass->counted == footprint.end)
+		pass->run = (struct block_run){
+			.like = { .bytes = block->bytes },
+			.stride = footprint.end - footprint.start,
+			.header_bytes = bytes.start - footprint.start,
+			.next_address = bytes.start + footprint.end - footprint.start,
+			.last_address = MIN(pass->span.end, pass->owner_end) -
+					(footprint.end - bytes.start),
+		};
+	return ++pass->seen % CANCEL_POLL_BLOCKS || !job_cancelled(pass->job);
 }
 
 /* Sizes that round up to the same multiple of 8 have the same class and footprint. */
 static bool visit_block(void *context, const struct table_block *block)
 {
-	struct walk *walk = context;
-	struct run *run = &walk->run;
+	struct block_pass *pass = context;
+	struct block_run *run = &pass->run;
 
 	if (block->address > run->last_address || block->address < run->next_address ||
 	    (block->bytes + 7) >> 3 != (run->like.bytes + 7) >> 3 || block->sampled || block->noted)
-		return count_block(walk, block);
+		return count_block(pass, block);
 	run->blocks++;
 	run->bytes += block->bytes;
 	run->next_address = block->address + run->stride;
@@ -275,14 +193,17 @@ static bool visit_block(void *context, const struct table_block *block)
 }
 
 int blocks_count(const struct target *target, const struct segment *segment, const struct job *job,
-		 struct terrain *terrain, struct holders *holders, struct block_totals *totals)
+		 struct address_map *map, struct holders *holders, int64_t *foreign_bytes)
 {
-	struct walk walk = { .job = job, .terrain = terrain, .holders = holders };
-	int err = table_visit_blocks(segment, target, job, visit_block, &walk);
+	struct ledger *ledger = map->builder->ledger;
+	struct block_pass pass = { job, map, map->builder->memory, ledger, .holders = holders };
+	int err;
 
-	end_run(&walk);
-	close_span(&walk);
-	*totals = walk.totals;
-	totals->brk_is_foreign = walk.brk_misses > 1;
+	ledger->rounding_bytes = 0;
+	err = table_visit_blocks(segment, target, job, visit_block, &pass);
+	end_run(&pass);
+	close_span(&pass);
+	ledger->untouched_bytes = MAX(0, pass.requested_bytes - ledger->live_bytes);
+	*foreign_bytes = pass.foreign_bytes;
 	return err;
 }

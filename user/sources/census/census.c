@@ -2,143 +2,128 @@
 
 #include <errno.h>
 
-#include "base/clock.h"
 #include "sources/census/blocks.h"
-#include "sources/census/outside.h"
-#include "target/rollup.h"
 
 enum { MIB = 1 << 20, THREAD_CACHE_BYTES = 4 * MIB, SPARE_THREADS = 4 };
 
-/* Another allocator's free pages cannot be told from other memory, so a tenth of it is enough. */
-static enum owner main_owner(const struct block_totals *blocks)
+/*
+ * The allocator that holds the most. But the free pages of one that cannot be walked look like any
+ * other memory, so a tenth of the heap in such an allocator makes the whole heap opaque.
+ */
+static const struct backend *main_backend(const struct address_map *map, int64_t foreign_bytes)
 {
-	int64_t glibc = blocks->requested_bytes[OWNER_GLIBC];
-	int64_t jemalloc = blocks->requested_bytes[OWNER_JEMALLOC];
-	int64_t other = blocks->requested_bytes[OWNER_OTHER];
+	const struct heap_owner *largest = &map->owners[0];
+	int64_t known_bytes = 0;
 
-	if (blocks->brk_is_foreign || other > glibc + jemalloc ||
-	    other > MAX(MIB, (glibc + jemalloc) / 9))
-		return OWNER_OTHER;
-	return jemalloc > glibc ? OWNER_JEMALLOC : OWNER_GLIBC;
+	for (const struct heap_owner *owner = map->owners; owner < map->owners + map->owner_count;
+	     owner++) {
+		if (owner->cursor.mistaken)
+			return &backend_other;
+		known_bytes += owner->requested_bytes;
+		if (owner->requested_bytes >= largest->requested_bytes)
+			largest = owner;
+	}
+	return foreign_bytes > MIN(known_bytes, MAX(MIB, known_bytes / 9)) ? &backend_other
+									   : largest->backend;
 }
 
-/* The part of the seemingly free space that jemalloc has handed out, beyond its thread caches. */
-static int64_t unseen_bytes(const struct segment *segment, const struct terrain *terrain,
-			    const struct block_totals *blocks, int64_t free_bytes)
+/* Blocks that bypassed the shim look free. What the allocator says it has handed out tells. */
+static void move_unseen_blocks(struct ledger_builder *builder, const struct segment *segment,
+			       const struct heap_owner *owner)
 {
-	int64_t unseen = terrain->jemalloc_used_bytes - blocks->jemalloc_rounded_bytes;
+	int64_t unseen = owner->used_bytes - owner->rounded_bytes;
 	struct segment_totals totals;
+	char name[64];
 
-	if (!blocks->jemalloc_rounded_bytes)
-		return terrain->extent_bytes[JEMALLOC_ACTIVE];
-	if (segment_read_totals(segment, &totals) ||
-	    unseen / THREAD_CACHE_BYTES < totals.peak_threads + SPARE_THREADS)
-		return 0;
-	return MIN(unseen, free_bytes);
+	if (!owner->rounded_bytes)
+		unseen = owner->blockless_bytes;
+	else if (segment_read_totals(segment, &totals) ||
+		 unseen / THREAD_CACHE_BYTES < totals.peak_threads + SPARE_THREADS)
+		return; /* Thread caches can explain so much. */
+	unseen = MIN(unseen, builder->ledger->pinned_bytes);
+	if (!unseen)
+		return;
+	region_add_free(builder->ledger, REGION_ACTIVE, -unseen);
+	g_snprintf(name, sizeof(name), "[%s blocks that the shim did not see]",
+		   owner->backend->name);
+	ledger_builder_add_other(builder, name, 0, unseen);
 }
 
-static void split_heap(struct ledger *ledger, const struct segment *segment,
-		       struct terrain *terrain, const struct block_totals *blocks)
-{
-	/* An active extent with no live block is held by a thread cache: a purge leaves it. */
-	int64_t pinned = blocks->held_bytes - blocks->footprint_bytes +
-			 terrain->extent_bytes[JEMALLOC_ACTIVE];
-	int64_t unseen = unseen_bytes(segment, terrain, blocks, pinned);
-
-	ledger->rounding_bytes = blocks->footprint_bytes - blocks->live_bytes;
-	ledger->pinned_bytes = pinned - unseen;
-	ledger->slack_bytes = ledger->rounding_bytes + ledger->pinned_bytes;
-	ledger->trimmable_bytes = terrain->arena_bytes + terrain->extent_bytes[JEMALLOC_DIRTY] +
-				  terrain->extent_bytes[JEMALLOC_MUZZY];
-	ledger->retained_bytes = ledger->trimmable_bytes + terrain->extent_bytes[JEMALLOC_RETAINED];
-	outside_report(terrain, unseen, ledger);
-}
-
-static void keep_what_holds_for_any_allocator(struct ledger *ledger)
-{
-	ledger->rounding_bytes = FIGURE_ABSENT;
-	ledger->pinned_bytes = FIGURE_ABSENT;
-	ledger->retained_bytes = FIGURE_ABSENT;
-	ledger->trimmable_bytes = FIGURE_ABSENT;
-	ledger->other_anon_bytes = FIGURE_ABSENT;
-}
-
-static void fill_ledger(struct ledger *ledger, const struct segment *segment,
-			struct terrain *terrain, const struct block_totals *blocks)
-{
-	static const char *const names[] = { "glibc", "jemalloc", "other" };
-	int64_t own_shared = terrain_own_shared_bytes(terrain), requested = 0;
-	int64_t of_shmem = MIN(own_shared, ledger->shmem_bytes);
-	enum owner owner = main_owner(blocks);
-
-	for (size_t i = 0; i < OWNER_COUNT; i++)
-		requested += blocks->requested_bytes[i];
-	ledger->source = "census";
-	ledger->allocator = names[owner];
-	ledger->live_bytes = blocks->live_bytes;
-	ledger->untouched_bytes = MAX(0, requested - blocks->live_bytes);
-	split_heap(ledger, segment, terrain, blocks);
-
-	/* The kernel's count of shared memory lags a little; what it lacks was taken for files. */
-	ledger->own_bytes = terrain->own_bytes + own_shared;
-	ledger->shmem_bytes -= of_shmem;
-	ledger->file_bytes = MAX(0, ledger->file_bytes - (own_shared - of_shmem));
-
-	/* No row is a remainder, so memory that moves during the sweep cannot land in a wrong one.
-	 */
-	ledger->rss_bytes = 0;
-	for (size_t i = 0; i < LEDGER_ROWS; i++)
-		ledger->rss_bytes += figure_get(ledger, &ledger_fields[i]);
-	if (owner == OWNER_OTHER)
-		keep_what_holds_for_any_allocator(ledger);
-}
-
-static int sweep(struct target *target, const struct segment *segment, const struct job *job,
-		 struct terrain *terrain, struct ledger *ledger)
+static int count_heap(struct ledger_builder *builder, const struct target *target,
+		      const struct segment *segment, const struct job *job)
 {
 	g_autofree struct holders *holders = g_new(struct holders, 1);
-	struct block_totals blocks;
 	int err = holders_open(holders, segment);
+	struct address_map map;
+	int64_t foreign_bytes = 0;
 
+	address_map_open(&map, builder);
 	if (!err)
-		err = blocks_count(target, segment, job, terrain, holders, &blocks);
-	if (!err)
-		err = terrain_finish(terrain);
-	if (!err)
-		err = rollup_start_ledger(target, ledger);
-	/* A table page in swap reads as empty, and its blocks would pass for free space. */
-	if (!err && ledger->swapped_bytes > 0 && terrain_own_is_swapped(terrain))
-		err = -ENODATA;
+		err = blocks_count(target, segment, job, &map, holders, &foreign_bytes);
 	if (!err) {
-		fill_ledger(ledger, segment, terrain, &blocks);
-		holders_report(holders, ledger);
+		const struct backend *backend = main_backend(&map, foreign_bytes);
+
+		address_map_finish(&map);
+		builder->ledger->allocator = backend->name;
+		builder->heap_is_opaque = !backend->walk;
+		for (size_t i = 0; i < map.owner_count; i++) {
+			if (map.owners[i].backend->tells_used_bytes)
+				move_unseen_blocks(builder, segment, &map.owners[i]);
+		}
+		holders_report(holders, builder->ledger);
 	}
+	address_map_close(&map);
 	holders_close(holders);
 	return err;
+}
+
+/* A part of the side table in swap may have hidden blocks, which then look free. */
+static bool is_own_swapped(const struct ledger_builder *builder)
+{
+	for (size_t i = 0; i < builder->own->len; i++) {
+		struct address_range range = g_array_index(builder->own, struct address_range, i);
+
+		if (memory_count(builder->memory, range.start, range.end, PAGES_SWAPPED))
+			return true;
+	}
+	return false;
+}
+
+static int build_ledger(struct memory *memory, struct target *target, const struct segment *segment,
+			const struct job *job, struct ledger **ledger)
+{
+	struct ledger_builder builder;
+	struct rollup rollup;
+	int err;
+
+	ledger_builder_init(&builder, memory, "census");
+	/* The reader's maps are older than this list, so it has all of the shim's that they hold.
+	 */
+	err = table_visit_own(segment, target, ledger_builder_note_own, &builder);
+	if (!err)
+		err = count_heap(&builder, target, segment, job);
+	if (!err)
+		err = rollup_read(target, &rollup);
+	if (!err && rollup.swapped_bytes > 0 && is_own_swapped(&builder))
+		err = -ENODATA;
+	if (!err)
+		*ledger = ledger_builder_finish(&builder, &rollup);
+	ledger_builder_clear(&builder);
+	return memory_check(memory) ? memory_check(memory) : err;
 }
 
 int census_take(struct target *target, const struct segment *segment, const struct job *job,
 		struct ledger **ledger)
 {
-	struct terrain terrain;
-	int err;
+	struct memory *memory;
+	int err = memory_open(target, job, &memory);
 
-	*ledger = ledger_new();
-	(*ledger)->time_s = clock_now_s();
-	err = terrain_open(&terrain, target, segment);
+	*ledger = NULL;
 	if (!err)
-		err = sweep(target, segment, job, &terrain, *ledger);
-
-	/* A process that is ending refuses in more ways than one. */
-	if (terrain.residency) {
-		int lasting = residency_check(terrain.residency);
-
-		err = lasting ? lasting : err;
-	}
-	if (err && !target_alive(target))
-		err = -ESRCH;
-	terrain_close(&terrain);
+		err = build_ledger(memory, target, segment, job, ledger);
+	memory_close(memory);
 	if (err)
 		g_clear_pointer(ledger, ledger_free);
-	return err;
+	/* A process that is ending fails with several different errors. */
+	return err && !target_alive(target) ? -ESRCH : err;
 }

@@ -10,7 +10,8 @@
 
 /*
  * Slow, and safe from any thread. Returns 0 or a negative errno: -ESRCH if the image is gone,
- * -ECANCELED if the job was, and -ENODATA if a part of the side table is in swap.
+ * -ECANCELED if the job was, -ETIME if it took implausibly long, and -ENODATA if a part of the
+ * side table is in swap.
  */
 int census_take(struct target *target, const struct segment *segment, const struct job *job,
 		struct ledger **ledger);

@@ -1,14 +1,15 @@
 #include "sources/census/holders.h"
+#include "target/memory.h"
 
 #include <stdlib.h>
 
 enum { MOST_PINS = 10 };
 
-/* A forged page can hold any weight. */
+/* A forged segment can hold any weight. */
 static const double MOST_BYTES = 1e18;
 
-struct sample {
-	uint64_t address;
+struct held_sample {
+	uint64_t address; /* first, for compare_starts() */
 	double weight;
 	uint32_t stack_id;
 	/* Of the block itself, in spans that are mostly empty. */
@@ -17,28 +18,21 @@ struct sample {
 };
 
 struct sampled_piece {
-	struct sample *sample;
+	struct held_sample *sample;
 	int64_t live, footprint;
 };
 
 static bool keep_sample(void *samples, const struct segment_sample *from)
 {
-	struct sample sample = { from->address, from->weight, from->stack_id, 0, 0 };
+	struct held_sample sample = { from->address, from->weight, from->stack_id, 0, 0 };
 
 	g_array_append_val(samples, sample);
 	return true;
 }
 
-static int by_address(const void *left, const void *right)
-{
-	const struct sample *a = left, *b = right;
-
-	return (a->address > b->address) - (a->address < b->address);
-}
-
 static int by_stack(const void *left, const void *right)
 {
-	const struct sample *a = left, *b = right;
+	const struct held_sample *a = left, *b = right;
 
 	return (a->stack_id > b->stack_id) - (a->stack_id < b->stack_id);
 }
@@ -55,11 +49,11 @@ int holders_open(struct holders *holders, const struct segment *segment)
 	int err;
 
 	*holders = (struct holders){
-		.samples = g_array_new(FALSE, FALSE, sizeof(struct sample)),
+		.samples = g_array_new(FALSE, FALSE, sizeof(struct held_sample)),
 		.sampled = g_array_new(FALSE, FALSE, sizeof(struct sampled_piece)),
 	};
 	err = segment_visit_samples(segment, keep_sample, holders->samples);
-	g_array_sort(holders->samples, by_address);
+	g_array_sort(holders->samples, compare_starts);
 	return err;
 }
 
@@ -72,12 +66,12 @@ void holders_close(struct holders *holders)
 void holders_add_sampled(struct holders *holders, const struct table_block *block, int64_t live,
 			 int64_t footprint)
 {
-	struct sample key = { .address = block->address };
+	struct held_sample key = { .address = block->address };
 	struct sampled_piece piece = { NULL, live, footprint };
 
 	if (holders->samples->len)
 		piece.sample = bsearch(&key, holders->samples->data, holders->samples->len,
-				       sizeof(key), by_address);
+				       sizeof(key), compare_starts);
 	if (piece.sample)
 		g_array_append_val(holders->sampled, piece);
 }
@@ -121,11 +115,13 @@ static void report_pins(GArray *samples, struct ledger *ledger)
 {
 	g_array_sort(samples, by_stack);
 	for (size_t i = 0; i < samples->len;) {
-		struct ledger_pin pin = { g_array_index(samples, struct sample, i).stack_id, 0, 0 };
+		struct ledger_pin pin = { g_array_index(samples, struct held_sample, i).stack_id, 0,
+					  0 };
 		double live = 0, pinned = 0;
 
 		for (; i < samples->len; i++) {
-			const struct sample *sample = &g_array_index(samples, struct sample, i);
+			const struct held_sample *sample =
+				&g_array_index(samples, struct held_sample, i);
 
 			if (sample->stack_id != pin.stack_id)
 				break;

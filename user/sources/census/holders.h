@@ -1,20 +1,20 @@
 /*
  * holders: who holds the heap's pages, by block size and by call site.
  *
- * Blocks hold memory in spans, which can go back to the kernel only whole: a page, or a jemalloc
- * extent. A span is charged to its blocks in proportion to their footprints in it.
+ * Blocks hold memory in spans, which can go back to the kernel only whole: a page, or an active
+ * region. A span is charged to its blocks in proportion to their footprints in it.
  */
 #ifndef ACCOUNTD_CENSUS_HOLDERS_H
 #define ACCOUNTD_CENSUS_HOLDERS_H
 
 #include "shm/side_table.h"
 
-/* Sizes up to 128 bytes go by 16, and larger ones by four to a doubling, as jemalloc's do. */
+/* Sizes up to 128 bytes go by 16, and larger ones by four to a doubling. */
 enum { HOLDERS_CLASSES = 256 };
 
 struct holders {
 	struct ledger_class classes[HOLDERS_CLASSES];
-	GArray *samples; /* those of the page, by address */
+	GArray *samples; /* those of the segment, by address */
 
 	/* In the open span. */
 	int64_t footprints[HOLDERS_CLASSES];

@@ -65,7 +65,7 @@ static void work(void *data, const struct job *job)
 	struct heap_job *walk = data;
 
 	widen_balance(walk->segment, &walk->balance);
-	walk->error = heap_walk(walk->target, job, walk->heaps,
+	walk->error = heap_walk(walk->target, walk->segment, job, walk->heaps,
 				walk->wants_ledger ? &walk->ledger : NULL);
 	widen_balance(walk->segment, &walk->balance);
 }

@@ -1,29 +1,23 @@
-/* survey: one reading of every allocator in a process. It waits, so it belongs in a job. */
+/* heap walk: reads the structures of every allocator in a process. It is slow, so it is for a job.
+ */
 #ifndef ACCOUNTD_SOURCES_HEAP_WALK_H
 #define ACCOUNTD_SOURCES_HEAP_WALK_H
 
 #include "model/heap.h"
-#include "model/ledger.h"
-#include "target/memory.h"
-
-/*
- * Appends a struct heap for each allocator in use, and fills the ledger's rows of the heap. They
- * stay absent unless every heap has a figure and could be placed in pages. Returns view_check().
- */
-int survey_heaps(struct view *view, GArray *heaps, struct ledger *ledger);
-
-/*
- * Takes those rows out of the anonymous memory that residency_start_ledger() found, and lists the
- * largest parts of the rest. False if the heap changed so much meanwhile that they do not fit.
- */
-bool survey_balance_ledger(struct view *view, struct ledger *ledger);
+#include "shm/segment.h"
+#include "target/ledger_builder.h"
 
 /*
  * Appends a struct heap for each allocator in use. If `ledger` is not NULL, it gets a ledger, or
- * NULL when some heap could not be read and placed in pages. Returns 0 or a negative errno: -ESRCH
- * if the image is gone, -ECANCELED if the job was, and -ETIME if the walk took implausibly long.
+ * NULL when some heap could not be read and placed in pages. With a segment, which may be NULL, the
+ * ledger counts the shim's own memory apart. Returns 0 or a negative errno: -ESRCH if the image is
+ * gone, -ECANCELED if the job was, and -ETIME if the walk took implausibly long.
  */
-int heap_walk(struct target *target, const struct job *job, GArray *heaps, struct ledger **ledger);
+int heap_walk(struct target *target, const struct segment *segment, const struct job *job,
+	      GArray *heaps, struct ledger **ledger);
+
+/* The part of that which needs only memory. True if the builder's rows now hold every heap. */
+bool heap_walk_memory(struct ledger_builder *builder, GArray *heaps);
 
 /* The sum of an array of struct heap; absent if it is empty or any figure is. */
 figure heap_total_bytes(const GArray *heaps);
