@@ -172,7 +172,7 @@ def test_a_jemalloc_that_bypasses_the_shim_is_not_free_space(spawn):
     ledger = census(child.pid)
 
     assert ledger["live_bytes"] >= 48 * MIB
-    assert "did not see" in ledger["mappings"][0]["name"]
+    assert ledger["source"] == "heap" and 0 < ledger["own_bytes"] < 8 * MIB
 
 
 def test_the_closing_summary_shows_the_ledger(shape):
