@@ -74,7 +74,7 @@ struct settler {
 
 static bool awaits_heap(const struct process *process)
 {
-	return process->role == ROLE_CHOSEN && !process->segment && !process->heaps->len;
+	return process->plan.ledger == SOURCE_HEAP && !process->heaps->len;
 }
 
 static void settle(struct sink *sink, const GPtrArray *processes)

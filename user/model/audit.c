@@ -1,10 +1,10 @@
 #include "model/audit.h"
 
+const char *const audit_status_names[] = { "off", "unavailable", "match", "mismatch", NULL };
+
 const char *audit_status_name(enum audit_status status)
 {
-	static const char *const names[] = { "off", "unavailable", "match", "mismatch" };
-
-	return names[status];
+	return audit_status_names[status];
 }
 
 json_t *audit_to_json(const struct audit *audit)

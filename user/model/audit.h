@@ -15,6 +15,7 @@ struct audit {
 	char detail[400]; /* why it is unavailable and the remedy, or who bypassed the shim */
 };
 
+extern const char *const audit_status_names[]; /* ending with NULL */
 const char *audit_status_name(enum audit_status status);
 json_t *audit_to_json(const struct audit *audit);
 

@@ -166,16 +166,10 @@ int process_compare_ids(const void *a, const void *b)
 	return (first->id > second->id) - (first->id < second->id);
 }
 
+const char *const source_names[] = { "proc", "heap", "probes", "shim", NULL };
+const char *const state_names[] = { "running", "exited", "killed", "gone", "left", NULL };
+
 const char *process_source_name(enum source_kind source)
 {
-	static const char *const names[] = { "proc", "heap", "probes", "shim" };
-
-	return names[source];
-}
-
-const char *process_state_name(enum process_state state)
-{
-	static const char *const names[] = { "running", "exited", "killed", "gone", "left" };
-
-	return names[state];
+	return source_names[source];
 }

@@ -61,7 +61,7 @@ json_t *process_to_json(const struct process *process, bool detail)
 	json_t *object = json_pack("{sf si ss so ss so so ss}", "time_s", process->now.time_s,
 				   "pid", process->pid, "comm", process->comm, "ppid",
 				   process->ppid ? json_integer(process->ppid) : json_null(),
-				   "state", process_state_name(process->state), "exit_status",
+				   "state", state_names[process->state], "exit_status",
 				   end_code_to_json(process, PROCESS_EXITED), "signal",
 				   end_code_to_json(process, PROCESS_KILLED), "source",
 				   process_source_name(process->source));

@@ -14,10 +14,10 @@
 struct claim {
 	char *path; /* with links resolved, as SQLite names its side files */
 	int fd;
-	bool unused; /* and made by us */
+	bool unused; /* we made the file, and have written nothing to it */
 };
 
-/* SQLite locks other bytes. */
+/* The lock is on the first byte, which SQLite's own locks never cover. */
 static const struct flock FIRST_BYTE = { .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1 };
 
 bool claim_is_held(int fd)

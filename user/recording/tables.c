@@ -21,17 +21,6 @@ static const char *const roles[] = {
 	[ROLE_HOST] = "host",
 	NULL,
 };
-static const char *const states[] = {
-	[PROCESS_RUNNING] = "running", [PROCESS_EXITED] = "exited", [PROCESS_KILLED] = "killed",
-	[PROCESS_GONE] = "gone",       [PROCESS_LEFT] = "left",	    NULL,
-};
-static const char *const sources[] = {
-	[SOURCE_PROC] = "proc",
-	[SOURCE_HEAP] = "heap",
-	[SOURCE_PROBES] = "probes",
-	[SOURCE_SHIM] = "shim",
-	NULL,
-};
 static const char *const verdicts[] = {
 	[VERDICT_UNKNOWN] = "unknown",
 	[VERDICT_STEADY] = "steady",
@@ -59,13 +48,6 @@ static const char *const event_kinds[] = {
 	[EVENT_VERDICT] = "verdict",
 	NULL,
 };
-static const char *const statuses[] = {
-	[AUDIT_OFF] = "off",
-	[AUDIT_UNAVAILABLE] = "unavailable",
-	[AUDIT_MATCH] = "match",
-	[AUDIT_MISMATCH] = "mismatch",
-	NULL,
-};
 static const char *const site_kinds[] = {
 	[SITE_SAMPLED] = "sampled", [SITE_INHERITED] = "inherited", [SITE_GIANT] = "giant",
 	[SITE_FAILED] = "failed",   [SITE_OTHER] = "other",	    NULL,
@@ -83,10 +65,10 @@ const struct table table_processes = TABLE(
 	"processes", NULL, TABLE_KEYED, WITHIN(process, pid, INT32), WITHIN(process, ppid, INT32),
 	WITHIN(process, image, INT32), COLUMN(image_start_s, SECONDS), WITHIN(process, comm, CHARS),
 	WITHIN(process, cgroup, STRING), NAMED("role", process.role, ENUM, roles),
-	NAMED("state", process.state, ENUM, states), WITHIN(process, end_code, INT32),
+	NAMED("state", process.state, ENUM, state_names), WITHIN(process, end_code, INT32),
 	COLUMN(end_order, FIGURE), WITHIN(process, first_seen_s, SECONDS),
-	NAMED("source", process.source, ENUM, sources), WITHIN(process, inherited_bytes, FIGURE),
-	WITHIN(process, peak_unreserved_bytes, FIGURE),
+	NAMED("source", process.source, ENUM, source_names),
+	WITHIN(process, inherited_bytes, FIGURE), WITHIN(process, peak_unreserved_bytes, FIGURE),
 	WITHIN(process, peak_unreserved_time_s, SECONDS),
 	NAMED("verdict", process.verdict.kind, ENUM, verdicts),
 	WITHIN(process.verdict, finding, CHARS), WITHIN(process.verdict, remedy, CHARS),
@@ -129,7 +111,7 @@ static const struct table table_warnings =
 #define ROW struct reading_row
 const struct table table_readings = TABLE(
 	"readings", "process_id", TABLE_KEYED, WITHIN(reading, time_s, SECONDS),
-	NAMED("source", source, ENUM, sources), WITHIN(reading, balance_bytes, FIGURE),
+	NAMED("source", source, ENUM, source_names), WITHIN(reading, balance_bytes, FIGURE),
 	WITHIN(reading, balance_error_bytes, FIGURE), WITHIN(reading, peak_balance_bytes, FIGURE),
 	WITHIN(reading, allocator_bytes, FIGURE), WITHIN(reading, allocs, FIGURE),
 	WITHIN(reading, frees, FIGURE), WITHIN(reading, allocated_bytes, FIGURE),
@@ -144,7 +126,7 @@ const struct table table_indexed_readings =
 	      WITHIN(reading, unreserved_bytes, FIGURE));
 const struct table table_charted_readings =
 	TABLE("readings", "process_id", TABLE_KEYED, WITHIN(reading, time_s, SECONDS),
-	      NAMED("source", source, ENUM, sources), WITHIN(reading, balance_bytes, FIGURE),
+	      NAMED("source", source, ENUM, source_names), WITHIN(reading, balance_bytes, FIGURE),
 	      WITHIN(reading, peak_balance_bytes, FIGURE), WITHIN(reading, allocator_bytes, FIGURE),
 	      WITHIN(reading, allocs_per_s, FIGURE), WITHIN(reading, allocated_bytes_per_s, FIGURE),
 	      WITHIN(reading, rss_bytes, FIGURE), WITHIN(reading, reserved_bytes, FIGURE),
@@ -170,11 +152,11 @@ const struct table table_events =
 #undef ROW
 
 #define ROW struct audit_row
-const struct table table_audits =
-	TABLE("audits", "process_id", TABLE_INDEXED, COLUMN(time_s, SECONDS),
-	      NAMED("status", audit.status, ENUM, statuses), WITHIN(audit, windows, INT64),
-	      WITHIN(audit, mismatched_windows, INT64), WITHIN(audit, shim_calls, FIGURE),
-	      WITHIN(audit, probe_calls, FIGURE), WITHIN(audit, detail, CHARS));
+const struct table table_audits = TABLE(
+	"audits", "process_id", TABLE_INDEXED, COLUMN(time_s, SECONDS),
+	NAMED("status", audit.status, ENUM, audit_status_names), WITHIN(audit, windows, INT64),
+	WITHIN(audit, mismatched_windows, INT64), WITHIN(audit, shim_calls, FIGURE),
+	WITHIN(audit, probe_calls, FIGURE), WITHIN(audit, detail, CHARS));
 #undef ROW
 
 #define ROW struct ledger

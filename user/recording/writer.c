@@ -32,7 +32,7 @@ struct row_writer {
 	const char *path;
 	struct claim *claim;
 	GThread *thread;
-	struct batch draft; /* the loop's alone */
+	struct batch draft; /* only the loop's thread uses it */
 
 	GMutex lock; /* over the three that follow */
 	struct batch submitted;
@@ -40,7 +40,7 @@ struct row_writer {
 	bool finishing;
 	GCond wake;
 
-	/* The thread's alone, until it is joined. */
+	/* Only the writer's thread uses these, until it is joined. */
 	struct batch taken;
 	struct store *store;
 	int64_t checkpoint_us;
@@ -132,7 +132,7 @@ static void *write_until_finished(void *data)
 	int64_t due_us = 0;
 	sigset_t all;
 
-	/* SIGXFSZ among them: a limit on file size is then one more failed write. */
+	/* With SIGXFSZ blocked, a limit on file size shows as an ordinary failed write. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, NULL);
 	g_mutex_lock(&writer->lock);

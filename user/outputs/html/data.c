@@ -7,10 +7,10 @@
 #include "outputs/report/overview.h"
 #include "outputs/terminal/panel.h"
 
-/* The first processes share the report's room, and each of the others gets a sketch. */
+/* To bound the report's size, only the first processes are in full detail, and share one budget. */
 enum { MAX_FEATURED = 20, MAX_LISTED = 500 };
 
-struct room {
+struct budget {
 	int values;
 	guint layers;
 	guint annotations;
@@ -18,15 +18,15 @@ struct room {
 	bool featured;
 };
 
-static struct room room_for(guint rank, guint count)
+static struct budget budget_for(guint rank, guint count)
 {
 	guint sharers = CLAMP(count, 4, MAX_FEATURED);
 
 	if (rank >= MAX_FEATURED)
-		return (struct room){
+		return (struct budget){
 			.values = 500, .layers = 12, .annotations = 4, .site_bytes = 1500
 		};
-	return (struct room){
+	return (struct budget){
 		.values = 240000 / (int)sharers,
 		.layers = 4000 / sharers,
 		.annotations = 1000 / sharers,
@@ -78,10 +78,11 @@ static json_t *timeline_to_json(const struct timeline *timeline)
 }
 
 static void add_annotations(json_t *entry, struct recording *recording,
-			    const struct process *process, struct room room)
+			    const struct process *process, struct budget budget)
 {
 	int64_t omitted = 0;
-	g_autoptr(GArray) notes = annotations_load(recording, process, room.annotations, &omitted);
+	g_autoptr(GArray) notes =
+		annotations_load(recording, process, budget.annotations, &omitted);
 	json_t *array = json_array();
 
 	for (guint i = 0; i < notes->len; i++) {
@@ -119,14 +120,14 @@ static json_t *census_to_json(const struct ledger *ledger, const char *label,
 }
 
 static void add_ledgers(json_t *entry, struct recording *recording, const struct process *process,
-			const struct timeline *timeline, struct room room,
+			const struct timeline *timeline, struct budget budget,
 			struct sites *const snapshots[2])
 {
 	figure wasteful_id;
 	g_autoptr(GArray) all =
-		layers_load(recording, process, timeline, room.layers, &wasteful_id);
+		layers_load(recording, process, timeline, budget.layers, &wasteful_id);
 	struct ledger *wasteful =
-		room.featured ? recording_load_ledger(recording, wasteful_id) : NULL;
+		budget.featured ? recording_load_ledger(recording, wasteful_id) : NULL;
 	json_t *array = json_array(), *censuses = json_array();
 
 	for (guint i = 0; i < all->len; i++) {
@@ -148,12 +149,12 @@ static void add_ledgers(json_t *entry, struct recording *recording, const struct
 	json_object_set_new(entry, "censuses", censuses);
 }
 
-static void add_snapshots(json_t *entry, struct sites *const snapshots[2], struct room room)
+static void add_snapshots(json_t *entry, struct sites *const snapshots[2], struct budget budget)
 {
 	json_t *array = json_array();
 
 	for (int i = 0; i < 2 && snapshots[i]; i++) {
-		json_t *snapshot = data_of_sites(snapshots[i], room.site_bytes);
+		json_t *snapshot = data_of_sites(snapshots[i], budget.site_bytes);
 
 		json_object_set_new(snapshot, "label", json_string(i ? "Largest" : "Last"));
 		json_array_append_new(array, snapshot);
@@ -176,20 +177,20 @@ static void add_sentences(json_t *entry, struct recording *recording, const stru
 
 /* NULL after reporting a failure to read. */
 static json_t *entry_of(struct recording *recording, const struct process *process,
-			const struct timeline *timeline, struct room room)
+			const struct timeline *timeline, struct budget budget)
 {
 	const struct process_row *row = &recording_find(recording, (int64_t)process->id)->row;
 	struct sites *snapshots[2] = { NULL, NULL };
 	json_t *entry = process_to_json(process, false);
 	int err = recording_load_sites(recording, process, SNAPSHOT_LAST, &snapshots[0]);
 
-	if (!err && room.featured && row->largest_snapshot_id != row->last_snapshot_id)
+	if (!err && budget.featured && row->largest_snapshot_id != row->last_snapshot_id)
 		err = recording_load_sites(recording, process, SNAPSHOT_LARGEST, &snapshots[1]);
 	add_sentences(entry, recording, process);
 	json_object_set_new(entry, "timeline", timeline_to_json(timeline));
-	add_annotations(entry, recording, process, room);
-	add_ledgers(entry, recording, process, timeline, room, snapshots);
-	add_snapshots(entry, snapshots, room);
+	add_annotations(entry, recording, process, budget);
+	add_ledgers(entry, recording, process, timeline, budget, snapshots);
+	add_snapshots(entry, snapshots, budget);
 	sites_unref(snapshots[0]);
 	sites_unref(snapshots[1]);
 	if (!err && recording_check(recording) == 0)
@@ -227,13 +228,13 @@ json_t *data_of_recording(struct recording *recording, const GPtrArray *ranked)
 	for (guint i = 0; i < listed; i++)
 		g_hash_table_insert(
 			timelines, ranked->pdata[i],
-			timeline_new(recording, ranked->pdata[i], room_for(i, listed).values));
+			timeline_new(recording, ranked->pdata[i], budget_for(i, listed).values));
 	if (timelines_fill(recording, timelines))
 		return NULL;
 	for (guint i = 0; i < listed; i++) {
 		json_t *entry = entry_of(recording, ranked->pdata[i],
 					 g_hash_table_lookup(timelines, ranked->pdata[i]),
-					 room_for(i, listed));
+					 budget_for(i, listed));
 
 		if (!entry)
 			return NULL;

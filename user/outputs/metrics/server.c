@@ -26,7 +26,7 @@ struct server {
 	GMutex lock;
 	struct snapshot *latest; /* under the lock */
 
-	GQueue clients; /* struct MHD_Connection, by their last request; the daemon's thread's */
+	GQueue clients; /* struct MHD_Connection, by last request; only the HTTP thread uses it */
 };
 
 static ssize_t read_body(void *exposition, uint64_t position, char *buffer, size_t bytes)

@@ -6,7 +6,7 @@
 
 enum { AXIS_COLUMNS = 12, MIN_WIDTH = 24, EIGHTHS = 8, LOWEST_BLOCK = 0x2581 };
 
-/* The highest value of the points that begin in a span, or else of the one that lasts into it. */
+/* The highest point within a span of time. If it holds none, the last point before it. */
 static double highest(const struct series *series, double from_s, double to_s)
 {
 	double high = 0;

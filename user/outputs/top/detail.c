@@ -22,9 +22,9 @@ static void append_ledger(GString *out, const struct process *process, int colum
 
 	if (process->ledger)
 		ledger_text_full(out, process, columns);
-	else if (process->state == PROCESS_RUNNING && process->segment)
+	else if (process->state == PROCESS_RUNNING && process->plan.ledger == SOURCE_SHIM)
 		text_wrap(out, "Ledger: ", "the census is under way.", columns);
-	else if (process->state == PROCESS_RUNNING && process->role != ROLE_CHOSEN)
+	else if (process->state == PROCESS_RUNNING && process->plan.ledger == SOURCE_PROC)
 		text_wrap(out, "Ledger: ", remedy, columns);
 }
 

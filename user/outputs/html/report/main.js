@@ -1,6 +1,6 @@
 // The report: the finding and key figures of the chosen process, the list of all, and its details.
 
-/** @type {PageData} */
+/** @type {ReportData} */
 const recording = JSON.parse(byId('data').textContent || '');
 let shown = recording.processes[0];
 

@@ -2,7 +2,7 @@
 
 type Figure = number | null;
 
-interface PageData {
+interface ReportData {
   host: string;
   start_unix_s: number;
   caveat: string | null;
