@@ -173,6 +173,17 @@ def test_a_jemalloc_that_bypasses_the_shim_is_not_free_space(spawn):
 
     assert ledger["live_bytes"] >= 48 * MIB
     assert ledger["source"] == "heap" and 0 < ledger["own_bytes"] < 8 * MIB
+    assert ledger["retained_bytes"] + ledger["other_anon_bytes"] < 8 * MIB
+
+
+def test_a_shim_that_only_reports_a_pool_leaves_the_ledger_to_the_heap_reader(spawn):
+    child = spawn(program("census/shaper_pool_only"), "fill=40,200", env=preloading())
+    assert child.stdout.readline() == "done\n"
+    ledger = census(child.pid)
+
+    assert ledger["source"] == "heap"
+    assert ledger["live_bytes"] >= 40 * MIB
+    assert ledger["retained_bytes"] < MIB
 
 
 def test_the_closing_summary_shows_the_ledger(shape):

@@ -77,6 +77,10 @@ static struct outcome play(struct story story)
 	struct outcome outcome = { 0 };
 
 	process->source = story.no_balance ? SOURCE_PROC : SOURCE_SHIM;
+	process->plan = (struct plan){ .attention = story.census_every_s > 0 ? ATTENTION_PRINCIPAL
+									     : ATTENTION_GLANCE,
+				       .balance = process->source,
+				       .ledger = process->source };
 	for (int tick = 1; tick <= story.length_s * 10; tick++) {
 		take_reading(process, &story, tick / 10.0);
 		analysis_verdict.read(judge, process);
@@ -234,6 +238,7 @@ static void a_process_opened_on_the_host_keeps_its_past(void **state)
 	struct process *process = process_new(1, ROLE_OPENED);
 	void *judge;
 
+	process->plan.attention = ATTENTION_CHOSEN;
 	(void)state;
 	for (int time_s = 1; time_s <= 3000; time_s++)
 		take_reading(process, &story, time_s);

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from census.shapes import NO_DECAY, SHAPER
-from harness import ACCOUNTD, JEMALLOC, accountd, preloading, wait_for
+from harness import ACCOUNTD, JEMALLOC, accountd, preloading, program, wait_for
 
 STORIES = {
     "steady": ["fill=24,1000"],
@@ -19,6 +19,10 @@ STORIES = {
 }
 CASES = [(verdict, library, mode) for verdict in STORIES for library in ("glibc", "jemalloc")
          for mode in ("shim", "outside")]
+
+# A shim that does not cover the heap must leave the answer as it is with no shim.
+CASES += [(verdict, *setup) for verdict in STORIES
+          for setup in (("jemalloc", "bundled"), ("glibc", "pool_only"))]
 
 # These must be named for their growth, before they are large.
 GROWING = {
@@ -72,10 +76,15 @@ def outcomes(tmp_path_factory):
                 env["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=2"
             options = ["--quiet", "--audit", "off", "--jsonl", folder / "-".join(case)]
             story = GROWING.get(case, STORIES[verdict])
-            if mode != "outside":
+            if mode == "bundled":
+                env = preloading(**JEMALLOC_SETTINGS)
+                start(case, ACCOUNTD, "run", *options, "--", program("census/shaper_bundled"),
+                      *story, env=env)
+            elif mode in ("shim", "growing"):
                 start(case, ACCOUNTD, "run", *options, "--", SHAPER, *story, env=env)
             else:
-                child = start(case, SHAPER, *story, env=env)
+                shaper = SHAPER if mode == "outside" else program("census/shaper_pool_only")
+                child = start(case, shaper, *story, env=env)
                 child.stdout.readline()
                 start(case, ACCOUNTD, "--pid", child.pid, *options)
         wait_for(all_found, "every verdict", timeout=90)

@@ -20,6 +20,7 @@ static inline struct replay replay_begin(unsigned seed)
 	struct pool pool = { .name = "empty" };
 
 	process->source = SOURCE_SHIM;
+	process->plan = (struct plan){ .attention = ATTENTION_PRINCIPAL, .balance = SOURCE_SHIM };
 	g_array_append_val(process->pools, pool);
 	return (struct replay){ .process = process,
 				.rules = analysis_verdict.open(process, &settings),

@@ -244,7 +244,7 @@ static void a_net_since_attach_decides_nothing(void **state)
 	struct replay replay = replay_begin(0);
 
 	(void)state;
-	replay.process->source = SOURCE_PROBES;
+	replay.process->source = replay.process->plan.balance = SOURCE_PROBES;
 	replay.process->now.allocator_bytes = INT64_C(100) * MIB;
 	for (int i = 0; i < 100; i++) {
 		replay.process->now.time_s = i / 10.0;

@@ -64,11 +64,11 @@ static figure present_slope(const struct series *history, figure now)
 			       : -growth_ongoing(history, query).bytes_per_s);
 }
 
-static void extend_histories(struct derive *derive, struct process *process, figure balance_bytes)
+static void extend_histories(struct derive *derive, struct process *process)
 {
 	struct reading *now = &process->now;
-	bool has_balance = figure_known(balance_bytes);
-	figure heap_bytes = has_balance ? balance_bytes : now->allocator_bytes;
+	bool has_balance = plan_judges_balance(&process->plan);
+	figure heap_bytes = has_balance ? now->balance_bytes : now->allocator_bytes;
 
 	/* Requested and rounded sizes on one line would read as a step. */
 	if (has_balance != derive->had_balance)
@@ -110,5 +110,5 @@ void derive_reading(struct derive *derive, struct process *process)
 	now->gap_bytes = process_is_dead(process) ? FIGURE_ABSENT
 						  : figure_minus(now->rss_bytes, balance_bytes);
 	if (!process_is_dead(process))
-		extend_histories(derive, process, balance_bytes);
+		extend_histories(derive, process);
 }

@@ -34,7 +34,8 @@ struct verdict_rules {
 static const struct series *memory_history(const struct verdict_rules *judge,
 					   const struct process *process)
 {
-	return process->role == ROLE_HOST ? &process->rss_history : &judge->memory_history;
+	return process->plan.attention == ATTENTION_GLANCE ? &process->rss_history
+							   : &judge->memory_history;
 }
 
 static figure memory_bytes(const struct process *process)
@@ -155,7 +156,7 @@ static bool heap_is_as_counted(const struct process *process, struct swing heap,
 	*reused_bytes = heap.high - heap.low;
 	if (!history->count)
 		return true;
-	if (!g_strcmp0(ledger->source, "census")) {
+	if (process->plan.ledger == SOURCE_SHIM) {
 		int64_t counted = figure_or_zero(ledger->live_bytes) +
 				  figure_or_zero(ledger->untouched_bytes);
 
@@ -165,7 +166,7 @@ static bool heap_is_as_counted(const struct process *process, struct swing heap,
 	/* The ledger and the history may measure different things, so compare over time. */
 	since = series_swing(history, process->now.time_s - ledger->time_s);
 	return (in_range(since.low, heap, tolerance) && in_range(since.high, heap, tolerance)) ||
-	       process->source != SOURCE_SHIM;
+	       !plan_judges_balance(&process->plan);
 }
 
 static struct verdict judge_rest(const struct verdict_rules *judge, const struct process *process)
@@ -177,7 +178,7 @@ static struct verdict judge_rest(const struct verdict_rules *judge, const struct
 	struct swing memory = range_of(memory_history(judge, process), tolerance);
 	/* The heap reader's figure moves only with its ledger, and no sooner. */
 	int64_t moved = MAX(
-		process->source == SOURCE_SHIM ? movement_of(heap, tolerance) : 0,
+		plan_judges_balance(&process->plan) ? movement_of(heap, tolerance) : 0,
 		movement_of(memory, tolerance) -
 			censuses_own_growth_bytes(judge->censuses, process->now.time_s - SETTLE_S));
 	int64_t reused, unexplained;
@@ -255,7 +256,7 @@ static void note_memory(struct verdict_rules *judge, const struct process *proce
 static void verdict_read(void *state, struct process *process)
 {
 	struct verdict_rules *judge = state;
-	bool on_host = process->role == ROLE_HOST;
+	bool on_host = process->plan.attention == ATTENTION_GLANCE;
 	double now_s = process->now.time_s;
 
 	if (!on_host)

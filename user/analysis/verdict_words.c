@@ -32,7 +32,12 @@ static struct phrase grew(struct growth growth)
 
 static const char *heap_remedy(const struct process *process)
 {
-	if (process->source == SOURCE_SHIM)
+	if (process->plan.balance == SOURCE_SHIM && !plan_judges_balance(&process->plan))
+		return "It is a leak, or a cache or queue that has not reached its bound. The shim "
+		       "does "
+		       "not see that allocator's calls: 'accountd doctor --pid' says how to cover "
+		       "it.";
+	if (process->plan.balance == SOURCE_SHIM)
 		return "It is a leak, or a cache or queue that has not reached its bound. The call "
 		       "sites that grow say which. No trim or allocator setting helps.";
 	return "It is a leak, or a cache or queue that has not reached its bound. Start the "
@@ -58,7 +63,8 @@ static const char *mapped_remedy(const struct process *process)
 		const struct allocator *allocator =
 			&g_array_index(process->allocators, struct allocator, i);
 
-		if (process->segment && !allocator->covered && allocator->use == ALLOCATOR_SERVING)
+		if (process->plan.ledger == SOURCE_SHIM && !allocator->covered &&
+		    allocator->use == ALLOCATOR_SERVING)
 			return "It may be the heap of an allocator that the balance does not "
 			       "cover: 'accountd doctor --pid' names it. Otherwise look for an "
 			       "mmap with no munmap.";
@@ -69,7 +75,7 @@ static const char *mapped_remedy(const struct process *process)
 
 struct verdict verdict_of_balance(const struct process *process, struct growth growth)
 {
-	bool requested = process->source == SOURCE_SHIM;
+	bool requested = plan_judges_balance(&process->plan);
 	figure level = requested ? process->now.balance_bytes : process->now.allocator_bytes;
 
 	return say(VERDICT_HEAP_GROWTH, heap_remedy(process), "%s %s, to %s.",
@@ -167,12 +173,12 @@ struct verdict verdict_of_movement(int64_t bytes)
 
 static const char *explaining_remedy(const struct process *process)
 {
-	if (process->role == ROLE_HOST)
+	if (process->plan.attention == ATTENTION_GLANCE)
 		return "Watch this process with 'accountd --pid', which takes a census.";
 	if (process->ledger && !backend_can_walk(process->ledger->allocator))
 		return "The ledger can tell free pages from other memory only "
 		       "for " BACKENDS_WALKABLE ". See the allocator's own statistics.";
-	if (!process->segment &&
+	if (process->plan.balance != SOURCE_SHIM &&
 	    !(process->ledger && figure_known(process->ledger->retained_bytes)))
 		return "Start the program with 'accountd run', which lets a census split its RSS.";
 	return "Watch for longer: the censuses of a large heap are far apart, to keep them cheap.";

@@ -35,4 +35,13 @@ struct plan {
 	enum source_kind audit;
 };
 
+/*
+ * Whether the heap's size is the balance, and not the heap reader's figure. It comes from whoever
+ * supplies the ledger, so that the two agree.
+ */
+static inline bool plan_judges_balance(const struct plan *plan)
+{
+	return plan->balance == SOURCE_SHIM && plan->ledger != SOURCE_HEAP;
+}
+
 #endif
