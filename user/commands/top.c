@@ -1,6 +1,5 @@
 #include "outputs/top/top.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"

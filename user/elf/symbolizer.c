@@ -133,11 +133,6 @@ static void resolve(struct symbols *symbols, uint64_t return_address, enum namin
 	g_array_append_val(frames, frame);
 }
 
-void symbols_resolve(struct symbols *symbols, uint64_t return_address, GArray *frames)
-{
-	resolve(symbols, return_address, NAMING_ALL, frames);
-}
-
 GArray *symbols_resolve_stack(struct symbols *symbols, const uint64_t *return_addresses,
 			      size_t depth)
 {

@@ -34,12 +34,9 @@ void symbols_unref(struct symbols *symbols); /* NULL is fine */
 void symbols_update(struct symbols *symbols, GArray *modules);
 
 /*
- * Appends the struct frame of a return address: at least one, innermost first. The strings belong
- * to the handle. A frame's offset lies within the call, where addr2line wants it.
+ * A new array of struct frame, innermost first, with as many names as the handle was asked for. The
+ * strings belong to the handle. A frame's offset lies within the call, where addr2line wants it.
  */
-void symbols_resolve(struct symbols *symbols, uint64_t return_address, GArray *frames);
-
-/* The same for a whole stack, as a new array, with as many names as the handle was asked for. */
 GArray *symbols_resolve_stack(struct symbols *symbols, const uint64_t *return_addresses,
 			      size_t depth);
 

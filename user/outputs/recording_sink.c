@@ -1,8 +1,6 @@
 /* --record, --html and --svg. Without --record, the pictures come from a temporary recording. */
 #include "outputs/files.h"
 
-#include <errno.h>
-
 #include "outputs/pictures.h"
 #include "recording/recorder.h"
 #include "recording/recording.h"

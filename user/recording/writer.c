@@ -1,6 +1,5 @@
 #include "recording/writer.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <string.h>
 

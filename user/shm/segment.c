@@ -224,7 +224,7 @@ int segment_find(struct target *target, struct segment **segment)
 
 struct segment *segment_ref(struct segment *segment)
 {
-	return g_atomic_rc_box_acquire(segment);
+	return segment ? g_atomic_rc_box_acquire(segment) : NULL;
 }
 
 static void clear(void *box)

@@ -19,8 +19,8 @@ int segment_adopt(int fd, struct segment **segment);
 /* Finds the target's own segment in its mappings; -ENOENT if it has none. */
 int segment_find(struct target *target, struct segment **segment);
 
-struct segment *segment_ref(struct segment *segment);
-void segment_unref(struct segment *segment); /* NULL is fine */
+struct segment *segment_ref(struct segment *segment); /* NULL is fine */
+void segment_unref(struct segment *segment);	      /* NULL is fine */
 
 /* What is fixed for the life of a segment. */
 struct segment_info {

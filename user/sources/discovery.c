@@ -46,8 +46,7 @@ static void start_run(struct discovery_source *state, const struct process *proc
 	static const struct periodic_kind kind = { QUEUE_DISCOVERY, sizeof(struct discovery_job),
 						   work, destroy };
 	struct discovery_job run = { .target = target_ref(process->target),
-				     .segment = process->segment ? segment_ref(process->segment)
-								 : NULL };
+				     .segment = segment_ref(process->segment) };
 
 	periodic_start(&state->periodic, &kind, pace, &run);
 }

@@ -1,6 +1,5 @@
 #include "outputs/metrics/health.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <time.h>

@@ -1,7 +1,5 @@
 #include "outputs/report/annotations.h"
 
-#include <string.h>
-
 #include "base/text.h"
 #include "base/units.h"
 

@@ -1,7 +1,5 @@
 #include "outputs/terminal/panel.h"
 
-#include <string.h>
-
 #include "base/text.h"
 #include "base/units.h"
 #include "outputs/terminal/sparkline.h"

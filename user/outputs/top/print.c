@@ -1,4 +1,3 @@
-#include <errno.h>
 
 #include "base/outfile.h"
 #include "outputs/top/table.h"

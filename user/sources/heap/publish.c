@@ -1,7 +1,6 @@
 #include "sources/heap/publish.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "allocators/backend.h"
 #include "base/units.h"

@@ -87,7 +87,7 @@ static void start_walk(struct heap_source *state, const struct process *process,
 						   destroy };
 	struct heap_job walk = {
 		.target = target_ref(process->target),
-		.segment = process->segment ? segment_ref(process->segment) : NULL,
+		.segment = segment_ref(process->segment),
 		/* What this very walk finds may make the plan turn to the heap reader. */
 		.wants_ledger = process->plan.ledger == SOURCE_HEAP || !process_is_covered(process),
 		.heaps = g_array_new(FALSE, FALSE, sizeof(struct heap)),
