@@ -14,6 +14,4 @@ struct allocator {
 	bool covered; /* by the balance */
 };
 
-json_t *allocator_to_json(const struct allocator *allocator);
-
 #endif

@@ -14,6 +14,4 @@ struct heap {
 	char reason[200];	/* why the figure is absent or torn */
 };
 
-json_t *heap_to_json(const struct heap *heap);
-
 #endif

@@ -35,14 +35,25 @@ static json_t *warning_to_json(const void *element)
 	return json_string(((const struct warning *)element)->text);
 }
 
-static json_t *any_allocator_to_json(const void *element)
+static json_t *allocator_to_json(const void *element)
 {
-	return allocator_to_json(element);
+	const struct allocator *allocator = element;
+	static const char *const uses[] = { "unknown", "serving", "idle" };
+
+	return json_pack("{ss ss sb ss ss}", "name", allocator->name, "path", allocator->path,
+			 "covered", allocator->covered, "prefix", allocator->prefix, "use",
+			 uses[allocator->use]);
 }
 
-static json_t *any_heap_to_json(const void *element)
+static json_t *heap_to_json(const void *element)
 {
-	return heap_to_json(element);
+	const struct heap *heap = element;
+
+	return json_pack("{ss ss sf sf so so ss?}", "name", heap->name, "path", heap->path,
+			 "time_s", heap->time_s, "took_s", heap->took_s, "allocator_bytes",
+			 figure_to_json(heap->allocator_bytes), "error_bytes",
+			 figure_to_json(heap->error_bytes), "reason",
+			 heap->reason[0] ? heap->reason : NULL);
 }
 
 static json_t *end_code_to_json(const struct process *process, enum process_state state)
@@ -76,9 +87,9 @@ json_t *process_to_json(const struct process *process, bool detail)
 		{ "peak_unreserved_time_s",
 		  reserves ? json_real(process->peak_unreserved_time_s) : json_null() },
 		{ "cgroup", process->cgroup ? json_string(process->cgroup) : json_null() },
-		{ "allocators", records_to_json(process->allocators, any_allocator_to_json) },
+		{ "allocators", records_to_json(process->allocators, allocator_to_json) },
 		{ "shares", records_to_json(process->shares, share_to_json) },
-		{ "heaps", records_to_json(process->heaps, any_heap_to_json) },
+		{ "heaps", records_to_json(process->heaps, heap_to_json) },
 		{ "pools", records_to_json(process->pools, pool_to_json) },
 		{ "ledger", process->ledger ? ledger_to_json(process->ledger) : json_null() },
 		{ "verdict", json_string(verdict_name(process->verdict.kind)) },
