@@ -186,6 +186,14 @@ def test_a_shim_that_only_reports_a_pool_leaves_the_ledger_to_the_heap_reader(sp
     assert ledger["retained_bytes"] < MIB
 
 
+def test_jemalloc_blocks_that_the_census_cannot_see_are_not_free_space(shape):
+    ledger = census(shape(JEMALLOC, "fill=64,1000", "bypass=48,1000").pid)
+
+    assert ledger["pinned_bytes"] < 4 * MIB
+    assert "did not see" in ledger["mappings"][0]["name"]
+    assert ledger["mappings"][0]["resident_bytes"] == near(48 * MIB, 4 * MIB)
+
+
 def test_the_closing_summary_shows_the_ledger(shape):
     child = shape(None, "scatter=32,256", "fill=32,1000", "cap", "empty", ACCOUNTD_SAMPLE="4096")
     done = accountd("--pid", child.pid, "--duration", "300ms", "--audit", "off")

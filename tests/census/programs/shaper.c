@@ -37,6 +37,15 @@ static void fill(size_t mib, size_t block_bytes)
 		chain(touched(malloc(block_bytes), block_bytes));
 }
 
+/* Blocks straight from jemalloc, past the shim. */
+static void bypass(size_t mib, size_t block_bytes)
+{
+	void *(*allocate)(size_t) = dlsym(dlopen("libjemalloc.so.2", RTLD_NOW), "malloc");
+
+	for (size_t i = 0; i < mib * MIB / block_bytes; i++)
+		kept = touched(allocate(block_bytes), block_bytes);
+}
+
 static void empty(size_t unused, size_t unused_too)
 {
 	(void)unused, (void)unused_too;
@@ -205,7 +214,7 @@ static const struct step {
 	{ "fill", fill },   { "empty", empty },	      { "scatter", scatter }, { "cap", cap },
 	{ "map", map },	    { "zeros", zeros },	      { "reserve", reserve }, { "reuse", reuse },
 	{ "trim", trim },   { "threads", threads },   { "lazy", lazy },	      { "huge", huge },
-	{ "burst", burst }, { "splinter", splinter }, { "shrink", shrink },
+	{ "burst", burst }, { "splinter", splinter }, { "shrink", shrink },   { "bypass", bypass },
 };
 
 static void take(const char *word)

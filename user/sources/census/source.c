@@ -80,6 +80,8 @@ static const char *failure_text(int error)
 		return "a part of the shim's side table is in swap";
 	case -EPROTO:
 		return "the shim's side table makes no sense";
+	case -ETIME:
+		return "its census took far longer than its size allows";
 	case -E2BIG:
 		return "its small blocks are spread over more than 1 TiB";
 	case -EPROTONOSUPPORT:

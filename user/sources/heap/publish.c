@@ -26,7 +26,7 @@ static const char *error_text(int error)
 	case -ETIME:
 		return "its structures took far longer to walk than its size allows";
 	case 0:
-		return "it uses neither glibc's malloc nor jemalloc 5.2 or 5.3";
+		return "no allocator was found that can be read; those are " BACKENDS_WALKABLE;
 	default:
 		return g_strerror(-error);
 	}
