@@ -148,10 +148,8 @@ static __always_inline void enter_free(struct traced_thread *thread, union wire_
 	__s64 bytes = take_block(block);
 
 	/* A free has no return probe, so a nested one (delete to free) is known by its block. */
-	if (bytes < 0 && block == thread->last_freed && probe.cookie != thread->last_free.cookie) {
-		count(&tracer.totals.nested_calls, 1);
+	if (bytes < 0 && block == thread->last_freed && probe.cookie != thread->last_free.cookie)
 		return;
-	}
 	move_balance(-count_free(block, bytes));
 	thread->last_freed = block;
 	thread->last_free = probe;
@@ -210,10 +208,8 @@ static __always_inline void leave(struct traced_thread *thread, struct call *cal
 
 	call->stack = 0;
 	/* An operator new that called malloc has been counted there. */
-	if (block && block == thread->last_allocated) {
-		count(&tracer.totals.nested_calls, 1);
+	if (block && block == thread->last_allocated)
 		return;
-	}
 	if (frees)
 		change -= count_free(call->block, call->old_bytes);
 	else if (call->old_bytes >= 0)
@@ -305,10 +301,8 @@ int on_instruction(struct pt_regs *regs)
 		raise_alarm();
 		return 0;
 	}
-	if (encloses(&thread->plain, stack, probe)) {
-		count(&tracer.totals.nested_calls, 1);
+	if (encloses(&thread->plain, stack, probe))
 		return 0;
-	}
 	drop_ended_calls(thread, stack, probe);
 	meter_count_call(&tracer.meter, probe);
 	if (probe.effect == WIRE_FREE)

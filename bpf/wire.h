@@ -104,7 +104,6 @@ struct wire_totals {
 	__u64 allocs;
 	__u64 frees;
 	__u64 failed_calls;
-	__u64 nested_calls;
 	__u64 unknown_frees;  /* of blocks that no probe saw allocated */
 	__u64 repeated_frees; /* of an address already freed: its allocation was missed */
 	__u64 missed_frees;   /* allocations at an address still live: its free was missed */
@@ -119,6 +118,6 @@ struct wire_tracer {
 	__u64 image; /* 1 + the kernel's count of the target's execs; 0 until the first hit */
 	struct wire_totals totals;
 };
-_Static_assert(sizeof(struct wire_tracer) == 272, "wire format");
+_Static_assert(sizeof(struct wire_tracer) == 264, "wire format");
 
 #endif

@@ -29,8 +29,7 @@ struct tracer {
 
 	GMutex lock;
 	struct limiter *limiter;
-	const struct wire_tracer *counts; /* NULL unless the probes are attached */
-	unsigned allocator_bits;
+	const struct wire_tracer *counts;    /* NULL unless the probes are attached */
 	uint64_t calls[WIRE_MAX_ALLOCATORS]; /* the last counts before detaching */
 	char *failure;			     /* why the probes were detached, or never attached */
 	bool closed;
@@ -144,7 +143,6 @@ static char *enforce_budget(struct tracer *tracer, GThreadPool *clearer)
 	limiter_arm(tracer->limiter);
 	g_mutex_lock(&tracer->lock);
 	tracer->counts = counts;
-	tracer->allocator_bits = tracer->probe_set.allocator_bits;
 	g_mutex_unlock(&tracer->lock);
 
 	while (!failure && !is_closed(tracer)) {
@@ -333,7 +331,8 @@ void tracer_read(struct tracer *tracer, struct process *process, struct coverage
 		publish_balance(process, &counts.totals);
 	memcpy(tracer->calls, counts.meter.calls, sizeof(tracer->calls));
 	coverage_add_calls(coverage, tracer->discovery, tracer->calls);
-	coverage_set_probed(coverage, tracer->discovery, invalid ? 0 : tracer->allocator_bits);
+	coverage_set_probed(coverage, tracer->discovery,
+			    invalid ? 0 : tracer->probe_set.allocator_bits);
 }
 
 void tracer_close(struct tracer *tracer, struct process *process)
