@@ -12,7 +12,7 @@ USER_LIBS = -Wl,--as-needed $(shell pkg-config --libs $(USER_MODULES)) -lZydis -
 
 # Of the files user/elf/code_MACHINE.c, only the one for the compiler's processor is built.
 MACHINE := $(or $(firstword $(subst -, ,$(MULTIARCH))),$(shell uname -m))
-$(if $(wildcard user/elf/code_$(MACHINE).c),,$(error accountd has not been ported to $(MACHINE)))
+user/elf/code_$(MACHINE).c: ; $(if $(wildcard $@),,$(error the collector has not been ported to $(MACHINE)))
 USER_SOURCES := $(filter-out user/main.c user/elf/code_%.c,$(sort $(shell find user -name '*.c'))) \
 	user/elf/code_$(MACHINE).c
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)

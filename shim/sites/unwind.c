@@ -31,7 +31,7 @@ static struct cached_rule {
 static uint64_t unloads;
 
 /* Part of a stack that is known to be readable. */
-struct extent {
+struct stack_extent {
 	uintptr_t low;
 	uintptr_t high;
 };
@@ -92,7 +92,7 @@ OUTLINED static union cfi_rule look_up(uintptr_t address)
 }
 
 /* Asks the kernel about each page up to an address, but for the thread's own stack. */
-OUTLINED static bool reach(struct extent *stack, uintptr_t address)
+OUTLINED static bool reach(struct stack_extent *stack, uintptr_t address)
 {
 	if (address < stack->low || address - stack->high > MAX_STEP_BYTES)
 		return false;
@@ -113,7 +113,7 @@ __attribute__((no_sanitize("address", "thread"))) static inline uintptr_t word_a
 }
 
 /* Tables can be wrong, as where a program switches stacks by hand. Gives 0 for a bad place. */
-static uintptr_t load(struct extent *stack, uintptr_t place)
+static uintptr_t load(struct stack_extent *stack, uintptr_t place)
 {
 	place -= place % sizeof(place);
 	if (unlikely(place < stack->low || place >= stack->high) && !reach(stack, place))
@@ -134,15 +134,16 @@ static uintptr_t page_of(uintptr_t address)
 	return address - address % PROBE_BYTES;
 }
 
-static struct extent extent_at(uintptr_t address)
+static struct stack_extent extent_at(uintptr_t address)
 {
 	uintptr_t low = page_of(address);
 	bool known = low >= self.stack_low && low < self.stack_high;
 
-	return (struct extent){ low, known ? self.stack_high : low };
+	return (struct stack_extent){ low, known ? self.stack_high : low };
 }
 
-OUTLINED static bool step_by(union cfi_rule rule, struct unwind_caller *at, struct extent *stack)
+OUTLINED static bool step_by(union cfi_rule rule, struct unwind_caller *at,
+			     struct stack_extent *stack)
 {
 	uintptr_t frame =
 		(rule.frame_base == CFI_STACK_POINTER ? at->stack_pointer : at->frame_pointer) +
@@ -167,7 +168,7 @@ OUTLINED static bool step_by(union cfi_rule rule, struct unwind_caller *at, stru
 }
 
 /* The stack pointer never lies below the extent, so a plain rule needs one check. */
-HOT_INLINE bool step(struct unwind_caller *at, struct extent *stack)
+HOT_INLINE bool step(struct unwind_caller *at, struct stack_extent *stack)
 {
 	union cfi_rule rule;
 
@@ -219,7 +220,7 @@ static void find_own_stack(void)
  * Only the thread's own stack outlives a walk: a coroutine's may be unmapped. A walk was on it if
  * every page from there up to the known part can be read.
  */
-static void learn_own_stack(struct extent *stack)
+static void learn_own_stack(struct stack_extent *stack)
 {
 	if (stack->low < self.stack_low && self.stack_low < stack->high + MAX_GAP_BYTES &&
 	    (stack->high >= self.stack_low || reach(stack, self.stack_low - 1)))
@@ -227,9 +228,9 @@ static void learn_own_stack(struct extent *stack)
 }
 
 /* The pages that can be read without asking, given the stack pointer of running code. */
-static struct extent first_extent(uintptr_t address)
+static struct stack_extent first_extent(uintptr_t address)
 {
-	struct extent stack = extent_at(address);
+	struct stack_extent stack = extent_at(address);
 
 	if (stack.high > stack.low)
 		return stack;
@@ -247,7 +248,7 @@ size_t unwind_stack(const struct unwind_caller *caller, uint64_t *frames, size_t
 		find_own_stack();
 
 	struct unwind_caller at = *caller;
-	struct extent stack = first_extent(at.stack_pointer);
+	struct stack_extent stack = first_extent(at.stack_pointer);
 	size_t depth = 0;
 
 	at.code &= MACHINE_CODE_MASK;
