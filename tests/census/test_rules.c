@@ -100,10 +100,10 @@ static double expect(struct story story, enum verdict_kind kind)
 {
 	struct outcome outcome = play(story);
 
-	assert_string_equal(verdict_name(outcome.last), verdict_name(kind));
+	assert_string_equal(verdict_names[outcome.last], verdict_names[kind]);
 	for (enum verdict_kind other = VERDICT_HEAP_GROWTH; other < VERDICT_COUNT; other++) {
 		if (other != kind && outcome.first_s[other] > 0)
-			fail_msg("%s at %.1f s", verdict_name(other), outcome.first_s[other]);
+			fail_msg("%s at %.1f s", verdict_names[other], outcome.first_s[other]);
 	}
 	return outcome.first_s[kind];
 }

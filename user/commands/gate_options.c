@@ -110,7 +110,7 @@ static const char *parse_verdicts(const char *text, void *field)
 	for (char **word = words; *word; word++) {
 		enum verdict_kind kind = VERDICT_HEAP_GROWTH;
 
-		while (kind < VERDICT_COUNT && strcmp(g_strstrip(*word), verdict_name(kind)) != 0)
+		while (kind < VERDICT_COUNT && strcmp(g_strstrip(*word), verdict_names[kind]) != 0)
 			kind++;
 		if (kind == VERDICT_COUNT)
 			return "heap-growth, non-heap-growth, retention or fragmentation";

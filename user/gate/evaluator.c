@@ -316,7 +316,7 @@ static void report_verdict(const struct evaluator *evaluator, struct gate_result
 
 	struct gate_finding *finding = gate_result_add(
 		result, "--fail-on", evaluator->verdicts.failures ? STATUS_CHECK_FAILED : STATUS_OK,
-		"%s is %s. %s", worst->name, verdict_name(worst->verdict.kind),
+		"%s is %s. %s", worst->name, verdict_names[worst->verdict.kind],
 		worst->verdict.finding);
 
 	if (evaluator->verdicts.failures && worst->verdict.remedy[0])

@@ -5,6 +5,7 @@
 #include "model/figure.h"
 
 enum allocator_use { ALLOCATOR_USE_UNKNOWN, ALLOCATOR_SERVING, ALLOCATOR_IDLE };
+extern const char *const allocator_use_names[]; /* ending with NULL */
 
 struct allocator {
 	char name[16];	 /* glibc, jemalloc, mimalloc or tcmalloc */

@@ -16,7 +16,6 @@ struct audit {
 };
 
 extern const char *const audit_status_names[]; /* ending with NULL */
-const char *audit_status_name(enum audit_status status);
 json_t *audit_to_json(const struct audit *audit);
 
 #endif

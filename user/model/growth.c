@@ -19,20 +19,21 @@
 enum { FEW_WINDOWS = GROWTH_MIN_POINTS, MANY_WINDOWS = 7, PAST_WINDOWS = 16 };
 
 /* In doubles, because a forged segment can hold figures whose differences overflow. */
-struct extent {
+struct window_range {
 	double time_s, low, high;
 };
 
 struct history {
-	struct extent *points;
+	struct window_range *points;
 	size_t count;
 	struct growth_query query;
 };
 
 /* A window has the time of its lowest point. */
-static void cut(const struct history *history, size_t first, struct extent *windows, size_t count)
+static void cut(const struct history *history, size_t first, struct window_range *windows,
+		size_t count)
 {
-	const struct extent *points = history->points + first;
+	const struct window_range *points = history->points + first;
 	size_t length = history->count - first;
 
 	for (size_t w = 0, i = 0; w < count; w++) {
@@ -78,11 +79,11 @@ struct cycles {
  */
 static struct cycles find_cycles(const struct history *history, double height)
 {
-	struct extent cycle = history->points[0];
+	struct window_range cycle = history->points[0];
 	struct cycles cycles = { 0 };
 
 	for (size_t i = 1; i < history->count; i++) {
-		struct extent point = history->points[i];
+		struct window_range point = history->points[i];
 		double rise = cycle.high - cycle.low, fall = cycle.high - point.low;
 		double took_s =
 			fall >= height && 8 * rise >= fall ? point.time_s - cycle.time_s : 0;
@@ -111,7 +112,7 @@ static bool is_negligible(const struct history *history, double gain, double lev
 /* Finds growth from the point first until now. Its state is 0 if there is none. */
 static struct growth measure_stretch(const struct history *history, size_t first, size_t count)
 {
-	struct extent windows[MANY_WINDOWS], *last = &windows[count - 1];
+	struct window_range windows[MANY_WINDOWS], *last = &windows[count - 1];
 	double slopes[MANY_WINDOWS], least_rise = INFINITY,
 				     end_s = history->points[history->count - 1].time_s;
 	double span_s = end_s - history->points[first].time_s, window_s = span_s / (double)count;
@@ -157,7 +158,7 @@ static struct growth measure_stretch(const struct history *history, size_t first
 /* The longest stretch that grows, unless a later part of it grows clearly faster. */
 static struct growth measure_ongoing(const struct history *history)
 {
-	const struct extent *end = history->points + history->count;
+	const struct window_range *end = history->points + history->count;
 	struct growth best = { .state = GROWTH_NONE };
 
 	for (size_t length = history->count;
@@ -182,7 +183,7 @@ static struct growth measure_ongoing(const struct history *history)
  */
 static struct growth measure_past(const struct history *history)
 {
-	struct extent floors[PAST_WINDOWS] = { 0 };
+	struct window_range floors[PAST_WINDOWS] = { 0 };
 	size_t count = MIN(history->count, PAST_WINDOWS), last = count - 1, quarter = count / 4;
 	double given_back = 0, step = -1, step_s = 0;
 
@@ -219,7 +220,7 @@ static struct growth measure_past(const struct history *history)
 /* Leaves out a closing fall, and what stays low after it: cleaning up at exit hides nothing. */
 static void drop_shutdown(struct history *history)
 {
-	const struct extent *points = history->points;
+	const struct window_range *points = history->points;
 	size_t least = history->count - history->count / 3;
 	double middle_floor = INFINITY;
 
@@ -238,14 +239,15 @@ struct growth growth_measure(const struct series *series, struct growth_query qu
 	if (series->count < GROWTH_MIN_POINTS || series_span_s(series) < query.min_span_s)
 		return (struct growth){ .state = GROWTH_UNKNOWN };
 
-	g_autofree struct extent *points = g_new0(struct extent, series->count);
+	g_autofree struct window_range *points = g_new0(struct window_range, series->count);
 	struct history history = { points, series->count, query };
 
 	for (size_t i = 0; i < series->count; i++) {
 		double low = (double)series->points[i].low, high = (double)series->points[i].high;
 
-		points[i] = (struct extent){ series->points[i].time_s, query.falling ? -high : low,
-					     query.falling ? -low : high };
+		points[i] = (struct window_range){ series->points[i].time_s,
+						   query.falling ? -high : low,
+						   query.falling ? -low : high };
 	}
 	if (query.finished && history.count >= PAST_WINDOWS)
 		drop_shutdown(&history);

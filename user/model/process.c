@@ -168,8 +168,7 @@ int process_compare_ids(const void *a, const void *b)
 
 const char *const source_names[] = { "proc", "heap", "probes", "shim", NULL };
 const char *const state_names[] = { "running", "exited", "killed", "gone", "left", NULL };
-
-const char *process_source_name(enum source_kind source)
-{
-	return source_names[source];
-}
+const char *const allocator_use_names[] = { "unknown", "serving", "idle", NULL };
+const char *const verdict_names[] = { "unknown",   "steady",	    "heap-growth",
+				      "retention", "fragmentation", "non-heap-growth",
+				      NULL };

@@ -146,7 +146,6 @@ int process_compare_ids(const void *a, const void *b);
 
 /* As JSON and recordings spell them; each list ends with NULL. */
 extern const char *const source_names[], *const state_names[];
-const char *process_source_name(enum source_kind source);
 
 /* Whether it has ended, as opposed to running still or being left to run. */
 static inline bool process_is_dead(const struct process *process)

@@ -38,11 +38,10 @@ static json_t *warning_to_json(const void *element)
 static json_t *allocator_to_json(const void *element)
 {
 	const struct allocator *allocator = element;
-	static const char *const uses[] = { "unknown", "serving", "idle" };
 
 	return json_pack("{ss ss sb ss ss}", "name", allocator->name, "path", allocator->path,
 			 "covered", allocator->covered, "prefix", allocator->prefix, "use",
-			 uses[allocator->use]);
+			 allocator_use_names[allocator->use]);
 }
 
 static json_t *heap_to_json(const void *element)
@@ -75,7 +74,7 @@ json_t *process_to_json(const struct process *process, bool detail)
 				   "state", state_names[process->state], "exit_status",
 				   end_code_to_json(process, PROCESS_EXITED), "signal",
 				   end_code_to_json(process, PROCESS_KILLED), "source",
-				   process_source_name(process->source));
+				   source_names[process->source]);
 	const struct {
 		const char *name;
 		json_t *value;
@@ -92,7 +91,7 @@ json_t *process_to_json(const struct process *process, bool detail)
 		{ "heaps", records_to_json(process->heaps, heap_to_json) },
 		{ "pools", records_to_json(process->pools, pool_to_json) },
 		{ "ledger", process->ledger ? ledger_to_json(process->ledger) : json_null() },
-		{ "verdict", json_string(verdict_name(process->verdict.kind)) },
+		{ "verdict", json_string(verdict_names[process->verdict.kind]) },
 		{ "finding", sentence_to_json(process->verdict.finding) },
 		{ "remedy", sentence_to_json(process->verdict.remedy) },
 		{ "audit", audit_to_json(&process->audit) },

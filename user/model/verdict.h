@@ -18,6 +18,6 @@ struct verdict {
 	char remedy[320];  /* empty when there is nothing to do */
 };
 
-const char *verdict_name(enum verdict_kind kind);
+extern const char *const verdict_names[]; /* ending with NULL */
 
 #endif

@@ -78,7 +78,7 @@ static void put_events(struct recorder *recorder, struct stored *stored,
 		put_event(recorder, process, process->now.time_s, EVENT_EXEC, process->comm);
 	if (process->verdict.kind != before->verdict.kind && process->verdict.kind) {
 		g_autofree char *text = g_strdup_printf(
-			"%s: %s", verdict_name(process->verdict.kind), process->verdict.finding);
+			"%s: %s", verdict_names[process->verdict.kind], process->verdict.finding);
 
 		put_event(recorder, process, process->now.time_s, EVENT_VERDICT, text);
 	}

@@ -21,21 +21,6 @@ static const char *const roles[] = {
 	[ROLE_HOST] = "host",
 	NULL,
 };
-static const char *const verdicts[] = {
-	[VERDICT_UNKNOWN] = "unknown",
-	[VERDICT_STEADY] = "steady",
-	[VERDICT_HEAP_GROWTH] = "heap-growth",
-	[VERDICT_RETENTION] = "retention",
-	[VERDICT_FRAGMENTATION] = "fragmentation",
-	[VERDICT_NON_HEAP_GROWTH] = "non-heap-growth",
-	NULL,
-};
-static const char *const uses[] = {
-	[ALLOCATOR_USE_UNKNOWN] = "unknown",
-	[ALLOCATOR_SERVING] = "serving",
-	[ALLOCATOR_IDLE] = "idle",
-	NULL,
-};
 static const char *const effects[] = {
 	[WARNING_NOTE] = "note",
 	[WARNING_SITES_PARTIAL] = "sites-partial",
@@ -70,7 +55,7 @@ const struct table table_processes = TABLE(
 	NAMED("source", process.source, ENUM, source_names),
 	WITHIN(process, inherited_bytes, FIGURE), WITHIN(process, peak_unreserved_bytes, FIGURE),
 	WITHIN(process, peak_unreserved_time_s, SECONDS),
-	NAMED("verdict", process.verdict.kind, ENUM, verdicts),
+	NAMED("verdict", process.verdict.kind, ENUM, verdict_names),
 	WITHIN(process.verdict, finding, CHARS), WITHIN(process.verdict, remedy, CHARS),
 	COLUMN(ledger_id, FIGURE), COLUMN(first_snapshot_id, FIGURE),
 	COLUMN(largest_snapshot_id, FIGURE), COLUMN(last_snapshot_id, FIGURE));
@@ -89,9 +74,9 @@ static const struct table table_shares = TABLE("shares", "process_id", TABLE_IND
 #undef ROW
 
 #define ROW struct allocator
-static const struct table table_allocators =
-	TABLE("allocators", "process_id", TABLE_INDEXED, COLUMN(name, CHARS), COLUMN(prefix, CHARS),
-	      COLUMN(path, CHARS), NAMED("use", use, ENUM, uses), COLUMN(covered, BOOL));
+static const struct table table_allocators = TABLE(
+	"allocators", "process_id", TABLE_INDEXED, COLUMN(name, CHARS), COLUMN(prefix, CHARS),
+	COLUMN(path, CHARS), NAMED("use", use, ENUM, allocator_use_names), COLUMN(covered, BOOL));
 #undef ROW
 
 #define ROW struct heap

@@ -35,7 +35,7 @@ static void put_row(void *context, const struct process *process, const struct r
 		return;
 	fprintf(csv->out, "%.6f,%d,", reading->time_s, process->pid);
 	put_text(csv->out, process->comm);
-	fprintf(csv->out, ",%s", process_source_name(row->source));
+	fprintf(csv->out, ",%s", source_names[row->source]);
 	for (const struct figure_field *field = reading_fields; field->name; field++) {
 		figure value = figure_get(reading, field);
 

@@ -196,7 +196,7 @@ void ledger_text_verdict(GString *out, const struct process *process, int column
 {
 	const struct verdict *verdict = &process->verdict;
 	g_autofree char *text =
-		g_strdup_printf("%s. %s", verdict_name(verdict->kind), verdict->finding);
+		g_strdup_printf("%s. %s", verdict_names[verdict->kind], verdict->finding);
 
 	text_wrap(out, "Verdict: ", text, columns);
 	if (verdict->remedy[0])

@@ -96,7 +96,7 @@ static void write_info(const struct series_writer *writer, const struct snapshot
 {
 	struct host_container container = host_container_of(process->cgroup);
 	const char *labels[] = {
-		"source",	process_source_name(process->source),
+		"source",	source_names[process->source],
 		"chosen",	process->chosen ? "true" : "false",
 		"cgroup",	process->cgroup,
 		"container_id", container.name,
@@ -111,7 +111,7 @@ static void write_verdict(const struct series_writer *writer,
 {
 	if (process->source != SOURCE_PROC || process->verdict != VERDICT_UNKNOWN)
 		write_series(writer,
-			     (const char *[]){ "verdict", verdict_name(process->verdict), NULL },
+			     (const char *[]){ "verdict", verdict_names[process->verdict], NULL },
 			     1);
 }
 
@@ -119,7 +119,7 @@ static void write_audit(const struct series_writer *writer, const struct snapsho
 {
 	if (process->source == SOURCE_SHIM)
 		write_series(writer,
-			     (const char *[]){ "status", audit_status_name(process->audit), NULL },
+			     (const char *[]){ "status", audit_status_names[process->audit], NULL },
 			     1);
 }
 

@@ -57,7 +57,7 @@ void health_write(GString *text, const struct snapshot *snapshot)
 	health_write_header(text, "accountd_collector_processes", "Processes watched, by source.");
 	for (enum source_kind source = 0; source < G_N_ELEMENTS(snapshot->watched); source++)
 		g_string_append_printf(text, "accountd_collector_processes{source=\"%s\"} %u\n",
-				       process_source_name(source), snapshot->watched[source]);
+				       source_names[source], snapshot->watched[source]);
 
 	write_metric(text, "accountd_collector_omitted_processes", snapshot->omitted_processes,
 		     "Processes with no series, because of --max-processes.");

@@ -92,7 +92,7 @@ char *overview_earlier(struct recording *recording, const struct process *proces
 
 	while (!has_problem(process) && query_next(&query, &event)) {
 		if (event.kind == EVENT_VERDICT && event.text &&
-		    !g_str_has_prefix(event.text, verdict_name(VERDICT_STEADY))) {
+		    !g_str_has_prefix(event.text, verdict_names[VERDICT_STEADY])) {
 			g_free(text);
 			text = g_strdup_printf("At %s it was %s", units_seconds(event.time_s).text,
 					       event.text);

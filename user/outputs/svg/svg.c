@@ -31,7 +31,7 @@ static void put_heading(struct chart *chart, struct recording *recording)
 	enum verdict_kind verdict = process->verdict.kind;
 	g_autofree char *title =
 		g_strdup_printf("%s (pid %d)%s%s", process->comm, process->pid, verdict ? ": " : "",
-				verdict ? verdict_name(verdict) : "");
+				verdict ? verdict_names[verdict] : "");
 	g_autofree char *headline = overview_headline(process);
 	g_autofree char *earlier = overview_earlier(recording, process);
 	g_autofree char *headroom = overview_headroom(process);

@@ -28,8 +28,7 @@ void panel_append_title(GString *out, const struct process *process)
 	else
 		g_string_append(out,
 				process->state == PROCESS_GONE ? " ended after" : ", watched for");
-	g_string_append_printf(out, " %s; source: %s", span.text,
-			       process_source_name(process->source));
+	g_string_append_printf(out, " %s; source: %s", span.text, source_names[process->source]);
 }
 
 G_GNUC_PRINTF(5, 6)
@@ -161,7 +160,7 @@ static void put_calls(struct panel panel, const struct process *process)
 
 static void put_audit(struct panel panel, const struct audit *audit)
 {
-	const char *status = audit_status_name(audit->status);
+	const char *status = audit_status_names[audit->status];
 
 	if (audit->windows && !audit->detail[0])
 		put_row(panel, "audit", status, NULL, "%s calls probed in %s window%s",
@@ -218,5 +217,5 @@ void panel_append_line(GString *out, const struct process *process)
 				       units_bytes(now->unreserved_bytes).text);
 	g_string_append_printf(
 		out, "  gap %s  allocs/s %s  audit %s\n", units_bytes(now->gap_bytes).text,
-		units_count(now->allocs_per_s).text, audit_status_name(process->audit.status));
+		units_count(now->allocs_per_s).text, audit_status_names[process->audit.status]);
 }

@@ -97,7 +97,7 @@ static bool passes(const struct process *process, const struct top_view *view)
 	return strcasestr(process->comm, view->filter) ||
 	       (process->cgroup && strcasestr(process->cgroup, view->filter)) ||
 	       (process->verdict.kind != VERDICT_UNKNOWN &&
-		strcasestr(verdict_name(process->verdict.kind), view->filter));
+		strcasestr(verdict_names[process->verdict.kind], view->filter));
 }
 
 static struct top_row *group_for(struct top_rows *rows, GHashTable *groups,

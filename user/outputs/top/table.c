@@ -95,11 +95,11 @@ static char *cell(const struct top_layout *layout, const struct top_row *row,
 	case TOP_SOURCE:
 		if (row->members)
 			return g_strdup_printf("%u/%u", row->measured, row->members->len);
-		return g_strdup(process_source_name(row->process->source));
+		return g_strdup(source_names[row->process->source]);
 	case TOP_VERDICT:
 		return g_strdup(row->values[column] == VERDICT_UNKNOWN
 					? "-"
-					: verdict_name(row->values[column]));
+					: verdict_names[row->values[column]]);
 	case TOP_NAME:
 		return g_strdup_printf("%*s%s", layout->grouped && !row->members ? INDENT : 0, "",
 				       row->name);
