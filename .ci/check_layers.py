@@ -35,7 +35,7 @@ def find_includes(files: dict[pathlib.Path, str]) -> Iterator[Include]:
     """Resolves each name as the build does. System headers are left out."""
     for file, text in files.items():
         for name in INCLUDE.findall(text):
-            for folder in file.parent, file.parts[0], ".":
+            for folder in str(file.parent), file.parts[0], ".":
                 header = pathlib.Path(os.path.normpath(os.path.join(folder, name)))
                 if header in files:
                     yield Include(file.parts, header.parts)
