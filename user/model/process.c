@@ -27,6 +27,7 @@ struct process *process_new(pid_t pid, enum process_role role)
 	process->new_marks = g_array_new(FALSE, TRUE, sizeof(struct mark));
 	process->allocators = g_array_new(FALSE, TRUE, sizeof(struct allocator));
 	process->heaps = g_array_new(FALSE, TRUE, sizeof(struct heap));
+	process->findings = findings_new();
 	process->warnings = g_array_new(FALSE, TRUE, sizeof(struct warning));
 	g_array_set_clear_func(process->warnings, warning_clear);
 	series_init(&process->balance_history, HISTORY_POINTS, HISTORY_SPAN_S);
@@ -47,6 +48,7 @@ void process_forget_findings(struct process *process)
 	g_array_set_size(process->allocators, 0);
 	g_array_set_size(process->heaps, 0);
 	g_array_set_size(process->warnings, 0);
+	g_array_set_size(process->findings, 0);
 	process->audit =
 		(struct audit){ .shim_calls = FIGURE_ABSENT, .probe_calls = FIGURE_ABSENT };
 	g_clear_pointer(&process->ledger, ledger_free);
@@ -87,6 +89,7 @@ static void process_clear(void *box)
 	g_array_unref(process->allocators);
 	g_array_unref(process->heaps);
 	g_array_unref(process->warnings);
+	g_array_unref(process->findings);
 	g_free(process->cgroup);
 }
 

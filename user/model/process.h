@@ -12,6 +12,7 @@
 
 #include "model/allocator.h"
 #include "model/audit.h"
+#include "model/finding.h"
 #include "model/heap.h"
 #include "model/ledger.h"
 #include "model/plan.h"
@@ -104,9 +105,10 @@ struct process {
 	GArray *heaps;		 /* struct heap */
 	GArray *warnings;	 /* struct warning */
 	struct audit audit;
-	struct ledger *ledger; /* or NULL; a new one has a later time_s */
-	struct sites *sites;   /* likewise */
-	struct verdict verdict;
+	struct ledger *ledger;	/* or NULL; a new one has a later time_s */
+	struct sites *sites;	/* likewise */
+	GArray *findings;	/* struct finding */
+	struct verdict verdict; /* of the first finding, if there is one */
 
 	/* The last hour of this image. */
 	struct series balance_history; /* the shim's balance, else allocator_bytes; never a net

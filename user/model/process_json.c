@@ -94,6 +94,7 @@ json_t *process_to_json(const struct process *process, bool detail)
 		{ "verdict", json_string(verdict_names[process->verdict.kind]) },
 		{ "finding", sentence_to_json(process->verdict.finding) },
 		{ "remedy", sentence_to_json(process->verdict.remedy) },
+		{ "findings", findings_to_json(process->findings) },
 		{ "audit", audit_to_json(&process->audit) },
 		{ "warnings", records_to_json(process->warnings, warning_to_json) },
 	};

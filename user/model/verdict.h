@@ -12,10 +12,12 @@ enum verdict_kind {
 	VERDICT_COUNT,
 };
 
+enum { FINDING_TEXT_BYTES = 512 };
+
 struct verdict {
 	enum verdict_kind kind;
-	char finding[320]; /* one sentence, with its evidence */
-	char remedy[320];  /* empty when there is nothing to do */
+	char finding[FINDING_TEXT_BYTES]; /* one sentence, with its evidence */
+	char remedy[FINDING_TEXT_BYTES];  /* empty when there is nothing to do */
 };
 
 extern const char *const verdict_names[]; /* ending with NULL */

@@ -1,0 +1,63 @@
+#include "model/finding.h"
+
+#include "base/text.h"
+
+const char *const finding_cause_names[] = {
+	[FINDING_UNEXPLAINED] = "unexplained",	   [FINDING_HEAP_GROWTH] = "heap-growth",
+	[FINDING_RETENTION] = "retention",	   [FINDING_THREAD_CACHES] = "thread-caches",
+	[FINDING_FRAGMENTATION] = "fragmentation", [FINDING_RUNTIME_HEAP] = "runtime-heap",
+	[FINDING_MMAP_GROWTH] = "mmap-growth",	   [FINDING_THREAD_STACKS] = "thread-stacks",
+	[FINDING_MAPPED_FILES] = "mapped-files",   [FINDING_SHARED_MEMORY] = "shared-memory",
+	[FINDING_OPEN_FILES] = "open-files",	   [FINDING_SOCKET_BUFFERS] = "socket-buffers",
+	[FINDING_PAGE_TABLES] = "page-tables",	   [FINDING_SWAP] = "swap",
+	[FINDING_COPY_ON_WRITE] = "copy-on-write", [FINDING_KERNEL_MEMORY] = "kernel-memory",
+	[FINDING_PAGE_CACHE] = "page-cache",	   [FINDING_HUGE_PAGES] = "huge-pages",
+	[FINDING_LAZY_FREE] = "lazy-free",	   [FINDING_SPIKE] = "spike",
+	[FINDING_OOM_KILL] = "oom-kill",	   [FINDING_CAUSES] = NULL,
+};
+
+GArray *findings_new(void)
+{
+	return g_array_new(FALSE, TRUE, sizeof(struct finding));
+}
+
+void findings_add(GArray *findings, struct finding finding, const char *remedy, const char *format,
+		  ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	g_autofree char *message = g_strdup_vprintf(format, args);
+	va_end(args);
+
+	text_copy(finding.message, sizeof(finding.message), message, -1);
+	text_copy(finding.remedy, sizeof(finding.remedy), remedy, -1);
+	g_array_append_val(findings, finding);
+}
+
+struct verdict finding_to_verdict(const struct finding *finding)
+{
+	struct verdict verdict = { .kind = finding->verdict };
+
+	g_strlcpy(verdict.finding, finding->message, sizeof(verdict.finding));
+	g_strlcpy(verdict.remedy, finding->remedy, sizeof(verdict.remedy));
+	return verdict;
+}
+
+static json_t *finding_to_json(const void *element)
+{
+	const struct finding *finding = element;
+
+	return json_pack(
+		"{ss so so so ss ss?}", "cause", finding_cause_names[finding->cause], "bytes",
+		figure_to_json(finding->bytes), "growth_bytes_per_s",
+		figure_to_json(finding->growth_bytes_per_s), "bounded",
+		finding->bound == BOUND_UNKNOWN ? json_null()
+						: json_boolean(finding->bound == BOUND_EXISTS),
+		"message", finding->message, "remedy", finding->remedy[0] ? finding->remedy : NULL);
+}
+
+json_t *findings_to_json(GArray *findings)
+{
+	return records_to_json(findings, finding_to_json);
+}

@@ -1,0 +1,62 @@
+/* finding: one thing in a process or a group that is large or growing. A plain value. */
+#ifndef ACCOUNTD_MODEL_FINDING_H
+#define ACCOUNTD_MODEL_FINDING_H
+
+#include "model/figure.h"
+#include "model/verdict.h"
+
+enum finding_cause {
+	FINDING_UNEXPLAINED,
+	FINDING_HEAP_GROWTH,
+	FINDING_RETENTION,
+	FINDING_THREAD_CACHES,
+	FINDING_FRAGMENTATION,
+	FINDING_RUNTIME_HEAP,
+	FINDING_MMAP_GROWTH,
+	FINDING_THREAD_STACKS,
+	FINDING_MAPPED_FILES,
+	FINDING_SHARED_MEMORY,
+	FINDING_OPEN_FILES,
+	FINDING_SOCKET_BUFFERS,
+	FINDING_PAGE_TABLES,
+	FINDING_SWAP,
+	FINDING_COPY_ON_WRITE,
+	FINDING_KERNEL_MEMORY,
+	FINDING_PAGE_CACHE,
+	FINDING_HUGE_PAGES,
+	FINDING_LAZY_FREE,
+	FINDING_SPIKE,
+	FINDING_OOM_KILL,
+	FINDING_CAUSES,
+};
+
+/* Whether the memory has a ceiling that it will stop at by itself. */
+enum finding_bound { BOUND_UNKNOWN, BOUND_NONE, BOUND_EXISTS };
+
+struct finding {
+	enum finding_cause cause;
+	enum verdict_kind verdict; /* that it gives when it comes first */
+	figure bytes;
+	figure growth_bytes_per_s; /* 0 if it does not grow, and absent if that is not known */
+	enum finding_bound bound;
+	char message[FINDING_TEXT_BYTES]; /* whole sentences, with the evidence */
+	char remedy[FINDING_TEXT_BYTES];  /* empty when there is nothing to do */
+};
+
+/* The public names of the causes, ending with NULL. */
+extern const char *const finding_cause_names[];
+
+/* An empty array of struct finding. A list of them has the most important first. */
+GArray *findings_new(void);
+
+/* Sets the message and the remedy, and appends the finding. */
+G_GNUC_PRINTF(4, 5)
+void findings_add(GArray *findings, struct finding finding, const char *remedy, const char *format,
+		  ...);
+
+/* The verdict that a finding gives when it comes first. */
+struct verdict finding_to_verdict(const struct finding *finding);
+
+json_t *findings_to_json(GArray *findings);
+
+#endif
