@@ -18,6 +18,7 @@ struct recipe {
 	double period, phase; /* in points */
 	double step, step_at; /* bytes, and the fraction of the run before it */
 	double noise;
+	double spike, spike_at; /* a step that lasts for one point */
 	bool timed;
 	double shutdown_at; /* the fraction after which all is freed; 0 for never */
 };
@@ -41,6 +42,8 @@ static double rate_of(struct recipe shape)
 			bytes += shape.tooth * fmod(x + shape.phase, shape.period) / shape.period;
 		if (part > shape.step_at)
 			bytes += shape.step;
+		if (i == (size_t)(shape.spike_at * (double)shape.count))
+			bytes += shape.spike;
 		if (shape.shutdown_at && part > shape.shutdown_at)
 			bytes = 0;
 		points[i] = (struct series_point){ x, llround(bytes), llround(bytes) };
@@ -82,6 +85,20 @@ static void a_leak_shows_across_a_fall(void **state)
 
 		assert_in_range(rate_of(stepped), 20, 41);
 		assert_float_equal(rate_of(cleaned), 40, 1e-3);
+	}
+}
+
+static void a_spike_hides_no_leak(void **state)
+{
+	(void)state;
+	for (int i = 0; i < TRIALS; i++) {
+		struct recipe shape = { .count = any_count(32),
+					.leak = 40,
+					.spike = pow(10, between(2, 8)),
+					.spike_at = between(0, 1),
+					.timed = true };
+
+		assert_float_equal(rate_of(shape), 40, 1e-3);
 	}
 }
 
@@ -133,6 +150,20 @@ static void a_leak_shows_under_far_taller_teeth(void **state)
 
 		shape.leak = 40;
 		assert_float_equal(rate_of(shape), 40, 1e-3);
+	}
+}
+
+static void readings_that_miss_the_troughs_still_show_a_leak(void **state)
+{
+	(void)state;
+	for (int i = 0; i < TRIALS; i++) {
+		struct recipe shape = {
+			.count = 200, .tooth = 6e7, .leak = 2e5, .noise = 1e6, .timed = true
+		};
+
+		shape.period = between(20, 40);
+		shape.phase = between(0, shape.period);
+		assert_float_equal(rate_of(shape), 2e5, 1e5);
 	}
 }
 
@@ -263,10 +294,12 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_leak_is_measured_exactly_across_a_step),
 		cmocka_unit_test(a_leak_shows_across_a_fall),
+		cmocka_unit_test(a_spike_hides_no_leak),
 		cmocka_unit_test(sawtooth_is_no_leak),
 		cmocka_unit_test(sawtooth_with_a_step_is_no_leak),
 		cmocka_unit_test(readings_that_drift_along_the_teeth_are_no_leak),
 		cmocka_unit_test(a_leak_shows_under_far_taller_teeth),
+		cmocka_unit_test(readings_that_miss_the_troughs_still_show_a_leak),
 		cmocka_unit_test(noise_is_seldom_any_growth_at_all),
 		cmocka_unit_test(a_full_series_keeps_its_floor),
 		cmocka_unit_test(the_state_and_the_rate_are_those_of_the_end),

@@ -74,27 +74,32 @@ struct cycles {
 };
 
 /*
- * In a cycle the figure rises and then falls by this height. A fall many times larger than the rise
- * before it is a step down instead.
+ * In a cycle the figure rises and then falls by this height. It began when the figure was last as
+ * low as it has fallen, so a spike on top of a leak is a short cycle. A fall many times larger than
+ * the rise before it is a step down instead.
  */
 static struct cycles find_cycles(const struct history *history, double height)
 {
-	struct window_range cycle = history->points[0];
+	const struct extent *trough = history->points, *peak = trough,
+			    *end = trough + history->count;
 	struct cycles cycles = { 0 };
 
-	for (size_t i = 1; i < history->count; i++) {
-		struct window_range point = history->points[i];
-		double rise = cycle.high - cycle.low, fall = cycle.high - point.low;
-		double took_s =
-			fall >= height && 8 * rise >= fall ? point.time_s - cycle.time_s : 0;
+	for (const struct extent *point = trough + 1; point < end; point++) {
+		double fall = peak->high - point->low;
 
-		cycles.second_s = CLAMP(took_s, cycles.second_s, cycles.longest_s);
-		cycles.longest_s = MAX(cycles.longest_s, took_s);
-		if (fall >= height || point.low < cycle.low)
-			cycle = point;
-		else if (MAX(cycle.high, point.high) < cycle.low + height / 4)
-			cycle.time_s = point.time_s;
-		cycle.high = MAX(cycle.high, point.high);
+		if (fall >= height && 8 * (peak->high - trough->low) >= fall) {
+			const struct extent *start = peak;
+
+			while (start > trough && start->low > point->low + height / 4)
+				start--;
+			cycles.second_s = CLAMP(point->time_s - start->time_s, cycles.second_s,
+						cycles.longest_s);
+			cycles.longest_s = MAX(cycles.longest_s, point->time_s - start->time_s);
+		}
+		if (fall >= height || point->low < trough->low)
+			trough = point;
+		if (trough == point || point->high >= peak->high)
+			peak = point;
 	}
 	return cycles;
 }
@@ -112,8 +117,8 @@ static bool is_negligible(const struct history *history, double gain, double lev
 /* Finds growth from the point first until now. Its state is 0 if there is none. */
 static struct growth measure_stretch(const struct history *history, size_t first, size_t count)
 {
-	struct window_range windows[MANY_WINDOWS], *last = &windows[count - 1];
-	double slopes[MANY_WINDOWS], least_rise = INFINITY,
+	struct extent windows[MANY_WINDOWS], *last = &windows[count - 1];
+	double slopes[MANY_WINDOWS], least_rise = INFINITY, least_top_rise = INFINITY,
 				     end_s = history->points[history->count - 1].time_s;
 	double span_s = end_s - history->points[first].time_s, window_s = span_s / (double)count;
 	struct growth none = { 0 };
@@ -125,6 +130,7 @@ static struct growth measure_stretch(const struct history *history, size_t first
 		if (!isfinite(slopes[i - 1]) || slopes[i - 1] <= history->query.min_bytes_per_s)
 			return none;
 		least_rise = MIN(least_rise, windows[i].low - windows[i - 1].low);
+		least_top_rise = MIN(least_top_rise, windows[i].high - windows[i - 1].high);
 	}
 	qsort(slopes, count - 1, sizeof(*slopes), by_value);
 
@@ -141,12 +147,21 @@ static struct growth measure_stretch(const struct history *history, size_t first
 
 	if (cycles.longest_s > 0) {
 		double missed = trough_error(history), spread = slopes[count - 2] - slopes[0];
-		/* Noise makes four floors rise one time in 24, but hardly ever along a line. */
-		double tolerance = count == MANY_WINDOWS ? rate : rate / 20;
+		/* Among the many short stretches that are tried, one is more likely to rise by
+		 * chance. */
+		bool is_short = first > history->count / 2;
+		bool tops_rise = !is_short && least_top_rise > MAX(rate * window_s / 2, missed);
+		/*
+		 * Noise makes four floors rise one time in 24, but hardly ever along a line. With
+		 * more floors, or maxima that rise too, the line may be less straight.
+		 */
+		double tolerance =
+			rate *
+			(tops_rise ? 1 : (double[]){ 0.05, 0.2, 0.5, 1 }[count - FEW_WINDOWS]);
 
 		/* Readings in step with the teeth drift along them, which looks like growth. */
-		if (cycles.second_s > window_s || gain <= 2.5 * missed ||
-		    spread > tolerance + missed / window_s)
+		if (cycles.second_s > window_s || gain <= (is_short ? 8 : 2.5) * missed ||
+		    spread > tolerance + 2 * missed / window_s)
 			return none;
 		error = MAX(error, missed / span_s);
 	}
@@ -165,11 +180,11 @@ static struct growth measure_ongoing(const struct history *history)
 	     length >= FEW_WINDOWS &&
 	     end[-1].time_s - (end - length)->time_s >= history->query.min_span_s;
 	     length -= MAX(1, length / 8)) {
-		struct growth found =
-			measure_stretch(history, history->count - length, FEW_WINDOWS);
+		struct growth found = { 0 };
 
-		if (!found.state && length >= MANY_WINDOWS)
-			found = measure_stretch(history, history->count - length, MANY_WINDOWS);
+		for (size_t count = FEW_WINDOWS; !found.state && count <= MIN(length, MANY_WINDOWS);
+		     count++)
+			found = measure_stretch(history, history->count - length, count);
 		if (found.bytes_per_s - found.error_bytes_per_s >
 		    1.5 * (best.bytes_per_s + best.error_bytes_per_s))
 			best = found;

@@ -2,13 +2,14 @@
  * shaped SHAPE leak|bounded SECONDS: makes its heap follow the shape.
  * shaped cache: fills a cache, says so, and then replaces its oldest entries until it is killed.
  */
+#include <malloc.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "growth/shapes.h"
 
-enum { BLOCK_BYTES = 16384, MAX_BLOCKS = 16384, CACHE_BLOCKS = 4096 };
+enum { BLOCK_BYTES = 32768, MAX_BLOCKS = 8192, CACHE_BLOCKS = 2048 };
 
 static void *blocks[MAX_BLOCKS];
 
@@ -30,7 +31,7 @@ static void run_cache(void)
 			fflush(stdout);
 		}
 		if (i >= CACHE_BLOCKS)
-			usleep(5000);
+			usleep(10000);
 	}
 }
 
@@ -45,6 +46,8 @@ int main(int argc, char **argv)
 	unsigned seed = 1;
 	size_t count = 0;
 
+	/* With no trimming a tooth is freed at once, even on a busy machine. */
+	mallopt(M_TRIM_THRESHOLD, 1 << 30);
 	while ((part = (now_s() - start_s) / length_s) < 1) {
 		size_t wanted = (size_t)(shape_bytes(shape_named(argv[1]), !strcmp(argv[2], "leak"),
 						     part, &seed) /
