@@ -80,15 +80,15 @@ struct cycles {
  */
 static struct cycles find_cycles(const struct history *history, double height)
 {
-	const struct extent *trough = history->points, *peak = trough,
-			    *end = trough + history->count;
+	const struct window_range *trough = history->points, *peak = trough,
+				  *end = trough + history->count;
 	struct cycles cycles = { 0 };
 
-	for (const struct extent *point = trough + 1; point < end; point++) {
+	for (const struct window_range *point = trough + 1; point < end; point++) {
 		double fall = peak->high - point->low;
 
 		if (fall >= height && 8 * (peak->high - trough->low) >= fall) {
-			const struct extent *start = peak;
+			const struct window_range *start = peak;
 
 			while (start > trough && start->low > point->low + height / 4)
 				start--;
@@ -117,7 +117,7 @@ static bool is_negligible(const struct history *history, double gain, double lev
 /* Finds growth from the point first until now. Its state is 0 if there is none. */
 static struct growth measure_stretch(const struct history *history, size_t first, size_t count)
 {
-	struct extent windows[MANY_WINDOWS], *last = &windows[count - 1];
+	struct window_range windows[MANY_WINDOWS], *last = &windows[count - 1];
 	double slopes[MANY_WINDOWS], least_rise = INFINITY, least_top_rise = INFINITY,
 				     end_s = history->points[history->count - 1].time_s;
 	double span_s = end_s - history->points[first].time_s, window_s = span_s / (double)count;
@@ -159,8 +159,12 @@ static struct growth measure_stretch(const struct history *history, size_t first
 			rate *
 			(tops_rise ? 1 : (double[]){ 0.05, 0.2, 0.5, 1 }[count - FEW_WINDOWS]);
 
-		/* Readings in step with the teeth drift along them, which looks like growth. */
-		if (cycles.second_s > window_s || gain <= (is_short ? 8 : 2.5) * missed ||
+		/* Readings drift along teeth by about what they miss. Noise wanders several times
+		 * as far. */
+		bool has_teeth = find_cycles(history, 10 * missed).second_s > 0;
+
+		if (cycles.second_s > window_s ||
+		    gain <= (has_teeth && !is_short ? 2.5 : 8) * missed ||
 		    spread > tolerance + 2 * missed / window_s)
 			return none;
 		error = MAX(error, missed / span_s);
