@@ -32,7 +32,13 @@ enum {
 	FORMAT_STACKS_MAX_BYTES = 1 << 28,
 };
 
-enum format_flag { FORMAT_FORKED = 1, FORMAT_PRELOADED = 2, FORMAT_BYPASSED = 4 };
+enum format_flag {
+	FORMAT_FORKED = 1,
+	FORMAT_PRELOADED = 2,
+	FORMAT_BYPASSED = 4,
+	FORMAT_UNHOOKED =
+		8, /* a hook on one of the allocator's own functions could not be applied */
+};
 
 enum format_region_id {
 	FORMAT_REGION_MODULES,

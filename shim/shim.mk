@@ -3,34 +3,40 @@
 
 SHIM_CORE    := $(sort $(wildcard $(patsubst %,shim/%/*.c,base table state sites core)))
 SHIM_PRELOAD := $(sort $(wildcard shim/preload/*.c))
+SHIM_LINKED  := $(sort $(wildcard shim/linked/*.c))
 SHIM_CPPFLAGS = $(C_DIALECT) -Ishim
 
 # These come after CFLAGS, as the shim is wrong without them. An exception from operator new and
 # the shim's own unwinder both pass through its frames.
 SHIM_CFLAGS = -fPIC -fvisibility=hidden -fno-plt -fno-lto -fasynchronous-unwind-tables \
+	-foptimize-sibling-calls \
 	$(addprefix -fno-builtin-,malloc calloc realloc free aligned_alloc)
 SHIM_OBJCOPY = $(shell $(CC) -print-prog-name=objcopy)
 
 all: $(BUILD)/libaccountd.so $(BUILD)/libaccountd.a
 
-$(addprefix tidy/,$(SHIM_CORE) $(SHIM_PRELOAD) shim/linked/linked.c): TIDY_FLAGS = $(SHIM_CPPFLAGS)
+$(addprefix tidy/,$(SHIM_CORE) $(SHIM_PRELOAD) $(SHIM_LINKED)): TIDY_FLAGS = $(SHIM_CPPFLAGS)
 
-$(patsubst %.c,$(BUILD)/%.o,$(SHIM_CORE) $(SHIM_PRELOAD) shim/linked/linked.c): $(BUILD)/%.o: %.c
+$(patsubst %.c,$(BUILD)/%.o,$(SHIM_CORE) $(SHIM_PRELOAD) $(SHIM_LINKED)): $(BUILD)/%.o: %.c
 	$(call say,CC)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(SHIM_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) $(SHIM_CFLAGS) -MMD -MP -c $< -o $@
 
 # Each library is one object, in which only the exported names can clash with a program's.
 $(BUILD)/shim/preloaded.whole.o: $(SHIM_PRELOAD:%.c=$(BUILD)/%.o)
-$(BUILD)/shim/linked.whole.o: $(BUILD)/shim/linked/linked.o
+$(BUILD)/shim/linked.whole.o: $(SHIM_LINKED:%.c=$(BUILD)/%.o)
 $(BUILD)/shim/%.whole.o: $(SHIM_CORE:%.c=$(BUILD)/%.o) shim/text.ld
 	$(call say,LINK)
 	$(Q)$(CC) -r -nostdlib -Wl,-T,shim/text.ld $(filter %.o,$^) -o $@
 	$(Q)$(SHIM_OBJCOPY) --localize-hidden $@
 
-$(BUILD)/libaccountd.so: $(BUILD)/shim/preloaded.whole.o
+# Packed relocations, which some distributions turn on, need glibc 2.36.
+SHIM_UNPACKED = $(shell $(CC) -Wl,--help 2>&1 | grep -om1 -e '-z nopack-relative-relocs')
+
+$(BUILD)/libaccountd.so: $(BUILD)/shim/preloaded.whole.o shim/exports.map
 	$(call say,LINK)
-	$(Q)$(CC) -shared $(CFLAGS) $(LDFLAGS) -static-libgcc \
+	$(Q)$(CC) -shared $(CFLAGS) $(LDFLAGS) -static-libgcc $(SHIM_UNPACKED) \
+		-Wl,--version-script=shim/exports.map \
 		-Wl,-soname,libaccountd.so,-z,defs,-z,now,-z,relro,-z,nodelete,-z,noexecstack $< -o $@
 
 $(BUILD)/libaccountd.a: $(BUILD)/shim/linked.whole.o

@@ -4,11 +4,12 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/libc.h"
 
 static struct layout_range *own_ranges;
 static bool confined;
@@ -116,7 +117,7 @@ int64_t kernel_peak_rss_bytes(void)
 
 	const char *found = strstr(status, field);
 	char *unit = NULL;
-	int64_t kib = found ? strtoll(found + strlen(field), &unit, 10) : 0;
+	int64_t kib = found ? (int64_t)libc_strtoull(found + strlen(field), &unit, 10) : 0;
 
 	return unit && *unit == ' ' ? kib * 1024 : 0;
 }

@@ -7,10 +7,17 @@
 #ifndef ACCOUNTD_KERNEL_H
 #define ACCOUNTD_KERNEL_H
 
+#include <sys/mman.h>
 #include <time.h>
 
 #include "base/compiler.h"
 #include "layout.h"
+
+/* Headers before glibc 2.35 lack these. */
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
 
 /* The largest page of any supported machine. Parts of one mapping begin at multiples of it. */
 enum { KERNEL_MAX_PAGE_BYTES = 64 * 1024 };

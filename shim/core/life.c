@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/hash_table.h"
+#include "base/libc.h"
 #include "core/api.h"
 #include "sites/modules.h"
 #include "sites/sampler.h"
@@ -51,7 +51,7 @@ static uint64_t read_setting(const char *name, uint64_t fallback)
 
 	if (!text || !*text || text[strspn(text, "0123456789")])
 		return fallback;
-	return clamp_bytes(strtoull(text, NULL, 10));
+	return clamp_bytes(libc_strtoull(text, NULL, 10));
 }
 
 /* A confined child has a private segment, whose pids nobody reads. */

@@ -140,6 +140,39 @@ HOT_INLINE void arrive(const struct unwind_caller *caller, const struct removed_
 	thread_leave(thread, old->share, moved);
 }
 
+void track_failure(const struct unwind_caller *caller, size_t bytes)
+{
+	int saved = errno;
+
+	/* An operator new that fails because this call did is not a second failure. */
+	self.new_attempt = NULL;
+	if (life_ready())
+		sampler_note_failure(caller, bytes);
+	errno = saved;
+}
+
+void track_expect_rounded(size_t bytes, size_t alignment)
+{
+	self.unrounded_bytes = bytes;
+	self.rounded_bytes = round_up(bytes ? bytes : 1, alignment);
+	track_renew();
+}
+
+/* After a failure the runtime tries again, so only a success ends the expectation. */
+HOT_INLINE size_t unrounded(const void *block, size_t bytes)
+{
+	size_t rounded_bytes = self.rounded_bytes;
+
+	if (likely(!rounded_bytes))
+		return bytes;
+	if (block)
+		self.rounded_bytes = 0;
+	/* A runtime that uses posix_memalign() only turns 0 into 1. */
+	if (bytes == rounded_bytes || (bytes == 1 && self.unrounded_bytes == 0))
+		return self.unrounded_bytes;
+	return bytes;
+}
+
 OUTLINED void *track_alloc(void *block, size_t bytes, size_t span, unsigned share)
 {
 	const struct removed_block none = { .bytes = TABLE_NO_SIZE, .share = share };
@@ -148,10 +181,11 @@ OUTLINED void *track_alloc(void *block, size_t bytes, size_t span, unsigned shar
 	/* When the allocator calls one of its own entry points, only the outer call counts. */
 	if (self.forwarding || !life_ready())
 		return block;
+	bytes = unrounded(block, bytes);
 	if (block)
 		arrive(&UNWIND_CALLER(), &none, block, clamp_bytes(bytes), span);
 	else if (bytes > 0)
-		sampler_note_failure(&UNWIND_CALLER(), bytes);
+		track_failure(&UNWIND_CALLER(), bytes);
 	errno = saved;
 	return block;
 }

@@ -23,6 +23,15 @@ struct removed_block {
 /* After the real call. NULL records a failure, unless no bytes were asked for. Returns block. */
 void *track_alloc(void *block, size_t bytes, size_t span, unsigned share);
 
+/* Records an allocation that failed without returning. */
+void track_failure(const struct unwind_caller *caller, size_t bytes);
+
+/*
+ * A C++ runtime is about to round this size up, to at least 1 and then to the alignment. If the
+ * thread's next allocation has such a size, it is counted as this one.
+ */
+void track_expect_rounded(size_t bytes, size_t alignment);
+
 /* Before the real call. */
 void track_free(void *block, unsigned share);
 

@@ -69,6 +69,8 @@ static inline bool entry_freeing_slowly(void *block, enum track_step step)
 {
 	struct thread_counts *thread = entry_in_planes();
 
+	if (self.forwarding)
+		self.freed_inside = block;
 	if (thread)
 		step = track_fast_free(thread, LAYOUT_PLANES, 0, block);
 	if (step == TRACK_RENEW)

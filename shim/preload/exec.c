@@ -19,7 +19,8 @@
 static struct {
 	__typeof__(execve) *execve;
 	__typeof__(execvpe) *execvpe;
-	__typeof__(execveat) *execveat;
+	int (*execveat)(int fd, const char *path, char *const argv[], char *const envp[],
+			int flags);
 	__typeof__(fexecve) *fexecve;
 	__typeof__(execv) *execv;
 	__typeof__(execvp) *execvp;
@@ -100,6 +101,9 @@ EXPORT int execvp(const char *file, char *const argv[])
 	tell(HANDOFF_EXEC, 0, file);
 	return failed(file, real.execvp(file, argv));
 }
+
+/* Headers before glibc 2.34 lack it. */
+EXPORT __typeof__(*real.execveat) execveat;
 
 EXPORT int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
 {

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "preload/next.h"
+#include "preload/objects.h"
 #include "sites/unwind.h"
 #include "state/reclaim.h"
 
@@ -55,10 +56,12 @@ EXPORT int madvise(void *start, size_t bytes, int advice)
 EXPORT int dlclose(void *handle)
 {
 	life_ready();
+	objects_before_unload();
 
 	int result = real.dlclose ? real.dlclose(handle) : 0;
 
 	unwind_forget();
+	objects_after_unload();
 	return result;
 }
 

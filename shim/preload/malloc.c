@@ -1,17 +1,9 @@
-/*
- * malloc: the C library's entry points. Each forwards its arguments untouched, exactly once.
- *
- * Those that libc builds on others are built the same way here, through the PLT, so that they
- * reach the malloc of an executable that has its own.
- */
+/* malloc: the C library's entry points. Each forwards its arguments untouched, exactly once. */
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
 
 #include "preload/entry.h"
-
-EXPORT void free_sized(void *block, size_t bytes);
-EXPORT void free_aligned_sized(void *block, size_t alignment, size_t bytes);
 
 EXPORT HOT void *malloc(size_t bytes)
 {
@@ -106,28 +98,36 @@ EXPORT HOT void *realloc(void *old, size_t bytes)
 	return realloc_slowly(old, bytes);
 }
 
+/* For an allocator that has its own reallocarray, which may not call realloc. */
+static void *reallocarray_by_allocator(void *block, size_t count, size_t size, size_t bytes)
+{
+	struct removed_block old;
+
+	track_remove(&old, block, 0);
+
+	bool nested = next_begin();
+
+	block = next.reallocarray(block, count, size);
+	next_end(nested);
+	return reinsert(&old, block, bytes);
+}
+
+/* libc's calls realloc through the PLT, and so does this, to reach an executable's own realloc. */
 EXPORT void *reallocarray(void *block, size_t count, size_t size)
 {
 	size_t bytes;
+	bool overflows = __builtin_mul_overflow(count, size, &bytes);
 
-	if (__builtin_mul_overflow(count, size, &bytes)) {
+	life_ready();
+	if (next.reallocarray && settings.form == LAYOUT_PLANES && !next_is_early(block))
+		return reallocarray_by_allocator(block, count, size, overflows ? SIZE_MAX : bytes);
+	if (next.reallocarray && !next_is_early(block))
+		return next.reallocarray(block, count, size);
+	if (overflows) {
 		errno = ENOMEM;
 		return track_alloc(NULL, SIZE_MAX, TABLE_SPAN_UNKNOWN, 0);
 	}
 	return realloc(block, bytes);
-}
-
-EXPORT void free_sized(void *block, size_t bytes)
-{
-	(void)bytes;
-	free(block);
-}
-
-EXPORT void free_aligned_sized(void *block, size_t alignment, size_t bytes)
-{
-	(void)alignment;
-	(void)bytes;
-	free(block);
 }
 
 /* Only the shim's own start can come here before the function is known. */
@@ -159,9 +159,14 @@ static void *forward_aligned(void *(*const *function)(size_t alignment, size_t b
 		return too_early();
 
 	bool nested = next_begin();
+	uint64_t calls = self.calls;
 	void *block = (*function)(alignment, bytes);
 
 	next_end(nested);
+	/* Before 2.34, glibc's may call the allocator's __memalign_hook, which leads to the shim.
+	 */
+	if (unlikely(next.mixed && self.calls != calls) && block && track_is_mallocs(block))
+		return block;
 	return entry_aligned(block, bytes, next_span(bytes, alignment, next.mixed));
 }
 

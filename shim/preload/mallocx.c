@@ -1,91 +1,41 @@
-/*
- * mallocx: jemalloc's own entry points.
- *
- * A program that probes for them finds the shim's, so they must also work with no jemalloc behind.
- * nallocx, sallocx and mallctl, by which libraries tell that jemalloc is there, are left alone.
- */
-#include <malloc.h>
-#include <stdlib.h>
-#include <string.h>
-
+/* mallocx: hooks on jemalloc's own entry points, where the process began with a jemalloc. */
 #include "preload/entry.h"
+#include "preload/loader.h"
 
-enum { FLAG_LG_ALIGN = 0x3f, FLAG_ZERO = 0x40 };
+enum { FLAG_LG_ALIGN = 0x3f };
 
-EXPORT void *mallocx(size_t bytes, int flags);
-EXPORT void *rallocx(void *old, size_t bytes, int flags);
-EXPORT size_t xallocx(void *block, size_t bytes, size_t extra, int flags);
-EXPORT void dallocx(void *block, int flags);
-EXPORT void sdallocx(void *block, size_t bytes, int flags);
+static struct {
+	void *(*mallocx)(size_t bytes, int flags);
+	void *(*rallocx)(void *block, size_t bytes, int flags);
+	size_t (*xallocx)(void *block, size_t bytes, size_t extra, int flags);
+	void (*dallocx)(void *block, int flags);
+	void (*sdallocx)(void *block, size_t bytes, int flags);
+} real;
 
 static size_t alignment_of(int flags)
 {
 	return (size_t)1 << (flags & FLAG_LG_ALIGN);
 }
 
-static bool is_overaligned(int flags)
+static void *hook_mallocx(size_t bytes, int flags)
 {
-	return alignment_of(flags) > sizeof(void *);
-}
-
-static void *zero_from(char *block, size_t start, int flags)
-{
-	size_t end = block && flags & FLAG_ZERO ? malloc_usable_size(block) : 0;
-
-	if (end > start)
-		memset(block + start, 0, end - start);
-	return block;
-}
-
-static void *mallocx_by_libc(size_t bytes, int flags)
-{
-	return zero_from(is_overaligned(flags) ? memalign(alignment_of(flags), bytes)
-					       : malloc(bytes),
-			 0, flags);
-}
-
-static void *rallocx_by_libc(void *old, size_t bytes, int flags)
-{
-	size_t old_bytes = malloc_usable_size(old);
-
-	if (!is_overaligned(flags))
-		return zero_from(realloc(old, bytes ? bytes : 1), old_bytes, flags);
-
-	void *block = mallocx_by_libc(bytes, flags);
-
-	if (block) {
-		memcpy(block, old, old_bytes < bytes ? old_bytes : bytes);
-		free(old);
-	}
-	return block;
-}
-
-EXPORT void *mallocx(size_t bytes, int flags)
-{
-	life_ready();
-	if (!next.mallocx)
-		return mallocx_by_libc(bytes, flags);
-
 	bool nested = next_begin();
-	void *block = next.mallocx(bytes, flags);
+	void *block = real.mallocx(bytes, flags);
 
 	next_end(nested);
 	return entry_aligned(block, bytes,
 			     next_span(bytes, alignment_of(flags), next.mixed_mallocx));
 }
 
-EXPORT void *rallocx(void *block, size_t bytes, int flags)
+static void *hook_rallocx(void *block, size_t bytes, int flags)
 {
 	struct removed_block old;
 
-	life_ready();
-	if (!next.rallocx || next_is_early(block))
-		return rallocx_by_libc(block, bytes, flags);
 	track_remove(&old, block, 0);
 
 	bool nested = next_begin();
 
-	block = next.rallocx(block, bytes, flags);
+	block = real.rallocx(block, bytes, flags);
 	next_end(nested);
 	track_reinsert(&old, block, bytes,
 		       next_span(bytes, alignment_of(flags), next.mixed_mallocx));
@@ -93,58 +43,55 @@ EXPORT void *rallocx(void *block, size_t bytes, int flags)
 }
 
 /* It has failed if the block is still smaller than asked. Else the extra counts as far as given. */
-EXPORT size_t xallocx(void *block, size_t bytes, size_t extra, int flags)
+static size_t hook_xallocx(void *block, size_t bytes, size_t extra, int flags)
 {
 	struct removed_block old;
-	size_t usable;
+	bool nested = next_begin();
+	size_t usable = real.xallocx(block, bytes, extra, flags);
 
-	life_ready();
-	if (next.xallocx) {
-		bool nested = next_begin();
-
-		usable = next.xallocx(block, bytes, extra, flags);
-		next_end(nested);
-	} else {
-		usable = malloc_usable_size(block);
-	}
+	next_end(nested);
 	/* The block never moves, so it stayed the caller's all along. */
 	if (usable >= bytes) {
 		track_remove(&old, block, 0);
 		track_reinsert(&old, block, usable - bytes < extra ? usable : bytes + extra,
-			       next.xallocx && !next.mixed_mallocx ? usable : TABLE_SPAN_UNKNOWN);
+			       next.mixed_mallocx ? TABLE_SPAN_UNKNOWN : usable);
 	}
 	return usable;
 }
 
 /* Returns whether jemalloc is to free the block. */
-HOT_INLINE bool freeing(void *block, const void *function)
+HOT_INLINE bool freeing(void *block)
 {
-	if (unlikely(!function)) {
-		free(block);
-		return false;
-	}
-
 	enum track_step step = entry_freeing(block);
 
 	return likely(step == TRACK_DONE) || entry_freeing_slowly(block, step);
 }
 
-EXPORT void dallocx(void *block, int flags)
+static void hook_dallocx(void *block, int flags)
 {
-	if (freeing(block, next.dallocx)) {
+	if (freeing(block)) {
 		bool nested = next_begin();
 
-		next.dallocx(block, flags);
+		real.dallocx(block, flags);
 		next_end(nested);
 	}
 }
 
-EXPORT void sdallocx(void *block, size_t bytes, int flags)
+static void hook_sdallocx(void *block, size_t bytes, int flags)
 {
-	if (freeing(block, next.sdallocx)) {
+	if (freeing(block)) {
 		bool nested = next_begin();
 
-		next.sdallocx(block, bytes, flags);
+		real.sdallocx(block, bytes, flags);
 		next_end(nested);
 	}
+}
+
+void mallocx_hook(const struct link_map *definer)
+{
+	real.mallocx = loader_hook(definer, "mallocx", hook_mallocx);
+	real.rallocx = loader_hook(definer, "rallocx", hook_rallocx);
+	real.xallocx = loader_hook(definer, "xallocx", hook_xallocx);
+	real.dallocx = loader_hook(definer, "dallocx", hook_dallocx);
+	real.sdallocx = loader_hook(definer, "sdallocx", hook_sdallocx);
 }

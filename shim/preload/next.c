@@ -1,11 +1,10 @@
 #include "preload/next.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "preload/loader.h"
 #include "state/launcher.h"
 
 enum { EARLY_BYTES = 32 * 1024, EARLY_HEADER_BYTES = 16 };
@@ -20,6 +19,7 @@ struct next next = {
 };
 
 static struct next found;
+static const struct link_map *allocator; /* the module of the next malloc */
 static bool sanitized;
 
 static _Alignas(EARLY_HEADER_BYTES) char early[EARLY_BYTES];
@@ -139,13 +139,26 @@ static void *guarded_realloc(void *old, size_t bytes)
 	return block;
 }
 
-static bool is_mallocs(const void *function)
+static const struct link_map *next_definer(const char *name)
 {
-	return next_same_module(function, found.malloc);
+	const struct link_map *shim = symbols_shim();
+
+	return symbols_definer(shim ? shim->l_next : NULL, name);
+}
+
+void *next_find(const char *name)
+{
+	return symbols_address(next_definer(name), name);
+}
+
+static bool is_mallocs(const char *name)
+{
+	return next_definer(name) == allocator;
 }
 
 static void find_allocator(void)
 {
+	allocator = next_definer("malloc");
 	found.malloc = next_find("malloc");
 	found.free = next_find("free");
 	found.realloc = next_find("realloc");
@@ -155,45 +168,24 @@ static void find_allocator(void)
 	found.memalign = next_find("memalign");
 	found.valloc = next_find("valloc");
 	found.pvalloc = next_find("pvalloc");
-	found.mixed = !is_mallocs(found.posix_memalign) || !is_mallocs(found.aligned_alloc) ||
-		      !is_mallocs(found.memalign);
-	found.mallocx = next_find("mallocx");
-	if (found.mallocx) {
-		found.rallocx = next_find("rallocx");
-		found.xallocx = next_find("xallocx");
-		found.dallocx = next_find("dallocx");
-		found.sdallocx = next_find("sdallocx");
-		found.mixed_mallocx = !is_mallocs(found.mallocx);
-	}
+	found.mixed = !is_mallocs("posix_memalign") || !is_mallocs("aligned_alloc") ||
+		      !is_mallocs("memalign");
+	found.mixed_mallocx = !is_mallocs("mallocx");
+	if (next_definer("reallocarray") != next_definer("gnu_get_libc_version"))
+		found.reallocarray = next_find("reallocarray");
 }
 
 /* The dense forms rest on how an allocator places its blocks, so only for one that is known. */
 static enum layout_form choose_form(void)
 {
-	if (!is_mallocs(found.calloc) || !is_mallocs(found.realloc) || !is_mallocs(found.free))
+	if (!is_mallocs("calloc") || !is_mallocs("realloc") || !is_mallocs("free"))
 		return LAYOUT_PLANES;
-	if (is_mallocs(next_find("gnu_get_libc_version")))
+	if (is_mallocs("gnu_get_libc_version"))
 		return LAYOUT_FLAT;
-	if (is_mallocs(found.mallocx) && is_mallocs(next_find("mallctlbymib"))) {
-		size_t (*nallocx)(size_t bytes, int flags) = next_find("nallocx");
-
-		if (is_mallocs(nallocx) && rows_learn_classes(nallocx))
-			return LAYOUT_ROWS;
-	}
+	if (is_mallocs("mallocx") && is_mallocs("mallctlbymib") && is_mallocs("nallocx") &&
+	    rows_learn_classes(next_find("nallocx")))
+		return LAYOUT_ROWS;
 	return LAYOUT_PLANES;
-}
-
-static bool is_bypassed(void)
-{
-	void *first = dlsym(RTLD_DEFAULT, "malloc");
-	const ElfW(Sym) *symbol = NULL;
-	Dl_info where;
-
-	if (next_same_module(first, &next))
-		return false;
-	/* An executable that only takes the address of malloc lists a stub for it. */
-	return !dladdr1(first, &where, (void **)&symbol, RTLD_DL_SYMENT) || !symbol ||
-	       symbol->st_shndx != SHN_UNDEF;
 }
 
 /*
@@ -202,16 +194,26 @@ static bool is_bypassed(void)
  */
 bool life_before_start(void)
 {
+	const struct link_map *glibc = next_definer("gnu_get_libc_version");
+	bool bypassed = symbols_definer(symbols_executable(), "malloc") != symbols_shim();
+
 	find_allocator();
-	sanitized = next_find_beside(found.malloc, "__sanitizer_get_allocated_size");
-	kernel_use_clock(next_find_beside(next_find("gnu_get_libc_version"), "clock_gettime"));
+	sanitized = symbols_entry(allocator, "__sanitizer_get_allocated_size");
+	kernel_use_clock(symbols_address(glibc, "clock_gettime"));
 	settings.form = choose_form();
 	settings.next_malloc = (uintptr_t)found.malloc;
-	settings.flags = FORMAT_PRELOADED | (is_bypassed() ? FORMAT_BYPASSED : 0);
+	settings.flags = FORMAT_PRELOADED | (bypassed ? FORMAT_BYPASSED : 0);
 	exec_find_next();
 	hooks_find_next();
-	operators_find_next(sanitized || settings.flags & FORMAT_BYPASSED);
-	return !sanitized;
+	if (sanitized)
+		return false;
+	mallocx_hook(next_definer("mallocx"));
+	/* glibc's own sized frees call free(). */
+	if (!bypassed && allocator != glibc)
+		operators_hook(allocator);
+	if (!loader_start())
+		settings.flags |= FORMAT_UNHOOKED;
+	return true;
 }
 
 void life_after_start(void)
@@ -236,13 +238,16 @@ __attribute__((constructor)) static void start(void)
 		launcher_configure(life_getenv(HANDOFF_ENV));
 		launcher_send_segment(-1, ENOTSUP);
 	}
+	/* An executable built with -pg takes the calls of __gmon_start__ for itself. */
+	loader_repoint();
 	errno = saved;
 }
 
 /* Without this, AddressSanitizer refuses to run behind the shim. A program's own defaults win. */
-EXPORT const char *__asan_default_options(void);
+EXPORT const char *hidden_asan_options(void);
+__asm__(".symver hidden_asan_options, __asan_default_options@ACCOUNTD_HIDDEN");
 
-const char *__asan_default_options(void)
+const char *hidden_asan_options(void)
 {
 	return "verify_asan_link_order=0";
 }

@@ -22,11 +22,7 @@ struct next {
 	void *(*memalign)(size_t alignment, size_t bytes);
 	void *(*valloc)(size_t bytes);
 	void *(*pvalloc)(size_t bytes);
-	void *(*mallocx)(size_t bytes, int flags);
-	void *(*rallocx)(void *block, size_t bytes, int flags);
-	size_t (*xallocx)(void *block, size_t bytes, size_t extra, int flags);
-	void (*dallocx)(void *block, int flags);
-	void (*sdallocx)(void *block, size_t bytes, int flags);
+	void *(*reallocarray)(void *block, size_t count, size_t bytes); /* NULL for libc's */
 	bool mixed; /* an allocator other than malloc's defines one of the aligned functions */
 	bool mixed_mallocx;
 };
@@ -35,14 +31,10 @@ extern INTERNAL struct next next;
 
 /* The next definition of a symbol, or NULL. For the start only. */
 void *next_find(const char *name);
-/* A function of the module that holds another, whoever else defines the name; or NULL. */
-void *next_find_beside(const void *function, const char *name);
-bool next_same_module(const void *one, const void *other);
 
 /* Each of these files finds its own functions, at the start. */
 void exec_find_next(void);
 void hooks_find_next(void);
-void operators_find_next(bool only_forward);
 
 /* Whether a block came from the static arena. It is never freed. */
 bool next_is_early(const void *block);

@@ -1,344 +1,181 @@
 /*
- * operators: C++'s new and delete, with no dependence on a C++ runtime.
+ * operators: hooks on the allocator's own new and delete, and on C23's sized frees.
  *
- * An allocator's own operators bypass its malloc, and the runtime's round the size, so the shim
- * replaces both. As the standard asks, only the plain and the aligned forms reach malloc, and the
- * rest call those through the PLT. An operator that a library has replaced stays in charge.
+ * jemalloc, tcmalloc and mimalloc define these, and most do not go through malloc and free. Each
+ * hook counts the block and calls the real function, which alone deals with new_handler, bad_alloc
+ * and the allocator's options. Where the real one does call the shim, the block counts only once.
  */
-#include <dlfcn.h>
-#include <stdlib.h>
+#include <unwind.h>
 
-#include "preload/next.h"
+#include "preload/entry.h"
+#include "preload/loader.h"
 
-enum form {
-	NEW,
-	NEW_ARRAY,
-	NEW_ALIGNED,
-	NEW_ARRAY_ALIGNED,
-	NEW_NOTHROW,
-	NEW_ARRAY_NOTHROW,
-	NEW_ALIGNED_NOTHROW,
-	NEW_ARRAY_ALIGNED_NOTHROW,
-	DELETE,
-	DELETE_SIZED,
-	DELETE_NOTHROW,
-	DELETE_ARRAY,
-	DELETE_ARRAY_SIZED,
-	DELETE_ARRAY_NOTHROW,
-	DELETE_ALIGNED,
-	DELETE_ALIGNED_SIZED,
-	DELETE_ALIGNED_NOTHROW,
-	DELETE_ARRAY_ALIGNED,
-	DELETE_ARRAY_ALIGNED_SIZED,
-	DELETE_ARRAY_ALIGNED_NOTHROW,
-	FORMS,
-};
+/* Each form, its symbol, and for new whether its second argument is an alignment. */
+/* clang-format off */
+#define EACH_NEW(each)                                                                             \
+	each(new_one, "_Znwm", false)                                                              \
+	each(new_array, "_Znam", false)                                                            \
+	each(new_one_nothrow, "_ZnwmRKSt9nothrow_t", false)                                        \
+	each(new_array_nothrow, "_ZnamRKSt9nothrow_t", false)                                      \
+	each(new_one_aligned, "_ZnwmSt11align_val_t", true)                                        \
+	each(new_array_aligned, "_ZnamSt11align_val_t", true)                                      \
+	each(new_one_aligned_nothrow, "_ZnwmSt11align_val_tRKSt9nothrow_t", true)                  \
+	each(new_array_aligned_nothrow, "_ZnamSt11align_val_tRKSt9nothrow_t", true)
 
-static const char *const symbols[FORMS] = {
-	[NEW] = "_Znwm",
-	[NEW_ARRAY] = "_Znam",
-	[NEW_ALIGNED] = "_ZnwmSt11align_val_t",
-	[NEW_ARRAY_ALIGNED] = "_ZnamSt11align_val_t",
-	[NEW_NOTHROW] = "_ZnwmRKSt9nothrow_t",
-	[NEW_ARRAY_NOTHROW] = "_ZnamRKSt9nothrow_t",
-	[NEW_ALIGNED_NOTHROW] = "_ZnwmSt11align_val_tRKSt9nothrow_t",
-	[NEW_ARRAY_ALIGNED_NOTHROW] = "_ZnamSt11align_val_tRKSt9nothrow_t",
-	[DELETE] = "_ZdlPv",
-	[DELETE_SIZED] = "_ZdlPvm",
-	[DELETE_NOTHROW] = "_ZdlPvRKSt9nothrow_t",
-	[DELETE_ARRAY] = "_ZdaPv",
-	[DELETE_ARRAY_SIZED] = "_ZdaPvm",
-	[DELETE_ARRAY_NOTHROW] = "_ZdaPvRKSt9nothrow_t",
-	[DELETE_ALIGNED] = "_ZdlPvSt11align_val_t",
-	[DELETE_ALIGNED_SIZED] = "_ZdlPvmSt11align_val_t",
-	[DELETE_ALIGNED_NOTHROW] = "_ZdlPvSt11align_val_tRKSt9nothrow_t",
-	[DELETE_ARRAY_ALIGNED] = "_ZdaPvSt11align_val_t",
-	[DELETE_ARRAY_ALIGNED_SIZED] = "_ZdaPvmSt11align_val_t",
-	[DELETE_ARRAY_ALIGNED_NOTHROW] = "_ZdaPvSt11align_val_tRKSt9nothrow_t",
-};
+#define EACH_DELETE(each)                                                                          \
+	each(delete_one, "_ZdlPv")                                                                 \
+	each(delete_array, "_ZdaPv")                                                               \
+	each(delete_one_sized, "_ZdlPvm")                                                          \
+	each(delete_array_sized, "_ZdaPvm")                                                        \
+	each(delete_one_nothrow, "_ZdlPvRKSt9nothrow_t")                                           \
+	each(delete_array_nothrow, "_ZdaPvRKSt9nothrow_t")                                         \
+	each(delete_one_aligned, "_ZdlPvSt11align_val_t")                                          \
+	each(delete_array_aligned, "_ZdaPvSt11align_val_t")                                        \
+	each(delete_one_sized_aligned, "_ZdlPvmSt11align_val_t")                                   \
+	each(delete_array_sized_aligned, "_ZdaPvmSt11align_val_t")                                 \
+	each(delete_one_aligned_nothrow, "_ZdlPvSt11align_val_tRKSt9nothrow_t")                    \
+	each(delete_array_aligned_nothrow, "_ZdaPvSt11align_val_tRKSt9nothrow_t")                  \
+	each(c23_free_sized, "free_sized")                                                         \
+	each(c23_free_aligned_sized, "free_aligned_sized")
+/* clang-format on */
 
-#define GET_NEW_HANDLER "_ZSt15get_new_handlerv"
-#define THROW_BAD_ALLOC "_ZSt17__throw_bad_allocv"
-
-/* Every argument is one word, so one type serves all forms, which ignore those they lack. */
+/* Every argument is one word, so one type serves all forms, which ignore the words they lack. */
 typedef uintptr_t word;
 typedef void *new_function(size_t bytes, word second, word third);
-typedef void delete_function(void *block, word second, word third);
 
-EXPORT new_function _Znwm, _Znam, _ZnwmSt11align_val_t, _ZnamSt11align_val_t, _ZnwmRKSt9nothrow_t,
-	_ZnamRKSt9nothrow_t, _ZnwmSt11align_val_tRKSt9nothrow_t, _ZnamSt11align_val_tRKSt9nothrow_t;
-EXPORT delete_function _ZdlPv, _ZdlPvm, _ZdlPvRKSt9nothrow_t, _ZdaPv, _ZdaPvm, _ZdaPvRKSt9nothrow_t,
-	_ZdlPvSt11align_val_t, _ZdlPvmSt11align_val_t, _ZdlPvSt11align_val_tRKSt9nothrow_t,
-	_ZdaPvSt11align_val_t, _ZdaPvmSt11align_val_t, _ZdaPvSt11align_val_tRKSt9nothrow_t;
+struct delete_form;
+typedef void delete_function(void *block, word second, word third, struct delete_form *form);
 
-/* Where a form goes instead of the shim's own code; mostly NULL. */
-static void *replaced[FORMS];
+struct delete_form {
+	delete_function *route; /* delete_carefully(), delete_directly() or delete_by_free() */
+	delete_function *real;
+};
 
-/* Whether the program has replaced a form of new, which the nothrow forms must then call. */
-static bool new_is_replaced;
+/* A call of new that has not returned yet. */
+struct new_attempt {
+	struct unwind_caller caller;
+	size_t bytes;
+};
 
-/* From a runtime that the program began with. Asking the loader later would take its lock. */
-static void *catching[FORMS], *get_new_handler, *throw_bad_alloc;
-
-void operators_find_next(bool only_forward)
+/*
+ * A failed new throws, so the hook never sees it return. But the C++ unwinder calls the personality
+ * routine of each frame that the exception passes, and this is the one of new_by()'s frames.
+ */
+__attribute__((used)) static _Unwind_Reason_Code new_has_thrown(void)
 {
-	void *runtime = next_find(GET_NEW_HANDLER);
-	const void *allocator = (const void *)settings.next_malloc;
+	const struct new_attempt *attempt = self.new_attempt;
 
-	get_new_handler = runtime ? dlsym(RTLD_DEFAULT, GET_NEW_HANDLER) : NULL;
-	throw_bad_alloc = runtime ? next_find_beside(runtime, THROW_BAD_ALLOC) : NULL;
-	for (enum form form = 0; form < FORMS; form++) {
-		void *function = next_find(symbols[form]);
+	if (attempt)
+		track_failure(&attempt->caller, attempt->bytes);
+	return _URC_CONTINUE_UNWIND;
+}
 
-		if (only_forward || (!next_same_module(function, runtime) &&
-				     !next_same_module(function, allocator)))
-			replaced[form] = function;
-		if (runtime && form >= NEW_NOTHROW && form < DELETE)
-			catching[form] = next_find_beside(runtime, symbols[form]);
+/* The real new called the shim: either for this block, or in a new_handler or a signal handler. */
+OUTLINED static void *count_unless_counted(void *block, size_t bytes, size_t span)
+{
+	return !block || track_is_mallocs(block) ? block : entry_aligned(block, bytes, span);
+}
+
+HOT_INLINE void *new_by(bool aligned, size_t bytes, word second, word third, new_function *real)
+{
+	const struct new_attempt attempt = { UNWIND_CALLER(), bytes };
+	uint64_t calls = ++self.calls;
+
+	/* 0x1b: the routine's address is stored in four bytes, relative to the table. */
+	__asm__(".cfi_personality 0x1b, new_has_thrown");
+	self.new_attempt = &attempt;
+
+	void *block = real(bytes, second, third);
+	size_t span = aligned ? next_span(bytes, second, false) : bytes;
+
+	self_anew.new_attempt = NULL;
+	if (unlikely(self_anew.calls != calls))
+		return count_unless_counted(block, bytes, span);
+	return aligned ? entry_aligned(block, bytes, span) : entry_allocated(block, bytes);
+}
+
+OUTLINED HOT static void *new_plain(size_t bytes, word second, word third, new_function *real)
+{
+	return new_by(false, bytes, second, third, real);
+}
+
+OUTLINED static void *new_aligned(size_t bytes, word second, word third, new_function *real)
+{
+	return new_by(true, bytes, second, third, real);
+}
+
+OUTLINED static void delete_slowly(void *block, word second, word third, struct delete_form *form,
+				   enum track_step step)
+{
+	if (entry_freeing_slowly(block, step)) {
+		self.calls++;
+		form->real(block, second, third, form);
 	}
-	new_is_replaced = replaced[NEW] || replaced[NEW_ARRAY] || replaced[NEW_ALIGNED] ||
-			  replaced[NEW_ARRAY_ALIGNED] || !next_same_module(_Znwm, replaced) ||
-			  !next_same_module(_Znam, replaced) ||
-			  !next_same_module(_ZnwmSt11align_val_t, replaced) ||
-			  !next_same_module(_ZnamSt11align_val_t, replaced);
 }
 
-/* Looks in the module that holds an address, and in those that it needs. */
-static void *find_from(const void *address, const char *name)
+/* For a form that is known to call the shim, which counts the block. The audit sees two calls. */
+HOT static void delete_by_free(void *block, word second, word third, struct delete_form *form)
 {
-	Dl_info where;
-	void *module = address && dladdr(address, &where)
-			       ? dlopen(where.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
-			       : NULL;
-	void *found = module ? dlsym(module, name) : NULL;
-
-	if (module)
-		dlclose(module);
-	return found;
+	self.calls++;
+	form->real(block, second, third, form);
 }
 
-/* A runtime that came with a plug-in is not in the global scope. */
-static void *find_in_runtime(const char *name)
+/* For a form that is known not to call the shim. */
+HOT static void delete_directly(void *block, word second, word third, struct delete_form *form)
 {
-	static const char *const runtimes[] = { "libstdc++.so.6", "libc++.so.1" };
-	void *found = dlsym(RTLD_DEFAULT, name);
+	enum track_step step = entry_freeing(block);
 
-	for (size_t i = 0; !found && i < COUNT_OF(runtimes); i++) {
-		void *module = dlopen(runtimes[i], RTLD_LAZY | RTLD_NOLOAD);
-
-		if (module) {
-			found = dlsym(module, name);
-			dlclose(module);
-		}
+	if (unlikely(step != TRACK_DONE) && block) {
+		delete_slowly(block, second, third, form, step);
+		return;
 	}
-	return found;
+	self.calls++;
+	form->real(block, second, third, form);
 }
 
-/* A function of the runtime: the one found at the start, or else the nearest to the caller. */
-static void *find_for(const void *caller, void *known, const char *name)
+/*
+ * For a form that may pass the block on to free() or sdallocx(), which must then not count it as
+ * unknown. Each of jemalloc's forms does so always or never, so one call shows which route it can
+ * take from then on. For other allocators that is not known, and every call comes here.
+ */
+static void delete_carefully(void *block, word second, word third, struct delete_form *form)
 {
-	void *found = known ? known : find_in_runtime(name);
+	if (block && !entry_freeing_slowly(block, entry_freeing(block)))
+		return;
 
-	return found ? found : find_from(caller, name);
+	bool nested = next_begin();
+
+	self.forwarding = true;
+	self.freed_inside = NULL;
+	form->real(block, second, third, form);
+	next_end(nested);
+	if (block && settings.form == LAYOUT_ROWS)
+		store_relaxed(&form->route,
+			      self.freed_inside == block ? delete_by_free : delete_directly);
 }
 
-HOT_INLINE void *allocate(size_t bytes, size_t alignment)
-{
-	return alignment ? aligned_alloc(alignment, bytes) : malloc(bytes);
-}
-
-/* The exception passes through the shim's frames, which hold nothing by then. */
-OUTLINED static void *retry_or_throw(size_t bytes, size_t alignment, const void *caller)
-{
-	void (*(*get_handler)(void))(void) = find_for(caller, get_new_handler, GET_NEW_HANDLER);
-	void (*handler)(void);
-	void *block = bytes ? NULL : allocate(1, alignment);
-
-	while (!block && get_handler && (handler = get_handler())) {
-		handler();
-		block = allocate(bytes ? bytes : 1, alignment);
+#define DEFINE_NEW(name, symbol, aligned)                                                          \
+	static new_function *name##_real;                                                          \
+	static void *name(size_t bytes, word second, word third)                                   \
+	{                                                                                          \
+		return ((aligned) ? new_aligned : new_plain)(bytes, second, third, name##_real);   \
 	}
-	if (block)
-		return block;
 
-	void (*throw_it)(void) = find_for(caller, throw_bad_alloc, THROW_BAD_ALLOC);
-
-	if (throw_it)
-		throw_it();
-	/* As does a runtime that was built without exceptions. */
-	abort();
-}
-
-HOT_INLINE void *new_or_throw(enum form form, size_t bytes, size_t alignment)
-{
-	life_ready();
-	if (unlikely(replaced[form]))
-		return ((new_function *)replaced[form])(bytes, alignment, 0);
-
-	void *block = allocate(bytes, alignment);
-
-	return likely(block) ? block
-			     : retry_or_throw(bytes, alignment, __builtin_return_address(0));
-}
-
-/* C cannot catch, so the runtime's own nothrow form calls the throwing one when it must. */
-OUTLINED static void *new_or_null(enum form form, size_t bytes, word second, word third)
-{
-	bool aligned = form == NEW_ALIGNED_NOTHROW || form == NEW_ARRAY_ALIGNED_NOTHROW;
-
-	life_ready();
-	if (replaced[form])
-		return ((new_function *)replaced[form])(bytes, second, third);
-
-	void *block = new_is_replaced ? NULL : allocate(bytes, aligned ? second : 0);
-
-	if (block)
-		return block;
-
-	new_function *function = load_relaxed(&catching[form]);
-
-	if (!function)
-		function = find_from(find_in_runtime(GET_NEW_HANDLER), symbols[form]);
-	if (function && !next_same_module(function, replaced)) {
-		store_relaxed(&catching[form], function);
-		return function(bytes, second, third);
+#define DEFINE_DELETE(name, symbol)                                                                \
+	static struct delete_form name##_form = { .route = delete_carefully };                     \
+	static void name(void *block, word second, word third)                                     \
+	{                                                                                          \
+		load_relaxed (&name##_form.route)(block, second, third, &name##_form);             \
 	}
-	if (!new_is_replaced)
-		return NULL;
-	if (form == NEW_NOTHROW || form == NEW_ARRAY_NOTHROW)
-		return (form == NEW_NOTHROW ? _Znwm : _Znam)(bytes, 0, 0);
-	return (form == NEW_ALIGNED_NOTHROW ? _ZnwmSt11align_val_t
-					    : _ZnamSt11align_val_t)(bytes, second, 0);
-}
 
-HOT_INLINE void *new_by(enum form form, new_function *simpler, size_t bytes, word alignment)
+EACH_NEW(DEFINE_NEW)
+EACH_DELETE(DEFINE_DELETE)
+
+#define HOOK_NEW(name, symbol, aligned) name##_real = loader_hook(allocator, symbol, name);
+#define HOOK_DELETE(name, symbol) name##_form.real = loader_hook(allocator, symbol, name);
+
+void operators_hook(const struct link_map *allocator)
 {
-	life_ready();
-	return (unlikely(replaced[form]) ? (new_function *)replaced[form] : simpler)(bytes,
-										     alignment, 0);
+	EACH_NEW(HOOK_NEW)
+	EACH_DELETE(HOOK_DELETE)
 }
-
-HOT_INLINE void delete_now(enum form form, void *block, word alignment)
-{
-	if (unlikely(replaced[form]))
-		((delete_function *)replaced[form])(block, alignment, 0);
-	else
-		free(block);
-}
-
-/* The simpler form takes the alignment, if there is one, as its second argument. */
-HOT_INLINE void delete_by(enum form form, delete_function *simpler, word alignment, void *block,
-			  word second, word third)
-{
-	if (unlikely(replaced[form]))
-		((delete_function *)replaced[form])(block, second, third);
-	else
-		simpler(block, alignment, 0);
-}
-
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-/* NOLINTBEGIN(misc-unused-parameters) */
-
-void *_Znwm(size_t bytes, word none, word none2)
-{
-	return new_or_throw(NEW, bytes, 0);
-}
-
-void *_ZnwmSt11align_val_t(size_t bytes, word alignment, word none)
-{
-	return new_or_throw(NEW_ALIGNED, bytes, alignment);
-}
-
-void *_Znam(size_t bytes, word none, word none2)
-{
-	return new_by(NEW_ARRAY, _Znwm, bytes, 0);
-}
-
-void *_ZnamSt11align_val_t(size_t bytes, word alignment, word none)
-{
-	return new_by(NEW_ARRAY_ALIGNED, _ZnwmSt11align_val_t, bytes, alignment);
-}
-
-void *_ZnwmRKSt9nothrow_t(size_t bytes, word tag, word none)
-{
-	return new_or_null(NEW_NOTHROW, bytes, tag, 0);
-}
-
-void *_ZnamRKSt9nothrow_t(size_t bytes, word tag, word none)
-{
-	return new_or_null(NEW_ARRAY_NOTHROW, bytes, tag, 0);
-}
-
-void *_ZnwmSt11align_val_tRKSt9nothrow_t(size_t bytes, word alignment, word tag)
-{
-	return new_or_null(NEW_ALIGNED_NOTHROW, bytes, alignment, tag);
-}
-
-void *_ZnamSt11align_val_tRKSt9nothrow_t(size_t bytes, word alignment, word tag)
-{
-	return new_or_null(NEW_ARRAY_ALIGNED_NOTHROW, bytes, alignment, tag);
-}
-
-void _ZdlPv(void *block, word none, word none2)
-{
-	delete_now(DELETE, block, 0);
-}
-
-void _ZdlPvSt11align_val_t(void *block, word alignment, word none)
-{
-	delete_now(DELETE_ALIGNED, block, alignment);
-}
-
-void _ZdlPvm(void *block, word bytes, word none)
-{
-	delete_by(DELETE_SIZED, _ZdlPv, 0, block, bytes, 0);
-}
-
-void _ZdlPvRKSt9nothrow_t(void *block, word tag, word none)
-{
-	delete_by(DELETE_NOTHROW, _ZdlPv, 0, block, tag, 0);
-}
-
-void _ZdaPv(void *block, word none, word none2)
-{
-	delete_by(DELETE_ARRAY, _ZdlPv, 0, block, 0, 0);
-}
-
-void _ZdaPvm(void *block, word bytes, word none)
-{
-	delete_by(DELETE_ARRAY_SIZED, _ZdaPv, 0, block, bytes, 0);
-}
-
-void _ZdaPvRKSt9nothrow_t(void *block, word tag, word none)
-{
-	delete_by(DELETE_ARRAY_NOTHROW, _ZdaPv, 0, block, tag, 0);
-}
-
-void _ZdlPvmSt11align_val_t(void *block, word bytes, word alignment)
-{
-	delete_by(DELETE_ALIGNED_SIZED, _ZdlPvSt11align_val_t, alignment, block, bytes, alignment);
-}
-
-void _ZdlPvSt11align_val_tRKSt9nothrow_t(void *block, word alignment, word tag)
-{
-	delete_by(DELETE_ALIGNED_NOTHROW, _ZdlPvSt11align_val_t, alignment, block, alignment, tag);
-}
-
-void _ZdaPvSt11align_val_t(void *block, word alignment, word none)
-{
-	delete_by(DELETE_ARRAY_ALIGNED, _ZdlPvSt11align_val_t, alignment, block, alignment, 0);
-}
-
-void _ZdaPvmSt11align_val_t(void *block, word bytes, word alignment)
-{
-	delete_by(DELETE_ARRAY_ALIGNED_SIZED, _ZdaPvSt11align_val_t, alignment, block, bytes,
-		  alignment);
-}
-
-void _ZdaPvSt11align_val_tRKSt9nothrow_t(void *block, word alignment, word tag)
-{
-	delete_by(DELETE_ARRAY_ALIGNED_NOTHROW, _ZdaPvSt11align_val_t, alignment, block, alignment,
-		  tag);
-}
-
-/* NOLINTEND(misc-unused-parameters) */

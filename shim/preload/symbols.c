@@ -1,48 +1,42 @@
-/*
- * symbols: finds the next definition of a name.
- *
- * A dlsym() that fails allocates, and frees in its next call. That sends a wrapper which looks up
- * free() lazily into endless recursion, so the modules' hash tables are asked first.
- */
-#include <dlfcn.h>
-#include <link.h>
+#include "preload/symbols.h"
 
-#include "preload/next.h"
+#include <sys/auxv.h>
+
+enum { VERSION_HIDDEN = 0x8000 };
 
 struct gnu_hash {
 	uint32_t bucket_count;
 	uint32_t first_symbol;
 	uint32_t bloom_words;
 	uint32_t bloom_shift;
-	ElfW(Addr) bloom[]; /* then the buckets, then each symbol's hash */
+	Elf64_Addr bloom[]; /* then the buckets, then each symbol's hash */
 };
 
-static const struct link_map *module_of(const void *address)
+struct sysv_hash {
+	uint32_t bucket_count;
+	uint32_t symbol_count;
+	uint32_t buckets[]; /* then for each symbol the next in its chain */
+};
+
+uintptr_t symbols_value(const struct link_map *module, Elf64_Sxword tag)
 {
-	struct dl_find_object object;
-
-	return _dl_find_object((void *)address, &object) == 0 ? object.dlfo_link_map : NULL;
-}
-
-bool next_same_module(const void *one, const void *other)
-{
-	return one && other && module_of(one) == module_of(other);
-}
-
-static const void *table_of(const struct link_map *module, ElfW(Sxword) tag)
-{
-	for (const ElfW(Dyn) *entry = module->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-		ElfW(Addr) address = entry->d_un.d_ptr;
-
-		/* The loader relocates the entry only where it may write. */
+	for (const Elf64_Dyn *entry = module->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
 		if (entry->d_tag == tag)
-			return (const void *)(address < module->l_addr ? module->l_addr + address
-								       : address);
+			return entry->d_un.d_val;
 	}
-	return NULL;
+	return 0;
 }
 
-/* Not strcmp(), which a library that has yet to start may have taken over. */
+const void *symbols_table(const struct link_map *module, Elf64_Sxword tag)
+{
+	uintptr_t address = symbols_value(module, tag);
+
+	/* The loader adds the bias to an entry only where it may write. */
+	return (const void *)(address && address < module->l_addr ? module->l_addr + address
+								  : address);
+}
+
+/* Not strcmp(), which a sanitizer that has yet to start may have taken over. */
 static bool same_name(const char *one, const char *other)
 {
 	while (*one && *one == *other)
@@ -50,63 +44,103 @@ static bool same_name(const char *one, const char *other)
 	return *one == *other;
 }
 
-static const ElfW(Sym) * look_in(const struct link_map *module, const char *name)
+static const Elf64_Sym *match(const struct link_map *module, uint32_t index, const char *name)
 {
-	const struct gnu_hash *table = table_of(module, DT_GNU_HASH);
-	uint32_t hash = 5381;
+	const Elf64_Sym *symbol = (const Elf64_Sym *)symbols_table(module, DT_SYMTAB) + index;
+	const Elf64_Half *versions = symbols_table(module, DT_VERSYM);
+	const char *names = symbols_table(module, DT_STRTAB);
 
-	if (!table || table->bucket_count == 0)
+	/* An executable that only takes a function's address lists it with a value, undefined. */
+	if (symbol->st_shndx == SHN_UNDEF || !symbol->st_value ||
+	    (versions && versions[index] & VERSION_HIDDEN))
 		return NULL;
-	for (const char *letter = name; *letter; letter++)
-		hash = hash * 33 + (unsigned char)*letter;
+	return same_name(names + symbol->st_name, name) ? symbol : NULL;
+}
 
+static const Elf64_Sym *search_gnu(const struct link_map *module, const struct gnu_hash *table,
+				   const char *name)
+{
 	const uint32_t *buckets = (const uint32_t *)(table->bloom + table->bloom_words);
 	const uint32_t *hashes = buckets + table->bucket_count;
+	uint32_t hash = 5381;
 
+	for (const char *letter = name; *letter; letter++)
+		hash = hash * 33 + (unsigned char)*letter;
 	for (uint32_t i = buckets[hash % table->bucket_count];
 	     i != STN_UNDEF && i >= table->first_symbol; i++) {
 		uint32_t listed = hashes[i - table->first_symbol];
+		const Elf64_Sym *symbol =
+			(listed | 1) == (hash | 1) ? match(module, i, name) : NULL;
 
-		if ((listed | 1) == (hash | 1)) {
-			const ElfW(Sym) *symbol =
-				(const ElfW(Sym) *)table_of(module, DT_SYMTAB) + i;
-
-			if (same_name((const char *)table_of(module, DT_STRTAB) + symbol->st_name,
-				      name))
-				return symbol;
-		}
 		/* The low bit of a hash ends its chain. */
-		if (listed & 1)
-			break;
+		if (symbol || listed & 1)
+			return symbol;
 	}
 	return NULL;
 }
 
-void *next_find_beside(const void *function, const char *name)
+static const Elf64_Sym *search_sysv(const struct link_map *module, const struct sysv_hash *table,
+				    const char *name)
 {
-	const struct link_map *module = module_of(function);
-	const ElfW(Sym) *symbol = module ? look_in(module, name) : NULL;
+	const Elf64_Sym *symbol = NULL;
+	uint32_t hash = 0;
 
-	if (!symbol || symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
-		return NULL;
-	return (void *)(module->l_addr + symbol->st_value);
+	for (const char *letter = name; *letter; letter++) {
+		hash = (hash << 4) + (unsigned char)*letter;
+		hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
+	}
+	for (uint32_t i = table->buckets[hash % table->bucket_count]; !symbol && i != STN_UNDEF;
+	     i = table->buckets[table->bucket_count + i])
+		symbol = match(module, i, name);
+	return symbol;
 }
 
-void *next_find(const char *name)
+const Elf64_Sym *symbols_entry(const struct link_map *module, const char *name)
 {
-	const struct link_map *module = module_of(&next);
-	bool possible = !module;
+	if (!module)
+		return NULL;
 
-	while (!possible && (module = module->l_next))
-		possible = look_in(module, name) || !table_of(module, DT_GNU_HASH);
+	const struct gnu_hash *gnu = symbols_table(module, DT_GNU_HASH);
 
-	void *found = possible ? dlsym(RTLD_NEXT, name) : NULL;
+	if (gnu)
+		return gnu->bucket_count ? search_gnu(module, gnu, name) : NULL;
 
-	/*
-	 * A successful lookup clears the error. dlerror() would too, but takes the locale's lock,
-	 * which the caller may hold.
-	 */
-	if (possible && !found)
-		(void)dlsym(RTLD_DEFAULT, "malloc");
-	return found;
+	const struct sysv_hash *sysv = symbols_table(module, DT_HASH);
+
+	return sysv && sysv->bucket_count ? search_sysv(module, sysv, name) : NULL;
+}
+
+void *symbols_address(const struct link_map *module, const char *name)
+{
+	const Elf64_Sym *symbol = symbols_entry(module, name);
+
+	if (!symbol)
+		return NULL;
+
+	void *address = (void *)(module->l_addr + symbol->st_value);
+
+	if (ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC)
+		return address;
+	return ((void *(*)(unsigned long, const void *))address)(getauxval(AT_HWCAP), NULL);
+}
+
+const struct link_map *symbols_definer(const struct link_map *first, const char *name)
+{
+	while (first && !symbols_entry(first, name))
+		first = first->l_next;
+	return first;
+}
+
+const struct link_map *symbols_executable(void)
+{
+	return _r_debug.r_map;
+}
+
+const struct link_map *symbols_shim(void)
+{
+	const struct link_map *module = symbols_executable();
+
+	while (module && module->l_ld != _DYNAMIC)
+		module = module->l_next;
+	return module;
 }

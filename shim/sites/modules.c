@@ -71,14 +71,14 @@ static void copy_path(struct format_module *module, const char *name)
 	publish_text(module->path + length, sizeof(module->path) - length, name);
 }
 
-static void describe(struct format_module *module, const struct dl_find_object *found)
+static void describe(struct format_module *module, const struct libc_object *found)
 {
-	const struct link_map *object = found->dlfo_link_map;
-	const ElfW(Ehdr) *elf = found->dlfo_map_start;
-	uintptr_t start = (uintptr_t)found->dlfo_map_start;
+	const struct link_map *object = found->link_map;
+	const ElfW(Ehdr) *elf = found->start;
+	uintptr_t start = (uintptr_t)found->start;
 
 	module->bias = object->l_addr;
-	module->end = (uintptr_t)found->dlfo_map_end;
+	module->end = (uintptr_t)found->end;
 	copy_path(module, object->l_name[0] ? object->l_name : executable);
 	/* The loader may know an executable by its segments, one at a time. */
 	if (!object->l_name[0])
@@ -92,15 +92,15 @@ static void describe(struct format_module *module, const struct dl_find_object *
 
 void modules_note(uintptr_t address)
 {
-	struct dl_find_object found;
+	struct libc_object found;
 	size_t offset;
 
-	if (_dl_find_object((void *)address, &found) != 0 || !found.dlfo_link_map)
+	if (libc.find_object((void *)address, &found) != 0 || !found.link_map)
 		return;
 
-	uint64_t hash = found.dlfo_link_map->l_addr;
+	uint64_t hash = found.link_map->l_addr;
 
-	for (const char *letter = found.dlfo_link_map->l_name; *letter; letter++)
+	for (const char *letter = found.link_map->l_name; *letter; letter++)
 		hash = hash * 131 + (unsigned char)*letter;
 	hash = hash_mix(hash) | 1;
 	if (hash_table_find(&listed, hash).key || !hash_table_add(&listed, hash).key)
@@ -114,16 +114,15 @@ void modules_note(uintptr_t address)
 }
 
 /* A preloaded shim that sees every malloc has started before any dlopen(), which allocates. */
-bool modules_is_permanent(const struct dl_find_object *found)
+bool modules_is_permanent(const struct libc_object *found)
 {
 	bool first = (settings.flags & (FORMAT_PRELOADED | FORMAT_BYPASSED)) == FORMAT_PRELOADED;
 
 	for (size_t i = 0; first && i < starting_count; i++) {
-		if (starting[i] >= (uintptr_t)found->dlfo_map_start &&
-		    starting[i] < (uintptr_t)found->dlfo_map_end)
+		if (starting[i] >= (uintptr_t)found->start && starting[i] < (uintptr_t)found->end)
 			return true;
 	}
-	return found->dlfo_link_map && !found->dlfo_link_map->l_name[0];
+	return found->link_map && !found->link_map->l_name[0];
 }
 
 static int add_starting(struct dl_phdr_info *object, size_t bytes, void *unused)

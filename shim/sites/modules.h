@@ -6,15 +6,13 @@
 #ifndef ACCOUNTD_MODULES_H
 #define ACCOUNTD_MODULES_H
 
-#include <dlfcn.h>
-
-#include "base/compiler.h"
+#include "base/libc.h"
 
 /* Lists the module that holds this code, unless it is listed. Safe from any thread. */
 void modules_note(uintptr_t address);
 
 /* Whether a module can never be unloaded. */
-bool modules_is_permanent(const struct dl_find_object *found);
+bool modules_is_permanent(const struct libc_object *found);
 
 /* Starts a new segment's list, with the executable first. One thread only. */
 void modules_fill_segment(void);

@@ -1,8 +1,7 @@
 #include "sites/sampler.h"
 
-#include <sys/single_threaded.h>
-
 #include "base/hash_table.h"
+#include "base/libc.h"
 #include "sites/chance.h"
 #include "sites/stacks.h"
 #include "state/publish.h"
@@ -106,7 +105,7 @@ void sampler_note_failure(const struct unwind_caller *caller, size_t bytes)
 /* An atomic instruction costs more than the rest of a sample's counting. */
 HOT_INLINE int64_t add_to_stack(int64_t *total, int64_t amount)
 {
-	if (!__libc_single_threaded)
+	if (!*libc.single_threaded)
 		return add_relaxed(total, amount);
 	add_own(total, amount);
 	return load_relaxed(total);

@@ -1,7 +1,5 @@
 #include "sites/unwind.h"
 
-#include <dlfcn.h>
-
 #include "sites/cfi.h"
 #include "sites/machine.h"
 #include "sites/modules.h"
@@ -75,17 +73,17 @@ static void remember(uint64_t key, union cfi_rule rule)
 OUTLINED static union cfi_rule look_up(uintptr_t address)
 {
 	union cfi_rule rule = { .bits = 0 };
-	struct dl_find_object found;
+	struct libc_object found;
 
-	if (_dl_find_object((void *)address, &found) != 0)
+	if (libc.find_object((void *)address, &found) != 0)
 		return rule;
 
-	uint64_t salt = (uintptr_t)found.dlfo_eh_frame ^ (uintptr_t)found.dlfo_map_end << 24 ^
+	uint64_t salt = (uintptr_t)found.eh_frame_hdr ^ (uintptr_t)found.end << 24 ^
 			load_relaxed(&unloads) << 48;
 	uint64_t key = key_of(address ^ key_of(salt));
 
 	if (!recall(key, &rule)) {
-		rule = cfi_find(found.dlfo_eh_frame, address);
+		rule = cfi_find(found.eh_frame_hdr, address);
 		remember(modules_is_permanent(&found) ? key_of(address) : key, rule);
 	}
 	return rule;
@@ -256,9 +254,11 @@ size_t unwind_stack(const struct unwind_caller *caller, uint64_t *frames, size_t
 		if (own == MAX_OWN_FRAMES || !step(&at, &stack))
 			return 0;
 	}
-	do
-		frames[depth++] = at.code;
-	while (depth < max_depth && step(&at, &stack));
+	/* A hook has a frame further out, if the allocator's new called malloc. */
+	do {
+		frames[depth] = at.code;
+		depth += !is_own(at.code);
+	} while (depth < max_depth && step(&at, &stack));
 	learn_own_stack(&stack);
 	return depth;
 }

@@ -1,6 +1,5 @@
 #include "state/launcher.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/kernel.h"
+#include "base/libc.h"
 
 enum { TOKEN_DIGITS = 16 };
 
@@ -27,7 +27,7 @@ void launcher_configure(const char *setting)
 
 	if (length == 0 || length > sizeof(address.sun_path))
 		return;
-	token = strtoull(setting, NULL, 16);
+	token = libc_strtoull(setting, NULL, 16);
 	address.sun_family = AF_UNIX;
 	memcpy(address.sun_path, path, length);
 	if (path[0] == '@')

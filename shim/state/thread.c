@@ -1,9 +1,9 @@
 #include "state/thread.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <string.h>
 
+#include "base/libc.h"
 #include "state/publish.h"
 #include "state/reclaim.h"
 #include "table/table.h"
@@ -94,7 +94,9 @@ static void arm(struct thread_counts *thread)
 {
 	struct format_slot *slot = thread_slot(thread);
 	int64_t drift = thread->net_bytes - thread->settled_bytes;
-	uint64_t room = THREAD_BATCH_BYTES - drift, gap = load_relaxed(&self.sample_gap);
+	/* With no budget, a rounded request takes the slow path, which knows its true size. */
+	uint64_t room = self.rounded_bytes ? 0 : THREAD_BATCH_BYTES - drift;
+	uint64_t gap = load_relaxed(&self.sample_gap);
 	/* Read once: a signal handler that has taken another slot changes the thread's copies. */
 	uint32_t granted_bytes = room < gap ? room : gap;
 
@@ -131,20 +133,26 @@ static void tear_down(void *unused)
 	settle(drift);
 }
 
+void threads_watch_exits(void)
+{
+	if (libc.key_create && libc.key_create(&teardown_key, tear_down) == 0)
+		store_release(&has_teardown_key, true);
+}
+
 bool threads_start(void)
 {
 	thread_area = kernel_map(sizeof(*thread_area));
 	if (!thread_area)
 		return false;
 	kernel_list_own(thread_area, offsetof(struct thread_area, head));
-	has_teardown_key = pthread_key_create(&teardown_key, tear_down) == 0;
+	threads_watch_exits();
 	return true;
 }
 
 void threads_stop(void)
 {
 	if (has_teardown_key)
-		pthread_key_delete(teardown_key);
+		libc.key_delete(teardown_key);
 	has_teardown_key = false;
 }
 
@@ -273,8 +281,8 @@ static struct thread_counts *claim(void)
 		compiler_fence();
 		store_relaxed(&self.armed, 0);
 		/* This may allocate, which is then a re-entrant call. */
-		if (has_teardown_key)
-			pthread_setspecific(teardown_key, thread);
+		if (load_acquire(&has_teardown_key))
+			libc.setspecific(teardown_key, thread);
 		return thread;
 	}
 	return NULL;

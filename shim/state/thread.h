@@ -65,7 +65,11 @@ struct thread_locals {
 	uint64_t random;
 	uintptr_t stack_low; /* the thread's own stack, as far as the unwinder knows it */
 	uintptr_t stack_high;
-	uint32_t granted_bytes; /* the in-budget, when it was new */
+	const void *new_attempt;  /* the allocator's operator new that this thread is in */
+	const void *freed_inside; /* the last block that the allocator passed to its own free */
+	size_t unrounded_bytes;	  /* what the program asked a C++ runtime for */
+	size_t rounded_bytes;	  /* what that runtime is about to ask for; 0 at other times */
+	uint32_t granted_bytes;	  /* the in-budget, when it was new */
 	uint32_t slotless_calls;
 	uint16_t arms;
 	uint16_t refusals; /* consecutive calls that found the slot busy */
@@ -89,6 +93,9 @@ struct movement {
 
 /* Maps the area. The head is private memory until publish_open() replaces it. */
 bool threads_start(void);
+
+/* Has each thread give its slot back when it ends. It does nothing until libc has thread keys. */
+void threads_watch_exits(void);
 
 /* Before the shim's code is unloaded. Threads that end later leave their drift unsettled. */
 void threads_stop(void);

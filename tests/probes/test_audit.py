@@ -40,6 +40,12 @@ def test_four_busy_threads_never_mismatch(busy, watch, library, windows):
     assert "audit" not in warnings(process)
 
 
+@pytest.mark.parametrize("over", [None, "libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
+def test_every_form_of_new_and_delete_matches(spawn, watch, over):
+    child = spawn(program("shim/operators"), "spin", env=preloading(SHIM, over))
+    assert_match(watch(child.pid, *ALWAYS).audited(2)["audit"])
+
+
 def test_return_probes_for_another_process_cause_no_mismatch(spawn, busy, watch):
     watch(Puppet(spawn).pid).attached()
     assert_match(watch(busy(2), *ALWAYS).audited(2)["audit"])

@@ -89,13 +89,17 @@ def test_operators(allocator, scenario):
     env = preloading(SHIM, allocator)
     passes("operators", scenario, env=env)
     passes("host", library("operators"), scenario, env=env)
-    passes("operators_replacing", scenario, env={**env, "HEADER_BYTES": "16"})
-    passes("operators", scenario,
-           env=preloading(SHIM, library("replacing"), allocator, HEADER_BYTES="16"))
+
+
+@pytest.mark.parametrize("scenario", ["forms", "exhaustion"])
+def test_some_operators_may_be_replaced(scenario):
+    """Not on jemalloc, whose sized delete would be given these blocks, with or without the shim."""
+    passes("operators_replacing", scenario, env=preloading(SHIM, HEADER_BYTES="16"))
+    passes("operators", scenario, env=preloading(SHIM, library("replacing"), HEADER_BYTES="16"))
 
 
 def test_nothrow_new_leaves_the_loader_alone(allocator):
-    passes("operators_replacing", "loader", env=preloading(SHIM, allocator))
+    passes("operators", "loader", env=preloading(SHIM, allocator))
 
 
 def test_the_shim_needs_only_libc():
@@ -121,8 +125,8 @@ def test_a_junk_environment_gives_the_defaults(allocator, junk):
     assert passes("startup", env=env) == [str(512 * KIB), "0"]
 
 
-def test_dlsym_may_allocate_and_later_resize_and_free(allocator):
-    passes("startup", env=preloading(library("lookup"), SHIM, allocator))
+def test_the_start_may_allocate_and_later_resize_and_free(allocator):
+    passes("startup", env=preloading(library("atfork"), SHIM, allocator))
 
 
 def test_another_wrapper_in_either_order(allocator):

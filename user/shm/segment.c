@@ -101,6 +101,7 @@ static int read_info(struct segment *segment)
 		.next_malloc = header.next_malloc,
 		.preloaded = header.flags & FORMAT_PRELOADED,
 		.bypassed = header.flags & FORMAT_BYPASSED,
+		.unhooked = header.flags & FORMAT_UNHOOKED,
 	};
 	return 0;
 }

@@ -37,6 +37,7 @@ struct segment_info {
 	uint64_t next_malloc; /* where malloc forwards to; 0 if the shim is only linked */
 	bool preloaded;	      /* false if the shim is only linked */
 	bool bypassed;	      /* malloc resolves to something ahead of the shim */
+	bool unhooked;	      /* the allocator's own new, delete or mallocx may go uncounted */
 };
 
 const struct segment_info *segment_info(const struct segment *segment);

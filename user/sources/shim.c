@@ -22,6 +22,10 @@ static void *shim_open(struct process *process, const struct settings *settings)
 
 	shim->pools = g_array_new(FALSE, TRUE, sizeof(struct pool));
 	process->inherited_bytes = info->inherited_bytes;
+	if (info->unhooked)
+		process_warn(process, "shim-unhooked", WARNING_BALANCE_PARTIAL,
+			     "The shim could not hook the allocator's own new, delete or mallocx, "
+			     "so the balance may miss those calls.");
 	if (info->bypassed)
 		process_warn(
 			process, "shim-bypassed", WARNING_BALANCE_PARTIAL,

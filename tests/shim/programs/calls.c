@@ -166,8 +166,10 @@ static void descriptors(void)
 	struct counts counts = counts_now();
 	int out = dup2(STDOUT_FILENO, 200), ends[2];
 
-	close_range(0, 199, 0);
-	close_range(201, ~0U, 0);
+	for (int fd = 0; fd < 1024; fd++) {
+		if (fd != 200)
+			close(fd);
+	}
 	check(pipe2(ends, O_NONBLOCK) == 0);
 	for (int fd = 2; fd < 64; fd++)
 		dup2(ends[1], fd);

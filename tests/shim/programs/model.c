@@ -79,9 +79,10 @@ static void *allocate(struct worker *worker, struct place *place)
 		return mallctl ? valloc(place->bytes) : pvalloc(place->bytes);
 	case 8:
 		place->alignment = 1 << lg;
-		return mallocx(++place->bytes, lg | MALLOCX_ZERO);
+		return mallocx ? mallocx(++place->bytes, lg | MALLOCX_ZERO)
+			       : memalign(place->alignment, place->bytes);
 	case 9:
-		return mallocx(++place->bytes, 0);
+		return mallocx ? mallocx(++place->bytes, 0) : malloc(place->bytes);
 	default:
 		return malloc(place->bytes);
 	}
@@ -91,13 +92,13 @@ static void release(struct worker *worker, const struct place *place)
 {
 	uint64_t choice = next_random(&worker->random) % 8;
 
-	if (choice == 0)
+	if (choice == 0 && dallocx)
 		dallocx(place->block, 0);
-	else if (choice == 1 && place->alignment == 1 && place->bytes > 0)
+	else if (choice == 1 && sdallocx && place->alignment == 1 && place->bytes > 0)
 		sdallocx(place->block, place->bytes, 0);
-	else if (choice == 2)
+	else if (choice == 2 && free_with_size && place->alignment == 1)
 		free_with_size(place->block, place->bytes);
-	else if (choice == 3)
+	else if (choice == 3 && free_with_both && place->alignment > 2)
 		free_with_both(place->block, place->alignment, place->bytes);
 	else
 		free(place->block);
@@ -107,8 +108,10 @@ static void release(struct worker *worker, const struct place *place)
 static bool resize(struct worker *worker, struct place *place)
 {
 	size_t bytes = random_size(worker) + 1, usable;
+	uint64_t choice = next_random(&worker->random) % 8;
 
-	switch (next_random(&worker->random) % 8) {
+	/* Cases 2 to 4 need jemalloc. */
+	switch (choice < 2 || mallocx ? choice : 5) {
 	case 0:
 		check(!realloc(place->block, too_many));
 		return false;

@@ -47,12 +47,6 @@ template <typename... Aligned> static void try_forms(int64_t added, size_t align
 
 static void forms()
 {
-	// A look-up of the runtime's own nothrow forms may allocate, once.
-	operator delete(operator new(1, std::nothrow));
-	operator delete[](operator new[](1, std::nothrow));
-	operator delete(operator new(1, std::align_val_t(64), std::nothrow), std::align_val_t(64));
-	operator delete[](operator new[](1, std::align_val_t(64), std::nothrow),
-			  std::align_val_t(64));
 	try_forms(getenv("HEADER_BYTES") ? 16 : 0, 8);
 	try_forms(0, 256, std::align_val_t(256));
 }
@@ -105,11 +99,71 @@ static void exhaustion()
 	check_equal(counts_now().bytes, bytes);
 }
 
+template <typename Visit> static void each_stack(Visit visit)
+{
+	const volatile struct format_region *region =
+		&own_segment()->header.regions[FORMAT_REGION_STACKS];
+	uintptr_t start = region->window & ~uintptr_t{ FORMAT_WINDOW_ORDER_MASK };
+
+	for (uintptr_t at = start; at < start + region->used_bytes;) {
+		auto *stack = reinterpret_cast<const struct format_stack *>(at);
+
+		visit(stack);
+		at += sizeof(*stack) + stack->depth * sizeof(*stack->frames);
+	}
+}
+
+template <typename... Aligned> static void fail_once(int64_t failures, Aligned... by)
+{
+	int64_t found = 0;
+
+	try {
+		check(!operator new(huge, by...));
+	} catch (const std::bad_alloc &) {
+	}
+	each_stack([&](const struct format_stack *stack) {
+		if (stack->kind == FORMAT_STACK_FAILED && stack->depth > 2)
+			found += stack->allocs / FORMAT_WEIGHT_UNIT;
+	});
+	check_equal(found, failures);
+}
+
+static void failure()
+{
+	fail_once(1);
+	fail_once(2, std::align_val_t(64));
+	fail_once(3, std::nothrow);
+}
+
+static void stacks()
+{
+	Dl_info shim;
+
+	check(dladdr(dlsym(RTLD_DEFAULT, "accountd_api_v1"), &shim));
+	forms();
+	each_stack([&](const struct format_stack *stack) {
+		Dl_info where;
+
+		check(stack->depth > 0 || stack->kind == FORMAT_STACK_INHERITED);
+		for (size_t i = 0; i < stack->depth; i++)
+			check(!dladdr(reinterpret_cast<void *>(stack->frames[i]), &where) ||
+			      where.dli_fbase != shim.dli_fbase);
+	});
+}
+
+static void spin()
+{
+	for (;;)
+		forms();
+}
+
 extern "C" int run_operators(const char *name)
 {
-	static const struct scenario scenarios[] = { { "forms", forms },
-						     { "loader", loader_untouched },
-						     { "exhaustion", exhaustion } };
+	static const struct scenario scenarios[] = {
+		{ "forms", forms },	{ "loader", loader_untouched },
+		{ "failure", failure }, { "stacks", stacks },
+		{ "spin", spin },	{ "exhaustion", exhaustion }
+	};
 
 	return run_scenario(scenarios, COUNT_OF(scenarios), name);
 }

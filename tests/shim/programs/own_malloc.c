@@ -44,7 +44,10 @@ int main(void)
 	size_t before = frees;
 
 	check(is_ours(block));
-	free_with_size(block, 100);
+	if (free_with_size)
+		free_with_size(block, 100);
+	else
+		free(block);
 	check_equal(frees, before + 1);
 	check(own_segment()->header.flags & FORMAT_BYPASSED);
 	puts("ok");

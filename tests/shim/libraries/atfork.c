@@ -1,22 +1,21 @@
-/* A dlsym that allocates, as libc's did before 2.34. Its blocks are resized and freed at exit. */
+/* A pthread_atfork() that allocates while the shim starts. It resizes and frees them at exit. */
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
 static char *kept[2];
 
-/* The real one goes by its caller's address, so this is built to end in a tail call. */
-void *dlsym(void *handle, const char *name)
+int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *owner)
 {
-	static void *(*real)(void *, const char *);
+	static __typeof__(__register_atfork) *real;
 
 	if (!real) {
-		real = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
+		real = dlsym(RTLD_NEXT, "__register_atfork");
 		kept[0] = calloc(1, 32);
 		kept[1] = realloc(strdup("first"), 64);
 		free(malloc(10));
 	}
-	return real(handle, name);
+	return real(prepare, parent, child, owner);
 }
 
 __attribute__((destructor)) static void finish(void)

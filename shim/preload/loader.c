@@ -1,0 +1,142 @@
+#include "preload/loader.h"
+
+#include <errno.h>
+
+#include "preload/next.h"
+#include "preload/objects.h"
+
+enum { MAX_HOOKS = 32 };
+
+struct libc_functions libc = { .find_object = objects_find, .single_threaded = &(char){ 0 } };
+
+/* After the start, only callbacks of dl_iterate_phdr() change these, under the loader's lock. */
+static struct redirect hooks[MAX_HOOKS];
+static size_t hook_count;
+static unsigned long long loads_at_start;
+static bool started, repointed, has_late_runtime;
+
+void *loader_hook(const struct link_map *definer, const char *name, void *hook)
+{
+	void *real = symbols_address(definer, name);
+
+	if (real && hook_count < MAX_HOOKS)
+		hooks[hook_count++] = (struct redirect){ name, real, hook };
+	return real;
+}
+
+static void find_thread_keys(const struct link_map *module)
+{
+	libc.key_delete = symbols_address(module, "pthread_key_delete");
+	libc.setspecific = symbols_address(module, "pthread_setspecific");
+	libc.key_create = symbols_address(module, "pthread_key_create");
+}
+
+static void *find_first(const char *name)
+{
+	return symbols_address(symbols_definer(symbols_executable(), name), name);
+}
+
+static void find_libc(void)
+{
+	static const char *const optional_exports[] = { "execveat", "dlclose" };
+	void *find_object = find_first("_dl_find_object");
+	/* An executable that uses this variable has the copy that libc updates. */
+	const char *single_threaded = find_first("__libc_single_threaded");
+
+	if (find_object)
+		libc.find_object = find_object;
+	if (single_threaded)
+		libc.single_threaded = single_threaded;
+	find_thread_keys(symbols_definer(symbols_executable(), "pthread_key_create"));
+	/* An older libc lacks these, and then the shim must lack them too. */
+	for (size_t i = 0; i < COUNT_OF(optional_exports); i++) {
+		if (!next_find(optional_exports[i]))
+			loader_hook(symbols_shim(), optional_exports[i], NULL);
+	}
+}
+
+/* An executable's own operators cannot be hooked: it calls them directly. */
+static bool hook_if_runtime(const struct dl_phdr_info *module)
+{
+	return !(settings.flags & FORMAT_BYPASSED) && module->dlpi_name[0] &&
+	       !redirect_header_at(module, PT_LOAD, (const void *)settings.next_malloc) &&
+	       runtimes_hook(module);
+}
+
+static int hook_starting(struct dl_phdr_info *module, size_t bytes, void *all_applied)
+{
+	(void)bytes;
+	loads_at_start = module->dlpi_adds;
+	if (libc.find_object == objects_find)
+		objects_add(module, true);
+	if (!redirect_definitions(module, hooks, hook_count))
+		*(bool *)all_applied = false;
+	hook_if_runtime(module);
+	return 0;
+}
+
+bool loader_start(void)
+{
+	bool all_applied = true;
+
+	find_libc();
+	dl_iterate_phdr(hook_starting, &all_applied);
+	started = true;
+	return all_applied;
+}
+
+static int repoint_starting(struct dl_phdr_info *module, size_t bytes, void *unused)
+{
+	(void)bytes;
+	(void)unused;
+	redirect_references(module, hooks, hook_count);
+	runtimes_repoint(module);
+	return 0;
+}
+
+void loader_repoint(void)
+{
+	if (started && change(&repointed, false, true))
+		dl_iterate_phdr(repoint_starting, NULL);
+}
+
+/*
+ * A module that is loaded later finds the earlier hooks in the symbol tables. Only a C++ runtime
+ * that came with it was bound before it was hooked. That runtime's _init ran first.
+ */
+static int hook_late(struct dl_phdr_info *module, size_t bytes, void *init_address)
+{
+	(void)bytes;
+	if (module->dlpi_adds == loads_at_start)
+		return 1;
+	if (!redirect_header_at(module, PT_LOAD, init_address))
+		return 0;
+
+	const struct link_map map = redirect_link_map(module);
+
+	if (libc.find_object == objects_find)
+		objects_add(module, false);
+	if (!libc.key_create) {
+		find_thread_keys(&map);
+		threads_watch_exits();
+	}
+	has_late_runtime |= hook_if_runtime(module);
+	if (has_late_runtime)
+		runtimes_repoint(module);
+	return 1;
+}
+
+EXPORT void hidden_gmon_start(void);
+__asm__(".symver hidden_gmon_start, __gmon_start__@ACCOUNTD_HIDDEN");
+
+/* The first call comes before any constructor, and so before the shim's own. */
+void hidden_gmon_start(void)
+{
+	int saved = errno;
+
+	if (life_ready()) {
+		loader_repoint();
+		dl_iterate_phdr(hook_late, __builtin_return_address(0));
+	}
+	errno = saved;
+}

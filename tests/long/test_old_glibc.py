@@ -1,0 +1,95 @@
+"""One libaccountd.so runs on glibc 2.28, whichever release built it. The releases are conda-forge's."""
+
+import pytest
+
+from harness import ROOT, SHIM, accountd, preloading, processes, run
+
+SOURCES = ROOT / "tests/shim"
+HAZARDS = {
+    "calls": "zero failure other-thread",
+    "threads": "short-threads more-than-slots destructors dynamic-tls",
+    "stacks": "inside-libc odd-frames other-stacks interrupted generated-code released",
+}
+
+
+class Release:
+    """Compiles programs for one release of glibc, so that they run on its loader."""
+
+    def __init__(self, folder, version, *packages):
+        run("micromamba", "create", "-y", "-p", folder / "env", "-c", "conda-forge",
+            f"sysroot_linux-64={version}", *packages, timeout=600)
+        self.folder, self.libraries = folder, folder / "env/lib"
+        self.root = folder / "env/x86_64-conda-linux-gnu/sysroot"
+        self.flags = [f"--sysroot={self.root}", f"-B{self.root}/usr/lib64", f"-L{self.root}/lib64",
+                      f"-L{self.root}/usr/lib64"]
+
+    def compile(self, name, source, *flags, runtime=()):
+        output = self.folder / name
+        run("gcc", *self.flags, "-O1", "-fno-builtin", "-D_GNU_SOURCE", f"-I{ROOT}/shim",
+            SOURCES / source, *flags, *runtime, "-o", output,
+            f"-Wl,--dynamic-linker={self.root}/lib64/ld-linux-x86-64.so.2,--disable-new-dtags",
+            f"-Wl,-rpath,$ORIGIN:{self.root}/lib64:{self.libraries}")
+        return output
+
+    def build_shim(self):
+        shim = self.folder / "build/libaccountd.so"
+        run("make", "-C", ROOT, "-j2", f"BUILD={shim.parent}", "WERROR=1",
+            f"CC=gcc {' '.join(self.flags)}", shim, env=preloading(MAKEFLAGS=""), timeout=600)
+        return shim
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    release = Release(tmp_path_factory.mktemp("old"), "2.28", "libstdcxx", "jemalloc")
+    runtime = [release.libraries / "libstdc++.so.6", release.libraries / "libgcc_s.so.1"]
+    for name in (*HAZARDS, "model"):
+        release.compile(name, f"programs/{name}.c", "-pthread", "-ldl")
+    for name in ("binding", "host"):
+        release.compile(name, f"programs/{name}.c", "-ldl")
+    release.compile("libtls.so", "libraries/tls.c", "-shared", "-fPIC")
+    release.compile("operators", "programs/operators.cc", "-ldl", runtime=runtime)
+    release.compile("plugin.so", "programs/operators.cc", "-shared", "-fPIC", "-ldl",
+                    runtime=runtime)
+    return release
+
+
+@pytest.fixture(scope="module", params=["this release", "2.28", "2.39"])
+def shim(request, old, tmp_path_factory):
+    if request.param == "this release":
+        return SHIM
+    if request.param == "2.28":
+        return old.build_shim()
+    return Release(tmp_path_factory.mktemp("new"), request.param).build_shim()
+
+
+@pytest.fixture(params=["glibc", "jemalloc"])
+def env(request, old, shim):
+    jemalloc = old.libraries / "libjemalloc.so.2" if request.param == "jemalloc" else None
+    return preloading(shim, jemalloc, ACCOUNTD_SAMPLE="1")
+
+
+def test_the_hazards_and_the_model(old, env):
+    for name, scenarios in HAZARDS.items():
+        for scenario in scenarios.split():
+            assert run(old.folder / name, scenario, env=env).stdout == "ok\n"
+    assert run(old.folder / "model", 1, 3, 20000, env=env).stdout == "ok\n"
+
+
+@pytest.mark.parametrize("scenario", ["forms", "exhaustion", "failure", "stacks"])
+def test_operators_in_a_program_and_in_a_plug_in(old, env, scenario):
+    assert run(old.folder / "operators", scenario, env=env).stdout == "ok\n"
+    assert run(old.folder / "host", old.folder / "plugin.so", scenario, env=env).stdout == "ok\n"
+
+
+def test_what_this_libc_lacks_stays_absent(old, shim):
+    argv = old.folder / "binding", "names", "execveat", "free_sized", "pthread_create", "dlclose"
+    bare = run(*argv, env=preloading()).stdout
+    assert "execveat 0" in bare
+    assert run(*argv, env=preloading(shim)).stdout == bare
+
+
+def test_the_launcher_measures_a_program_with_neither_libdl_nor_libpthread(old, tmp_path):
+    source = tmp_path / "leak.c"
+    source.write_text("void *malloc(unsigned long); int main(void) { return !malloc(123456); }")
+    accountd("run", "--summary", tmp_path / "summary", "--", old.compile("leak", source))
+    assert processes(tmp_path / "summary")[0]["balance_bytes"] == 123456

@@ -1,0 +1,127 @@
+"""With the shim, every name binds as it does without. The run with no shim is the oracle."""
+
+import re
+import shutil
+import signal
+
+import pytest
+
+from harness import JEMALLOC, KIB, SHIM, accountd, preloading, processes, program, run
+
+LIBC_EXPORTS = """aligned_alloc calloc dlclose execl execle execlp execv execve execveat execvp
+    execvpe fexecve free madvise malloc malloc_trim memalign popen posix_memalign posix_spawn
+    posix_spawnp prctl pvalloc realloc reallocarray system valloc""".split()
+HIDDEN_EXPORTS = ["__asan_default_options", "__gmon_start__"]
+HOOKED = "mallocx sdallocx free_sized free_aligned_sized _Znwm _ZdlPvm".split()
+OTHER_ALLOCATORS = ["libmimalloc.so.2", "libtcmalloc_minimal.so.4"]
+BINDING, HOST, OPERATORS = (program(f"shim/{name}") for name in ("binding", "host", "operators"))
+
+
+def library(name):
+    return program(f"shim/lib{name}.so")
+
+
+def same_as_bare(*argv, over=None, status=0, **variables):
+    bare = run(*argv, env=preloading(over, **variables), status=status)
+    done = run(*argv, env=preloading(SHIM, over, **variables), status=bare.returncode)
+    assert (sorted(done.stdout.splitlines()), done.stderr) == (
+        sorted(bare.stdout.splitlines()), bare.stderr)
+    return done
+
+
+def test_the_list_of_exports():
+    listed = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", SHIM).stdout.split()
+    assert sorted(listed) == sorted([*LIBC_EXPORTS, "accountd_api_v1", "ACCOUNTD_HIDDEN",
+                                     *(f"{name}@ACCOUNTD_HIDDEN" for name in HIDDEN_EXPORTS)])
+
+
+def test_the_code_stays_within_96_kib():
+    assert int(run("size", SHIM).stdout.splitlines()[1].split()[0]) <= 96 * KIB
+
+
+def test_no_import_is_newer_than_glibc_2_28():
+    versions = set(re.findall(r"Name: (\S+) +Flags", run("readelf", "-V", SHIM).stdout))
+    assert versions
+    for version in versions:
+        assert re.fullmatch(r"GLIBC_2\.[0-9.]+", version) and int(version.split(".")[1]) <= 28
+
+
+@pytest.mark.parametrize("over", [None, JEMALLOC, *OTHER_ALLOCATORS])
+def test_a_name_is_present_only_if_it_would_have_been(over):
+    same_as_bare(BINDING, "names", *LIBC_EXPORTS, *HIDDEN_EXPORTS, *HOOKED, over=over)
+
+
+def test_an_allocator_that_is_loaded_later_keeps_its_names():
+    same_as_bare(BINDING, "late", library("late"))
+
+
+def test_the_real_jemalloc_may_be_loaded_later():
+    script = (f"import ctypes; je = ctypes.CDLL('{JEMALLOC}', ctypes.RTLD_GLOBAL)\n"
+              "mallocx = ctypes.CDLL(None).mallocx; mallocx.restype = ctypes.c_void_p\n"
+              "print(je.sallocx(ctypes.c_void_p(mallocx(100, 0)), 0))")
+    done = same_as_bare("/usr/bin/python3", "-c", script,
+                        GLIBC_TUNABLES="glibc.rtld.optional_static_tls=16384")
+    assert done.stdout == "112\n"
+
+
+def test_a_plug_in_keeps_its_own_operator_new():
+    same_as_bare(HOST, library("plugin_replacing"), "own-new")
+
+
+@pytest.mark.parametrize("plugin", ["plugin", "plugin_static"])
+def test_a_plug_in_catches_bad_alloc(allocator, plugin):
+    same_as_bare(HOST, library(plugin), "throwing", over=allocator)
+
+
+@pytest.mark.parametrize("plugin", ["plugin", "plugin_static"])
+def test_a_plug_in_is_counted_exactly_from_its_constructors_on(allocator, plugin):
+    run(BINDING, "reload", library(plugin), env=preloading(SHIM, allocator, EXACT_AT_LOAD="1"))
+
+
+def test_a_library_is_counted_exactly_before_the_shims_constructor(allocator):
+    run(BINDING, "names", env=preloading(SHIM, allocator, library("plugin"), EXACT_AT_LOAD="1"))
+
+
+def test_two_runtimes_each_keep_their_own_operators(tmp_path):
+    copy = shutil.copy(library("plugin_static"), tmp_path)
+    script = ("import ctypes, sys; plugins = [ctypes.CDLL(path) for path in sys.argv[1:]]\n"
+              "for plugin in plugins: plugin.run_operators(b'throwing'); "
+              "plugin.run_operators(b'exact')")
+    done = run("/usr/bin/python3", "-c", script, library("plugin_static"), library("plugin"), copy,
+               env=preloading(SHIM))
+    assert done.stdout == "ok\n" * 6
+
+
+def test_dlopen_still_searches_the_callers_run_path():
+    same_as_bare(BINDING, "late", "liblate.so")
+
+
+def test_jemalloc_decides_what_a_failed_new_does():
+    done = same_as_bare(OPERATORS, "exhaustion", over=JEMALLOC, status=-signal.SIGABRT,
+                        MALLOC_CONF="experimental_infallible_new:true")
+    assert "experimental_infallible_new is true" in done.stderr
+
+
+@pytest.mark.parametrize("over", [None, JEMALLOC, "libtcmalloc_minimal.so.4"])
+def test_a_new_that_throws_is_one_failed_allocation(over):
+    run(OPERATORS, "failure", env=preloading(SHIM, over))
+
+
+@pytest.mark.parametrize("over", [None, JEMALLOC])
+def test_a_stack_through_new_has_no_frame_of_the_shim(over):
+    run(OPERATORS, "stacks", env=preloading(SHIM, over, ACCOUNTD_SAMPLE="1"))
+
+
+@pytest.mark.parametrize("plugin", ["plugin", "plugin_static"])
+def test_redirects_leave_every_protection_as_it_was(allocator, plugin):
+    same_as_bare(BINDING, "protections", over=f"{allocator or ''} {library(plugin)}")
+
+
+def test_a_hook_that_cannot_be_applied_is_reported(tmp_path):
+    """The symbol of an indirect function names its resolver, and cannot be redirected."""
+    source = ("static void *pick(void) { return pick; }\n"
+              "void *mallocx(void) __attribute__((ifunc(\"pick\")));")
+    run("cc", "-xc", "-", "-shared", "-fPIC", "-o", tmp_path / "lib.so", input=source)
+    accountd("run", "--summary", tmp_path / "summary", "--", "true",
+             env=preloading(tmp_path / "lib.so"))
+    assert "could not hook" in str(processes(tmp_path / "summary")[0]["warnings"])
