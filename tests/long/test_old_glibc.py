@@ -1,4 +1,4 @@
-"""One libaccountd.so runs on glibc 2.28, whichever release built it. The releases are conda-forge's."""
+"""One libaccountd.so runs on glibc 2.28, whichever release built it. conda-forge has each."""
 
 import pytest
 
@@ -93,3 +93,13 @@ def test_the_launcher_measures_a_program_with_neither_libdl_nor_libpthread(old, 
     source.write_text("void *malloc(unsigned long); int main(void) { return !malloc(123456); }")
     accountd("run", "--summary", tmp_path / "summary", "--", old.compile("leak", source))
     assert processes(tmp_path / "summary")[0]["balance_bytes"] == 123456
+
+
+def test_threads_give_their_slots_back_when_libpthread_is_loaded_late(old, shim):
+    plugin = old.compile("threads.so", "programs/threads.c", "-shared", "-fPIC", "-pthread", "-ldl")
+    source = old.folder / "late.c"
+    source.write_text("#include <dlfcn.h>\nint main(int argc, char **argv) {\n"
+                      "int (*run)(int, char **) = dlsym(dlopen(argv[1], RTLD_NOW), \"main\");\n"
+                      "return run(argc - 1, argv + 1); }")
+    done = run(old.compile("late", source, "-ldl"), plugin, "short-threads", env=preloading(shim))
+    assert done.stdout == "ok\n"
