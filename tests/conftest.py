@@ -13,6 +13,8 @@ import harness  # noqa: E402
 # A shell starts a background job with these ignored, which a test's programs would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+# It would change the width of what the tests read.
+os.environ.pop("COLUMNS", None)
 
 
 @pytest.fixture(params=[None, harness.JEMALLOC], ids=["glibc", "jemalloc"])

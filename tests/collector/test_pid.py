@@ -41,9 +41,9 @@ def test_ctrl_c_gives_plain_lines_and_then_the_summary(holder, watch, tmp_path):
     collector.send_signal(signal.SIGINT)
     assert collector.wait() == 0
     lines, closing = (tmp_path / "stdout").read_text().split("\n\n", 1)
-    for figure in "balance 3.00 MiB", "peak 3.00 MiB", "rss", "anon", "file", "shared", "gap", \
-            "allocs/s", "audit off":
+    for figure in "balance 3.00 MiB", "peak 3.00 MiB", "rss", "anon", "file", "shared", "gap":
         assert figure in lines
+    assert "audit" not in lines and " - " not in lines
     assert closing.startswith(f"holder (pid {holder.pid}), watched for")
     assert processes(tmp_path / "summary")[0]["state"] == "left"
     tell(holder, "hold 0")

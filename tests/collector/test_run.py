@@ -201,10 +201,13 @@ def test_a_full_stderr_does_not_stop_the_readings(spawn, tmp_path, full_pipe):
 
 def test_an_output_that_is_stuck_does_not_hold_up_signals(spawn, full_pipe):
     child = ready(spawn(ACCOUNTD, "run", "-q", "--jsonl", "/dev/stderr", HOLDER, stderr=full_pipe))
-    call = pathlib.Path(f"/proc/{child.pid}/wchan")
-    wait_for(lambda: "pipe_write" in call.read_text(), "the collector to be stuck")
     child.terminate()
     assert select.select([child.stdout], [], [], 30)[0] and child.stdout.read() == ""
+    assert child.wait(30) == 128 + signal.SIGTERM
+
+
+def test_a_repeated_signal_ends_a_summary_that_nobody_reads(spawn, full_pipe):
+    child = ready(spawn(ACCOUNTD, "run", HOLDER, stderr=full_pipe))
     wait_for(lambda: child.terminate() or child.poll() is not None, "a repeated signal to end it")
     assert child.returncode == -signal.SIGTERM
 

@@ -24,4 +24,11 @@ enum status {
 __attribute__((format(printf, 2, 3))) void diag_print(const char *prefix, const char *format, ...);
 void diag_set_verbose(bool verbose);
 
+/*
+ * Between these two, messages go through an outqueue, so that a stuck stderr holds up nobody. The
+ * second gives stderr a moment to take the rest. It does nothing unless the first was called.
+ */
+void diag_start_queueing(void);
+void diag_stop_queueing(void);
+
 #endif

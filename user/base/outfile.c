@@ -5,6 +5,7 @@
 #include <glib.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,12 +15,16 @@ struct outfile {
 	FILE *stream;
 	char *path;
 	char *temporary; /* NULL when written in place: stdout, a device or a pipe */
+	char *held;	 /* the text for a FIFO that had no reader at the start */
+	size_t held_bytes;
+	bool awaits_reader;
 };
 
 static void outfile_free(struct outfile *file)
 {
 	if (file->temporary)
 		unlink(file->temporary);
+	free(file->held);
 	g_free(file->temporary);
 	g_free(file->path);
 	g_free(file);
@@ -28,6 +33,29 @@ static void outfile_free(struct outfile *file)
 static bool names_descriptor(const char *path)
 {
 	return g_str_has_prefix(path, "/dev/std") || g_str_has_prefix(path, "/dev/fd/");
+}
+
+/* Opening a FIFO waits for its reader, so where there is none yet, that is left to the commit. */
+static FILE *open_fifo(struct outfile *file)
+{
+	int fd = open(file->path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+
+	file->awaits_reader = fd < 0 && errno == ENXIO;
+	if (file->awaits_reader)
+		return open_memstream(&file->held, &file->held_bytes);
+	return fd >= 0 && fcntl(fd, F_SETFL, 0) == 0 ? fdopen(fd, "w") : NULL;
+}
+
+static int write_held(const struct outfile *file)
+{
+	FILE *fifo = fopen(file->path, "ae");
+
+	if (!fifo)
+		return -errno;
+
+	bool whole = fwrite(file->held, 1, file->held_bytes, fifo) == file->held_bytes;
+
+	return fclose(fifo) == 0 && whole ? 0 : -errno;
 }
 
 static FILE *open_stream(struct outfile *file)
@@ -39,6 +67,8 @@ static FILE *open_stream(struct outfile *file)
 
 	bool exists = stat(file->path, &old) == 0;
 
+	if (exists && S_ISFIFO(old.st_mode))
+		return open_fifo(file);
 	/* A rename would cut /dev/stdout and its kin from the descriptor that they stand for. */
 	if (exists && (!S_ISREG(old.st_mode) || names_descriptor(file->path)))
 		return fopen(file->path, "ae");
@@ -120,6 +150,18 @@ bool outfile_is_screen(FILE *stream)
 	return isatty(fileno(stream)) && terminal && strcmp(terminal, "dumb") != 0;
 }
 
+int outfile_columns(FILE *stream)
+{
+	const char *asked = g_getenv("COLUMNS");
+	struct winsize size = { 0 };
+	guint64 columns;
+
+	if (asked && g_ascii_string_to_unsigned(asked, 10, 1, G_MAXUINT16, &columns, NULL))
+		return (int)columns;
+	ioctl(fileno(stream), TIOCGWINSZ, &size);
+	return size.ws_col;
+}
+
 struct outfile *outfile_open(const char *path)
 {
 	if (outfile_is_precious(path))
@@ -150,6 +192,8 @@ int outfile_commit(struct outfile *file)
 		err = -errno;
 	if (file->stream != stdout && fclose(file->stream) != 0 && !err)
 		err = -errno;
+	if (!err && file->awaits_reader && file->held_bytes)
+		err = write_held(file);
 	if (!err && file->temporary && rename(file->temporary, file->path) != 0)
 		err = -errno;
 	if (err)

@@ -26,6 +26,9 @@ bool outfile_all_differ(const char *const paths[], size_t count);
 /* Whether the stream is a terminal that can move its cursor. */
 bool outfile_is_screen(FILE *stream);
 
+/* The width for text.h: $COLUMNS, else the terminal's, else 0. */
+int outfile_columns(FILE *stream);
+
 /* Returns NULL on failure. Open it before long work, so that a bad path fails at once. */
 struct outfile *outfile_open(const char *path);
 FILE *outfile_stream(const struct outfile *file);

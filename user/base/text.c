@@ -101,9 +101,10 @@ void text_row(struct text_table table, const char *format, ...)
 			continue;
 		if (table.columns && start + length > table.columns) {
 			g_autofree char *rest = g_strjoinv("  ", cell);
+			g_autofree char *indent = g_strnfill(used ? 6 : strspn(rest, " "), ' ');
 
 			g_string_append(table.out, used ? "\n" : "");
-			text_wrap(table.out, "      ", g_strstrip(rest), table.columns);
+			text_wrap(table.out, indent, g_strstrip(rest), table.columns);
 			return;
 		}
 		g_string_append_printf(table.out, "%*s%s", start - used, "", *cell);

@@ -16,9 +16,10 @@
 #include "target/proc_stat.h"
 #include "target/target.h"
 
-static const double POLL_S = 0.002;	      /* while waiting on a job */
-static const double FIRST_SEARCH_S = 2;	      /* how long the first readings wait for pages */
-static const double FIRST_READING_S = 0.1;    /* of a command, whose start tells little */
+static const double POLL_S = 0.002;	   /* while waiting on a job */
+static const double FIRST_SEARCH_S = 2;	   /* how long the first readings wait for pages */
+static const double FIRST_READING_S = 0.1; /* of a command, whose start tells little */
+static const double HOLE_S = 1;		   /* a shorter delay of the readings is ordinary jitter */
 static const double LAST_DESCENDANTS_S = 0.5; /* to end in, once a signal ended the command */
 
 struct collector {
@@ -288,6 +289,26 @@ static bool has_work(const struct collector *collector)
 	       (collector->scan || process_table_watches(collector->table)->len);
 }
 
+/*
+ * Readings that were missed are not made up for. Returns when the latest that is due was due. If
+ * the loop was held up, by whatever cause, the processes count the readings that they lack.
+ */
+static double skip_missed(struct collector *collector, double tick_s, bool counts)
+{
+	const GPtrArray *watches = process_table_watches(collector->table);
+	double interval_s = collector->settings->interval_s;
+	double late_s = MIN(clock_now_s(), collector->stop_s) - tick_s;
+	double missed = MAX(floor(late_s / interval_s), 0);
+
+	for (guint i = 0; counts && late_s >= HOLE_S && i < watches->len; i++) {
+		const struct watch *watch = watches->pdata[i];
+
+		if (watch->announced)
+			watch->process->lost_readings += (int64_t)missed;
+	}
+	return tick_s + missed * interval_s;
+}
+
 void collector_run(struct collector *collector)
 {
 	const struct settings *settings = collector->settings;
@@ -295,6 +316,7 @@ void collector_run(struct collector *collector)
 		clock_now_s() + (collector->tree ? MIN(settings->interval_s, FIRST_READING_S) : 0);
 	bool first = true;
 
+	diag_start_queueing();
 	if (settings->duration_s > 0)
 		collector->stop_s = MIN(collector->stop_s, clock_now_s() + settings->duration_s);
 	while (has_work(collector) || (first && !collector->tree)) {
@@ -303,14 +325,13 @@ void collector_run(struct collector *collector)
 						       : INFINITY;
 
 		wait_until(MIN(MIN(tick_s, collector->stop_s), soon_s));
+		tick_s = skip_missed(collector, tick_s, !first);
 		if (collector->news)
 			take_news(collector);
 		if (clock_now_s() >= tick_s && (has_work(collector) || first)) {
 			tick(collector, first);
+			tick_s = skip_missed(collector, tick_s, !first) + settings->interval_s;
 			first = false;
-			/* Readings that were missed are not made up for. */
-			tick_s += settings->interval_s *
-				  (1 + floor((clock_now_s() - tick_s) / settings->interval_s));
 		}
 		collector->finishing = process_table_finish(collector->table);
 	}
@@ -331,6 +352,7 @@ int collector_close_sinks(struct collector *collector)
 		tree_detach(collector->tree);
 	if (collector->table)
 		collector->sinks_err = process_table_close(g_steal_pointer(&collector->table));
+	diag_stop_queueing();
 	return collector->sinks_err;
 }
 

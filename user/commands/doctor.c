@@ -3,10 +3,9 @@
 #include <stdio.h>
 
 #include "base/diag.h"
+#include "base/outfile.h"
 #include "base/text.h"
 #include "commands/cli.h"
-
-enum { COLUMNS = 100 };
 
 static void print_wrapped(const char *verdict, const char *topic, const char *raw)
 {
@@ -14,7 +13,7 @@ static void print_wrapped(const char *verdict, const char *topic, const char *ra
 	g_autofree char *text = text_clean(raw, -1);
 	g_autoptr(GString) lines = g_string_new(NULL);
 
-	text_wrap(lines, prefix, text, COLUMNS);
+	text_wrap(lines, prefix, text, outfile_columns(stdout));
 	fputs(lines->str, stdout);
 }
 

@@ -8,7 +8,6 @@
 #include "outputs/report/overview.h"
 #include "outputs/summary.h"
 #include "outputs/terminal/closing.h"
-#include "outputs/terminal/screen.h"
 #include "recording/claim.h"
 #include "recording/recording.h"
 
@@ -69,7 +68,7 @@ static int print_summary(struct recording *recording, pid_t pid)
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autoptr(GString) headrooms = g_string_new(NULL);
 	struct closing *closing = closing_new();
-	int columns = screen_columns(stdout), err = ranked ? 0 : -ESRCH;
+	int columns = outfile_columns(stdout), err = ranked ? 0 : -ESRCH;
 
 	if (ranked && (pid || !process_is_principal(recording->processes->pdata[0])))
 		((struct process *)ranked->pdata[0])->role = ROLE_NAMED;
@@ -83,7 +82,7 @@ static int print_summary(struct recording *recording, pid_t pid)
 		if (process_is_principal(process) || process == ranked->pdata[0])
 			append_headroom(headrooms, process, columns);
 	}
-	closing_append(text, closing, columns);
+	closing_append(text, closing, "", columns);
 	closing_free(closing);
 	if (err)
 		return err;

@@ -38,7 +38,8 @@ static int serve(struct collector *collector, const struct host_choice *choice,
 
 	g_autofree char *name = listener_name(&options->address);
 
-	fprintf(stderr, "accountd: serving http://%s/metrics\n", name);
+	diag_start_queueing();
+	diag_print("accountd: ", "serving http://%s/metrics", name);
 	if (host_limitation(host))
 		diag_warning("%s", host_limitation(host));
 	collector_add_sink(collector,

@@ -86,6 +86,7 @@ struct process {
 	enum process_state state;
 	int end_code;
 	double first_seen_s;
+	figure lost_readings; /* that were due while the collector was stopped or held up */
 
 	struct target *target;	 /* never NULL */
 	struct segment *segment; /* the shim's, or NULL */
@@ -157,6 +158,12 @@ static inline bool process_is_dead(const struct process *process)
 
 /* Whether discovery has found its allocators, and the balance covers each that may be in use. */
 bool process_is_covered(const struct process *process);
+
+/* How long before the latest reading its ledger was taken. It must have one. */
+static inline double process_ledger_age_s(const struct process *process)
+{
+	return MAX(process->now.time_s - process->ledger->time_s, 0);
+}
 
 /* Whether the user asked for this very process. */
 static inline bool process_is_principal(const struct process *process)

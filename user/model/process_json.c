@@ -85,6 +85,7 @@ json_t *process_to_json(const struct process *process, bool detail)
 		{ "peak_unreserved_bytes", figure_to_json(process->peak_unreserved_bytes) },
 		{ "peak_unreserved_time_s",
 		  reserves ? json_real(process->peak_unreserved_time_s) : json_null() },
+		{ "lost_readings", figure_to_json(process->lost_readings) },
 		{ "cgroup", process->cgroup ? json_string(process->cgroup) : json_null() },
 		{ "allocators", records_to_json(process->allocators, allocator_to_json) },
 		{ "shares", records_to_json(process->shares, share_to_json) },
@@ -102,6 +103,9 @@ json_t *process_to_json(const struct process *process, bool detail)
 	figures_to_json(object, &process->now, reading_fields);
 	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
 		json_object_set_new(object, fields[i].name, fields[i].value);
+	if (process->ledger)
+		json_object_set_new(json_object_get(object, "ledger"), "age_s",
+				    json_real(process_ledger_age_s(process)));
 	if (detail)
 		json_object_set_new(object, "sites",
 				    process->sites ? sites_to_json(process->sites) : json_null());

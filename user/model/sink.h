@@ -1,6 +1,7 @@
 /*
  * sink: something that consumes readings. Embed it as the first member of the output's own struct.
- * The collector calls it on the loop's thread. Every callback but close is optional.
+ * The collector calls it on the loop's thread. Every callback but close is optional, and only
+ * close may wait: the others hand their text to a thread, as base/outqueue.h does.
  */
 #ifndef ACCOUNTD_MODEL_SINK_H
 #define ACCOUNTD_MODEL_SINK_H

@@ -17,11 +17,11 @@ struct collector *files_open_collector(const struct settings *settings)
 	bool records = settings->record_path || settings->html_path || settings->svg_path;
 	struct collector *collector = collector_open(settings);
 
+	/* They close in this order, so a summary that waits for its reader delays no other file. */
 	if (outfile_all_differ(paths, G_N_ELEMENTS(paths)) &&
 	    (!settings->jsonl_path || add(collector, jsonl_sink_open(settings->jsonl_path))) &&
-	    (!settings->summary_path ||
-	     add(collector, summary_sink_open(settings->summary_path))) &&
-	    (!records || add(collector, recording_sink_open(settings))))
+	    (!records || add(collector, recording_sink_open(settings))) &&
+	    (!settings->summary_path || add(collector, summary_sink_open(settings->summary_path))))
 		return collector;
 	collector_close(collector);
 	return NULL;

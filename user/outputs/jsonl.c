@@ -1,67 +1,73 @@
-/* --jsonl. It is written in place and flushed at each line, so that it can be followed. */
+/* --jsonl. Each line is written in place as soon as the file takes it, so that it can be followed.
+ */
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/diag.h"
 #include "base/outfile.h"
+#include "base/outqueue.h"
+#include "base/units.h"
 #include "outputs/files.h"
 #include "outputs/summary.h"
+
+enum { BACKLOG_BYTES = 16 << 20 };
 
 struct jsonl {
 	struct sink sink;
 	const char *path;
-	FILE *out;
-	bool created; /* by us */
-	bool started;
+	struct outqueue *queue;
+	bool unused; /* we made the file, and have written nothing to it */
+	int64_t dropped_lines;
 	int err;
 };
 
-static void check(struct jsonl *jsonl, bool failed)
+/* A reader that has had enough, such as head, is no failure. */
+static void report_once(struct jsonl *jsonl, int err)
 {
-	if (!failed || jsonl->err)
-		return;
-	jsonl->err = errno ? -errno : -EIO;
-	if (jsonl->err != -EPIPE)
-		diag_error("cannot write %s: %s", jsonl->path, strerror(-jsonl->err));
+	if (err && !jsonl->err && err != -EPIPE)
+		diag_error("cannot write %s: %s", jsonl->path, strerror(-err));
+	jsonl->err = err;
 }
 
 static void jsonl_reading(struct sink *sink, const struct process *process)
 {
 	struct jsonl *jsonl = (struct jsonl *)sink;
-	struct stat file;
 
+	report_once(jsonl, outqueue_error(jsonl->queue));
 	if (jsonl->err)
 		return;
-	/* What the file held stays until there is something to put in its place. */
-	if (!jsonl->started && jsonl->out != stdout && !g_str_has_prefix(jsonl->path, "/dev/") &&
-	    fstat(fileno(jsonl->out), &file) == 0 && S_ISREG(file.st_mode))
-		check(jsonl, ftruncate(fileno(jsonl->out), 0) != 0);
-	jsonl->started = true;
 
-	json_t *line = process_to_json(process, false);
+	json_auto_t *object = process_to_json(process, false);
 
-	json_dumpf(line, jsonl->out, JSON_COMPACT | SUMMARY_JSON_REALS);
-	json_decref(line);
-	fputc('\n', jsonl->out);
-	check(jsonl, fflush(jsonl->out) != 0 || ferror(jsonl->out));
+	json_object_set_new(object, "dropped_lines", json_integer(jsonl->dropped_lines));
+
+	char *text = json_dumps(object, JSON_COMPACT | SUMMARY_JSON_REALS);
+	g_autofree char *line = g_strconcat(text, "\n", NULL);
+
+	free(text);
+	jsonl->unused = false;
+	if (!outqueue_write(jsonl->queue, line) && !jsonl->dropped_lines++)
+		diag_warning("--jsonl %s is 16 MiB behind; lines are dropped until it catches up",
+			     jsonl->path);
 }
 
 static int jsonl_close(struct sink *sink)
 {
-	struct jsonl *jsonl = (struct jsonl *)sink;
+	g_autofree struct jsonl *jsonl = (struct jsonl *)sink;
 
-	if (jsonl->out != stdout)
-		check(jsonl, fclose(jsonl->out) != 0);
-	if (jsonl->created && !jsonl->started)
+	report_once(jsonl, outqueue_close(jsonl->queue, OUTQUEUE_GRACE_S, &jsonl->dropped_lines));
+	if (jsonl->unused)
 		unlink(jsonl->path);
-
-	/* A reader that has had enough, such as head, is no failure. */
-	int err = jsonl->err == -EPIPE ? 0 : jsonl->err;
-
-	g_free(jsonl);
-	return err;
+	if (jsonl->err)
+		return jsonl->err == -EPIPE ? 0 : jsonl->err;
+	if (!jsonl->dropped_lines)
+		return 0;
+	diag_error("--jsonl %s lacks %s lines, which it did not take in time", jsonl->path,
+		   units_count(jsonl->dropped_lines).text);
+	diag_hint("read it as it comes, or use a longer --interval");
+	return -ENOBUFS;
 }
 
 struct sink *jsonl_sink_open(const char *path)
@@ -70,10 +76,11 @@ struct sink *jsonl_sink_open(const char *path)
 		return NULL;
 
 	bool is_stdout = strcmp(path, "-") == 0;
-	bool created = !is_stdout && access(path, F_OK) != 0;
-	FILE *out = is_stdout ? stdout : fopen(path, "ae");
+	bool is_new = !is_stdout && access(path, F_OK) != 0;
+	struct outqueue *queue = is_stdout ? outqueue_new(STDOUT_FILENO, BACKLOG_BYTES)
+					   : outqueue_open(path, BACKLOG_BYTES);
 
-	if (!out) {
+	if (!queue) {
 		diag_error("cannot write %s: %s", path, strerror(errno));
 		return NULL;
 	}
@@ -82,7 +89,7 @@ struct sink *jsonl_sink_open(const char *path)
 
 	*jsonl = (struct jsonl){ .sink = { .reading = jsonl_reading, .close = jsonl_close },
 				 .path = path,
-				 .out = out,
-				 .created = created };
+				 .queue = queue,
+				 .unused = is_new };
 	return &jsonl->sink;
 }

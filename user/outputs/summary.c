@@ -1,21 +1,27 @@
 /* --summary. Descendants wait in a temporary file, so that memory does not grow with the tree. */
 #include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/diag.h"
 #include "base/outfile.h"
+#include "base/outqueue.h"
 #include "outputs/files.h"
 #include "outputs/summary.h"
 
-enum { SUMMARY_FORMAT = 1 };
+enum { SUMMARY_FORMAT = 1, BACKLOG_BYTES = 64 << 20 };
 
 struct summary {
 	struct sink sink;
 	struct outfile *file;
 	GPtrArray *principals;
-	FILE *spool;
-	int err;
+	int spool_fd;
+	struct outqueue *spooler; /* writes to a copy of spool_fd */
+	bool spooled;
 };
 
 static const char SEPARATOR[] = ",\n";
@@ -50,50 +56,55 @@ static void summary_ended(struct sink *sink, struct process *process)
 		g_ptr_array_add(summary->principals, process_ref(process));
 		return;
 	}
-	if (!summary->spool)
-		summary->spool = tmpfile();
-	if (!summary->spool)
-		summary->spool = fdopen(memfd_create("accountd-summary", MFD_CLOEXEC), "w+");
-	if (summary->spool)
-		summary_write_entry(summary->spool, process, false);
-	else
-		summary->err = -errno;
+
+	json_auto_t *entry = process_to_json(process, true);
+	char *text = json_dumps(entry, JSON_INDENT(1) | SUMMARY_JSON_REALS);
+	g_autofree char *separated = g_strconcat(summary->spooled ? SEPARATOR : "", text, NULL);
+
+	outqueue_write(summary->spooler, separated);
+	summary->spooled = true;
+	free(text);
 }
 
-static int copy_spool(FILE *spool, FILE *out, bool first)
+static int copy_spool(int fd, FILE *out, bool first)
 {
 	char chunk[16384];
+	ssize_t length;
 
-	if (fflush(spool) != 0 || ferror(spool) ||
-	    fseek(spool, (long)strlen(SEPARATOR), SEEK_SET) != 0)
-		return errno ? -errno : -EIO;
 	write_lead(out, first);
-	for (size_t length; (length = fread(chunk, 1, sizeof(chunk), spool)) > 0;)
+	for (off_t offset = 0; (length = pread(fd, chunk, sizeof(chunk), offset)) > 0;
+	     offset += length)
 		fwrite(chunk, 1, length, out);
-	return ferror(spool) ? -EIO : 0;
+	return length < 0 ? -errno : 0;
 }
 
 static int summary_close(struct sink *sink)
 {
 	struct summary *summary = (struct summary *)sink;
 	FILE *out = outfile_stream(summary->file);
-	int err = summary->err;
+	int64_t dropped;
+	int err = outqueue_close(summary->spooler, INFINITY, &dropped);
 
 	g_ptr_array_sort(summary->principals, process_compare_ids);
 	for (guint i = 0; i < summary->principals->len; i++)
 		summary_write_entry(out, summary->principals->pdata[i], i == 0);
-	if (summary->spool && !err)
-		err = copy_spool(summary->spool, out, !summary->principals->len);
+	if (summary->spooled && !err)
+		err = copy_spool(summary->spool_fd, out, !summary->principals->len);
 	if (err)
 		diag_error("cannot keep the summary in a temporary file: %s", strerror(-err));
-	if (err || (!summary->principals->len && !summary->spool)) {
+	if (err || (!summary->principals->len && !summary->spooled)) {
 		outfile_discard(summary->file);
 	} else {
 		summary_write_end(out);
 		err = outfile_commit(summary->file);
 	}
-	if (summary->spool)
-		fclose(summary->spool);
+	if (!err && dropped) {
+		diag_error(
+			"the summary lacks %lld processes, which the disk could not take in time",
+			(long long)dropped);
+		err = -ENOBUFS;
+	}
+	close(summary->spool_fd);
 	g_ptr_array_unref(summary->principals);
 	g_free(summary);
 	return err;
@@ -110,6 +121,11 @@ struct sink *summary_sink_open(const char *path)
 
 	summary->sink = (struct sink){ .ended = summary_ended, .close = summary_close };
 	summary->file = file;
+	summary->spool_fd = open(g_get_tmp_dir(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	if (summary->spool_fd < 0)
+		summary->spool_fd = memfd_create("accountd-summary", MFD_CLOEXEC);
+	summary->spooler =
+		outqueue_new(fcntl(summary->spool_fd, F_DUPFD_CLOEXEC, 0), BACKLOG_BYTES);
 	summary->principals = g_ptr_array_new_with_free_func((GDestroyNotify)process_unref);
 	return &summary->sink;
 }

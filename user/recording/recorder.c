@@ -29,6 +29,7 @@ struct recorder {
 	int64_t snapshots;
 	int64_t ends;
 	int64_t stored_lost_readings;
+	int64_t dropped_readings; /* those of the lost that the disk could not take in time */
 };
 
 struct recorder *recorder_new(const char *path, struct claim *claim, double interval_s)
@@ -196,6 +197,8 @@ static void put_reading(struct recorder *recorder, const struct process *process
 		stored->warning_s = -INFINITY;
 		g_hash_table_insert(recorder->by_id, key, stored);
 	}
+	recorder->header.lost_readings +=
+		process->lost_readings - stored->row.process.lost_readings;
 	if (!recorder->readings || recorder->header.lost_readings != recorder->stored_lost_readings)
 		put_header(recorder);
 	writer_put(recorder->writer, &table_readings, ++recorder->readings, (int64_t)process->id,
@@ -218,10 +221,12 @@ bool recorder_is_behind(struct recorder *recorder)
 
 void recorder_add(struct recorder *recorder, const struct process *process)
 {
-	if (recorder_is_behind(recorder))
+	if (recorder_is_behind(recorder)) {
 		recorder->header.lost_readings++;
-	else
+		recorder->dropped_readings++;
+	} else {
 		put_reading(recorder, process);
+	}
 	if (process->state != PROCESS_RUNNING)
 		g_hash_table_remove(recorder->by_id, GSIZE_TO_POINTER(process->id));
 }
@@ -234,9 +239,9 @@ int recorder_finish(struct recorder *recorder, struct store **store)
 
 	int err = writer_finish(recorder->writer, store);
 
-	if (!err && recorder->header.lost_readings) {
+	if (!err && recorder->dropped_readings) {
 		diag_error("the recording lacks %s readings, which its disk could not take in time",
-			   units_count(recorder->header.lost_readings).text);
+			   units_count(recorder->dropped_readings).text);
 		err = -ENOBUFS;
 	}
 	g_hash_table_unref(recorder->by_id);

@@ -17,7 +17,7 @@ struct recorder *recorder_new(const char *path, struct claim *claim, double inte
 void recorder_add(struct recorder *recorder, const struct process *process);
 bool recorder_is_behind(struct recorder *recorder);
 
-/* Frees the recorder; the rest is as for writer_finish(). Lost readings are a failure. */
+/* Frees the recorder; the rest is as for writer_finish(). Dropping a reading is a failure. */
 int recorder_finish(struct recorder *recorder, struct store **store);
 
 #endif

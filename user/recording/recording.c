@@ -264,10 +264,11 @@ char *recording_caveat(const struct recording *recording)
 					      : "The recording was cut short: its collector was "
 						"killed, or its disk was full. ");
 	if (header->lost_readings)
-		g_string_append_printf(text,
-				       "%s readings were lost, with their marks, as the disk could "
-				       "not take them in time. ",
-				       units_count(header->lost_readings).text);
+		g_string_append_printf(
+			text,
+			"%s readings were lost: the collector was stopped or held up, "
+			"or its disk could not take them in time. ",
+			units_count(header->lost_readings).text);
 	g_strchomp(text->str);
 	return g_string_free(text, !text->len);
 }

@@ -58,7 +58,8 @@ const struct table table_processes = TABLE(
 	NAMED("verdict", process.verdict.kind, ENUM, verdict_names),
 	WITHIN(process.verdict, finding, CHARS), WITHIN(process.verdict, remedy, CHARS),
 	COLUMN(ledger_id, FIGURE), COLUMN(first_snapshot_id, FIGURE),
-	COLUMN(largest_snapshot_id, FIGURE), COLUMN(last_snapshot_id, FIGURE));
+	COLUMN(largest_snapshot_id, FIGURE), COLUMN(last_snapshot_id, FIGURE),
+	WITHIN(process, lost_readings, FIGURE));
 #undef ROW
 
 #define ROW struct pool

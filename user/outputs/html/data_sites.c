@@ -4,7 +4,7 @@
 #include "outputs/html/data.h"
 #include "outputs/sites/table.h"
 
-enum { MAX_TITLE_CHARACTERS = 240, MAX_FRAMES = 96, SITE_BYTES = 170, FRAME_BYTES = 4 };
+enum { MAX_FRAMES = 96, SITE_BYTES = 170, FRAME_BYTES = 4 };
 
 struct packer {
 	json_t *sites;
@@ -29,13 +29,10 @@ static int by_weight(const void *left, const void *right, void *order)
 	return (a < b) - (a > b);
 }
 
-static json_t *shortened(const char *text, struct packer *packer)
+static json_t *counted(const char *text, struct packer *packer)
 {
-	g_autofree char *start =
-		g_utf8_substring(text, 0, MIN(g_utf8_strlen(text, -1), MAX_TITLE_CHARACTERS));
-
-	packer->bytes += strlen(start) + FRAME_BYTES;
-	return json_sprintf("%s%s", start, text[strlen(start)] ? "…" : "");
+	packer->bytes += strlen(text) + FRAME_BYTES;
+	return json_string(text);
 }
 
 static json_t *number_of(struct packer *packer, const struct frame *frame)
@@ -47,8 +44,8 @@ static json_t *number_of(struct packer *packer, const struct frame *frame)
 		g_autofree char *name = frame_name(frame);
 		const char *place = g_str_has_prefix(title, name) ? title + strlen(name) : "";
 
-		json_array_append_new(packer->frames, json_pack("[oo]", shortened(name, packer),
-								shortened(place, packer)));
+		json_array_append_new(packer->frames, json_pack("[oo]", counted(name, packer),
+								counted(place, packer)));
 		number = json_array_size(packer->frames);
 		g_hash_table_insert(packer->numbers, g_strdup(title), GSIZE_TO_POINTER(number));
 	}
@@ -65,15 +62,15 @@ static void pack(struct packer *packer, const struct site *site)
 		json_array_append_new(
 			stack, number_of(packer, &g_array_index(site->frames, struct frame, i)));
 	packer->bytes += SITE_BYTES;
-	json_array_append_new(
-		packer->sites,
-		json_pack("{so ss sI sI sI so so sf so}", "title", shortened(title, packer), "kind",
-			  site_kind_name(site->kind), "live_bytes", (json_int_t)site->live_bytes,
-			  "live_blocks", (json_int_t)site->live_blocks, "error_bytes",
-			  (json_int_t)site->error_bytes, "growth_bytes",
-			  figure_to_json(site->growth_bytes), "allocated_bytes",
-			  figure_to_json(site->allocated_bytes), "age_s",
-			  round(site->age_s * 1e3) / 1e3, "stack", stack));
+	json_array_append_new(packer->sites,
+			      json_pack("{so ss sI sI sI so so sf so}", "title",
+					counted(title, packer), "kind", site_kind_name(site->kind),
+					"live_bytes", (json_int_t)site->live_bytes, "live_blocks",
+					(json_int_t)site->live_blocks, "error_bytes",
+					(json_int_t)site->error_bytes, "growth_bytes",
+					figure_to_json(site->growth_bytes), "allocated_bytes",
+					figure_to_json(site->allocated_bytes), "age_s",
+					round(site->age_s * 1e3) / 1e3, "stack", stack));
 }
 
 /* Takes the next of each order in turn, and marks what it took. */

@@ -1,14 +1,15 @@
 #include "outputs/ledger/ledger_text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "allocators/backend.h"
 #include "base/text.h"
 #include "base/units.h"
 
-enum { FIGURE_COLUMNS = 40, BAR_COLUMNS = 30, LISTED = 5 };
+enum { BAR_COLUMNS = 10, LISTED = 5, NOTABLE_TRIM_BYTES = 1 << 20 };
 
-static const int WIDTHS[] = { -20, 11, 4, 0 };
+static const int WIDTHS[] = { -20, 11, 4, -BAR_COLUMNS, 0 };
 
 static double share_of(int64_t part, int64_t whole)
 {
@@ -18,39 +19,30 @@ static double share_of(int64_t part, int64_t whole)
 static void put_heading(struct text_table table, const struct process *process)
 {
 	const struct ledger *ledger = process->ledger;
-	double age_s = process->now.time_s - ledger->time_s;
-	g_autoptr(GString) text = g_string_new(NULL);
+	bool named = ledger->allocator && strcmp(ledger->allocator, "other") != 0;
 
-	g_string_printf(text, "RSS %s", units_bytes(ledger->rss_bytes).text);
-	if (figure_known(process->now.cgroup_limit_bytes))
-		g_string_append_printf(text, ", cgroup limit %s",
-				       units_bytes(process->now.cgroup_limit_bytes).text);
-	g_string_append_printf(text, " (%s%s",
-			       g_strcmp0(ledger->allocator, "other") && ledger->allocator
-				       ? ledger->allocator
-				       : "another allocator",
-			       g_strcmp0(ledger->source, "heap") ? "" : ", rounded sizes");
-	if (age_s >= 2)
-		g_string_append_printf(text, ", %s earlier", units_seconds(age_s).text);
-	text_row(table, "%s)", text->str);
+	text_row(table, "RSS %s (%s%s), as it was %s%s", units_bytes(ledger->rss_bytes).text,
+		 named ? ledger->allocator : "another allocator",
+		 g_strcmp0(ledger->source, "heap") ? "" : ", rounded sizes",
+		 units_seconds(process_ledger_age_s(process)).text,
+		 process->state == PROCESS_RUNNING ? " ago" : " before the last reading");
 }
 
-static void put_row(struct text_table table, const char *label, figure bytes, figure rss_bytes)
+static void put_row(struct text_table table, const char *label, figure bytes, figure rss_bytes,
+		    const char *meaning)
 {
-	int room =
-		table.columns ? CLAMP(table.columns - FIGURE_COLUMNS, 0, BAR_COLUMNS) : BAR_COLUMNS;
 	double share = share_of(bytes, rss_bytes);
-	g_autofree char *bar = g_strnfill((size_t)(share * room + 0.5), '#');
+	g_autofree char *bar = g_strnfill((size_t)(share * BAR_COLUMNS + 0.5), '#');
 
 	if (figure_known(bytes))
-		text_row(table, "  %s\t%s\t%.0f%%\t%s", label, units_bytes(bytes).text, 100 * share,
-			 bar);
+		text_row(table, "  %s\t%s\t%.0f%%\t%s\t%s", label, units_bytes(bytes).text,
+			 100 * share, bar, meaning);
 }
 
 static void put_part(struct text_table table, const char *label, figure bytes, const char *note)
 {
 	if (bytes > 0)
-		text_row(table, "    %s\t%s\t\t%s", label, units_bytes(bytes).text, note);
+		text_row(table, "    %s\t%s\t\t\t%s", label, units_bytes(bytes).text, note);
 }
 
 static void put_mappings(struct text_table table, const struct ledger *ledger)
@@ -70,30 +62,33 @@ static void put_rows(struct text_table table, const struct ledger *ledger, bool 
 {
 	figure rss = ledger->rss_bytes, unsplit = ledger_unsplit_bytes(ledger);
 
-	put_row(table, "live", ledger->live_bytes, rss);
-	put_row(table, "slack", ledger->slack_bytes, rss);
+	put_row(table, "live", ledger->live_bytes, rss, "allocated, and not freed");
+	put_row(table, "slack", ledger->slack_bytes, rss, "wasted beside live blocks");
 	if (parts) {
 		put_part(table, "rounding", ledger->rounding_bytes, "size classes and headers");
-		put_part(table, "pinned", ledger->pinned_bytes, "free space beside live blocks");
+		put_part(table, "pinned", ledger->pinned_bytes, "free, on pages still in use");
 	}
-	put_row(table, "retained", ledger->retained_bytes, rss);
-	put_row(table, "other anonymous", ledger->other_anon_bytes, rss);
+	put_row(table, "retained", ledger->retained_bytes, rss, "free, kept by the allocator");
+	put_row(table, "other anonymous", ledger->other_anon_bytes, rss,
+		"mapped outside the allocator");
 	if (parts && figure_known(ledger->other_anon_bytes)) {
 		put_part(table, "stacks", ledger->stack_bytes, "");
 		put_mappings(table, ledger);
 	}
 	if (unsplit > 0)
-		put_row(table, "not split", unsplit, rss);
-	put_row(table, "file", ledger->file_bytes, rss);
-	put_row(table, "shared", ledger->shmem_bytes, rss);
-	put_row(table, "accountd's own", ledger->own_bytes, rss);
+		put_row(table, "not split", unsplit, rss, "could not be looked into");
+	put_row(table, "file", ledger->file_bytes, rss, "code and mapped files");
+	if (ledger->shmem_bytes)
+		put_row(table, "shared", ledger->shmem_bytes, rss, "shared memory");
+	if (ledger->own_bytes)
+		put_row(table, "accountd's own", ledger->own_bytes, rss, "the cost of measuring");
 }
 
 static void put_beside(struct text_table table, const struct ledger *ledger)
 {
 	if (MAX(MAX(ledger->untouched_bytes, ledger->swapped_bytes),
 		MAX(ledger->lazy_free_bytes, ledger->huge_page_bytes)) > 0)
-		text_row(table, "Beside the rows");
+		text_row(table, "Also, apart from that sum:");
 	put_part(table, "untouched", ledger->untouched_bytes, "allocated, and not in RSS");
 	put_part(table, "swapped", ledger->swapped_bytes, "not in RSS");
 	put_part(table, "lazily freed", ledger->lazy_free_bytes, "in RSS until memory is short");
@@ -104,7 +99,7 @@ static void put_trim(struct text_table table, const struct ledger *ledger)
 {
 	g_autofree char *text = NULL;
 
-	if (!figure_known(ledger->trimmable_bytes))
+	if (ledger->trimmable_bytes < NOTABLE_TRIM_BYTES)
 		return;
 	text = g_strdup_printf("%s would return at most %s (an upper bound).",
 			       backend_named(ledger->allocator)->trim_action,
@@ -190,15 +185,4 @@ void ledger_text_full(GString *out, const struct process *process, int columns)
 	put_trim(table, process->ledger);
 	put_classes(table, process->ledger);
 	put_pins(table, process);
-}
-
-void ledger_text_verdict(GString *out, const struct process *process, int columns)
-{
-	const struct verdict *verdict = &process->verdict;
-	g_autofree char *text =
-		g_strdup_printf("%s. %s", verdict_names[verdict->kind], verdict->finding);
-
-	text_wrap(out, "Verdict: ", text, columns);
-	if (verdict->remedy[0])
-		text_wrap(out, "Remedy:  ", verdict->remedy, columns);
 }

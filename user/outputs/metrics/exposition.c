@@ -150,6 +150,8 @@ static const struct metric metrics[] = {
 	{ "cgroup_limit_bytes", PROCESS(now.cgroup_limit_bytes), NULL },
 	{ "balance_partial", PROCESS(balance_partial), "1 if the balance lacks something." },
 	{ "warnings", PROCESS(warnings), "Warnings that stand; accountd top shows their text." },
+	{ "lost_readings_total", PROCESS(lost_readings),
+	  "Readings missed while the collector was stopped or held up." },
 	{ "verdict", write_verdict, 0, "1 for the present verdict." },
 	{ "audit_status", write_audit, 0, "1 for the present status of the audit." },
 	{ "audit_windows_total", PROCESS(audit_windows), "Windows in which probes counted calls." },
@@ -158,6 +160,8 @@ static const struct metric metrics[] = {
 	{ "pool_reserved_bytes", POOL(reserved_bytes), "Bytes reserved in a pool." },
 	{ "pool_peak_bytes", POOL(peak_bytes), "The most that a pool had reserved." },
 	{ "pool_limit_bytes", POOL(limit_bytes), "The limit that a pool declared." },
+	{ "ledger_age_seconds", PROCESS(ledger_age_s),
+	  "How much older the ledger is than the reading." },
 	{ "ledger_timestamp_seconds", write_ledger_time, 0, "Unix time of the last census." },
 };
 

@@ -73,6 +73,9 @@ static void copy_process(struct snapshot *snapshot, struct snapshot_process *cop
 					   : FIGURE_ABSENT,
 		.warnings = process->warnings->len,
 		.unreserved_growth_bytes_per_s = process->unreserved_growth_bytes_per_s,
+		.lost_readings = process->lost_readings,
+		.ledger_age_s =
+			process->ledger ? (figure)process_ledger_age_s(process) : FIGURE_ABSENT,
 		.now = process->now,
 	};
 	if (process->ledger) {

@@ -22,6 +22,8 @@ struct snapshot_process {
 	figure balance_partial; /* 1 or 0 */
 	figure unreserved_growth_bytes_per_s;
 	figure warnings;
+	figure lost_readings;
+	figure ledger_age_s;
 	struct reading now;
 	struct ledger *ledger; /* or NULL; without its lists */
 	struct pool *pools;    /* with distinct names */

@@ -5,15 +5,11 @@
 #include "base/diag.h"
 #include "base/units.h"
 #include "model/growth.h"
+#include "outputs/terminal/answer.h"
 #include "recording/recording.h"
 
 /* Balance minus reserved grows if its floor rises by both of these over the later half. */
 static const double MIN_RISE_BYTES = 256 * 1024, MIN_RISE_OF_PEAK = 0.05;
-
-static bool has_problem(const struct process *process)
-{
-	return process->verdict.kind != VERDICT_UNKNOWN && process->verdict.kind != VERDICT_STEADY;
-}
 
 static figure size_of(const struct process *process)
 {
@@ -31,8 +27,8 @@ static int by_interest(const void *left, const void *right, void *pid)
 
 	if (chosen && (a->pid == chosen) != (b->pid == chosen))
 		return a->pid == chosen ? -1 : 1;
-	if (has_problem(a) != has_problem(b))
-		return has_problem(a) ? -1 : 1;
+	if (answer_is_problem(a) != answer_is_problem(b))
+		return answer_is_problem(a) ? -1 : 1;
 	return (size_of(a) < size_of(b)) - (size_of(a) > size_of(b));
 }
 
@@ -90,7 +86,7 @@ char *overview_earlier(struct recording *recording, const struct process *proces
 	struct event_row event;
 	char *text = NULL;
 
-	while (!has_problem(process) && query_next(&query, &event)) {
+	while (!answer_is_problem(process) && query_next(&query, &event)) {
 		if (event.kind == EVENT_VERDICT && event.text &&
 		    !g_str_has_prefix(event.text, verdict_names[VERDICT_STEADY])) {
 			g_free(text);

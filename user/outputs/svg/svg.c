@@ -2,6 +2,7 @@
 
 #include "base/embed.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "outputs/report/annotations.h"
 #include "outputs/report/layers.h"
 #include "outputs/report/overview.h"
@@ -41,9 +42,17 @@ static void put_heading(struct chart *chart, struct recording *recording)
 	plot_put_text(chart, "brand", "end", PLOT_RIGHT, 36, "accountd");
 	chart->y = 40;
 	put_paragraph(chart, headline);
+	put_paragraph(chart, process->verdict.remedy);
 	put_paragraph(chart, earlier);
 	put_paragraph(chart, headroom);
 	put_paragraph(chart, caveat);
+	if (process->ledger) {
+		g_autofree char *age = g_strdup_printf(
+			"The parts of RSS were last measured %s before the last reading.",
+			units_seconds(process_ledger_age_s(process)).text);
+
+		put_paragraph(chart, age);
+	}
 	for (guint i = 0; i < process->warnings->len; i++) {
 		const struct warning *warning =
 			&g_array_index(process->warnings, struct warning, i);

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "outputs/ledger/ledger_text.h"
 #include "outputs/sites/table.h"
+#include "outputs/terminal/answer.h"
 #include "outputs/terminal/panel.h"
 
 enum { MAX_PROGRAMS = 1000, LISTED_PROGRAMS = 10, LISTED_WARNINGS = 8, LISTED_SITES = 5 };
@@ -17,6 +18,7 @@ struct namesakes {
 	int64_t processes;
 	int64_t unmeasured;
 	int64_t warned;
+	enum verdict_kind problem; /* of the last that had one */
 	figure peak_balance_bytes; /* the highest of any, like the next two */
 	figure last_balance_bytes;
 	figure peak_rss_bytes;
@@ -28,7 +30,7 @@ struct namesakes {
 struct closing {
 	GPtrArray *principals;
 	GHashTable *programs;
-	struct process *largest; /* of the others */
+	struct process *notable; /* of the others: the largest with a problem, or else of all */
 	int64_t others;
 };
 
@@ -51,7 +53,7 @@ void closing_free(struct closing *closing)
 {
 	g_ptr_array_unref(closing->principals);
 	g_hash_table_unref(closing->programs);
-	process_unref(closing->largest);
+	process_unref(closing->notable);
 	g_free(closing);
 }
 
@@ -89,6 +91,13 @@ static void note_warning(struct namesakes *program, const struct process *proces
 	}
 }
 
+static bool is_more_notable(const struct process *process, const struct process *other)
+{
+	if (!other || answer_is_problem(process) != answer_is_problem(other))
+		return !other || answer_is_problem(process);
+	return process->now.peak_balance_bytes > other->now.peak_balance_bytes;
+}
+
 void closing_add(struct closing *closing, struct process *process)
 {
 	const struct reading *now = &process->now;
@@ -110,10 +119,11 @@ void closing_add(struct closing *closing, struct process *process)
 	    __builtin_add_overflow(MAX(program->allocs, 0), now->allocs, &program->allocs))
 		program->allocs = INT64_MAX;
 	note_warning(program, process);
-	if (!closing->largest ||
-	    now->peak_balance_bytes > closing->largest->now.peak_balance_bytes) {
-		process_unref(closing->largest);
-		closing->largest = process_ref(process);
+	if (answer_is_problem(process))
+		program->problem = process->verdict.kind;
+	if (is_more_notable(process, closing->notable)) {
+		process_unref(closing->notable);
+		closing->notable = process_ref(process);
 	}
 }
 
@@ -125,27 +135,36 @@ static void append_section(GString *out, GString *section)
 	g_string_truncate(section, 0);
 }
 
-void closing_append_process(GString *out, const struct process *process, int columns)
+static void append_process(GString *out, const char *prefix, const struct process *process,
+			   int columns)
 {
 	g_autoptr(GString) section = g_string_new(NULL);
+	g_autoptr(GString) title = g_string_new(prefix);
 
-	panel_append_title(out, process);
-	g_string_append_c(out, '\n');
-	panel_append_figures(out, process, columns, false);
+	panel_append_title(title, process);
+	text_row((struct text_table){ out, columns, (const int[]){ -1, 0 } }, "%s", title->str);
+	answer_append(out, process, columns);
+	panel_append_figures(section, process, columns, false);
+	append_section(out, section);
 	ledger_text_full(section, process, columns);
 	append_section(out, section);
 	if (process->sites)
 		sites_write_overview(section, process->sites, LISTED_SITES, columns);
 	append_section(out, section);
-	if (process->verdict.kind != VERDICT_UNKNOWN || !process_is_dead(process))
-		ledger_text_verdict(section, process, columns);
-	panel_append_warnings(section, process, columns);
-	append_section(out, section);
 }
 
-static int by_peak(const void *a, const void *b)
+void closing_append_process(GString *out, const struct process *process, int columns)
+{
+	append_process(out, "", process, columns);
+}
+
+static int problems_then_largest(const void *a, const void *b)
 {
 	const struct namesakes *first = a, *second = b;
+
+	if (!first->problem != !second->problem)
+		return first->problem ? -1 : 1;
+
 	int order = (first->peak_balance_bytes < second->peak_balance_bytes) -
 		    (first->peak_balance_bytes > second->peak_balance_bytes);
 
@@ -164,13 +183,14 @@ static void append_program_table(GString *out, const struct closing *closing, GL
 	     programs = programs->next, listed++) {
 		const struct namesakes *program = programs->data;
 
-		text_row(table, "  %s\t%s\t%s\t%s\t%s\t%s\t%s", program->comm,
+		text_row(table, "  %s\t%s\t%s\t%s\t%s\t%s\t%s\t%s", program->comm,
 			 units_count(program->processes).text,
 			 units_count(program->unmeasured).text,
 			 units_bytes(program->peak_balance_bytes).text,
 			 units_bytes(program->last_balance_bytes).text,
 			 units_bytes(program->peak_rss_bytes).text,
-			 units_count(program->allocs).text);
+			 units_count(program->allocs).text,
+			 program->problem ? verdict_names[program->problem] : "");
 	}
 	if (programs)
 		text_row(table, "  and %u more programs; --summary lists every process",
@@ -201,27 +221,40 @@ static void append_program_warnings(GString *out, GList *programs, int columns)
 				       warned - LISTED_WARNINGS);
 }
 
-void closing_append(GString *out, struct closing *closing, int columns)
+static int problems_first(const void *a, const void *b)
+{
+	return answer_is_problem(*(struct process *const *)b) -
+	       answer_is_problem(*(struct process *const *)a);
+}
+
+void closing_append(GString *out, struct closing *closing, const char *prefix, int columns)
 {
 	g_autoptr(GList) programs =
-		g_list_sort(g_hash_table_get_values(closing->programs), by_peak);
-	figure principal_peak_bytes = FIGURE_ABSENT;
+		g_list_sort(g_hash_table_get_values(closing->programs), problems_then_largest);
+	g_autoptr(GPtrArray) shown = g_ptr_array_new();
+	struct process *notable = closing->notable;
+	figure notable_bytes = NOTABLE_BYTES;
 
-	g_ptr_array_sort(closing->principals, process_compare_ids);
-	for (guint i = 0; i < closing->principals->len; i++) {
-		const struct process *process = closing->principals->pdata[i];
+	g_ptr_array_extend(shown, closing->principals, NULL, NULL);
+	g_ptr_array_sort(shown, process_compare_ids);
+	for (guint i = 0; i < shown->len; i++)
+		notable_bytes = MAX(notable_bytes,
+				    ((struct process *)shown->pdata[i])->now.peak_balance_bytes);
+	/* Behind a shell or a daemon's first fork, this is the process that the user meant. */
+	if (notable &&
+	    (answer_is_problem(notable) || notable->now.peak_balance_bytes > notable_bytes))
+		g_ptr_array_add(shown, notable);
+	g_ptr_array_sort(shown, problems_first);
+	for (guint i = 0; i < shown->len; i++) {
+		const char *role = shown->pdata[i] != notable		? ""
+				   : answer_is_problem(shown->pdata[i]) ? "Another process: "
+									: "The largest: ";
 
 		g_string_append(out, i ? "\n" : "");
-		closing_append_process(out, process, columns);
-		principal_peak_bytes = MAX(principal_peak_bytes, process->now.peak_balance_bytes);
+		append_process(out, i ? role : prefix, shown->pdata[i], columns);
 	}
 	if (!programs)
 		return;
-	/* Behind a shell or a daemon's first fork, this is the process that the user meant. */
-	if (closing->largest->now.peak_balance_bytes > MAX(principal_peak_bytes, NOTABLE_BYTES)) {
-		g_string_append(out, "\nThe largest: ");
-		closing_append_process(out, closing->largest, columns);
-	}
 	g_string_append_c(out, '\n');
 	append_program_table(out, closing, programs, columns);
 	append_program_warnings(out, programs, columns);

@@ -12,8 +12,11 @@ void closing_free(struct closing *closing);
 /* Adds a process after its last reading. It may keep a reference. */
 void closing_add(struct closing *closing, struct process *process);
 
-/* Named and launched processes in full, and then the others, by program. */
-void closing_append(GString *out, struct closing *closing, int columns);
+/*
+ * Named and launched processes in full, with the most notable of the others, and then all the
+ * others by program. Those with a problem come first. The first line follows the prefix.
+ */
+void closing_append(GString *out, struct closing *closing, const char *prefix, int columns);
 
 /* All that is known of one process. */
 void closing_append_process(GString *out, const struct process *process, int columns);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "outputs/terminal/answer.h"
 #include "outputs/terminal/sparkline.h"
 
 enum { FIGURE_COLUMNS = 33, DETAIL_COLUMNS = 34, MAX_SPARK_COLUMNS = 60 };
@@ -10,6 +11,7 @@ static const int WIDTHS[] = { -19, 11, 0 };
 
 struct panel {
 	struct text_table table;
+	GString *detail; /* of the next row */
 	int spark_columns;
 };
 
@@ -31,51 +33,58 @@ void panel_append_title(GString *out, const struct process *process)
 	g_string_append_printf(out, " %s; source: %s", span.text, source_names[process->source]);
 }
 
-G_GNUC_PRINTF(5, 6)
-static void put_row(struct panel panel, const char *label, const char *value,
-		    const struct series *history, const char *format, ...)
+/* Appends a size between two texts, as one more item of a list, unless it was not measured. */
+static void add_item(GString *list, const char *before, figure bytes, const char *after)
 {
-	g_autoptr(GString) detail = g_string_new(NULL);
-	va_list args;
+	if (figure_known(bytes))
+		g_string_append_printf(list, "%s%s%s%s", list->len ? ", " : "", before,
+				       units_bytes(bytes).text, after);
+}
+
+/* Writes the row, unless it has no value, and empties the panel's detail for the next. */
+static void put_row(struct panel panel, const char *label, const char *value,
+		    const struct series *history)
+{
+	g_autoptr(GString) spark = g_string_new(NULL);
 
 	if (history && panel.spark_columns) {
-		sparkline_append(detail, history, panel.spark_columns);
-		g_string_append(detail, "  ");
+		sparkline_append(spark, history, panel.spark_columns);
+		g_string_append(spark, "  ");
 		panel.table.columns = 0; /* a live view clips the line */
 	}
-	va_start(args, format);
-	g_string_append_vprintf(detail, format, args);
-	va_end(args);
-	text_row(panel.table, "  %s\t%s\t%s", label, value, detail->str);
+	if (value)
+		text_row(panel.table, "  %s\t%s\t%s%s", label, value, spark->str,
+			 panel.detail->str);
+	g_string_truncate(panel.detail, 0);
+}
+
+static void put_size(struct panel panel, const char *label, figure bytes,
+		     const struct series *history)
+{
+	put_row(panel, label, figure_known(bytes) ? units_bytes(bytes).text : NULL, history);
 }
 
 static void put_balance(struct panel panel, const struct process *process)
 {
 	const struct reading *now = &process->now;
-	bool has_balance = figure_known(now->balance_bytes);
-	g_autoptr(GString) detail = g_string_new(NULL);
+	bool is_net = process->source == SOURCE_PROBES;
 
 	if (now->balance_error_bytes > 0)
-		g_string_append_printf(detail, "+/- %s, ",
-				       units_bytes(now->balance_error_bytes).text);
-	g_string_append_printf(detail, "peak %s", units_bytes(now->peak_balance_bytes).text);
-	if (process->source == SOURCE_SHIM && figure_known(now->growth_bytes_per_s) &&
-	    now->growth_bytes_per_s)
-		g_string_append_printf(detail, ", %s%s/s", now->growth_bytes_per_s > 0 ? "+" : "",
-				       units_bytes(now->growth_bytes_per_s).text);
-	if (has_balance)
-		put_row(panel, process->source == SOURCE_PROBES ? "net since attach" : "balance",
-			units_bytes(now->balance_bytes).text,
-			process->source == SOURCE_SHIM ? &process->balance_history : NULL, "%s",
-			detail->str);
-	else
-		put_row(panel, "balance", "-", NULL, "%s",
-			process->source == SOURCE_SHIM ? "" : "requested bytes need the shim");
+		add_item(panel.detail, "+/- ", now->balance_error_bytes, "");
+	add_item(panel.detail, "peak ", now->peak_balance_bytes, "");
+	if (now->growth_bytes_per_s && !is_net)
+		add_item(panel.detail, now->growth_bytes_per_s > 0 ? "+" : "",
+			 now->growth_bytes_per_s, "/s");
+	if (!panel.spark_columns)
+		g_string_append(panel.detail,
+				panel.detail->len ? "; bytes asked for and not freed" : "");
+	put_size(panel, is_net ? "net since attach" : "balance", now->balance_bytes,
+		 is_net ? NULL : &process->balance_history);
 	for (guint i = 0; process->shares->len > 1 && i < process->shares->len; i++) {
 		const struct share *share = &g_array_index(process->shares, struct share, i);
 
-		put_row(panel, i ? "" : "  of which", units_bytes(share->balance_bytes).text, NULL,
-			"from %s", share->name);
+		g_string_printf(panel.detail, "from %s", share->name);
+		put_size(panel, i ? "" : "  of which", share->balance_bytes, NULL);
 	}
 }
 
@@ -90,90 +99,115 @@ static void put_heaps(struct panel panel, const struct process *process)
 	for (guint i = 0; i < process->heaps->len; i++)
 		age_s = MAX(age_s,
 			    now->time_s - g_array_index(process->heaps, struct heap, i).time_s);
-
-	g_autofree char *age = g_strdup_printf("%s ago; ", units_seconds(age_s).text);
-
-	put_row(panel, "allocator in use", units_bytes(now->allocator_bytes).text,
-		process->source == SOURCE_SHIM ? NULL : &process->balance_history,
-		"%srounded sizes, with thread caches", age_s >= 1 ? age : "");
+	if (age_s >= 1)
+		g_string_printf(panel.detail, "%s ago; ", units_seconds(age_s).text);
+	g_string_append(panel.detail, "rounded sizes, with thread caches");
+	put_size(panel, "allocator in use", now->allocator_bytes,
+		 process->source == SOURCE_SHIM ? NULL : &process->balance_history);
 	for (guint i = 0; process->heaps->len > 1 && i < process->heaps->len; i++) {
 		const struct heap *heap = &g_array_index(process->heaps, struct heap, i);
 
-		put_row(panel, i ? "" : "  of which", units_bytes(heap->allocator_bytes).text, NULL,
-			"in %s", heap->name);
+		g_string_printf(panel.detail, "in %s", heap->name);
+		put_size(panel, i ? "" : "  of which", heap->allocator_bytes, NULL);
 	}
 }
 
 static void put_rss(struct panel panel, const struct process *process)
 {
 	const struct reading *now = &process->now;
-	bool limited = figure_known(now->cgroup_limit_bytes);
 
-	put_row(panel, process_is_dead(process) ? "RSS, last seen" : "RSS",
-		units_bytes(now->rss_bytes).text, &process->rss_history, "peak %s%s%s",
-		units_bytes(now->peak_rss_bytes).text, limited ? ", cgroup limit " : "",
-		limited ? units_bytes(now->cgroup_limit_bytes).text : "");
-	if (figure_known(now->rss_anon_bytes))
-		put_row(panel, "  anonymous", units_bytes(now->rss_anon_bytes).text, NULL,
-			"file %s, shared %s", units_bytes(now->rss_file_bytes).text,
-			units_bytes(now->rss_shmem_bytes).text);
-	if (figure_known(now->gap_bytes))
-		put_row(panel, "RSS - balance", units_bytes(now->gap_bytes).text, NULL, "%s", "");
+	if (!figure_known(now->rss_bytes)) {
+		put_size(panel, "peak RSS", now->peak_rss_bytes, NULL);
+		return;
+	}
+	add_item(panel.detail, "peak ", now->peak_rss_bytes, "");
+	add_item(panel.detail, "cgroup limit ", now->cgroup_limit_bytes, "");
+	put_size(panel, process_is_dead(process) ? "RSS, last seen" : "RSS", now->rss_bytes,
+		 &process->rss_history);
+	add_item(panel.detail, "file ", now->rss_file_bytes, "");
+	add_item(panel.detail, "shared ", now->rss_shmem_bytes, "");
+	put_size(panel, "  anonymous", now->rss_anon_bytes, NULL);
+	put_size(panel, "RSS - balance", now->gap_bytes, NULL);
 }
 
 static void put_pools(struct panel panel, const struct process *process)
 {
 	const struct reading *now = &process->now;
 
-	if (process->pools->len > 1)
-		put_row(panel, "reserved", units_bytes(now->reserved_bytes).text, NULL,
-			"in %u pools", process->pools->len);
+	if (process->pools->len > 1) {
+		g_string_printf(panel.detail, "in %u pools", process->pools->len);
+		put_size(panel, "reserved", now->reserved_bytes, NULL);
+	}
 	for (guint i = 0; i < process->pools->len; i++) {
 		const struct pool *pool = &g_array_index(process->pools, struct pool, i);
-		bool limited = pool->limit_bytes > 0;
 
+		add_item(panel.detail, "peak ", pool->peak_bytes, "");
+		if (pool->limit_bytes > 0)
+			add_item(panel.detail, "limit ", pool->limit_bytes, "");
+		g_string_prepend(g_string_prepend(panel.detail, panel.detail->len ? ": " : ""),
+				 pool->name);
 		put_row(panel, process->pools->len > 1 ? "" : "reserved",
-			units_bytes(pool->reserved_bytes).text, NULL, "%s: peak %s%s%s", pool->name,
-			units_bytes(pool->peak_bytes).text, limited ? ", limit " : "",
-			limited ? units_bytes(pool->limit_bytes).text : "");
+			figure_known(pool->reserved_bytes) ? units_bytes(pool->reserved_bytes).text
+							   : "unknown",
+			NULL);
 	}
-	if (figure_known(process->peak_unreserved_bytes))
-		put_row(panel, "balance - reserved", units_bytes(now->unreserved_bytes).text,
-			&process->unreserved_history, "peak %s at %s",
-			units_bytes(process->peak_unreserved_bytes).text,
-			units_seconds(process->peak_unreserved_time_s).text);
+	if (figure_known(process->peak_unreserved_bytes)) {
+		g_string_printf(panel.detail, "peak %s at %s",
+				units_bytes(process->peak_unreserved_bytes).text,
+				units_seconds(process->peak_unreserved_time_s).text);
+		put_row(panel, "balance - reserved",
+			figure_known(now->unreserved_bytes)
+				? units_bytes(now->unreserved_bytes).text
+				: "unknown",
+			&process->unreserved_history);
+	}
 }
 
 static void put_calls(struct panel panel, const struct process *process)
 {
 	const struct reading *now = &process->now;
 
-	if (process->state == PROCESS_RUNNING && figure_known(now->allocs_per_s))
-		put_row(panel, "allocations/s", units_count(now->allocs_per_s).text, NULL,
-			"%s/s; %s in all", units_bytes(now->allocated_bytes_per_s).text,
-			units_count(now->allocs).text);
-	else if (figure_known(now->allocs))
-		put_row(panel, "allocations", units_count(now->allocs).text, NULL,
-			"%s in all; %s frees", units_bytes(now->allocated_bytes).text,
-			units_count(now->frees).text);
+	if (process->state == PROCESS_RUNNING && figure_known(now->allocs_per_s)) {
+		add_item(panel.detail, "", now->allocated_bytes_per_s, "/s; ");
+		g_string_append_printf(panel.detail, "%s in all", units_count(now->allocs).text);
+		put_row(panel, "allocations/s", units_count(now->allocs_per_s).text, NULL);
+	} else if (figure_known(now->allocs)) {
+		add_item(panel.detail, "", now->allocated_bytes, " in all; ");
+		if (figure_known(now->frees))
+			g_string_append_printf(panel.detail, "%s frees",
+					       units_count(now->frees).text);
+		put_row(panel, "allocations", units_count(now->allocs).text, NULL);
+	}
 }
 
-static void put_audit(struct panel panel, const struct audit *audit)
+static bool audit_ran(const struct audit *audit)
 {
-	const char *status = audit_status_names[audit->status];
+	return audit->status == AUDIT_MATCH || audit->status == AUDIT_MISMATCH;
+}
 
+/* That the shim's figures were not cross-checked is said once, at the end. */
+static void put_audit(struct panel panel, const struct process *process)
+{
+	const struct audit *audit = &process->audit;
+
+	g_string_assign(panel.detail, audit->detail);
 	if (audit->windows && !audit->detail[0])
-		put_row(panel, "audit", status, NULL, "%s calls probed in %s window%s",
-			units_count(audit->probe_calls).text, units_count(audit->windows).text,
-			audit->windows == 1 ? "" : "s");
-	else
-		put_row(panel, "audit", status, NULL, "%s", audit->detail);
+		g_string_printf(panel.detail, "%s calls probed in %s window%s",
+				units_count(audit->probe_calls).text,
+				units_count(audit->windows).text, audit->windows == 1 ? "" : "s");
+	if (audit_ran(audit))
+		put_row(panel, "audit", audit_status_names[audit->status], NULL);
+	else if (audit->status == AUDIT_UNAVAILABLE && process->source == SOURCE_SHIM &&
+		 !panel.spark_columns)
+		put_row(panel, "audit", "not run", NULL);
 }
 
 void panel_append_figures(GString *out, const struct process *process, int columns, bool sparklines)
 {
 	int spare = columns - FIGURE_COLUMNS - DETAIL_COLUMNS - 2;
+	g_autoptr(GString) detail = g_string_new(NULL);
 	struct panel panel = { { out, columns, WIDTHS },
+			       detail,
 			       sparklines ? CLAMP(spare, 8, MAX_SPARK_COLUMNS) : 0 };
 
 	put_balance(panel, process);
@@ -181,41 +215,40 @@ void panel_append_figures(GString *out, const struct process *process, int colum
 	put_rss(panel, process);
 	put_pools(panel, process);
 	put_calls(panel, process);
-	put_audit(panel, &process->audit);
+	put_audit(panel, process);
 }
 
-void panel_append_warnings(GString *out, const struct process *process, int columns)
+static void add_field(GString *line, const char *name, figure bytes)
 {
-	for (guint i = 0; i < process->warnings->len; i++) {
-		const struct warning *warning =
-			&g_array_index(process->warnings, struct warning, i);
-
-		text_wrap(out,
-			  warning->effect == WARNING_NOTE ? "note: " : "warning: ", warning->text,
-			  columns);
-	}
+	if (figure_known(bytes))
+		g_string_append_printf(line, "  %s %s", name, units_bytes(bytes).text);
 }
 
 void panel_append_line(GString *out, const struct process *process)
 {
 	const struct reading *now = &process->now;
 
-	g_string_append_printf(out, "%7.1fs %s[%d]  %s %s  peak %s", now->time_s, process->comm,
-			       process->pid, process->source == SOURCE_PROBES ? "net" : "balance",
-			       units_bytes(now->balance_bytes).text,
-			       units_bytes(now->peak_balance_bytes).text);
-	if (figure_known(now->allocator_bytes))
-		g_string_append_printf(out, "  allocator %s",
-				       units_bytes(now->allocator_bytes).text);
-	g_string_append_printf(
-		out, "  rss %s (anon %s, file %s, shared %s)", units_bytes(now->rss_bytes).text,
-		units_bytes(now->rss_anon_bytes).text, units_bytes(now->rss_file_bytes).text,
-		units_bytes(now->rss_shmem_bytes).text);
-	if (process->pools->len)
-		g_string_append_printf(out, "  reserved %s  unreserved %s",
-				       units_bytes(now->reserved_bytes).text,
-				       units_bytes(now->unreserved_bytes).text);
-	g_string_append_printf(
-		out, "  gap %s  allocs/s %s  audit %s\n", units_bytes(now->gap_bytes).text,
-		units_count(now->allocs_per_s).text, audit_status_names[process->audit.status]);
+	g_string_append_printf(out, "%7.1fs %s[%d]", now->time_s, process->comm, process->pid);
+	if (answer_is_problem(process))
+		g_string_append_printf(out, "  %s", verdict_names[process->verdict.kind]);
+	add_field(out, process->source == SOURCE_PROBES ? "net" : "balance", now->balance_bytes);
+	add_field(out, "peak", now->peak_balance_bytes);
+	add_field(out, "allocator", now->allocator_bytes);
+	add_field(out, "rss", now->rss_bytes);
+	if (figure_known(now->rss_anon_bytes))
+		g_string_append_printf(out, " (anon %s, file %s, shared %s)",
+				       units_bytes(now->rss_anon_bytes).text,
+				       units_bytes(now->rss_file_bytes).text,
+				       units_bytes(now->rss_shmem_bytes).text);
+	if (process->pools->len) {
+		add_field(out, "reserved", now->reserved_bytes);
+		add_field(out, "unreserved", now->unreserved_bytes);
+	}
+	add_field(out, "gap", now->gap_bytes);
+	if (figure_known(now->allocs_per_s))
+		g_string_append_printf(out, "  allocs/s %s", units_count(now->allocs_per_s).text);
+	if (audit_ran(&process->audit))
+		g_string_append_printf(out, "  audit %s",
+				       audit_status_names[process->audit.status]);
+	g_string_append_c(out, '\n');
 }

@@ -4,16 +4,14 @@
 
 #include "model/process.h"
 
-/* "redis-server (pid 7) exited with status 0 after 2.5 s", with no line end. */
+/* "redis-server (pid 7) exited with status 0 after 2.5 s; source: shim", with no line end. */
 void panel_append_title(GString *out, const struct process *process);
 
 /* A row for each figure that was measured, with sparklines if asked for. */
 void panel_append_figures(GString *out, const struct process *process, int columns,
 			  bool sparklines);
 
-void panel_append_warnings(GString *out, const struct process *process, int columns);
-
-/* One line with every figure, and "-" for one that is absent. */
+/* One line with the figures that were measured. */
 void panel_append_line(GString *out, const struct process *process);
 
 #endif

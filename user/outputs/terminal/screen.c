@@ -7,6 +7,8 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "base/outfile.h"
+
 #define SAVE_CURSOR "\0337"
 #define RESTORE_CURSOR "\0338"
 #define WHOLE_SCREEN_SCROLLS "\033[r"
@@ -28,12 +30,9 @@ static struct winsize terminal_size(FILE *out)
 
 	if (ioctl(fileno(out), TIOCGWINSZ, &size) != 0 || !size.ws_col || !size.ws_row)
 		size = (struct winsize){ .ws_row = 24, .ws_col = PLAIN_COLUMNS };
+	if (outfile_columns(out))
+		size.ws_col = MIN(size.ws_col, outfile_columns(out));
 	return size;
-}
-
-int screen_columns(FILE *out)
-{
-	return isatty(fileno(out)) ? terminal_size(out).ws_col : 0;
 }
 
 static void on_suspend(int signal)
@@ -119,9 +118,7 @@ void screen_draw(struct screen *screen, const char *text, struct screen_size siz
 	g_string_append(out, screen->footer ? WRAP_ON RESTORE_CURSOR : WRAP_ON);
 	screen->drawn_rows = screen->footer ? size.rows : rows;
 	/* One write, so that the program's own output cannot land inside it. */
-	fflush(screen->out);
-	if (write(fileno(screen->out), out->str, out->len) < 0)
-		screen->yielded = true;
+	outqueue_write(screen->queue, out->str);
 }
 
 void screen_erase(struct screen *screen)
@@ -130,10 +127,10 @@ void screen_erase(struct screen *screen)
 		return;
 	if (screen->footer)
 		sigaction(SIGTSTP, &suspend_action, NULL);
-	if (!screen->footer)
-		fprintf(screen->out, "\r\033[%dA" ERASE_BELOW, screen->drawn_rows);
-	else if (!was_suspended)
-		fputs(footer_undo, screen->out);
-	fflush(screen->out);
+
+	g_autofree char *upward = g_strdup_printf("\r\033[%dA" ERASE_BELOW, screen->drawn_rows);
+
+	if (!screen->footer || !was_suspended)
+		outqueue_write(screen->queue, screen->footer ? footer_undo : upward);
 	screen->drawn_rows = 0;
 }

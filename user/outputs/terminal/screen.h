@@ -10,8 +10,11 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "base/outqueue.h"
+
 struct screen {
 	FILE *out;
+	struct outqueue *queue; /* for out */
 	bool footer;
 	int drawn_rows;
 	int terminal_rows; /* when the footer was placed */
@@ -22,9 +25,6 @@ struct screen_size {
 	int rows; /* that a block may take; 0 if nothing may be drawn */
 	int columns;
 };
-
-/* The terminal's width, or 0 for any other stream. */
-int screen_columns(FILE *out);
 
 struct screen_size screen_measure(struct screen *screen);
 

@@ -1,24 +1,27 @@
 #include "outputs/terminal/view.h"
 
-#include <poll.h>
-#include <stdio_ext.h>
+#include <math.h>
 
 #include "base/clock.h"
+#include "base/diag.h"
 #include "base/outfile.h"
 #include "base/units.h"
 #include "outputs/ledger/ledger_text.h"
+#include "outputs/terminal/answer.h"
 #include "outputs/terminal/closing.h"
 #include "outputs/terminal/panel.h"
 #include "outputs/terminal/screen.h"
 
 static const double FRAME_PERIOD_S = 0.09;
 static const double SHARED_DELAY_S = 1; /* a short or interactive program never sees a footer */
-enum { LISTED_DESCENDANTS = 3, MAX_COLUMNS = 120, DETAIL_ROWS = 16 };
+enum { LISTED_DESCENDANTS = 3, MAX_COLUMNS = 120, DETAIL_ROWS = 16, BACKLOG_BYTES = 1 << 20 };
 
 struct live_view {
 	struct sink sink;
 	struct view_options options;
 	bool live;
+	struct outqueue *queue;
+	int64_t dropped_readings; /* whose plain lines found the queue full */
 	struct screen screen;
 	struct closing *closing;
 	double due_s;
@@ -42,13 +45,17 @@ static void append_panel(GString *out, const struct process *process, struct scr
 	g_string_append(out, lead);
 	panel_append_title(out, process);
 	g_string_append_c(out, '\n');
-	panel_append_figures(out, process, size.columns, true);
-	if (size.rows >= DETAIL_ROWS) {
-		g_string_append_c(out, '\n');
-		ledger_text_compact(out, process, size.columns);
-		ledger_text_verdict(out, process, size.columns);
+	if (size.rows < DETAIL_ROWS) {
+		answer_append_brief(out, process, size.columns);
+		panel_append_figures(out, process, size.columns, true);
+		answer_append_warnings(out, process, size.columns);
+		return;
 	}
-	panel_append_warnings(out, process, size.columns);
+	answer_append(out, process, size.columns);
+	g_string_append_c(out, '\n');
+	panel_append_figures(out, process, size.columns, true);
+	g_string_append_c(out, '\n');
+	ledger_text_compact(out, process, size.columns);
 }
 
 static void draw(struct live_view *view, GPtrArray *processes)
@@ -88,17 +95,7 @@ static void print_lines(struct live_view *view, GPtrArray *processes)
 	if (descendants > LISTED_DESCENDANTS)
 		g_string_append_printf(text, "%9sand %s smaller processes\n", "",
 				       units_count(descendants - LISTED_DESCENDANTS).text);
-	fputs(text->str, view->options.out);
-	fflush(view->options.out);
-}
-
-/* A launched tree needs the loop to take its segments, so its view skips a turn rather than wait.
- */
-static bool would_wait(const struct live_view *view)
-{
-	struct pollfd out = { .fd = fileno(view->options.out), .events = POLLOUT };
-
-	return view->options.shared && poll(&out, 1, 0) == 0;
+	view->dropped_readings += !outqueue_write(view->queue, text->str);
 }
 
 static void view_tick(struct sink *sink, const GPtrArray *running)
@@ -109,7 +106,10 @@ static void view_tick(struct sink *sink, const GPtrArray *running)
 	/* Asked at every interval, so that the footer goes as soon as the terminal is wanted. */
 	if (view->live)
 		screen_measure(&view->screen);
-	if (!running->len || clock_now_s() < view->due_s || would_wait(view))
+	if (!running->len || clock_now_s() < view->due_s)
+		return;
+	/* A terminal that is behind, or stopped by Ctrl-S, has no use for stale frames. */
+	if (view->live && !outqueue_is_idle(view->queue))
 		return;
 	view->due_s = MAX(view->due_s + period_s, clock_now_s());
 
@@ -118,10 +118,8 @@ static void view_tick(struct sink *sink, const GPtrArray *running)
 	g_ptr_array_extend(processes, (GPtrArray *)running, NULL, NULL);
 	if (view->command_ended && !view->said_orphans) {
 		view->said_orphans = true;
-		fputs("accountd: the command has ended, but not all of its descendants; Ctrl-C "
-		      "stops "
-		      "watching and leaves them running\n",
-		      view->options.out);
+		diag_print("accountd: ", "the command has ended, but not all of its descendants; "
+					 "Ctrl-C stops watching and leaves them running");
 	}
 	if (view->live)
 		draw(view, processes);
@@ -141,19 +139,21 @@ static int view_close(struct sink *sink)
 {
 	struct live_view *view = (struct live_view *)sink;
 	g_autoptr(GString) text = g_string_new(NULL);
-	FILE *out = view->options.out;
 
+	outqueue_set_limit(view->queue, SIZE_MAX);
 	screen_erase(&view->screen);
-	closing_append(text, view->closing, MIN(screen_columns(out), MAX_COLUMNS));
-	if (text->len)
-		fprintf(out, "%s%s",
-			view->options.shared ? "\naccountd: "
-			: view->live	     ? ""
-					     : "\n",
-			text->str);
-	/* Nobody reading it, as behind head, is no failure of the measurement. */
-	if (fflush(out) != 0)
-		__fpurge(out);
+	closing_append(text, view->closing, view->options.shared ? "accountd: " : "",
+		       outfile_columns(view->options.out));
+	if (text->len) {
+		g_string_prepend(text, view->options.shared || !view->live ? "\n" : "");
+		outqueue_write(view->queue, text->str);
+	}
+	/* Nothing is measured any more, so the answer waits for its reader. One that has gone, as
+	 * head does, is no failure. */
+	outqueue_close(view->queue, INFINITY, NULL);
+	if (view->dropped_readings)
+		diag_warning("the lines of %s readings were dropped, as they were not read in time",
+			     units_count(view->dropped_readings).text);
 	closing_free(view->closing);
 	g_free(view);
 	return 0;
@@ -166,7 +166,10 @@ struct sink *view_sink_open(struct view_options options)
 	view->sink = (struct sink){ .tick = view_tick, .ended = view_ended, .close = view_close };
 	view->options = options;
 	view->live = !options.plain && outfile_is_screen(options.out);
-	view->screen = (struct screen){ .out = options.out, .footer = options.shared };
+	view->queue = outqueue_new(fileno(options.out), BACKLOG_BYTES);
+	view->screen = (struct screen){ .out = options.out,
+					.queue = view->queue,
+					.footer = options.shared };
 	view->closing = closing_new();
 	view->due_s = clock_now_s();
 	if (options.shared)

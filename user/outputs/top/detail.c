@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "outputs/ledger/ledger_text.h"
+#include "outputs/terminal/answer.h"
 #include "outputs/terminal/panel.h"
 #include "outputs/top/chart.h"
 
@@ -48,8 +49,7 @@ static void append_sites(GString *out, const struct process *process,
 void top_detail_append(GString *out, const struct process *process, const struct top_detail *detail,
 		       int columns, int lines)
 {
-	ledger_text_verdict(out, process, columns);
-	panel_append_warnings(out, process, columns);
+	answer_append(out, process, columns);
 	start_section(out);
 	top_chart_append(out, process, columns, MIN(lines / 4, MAX_CHART_ROWS));
 	start_section(out);

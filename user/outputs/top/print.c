@@ -22,7 +22,10 @@ static int print_table(const GPtrArray *processes, const struct top_view *view)
 		return -EIO;
 
 	struct top_rows *rows = top_rows_new(processes, view);
-	struct top_layout layout = top_table_layout(view, 0);
+	struct top_layout layout = top_table_layout(view, outfile_columns(stdout));
+
+	layout.columns = 0; /* a column may be left out to fit, but no name is cut */
+
 	g_autofree char *heading = top_table_line(&layout, NULL);
 	g_autofree char *legend = top_table_legend(&rows->total);
 

@@ -153,9 +153,10 @@ static void draw_process(struct top_screen *screen)
 		  (const char *[]){ "Up Down scroll", "s order sites", "t stacks", NULL });
 }
 
-static void draw(struct top_screen *screen)
+static void draw(void *context)
 {
-	erase();
+	struct top_screen *screen = context;
+
 	if (screen->state.helping)
 		draw_text(&screen->state, " accountd top: keys", top_state_help,
 			  (const char *[]){ "Up Down scroll", NULL });
@@ -163,15 +164,12 @@ static void draw(struct top_screen *screen)
 		draw_process(screen);
 	else
 		draw_list(screen);
-	refresh();
 }
 
 static void on_key(void *context, int key)
 {
 	struct top_screen *screen = context;
 
-	if (key == '\f')
-		clearok(curscr, TRUE);
 	top_state_press(&screen->state, key);
 
 	const struct process *opened = screen->state.opened;
@@ -179,8 +177,6 @@ static void on_key(void *context, int key)
 	host_inspect(screen->host, opened && opened->state == PROCESS_RUNNING ? opened->pid : 0);
 	if (screen->state.quitting)
 		collector_stop(screen->collector);
-	else
-		draw(screen);
 }
 
 static void on_tick(struct sink *sink, const GPtrArray *processes)
@@ -188,7 +184,7 @@ static void on_tick(struct sink *sink, const GPtrArray *processes)
 	struct top_screen *screen = (struct top_screen *)sink;
 
 	top_state_update(&screen->state, processes);
-	draw(screen);
+	top_terminal_redraw(screen->terminal);
 }
 
 static int screen_close(struct sink *sink)
@@ -210,7 +206,7 @@ struct sink *top_screen_open(struct collector *collector, struct host *host,
 		.sink = { .tick = on_tick, .close = screen_close },
 		.collector = collector,
 		.host = host,
-		.terminal = top_terminal_open(on_key, screen),
+		.terminal = top_terminal_open(on_key, draw, screen),
 	};
 	if (!screen->terminal) {
 		g_free(screen);

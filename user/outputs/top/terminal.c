@@ -4,6 +4,7 @@
 #include <glib-unix.h>
 #include <locale.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/diag.h"
@@ -13,8 +14,15 @@ enum { ESCAPE_DELAY_MS = 50 };
 
 struct top_terminal {
 	SCREEN *screen;
+	WINDOW *keys; /* a pad, since reading from a window would also refresh it */
 	void (*on_key)(void *context, int key);
+	void (*draw)(void *context);
 	void *context;
+	GThreadPool *sender;
+	bool sending;
+	bool stale; /* the screen needs another frame */
+	bool resized;
+	bool hung_up;
 	guint input_source;
 	guint resize_source;
 	int real_stderr; /* -1 if messages are not held back */
@@ -54,47 +62,90 @@ static void start_colours(void)
 	}
 }
 
+static gboolean on_input(int fd, GIOCondition condition, void *data);
+
+/* Does whatever had to wait for the last frame, and starts the next if one is needed. */
+static void catch_up(struct top_terminal *terminal)
+{
+	struct winsize size;
+	wint_t key;
+
+	if (terminal->sending || terminal->hung_up)
+		return;
+	if (terminal->resized && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0) {
+		resize_term(size.ws_row, size.ws_col);
+		clearok(curscr, TRUE);
+	}
+	terminal->resized = false;
+	for (int kind; (kind = wget_wch(terminal->keys, &key)) != ERR; terminal->stale = true) {
+		if (key == '\f')
+			clearok(curscr, TRUE);
+		terminal->on_key(terminal->context,
+				 kind == KEY_CODE_YES ? TOP_KEY((int)key) : (int)key);
+	}
+	if (terminal->stale) {
+		erase();
+		terminal->draw(terminal->context);
+		terminal->stale = false;
+		terminal->sending = true;
+		g_clear_handle_id(&terminal->input_source, g_source_remove);
+		g_thread_pool_push(terminal->sender, terminal, NULL);
+	} else if (!terminal->input_source) {
+		terminal->input_source =
+			g_unix_fd_add(STDIN_FILENO, G_IO_IN | G_IO_HUP, on_input, terminal);
+	}
+}
+
+void top_terminal_redraw(struct top_terminal *terminal)
+{
+	terminal->stale = true;
+	catch_up(terminal);
+}
+
+static gboolean on_sent(void *data)
+{
+	((struct top_terminal *)data)->sending = false;
+	catch_up(data);
+	return G_SOURCE_REMOVE;
+}
+
+static void send_frame(void *data, void *unused)
+{
+	(void)unused;
+	refresh();
+	g_idle_add_full(G_PRIORITY_DEFAULT, on_sent, data, NULL);
+}
+
 static gboolean on_input(int fd, GIOCondition condition, void *data)
 {
 	struct top_terminal *terminal = data;
-	wint_t key;
 
 	(void)fd;
-	if (condition & (G_IO_HUP | G_IO_ERR)) {
-		terminal->input_source = 0;
+	terminal->input_source = 0;
+	terminal->hung_up = condition & (G_IO_HUP | G_IO_ERR);
+	if (terminal->hung_up)
 		terminal->on_key(terminal->context, TOP_KEY_HANGUP);
-		return G_SOURCE_REMOVE;
-	}
-	for (int kind; (kind = get_wch(&key)) != ERR;)
-		terminal->on_key(terminal->context,
-				 kind == KEY_CODE_YES ? TOP_KEY((int)key) : (int)key);
-	return G_SOURCE_CONTINUE;
+	catch_up(terminal);
+	return G_SOURCE_REMOVE;
 }
 
 static gboolean on_resize(void *data)
 {
-	struct top_terminal *terminal = data;
-	struct winsize size;
-
-	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
-		resize_term(size.ws_row, size.ws_col);
-	clearok(curscr, TRUE);
-	terminal->on_key(terminal->context, TOP_KEY(KEY_RESIZE));
+	((struct top_terminal *)data)->resized = true;
+	top_terminal_redraw(data);
 	return G_SOURCE_CONTINUE;
 }
 
-/* The pipe bounds what is held: once it is full, later messages are dropped. */
+/* The messages wait in a file in memory. */
 static void hold_stderr(struct top_terminal *terminal)
 {
-	int ends[2];
-
 	terminal->real_stderr = -1;
-	if (!isatty(STDERR_FILENO) || pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+	terminal->held_stderr =
+		isatty(STDERR_FILENO) ? memfd_create("accountd-messages", MFD_CLOEXEC) : -1;
+	if (terminal->held_stderr < 0)
 		return;
 	terminal->real_stderr = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
-	terminal->held_stderr = ends[0];
-	dup2(ends[1], STDERR_FILENO);
-	close(ends[1]);
+	dup2(terminal->held_stderr, STDERR_FILENO);
 }
 
 static void release_stderr(const struct top_terminal *terminal)
@@ -105,12 +156,14 @@ static void release_stderr(const struct top_terminal *terminal)
 		return;
 	dup2(terminal->real_stderr, STDERR_FILENO);
 	close(terminal->real_stderr);
+	lseek(terminal->held_stderr, 0, SEEK_SET);
 	for (ssize_t bytes; (bytes = read(terminal->held_stderr, text, sizeof(text))) > 0;)
 		fwrite(text, 1, bytes, stderr);
 	close(terminal->held_stderr);
 }
 
-struct top_terminal *top_terminal_open(void (*on_key)(void *context, int key), void *context)
+struct top_terminal *top_terminal_open(void (*on_key)(void *context, int key),
+				       void (*draw)(void *context), void *context)
 {
 	/* All of accountd's text is UTF-8, also where sudo or ssh dropped the locale. */
 	setlocale(LC_CTYPE, "C.UTF-8");
@@ -134,26 +187,30 @@ struct top_terminal *top_terminal_open(void (*on_key)(void *context, int key), v
 	noecho();
 	nonl();
 	curs_set(0);
-	keypad(stdscr, TRUE);
-	nodelay(stdscr, TRUE);
 	set_escdelay(ESCAPE_DELAY_MS);
 	start_colours();
 	*terminal = (struct top_terminal){
 		.screen = screen,
 		.on_key = on_key,
 		.context = context,
-		.input_source = g_unix_fd_add(STDIN_FILENO, G_IO_IN | G_IO_HUP, on_input, terminal),
+		.draw = draw,
+		.keys = newpad(1, 1),
+		.sender = g_thread_pool_new(send_frame, NULL, 1, TRUE, NULL),
 		.resize_source = g_unix_signal_add(SIGWINCH, on_resize, terminal),
 	};
+	keypad(terminal->keys, TRUE);
+	nodelay(terminal->keys, TRUE);
 	hold_stderr(terminal);
 	return terminal;
 }
 
 void top_terminal_close(struct top_terminal *terminal)
 {
-	if (terminal->input_source)
-		g_source_remove(terminal->input_source);
+	g_thread_pool_free(terminal->sender, FALSE, TRUE);
+	g_clear_handle_id(&terminal->input_source, g_source_remove);
 	g_source_remove(terminal->resize_source);
+	g_idle_remove_by_data(terminal);
+	diag_stop_queueing();
 	endwin();
 	delscreen(terminal->screen);
 	release_stderr(terminal);

@@ -1,6 +1,9 @@
 /*
  * terminal: ncurses on GLib's main loop. While it is open, messages for the terminal's stderr are
  * held back, and they are printed when it closes. There is one at a time.
+ *
+ * Sending a frame can wait for ever, as after Ctrl-S, so another thread does it. Meanwhile nothing
+ * else may call ncurses: keys stay unread, and a redraw is put off.
  */
 #ifndef ACCOUNTD_TOP_TERMINAL_H
 #define ACCOUNTD_TOP_TERMINAL_H
@@ -26,8 +29,13 @@ enum top_style {
 
 struct top_terminal;
 
-/* Calls on_key from the loop, also with KEY_RESIZE. Returns NULL after reporting why. */
-struct top_terminal *top_terminal_open(void (*on_key)(void *context, int key), void *context);
+/*
+ * Calls on_key and draw from the loop. Only draw may use ncurses and the two functions at the end.
+ * Returns NULL after reporting why.
+ */
+struct top_terminal *top_terminal_open(void (*on_key)(void *context, int key),
+				       void (*draw)(void *context), void *context);
+void top_terminal_redraw(struct top_terminal *terminal);
 void top_terminal_close(struct top_terminal *terminal);
 
 /* Draws UTF-8 text, cut at the right edge, and fills the rest of the line. */

@@ -45,9 +45,9 @@ function ledgerRemarks(census) {
   const beside = BESIDE_LEDGER.filter(([field]) => census[field])
     .map(([field, label]) => `${formatBytes(census[field])} ${label}`);
   return [
-    census.trimmable_bytes !== null &&
+    Number(census.trimmable_bytes) >= 2 ** 20 &&
       `A trim or purge would return at most ${formatBytes(census.trimmable_bytes)}.`,
-    beside.length && `Beside the rows: ${beside.join(', ')}.`,
+    beside.length && `Also, apart from that sum: ${beside.join(', ')}.`,
     census.source === 'heap' &&
       'Read from the allocator’s structures, so “live” is rounded sizes with thread caches.',
   ].filter(remark => remark).join(' ');
@@ -83,12 +83,13 @@ function ledgerLists({ classes, mappings, pins }) {
 }
 
 /** @param {Process} process @param {LayerName[]} names */
-function ledgerSection({ censuses }, names) {
+function ledgerSection({ censuses, time_s: lastS }, names) {
   if (!censuses.length) return null;
   const body = element('div.ledger');
   const picker = choices(censuses,
     ({ label, rss_bytes: rss, time_s: time }) =>
-      `${label}: ${formatBytes(rss)} at ${formatSeconds(time)}`,
+      `${label}: ${formatBytes(rss)} at ${formatSeconds(time)}, ` +
+      `${formatSeconds(Math.max(lastS - time, 0))} before the last reading`,
     census => fill(body, ledgerRows(census, names), element('p', ledgerRemarks(census)),
       ledgerLists(census)));
   return section('Where RSS goes', picker, body);

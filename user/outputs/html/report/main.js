@@ -52,14 +52,15 @@ function logSection({ allocators, heaps, audit, annotations }) {
       (use === 'idle' ? 'idle.' : `${covered ? '' : 'not '}covered by the balance.`)),
     ...heaps.map(({ name, allocator_bytes: bytes, reason }) =>
       `In use in ${name}: ${formatBytes(bytes)}. ${capitalised(reason || '')}`),
-    `Audit: ${audit.status}${audit.windows ? ` in ${formatCount(audit.windows)} windows` : ''}. ` +
+    audit.status !== 'off' &&
+      `Audit: ${audit.status}${audit.windows ? ` in ${formatCount(audit.windows)} windows` : ''}. ` +
       capitalised(audit.detail || ''),
   ];
   return section('Events and coverage', null, annotations.length > 0 && table([
     { heading: 'Time', key: note => note.time_s, cell: note => formatSeconds(note.time_s) },
     { heading: 'Kind', kind: '.text', key: note => note.kind, cell: note => note.kind },
     { heading: '', kind: '.text.wide', cell: note => note.text },
-  ], annotations), ...facts.map(fact => element('p.small', fact)));
+  ], annotations), ...facts.map(fact => fact && element('p.small', fact)));
 }
 
 /** @param {Process} process */

@@ -14,6 +14,7 @@ interface ReportData {
 interface LayerName { key: string; label: string; field: CensusFigure; help: string }
 
 interface Process {
+  time_s: number;
   pid: number;
   comm: string;
   title: string;
