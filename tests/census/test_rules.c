@@ -130,6 +130,7 @@ ROWS(splintering, .live = 100 + t / 4, .pinned = 5 * t)
 ROWS(warm_up, .live = 50 * fmin(t, 10))
 ROWS(one_step, .live = t < 10 ? 10 : 500)
 ROWS(pool, .live = 10 + 100 * fmod(t, 1.5), .retained = 150 - 100 * fmod(t, 1.5))
+ROWS(leaky_pool, .live = t / 2 + 20 * fmod(t, 3), .retained = 60 - 20 * fmod(t, 3))
 ROWS(slow_pool, .live = 1000 + 5 * fmod(t, 20), .retained = 100 - 5 * fmod(t, 20))
 ROWS(our_growth, .live = 10, .own = 5 * t)
 ROWS(file_growth, .live = 10, .file = 5 * t)
@@ -152,6 +153,9 @@ static void a_leak_is_found_in_any_disguise(void **state)
 	(void)state;
 	expect((struct story){ tiny_blocks, 10, 1, false }, VERDICT_HEAP_GROWTH);
 	expect((struct story){ slow_leak, 5000, 60, false }, VERDICT_HEAP_GROWTH);
+	for (int length_s = 17; length_s < 30; length_s++)
+		assert_int_equal(play((struct story){ leaky_pool, length_s, 1, false }).last,
+				 VERDICT_HEAP_GROWTH);
 	expect((struct story){ stairs, 600, 5, false }, VERDICT_HEAP_GROWTH);
 	expect((struct story){ leak_after_spike, 10, 1, false }, VERDICT_HEAP_GROWTH);
 }

@@ -86,8 +86,9 @@ static bool judge_growth(const struct verdict_rules *judge, const struct process
 	if (attribution == ROW_GROWS && (cause == CAUSE_RETAINED || cause == CAUSE_PINNED) &&
 	    heap_rose_and_fell(judge, process, row.from_s))
 		attribution = NOTHING_GROWS;
+	/* Two censuses at different points of a cycle can show a row growing faster than memory. */
 	if (attribution == ROW_GROWS && cause != CAUSE_HEAP)
-		heap_leads &= heap.bytes_per_s > row.bytes_per_s;
+		heap_leads &= heap.bytes_per_s > MIN(row.bytes_per_s, memory.bytes_per_s / 2);
 	else if (attribution == SOMETHING_GROWS && judge->censuses)
 		heap_leads &= heap.bytes_per_s * PLAIN_RSS_PER_BALANCE >= memory.bytes_per_s;
 
