@@ -20,9 +20,60 @@ const struct figure_field ledger_fields[] = {
 	FIELD(rounding_bytes, "The part of slack that is size rounding and headers."),
 	FIELD(pinned_bytes, "The part of slack that is free space beside live blocks."),
 	FIELD(stack_bytes, "The part of other anonymous memory that is stacks."),
-	FIELD(trimmable_bytes, "An upper bound on what a trim or purge would return."),
+	FIELD(trimmable_bytes, "What a trim or purge would return."),
+	FIELD(arena_top_bytes, "Retained at the tops of thread arenas, which a trim leaves."),
+	FIELD(arenas, "Arenas of the allocator."),
+	FIELD(arena_spread_bytes, "Free resident memory in all arenas but the one with the most."),
+	FIELD(thread_cache_bytes, "Freed blocks that threads keep in their caches."),
+	FIELD(inferred_retained_bytes, "Inferred: free memory kept by an unreadable allocator."),
+	FIELD(heap_swapped_bytes, "The part of swapped memory that lies in the heap."),
+	FIELD(lazy_retained_bytes, "The lazily freed pages that are in the retained row."),
+	FIELD(huge_waste_bytes, "Estimated: pages of zeros that are resident within huge pages."),
+	FIELD(huge_waste_live_bytes, "The part of that waste which is in the live row."),
+	FIELD(largest_block_bytes, "The size of the largest live block, if 1 MiB or more."),
+	FIELD(largest_block_resident_bytes, "The resident part of that block."),
+	FIELD(largest_block_growths, "How often in a row that size was seen to rise."),
+	FIELD(threads, "Live threads when the ledger was made."),
 	{ NULL, 0, NULL },
 };
+
+#define REGION_FIELD(member) FIGURE_FIELD(struct ledger_region, member, NULL)
+
+static const struct figure_field region_fields[] = {
+	REGION_FIELD(count),
+	REGION_FIELD(mapped_bytes),
+	REGION_FIELD(lazy_free_bytes),
+	REGION_FIELD(used_bytes),
+	REGION_FIELD(limit_bytes),
+	REGION_FIELD(growth_bytes_per_s),
+	REGION_FIELD(mapped_growth_bytes_per_s),
+	REGION_FIELD(count_growth),
+	{ NULL, 0, NULL },
+};
+
+const char *const ledger_region_kinds[] = { "anonymous", "stacks",  "allocator", "runtime",
+					    "file",	 "library", "shared",	 NULL };
+
+struct ledger_region ledger_region_new(const char *name, enum ledger_region_kind kind)
+{
+	struct ledger_region region = { .kind = kind };
+
+	g_strlcpy(region.name, name, sizeof(region.name));
+	figures_clear(&region, region_fields);
+	return region;
+}
+
+struct ledger_region *ledger_find_region(const struct ledger *ledger, const char *name)
+{
+	for (size_t i = 0; i < ledger->regions->len; i++) {
+		struct ledger_region *region =
+			&g_array_index(ledger->regions, struct ledger_region, i);
+
+		if (g_str_equal(region->name, name))
+			return region;
+	}
+	return NULL;
+}
 
 struct ledger *ledger_new(void)
 {
@@ -32,6 +83,8 @@ struct ledger *ledger_new(void)
 	ledger->classes = g_array_new(FALSE, TRUE, sizeof(struct ledger_class));
 	ledger->mappings = g_array_new(FALSE, TRUE, sizeof(struct ledger_mapping));
 	ledger->pins = g_array_new(FALSE, TRUE, sizeof(struct ledger_pin));
+	ledger->regions = g_array_new(FALSE, TRUE, sizeof(struct ledger_region));
+	ledger->files = g_array_new(FALSE, TRUE, sizeof(struct ledger_region));
 	return ledger;
 }
 
@@ -42,6 +95,8 @@ void ledger_free(struct ledger *ledger)
 	g_array_unref(ledger->classes);
 	g_array_unref(ledger->mappings);
 	g_array_unref(ledger->pins);
+	g_array_unref(ledger->regions);
+	g_array_unref(ledger->files);
 	g_free(ledger);
 }
 
@@ -85,6 +140,16 @@ static json_t *pin_to_json(const void *element)
 			 (json_int_t)pin->pinned_bytes);
 }
 
+static json_t *region_to_json(const void *element)
+{
+	const struct ledger_region *region = element;
+
+	return figures_to_json(json_pack("{ss ss sI}", "name", region->name, "kind",
+					 ledger_region_kinds[region->kind], "bytes",
+					 (json_int_t)region->bytes),
+			       region, region_fields);
+}
+
 json_t *ledger_to_json(const struct ledger *ledger)
 {
 	json_t *object = json_pack("{sf so ss? ss?}", "time_s", ledger->time_s, "cpu_s",
@@ -95,5 +160,7 @@ json_t *ledger_to_json(const struct ledger *ledger)
 	json_object_set_new(object, "classes", records_to_json(ledger->classes, class_to_json));
 	json_object_set_new(object, "mappings", records_to_json(ledger->mappings, mapping_to_json));
 	json_object_set_new(object, "pins", records_to_json(ledger->pins, pin_to_json));
+	json_object_set_new(object, "regions", records_to_json(ledger->regions, region_to_json));
+	json_object_set_new(object, "files", records_to_json(ledger->files, region_to_json));
 	return object;
 }

@@ -28,11 +28,47 @@ struct ledger_pin {
 	int64_t pinned_bytes;
 };
 
+enum ledger_region_kind {
+	/* Of ledger->regions. */
+	LEDGER_ANONYMOUS, /* mappings of one size or of one name, such as "anonymous 256 KiB" */
+	LEDGER_STACKS,	  /* LEDGER_THREAD_STACKS; the count includes stacks of ended threads */
+	LEDGER_ALLOCATOR, /* taken to be an unreadable allocator's, which is an inference */
+	LEDGER_RUNTIME,	  /* a managed heap, or another part of a runtime */
+	/* Of ledger->files. */
+	LEDGER_FILE,
+	LEDGER_LIBRARY, /* the count is of loads, each of which has several mappings */
+	LEDGER_SHARED,	/* shared memory; mapped_bytes bounds it while the count stands still */
+};
+
+#define LEDGER_THREAD_STACKS "thread-stacks"
+
+/* Mappings that belong together. A `*` in a path stands for the part in which its files differ. */
+struct ledger_region {
+	char name[160];
+	enum ledger_region_kind kind;
+	int64_t bytes; /* resident */
+	figure count;
+	figure mapped_bytes;
+	figure lazy_free_bytes; /* the part of `bytes` that the kernel may drop */
+	figure used_bytes;	/* of a managed heap, as its runtime reports */
+	figure limit_bytes;	/* likewise */
+
+	/* Growth that still goes on, else 0. Absent while the history is too short to tell. */
+	figure growth_bytes_per_s;
+	figure mapped_growth_bytes_per_s;
+	figure count_growth; /* by how many the count rose during that growth */
+};
+
 /* ledger_fields says what each figure means. */
 struct ledger {
 	double time_s;
-	double cpu_s;	       /* what it cost the collector; 0 if not measured */
-	const char *source;    /* static: "census" (requested sizes) or "heap" (rounded sizes) */
+	double cpu_s; /* what it cost the collector; 0 if not measured */
+	/*
+	 * Static: "census" (requested sizes), "heap" (rounded sizes), or "maps" if no heap could be
+	 * read. Then live, slack, retained and other_anon are absent, and the regions cover them
+	 * all.
+	 */
+	const char *source;
 	const char *allocator; /* static: the name of a backend, or "other" */
 	figure rss_bytes;
 
@@ -52,10 +88,26 @@ struct ledger {
 	figure pinned_bytes;
 	figure stack_bytes;
 	figure trimmable_bytes;
+	figure arena_top_bytes;
+	figure arenas;
+	figure arena_spread_bytes;
+	figure thread_cache_bytes;
+	figure inferred_retained_bytes;
+	figure heap_swapped_bytes;
+	figure lazy_retained_bytes;
+	figure huge_waste_bytes;
+	figure huge_waste_live_bytes;
+	figure largest_block_bytes;
+	figure largest_block_resident_bytes;
+	figure largest_block_growths;
+	figure threads;
 
 	GArray *classes;  /* struct ledger_class, by rising size */
 	GArray *mappings; /* struct ledger_mapping, largest first */
 	GArray *pins;	  /* struct ledger_pin, largest pinned_bytes first */
+	/* Both hold the largest and the fastest-growing struct ledger_region, largest first. */
+	GArray *regions; /* the named parts of other anonymous memory */
+	GArray *files;	 /* mapped files and shared memory, with the pages that it has written */
 };
 
 /* The first LEDGER_ROWS fields are the rows that sum to rss_bytes. */
@@ -68,6 +120,15 @@ void ledger_free(struct ledger *ledger);
 
 /* The part of RSS that belongs to absent rows. */
 figure ledger_unsplit_bytes(const struct ledger *ledger);
+
+/* As JSON and recordings spell enum ledger_region_kind; the list ends with NULL. */
+extern const char *const ledger_region_kinds[];
+
+/* A region of no bytes, whose figures are all absent. The name must be clean text. */
+struct ledger_region ledger_region_new(const char *name, enum ledger_region_kind kind);
+
+/* The entry of ledger->regions with this name, or NULL. */
+struct ledger_region *ledger_find_region(const struct ledger *ledger, const char *name);
 
 json_t *ledger_to_json(const struct ledger *ledger);
 

@@ -28,6 +28,7 @@ struct process *process_new(pid_t pid, enum process_role role)
 	process->allocators = g_array_new(FALSE, TRUE, sizeof(struct allocator));
 	process->heaps = g_array_new(FALSE, TRUE, sizeof(struct heap));
 	process->findings = findings_new();
+	process->descriptors = g_array_new(FALSE, TRUE, sizeof(struct descriptor_group));
 	process->warnings = g_array_new(FALSE, TRUE, sizeof(struct warning));
 	g_array_set_clear_func(process->warnings, warning_clear);
 	series_init(&process->balance_history, HISTORY_POINTS, HISTORY_SPAN_S);
@@ -47,6 +48,7 @@ void process_forget_findings(struct process *process)
 	g_array_set_size(process->new_marks, 0);
 	g_array_set_size(process->allocators, 0);
 	g_array_set_size(process->heaps, 0);
+	g_array_set_size(process->descriptors, 0);
 	g_array_set_size(process->warnings, 0);
 	g_array_set_size(process->findings, 0);
 	process->audit =
@@ -88,6 +90,7 @@ static void process_clear(void *box)
 	g_array_unref(process->new_marks);
 	g_array_unref(process->allocators);
 	g_array_unref(process->heaps);
+	g_array_unref(process->descriptors);
 	g_array_unref(process->warnings);
 	g_array_unref(process->findings);
 	g_free(process->cgroup);
@@ -171,6 +174,8 @@ int process_compare_ids(const void *a, const void *b)
 
 const char *const source_names[] = { "proc", "heap", "probes", "shim", NULL };
 const char *const state_names[] = { "running", "exited", "killed", "gone", "left", NULL };
+const char *const descriptor_kinds[] = { "memfd", "tmpfs", "deleted", "unix",
+					 "tcp",	  "udp",   "pipe",    NULL };
 const char *const allocator_use_names[] = { "unknown", "serving", "idle", NULL };
 const char *const verdict_names[] = { "unknown",   "steady",	    "heap-growth",
 				      "retention", "fragmentation", "non-heap-growth",

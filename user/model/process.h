@@ -12,6 +12,7 @@
 
 #include "model/allocator.h"
 #include "model/audit.h"
+#include "model/descriptors.h"
 #include "model/finding.h"
 #include "model/heap.h"
 #include "model/ledger.h"
@@ -104,6 +105,7 @@ struct process {
 	uint64_t marks_seen;	 /* of the segment's; kept while the sources are opened again */
 	GArray *allocators;	 /* struct allocator */
 	GArray *heaps;		 /* struct heap */
+	GArray *descriptors;	 /* struct descriptor_group, largest first */
 	GArray *warnings;	 /* struct warning */
 	struct audit audit;
 	struct ledger *ledger;	/* or NULL; a new one has a later time_s */

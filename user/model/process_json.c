@@ -55,6 +55,24 @@ static json_t *heap_to_json(const void *element)
 			 heap->reason[0] ? heap->reason : NULL);
 }
 
+static json_t *descriptors_to_json(const void *element)
+{
+	const struct descriptor_group *group = element;
+
+	return json_pack("{ss ss sI sI}", "kind", descriptor_kinds[group->kind], "name",
+			 group->name, "count", (json_int_t)group->count, "bytes",
+			 (json_int_t)group->bytes);
+}
+
+static void reading_to_json(json_t *object, const struct reading *reading)
+{
+	for (const struct figure_field *field = reading_fields; field < outside_rss_fields; field++)
+		json_object_set_new(object, field->name,
+				    figure_to_json(figure_get(reading, field)));
+	json_object_set_new(object, "outside_rss",
+			    figures_to_json(json_object(), reading, outside_rss_fields));
+}
+
 static json_t *end_code_to_json(const struct process *process, enum process_state state)
 {
 	return process->state == state ? json_integer(process->end_code) : json_null();
@@ -90,6 +108,7 @@ json_t *process_to_json(const struct process *process, bool detail)
 		{ "allocators", records_to_json(process->allocators, allocator_to_json) },
 		{ "shares", records_to_json(process->shares, share_to_json) },
 		{ "heaps", records_to_json(process->heaps, heap_to_json) },
+		{ "descriptors", records_to_json(process->descriptors, descriptors_to_json) },
 		{ "pools", records_to_json(process->pools, pool_to_json) },
 		{ "ledger", process->ledger ? ledger_to_json(process->ledger) : json_null() },
 		{ "verdict", json_string(verdict_names[process->verdict.kind]) },
@@ -100,7 +119,7 @@ json_t *process_to_json(const struct process *process, bool detail)
 		{ "warnings", records_to_json(process->warnings, warning_to_json) },
 	};
 
-	figures_to_json(object, &process->now, reading_fields);
+	reading_to_json(object, &process->now);
 	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
 		json_object_set_new(object, fields[i].name, fields[i].value);
 	if (process->ledger)

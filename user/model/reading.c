@@ -25,5 +25,13 @@ const struct figure_field reading_fields[] = {
 	FIELD(growth_bytes_per_s,
 	      "Present slope of the floor of the shim's balance, or else of allocator_bytes."),
 	FIELD(cgroup_limit_bytes, "The tightest memory limit of the process's cgroups."),
+	FIELD(threads, "Live threads."),
+	FIELD(swap_bytes, "Private memory in swap."),
+	FIELD(page_table_bytes, "The kernel's page tables for the process."),
+	FIELD(open_file_bytes, "Memory of open memfd and tmpfs files that is not in RSS."),
+	FIELD(socket_bytes, "Memory queued in open sockets and pipes."),
 	{ NULL, 0, NULL },
 };
+
+const struct figure_field *const outside_rss_fields =
+	&reading_fields[G_N_ELEMENTS(reading_fields) - 5];

@@ -26,8 +26,18 @@ struct reading {
 	figure gap_bytes;
 	figure growth_bytes_per_s;
 	figure cgroup_limit_bytes;
+	figure threads;
+
+	/* Memory that the process causes, but that is not in its RSS. */
+	figure swap_bytes;
+	figure page_table_bytes;
+	figure open_file_bytes;
+	figure socket_bytes;
 };
 
 extern const struct figure_field reading_fields[];
+
+/* The last four of reading_fields, which JSON gives in the object `outside_rss`. */
+extern const struct figure_field *const outside_rss_fields;
 
 #endif

@@ -87,6 +87,12 @@ static const struct table table_heaps =
 	      COLUMN(allocator_bytes, FIGURE), COLUMN(error_bytes, FIGURE), COLUMN(reason, CHARS));
 #undef ROW
 
+#define ROW struct descriptor_group
+static const struct table table_descriptors = TABLE(
+	"descriptors", "process_id", TABLE_INDEXED, NAMED("kind", kind, ENUM, descriptor_kinds),
+	COLUMN(name, CHARS), COLUMN(count, INT64), COLUMN(bytes, INT64));
+#undef ROW
+
 #define ROW struct warning
 static const struct table table_warnings =
 	TABLE("warnings", "process_id", TABLE_INDEXED, COLUMN(time_s, SECONDS), COLUMN(key, STRING),
@@ -95,18 +101,21 @@ static const struct table table_warnings =
 
 /* The two largest tables have no index, so that a commit only appends to them. */
 #define ROW struct reading_row
-const struct table table_readings = TABLE(
-	"readings", "process_id", TABLE_KEYED, WITHIN(reading, time_s, SECONDS),
-	NAMED("source", source, ENUM, source_names), WITHIN(reading, balance_bytes, FIGURE),
-	WITHIN(reading, balance_error_bytes, FIGURE), WITHIN(reading, peak_balance_bytes, FIGURE),
-	WITHIN(reading, allocator_bytes, FIGURE), WITHIN(reading, allocs, FIGURE),
-	WITHIN(reading, frees, FIGURE), WITHIN(reading, allocated_bytes, FIGURE),
-	WITHIN(reading, allocs_per_s, FIGURE), WITHIN(reading, allocated_bytes_per_s, FIGURE),
-	WITHIN(reading, rss_bytes, FIGURE), WITHIN(reading, rss_anon_bytes, FIGURE),
-	WITHIN(reading, rss_file_bytes, FIGURE), WITHIN(reading, rss_shmem_bytes, FIGURE),
-	WITHIN(reading, peak_rss_bytes, FIGURE), WITHIN(reading, reserved_bytes, FIGURE),
-	WITHIN(reading, unreserved_bytes, FIGURE), WITHIN(reading, gap_bytes, FIGURE),
-	WITHIN(reading, growth_bytes_per_s, FIGURE), WITHIN(reading, cgroup_limit_bytes, FIGURE));
+const struct table table_readings =
+	TABLE("readings", "process_id", TABLE_KEYED, WITHIN(reading, time_s, SECONDS),
+	      NAMED("source", source, ENUM, source_names), WITHIN(reading, balance_bytes, FIGURE),
+	      WITHIN(reading, balance_error_bytes, FIGURE),
+	      WITHIN(reading, peak_balance_bytes, FIGURE), WITHIN(reading, allocator_bytes, FIGURE),
+	      WITHIN(reading, allocs, FIGURE), WITHIN(reading, frees, FIGURE),
+	      WITHIN(reading, allocated_bytes, FIGURE), WITHIN(reading, allocs_per_s, FIGURE),
+	      WITHIN(reading, allocated_bytes_per_s, FIGURE), WITHIN(reading, rss_bytes, FIGURE),
+	      WITHIN(reading, rss_anon_bytes, FIGURE), WITHIN(reading, rss_file_bytes, FIGURE),
+	      WITHIN(reading, rss_shmem_bytes, FIGURE), WITHIN(reading, peak_rss_bytes, FIGURE),
+	      WITHIN(reading, reserved_bytes, FIGURE), WITHIN(reading, unreserved_bytes, FIGURE),
+	      WITHIN(reading, gap_bytes, FIGURE), WITHIN(reading, growth_bytes_per_s, FIGURE),
+	      WITHIN(reading, cgroup_limit_bytes, FIGURE), WITHIN(reading, threads, FIGURE),
+	      WITHIN(reading, swap_bytes, FIGURE), WITHIN(reading, page_table_bytes, FIGURE),
+	      WITHIN(reading, open_file_bytes, FIGURE), WITHIN(reading, socket_bytes, FIGURE));
 const struct table table_indexed_readings =
 	TABLE("readings", "process_id", TABLE_KEYED, WITHIN(reading, time_s, SECONDS),
 	      WITHIN(reading, unreserved_bytes, FIGURE));
@@ -146,16 +155,22 @@ const struct table table_audits = TABLE(
 #undef ROW
 
 #define ROW struct ledger
-const struct table table_ledgers =
-	TABLE("ledgers", "process_id", TABLE_KEYED | TABLE_INDEXED, COLUMN(time_s, SECONDS),
-	      COLUMN(cpu_s, SECONDS), COLUMN(source, STATIC), COLUMN(allocator, STATIC),
-	      COLUMN(rss_bytes, FIGURE), COLUMN(live_bytes, FIGURE), COLUMN(slack_bytes, FIGURE),
-	      COLUMN(retained_bytes, FIGURE), COLUMN(other_anon_bytes, FIGURE),
-	      COLUMN(file_bytes, FIGURE), COLUMN(shmem_bytes, FIGURE), COLUMN(own_bytes, FIGURE),
-	      COLUMN(untouched_bytes, FIGURE), COLUMN(swapped_bytes, FIGURE),
-	      COLUMN(lazy_free_bytes, FIGURE), COLUMN(huge_page_bytes, FIGURE),
-	      COLUMN(rounding_bytes, FIGURE), COLUMN(pinned_bytes, FIGURE),
-	      COLUMN(stack_bytes, FIGURE), COLUMN(trimmable_bytes, FIGURE));
+const struct table table_ledgers = TABLE(
+	"ledgers", "process_id", TABLE_KEYED | TABLE_INDEXED, COLUMN(time_s, SECONDS),
+	COLUMN(cpu_s, SECONDS), COLUMN(source, STATIC), COLUMN(allocator, STATIC),
+	COLUMN(rss_bytes, FIGURE), COLUMN(live_bytes, FIGURE), COLUMN(slack_bytes, FIGURE),
+	COLUMN(retained_bytes, FIGURE), COLUMN(other_anon_bytes, FIGURE),
+	COLUMN(file_bytes, FIGURE), COLUMN(shmem_bytes, FIGURE), COLUMN(own_bytes, FIGURE),
+	COLUMN(untouched_bytes, FIGURE), COLUMN(swapped_bytes, FIGURE),
+	COLUMN(lazy_free_bytes, FIGURE), COLUMN(huge_page_bytes, FIGURE),
+	COLUMN(rounding_bytes, FIGURE), COLUMN(pinned_bytes, FIGURE), COLUMN(stack_bytes, FIGURE),
+	COLUMN(trimmable_bytes, FIGURE), COLUMN(arena_top_bytes, FIGURE), COLUMN(arenas, FIGURE),
+	COLUMN(arena_spread_bytes, FIGURE), COLUMN(thread_cache_bytes, FIGURE),
+	COLUMN(inferred_retained_bytes, FIGURE), COLUMN(heap_swapped_bytes, FIGURE),
+	COLUMN(lazy_retained_bytes, FIGURE), COLUMN(huge_waste_bytes, FIGURE),
+	COLUMN(huge_waste_live_bytes, FIGURE), COLUMN(largest_block_bytes, FIGURE),
+	COLUMN(largest_block_resident_bytes, FIGURE), COLUMN(largest_block_growths, FIGURE),
+	COLUMN(threads, FIGURE));
 #undef ROW
 
 #define ROW struct ledger_class
@@ -174,6 +189,18 @@ static const struct table table_ledger_mappings =
 static const struct table table_ledger_pins =
 	TABLE("ledger_pins", "ledger_id", TABLE_INDEXED, COLUMN(stack_id, INT32),
 	      COLUMN(live_bytes, INT64), COLUMN(pinned_bytes, INT64));
+#undef ROW
+
+#define ROW struct ledger_region
+#define REGION_TABLE(table)                                                                        \
+	TABLE(table, "ledger_id", TABLE_INDEXED, COLUMN(name, CHARS),                              \
+	      NAMED("kind", kind, ENUM, ledger_region_kinds), COLUMN(bytes, INT64),                \
+	      COLUMN(count, FIGURE), COLUMN(mapped_bytes, FIGURE),                                 \
+	      COLUMN(lazy_free_bytes, FIGURE), COLUMN(used_bytes, FIGURE),                         \
+	      COLUMN(limit_bytes, FIGURE), COLUMN(growth_bytes_per_s, FIGURE),                     \
+	      COLUMN(mapped_growth_bytes_per_s, FIGURE), COLUMN(count_growth, FIGURE))
+static const struct table table_ledger_regions = REGION_TABLE("ledger_regions");
+static const struct table table_ledger_files = REGION_TABLE("ledger_files");
 #undef ROW
 
 #define ROW struct sites
@@ -209,6 +236,7 @@ const struct table_list process_lists[] = {
 	{ &table_shares, offsetof(struct process, shares) },
 	{ &table_allocators, offsetof(struct process, allocators) },
 	{ &table_heaps, offsetof(struct process, heaps) },
+	{ &table_descriptors, offsetof(struct process, descriptors) },
 	{ &table_warnings, offsetof(struct process, warnings) },
 	{ NULL, 0 },
 };
@@ -219,6 +247,8 @@ const struct table_list ledger_lists[] = {
 	{ &table_ledger_classes, offsetof(struct ledger, classes) },
 	{ &table_ledger_mappings, offsetof(struct ledger, mappings) },
 	{ &table_ledger_pins, offsetof(struct ledger, pins) },
+	{ &table_ledger_regions, offsetof(struct ledger, regions) },
+	{ &table_ledger_files, offsetof(struct ledger, files) },
 	{ NULL, 0 },
 };
 

@@ -48,6 +48,9 @@ bool proc_parse_status(const char *text, struct process *process)
 	now->rss_anon_bytes = proc_next_bytes(&at, "\nRssAnon:");
 	now->rss_file_bytes = proc_next_bytes(&at, "\nRssFile:");
 	now->rss_shmem_bytes = proc_next_bytes(&at, "\nRssShmem:");
+	now->page_table_bytes = proc_next_bytes(&at, "\nVmPTE:");
+	now->swap_bytes = proc_next_bytes(&at, "\nVmSwap:");
+	now->threads = proc_next_number(&at, "\nThreads:");
 	return true;
 }
 
