@@ -4,6 +4,7 @@
  */
 #include <math.h>
 
+#include "analysis/rules.h"
 #include "analysis/verdict_census.h"
 #include "model/source.h"
 
@@ -211,6 +212,42 @@ static void tell_creep(const struct verdict_rules *judge, const struct process *
 		*verdict = verdict_of_creep("RSS", memory);
 }
 
+/* Rules about the present. A process that ends keeps what they last found. */
+static rule *const present_rules[] = { NULL };
+
+/* Rules about events. They run from the first reading on, and once more after the end. */
+static rule *const event_rules[] = { NULL };
+
+static void apply(rule *const *rules, struct process *process)
+{
+	const struct evidence evidence = { process };
+
+	for (; *rules; rules++)
+		(*rules)(&evidence, process->findings);
+	findings_sort(process->findings);
+	if (process->findings->len)
+		process->verdict = finding_to_verdict((struct finding *)process->findings->data);
+}
+
+static void list_findings(struct process *process, struct verdict verdict)
+{
+	static const enum finding_cause causes[VERDICT_COUNT] = {
+		[VERDICT_HEAP_GROWTH] = FINDING_HEAP_GROWTH,
+		[VERDICT_RETENTION] = FINDING_RETENTION,
+		[VERDICT_FRAGMENTATION] = FINDING_FRAGMENTATION,
+		[VERDICT_NON_HEAP_GROWTH] = FINDING_MMAP_GROWTH,
+	};
+
+	process->verdict = verdict;
+	g_array_set_size(process->findings, 0);
+	if (verdict.kind > VERDICT_STEADY)
+		findings_add(process->findings,
+			     (struct finding){ causes[verdict.kind], verdict.kind, FIGURE_ABSENT,
+					       .growth_bytes_per_s = FIGURE_ABSENT },
+			     verdict.remedy, "%s", verdict.finding);
+	apply(present_rules, process);
+}
+
 static void judge_now(struct verdict_rules *judge, struct process *process)
 {
 	double now_s = process->now.time_s;
@@ -227,7 +264,7 @@ static void judge_now(struct verdict_rules *judge, struct process *process)
 
 	/* Growth stands for a moment, so that freeing everything at exit does not hide it. */
 	if (judge->grew_s == now_s || now_s - judge->grew_s > SETTLE_S)
-		process->verdict = verdict;
+		list_findings(process, verdict);
 }
 
 static void *verdict_open(struct process *process, const struct settings *settings)
@@ -279,6 +316,7 @@ static bool verdict_finish(void *state, struct process *process)
 
 	if (process->state == PROCESS_LEFT && censuses_note(&judge->censuses, process->ledger))
 		judge_now(judge, process);
+	apply(event_rules, process);
 	return true;
 }
 

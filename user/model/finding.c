@@ -35,6 +35,58 @@ void findings_add(GArray *findings, struct finding finding, const char *remedy, 
 	g_array_append_val(findings, finding);
 }
 
+enum rank { RANK_KILL, RANK_GROWING, RANK_FILLING, RANK_PROBLEM, RANK_SPIKE, RANK_HARMLESS };
+
+static enum rank rank_of(const struct finding *finding)
+{
+	if (finding_is_event(finding))
+		return finding->cause == FINDING_OOM_KILL ? RANK_KILL : RANK_SPIKE;
+	if (finding->verdict == VERDICT_STEADY)
+		return RANK_HARMLESS;
+	if (finding->growth_bytes_per_s > 0)
+		return finding->bound == BOUND_EXISTS ? RANK_FILLING : RANK_GROWING;
+	return RANK_PROBLEM;
+}
+
+static figure weight_of(const struct finding *finding)
+{
+	enum rank rank = rank_of(finding);
+
+	return rank == RANK_GROWING || rank == RANK_FILLING ? finding->growth_bytes_per_s
+							    : finding->bytes;
+}
+
+static int by_importance(const void *a, const void *b)
+{
+	if (rank_of(a) != rank_of(b))
+		return rank_of(a) < rank_of(b) ? -1 : 1;
+	return (weight_of(a) < weight_of(b)) - (weight_of(a) > weight_of(b));
+}
+
+void findings_sort(GArray *findings)
+{
+	struct finding *all;
+	size_t lead = 0;
+
+	g_array_sort(findings, by_importance);
+	all = (struct finding *)findings->data;
+	while (lead < findings->len && finding_is_event(&all[lead]))
+		lead++;
+	for (size_t i = 0; lead < findings->len && i < findings->len; i++) {
+		if (finding_is_event(&all[i]))
+			all[i].verdict = all[lead].verdict;
+	}
+}
+
+const struct finding *findings_find(const GArray *findings, enum finding_cause cause)
+{
+	for (size_t i = 0; i < findings->len; i++) {
+		if (g_array_index(findings, struct finding, i).cause == cause)
+			return &g_array_index(findings, struct finding, i);
+	}
+	return NULL;
+}
+
 struct verdict finding_to_verdict(const struct finding *finding)
 {
 	struct verdict verdict = { .kind = finding->verdict };

@@ -54,6 +54,21 @@ G_GNUC_PRINTF(4, 5)
 void findings_add(GArray *findings, struct finding finding, const char *remedy, const char *format,
 		  ...);
 
+/*
+ * Puts the most important first: a kill; what grows with no known bound, fastest first; what grows
+ * towards a bound; then what is only large, problems before the rest. A kill and a spike are
+ * events, and take their verdict from the first finding that is not one.
+ */
+void findings_sort(GArray *findings);
+
+static inline bool finding_is_event(const struct finding *finding)
+{
+	return finding->cause == FINDING_OOM_KILL || finding->cause == FINDING_SPIKE;
+}
+
+/* The first finding with this cause, or NULL. */
+const struct finding *findings_find(const GArray *findings, enum finding_cause cause);
+
 /* The verdict that a finding gives when it comes first. */
 struct verdict finding_to_verdict(const struct finding *finding);
 
