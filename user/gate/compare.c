@@ -10,7 +10,8 @@ enum {
 	/* Between these, --scale allows a byte an iteration. */
 	SCALE_MIN_TOLERANCE_BYTES = 64,
 	SCALE_MAX_TOLERANCE_BYTES = 4096,
-	PEAK_LAG_BYTES = 64 * 1024, /* a thread */
+	/* An error in the peak up to this, or a tenth of it, is part of what is allowed. */
+	SMALL_PEAK_ERROR_BYTES = 1024 * 1024,
 	CACHE_MIN_BLOCKS = 8,
 };
 
@@ -59,14 +60,37 @@ static int64_t allowance(const struct comparison *comparison, int64_t before_byt
 	return (int64_t)fmin(bytes, 0x1p61);
 }
 
+static int64_t peak_lag(const struct measure *measure)
+{
+	return measure->stats->threads * PEAK_LAG_BYTES;
+}
+
+static bool lag_is_small(const struct measure *measure)
+{
+	return peak_lag(measure) <= MAX(SMALL_PEAK_ERROR_BYTES, measure->bytes / 10);
+}
+
 static int64_t peak_uncertainty(const struct comparison *comparison, const struct measure *after)
 {
-	int64_t threads = after->stats->threads;
 	double fraction = comparison->iterations ? SCALED_PEAK_FRACTION : 0;
 
-	if (threads > 1)
+	if (after->stats->threads > 1)
 		fraction = THREADED_PEAK_FRACTION;
-	return threads * PEAK_LAG_BYTES + (int64_t)(fraction * (double)after->bytes);
+	return (lag_is_small(after) ? peak_lag(after) : SMALL_PEAK_ERROR_BYTES) +
+	       (int64_t)(fraction * (double)after->bytes);
+}
+
+/* The bounds of a change. A small lag of the peak is left out, since it is allowed for instead. */
+static struct bounds bound_change(const struct measure_change *change)
+{
+	const struct measure *before = change->before, *after = change->after;
+
+	if (change->in_one_stack || (change->holding == HOLDING_AT_PEAK && lag_is_small(after) &&
+				     !after->stats->balance_error_bytes))
+		return bounds_around(change->bytes, 0);
+	return (struct bounds){ change->bytes - after->below_bytes - before->above_bytes,
+				change->bytes,
+				change->bytes + after->above_bytes + before->below_bytes };
 }
 
 /* A site that the earlier list lacks may have been just too small for it. */
@@ -202,6 +226,17 @@ static bool evaluate_change(struct comparison *comparison, struct measure_change
 	} else if (stacks_compare && change->bytes > change->allowed_bytes &&
 		   !comparison->checks->tolerance.given) {
 		change->allowed_bytes += cache_noise(change);
+	}
+
+	struct bounds bounds = bound_change(change);
+
+	if (bounds_compare(bounds, change->allowed_bytes) == BOUNDS_UNCLEAR) {
+		report(comparison, change, STATUS_UNMEASURED)->remedy = g_strdup_printf(
+			"That is too uncertain to judge: it may be from %s to %s more. Use "
+			"--sample 1, or a larger --tolerance.",
+			units_bytes(bounds.low).text, units_bytes(bounds.high).text);
+		comparison->failed = true;
+		return false;
 	}
 	if (change->bytes > change->allowed_bytes) {
 		g_autoptr(GArray) charges = charges_new();

@@ -19,13 +19,12 @@ static const struct limit {
 	const char *remedy; /* where no process has the figure */
 } limits[LIMIT_COUNT] = {
 #define OFFSETS(limit, figure) offsetof(struct checks, limit), offsetof(struct statistics, figure)
-	{ "--max-live", OFFSETS(max_live_bytes, live_bytes), "live at exit", HOLDING_AT_END, NULL },
-	{ "--max-peak", OFFSETS(max_peak_bytes, peak_bytes), "live at its peak", HOLDING_AT_PEAK,
-	  NULL },
-	{ "--max-rss", OFFSETS(max_rss_bytes, peak_rss_bytes), "resident at its peak",
-	  HOLDING_AT_PEAK, "It ended before its first reading, and without calling exit()." },
-	{ "--max-unreserved", OFFSETS(max_unreserved_bytes, peak_unreserved_bytes),
-	  "outside its pools", HOLDING_AT_PEAK,
+	{ "--max-live", OFFSETS(max_live_bytes, live), "live at exit", HOLDING_AT_END, NULL },
+	{ "--max-peak", OFFSETS(max_peak_bytes, peak), "live at its peak", HOLDING_AT_PEAK, NULL },
+	{ "--max-rss", OFFSETS(max_rss_bytes, peak_rss), "resident at its peak", HOLDING_AT_PEAK,
+	  "It ended before its first reading, and without calling exit()." },
+	{ "--max-unreserved", OFFSETS(max_unreserved_bytes, peak_unreserved), "outside its pools",
+	  HOLDING_AT_PEAK,
 	  "No pool was seen. Open one with accountd_pool_open(), or give --pool NAME=COMMAND." },
 #undef OFFSETS
 };
@@ -90,9 +89,18 @@ static void keep(struct standing *standing, struct statistics *stats)
 	standing->worst = statistics_ref(stats);
 }
 
-static figure figure_of(const struct statistics *stats, const struct limit *limit)
+static struct bounds bounds_of(const struct statistics *stats, const struct limit *limit)
 {
-	return stats ? G_STRUCT_MEMBER(figure, stats, limit->figure_offset) : FIGURE_ABSENT;
+	return stats ? G_STRUCT_MEMBER(struct bounds, stats, limit->figure_offset) : BOUNDS_ABSENT;
+}
+
+static bool fares_worse(struct bounds found, struct bounds worst, int64_t allowed)
+{
+	enum bounds_outcome outcome = bounds_compare(found, allowed);
+
+	if (outcome != bounds_compare(worst, allowed))
+		return outcome > bounds_compare(worst, allowed);
+	return outcome == BOUNDS_UNCLEAR ? found.high > worst.high : found.best > worst.best;
 }
 
 static figure allowed_by(const struct evaluator *evaluator, const struct limit *limit)
@@ -137,7 +145,7 @@ static void consider_growth(struct evaluator *evaluator, struct statistics *stat
 
 	evaluator->too_short += is_short;
 	if (evaluator->checks->growth.axis == AXIS_TIME)
-		extend_reach(&evaluator->growth_reach, stats, !is_short, stats->peak_bytes);
+		extend_reach(&evaluator->growth_reach, stats, !is_short, stats->peak.best);
 	evaluator->growing.failures += growth.outcome == GROWTH_OVER;
 	/* A wrapper script that is judged by another process's iterations cannot earn a pass. */
 	evaluator->growth_judged |= !is_short && !growth.borrowed;
@@ -163,7 +171,7 @@ static void consider_verdict(struct evaluator *evaluator, struct statistics *sta
 
 	evaluator->verdicts.failures += weight == 2;
 	evaluator->without_verdict += !weight;
-	extend_reach(&evaluator->verdict_reach, stats, weight > 0, stats->peak_rss_bytes);
+	extend_reach(&evaluator->verdict_reach, stats, weight > 0, stats->peak_rss.best);
 	if (weight > verdict_weight(evaluator, evaluator->verdicts.worst))
 		keep(&evaluator->verdicts, stats);
 }
@@ -188,13 +196,13 @@ static void credit_suppressions(struct evaluator *evaluator, const struct statis
 void evaluator_consider(struct evaluator *evaluator, struct statistics *stats)
 {
 	for (size_t i = 0; i < LIMIT_COUNT; i++) {
-		figure found = figure_of(stats, &limits[i]),
-		       allowed = allowed_by(evaluator, &limits[i]);
+		struct bounds found = bounds_of(stats, &limits[i]);
+		figure allowed = allowed_by(evaluator, &limits[i]);
 
 		if (!figure_known(allowed))
 			continue;
-		evaluator->limits[i].failures += found > allowed;
-		if (found > figure_of(evaluator->limits[i].worst, &limits[i]))
+		evaluator->limits[i].failures += bounds_compare(found, allowed) == BOUNDS_OVER;
+		if (fares_worse(found, bounds_of(evaluator->limits[i].worst, &limits[i]), allowed))
 			keep(&evaluator->limits[i], stats);
 	}
 	evaluator->rss_is_partial |= !stats->rss_is_final;
@@ -252,12 +260,24 @@ static bool report_rss_bound(const struct evaluator *evaluator, struct gate_resu
 	return bound > allowed || !standing->worst;
 }
 
+/* "11.4 MiB", or "64.0 KiB (64.0 KiB to 128 KiB)" where the bounds are over 1% wide. */
+static char *amount_text(struct bounds found)
+{
+	if (!figure_known(found.best) || found.high - found.low <= ABS(found.best) / 100)
+		return g_strdup(units_bytes(found.best).text);
+	return g_strdup_printf("%s (%s to %s)", units_bytes(found.best).text,
+			       units_bytes(MIN(found.best, MAX(found.low, 0))).text,
+			       units_bytes(found.high).text);
+}
+
 static void report_limit(const struct evaluator *evaluator, struct gate_result *result,
 			 size_t index)
 {
 	const struct limit *limit = &limits[index];
 	const struct statistics *worst = evaluator->limits[index].worst;
-	figure found = figure_of(worst, limit), allowed = allowed_by(evaluator, limit);
+	struct bounds found = bounds_of(worst, limit);
+	figure allowed = allowed_by(evaluator, limit);
+	g_autofree char *amount = amount_text(found);
 
 	if (!figure_known(allowed) || (index == LIMIT_RSS && report_rss_bound(evaluator, result)))
 		return;
@@ -265,15 +285,24 @@ static void report_limit(const struct evaluator *evaluator, struct gate_result *
 		gate_result_add(result, limit->check, STATUS_UNMEASURED,
 				"no process has this figure")
 			->remedy = g_strdup(limit->remedy);
-	else if (found <= allowed)
+	else if (found.high <= allowed)
 		gate_result_add(result, limit->check, STATUS_OK, "%s had %s %s; the limit is %s",
-				worst->name, units_bytes(found).text, limit->what,
-				units_bytes(allowed).text);
+				worst->name, amount, limit->what, units_bytes(allowed).text);
+	else if (found.low <= allowed)
+		gate_result_add(result, limit->check, STATUS_UNMEASURED,
+				"%s had between %s and %s %s; the limit of %s lies within that",
+				worst->name, units_bytes(MAX(found.low, 0)).text,
+				units_bytes(found.high).text, limit->what,
+				units_bytes(allowed).text)
+			->remedy = g_strdup(worst->last->profile->exact
+						    ? "It cannot be measured more closely. Move "
+						      "the limit out of that range."
+						    : "--sample 1 measures it more closely.");
 	else
 		blame_holders(gate_result_add(result, limit->check, STATUS_CHECK_FAILED,
 					      "%s had %s %s, which is %s over the limit of %s",
-					      worst->name, units_bytes(found).text, limit->what,
-					      units_bytes(found - allowed).text,
+					      worst->name, amount, limit->what,
+					      units_bytes(found.best - allowed).text,
 					      units_bytes(allowed).text),
 			      worst, limit->holding);
 	note_others(result, limit->check, &evaluator->limits[index]);

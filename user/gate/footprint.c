@@ -48,9 +48,12 @@ struct footprint_program *footprint_program(GTree *footprint, const char *name)
 
 /* Inserts the figure into the program's list, which is sorted from the highest down. */
 static void offer(struct footprint_program *program, enum holding holding, struct statistics *stats,
-		  int64_t bytes)
+		  struct bounds found)
 {
-	struct measure offered = { .bytes = MAX(bytes, 0), .stats = statistics_ref(stats) };
+	struct measure offered = { .bytes = MAX(found.best, 0),
+				   .below_bytes = found.best - found.low,
+				   .above_bytes = found.high - found.best,
+				   .stats = statistics_ref(stats) };
 
 	for (; program && offered.stats; program = program->runner_up) {
 		struct measure held = program->measures[holding];
@@ -84,7 +87,7 @@ static int64_t suppressed_peaks(const struct inventory *inventory)
 	return bytes;
 }
 
-void footprint_add(GTree *footprint, const char *name, struct statistics *stats, figure peak_bytes)
+void footprint_add(GTree *footprint, const char *name, struct statistics *stats, struct bounds peak)
 {
 	g_autofree char *full_name = g_strconcat(name, stats->forked ? FORKED : "", NULL);
 	struct footprint_program *program = footprint_program(footprint, full_name);
@@ -93,9 +96,8 @@ void footprint_add(GTree *footprint, const char *name, struct statistics *stats,
 	if (program->processes++ && program->processes <= MAX_RANKS && stats->checks->sizes &&
 	    !stats->forked)
 		add_rank(program);
-	offer(program, HOLDING_AT_END, stats, stats->live_bytes);
-	offer(program, HOLDING_AT_PEAK, stats,
-	      figure_minus(peak_bytes, suppressed_peaks(stats->last)));
+	offer(program, HOLDING_AT_END, stats, stats->live);
+	offer(program, HOLDING_AT_PEAK, stats, bounds_minus(peak, suppressed_peaks(stats->last)));
 }
 
 void footprint_name_command(GTree *footprint, const char *name)

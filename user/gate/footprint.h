@@ -14,8 +14,9 @@
 /* One figure, from the process of a program in which it was highest. */
 struct measure {
 	int64_t bytes;
-	struct statistics *stats; /* NULL in a baseline that was read */
-	struct profile *sites;	  /* by name; each origin is a stack's id; made when first wanted */
+	int64_t below_bytes, above_bytes; /* how far from that the truth may lie */
+	struct statistics *stats;	  /* NULL in a baseline that was read */
+	struct profile *sites; /* by name; each origin is a stack's id; made when first wanted */
 };
 
 enum { HOLDINGS = HOLDING_AT_PEAK + 1 };
@@ -36,7 +37,8 @@ struct footprint_program *footprint_program(GTree *footprint, const char *name);
  * For a process that has ended; the peak is its last image's, less what it inherited. The forks of
  * a program count as another program.
  */
-void footprint_add(GTree *footprint, const char *name, struct statistics *stats, figure peak_bytes);
+void footprint_add(GTree *footprint, const char *name, struct statistics *stats,
+		   struct bounds peak);
 
 /* Renames the forks of the command, whose last name is known only at its end. */
 void footprint_name_command(GTree *footprint, const char *name);

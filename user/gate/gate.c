@@ -16,10 +16,17 @@ enum { MAX_MIB = 4, MAX_BYTES = MAX_MIB << 20 };
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+struct gate_report {
+	const char *option, *path;
+	void (*write)(FILE *out, const struct gate_result *result);
+	struct outfile *file; /* NULL if it was not asked for, and once it is written */
+};
+
 struct gate {
 	struct gate_options *options;
 	GTree *baseline; /* as read; or NULL */
-	struct outfile *baseline_file, *junit_file, *markdown_file;
+	struct outfile *baseline_file;
+	struct gate_report junit, markdown;
 	struct gate_result *result;
 	struct gate_run *run;	   /* the latest */
 	struct gate_run *previous; /* under --scale, the one before */
@@ -124,8 +131,8 @@ static bool open_files(struct gate *gate)
 	       (!checks->baseline_path || read_baseline(gate)) &&
 	       open_output(checks->update_baseline ? checks->baseline_path : NULL,
 			   &gate->baseline_file) &&
-	       open_output(options->junit_path, &gate->junit_file) &&
-	       open_output(options->markdown_path, &gate->markdown_file);
+	       open_output(options->junit_path, &gate->junit.file) &&
+	       open_output(options->markdown_path, &gate->markdown.file);
 }
 
 static char *with_size(const char *text, const char *size)
@@ -236,13 +243,37 @@ static void update_baseline(struct gate *gate)
 				"could not write %s", path);
 }
 
-static bool write_report(struct outfile **file, void (*write)(FILE *, const struct gate_result *),
-			 const struct gate_result *result)
+/* A report that cannot be written becomes a finding, so that no other report says "passed". */
+static bool write_report(struct gate *gate, struct gate_report *report)
 {
-	if (!*file)
+	if (!report->file)
 		return true;
-	write(outfile_stream(*file), result);
-	return outfile_commit(g_steal_pointer(file)) == 0;
+	report->write(outfile_stream(report->file), gate->result);
+	if (outfile_commit(g_steal_pointer(&report->file)) == 0)
+		return true;
+	gate_result_add(gate->result, report->option, STATUS_UNMEASURED, "could not write %s",
+			report->path);
+	return false;
+}
+
+static bool can_be_rewritten(const struct gate_report *report)
+{
+	return report->file && strcmp(report->path, "-") != 0 &&
+	       (g_file_test(report->path, G_FILE_TEST_IS_REGULAR) ||
+		!g_file_test(report->path, G_FILE_TEST_EXISTS));
+}
+
+/* If the second report fails, the first is written again to say so. A pipe cannot be, so it goes
+ * second. */
+static void write_reports(struct gate *gate)
+{
+	bool rewritable = can_be_rewritten(&gate->junit) || can_be_rewritten(&gate->markdown);
+	struct gate_report *first = can_be_rewritten(&gate->junit) ? &gate->junit : &gate->markdown;
+	bool first_written = write_report(gate, first);
+
+	if (!write_report(gate, first == &gate->junit ? &gate->markdown : &gate->junit) &&
+	    first_written && rewritable && open_output(first->path, &first->file))
+		write_report(gate, first);
 }
 
 static int run_and_report(struct gate *gate)
@@ -257,19 +288,23 @@ static int run_and_report(struct gate *gate)
 	if (gate->baseline_file)
 		update_baseline(gate);
 	gate->result->elapsed_s = clock_now_s() - start_s;
+	write_reports(gate);
 
 	int status = gate_result_status(gate->result);
-	bool written = write_report(&gate->junit_file, gate_result_write_junit, gate->result);
 
-	written &= write_report(&gate->markdown_file, gate_result_write_markdown, gate->result);
 	if (status != STATUS_OK || !gate->options->quiet)
 		gate_result_write_text(stderr, gate->result);
-	return status == STATUS_OK && !written ? STATUS_UNMEASURED : status;
+	return status;
 }
 
 int gate_execute(struct gate_options *options)
 {
-	struct gate gate = { .options = options };
+	struct gate gate = {
+		.options = options,
+		.junit = { "--junit", options->junit_path, gate_result_write_junit, NULL },
+		.markdown = { "--markdown", options->markdown_path, gate_result_write_markdown,
+			      NULL },
+	};
 	int status = run_and_report(&gate);
 
 	gate_run_free(gate.run);
@@ -277,7 +312,7 @@ int gate_execute(struct gate_options *options)
 	g_clear_pointer(&gate.result, gate_result_free);
 	g_clear_pointer(&gate.baseline, g_tree_unref);
 	g_clear_pointer(&gate.baseline_file, outfile_discard);
-	g_clear_pointer(&gate.junit_file, outfile_discard);
-	g_clear_pointer(&gate.markdown_file, outfile_discard);
+	g_clear_pointer(&gate.junit.file, outfile_discard);
+	g_clear_pointer(&gate.markdown.file, outfile_discard);
 	return status;
 }

@@ -121,6 +121,15 @@ struct growth_check growth_check(const struct statistics *stats)
 	if (too_short)
 		return growth;
 	growth.rate = found.bytes_per_s;
+
+	/* The rate is a difference of two balances, each of which may be an estimate. */
+	double error = M_SQRT2 * (double)stats->balance_error_bytes / growth.span;
+
+	if (growth.rate - error <= allowed && allowed < growth.rate + error) {
+		growth.error = error;
+		growth.outcome = GROWTH_UNCLEAR;
+		return growth;
+	}
 	if (growth.rate <= allowed) {
 		growth.outcome = GROWTH_WITHIN;
 		return growth;
@@ -245,6 +254,12 @@ void growth_rule(struct gate_result *result, const struct checks *checks,
 					     rate_text(limit, rate - (double)limit->bytes).text,
 					     allowed.text),
 			     stats, growth);
+	else if (growth->error)
+		gate_result_add(result, CHECK, STATUS_UNMEASURED,
+				"%s, give or take %s; the limit of %s lies within that", found,
+				rate_text(limit, growth->error * limit->per).text, allowed.text)
+			->remedy = g_strdup(
+			"The balance is an estimate. Run it for longer, or measure it exactly.");
 	else if (growth->too_recent)
 		gate_result_add(result, CHECK, STATUS_UNMEASURED,
 				"%s at its end, too briefly to judge", found)

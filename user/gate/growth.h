@@ -13,7 +13,8 @@ struct growth_check {
 	double rate; /* bytes a second, or an iteration */
 	double span; /* likewise, after the warm-up */
 	double from_s, to_s;
-	bool borrowed;	 /* the iterations are another process's */
+	bool borrowed; /* the iterations are another process's */
+	double error;  /* of the rate, where the balance is an estimate and that left it unclear */
 	bool too_recent; /* it began to grow too near the end to be measured */
 	bool gapped;	 /* many marks were overwritten before they were read */
 };

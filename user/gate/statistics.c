@@ -28,8 +28,8 @@ struct statistics *statistics_new(const struct checks *checks)
 	for (size_t i = 0; i < SAMPLES_COUNT; i++)
 		stats->samples[i] = (struct samples){ empty, empty, empty };
 	stats->checks = checks;
-	stats->peak_bytes = stats->peak_rss_bytes = FIGURE_ABSENT;
-	stats->peak_unreserved_bytes = FIGURE_ABSENT;
+	stats->peak = stats->peak_rss = stats->peak_unreserved = BOUNDS_ABSENT;
+	stats->image_peak = stats->image_unreserved = BOUNDS_ABSENT;
 	return stats;
 }
 
@@ -237,33 +237,122 @@ static void add_samples(struct statistics *stats, const struct process *process,
 	repeat_inventories(stats, process);
 }
 
-/* At the balance's peak the pools held no more than their own peaks, so at least the rest was
- * unreserved, even if no reading saw it. */
-static figure peak_unreserved(const struct process *process)
+/* While a process runs, an exact balance's error is only the blur of that one reading. */
+static int64_t estimation_error(const struct process *process)
 {
-	figure least = process->pools->len ? process->now.peak_balance_bytes : FIGURE_ABSENT;
+	return process_is_dead(process) ? MAX(process->now.balance_error_bytes, 0) : 0;
+}
+
+/*
+ * The shim raises its peak only when a thread settles, and by then every other thread may be up to
+ * PEAK_LAG_BYTES off, either way. So 200 threads that each hold 60,000 B can leave a peak of 0,
+ * with bounds of 0 and 12.5 MiB.
+ */
+static struct bounds bound_peak(const struct statistics *stats, const struct process *process)
+{
+	const struct reading *now = &process->now;
+	double rise =
+		(double)now->peak_balance_bytes / (double)MAX(stats->highest_balance_bytes, 1);
+	/* A sampling error grows with the square root of what is sampled. */
+	struct bounds peak = bounds_around(
+		now->peak_balance_bytes,
+		(int64_t)((double)stats->balance_error_bytes * sqrt(CLAMP(rise, 1, 1e6))));
+	int64_t seen_bytes = stats->highest_balance_bytes - stats->balance_error_bytes;
+
+	if (!figure_known(peak.best))
+		return peak;
+	peak.low = CLAMP(seen_bytes, peak.low - (stats->threads - 1) * PEAK_LAG_BYTES, peak.best);
+	peak.high += stats->threads * PEAK_LAG_BYTES;
+	if (figure_known(now->allocated_bytes) && !stats->balance_error_bytes)
+		peak.high = CLAMP(now->allocated_bytes + figure_or_zero(process->inherited_bytes),
+				  peak.best, peak.high);
+	return peak;
+}
+
+/*
+ * Where every block has a stack, each stack's own peak is exact. The process's peak is then at
+ * least the highest of them, and at most their sum.
+ */
+static void narrow_peak(struct bounds *peak, const struct profile *profile,
+			const struct process *process)
+{
+	struct profile_stack all = { 0 };
+	int64_t highest_bytes = 0, sum_bytes = 0;
+
+	for (unsigned i = 0; profile->exact && i < profile->stacks->len; i++) {
+		const struct profile_stack *stack = profile_at(profile, i);
+
+		highest_bytes = MAX(highest_bytes, stack->peak_bytes);
+		sum_bytes = MIN(sum_bytes + stack->peak_bytes, peak->high);
+		profile_stack_add(&all, stack);
+	}
+	peak->low = CLAMP(highest_bytes, peak->low, peak->high);
+	/* Bytes that a program only counts through the API have no stack, and so are not in the
+	 * sum. */
+	if (profile->exact && all.allocated_bytes >= process->now.allocated_bytes)
+		peak->high = MAX(sum_bytes, peak->low);
+	peak->best = CLAMP(peak->best, peak->low, peak->high);
+}
+
+/*
+ * At the balance's peak the pools held no more than their own peaks, so the rest was unreserved,
+ * even if no reading saw it.
+ */
+static struct bounds bound_unreserved(const struct statistics *stats, const struct process *process)
+{
+	struct bounds rest = process->pools->len ? stats->image_peak : BOUNDS_ABSENT;
 
 	for (unsigned i = 0; i < process->pools->len; i++) {
 		const struct pool *pool = &g_array_index(process->pools, struct pool, i);
 
-		least = figure_minus(least, pool->external ? FIGURE_ABSENT : pool->peak_bytes);
+		rest = bounds_minus(rest, pool->external ? FIGURE_ABSENT : pool->peak_bytes);
 	}
-	return MAX(least, process->peak_unreserved_bytes);
+	return bounds_max(
+		rest, bounds_around(process->peak_unreserved_bytes, stats->balance_error_bytes));
+}
+
+static void read_peaks(struct statistics *stats, const struct process *process)
+{
+	const struct reading *now = &process->now;
+	struct segment_totals totals;
+	int64_t error_bytes = estimation_error(process);
+	figure balance_bytes = error_bytes
+				       ? now->balance_bytes
+				       : figure_minus(now->balance_bytes, now->balance_error_bytes);
+
+	if (process->segment && segment_read_totals(process->segment, &totals) == 0)
+		stats->threads = MAX(stats->threads, totals.peak_threads);
+	stats->highest_balance_bytes = MAX(stats->highest_balance_bytes, balance_bytes);
+	stats->balance_error_bytes = MAX(stats->balance_error_bytes, error_bytes);
+	if (figure_known(now->peak_balance_bytes))
+		stats->image_peak = bound_peak(stats, process);
+	/* A pool that was closed is no longer listed, so earlier readings still count. */
+	stats->image_unreserved =
+		bounds_max(stats->image_unreserved, bound_unreserved(stats, process));
+	stats->peak_rss = bounds_max(stats->peak_rss, bounds_around(now->peak_rss_bytes, 0));
+}
+
+static void end_image(struct statistics *stats)
+{
+	stats->peak = bounds_max(stats->peak, stats->image_peak);
+	stats->peak_unreserved = bounds_max(stats->peak_unreserved, stats->image_unreserved);
 }
 
 void statistics_read(struct statistics *stats, const struct process *process, int64_t iteration)
 {
 	/* An exec discards what was live, so growth starts afresh. The peaks still count. */
 	if (stats->image != process->image) {
+		end_image(stats);
 		stats->image = process->image;
+		stats->image_peak = stats->image_unreserved = BOUNDS_ABSENT;
+		stats->threads = 1;
+		stats->highest_balance_bytes = stats->balance_error_bytes = 0;
 		statistics_restart(stats);
 		symbols_unref(stats->symbols);
 		stats->symbols = symbols_new(process->target, NAMING_ALL);
 		stats->next_update_s = 0;
 	}
-	stats->peak_bytes = MAX(stats->peak_bytes, process->now.peak_balance_bytes);
-	stats->peak_rss_bytes = MAX(stats->peak_rss_bytes, process->now.peak_rss_bytes);
-	stats->peak_unreserved_bytes = MAX(stats->peak_unreserved_bytes, peak_unreserved(process));
+	read_peaks(stats, process);
 	if (stats->held)
 		return;
 	stats->verdict = process->verdict;
@@ -302,6 +391,7 @@ static void sum_live(struct statistics *stats, const struct process *process)
 {
 	const struct inventory *last = stats->last;
 	int64_t own_bytes = 0;
+	double own_variance = 0;
 	bool freed_inherited = process->now.balance_bytes < process->inherited_bytes;
 
 	for (unsigned i = 0; i < last->profile->stacks->len; i++) {
@@ -309,19 +399,39 @@ static void sum_live(struct statistics *stats, const struct process *process)
 
 		freed_inherited |=
 			stack->kind == SITE_INHERITED && stack->live_bytes < stack->peak_bytes;
-		if (inventory_counts(last, stack))
+		if (inventory_counts(last, stack)) {
 			own_bytes += stack->live_bytes;
-		else if (inventory_rule(last, stack) != SUPPRESSION_NONE)
+			own_variance += stack->variance;
+		} else if (inventory_rule(last, stack) != SUPPRESSION_NONE) {
 			stats->suppressed_bytes += stack->live_bytes;
+		}
 	}
 
 	figure net_bytes = figure_minus(process->now.balance_bytes, process->inherited_bytes);
 
 	net_bytes = figure_minus(net_bytes, stats->suppressed_bytes);
-	/* Freeing what it inherited lowers a child's balance, but not the sum of its own blocks. */
-	own_bytes = CLAMP(process->now.allocated_bytes, 0, own_bytes);
-	stats->live_bytes = MAX(net_bytes, freed_inherited ? own_bytes : 0);
+	stats->live = bounds_max(bounds_around(net_bytes, estimation_error(process)),
+				 bounds_around(0, 0));
 	stats->live_is_estimate = freed_inherited && !last->profile->exact;
+	if (!freed_inherited)
+		return;
+
+	/*
+	 * Freeing what it inherited lowers a child's balance, but not the sum of its own blocks. If
+	 * those are sampled, the bounds are two standard errors, and three intervals more for what
+	 * sampling may have missed altogether. Blocks that are never sampled could be any amount.
+	 */
+	const struct segment_info *info = segment_info(process->segment);
+	int64_t most_bytes = MAX(MIN(process->now.allocated_bytes, process->now.balance_bytes), 0);
+	struct bounds own = bounds_around(own_bytes, (int64_t)fmin(2 * sqrt(own_variance), 0x1p60));
+
+	if (stats->live_is_estimate && info->sample_bytes && info->min_size_bytes <= 1)
+		own.high += 3 * MIN(info->sample_bytes, most_bytes);
+	else if (stats->live_is_estimate)
+		own.high = most_bytes;
+	own = (struct bounds){ MIN(own.low, most_bytes), MIN(own.best, most_bytes),
+			       MIN(own.high, most_bytes) };
+	stats->live = bounds_max(stats->live, own);
 }
 
 bool statistics_end(struct statistics *stats, const struct process *process)
@@ -334,7 +444,10 @@ bool statistics_end(struct statistics *stats, const struct process *process)
 		return false;
 	settle_points(stats, stats->last);
 	stats->forked = segment_info(process->segment)->forked;
-	stats->threads = CLAMP(totals.peak_threads, 1, G_MAXINT);
+	narrow_peak(&stats->image_peak, stats->last->profile, process);
+	stats->image_unreserved =
+		bounds_max(stats->image_unreserved, bound_unreserved(stats, process));
+	end_image(stats);
 	stats->rss_is_final = stats->held || figure_known(totals.exit_peak_rss_bytes);
 	sum_live(stats, process);
 	return true;

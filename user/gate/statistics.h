@@ -3,6 +3,7 @@
 #define ACCOUNTD_GATE_STATISTICS_H
 
 #include "base/periodic.h"
+#include "gate/bounds.h"
 #include "gate/checks.h"
 #include "gate/inventory.h"
 #include "model/series.h"
@@ -15,6 +16,9 @@ struct samples {
 };
 
 enum samples_kind { SAMPLES_READINGS, SAMPLES_OWN_MARKS, SAMPLES_EXTERNAL_MARKS, SAMPLES_COUNT };
+
+/* How far each thread may take the balance before the shim's peak learns of it. */
+enum { PEAK_LAG_BYTES = 64 * 1024 };
 
 struct statistics {
 	const struct checks *checks;
@@ -34,14 +38,20 @@ struct statistics {
 	struct inventory *late; /* the latest from while it ran; or NULL */
 	struct inventory *last; /* from its end; or NULL */
 
+	/* Of its last image. */
+	int64_t threads;
+	struct bounds image_peak;
+	struct bounds image_unreserved;
+	int64_t highest_balance_bytes; /* of any reading */
+	int64_t balance_error_bytes;   /* of that reading, if the balance is only an estimate */
+
+	/* Over all its images, and complete at its end. */
+	struct bounds peak, peak_rss, peak_unreserved;
+
 	/* Set at its end. */
 	char name[96]; /* "redis-server (pid 12)" */
 	bool forked;
-	int64_t threads;
-	figure live_bytes; /* less what it inherited and what is suppressed */
-	figure peak_bytes; /* over all its images */
-	figure peak_rss_bytes;
-	figure peak_unreserved_bytes;
+	struct bounds live;    /* less what it inherited and what is suppressed */
 	bool rss_is_final;     /* else the kernel's mark may have risen after the last reading */
 	bool live_is_estimate; /* it freed inherited blocks, and not all its own have stacks */
 	int64_t suppressed_bytes;
