@@ -24,7 +24,7 @@ static void write_everything(FILE *out, struct recording *recording)
 	if (recording_load_sites(recording, process, SNAPSHOT_LAST, &process->sites) != 0)
 		return;
 	summary_write_entry(out, process, true);
-	closing_append_process(text, process, 100);
+	closing_append_process(text, process, (struct sites_style){ .whole_stacks = 1 }, 100);
 	if (process->sites) {
 		sites_write_folded(out, process->sites);
 		sites_write_pprof(out, process->sites);

@@ -47,6 +47,7 @@ const char *cli_size(const char *text, void *field);	 /* int64_t */
 const char *cli_duration(const char *text, void *field); /* double, above zero */
 const char *cli_count(const char *text, void *field);	 /* int64_t, above zero */
 const char *cli_pid(const char *text, void *field);	 /* pid_t */
+const char *cli_snapshot(const char *text, void *field); /* struct snapshot_choice */
 
 /* Tables over struct settings. */
 extern const struct cli_option cli_pace_options[];   /* --interval, --duration */

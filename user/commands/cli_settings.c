@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "commands/cli.h"
 #include "model/settings.h"
+#include "recording/recording.h"
 
 #define AT(member) offsetof(struct settings, member)
 
@@ -85,10 +86,29 @@ const struct cli_option cli_record_options[] = {
 	{ 0 },
 };
 
+const char *cli_snapshot(const char *text, void *field)
+{
+	struct snapshot_choice *choice = field;
+
+	if (strcmp(text, "first") == 0)
+		*choice = SNAPSHOT_FIRST;
+	else if (strcmp(text, "last") == 0 || strcmp(text, "end") == 0)
+		*choice = SNAPSHOT_LAST;
+	else if (strcmp(text, "peak") == 0)
+		*choice = SNAPSHOT_LARGEST;
+	else if (units_parse_duration(text, &choice->time_s) == 0)
+		choice->kind = SNAPSHOT_AT_TIME;
+	else
+		return "first, last, end, peak, or a time such as 90s";
+	return NULL;
+}
+
 const struct cli_option cli_report_options[] = {
 	{ "summary", "FILE", "write the final figures as JSON; a FILE of - is stdout", cli_string,
 	  AT(summary_path), 0 },
 	{ "jsonl", "FILE", "write each reading as a line of JSON", cli_string, AT(jsonl_path), 0 },
+	{ "stacks", "N", "print the whole stacks of the first N call sites", cli_count,
+	  AT(whole_stacks), 0 },
 	{ "quiet", NULL, "show no readings and no closing summary", cli_flag, AT(quiet), 'q' },
 	{ 0 },
 };

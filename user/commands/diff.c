@@ -8,7 +8,7 @@
 
 struct diff_options {
 	const char *name;
-	int64_t rows;
+	int64_t rows, whole_stacks;
 	bool at_peak;
 	bool json;
 };
@@ -16,10 +16,12 @@ struct diff_options {
 static const struct cli_option diff_options[] = {
 	{ "comm", "NAME", "compare only the processes with this name", cli_string,
 	  offsetof(struct diff_options, name), 0 },
-	{ "peak", NULL, "compare each process's largest snapshot, not its last", cli_flag,
+	{ "peak", NULL, "compare each process at its peak, not at its end", cli_flag,
 	  offsetof(struct diff_options, at_peak), 0 },
 	{ "rows", "N", "how many sites to show in each direction (10)", cli_count,
 	  offsetof(struct diff_options, rows), 0 },
+	{ "stacks", "N", "print the whole stacks of the first N in each direction", cli_count,
+	  offsetof(struct diff_options, whole_stacks), 0 },
 	{ "json", NULL, "write every change as JSON", cli_flag, offsetof(struct diff_options, json),
 	  0 },
 	{ 0 },
@@ -88,7 +90,8 @@ static int write_changes(struct changes *changes, const struct diff_options *opt
 	if (options->json)
 		changes_write_json(outfile_stream(out), changes);
 	else
-		changes_write_text(outfile_stream(out), changes, MIN(options->rows, G_MAXINT));
+		changes_write_text(outfile_stream(out), changes,
+				   MIN(MAX(options->rows, options->whole_stacks), G_MAXINT));
 	return outfile_commit(out) ? STATUS_UNMEASURED : STATUS_OK;
 }
 
@@ -104,6 +107,7 @@ static int run(int argc, char **argv)
 	struct changes changes;
 
 	changes_init(&changes);
+	changes.whole_stacks = options.whole_stacks;
 
 	int status = add_recording(&changes, SIDE_BEFORE, &options, argv[first]);
 

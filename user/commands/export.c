@@ -18,7 +18,7 @@ struct export_args {
 	enum format format;
 	const char *path;
 	pid_t pid;
-	enum snapshot_choice snapshot;
+	struct snapshot_choice snapshot;
 };
 
 static const char *parse_format(const char *text, void *field)
@@ -37,27 +37,14 @@ static const char *parse_format(const char *text, void *field)
 	return "trace, csv, pprof or folded";
 }
 
-static const char *parse_snapshot(const char *text, void *field)
-{
-	if (strcmp(text, "first") == 0)
-		*(enum snapshot_choice *)field = SNAPSHOT_FIRST;
-	else if (strcmp(text, "last") == 0)
-		*(enum snapshot_choice *)field = SNAPSHOT_LAST;
-	else if (strcmp(text, "peak") == 0)
-		*(enum snapshot_choice *)field = SNAPSHOT_LARGEST;
-	else
-		return "first, last or peak";
-	return NULL;
-}
-
 static const struct cli_option options[] = {
 	{ "format", "NAME", "readings as trace or csv; call sites as pprof or folded", parse_format,
 	  offsetof(struct export_args, format), 'f' },
 	{ "output", "FILE", "where to write (default: stdout)", cli_string,
 	  offsetof(struct export_args, path), 'o' },
 	{ "pid", "PID", "this process alone", cli_pid, offsetof(struct export_args, pid), 0 },
-	{ "at", "WHEN", "which call sites: first, last (default) or peak", parse_snapshot,
-	  offsetof(struct export_args, snapshot), 0 },
+	{ "at", "WHEN", "which call sites: first, end (default), peak, or a time such as 90s",
+	  cli_snapshot, offsetof(struct export_args, snapshot), 0 },
 	{ 0 },
 };
 

@@ -16,6 +16,8 @@ struct report_args {
 	const char *svg_path;
 	const char *summary_path;
 	pid_t pid;
+	struct snapshot_choice at;
+	int64_t whole_stacks;
 };
 
 static const struct cli_option options[] = {
@@ -27,19 +29,29 @@ static const struct cli_option options[] = {
 	  offsetof(struct report_args, summary_path), 0 },
 	{ "pid", "PID", "lead with this process, in the terminal and the charts", cli_pid,
 	  offsetof(struct report_args, pid), 0 },
+	{ "at", "WHEN", "which call sites: first, end (default), peak, or a time such as 90s",
+	  cli_snapshot, offsetof(struct report_args, at), 0 },
+	{ "stacks", "N", "print the whole stacks of the first N call sites", cli_count,
+	  offsetof(struct report_args, whole_stacks), 0 },
 	{ 0 },
 };
 
-static int load_sites(struct recording *recording, struct process *process)
+static int load_sites(struct recording *recording, struct process *process,
+		      struct snapshot_choice at)
 {
-	return recording_load_sites(recording, process, SNAPSHOT_LAST, &process->sites);
+	int err = recording_load_sites(recording, process, at, &process->sites);
+
+	return err
+		       ?: recording_load_sites(recording, process, SNAPSHOT_LARGEST,
+					       &process->peak_sites);
 }
 
-static int write_summary(struct recording *recording, struct outfile *file)
+static int write_summary(struct recording *recording, struct snapshot_choice at,
+			 struct outfile *file)
 {
 	for (guint i = 0; i < recording->processes->len; i++) {
 		struct process *process = recording->processes->pdata[i];
-		int err = load_sites(recording, process);
+		int err = load_sites(recording, process, at);
 
 		if (err) {
 			outfile_discard(file);
@@ -47,6 +59,7 @@ static int write_summary(struct recording *recording, struct outfile *file)
 		}
 		summary_write_entry(outfile_stream(file), process, i == 0);
 		g_clear_pointer(&process->sites, sites_unref);
+		g_clear_pointer(&process->peak_sites, sites_unref);
 	}
 	summary_write_end(outfile_stream(file));
 	return outfile_commit(file);
@@ -62,12 +75,15 @@ static void append_headroom(GString *text, const struct process *process, int co
 }
 
 /* In full, those that the user asked for, then or now; failing that, the first by interest. */
-static int print_summary(struct recording *recording, pid_t pid)
+static int print_summary(struct recording *recording, const struct report_args *request)
 {
+	pid_t pid = request->pid;
 	g_autoptr(GPtrArray) ranked = overview_rank(recording, pid);
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autoptr(GString) headrooms = g_string_new(NULL);
-	struct closing *closing = closing_new();
+	struct closing *closing = closing_new(
+		(struct sites_style){ .whole_stacks = request->whole_stacks,
+				      .chosen_moment = request->at.kind != SNAPSHOT_AT_END });
 	int columns = outfile_columns(stdout), err = ranked ? 0 : -ESRCH;
 
 	if (ranked && (pid || !process_is_principal(recording->processes->pdata[0])))
@@ -77,7 +93,7 @@ static int print_summary(struct recording *recording, pid_t pid)
 
 		if (pid && process != ranked->pdata[0])
 			continue;
-		err = load_sites(recording, process);
+		err = load_sites(recording, process, request->at);
 		closing_add(closing, process);
 		if (process_is_principal(process) || process == ranked->pdata[0])
 			append_headroom(headrooms, process, columns);
@@ -103,16 +119,16 @@ static int report(struct recording *recording, const struct report_args *request
 	if (caveat)
 		diag_warning("%s", caveat);
 	if (!summary && !draws)
-		return print_summary(recording, request->pid);
+		return print_summary(recording, request);
 
-	int err = summary ? write_summary(recording, summary) : 0;
+	int err = summary ? write_summary(recording, request->at, summary) : 0;
 
 	return err || !draws ? err : pictures_write(pictures, recording, request->pid);
 }
 
 static int run(int argc, char **argv)
 {
-	struct report_args request = { 0 };
+	struct report_args request = { .at = SNAPSHOT_LAST };
 	const struct cli_group groups[] = { { "Options", options, &request }, { 0 } };
 	int first = cli_parse(&command_report, groups, CLI_MIXED, argc, argv);
 	const char *const outputs[] = { request.html_path, request.svg_path, request.summary_path };
@@ -120,6 +136,10 @@ static int run(int argc, char **argv)
 
 	if (argc - first != 1)
 		return cli_misuse(&command_report, "give one recording or trace");
+	if (request.at.kind != SNAPSHOT_AT_END && (request.html_path || request.svg_path))
+		return cli_misuse(
+			&command_report,
+			"--at applies to the terminal and --summary, not to --html or --svg");
 	if (!outfile_all_differ(outputs, G_N_ELEMENTS(outputs)) ||
 	    claim_collides(argv[first], request.summary_path) ||
 	    !pictures_open(&pictures, argv[first], request.html_path, request.svg_path))

@@ -180,6 +180,7 @@ static int run(int argc, char **argv)
 	if (settings.interval_s == 0)
 		settings.interval_s = options.once ? ONCE_INTERVAL_S : HOST_INTERVAL_S;
 	settings.quiet = true;
+	options.view.whole_stacks = settings.whole_stacks;
 
 	struct collector *collector = files_open_collector(&settings);
 	int status = collector ? watch(collector, &choice, &options, output) : STATUS_UNMEASURED;

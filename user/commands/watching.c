@@ -33,6 +33,7 @@ struct collector *watching_open(struct settings *settings, bool launches)
 	struct view_options view = {
 		.out = launches || watching_writes_to_stdout(settings) ? stderr : stdout,
 		.shared = launches,
+		.whole_stacks = settings->whole_stacks,
 		.plain = watching_writes_to_stdout(settings) && isatty(STDOUT_FILENO),
 		.line_period_s = settings->interval_s > 0 ? 0 : DEFAULT_LINE_PERIOD_S,
 	};

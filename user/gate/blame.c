@@ -50,7 +50,7 @@ void blame(struct gate_finding *finding, const struct inventory *inventory, GArr
 
 	g_array_sort(charges, by_bytes);
 	finding->culprits = sites_new();
-	for (unsigned i = 0; i < MIN(charges->len, MAX_CULPRITS); i++) {
+	for (unsigned i = 0; i < MIN(charges->len, MAX(MAX_CULPRITS, finding->whole_stacks)); i++) {
 		const struct charge *charge = &g_array_index(charges, struct charge, i);
 		int64_t blocks = inventory_add_site(inventory, charge->stack, finding->culprits)
 					 ->live_blocks;

@@ -283,6 +283,7 @@ static int run_and_report(struct gate *gate)
 	if (!open_files(gate))
 		return STATUS_USAGE;
 	gate->result = gate_result_new(gate->options->command);
+	gate->result->whole_stacks = gate->options->settings.whole_stacks;
 	if (!run_all(gate))
 		return STATUS_USAGE;
 	if (gate->baseline_file)

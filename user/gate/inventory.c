@@ -89,7 +89,8 @@ static int apply_suppressions(struct inventory *inventory)
 
 bool inventory_take(struct inventory *inventory, const struct job *job)
 {
-	if (segment_read_profile(inventory->segment, inventory->since_s, job, &inventory->profile))
+	if (segment_read_profile(inventory->segment, inventory->since_s, NULL, job,
+				 &inventory->profile))
 		return false;
 	symbols_update(inventory->symbols, segment_list_modules(inventory->segment));
 	return !inventory->suppressions || apply_suppressions(inventory) == 0;

@@ -49,6 +49,7 @@ struct gate_finding *gate_result_add(struct gate_result *result, const char *che
 	finding->text = format_clean(format, args);
 	va_end(args);
 	finding->check = check;
+	finding->whole_stacks = result->whole_stacks;
 	finding->status = status;
 	finding->charges = g_ptr_array_new_with_free_func(g_free);
 	g_ptr_array_add(result->findings, finding);

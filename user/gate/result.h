@@ -12,13 +12,15 @@ struct gate_finding {
 	char *remedy;		/* or NULL */
 	struct sites *culprits; /* the stacks to blame, worst first; or NULL */
 	GPtrArray *charges;	/* for each culprit, a phrase: "grew by 39 KiB" */
+	int64_t whole_stacks;	/* the result's */
 };
 
 struct gate_result {
 	char *command;
 	double elapsed_s;
-	GPtrArray *findings; /* struct gate_finding */
-	GPtrArray *notes;    /* sentences */
+	int64_t whole_stacks; /* how many of each finding's culprits show every frame */
+	GPtrArray *findings;  /* struct gate_finding */
+	GPtrArray *notes;     /* sentences */
 };
 
 struct gate_result *gate_result_new(char *const argv[]);

@@ -28,7 +28,8 @@ static char *details(const struct gate_finding *finding, const char *indent)
 		g_string_append_printf(text, "%sThis stack %s:\n", indent,
 				       (const char *)finding->charges->pdata[i]);
 		site_write_stack(text, &g_array_index(finding->culprits->list, struct site, i),
-				 deeper, STACK_FRAMES);
+				 deeper,
+				 i < finding->whole_stacks ? SITE_WHOLE_STACK : STACK_FRAMES);
 	}
 	if (finding->remedy)
 		g_string_append_printf(text, "%s%s\n", indent, finding->remedy);

@@ -55,6 +55,7 @@ void process_forget_findings(struct process *process)
 		(struct audit){ .shim_calls = FIGURE_ABSENT, .probe_calls = FIGURE_ABSENT };
 	g_clear_pointer(&process->ledger, ledger_free);
 	g_clear_pointer(&process->sites, sites_unref);
+	g_clear_pointer(&process->peak_sites, sites_unref);
 	process->verdict = (struct verdict){ 0 };
 }
 

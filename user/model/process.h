@@ -108,10 +108,11 @@ struct process {
 	GArray *descriptors;	 /* struct descriptor_group, largest first */
 	GArray *warnings;	 /* struct warning */
 	struct audit audit;
-	struct ledger *ledger;	/* or NULL; a new one has a later time_s */
-	struct sites *sites;	/* likewise */
-	GArray *findings;	/* struct finding */
-	struct verdict verdict; /* of the first finding, if there is one */
+	struct ledger *ledger;	  /* or NULL; a new one has a later time_s */
+	struct sites *sites;	  /* likewise */
+	struct sites *peak_sites; /* or NULL; the same as sites while those are of the peak */
+	GArray *findings;	  /* struct finding */
+	struct verdict verdict;	  /* of the first finding, if there is one */
 
 	/* The last hour of this image. */
 	struct series balance_history; /* the shim's balance, else allocator_bytes; never a net

@@ -83,6 +83,20 @@ static json_t *sentence_to_json(const char *text)
 	return text[0] ? json_string(text) : json_null();
 }
 
+static void add_sites(json_t *object, const struct sites *sites, const struct sites *peak)
+{
+	json_object_update_new(
+		object,
+		json_pack("{so so so so so}", "sites", sites ? sites_to_json(sites) : json_null(),
+			  "sites_resident_age_ms",
+			  figure_to_json(sites ? sites->resident_age_ms : FIGURE_ABSENT),
+			  "peak_sites", peak ? sites_to_json(peak) : json_null(),
+			  "peak_sites_time_s", peak ? json_real(peak->time_s) : json_null(),
+			  "peak_sites_inferred",
+			  peak ? json_boolean(figure_known(peak->inferred_peak_bytes))
+			       : json_null()));
+}
+
 json_t *process_to_json(const struct process *process, bool detail)
 {
 	bool reserves = figure_known(process->peak_unreserved_bytes);
@@ -126,8 +140,7 @@ json_t *process_to_json(const struct process *process, bool detail)
 		json_object_set_new(json_object_get(object, "ledger"), "age_s",
 				    json_real(process_ledger_age_s(process)));
 	if (detail)
-		json_object_set_new(object, "sites",
-				    process->sites ? sites_to_json(process->sites) : json_null());
+		add_sites(object, process->sites, process->peak_sites);
 	else
 		json_object_set_new(object, "marks",
 				    records_to_json(process->new_marks, mark_to_json));

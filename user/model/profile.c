@@ -30,6 +30,7 @@ void profile_stack_add(struct profile_stack *sum, const struct profile_stack *st
 	if (stack->live_bytes)
 		sum->age_s += (stack->age_s - sum->age_s) * (double)stack->live_bytes /
 			      (double)sum->live_bytes;
+	sum->resident_bytes = saturating_sum(sum->resident_bytes, stack->resident_bytes);
 	sum->live_blocks += stack->live_blocks;
 	sum->variance += stack->variance;
 	sum->recent_bytes = saturating_sum(sum->recent_bytes, stack->recent_bytes);
@@ -127,33 +128,56 @@ GArray *profile_diff(const struct profile *before, const struct profile *after)
 	return changes;
 }
 
+static double freed_bytes(const struct profile_stack *stack)
+{
+	return (double)MAX(stack->allocated_bytes - stack->live_bytes, 0);
+}
+
 struct profile_checkpoint *profile_checkpoint_new(const struct profile *profile)
 {
-	size_t live = 0;
-
-	for (unsigned i = 0; i < profile->stacks->len; i++)
-		live += profile_at(profile, i)->live_bytes > 0;
-
-	struct profile_checkpoint *checkpoint =
-		g_atomic_rc_box_alloc0(sizeof(*checkpoint) + live * sizeof(checkpoint->stacks[0]));
+	struct profile_checkpoint *checkpoint = g_atomic_rc_box_alloc(
+		sizeof(*checkpoint) + profile->stacks->len * sizeof(checkpoint->stacks[0]));
 
 	checkpoint->time_s = profile->time_s;
+	checkpoint->count = profile->stacks->len;
 	for (unsigned i = 0; i < profile->stacks->len; i++) {
 		const struct profile_stack *stack = profile_at(profile, i);
 
-		if (stack->live_bytes > 0)
-			checkpoint->stacks[checkpoint->count++] =
-				(struct profile_checkpoint_stack){ stack->id, stack->live_bytes };
+		checkpoint->stacks[i] =
+			(struct profile_checkpoint_stack){ stack->id, (float)stack->peak_bytes,
+							   (float)freed_bytes(stack),
+							   stack->live_bytes };
 	}
 	return checkpoint;
 }
 
-int64_t profile_checkpoint_bytes(const struct profile_checkpoint *checkpoint, uint32_t id)
+static struct profile_checkpoint_stack stack_at(const struct profile_checkpoint *checkpoint,
+						uint32_t id)
 {
 	const struct profile_checkpoint_stack *stack =
 		checkpoint
 			? bsearch(&id, checkpoint->stacks, checkpoint->count, sizeof(*stack), by_id)
 			: NULL;
 
-	return stack ? stack->live_bytes : 0;
+	return stack ? *stack : (struct profile_checkpoint_stack){ 0 };
+}
+
+int64_t profile_checkpoint_bytes(const struct profile_checkpoint *checkpoint, uint32_t id)
+{
+	return stack_at(checkpoint, id).live_bytes;
+}
+
+int64_t profile_growth(const struct profile_checkpoint *since, const struct profile_stack *stack)
+{
+	struct profile_checkpoint_stack then = stack_at(since, stack->id);
+	int64_t rise_bytes = stack->live_bytes - then.live_bytes;
+
+	if (rise_bytes <= 0 || !then.id ||
+	    freed_bytes(stack) - then.freed_bytes < (double)rise_bytes / 10)
+		return rise_bytes;
+
+	int64_t beyond_bytes = MIN(stack->live_bytes - (int64_t)then.peak_bytes, rise_bytes);
+
+	/* Each cycle is sampled anew, so its top passes the earlier ones by chance. */
+	return (double)beyond_bytes > sqrt(stack->variance) ? beyond_bytes : 0;
 }

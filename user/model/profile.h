@@ -2,7 +2,7 @@
  * profile: stacks with their live bytes at one moment. Immutable once built, and then safe from
  * any thread.
  *
- * A profile holds no frames, so a stack costs 88 bytes however deep it is. In one that was read
+ * A profile holds no frames, so a stack costs 96 bytes however deep it is. In one that was read
  * from a segment, a stack's id is the segment's, and its frames are fetched by that id when wanted.
  * To compare two runs, whose ids differ, build profiles by name: the id is then the GQuark of a
  * site_key(), and stacks with the same name are summed.
@@ -17,6 +17,7 @@ struct profile_stack {
 	uint32_t origin; /* in a profile by name: the builder's number for the largest one summed */
 	enum site_kind kind;
 	int64_t live_bytes;
+	int64_t resident_bytes;
 	double live_blocks;
 	double age_s;	      /* the mean age of the live bytes */
 	double variance;      /* of live_bytes; 0 when exact */
@@ -32,8 +33,9 @@ struct profile {
 	double time_s;
 	int64_t sample_bytes;
 	int64_t lost_samples;
-	bool exact;	/* every block is in it */
-	GArray *stacks; /* struct profile_stack, by id */
+	bool exact;	    /* every block is in it */
+	bool has_residency; /* else resident_bytes mean nothing */
+	GArray *stacks;	    /* struct profile_stack, by id */
 };
 
 struct profile *profile_new(void);
@@ -70,19 +72,27 @@ struct profile_change {
  */
 GArray *profile_diff(const struct profile *before, const struct profile *after);
 
-/* A profile reduced to its live bytes, to measure growth from later. It is a GLib atomic rc box. */
+/* What is needed of a profile to measure growth from it later. It is a GLib atomic rc box. */
 struct profile_checkpoint {
 	double time_s;
 	size_t count;
 	struct profile_checkpoint_stack {
 		uint32_t id;
+		float peak_bytes, freed_bytes; /* for a judgement only, so rounded to save room */
 		int64_t live_bytes;
-	} stacks[];
+	} __attribute__((packed, aligned(4))) stacks[];
 };
 
 struct profile_checkpoint *profile_checkpoint_new(const struct profile *profile);
 
 /* What a stack held then. A NULL checkpoint held nothing. */
 int64_t profile_checkpoint_bytes(const struct profile_checkpoint *checkpoint, uint32_t id);
+
+/*
+ * What a stack gained since the checkpoint, apart from the upswing of a cycle. If it has freed much
+ * meanwhile, only what it holds beyond its earlier high counts: a batch that went from 10 MiB to 60
+ * to 0 to 50 has not grown if it had reached 60 before.
+ */
+int64_t profile_growth(const struct profile_checkpoint *since, const struct profile_stack *stack);
 
 #endif

@@ -28,8 +28,9 @@ struct settings {
 	const char *record_path;
 	const char *html_path;
 	const char *svg_path;
-	bool overwrite; /* a recording may replace a file */
-	bool quiet;	/* no live view and no closing summary */
+	int64_t whole_stacks; /* of how many call sites every frame is printed */
+	bool overwrite;	      /* a recording may replace a file */
+	bool quiet;	      /* no live view and no closing summary */
 };
 
 /* Whether some output file holds the call sites. */

@@ -34,6 +34,7 @@ struct sites *sites_new(void)
 	sites->list = g_array_new(FALSE, TRUE, sizeof(struct site));
 	g_array_set_clear_func(sites->list, clear_site);
 	sites->strings = g_string_chunk_new(1024);
+	sites->inferred_peak_bytes = sites->resident_age_ms = FIGURE_ABSENT;
 	return sites;
 }
 
@@ -52,6 +53,8 @@ struct site *sites_add(struct sites *sites, enum site_kind kind)
 {
 	struct site site = {
 		.kind = kind,
+		.resident_bytes = FIGURE_ABSENT,
+		.net_change_bytes = FIGURE_ABSENT,
 		.growth_bytes = FIGURE_ABSENT,
 		.allocated_bytes = FIGURE_ABSENT,
 		.frames = g_array_new(FALSE, TRUE, sizeof(struct frame)),
@@ -103,6 +106,68 @@ const struct site *sites_find(const struct sites *sites, uint32_t stack_id)
 	return NULL;
 }
 
+int64_t sites_live_bytes(const struct sites *sites)
+{
+	double bytes = 0;
+
+	for (unsigned i = 0; i < sites->list->len; i++)
+		bytes += (double)g_array_index(sites->list, struct site, i).live_bytes;
+	return (int64_t)CLAMP(bytes, 0, 0x1p62);
+}
+
+bool site_never_frees(const struct site *site)
+{
+	/* The two figures are read a moment apart, so they need not be equal. */
+	return site->allocated_bytes > 0 &&
+	       (double)site->live_bytes >= 0.98 * (double)site->allocated_bytes;
+}
+
+static bool names_code(const struct site *site)
+{
+	return site->kind != SITE_OTHER && site->kind != SITE_INHERITED &&
+	       site->kind != SITE_FAILED;
+}
+
+const struct site *sites_leaking(const struct sites *sites)
+{
+	const struct site *best = NULL;
+	double best_score = 0;
+
+	for (unsigned i = 0; sites && i < sites->list->len; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+		double score = (double)site->growth_bytes * (site_never_frees(site) ? 2 : 1);
+
+		if (names_code(site) && score > best_score) {
+			best = site;
+			best_score = score;
+		}
+	}
+	return best;
+}
+
+const struct site *sites_cause_of_peak(const struct sites *peak, const struct sites *now)
+{
+	const struct site *best = NULL;
+	double best_fall = 0;
+
+	/* The list is sorted, so a site no larger than the best fall ends the search. */
+	for (unsigned i = 0; peak && i < peak->list->len; i++) {
+		const struct site *site = &g_array_index(peak->list, struct site, i);
+
+		if ((double)site->live_bytes <= best_fall || (best && now == peak))
+			break;
+
+		const struct site *later = now ? sites_find(now, site->stack_id) : NULL;
+		double fall = (double)site->live_bytes - (later ? (double)later->live_bytes : 0);
+
+		if (names_code(site) && (!best || fall > best_fall)) {
+			best = site;
+			best_fall = MAX(fall, 0);
+		}
+	}
+	return best;
+}
+
 static json_t *frame_to_json(const struct frame *frame)
 {
 	return json_pack("{ss? ss? so ss? sI ss? sb sb}", "function", frame->function, "file",
@@ -121,17 +186,20 @@ json_t *site_frames_to_json(const struct site *site)
 	return frames;
 }
 
-static json_t *site_to_json(const struct site *site)
+static json_t *site_to_json(const struct site *site, bool has_age)
 {
 	g_autofree char *title = site_title(site);
 
-	return json_pack("{ss ss sI sI sI sI so so sf so}", "title", title, "kind",
+	return json_pack("{ss ss sI sI sI sI so so so so so so}", "title", title, "kind",
 			 site_kind_name(site->kind), "stack_id", (json_int_t)site->stack_id,
 			 "live_bytes", (json_int_t)site->live_bytes, "live_blocks",
 			 (json_int_t)site->live_blocks, "error_bytes",
-			 (json_int_t)site->error_bytes, "growth_bytes",
-			 figure_to_json(site->growth_bytes), "allocated_bytes",
-			 figure_to_json(site->allocated_bytes), "age_s", site->age_s, "frames",
+			 (json_int_t)site->error_bytes, "resident_bytes",
+			 figure_to_json(site->resident_bytes), "growth_bytes",
+			 figure_to_json(site->growth_bytes), "net_change_bytes",
+			 figure_to_json(site->net_change_bytes), "allocated_bytes",
+			 figure_to_json(site->allocated_bytes), "age_s",
+			 has_age ? json_real(site->age_s) : json_null(), "frames",
 			 site_frames_to_json(site));
 }
 
@@ -141,7 +209,8 @@ json_t *sites_to_json(const struct sites *sites)
 
 	for (unsigned i = 0; i < sites->list->len; i++)
 		json_array_append_new(array,
-				      site_to_json(&g_array_index(sites->list, struct site, i)));
+				      site_to_json(&g_array_index(sites->list, struct site, i),
+						   !figure_known(sites->inferred_peak_bytes)));
 	return array;
 }
 
@@ -216,16 +285,28 @@ static char *short_name(const struct frame *frame)
 	return g_string_free(folded, FALSE);
 }
 
-char *frame_title(const struct frame *frame)
+static char *with_place(const char *name, const struct frame *frame)
 {
-	g_autofree char *name = short_name(frame);
-
 	if (frame->file && frame->line)
 		return g_strdup_printf("%s (%s:%d)", name, last_component(frame->file),
 				       frame->line);
 	if (frame->function && frame->module)
 		return g_strdup_printf("%s (%s)", name, last_component(frame->module));
-	return g_steal_pointer(&name);
+	return g_strdup(name);
+}
+
+char *frame_title(const struct frame *frame)
+{
+	g_autofree char *name = short_name(frame);
+
+	return with_place(name, frame);
+}
+
+char *frame_full_title(const struct frame *frame)
+{
+	g_autofree char *name = frame_name(frame);
+
+	return with_place(name, frame);
 }
 
 char *site_title(const struct site *site)

@@ -29,8 +29,10 @@ struct site {
 	uint32_t stack_id;
 	int64_t live_bytes;
 	int64_t live_blocks;
-	int64_t error_bytes; /* one standard error of live_bytes; 0 when exact */
-	figure growth_bytes;
+	int64_t error_bytes;	 /* one standard error of live_bytes; 0 when exact */
+	figure resident_bytes;	 /* the live bytes that are in RSS */
+	figure net_change_bytes; /* in live_bytes, over the span */
+	figure growth_bytes;	 /* the same, less any rise that only regained an earlier high */
 	figure allocated_bytes;
 	double age_s;	/* mean age of the live bytes */
 	GArray *frames; /* struct frame, innermost first */
@@ -41,7 +43,10 @@ struct sites {
 	double growth_span_s; /* growth_bytes is over this long before time_s; 0 if not known */
 	int64_t sample_bytes;
 	int64_t lost_samples;
-	GArray *list; /* struct site, largest live_bytes first */
+	figure inferred_peak_bytes; /* known if no profile saw this peak, and it was reconstructed
+				     */
+	figure resident_age_ms;	    /* known if resident_bytes are from this long before time_s */
+	GArray *list;		    /* struct site, largest live_bytes first */
 	GStringChunk *strings;
 };
 
@@ -61,6 +66,24 @@ void sites_sort(struct sites *sites);
 /* The site with the segment's stack id, or NULL. */
 const struct site *sites_find(const struct sites *sites, uint32_t stack_id);
 
+/* The sum of the live bytes. */
+int64_t sites_live_bytes(const struct sites *sites);
+
+/* Whether next to nothing that was allocated there has been freed. */
+bool site_never_frees(const struct site *site);
+
+/*
+ * The site that best explains a growing heap: the one that grew most, where growth that is never
+ * freed counts double. NULL if none grew, or the sites are NULL.
+ */
+const struct site *sites_leaking(const struct sites *sites);
+
+/*
+ * The site of the peak that has fallen furthest since, or the largest if none has. NULL if there is
+ * no site to name. Either argument may be NULL.
+ */
+const struct site *sites_cause_of_peak(const struct sites *peak, const struct sites *now);
+
 /* The array of the summary's "sites" field. */
 json_t *sites_to_json(const struct sites *sites);
 json_t *site_frames_to_json(const struct site *site);
@@ -71,9 +94,10 @@ const char *site_kind_name(enum site_kind kind);
 unsigned site_caller(const struct site *site);
 
 /* Free each of these with g_free(). */
-char *frame_name(const struct frame *frame);  /* "parse", or "libfoo.so+0x1a2b" */
-char *frame_title(const struct frame *frame); /* "parse (request.c:41)" */
-char *site_title(const struct site *site);    /* that of its caller, or what kind it is */
+char *frame_name(const struct frame *frame);	   /* "parse", or "libfoo.so+0x1a2b" */
+char *frame_title(const struct frame *frame);	   /* "parse (request.c:41)" */
+char *frame_full_title(const struct frame *frame); /* the same, with no long name shortened */
+char *site_title(const struct site *site);	   /* that of its caller, or what kind it is */
 
 /* Up to max_frames names from the caller outward, less wrappers. A rebuild leaves it the same. */
 char *site_key(const struct site *site, unsigned max_frames);

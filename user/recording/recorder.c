@@ -17,7 +17,7 @@ struct stored {
 	double ledger_s;
 	double snapshot_s;
 	double warning_s;
-	double largest_snapshot_bytes;
+	double peak_snapshot_s;
 };
 
 struct recorder {
@@ -141,12 +141,18 @@ static void put_ledger(struct recorder *recorder, struct stored *stored,
 		put_all(recorder, list->table, recorder->ledgers, table_list_of(list, ledger));
 }
 
+static int64_t add_snapshot(struct recorder *recorder, const struct process *process,
+			    struct sites *sites)
+{
+	writer_put_snapshot(recorder->writer, ++recorder->snapshots, (int64_t)process->id, sites);
+	return recorder->snapshots;
+}
+
 static void put_snapshot(struct recorder *recorder, struct stored *stored,
 			 const struct process *process)
 {
 	struct process_row *row = &stored->row;
-	struct sites *sites = process->sites;
-	double live_bytes = 0;
+	struct sites *sites = process->sites, *peak = process->peak_sites ?: sites;
 
 	if (!sites || process->image != row->process.image)
 		row->first_snapshot_id = row->largest_snapshot_id = row->last_snapshot_id =
@@ -154,19 +160,13 @@ static void put_snapshot(struct recorder *recorder, struct stored *stored,
 	if (!sites || (figure_known(row->last_snapshot_id) && sites->time_s == stored->snapshot_s))
 		return;
 	stored->snapshot_s = sites->time_s;
-	row->last_snapshot_id = ++recorder->snapshots;
-	writer_put_snapshot(recorder->writer, recorder->snapshots, (int64_t)process->id, sites);
-
-	for (guint i = 0; i < sites->list->len; i++)
-		live_bytes += (double)g_array_index(sites->list, struct site, i).live_bytes;
-	if (!figure_known(row->first_snapshot_id)) {
+	row->last_snapshot_id = add_snapshot(recorder, process, sites);
+	if (!figure_known(row->first_snapshot_id))
 		row->first_snapshot_id = row->last_snapshot_id;
-		stored->largest_snapshot_bytes = -INFINITY;
-	}
-	if (live_bytes >= stored->largest_snapshot_bytes) {
-		row->largest_snapshot_id = row->last_snapshot_id;
-		stored->largest_snapshot_bytes = live_bytes;
-	}
+	if (!figure_known(row->largest_snapshot_id) || peak->time_s != stored->peak_snapshot_s)
+		row->largest_snapshot_id = peak == sites ? row->last_snapshot_id
+							 : add_snapshot(recorder, process, peak);
+	stored->peak_snapshot_s = peak->time_s;
 }
 
 static void put_process(struct recorder *recorder, struct stored *stored,

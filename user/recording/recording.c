@@ -273,17 +273,39 @@ char *recording_caveat(const struct recording *recording)
 	return g_string_free(text, !text->len);
 }
 
+static figure snapshot_at(struct recording *recording, const struct process *process,
+			  figure first_id, double time_s)
+{
+	struct store_query query = store_select(recording->store, &table_snapshots,
+						TABLE_SELECT_OWNED, (int64_t)process->id);
+	struct sites header;
+	figure id = first_id;
+
+	/* Those before the first are of earlier images. A peak that was inferred is no observation.
+	 */
+	while (query_next(&query, &header)) {
+		if (figure_known(id) && query.id > id && header.time_s <= time_s &&
+		    !figure_known(header.inferred_peak_bytes))
+			id = query.id;
+	}
+	return id;
+}
+
 int recording_load_sites(struct recording *recording, const struct process *process,
-			 enum snapshot_choice which, struct sites **sites)
+			 struct snapshot_choice which, struct sites **sites)
 {
 	const struct process_row *row = &recording_find(recording, (int64_t)process->id)->row;
 	const figure ids[] = {
-		[SNAPSHOT_FIRST] = row->first_snapshot_id,
-		[SNAPSHOT_LAST] = row->last_snapshot_id,
-		[SNAPSHOT_LARGEST] = row->largest_snapshot_id,
+		[SNAPSHOT_AT_START] = row->first_snapshot_id,
+		[SNAPSHOT_AT_END] = row->last_snapshot_id,
+		[SNAPSHOT_AT_PEAK] = row->largest_snapshot_id,
 	};
 
-	*sites = snapshot_get(recording->store, ids[which]);
+	*sites = snapshot_get(
+		recording->store,
+		which.kind == SNAPSHOT_AT_TIME
+			? snapshot_at(recording, process, row->first_snapshot_id, which.time_s)
+			: ids[which.kind]);
 
 	int err = recording_check(recording);
 

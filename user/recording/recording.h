@@ -45,11 +45,23 @@ int recording_check(const struct recording *recording);
 char *recording_caveat(const struct recording *recording);
 
 /* Among the snapshots of call sites of a process's last image. */
-enum snapshot_choice { SNAPSHOT_FIRST, SNAPSHOT_LAST, SNAPSHOT_LARGEST };
+struct snapshot_choice {
+	enum snapshot_kind {
+		SNAPSHOT_AT_START,
+		SNAPSHOT_AT_END,
+		SNAPSHOT_AT_PEAK,
+		SNAPSHOT_AT_TIME
+	} kind;
+	double time_s; /* the latest that is no later than this, or else the first */
+};
+
+#define SNAPSHOT_FIRST ((struct snapshot_choice){ .kind = SNAPSHOT_AT_START })
+#define SNAPSHOT_LAST ((struct snapshot_choice){ .kind = SNAPSHOT_AT_END })
+#define SNAPSHOT_LARGEST ((struct snapshot_choice){ .kind = SNAPSHOT_AT_PEAK })
 
 /* Sets *sites to a new reference, or to NULL if the process has no snapshot. */
 int recording_load_sites(struct recording *recording, const struct process *process,
-			 enum snapshot_choice which, struct sites **sites);
+			 struct snapshot_choice which, struct sites **sites);
 
 /* With its lists; NULL if there is none with this id. */
 struct ledger *recording_load_ledger(struct recording *recording, figure id);

@@ -206,7 +206,8 @@ static const struct table table_ledger_files = REGION_TABLE("ledger_files");
 #define ROW struct sites
 const struct table table_snapshots = TABLE(
 	"snapshots", "process_id", TABLE_KEYED, COLUMN(time_s, SECONDS),
-	COLUMN(growth_span_s, SECONDS), COLUMN(sample_bytes, INT64), COLUMN(lost_samples, INT64));
+	COLUMN(growth_span_s, SECONDS), COLUMN(sample_bytes, INT64), COLUMN(lost_samples, INT64),
+	COLUMN(inferred_peak_bytes, FIGURE), COLUMN(resident_age_ms, FIGURE));
 #undef ROW
 
 #define ROW struct site_row
@@ -215,7 +216,8 @@ const struct table table_sites =
 	      WITHIN(site, stack_id, INT32), NAMED("kind", site.kind, ENUM, site_kinds),
 	      WITHIN(site, live_bytes, INT64), WITHIN(site, live_blocks, INT64),
 	      WITHIN(site, error_bytes, INT64), WITHIN(site, growth_bytes, FIGURE),
-	      WITHIN(site, allocated_bytes, FIGURE), WITHIN(site, age_s, SECONDS));
+	      WITHIN(site, allocated_bytes, FIGURE), WITHIN(site, age_s, SECONDS),
+	      WITHIN(site, resident_bytes, FIGURE), WITHIN(site, net_change_bytes, FIGURE));
 #undef ROW
 
 /* A stack and a frame are each stored once, under a hash of their content. */

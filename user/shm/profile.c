@@ -11,6 +11,7 @@ struct profile_reader {
 	struct profile *profile;
 	GHashTable *indexes; /* from the id of each stack that has samples, to 1 + its index */
 	double since_s;
+	struct memory *memory;
 	const struct job *job;
 	size_t visited;
 };
@@ -49,6 +50,13 @@ static bool add_sample(void *context, const struct segment_sample *sample)
 		.age_s = fmax(reader->profile->time_s - birth_s, 0),
 	};
 
+	if (reader->memory && sample->bytes) {
+		int64_t resident_bytes = memory_resident_bytes(
+			reader->memory, sample->address, sample->address + (uint64_t)sample->bytes);
+
+		one.resident_bytes =
+			llround(bytes * ((double)resident_bytes / (double)sample->bytes));
+	}
 	if (reader->profile->stacks->len > known)
 		g_hash_table_insert(reader->indexes, GUINT_TO_POINTER(stack->id),
 				    GUINT_TO_POINTER(known + 1));
@@ -75,11 +83,13 @@ static bool add_stack(void *context, const struct segment_stack *listed)
 	return should_continue(reader);
 }
 
-int segment_read_profile(const struct segment *segment, double since_s, const struct job *job,
-			 struct profile **profile)
+int segment_read_profile(const struct segment *segment, double since_s, struct memory *memory,
+			 const struct job *job, struct profile **profile)
 {
 	struct profile *read = profile_new();
-	struct profile_reader reader = { read, g_hash_table_new(NULL, NULL), since_s, job, 0 };
+	struct profile_reader reader = {
+		read, g_hash_table_new(NULL, NULL), since_s, memory, job, 0
+	};
 	const struct segment_info *info = segment_info(segment);
 	struct segment_totals totals;
 
@@ -96,6 +106,7 @@ int segment_read_profile(const struct segment *segment, double since_s, const st
 		return err;
 	}
 	profile_finish(read);
+	read->has_residency = memory && memory_check(memory) == 0;
 	read->sample_bytes = info->sample_bytes;
 	read->lost_samples = totals.lost_samples;
 	read->exact = info->sample_bytes == 1 && info->min_size_bytes <= 1 && !totals.lost_samples;

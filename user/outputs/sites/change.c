@@ -95,7 +95,8 @@ static unsigned append_rows(GString *text, const struct changes *changes, const 
 			continue;
 		g_string_append(text, "  ");
 		append_change(text, change->before, change->after);
-		site_write_stack(text, site_of(changes, change), "      ", STACK_FRAMES);
+		site_write_stack(text, site_of(changes, change), "      ",
+				 count < changes->whole_stacks ? SITE_WHOLE_STACK : STACK_FRAMES);
 	}
 	if (count > rows)
 		g_string_append_printf(text, "  and %u more\n", count - rows);

@@ -16,6 +16,7 @@ struct changes {
 	struct profile_stack totals[SIDES];
 	GPtrArray *origins;   /* struct site, indexed by a stack's origin */
 	GPtrArray *snapshots; /* struct sites, which own those */
+	int64_t whole_stacks; /* how many rows in each direction show every frame */
 };
 
 void changes_init(struct changes *changes);

@@ -5,9 +5,15 @@
 #include "base/text.h"
 #include "base/units.h"
 
-enum { OVERVIEW_LEADERS = 2, TITLE_CALLERS = 3 };
+enum { OVERVIEW_ROWS = 5, OVERVIEW_LEADERS = 2, TITLE_CALLERS = 3, NOTABLE_FALL_BYTES = 64 * 1024 };
 
 static const int WIDTHS[] = { 10, 5, 10, 9, 7, 0 };
+static const int RESIDENT_WIDTHS[] = { 10, 5, 10, 10, 9, 7, 0 };
+
+struct sites_table {
+	struct text_table text;
+	bool has_resident, has_age;
+};
 
 const char *sites_order_name(enum sites_order order)
 {
@@ -68,11 +74,13 @@ static bool is_main(const struct frame *frame)
 				   g_str_has_suffix(frame->function, "::main"));
 }
 
-/* Two sites often share a title, and differ only in who called it. */
-static void append_title(GString *line, const struct site *site)
+/* Two sites often share a title, so callers follow it. Only a terminal gets shortened names. */
+static void append_title(GString *line, const struct site *site, int columns)
 {
 	const struct frame *frames = (const struct frame *)site->frames->data;
-	g_autofree char *title = site_title(site);
+	g_autofree char *title = columns || !site->frames->len
+					 ? site_title(site)
+					 : frame_full_title(&frames[site_caller(site)]);
 	unsigned shown = 0;
 
 	g_string_append(line, title);
@@ -87,12 +95,26 @@ static void append_title(GString *line, const struct site *site)
 	}
 }
 
-static void write_heading(struct text_table table)
+static struct sites_table table_for(GString *out, const struct sites *sites, unsigned columns)
 {
-	text_row(table, "LIVE\tERROR\tGROWTH\tALLOCATED\tAGE\tCALL SITE");
+	bool has_resident = false;
+
+	for (unsigned i = 0; i < sites->list->len; i++)
+		has_resident |=
+			figure_known(g_array_index(sites->list, struct site, i).resident_bytes);
+	return (struct sites_table){ { out, (int)columns, has_resident ? RESIDENT_WIDTHS : WIDTHS },
+				     has_resident,
+				     !figure_known(sites->inferred_peak_bytes) };
 }
 
-static void write_row(struct text_table table, const struct site *site)
+static void write_heading(struct sites_table table)
+{
+	text_row(table.text, table.has_resident
+				     ? "LIVE\tERROR\tRESIDENT\tGROWTH\tALLOCATED\tAGE\tCALL SITE"
+				     : "LIVE\tERROR\tGROWTH\tALLOCATED\tAGE\tCALL SITE");
+}
+
+static void write_row(struct sites_table table, const struct site *site)
 {
 	g_autoptr(GString) line = g_string_new(NULL);
 	char error[32] = "-";
@@ -104,18 +126,30 @@ static void write_row(struct text_table table, const struct site *site)
 	} else if (site->live_bytes) {
 		g_strlcpy(error, "exact", sizeof(error));
 	}
-	append_title(line, site);
-	text_row(table, "%s\t%s\t%s%s\t%s\t%s\t%s", units_bytes(site->live_bytes).text, error,
-		 site->growth_bytes > 0 ? "+" : "", units_bytes(site->growth_bytes).text,
-		 units_bytes(site->allocated_bytes).text,
-		 site->live_bytes ? units_seconds(site->age_s).text : "-", line->str);
+	append_title(line, site, table.text.columns);
+
+	struct units_text live = units_bytes(site->live_bytes),
+			  growth = units_bytes(site->growth_bytes);
+	struct units_text allocated = units_bytes(site->allocated_bytes),
+			  age = units_seconds(site->age_s);
+	const char *sign = site->growth_bytes > 0 ? "+" : "";
+
+	if (!site->live_bytes || !table.has_age)
+		g_strlcpy(age.text, "-", sizeof(age.text));
+	if (table.has_resident)
+		text_row(table.text, "%s\t%s\t%s\t%s%s\t%s\t%s\t%s", live.text, error,
+			 units_bytes(site->resident_bytes).text, sign, growth.text, allocated.text,
+			 age.text, line->str);
+	else
+		text_row(table.text, "%s\t%s\t%s%s\t%s\t%s\t%s", live.text, error, sign,
+			 growth.text, allocated.text, age.text, line->str);
 }
 
 unsigned sites_write_table(GString *out, const struct sites *sites, enum sites_order order,
 			   unsigned rows, unsigned columns)
 {
 	g_autoptr(GPtrArray) ranked = leaders(sites, order, rows);
-	struct text_table table = { out, (int)columns, WIDTHS };
+	struct sites_table table = table_for(out, sites, columns);
 
 	if (ranked->len)
 		write_heading(table);
@@ -132,18 +166,18 @@ static void write_notable(struct text_table table, const struct site *site)
 			site->kind == SITE_GIANT ? "Giant" : "Failed",
 			site->allocated_bytes >= SITE_MOST_BYTES ? "at least " : "",
 			units_bytes(site->allocated_bytes).text);
-	append_title(line, site);
+	append_title(line, site, table.columns);
 	text_row(table, "%s", line->str);
 }
 
-void sites_write_overview(GString *out, const struct sites *sites, unsigned rows, unsigned columns)
+static void write_leaders(GString *out, const struct sites *sites, unsigned columns)
 {
 	g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
-	struct text_table table = { out, (int)columns, WIDTHS };
+	struct sites_table table = table_for(out, sites, columns);
 
 	for (enum sites_order order = 0; order < SITES_ORDER_COUNT; order++) {
-		g_autoptr(GPtrArray) ranked =
-			leaders(sites, order, order == SITES_BY_LIVE ? rows : OVERVIEW_LEADERS);
+		g_autoptr(GPtrArray) ranked = leaders(
+			sites, order, order == SITES_BY_LIVE ? OVERVIEW_ROWS : OVERVIEW_LEADERS);
 		bool labelled = order == SITES_BY_LIVE;
 
 		for (unsigned i = 0; i < ranked->len; i++) {
@@ -157,33 +191,86 @@ void sites_write_overview(GString *out, const struct sites *sites, unsigned rows
 			write_row(table, ranked->pdata[i]);
 		}
 	}
+	if (figure_known(sites->resident_age_ms))
+		text_row(table.text, "  RESIDENT was last measured %s earlier.",
+			 units_seconds((double)sites->resident_age_ms / 1e3).text);
+}
+
+static void write_moment(GString *out, const char *moment, const struct sites *sites,
+			 unsigned columns)
+{
+	g_autofree char *when =
+		sites->time_s < 0 ? g_strdup("before accountd looked")
+				  : g_strconcat(units_seconds(sites->time_s).text, " in", NULL);
+	g_autofree char *text = g_strdup_printf("Call sites %s (%s)%s:", moment, when,
+						figure_known(sites->inferred_peak_bytes)
+							? ", inferred from each site's own peak"
+							: "");
+
+	text_wrap(out, "", text, (int)columns);
+}
+
+void sites_write_overview(GString *out, const struct sites *sites, const struct sites *peak,
+			  struct sites_style style, unsigned columns)
+{
+	int64_t live_bytes = sites_live_bytes(sites);
+	int64_t fall_bytes = peak ? sites_live_bytes(peak) - live_bytes : 0;
+	bool peak_leads = !style.chosen_moment && fall_bytes > MAX(live_bytes, NOTABLE_FALL_BYTES);
+	const struct sites *leading = peak_leads ? peak : sites;
+
+	if (peak_leads || style.chosen_moment)
+		write_moment(out,
+			     peak && peak->time_s == leading->time_s ? "at the peak"
+								     : "at that moment",
+			     leading, columns);
+	write_leaders(out, leading, columns);
+	if (peak_leads && live_bytes) {
+		write_moment(out, "at the end", sites, columns);
+		sites_write_table(out, sites, SITES_BY_LIVE, OVERVIEW_ROWS, columns);
+	}
 	for (unsigned i = 0; i < sites->list->len; i++) {
 		const struct site *site = &g_array_index(sites->list, struct site, i);
 
 		if (site->kind == SITE_GIANT || site->kind == SITE_FAILED)
-			write_notable(table, site);
+			write_notable((struct text_table){ out, (int)columns, WIDTHS }, site);
+	}
+	sites_write_stacks(out, leading, style.whole_stacks);
+}
+
+void sites_write_stacks(GString *out, const struct sites *sites, int64_t count)
+{
+	for (unsigned i = 0; i < sites->list->len && count > 0; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+
+		if (site->live_bytes <= 0 || !site->frames->len)
+			continue;
+		g_string_append_printf(out, "\nStack with %s live\n",
+				       units_bytes(site->live_bytes).text);
+		site_write_stack(out, site, "  ", SITE_WHOLE_STACK);
+		count--;
 	}
 }
 
 void site_write_stack(GString *out, const struct site *site, const char *indent,
 		      unsigned max_frames)
 {
-	unsigned first = site_caller(site);
+	bool whole = max_frames == SITE_WHOLE_STACK;
+	unsigned first = whole ? 0 : site_caller(site);
 
 	if (!site->frames->len) {
 		g_autofree char *title = site_title(site);
 
 		g_string_append_printf(out, "%s%s\n", indent, title);
 	}
-	for (unsigned i = first; i < MIN(site->frames->len, first + max_frames); i++) {
+	for (unsigned i = first; i < site->frames->len && (whole || i < first + max_frames); i++) {
 		const struct frame *frame = &g_array_index(site->frames, struct frame, i);
-		g_autofree char *title = frame_title(frame);
+		g_autofree char *title = frame_full_title(frame);
 
 		g_string_append_printf(out, "%s%s", indent, title);
 		if (!frame->function && frame->build_id)
 			g_string_append_printf(out, " (build id %s)", frame->build_id);
 		g_string_append_c(out, '\n');
-		if (is_main(frame))
+		if (!whole && is_main(frame))
 			break;
 	}
 }

@@ -9,7 +9,7 @@
 #include "outputs/terminal/answer.h"
 #include "outputs/terminal/panel.h"
 
-enum { MAX_PROGRAMS = 1000, LISTED_PROGRAMS = 10, LISTED_WARNINGS = 8, LISTED_SITES = 5 };
+enum { MAX_PROGRAMS = 1000, LISTED_PROGRAMS = 10, LISTED_WARNINGS = 8 };
 enum { NOTABLE_BYTES = 1 << 20 };
 
 /* The other processes that share a name. */
@@ -32,6 +32,7 @@ struct closing {
 	GHashTable *programs;
 	struct process *notable; /* of the others: the largest with a problem, or else of all */
 	int64_t others;
+	struct sites_style style;
 };
 
 static void program_free(void *data)
@@ -40,10 +41,11 @@ static void program_free(void *data)
 	g_free(data);
 }
 
-struct closing *closing_new(void)
+struct closing *closing_new(struct sites_style style)
 {
 	struct closing *closing = g_new0(struct closing, 1);
 
+	closing->style = style;
 	closing->principals = g_ptr_array_new_with_free_func((GDestroyNotify)process_unref);
 	closing->programs = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, program_free);
 	return closing;
@@ -136,7 +138,7 @@ static void append_section(GString *out, GString *section)
 }
 
 static void append_process(GString *out, const char *prefix, const struct process *process,
-			   int columns)
+			   struct sites_style style, int columns)
 {
 	g_autoptr(GString) section = g_string_new(NULL);
 	g_autoptr(GString) title = g_string_new(prefix);
@@ -149,13 +151,14 @@ static void append_process(GString *out, const char *prefix, const struct proces
 	ledger_text_full(section, process, columns);
 	append_section(out, section);
 	if (process->sites)
-		sites_write_overview(section, process->sites, LISTED_SITES, columns);
+		sites_write_overview(section, process->sites, process->peak_sites, style, columns);
 	append_section(out, section);
 }
 
-void closing_append_process(GString *out, const struct process *process, int columns)
+void closing_append_process(GString *out, const struct process *process, struct sites_style style,
+			    int columns)
 {
-	append_process(out, "", process, columns);
+	append_process(out, "", process, style, columns);
 }
 
 static int problems_then_largest(const void *a, const void *b)
@@ -251,7 +254,7 @@ void closing_append(GString *out, struct closing *closing, const char *prefix, i
 									: "The largest: ";
 
 		g_string_append(out, i ? "\n" : "");
-		append_process(out, i ? role : prefix, shown->pdata[i], columns);
+		append_process(out, i ? role : prefix, shown->pdata[i], closing->style, columns);
 	}
 	if (!programs)
 		return;

@@ -3,10 +3,11 @@
 #define ACCOUNTD_CLOSING_H
 
 #include "model/process.h"
+#include "outputs/sites/table.h"
 
 struct closing;
 
-struct closing *closing_new(void);
+struct closing *closing_new(struct sites_style style);
 void closing_free(struct closing *closing);
 
 /* Adds a process after its last reading. It may keep a reference. */
@@ -19,6 +20,7 @@ void closing_add(struct closing *closing, struct process *process);
 void closing_append(GString *out, struct closing *closing, const char *prefix, int columns);
 
 /* All that is known of one process. */
-void closing_append_process(GString *out, const struct process *process, int columns);
+void closing_append_process(GString *out, const struct process *process, struct sites_style style,
+			    int columns);
 
 #endif

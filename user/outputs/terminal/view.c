@@ -170,7 +170,7 @@ struct sink *view_sink_open(struct view_options options)
 	view->screen = (struct screen){ .out = options.out,
 					.queue = view->queue,
 					.footer = options.shared };
-	view->closing = closing_new();
+	view->closing = closing_new((struct sites_style){ .whole_stacks = options.whole_stacks });
 	view->due_s = clock_now_s();
 	if (options.shared)
 		view->due_s += view->live ? SHARED_DELAY_S : options.line_period_s;

@@ -11,6 +11,7 @@ struct view_options {
 	bool shared;	      /* with a launched program */
 	bool plain;	      /* lines even on a terminal */
 	double line_period_s; /* the least time between plain lines */
+	int64_t whole_stacks;
 };
 
 struct sink *view_sink_open(struct view_options options);

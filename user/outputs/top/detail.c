@@ -37,7 +37,9 @@ static void append_sites(GString *out, const struct process *process,
 	g_string_append_printf(out, "Call sites, by %s\n", sites_order_name(detail->sites_order));
 	if (!sites_write_table(out, process->sites, detail->sites_order, LISTED_SITES, columns))
 		g_string_append(out, "  none sampled\n");
-	for (guint i = 0; detail->stacks && i < MIN(process->sites->list->len, LISTED_SITES); i++) {
+	sites_write_stacks(out, process->sites, detail->whole_stacks);
+	for (guint i = MIN(detail->whole_stacks, LISTED_SITES);
+	     detail->stacks && i < MIN(process->sites->list->len, LISTED_SITES); i++) {
 		const struct site *site = &g_array_index(process->sites->list, struct site, i);
 
 		g_string_append_printf(out, "\nStack with %s live\n",

@@ -7,7 +7,8 @@
 
 struct top_detail {
 	enum sites_order sites_order;
-	bool stacks; /* the call sites show their frames */
+	int64_t whole_stacks; /* how many show all their frames, whatever `stacks` says */
+	bool stacks;	      /* the call sites show their frames */
 };
 
 /* Appends whole lines, fitted to a screen of this size. A blank one comes before each section. */

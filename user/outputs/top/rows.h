@@ -32,6 +32,7 @@ struct top_view {
 	bool measured_only;   /* leaves out the processes with RSS alone */
 	bool exact;	      /* sizes in plain bytes */
 	bool folded;	      /* groups hide their members */
+	int64_t whole_stacks; /* of the call sites of an open process */
 	GHashTable *excepted; /* names of the groups to which `folded` is reversed; may be NULL */
 };
 

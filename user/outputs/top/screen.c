@@ -148,6 +148,7 @@ static void draw_process(struct top_screen *screen)
 	g_autoptr(GString) text = g_string_new(NULL);
 
 	panel_append_title(title, state->opened);
+	state->detail.whole_stacks = state->view.whole_stacks;
 	top_detail_append(text, state->opened, &state->detail, COLS, LINES);
 	draw_text(state, title->str, text->str,
 		  (const char *[]){ "Up Down scroll", "s order sites", "t stacks", NULL });

@@ -11,16 +11,18 @@ struct ranked_stack {
 	unsigned index; /* in the profile */
 };
 
-static int64_t growth_of(const struct listing *listing, const struct profile_stack *stack)
-{
-	return stack->live_bytes - profile_checkpoint_bytes(listing->earlier, stack->id);
-}
+/* The stacks that have the same frames, and so make one site. */
+struct site_sum {
+	struct profile_stack stack;
+	int64_t growth_bytes, net_change_bytes;
+	GArray *frames; /* struct frame */
+};
 
 static double rank_of(const struct listing *listing, const struct profile_stack *stack,
 		      enum listing_order order)
 {
 	if (order == BY_GROWTH)
-		return fabs((double)growth_of(listing, stack));
+		return fabs((double)profile_growth(listing->earlier, stack));
 	if (order == BY_AGE)
 		return stack->age_s;
 	return (double)(order == BY_LIVE ? stack->live_bytes : stack->allocated_bytes);
@@ -31,6 +33,15 @@ static int by_rank(const void *left, const void *right)
 	const struct ranked_stack *a = left, *b = right;
 
 	return (a->rank < b->rank) - (a->rank > b->rank);
+}
+
+static bool is_wanted(const struct listing *listing, uint32_t id)
+{
+	for (unsigned i = 0; i < listing->wanted->len; i++) {
+		if (g_array_index(listing->wanted, uint32_t, i) == id)
+			return true;
+	}
+	return false;
 }
 
 /* Returns whether to list each of the profile's stacks; free it with g_free(). */
@@ -56,22 +67,84 @@ static bool *choose(const struct listing *listing, const struct profile *profile
 	for (unsigned i = 0; i < count; i++) {
 		const struct profile_stack *stack = profile_at(profile, i);
 
-		listed[i] |= stack->kind == SITE_GIANT || stack->kind == SITE_FAILED;
-		for (unsigned w = 0; w < listing->wanted->len; w++)
-			listed[i] |= g_array_index(listing->wanted, uint32_t, w) == stack->id;
+		listed[i] |= stack->kind == SITE_GIANT || stack->kind == SITE_FAILED ||
+			     is_wanted(listing, stack->id);
 	}
 	return listed;
 }
 
-static void add_site(struct sites *sites, const struct listing *listing,
-		     const struct profile_stack *stack, const struct segment_stack *addresses,
-		     int64_t growth_bytes)
+static void add_stack(struct site_sum *sum, const struct listing *listing,
+		      const struct profile_stack *stack)
 {
-	g_autoptr(GArray) frames =
-		symbols_resolve_stack(listing->symbols, addresses->frames, addresses->depth);
+	profile_stack_add(&sum->stack, stack);
+	sum->growth_bytes += profile_growth(listing->earlier, stack);
+	sum->net_change_bytes +=
+		stack->live_bytes - profile_checkpoint_bytes(listing->earlier, stack->id);
+}
 
-	profile_stack_to_site(stack, frames, sites)->growth_bytes =
-		isnan(listing->growth_from_s) ? FIGURE_ABSENT : growth_bytes;
+/* The same for the same code, wherever its library was loaded and whatever that was called. */
+static char *identify(enum site_kind kind, const GArray *frames)
+{
+	g_autoptr(GString) text = g_string_new(site_kind_name(kind));
+
+	for (unsigned i = 0; i < frames->len; i++) {
+		const struct frame *frame = &g_array_index(frames, struct frame, i);
+
+		if (frame->function && frame->file && frame->line)
+			g_string_append_printf(text, "\n%s %s:%d", frame->function, frame->file,
+					       frame->line);
+		else
+			g_string_append_printf(text, "\n%s+%" G_GINT64_MODIFIER "x", frame->build_id ?: frame->module ?: "", frame->offset);
+	}
+	return g_compute_checksum_for_string(G_CHECKSUM_MD5, text->str, (gssize)text->len);
+}
+
+static void add_site(struct sites *sites, const struct listing *listing,
+		     const struct profile *profile, const struct site_sum *sum)
+{
+	struct site *site = profile_stack_to_site(&sum->stack, sum->frames, sites);
+
+	/* Inherited blocks have no samples, so their addresses are not known. */
+	if (profile->has_residency && site->kind != SITE_INHERITED)
+		site->resident_bytes = sum->stack.resident_bytes;
+	if (!isnan(listing->growth_from_s)) {
+		site->growth_bytes = sum->growth_bytes;
+		site->net_change_bytes = sum->net_change_bytes;
+	}
+}
+
+static void add_named_sites(struct sites *sites, const struct listing *listing,
+			    const struct profile *profile, const GArray *chosen,
+			    const struct job *job)
+{
+	g_autoptr(GHashTable) by_identity =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autofree struct site_sum *sums = g_new0(struct site_sum, chosen->len + 1);
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < chosen->len && !job_cancelled(job); i++) {
+		const struct segment_stack *addresses =
+			&g_array_index(chosen, struct segment_stack, i);
+		const struct profile_stack *stack = profile_find(profile, addresses->id);
+		g_autoptr(GArray) frames = symbols_resolve_stack(
+			listing->symbols, addresses->frames, addresses->depth);
+		char *identity = identify(stack->kind, frames);
+		struct site_sum *sum = g_hash_table_lookup(by_identity, identity);
+
+		/* The ledger finds a stack's name by its id, so a wanted one stays even if empty.
+		 */
+		if (!sum || is_wanted(listing, stack->id))
+			sums[count++] = (struct site_sum){ .stack = { .id = stack->id,
+								      .kind = stack->kind },
+							   .frames = g_steal_pointer(&frames) };
+		sum = sum ?: &sums[count - 1];
+		g_hash_table_insert(by_identity, identity, sum);
+		add_stack(sum, listing, stack);
+	}
+	for (unsigned i = 0; i < count; i++) {
+		add_site(sites, listing, profile, &sums[i]);
+		g_array_unref(sums[i].frames);
+	}
 }
 
 int listing_make(const struct listing *listing, const struct profile *profile,
@@ -79,8 +152,8 @@ int listing_make(const struct listing *listing, const struct profile *profile,
 {
 	g_autofree bool *listed = choose(listing, profile);
 	g_autoptr(GArray) chosen = g_array_new(FALSE, FALSE, sizeof(struct segment_stack));
-	struct profile_stack rest = { .kind = SITE_OTHER };
-	int64_t rest_growth_bytes = 0;
+	g_autoptr(GArray) no_frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
+	struct site_sum rest = { .stack.kind = SITE_OTHER, .frames = no_frames };
 
 	/* Read every address before the slow naming: the segment may vanish with its process. */
 	for (unsigned i = 0; i < profile->stacks->len; i++) {
@@ -91,12 +164,10 @@ int listing_make(const struct listing *listing, const struct profile *profile,
 
 		if (err)
 			return err;
-		if (listed[i]) {
+		if (listed[i])
 			g_array_append_val(chosen, addresses);
-		} else {
-			profile_stack_add(&rest, stack);
-			rest_growth_bytes += growth_of(listing, stack);
-		}
+		else
+			add_stack(&rest, listing, stack);
 	}
 
 	struct sites *sites = *made = sites_new();
@@ -105,15 +176,9 @@ int listing_make(const struct listing *listing, const struct profile *profile,
 	sites->growth_span_s = fmax(sites->time_s - listing->growth_from_s, 0);
 	sites->sample_bytes = profile->sample_bytes;
 	sites->lost_samples = profile->lost_samples;
-	for (unsigned i = 0; i < chosen->len && !job_cancelled(job); i++) {
-		const struct segment_stack *addresses =
-			&g_array_index(chosen, struct segment_stack, i);
-		const struct profile_stack *stack = profile_find(profile, addresses->id);
-
-		add_site(sites, listing, stack, addresses, growth_of(listing, stack));
-	}
-	if (rest.live_bytes || rest.allocated_bytes)
-		add_site(sites, listing, &rest, &(struct segment_stack){ 0 }, rest_growth_bytes);
+	add_named_sites(sites, listing, profile, chosen, job);
+	if (rest.stack.live_bytes || rest.stack.allocated_bytes)
+		add_site(sites, listing, profile, &rest);
 	sites_sort(sites);
 	return 0;
 }
