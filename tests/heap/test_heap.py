@@ -136,6 +136,17 @@ def test_jemalloc_out_of_the_ordinary(shape, conf):
     assert_close(read(target.pid), target.total, 0.005)
 
 
+@pytest.mark.parametrize("shim", [None, SHIM])
+@pytest.mark.parametrize("conf", ["hpa:true", "san_guard_small:1", "san_guard_large:4"])
+def test_pages_outside_jemallocs_extents_are_not_called_other_memory(shape, conf, shim):
+    target = shape("alloc:20000:8:512 alloc:300:10000:300000 free:50", shim, JEMALLOC,
+                   MALLOC_CONF=conf)
+    entry = read(target.pid)
+    assert entry["allocator_bytes"] == pytest.approx(target.total, rel=0.005)
+    assert conf.split(":")[0] in " ".join(entry["warnings"])
+    assert (entry["ledger"]["retained_bytes"], entry["ledger"]["other_anon_bytes"]) == (None, None)
+
+
 def test_a_stripped_static_glibc(shape):
     target = shape("threads:2 alloc:50000:8:512 free:50", binary=program("heap/shape-static"))
     assert_close(read(target.pid), target.glibc, 0.005)

@@ -20,6 +20,8 @@ struct heap_usage {
 	int64_t used_bytes;
 	int64_t error_bytes; /* could not be told in use or free */
 	bool unplaced;	     /* some blocks were not found in pages, so the ledger lacks them */
+	/* Static: why some of its resident pages would pass for other memory; else NULL. */
+	const char *opaque_reason;
 };
 
 typedef void usage_visitor(void *context, const struct heap_usage *usage);
@@ -44,6 +46,7 @@ struct region_cursor {
 	struct memory *memory;
 	struct heap_region region; /* the latest */
 	bool mistaken;		   /* the blocks show that a region is another allocator's */
+	bool opaque;		   /* it holds resident pages outside its regions */
 	void *state;		   /* the backend's */
 };
 

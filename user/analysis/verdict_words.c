@@ -178,8 +178,10 @@ static const char *explaining_remedy(const struct process *process)
 	if (process->ledger && !backend_can_walk(process->ledger->allocator))
 		return "The ledger can tell free pages from other memory only "
 		       "for " BACKENDS_WALKABLE ". See the allocator's own statistics.";
-	if (process->plan.balance != SOURCE_SHIM &&
-	    !(process->ledger && figure_known(process->ledger->retained_bytes)))
+	if (process->ledger && !figure_known(process->ledger->retained_bytes))
+		return "Under the allocator's present options, the ledger cannot tell its free "
+		       "pages from other memory. See the allocator's own statistics.";
+	if (process->plan.balance != SOURCE_SHIM && !process->ledger)
 		return "Start the program with 'accountd run', which lets a census split its RSS.";
 	return "Watch for longer: the censuses of a large heap are far apart, to keep them cheap.";
 }

@@ -95,6 +95,7 @@ static const char *walk_tree(struct ledger_builder *builder, const struct rtree 
 		add_extent(builder, &walk.extent);
 	}
 	usage->error_bytes = walk.cursor.error_bytes;
+	usage->opaque_reason = walk.layout.opaque_reason;
 	return walk.cursor.cut_off ? "part of its radix tree is in swap or damaged" : NULL;
 }
 
@@ -145,6 +146,7 @@ static bool next_region(struct region_cursor *cursor)
 
 	for (struct extent_walk *walk; (walk = lowest_walk(cursor->state));) {
 		cursor->region = walk->extent;
+		cursor->opaque |= walk->layout.opaque_reason != NULL;
 		walk_next(walk);
 		if (cursor->region.end > covered) {
 			clip(&cursor->region, covered);

@@ -11,6 +11,8 @@
 
 enum {
 	SLAB_BIT = 12,
+	HPA_BIT = 14, /* from 5.3 on, like the next */
+	GUARDED_BIT = 16,
 	CLASS_BITS = 8,
 	/* No block is so large. An extent between two owners has a class past this. */
 	CLASS_LIMIT = 200,
@@ -112,15 +114,30 @@ static bool decode_large(struct jemalloc_layout *layout, const struct extent_fie
 	return true;
 }
 
+/* Under these options, jemalloc holds resident pages that belong to no extent. */
+static void note_options(struct jemalloc_layout *layout, uint64_t bits)
+{
+	if (layout->state_bits == 2)
+		return;
+	if (bits >> HPA_BIT & 1)
+		layout->opaque_reason = "with hpa:true, the free parts of its huge pages cannot be "
+					"told from memory outside the heap";
+	else if (bits >> GUARDED_BIT & 1)
+		layout->opaque_reason = "its guard pages (san_guard_small, san_guard_large) cannot "
+					"be told from memory outside the heap";
+}
+
 bool jemalloc_layout_decode(struct jemalloc_layout *layout, const struct rtree_record *record,
 			    struct heap_region *extent)
 {
 	struct extent_fields fields = unpack(layout, record->bits);
 
 	*extent = (struct heap_region){ record->start, record->end, REGION_ACTIVE, 0, 0 };
-	if (is_in_use(&fields))
+	if (is_in_use(&fields)) {
+		note_options(layout, record->bits);
 		return fields.slab ? decode_slab(layout, &fields, extent)
 				   : decode_large(layout, &fields, record, extent);
+	}
 
 	/* A purge returns a dirty or muzzy one, and also one that is being split or merged. */
 	extent->kind = fields.state == EXTENT_RETAINED ? REGION_RELEASED : REGION_TRIMMABLE;

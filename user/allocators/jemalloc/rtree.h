@@ -59,6 +59,8 @@ struct jemalloc_layout {
 	unsigned page_bits;
 	/* Whether a large block has one page more than its size, as it has by default. */
 	enum { PADDING_UNKNOWN, PADDING_ON, PADDING_OFF } padding;
+	/* As in struct heap_usage, going by the extents decoded so far. */
+	const char *opaque_reason;
 };
 
 /* Finds the layout under which the tree's extents make sense; false if none or several do. */

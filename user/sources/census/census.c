@@ -67,6 +67,7 @@ static int count_heap(struct ledger_builder *builder, const struct target *targe
 		builder->ledger->allocator = backend->name;
 		builder->heap_is_opaque = !backend->walk;
 		for (size_t i = 0; i < map.owner_count; i++) {
+			builder->heap_is_opaque |= map.owners[i].cursor.opaque;
 			if (map.owners[i].backend->tells_used_bytes)
 				move_unseen_blocks(builder, segment, &map.owners[i]);
 		}

@@ -17,7 +17,16 @@ enum {
 	MOST_THREAD_CACHE_BYTES = 4 * MIB,
 };
 
-static const char *error_text(int error)
+static bool has_walkable_allocator(const struct process *process)
+{
+	for (size_t i = 0; i < process->allocators->len; i++) {
+		if (backend_can_walk(g_array_index(process->allocators, struct allocator, i).name))
+			return true;
+	}
+	return false;
+}
+
+static const char *error_text(const struct process *process, int error)
 {
 	switch (error) {
 	case -EPERM:
@@ -26,7 +35,11 @@ static const char *error_text(int error)
 	case -ETIME:
 		return "its structures took far longer to walk than its size allows";
 	case 0:
-		return "no allocator was found that can be read; those are " BACKENDS_WALKABLE;
+		return has_walkable_allocator(process)
+			       ? "its allocator was found but no heap of it, as is normal before "
+				 "the first allocation"
+			       : "no heap was found of the allocators that can be "
+				 "read, " BACKENDS_WALKABLE;
 	default:
 		return g_strerror(-error);
 	}
@@ -74,7 +87,7 @@ static void warn_of_reasons(struct process *process, int error)
 
 	if (error || !process->heaps->len)
 		g_string_printf(text, "Its heap cannot be read from outside: %s. ",
-				error_text(error));
+				error_text(process, error));
 	for (size_t i = 0; i < process->heaps->len; i++) {
 		const struct heap *heap = &g_array_index(process->heaps, struct heap, i);
 

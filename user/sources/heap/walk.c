@@ -53,6 +53,8 @@ static void set_figure(const struct memory *memory, const struct heap_usage *usa
 		g_snprintf(heap->reason, sizeof(heap->reason),
 			   "%s of it changed as it was read, or is in swap or damaged",
 			   units_bytes(usage->error_bytes).text);
+	if (!heap->reason[0] && usage->opaque_reason)
+		g_strlcpy(heap->reason, usage->opaque_reason, sizeof(heap->reason));
 }
 
 static void add_heap(void *context, const struct heap_usage *usage)
@@ -75,6 +77,7 @@ static void add_heap(void *context, const struct heap_usage *usage)
 	set_figure(walk->builder->memory, usage, &heap);
 	g_array_append_val(walk->heaps, heap);
 
+	walk->builder->heap_is_opaque |= usage->opaque_reason != NULL;
 	walk->unplaced |= usage->unplaced || !figure_known(heap.allocator_bytes);
 	walk->used_bytes += figure_or_zero(heap.allocator_bytes);
 	if (resident >= walk->largest_bytes) {
