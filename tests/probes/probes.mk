@@ -4,7 +4,8 @@ PACKAGES_test += libmimalloc2.0 libtcmalloc-minimal4
 
 PROBES_BUILD := $(BUILD)/tests/probes
 PROBES_VARIANTS := puppet_je puppet_arrow puppet_plain puppet_unused puppet_static puppet_wrapped \
-	puppet_noted puppet_stripped puppet_debuglink puppet_blind puppet_rust plugin.so
+	puppet_noted puppet_stripped puppet_debuglink puppet_blind puppet_rust plugin.so \
+	mallocx_plugin.so
 TEST_FILES += $(addprefix $(PROBES_BUILD)/,$(PROBES_VARIANTS))
 
 JEMALLOC_PREFIX_arrow := je_arrow_
@@ -51,3 +52,10 @@ $(PROBES_BUILD)/plugin.so: $(BUILD)/tests/libjemalloc_arrow.a
 	$(call say,LINK)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) -shared -Wl,-u,je_arrow_malloc $< -pthread -lm -o $@
+
+# A library that calls the shared jemalloc by its own names, in a program whose malloc is glibc's.
+$(PROBES_BUILD)/mallocx_plugin.so:
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)echo 'void *mallocx(long, int); void *grab(void) { return mallocx(64, 0); }' | \
+		$(CC) -shared -fPIC -xc - -ljemalloc -o $@

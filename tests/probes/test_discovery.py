@@ -1,15 +1,18 @@
 """Which allocators a process has, and the warning for each that the balance misses."""
 
 import pathlib
+import re
 import shutil
+import subprocess
 
 import pytest
 
-from harness import (AS_NOBODY, JEMALLOC, SHIM, accountd, needs_root, preloading, processes,
-                     program, run)
+from harness import (ACCOUNTD, AS_NOBODY, JEMALLOC, SHIM, accountd, needs_root, preloading,
+                     processes, program, run, wait_for)
 from probes.rig import MIMALLOC, TCMALLOC, Puppet, Watch, allocators, warnings
 
 SERVES, IDLE, DOUBTED = ("serving", True), ("idle", False), ("unknown", False)
+ROOM_FOR_TLS = "glibc.rtld.optional_static_tls=16384"
 
 
 def run_to_its_end(tmp_path, path, library=None, commands=""):
@@ -71,8 +74,7 @@ def test_the_gate_needs_no_privilege_to_know_that_it_is_blind(public_dir, name, 
 
 
 def test_a_library_loaded_later_is_found(spawn, watch):
-    room_for_its_tls = "glibc.rtld.optional_static_tls=16384"
-    puppet = Puppet(spawn, env=preloading(SHIM, GLIBC_TUNABLES=room_for_its_tls))
+    puppet = Puppet(spawn, env=preloading(SHIM, GLIBC_TUNABLES=ROOM_FOR_TLS))
     watching = watch(puppet.pid, "--audit", "off")
     watching.until(lambda reading: reading["allocators"])
     puppet.tell(f"load {program('probes/plugin.so')}")
@@ -113,7 +115,9 @@ def test_a_malloc_in_a_file_that_cannot_be_read_is_not_credited_to_libc(spawn, p
                     env=preloading(public_dir / JEMALLOC))
     (public_dir / JEMALLOC).unlink()
     watching = Watch(spawn, public_dir, puppet.pid, command=[*AS_NOBODY, public_dir / "accountd"])
-    assert allocators(watching.warned(f"malloc is in {public_dir}")) == {"glibc": DOUBTED}
+    assert allocators(watching.warned(f"malloc is in {public_dir}"))["glibc"] == DOUBTED
+    found = allocators(watching.until(lambda reading: "jemalloc" in allocators(reading)))
+    assert found["jemalloc"] == DOUBTED
 
 
 def test_a_file_that_went_with_its_process_is_not_passed_over_in_silence(tmp_path):
@@ -148,3 +152,74 @@ def test_a_static_program_that_links_the_shim_is_not_told_to_link_it(tmp_path):
     accountd("run", "--summary", tmp_path / "s", "--", program("linked/bundled-static"), 3, 10)
     said = warnings(processes(tmp_path / "s")[0])
     assert "with the shared libc" in said and "link it with libaccountd.a" not in said
+
+
+def fingerprints(family):
+    """The strings that the product looks for."""
+    table = (pathlib.Path(__file__).parents[2] / "user/allocators/discovery/family.c").read_text()
+    strings = re.search(f'"{family}", {{(.*?)}}', table, re.DOTALL)[1]
+    return [text.replace("~", "").encode() for text in re.findall(r'"(.*)"', strings)]
+
+
+def reword(original, copy, strings):
+    """Copies a file, with these of its messages changed as a new release might change them."""
+    contents = original.read_bytes()
+    for text in strings:
+        assert text in contents
+        contents = contents.replace(text, text.swapcase())
+    copy.write_bytes(contents)
+    copy.chmod(0o755)
+    return copy
+
+
+@pytest.mark.parametrize("family, library", [("glibc", "libc.so.6"), ("jemalloc", JEMALLOC),
+                                             ("mimalloc", MIMALLOC), ("tcmalloc", TCMALLOC)])
+def test_no_single_string_decides(tmp_path, family, library):
+    def is_recognised(changed):
+        copy = reword(next(pathlib.Path("/usr/lib").glob(f"*/{library}")), tmp_path / library,
+                      changed)
+        process = run_to_its_end(tmp_path, "/bin/true", copy)
+        return family in [found["name"] for found in process["allocators"]]
+
+    strings = fingerprints(family)
+    assert is_recognised(strings[:3]) and is_recognised(strings[2:])
+    assert not is_recognised(strings[1:])
+
+
+def gate_once_the_heap_is_read(spawn, tmp_path, name, **options):
+    lines = tmp_path / "lines"
+    gate = spawn(ACCOUNTD, "gate", "--max-live", "1G", "--jsonl", lines, "--", name,
+                 stderr=subprocess.STDOUT, **options)
+    gate.stdin.write("keep 100 100000\n")
+    gate.stdin.flush()
+    wait_for(lambda: lines.exists() and '"name":"jemalloc"' in lines.read_text(), "a heap walk")
+    said = " ".join(gate.communicate()[0].split())
+    return gate.returncode, said
+
+
+def test_an_allocator_that_only_the_heap_reader_finds_is_no_pass(spawn, tmp_path):
+    unknown = reword(program("probes/puppet_je"), tmp_path / "tool", fingerprints("jemalloc"))
+    status, said = gate_once_the_heap_is_read(spawn, tmp_path, unknown)
+    assert status == 3
+    assert f"unrecognised jemalloc in {unknown}" in said and "libaccountd.a" in said
+
+
+def test_such_an_allocator_is_covered_if_the_shim_forwards_to_it(spawn, tmp_path):
+    unknown = reword(next(pathlib.Path("/usr/lib").glob(f"*/{JEMALLOC}")), tmp_path / JEMALLOC,
+                     fingerprints("jemalloc"))
+    status, said = gate_once_the_heap_is_read(spawn, tmp_path, program("probes/puppet"),
+                                              env=preloading(unknown))
+    assert status == 0, said
+
+
+def test_a_jemalloc_that_a_plugin_calls_by_name_is_not_idle(spawn, watch):
+    puppet = Puppet(spawn, env=preloading(SHIM, GLIBC_TUNABLES=ROOM_FOR_TLS))
+    puppet.tell(f"load {program('probes/mallocx_plugin.so')}")
+    process = watch(puppet.pid, "--audit", "off").warned("not covered")
+    assert allocators(process)["jemalloc"] == DOUBTED
+
+
+def test_a_process_that_has_not_allocated_is_not_said_to_lack_an_allocator(spawn, watch):
+    idler = spawn(program("probes/napper"), "never")
+    idler.stdout.readline()
+    watch(idler.pid).warned("as is normal before the first allocation")

@@ -17,6 +17,7 @@ struct known {
 struct coverage {
 	GArray *known; /* struct known */
 	struct discovery *latest;
+	bool has_read_mappings; /* some discovery did, while the process ran */
 	bool was_probed;
 };
 
@@ -46,12 +47,33 @@ static struct known *known_at(const struct coverage *coverage, guint index)
 	return &g_array_index(coverage->known, struct known, index);
 }
 
+static bool is_in_file(const struct allocator_instance *instance, const char *name,
+		       const char *path)
+{
+	char clean[sizeof(((struct heap *)NULL)->path)];
+
+	text_copy(clean, sizeof(clean), instance->code.path, -1);
+	return strcmp(name, families[instance->implementation->family].name) == 0 &&
+	       strcmp(path, clean) == 0;
+}
+
+static bool is_unrecognised(const struct allocator_instance *instance)
+{
+	return instance->implementation->obstacle == OBSTACLE_UNRECOGNISED;
+}
+
 /* Adds the allocator if it is new. Returns NULL if there is no room. */
 static struct known *learn(struct coverage *coverage, struct discovery *discovery,
 			   const struct allocator_instance *instance)
 {
 	for (guint i = 0; i < coverage->known->len; i++) {
-		if (instance_equals(known_at(coverage, i)->instance, instance))
+		const struct allocator_instance *old = known_at(coverage, i)->instance;
+
+		/* The heap reader may come upon a new library before discovery does. */
+		if (instance_equals(old, instance) ||
+		    (is_unrecognised(old) &&
+		     is_in_file(instance, families[old->implementation->family].name,
+				old->code.path)))
 			return known_at(coverage, i);
 	}
 	if (coverage->known->len == MAX_KNOWN)
@@ -77,14 +99,16 @@ void coverage_add_discovery(struct coverage *coverage, struct discovery *discove
 	if (!discovery->error) {
 		discovery_unref(coverage->latest);
 		coverage->latest = discovery_ref(discovery);
+		coverage->has_read_mappings |= discovery->from_mappings;
 	}
 	for (guint i = 0; i < discovery->instances->len; i++) {
 		const struct allocator_instance *instance = discovery_instance(discovery, i);
 		struct known *known = learn(coverage, discovery, instance);
 
 		/* A library loaded since may call an allocator that was idle. */
-		if (known && known->instance->use == ALLOCATOR_IDLE &&
-		    instance->use != ALLOCATOR_IDLE) {
+		if (known &&
+		    (is_unrecognised(known->instance) ||
+		     (known->instance->use == ALLOCATOR_IDLE && instance->use != ALLOCATOR_IDLE))) {
 			discovery_unref(known->discovery);
 			known->discovery = discovery_ref(discovery);
 			known->instance = instance;
@@ -201,31 +225,44 @@ const char *coverage_remedy(const struct allocator_instance *instance,
 	if (segment && !segment_info(segment)->preloaded)
 		return "have it report its blocks to the libaccountd.a that is linked, through the "
 		       "wrappers, the Rust crate or accountd.h";
-	if (!instance_has_entries(instance))
+	if (!instance_has_entries(instance) &&
+	    instance->implementation->obstacle == OBSTACLE_STRIPPED)
 		return "link it with libaccountd.a, or give it symbols or a debug file so that "
 		       "'accountd --pid' can probe it";
-	if (segment)
+	if (segment && instance_has_entries(instance))
 		return "link it with libaccountd.a, or run it without the shim so that 'accountd "
 		       "--pid' can probe it";
 	return "link it with libaccountd.a, since a preloaded shim cannot reach it";
 }
 
-/* The heap reader sees what an allocator holds, even a stripped one. */
-static void note_heaps(struct coverage *coverage, const GArray *heaps)
+/* The heap reader needs neither symbols nor strings, so it may find what discovery did not. */
+static void note_heap(struct coverage *coverage, const struct process *process,
+		      const struct heap *heap)
 {
-	for (guint i = 0; i < heaps->len; i++) {
-		const struct heap *heap = &g_array_index(heaps, struct heap, i);
+	bool in_use = heap->allocator_bytes > COVERAGE_IDLE_HEAP_BYTES, is_new = true;
 
-		for (guint j = 0;
-		     heap->allocator_bytes > COVERAGE_IDLE_HEAP_BYTES && j < coverage->known->len;
-		     j++) {
-			struct known *known = known_at(coverage, j);
+	for (guint i = 0; i < coverage->known->len; i++) {
+		struct known *known = known_at(coverage, i);
+		const struct allocator_instance *instance = known->instance;
 
-			if (strcmp(heap->name,
-				   families[known->instance->implementation->family].name) == 0 &&
-			    strcmp(heap->path, known->instance->code.path) == 0)
-				known->called = true;
+		if (is_in_file(instance, heap->name, heap->path)) {
+			known->called |= in_use;
+			is_new = false;
 		}
+	}
+	/* The loader's list names a file by another path than the heap reader does. */
+	is_new = is_new && coverage->has_read_mappings;
+	for (int family = 0; is_new && family < FAMILY_COUNT; family++) {
+		if (strcmp(heap->name, families[family].name) != 0)
+			continue;
+
+		struct discovery *found =
+			discovery_of_heap(coverage->latest, process->segment, family, heap->path);
+		struct known *known = learn(coverage, found, discovery_instance(found, 0));
+
+		if (known)
+			known->called = in_use;
+		discovery_unref(found);
 	}
 }
 
@@ -233,7 +270,8 @@ void coverage_list(struct coverage *coverage, const struct process *process, GAr
 {
 	int own_shares = count_own_shares(process);
 
-	note_heaps(coverage, process->heaps);
+	for (guint i = 0; i < process->heaps->len; i++)
+		note_heap(coverage, process, &g_array_index(process->heaps, struct heap, i));
 	g_array_set_size(allocators, 0);
 	for (guint i = 0; i < coverage->known->len; i++) {
 		const struct known *known = known_at(coverage, i);

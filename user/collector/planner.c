@@ -37,8 +37,9 @@ static void warn_if_uncovered(struct process *process, guint index,
 		allocator->prefix[0] ? g_strdup_printf(" (%s)", allocator->prefix) : g_strdup("");
 
 	process_warn(process, key, WARNING_BALANCE_PARTIAL,
-		     "The %s%s%s in %s %s and is not covered by the balance: %s.",
-		     instance_has_entries(instance) ? "" : "stripped ", allocator->name, prefix,
+		     "The %s%s%s%s in %s %s and is not covered by the balance: %s.",
+		     instance_has_entries(instance) ? "" : instance_obstacle(instance),
+		     instance_has_entries(instance) ? "" : " ", allocator->name, prefix,
 		     allocator->path,
 		     allocator->use == ALLOCATOR_SERVING ? "serves calls" : "may be in use",
 		     coverage_remedy(instance, process->segment));

@@ -98,8 +98,12 @@ bool elf_file_symbol(const struct elf_file *file, enum elf_table table, int inde
 	const char *name = elf_strptr(file->elf, header.sh_link, raw.st_name);
 	bool defined = raw.st_shndx != SHN_UNDEF;
 
-	*symbol = (struct elf_symbol){ name ? name : "", raw.st_value, raw.st_size, defined,
-				       defined && GELF_ST_TYPE(raw.st_info) == STT_FUNC };
+	*symbol = (struct elf_symbol){ name ? name : "",
+				       raw.st_value,
+				       raw.st_size,
+				       defined,
+				       defined && GELF_ST_TYPE(raw.st_info) == STT_FUNC,
+				       GELF_ST_BIND(raw.st_info) == STB_WEAK };
 	return true;
 }
 

@@ -36,6 +36,7 @@ struct elf_symbol {
 	uint64_t size;
 	bool defined;	  /* else the file imports it */
 	bool is_function; /* and defined */
+	bool weak;
 };
 
 /* Returns false past the end of the table. */

@@ -73,16 +73,16 @@ static void warn_of_files(struct discovery_source *state, struct process *proces
 
 		if (was_searched(state, file))
 			continue;
-		if (!file->unread_path)
+		if (!file->problem)
 			g_array_append_vals(state->searched,
 					    &(struct wire_range){ file->start, file->end }, 1);
 		else
 			process_warn(
 				process, "discovery", WARNING_BALANCE_PARTIAL,
-				"%s is deleted, replaced or unreadable, so an allocator in it "
+				"%s, so an allocator in it "
 				"would go unnoticed. Keep the file in place, or run as root, who "
 				"can read it while the process runs.",
-				file->unread_path);
+				file->problem);
 	}
 }
 

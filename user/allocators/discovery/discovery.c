@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 struct discovery_scan {
 	struct discovery *discovery;
@@ -10,28 +11,42 @@ struct discovery_scan {
 	uint64_t malloc_slot; /* in the target, or 0 */
 };
 
-/* Takes over the module, which is NULL if the file could not be read. */
-static void add_file(struct discovery_scan *scan, struct module *module, const struct mapping *code)
+/* The error is that of opening the file, or 0 if another file now has its path. */
+static void add_unread_file(struct discovery *discovery, const struct mapping *code, int error)
 {
-	struct discovery *discovery = scan->discovery;
 	struct searched_file file = { code->start, code->end, NULL };
 
 	/* Code that a program generates lives in anonymous files, which hold no allocator. */
-	if (!module && g_str_has_prefix(code->path, "/memfd:"))
+	if (g_str_has_prefix(code->path, "/memfd:"))
 		return;
-	if (!module)
-		file.unread_path = g_strdup(code->path);
-	if (!discovery->unread_path)
-		discovery->unread_path = file.unread_path;
+	if (code->deleted || (error == -ENOENT && code->path[0] == '/'))
+		file.problem = g_strdup_printf("%s is deleted", code->path);
+	else if (error)
+		file.problem =
+			g_strdup_printf("%s cannot be opened (%s)", code->path, g_strerror(-error));
+	else
+		file.problem =
+			g_strdup_printf("%s is no longer the file that was loaded", code->path);
 	g_array_append_val(discovery->files, file);
-	if (!module)
-		return;
+	if (!discovery->unread_path)
+		discovery->unread_path = g_strdup(code->path);
+}
+
+/* Takes over the module. */
+static void add_file(struct discovery_scan *scan, struct module *module, const struct mapping *code)
+{
+	struct discovery *discovery = scan->discovery;
+
+	g_array_append_vals(discovery->files,
+			    &(struct searched_file){ code->start, code->end, NULL }, 1);
 	scan->imported_families |= module->imported_families;
 	if (module->is_shim && !discovery->shim_code.end)
 		discovery->shim_code = (struct wire_range){ code->start, code->end };
 	if (module->exports_malloc && !module->is_shim && !module->implementations->len &&
-	    !discovery->foreign_malloc_path)
+	    !discovery->foreign_malloc_path) {
 		discovery->foreign_malloc_path = g_strdup(code->path);
+		discovery->foreign_code = (struct wire_range){ code->start, code->end };
+	}
 	for (guint i = 0; i < module->implementations->len; i++) {
 		struct allocator_instance instance = {
 			.module = g_atomic_rc_box_acquire(module),
@@ -56,7 +71,7 @@ static int add_mapping(struct discovery_scan *scan, const struct mapping *code)
 	int fd = target_open_mapping(scan->target, code);
 
 	if (fd < 0) {
-		add_file(scan, NULL, code);
+		add_unread_file(scan->discovery, code, fd);
 		return fd;
 	}
 
@@ -89,6 +104,23 @@ static int add_mappings(struct discovery_scan *scan)
 	return error ? error : last && target_alive(scan->target) ? 0 : -ESRCH;
 }
 
+static void add_loaded_module(struct discovery_scan *scan, struct loaded_module *listed)
+{
+	struct mapping code = { .start = listed->start, .end = listed->end, .path = listed->path };
+	struct module *module = elf_cache_get_loaded(&module_analysis, scan->target, listed);
+
+	if (module) {
+		add_file(scan, module, &code);
+		return;
+	}
+
+	int fd = target_open_path(scan->target, listed->path);
+
+	add_unread_file(scan->discovery, &code, MIN(fd, 0));
+	if (fd >= 0)
+		close(fd);
+}
+
 static int add_loaded_modules(struct discovery_scan *scan, const struct segment *segment)
 {
 	g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct loaded_module));
@@ -99,10 +131,7 @@ static int add_loaded_modules(struct discovery_scan *scan, const struct segment 
 
 		/* The vDSO has a name and no file. */
 		if (strchr(listed->path, '/'))
-			add_file(scan, elf_cache_get_loaded(&module_analysis, scan->target, listed),
-				 &(struct mapping){ .start = listed->start,
-						    .end = listed->end,
-						    .path = listed->path });
+			add_loaded_module(scan, listed);
 	}
 	return error;
 }
@@ -193,7 +222,7 @@ static void clear_instance(void *data)
 
 static void clear_file(void *data)
 {
-	g_free(((struct searched_file *)data)->unread_path);
+	g_free(((struct searched_file *)data)->problem);
 }
 
 static struct discovery_scan begin(const struct target *target)
@@ -212,6 +241,7 @@ struct discovery *discovery_run(const struct target *target, const struct segmen
 	struct discovery_scan scan = begin(target);
 	int error = target_alive(target) ? add_mappings(&scan) : -ESRCH;
 
+	scan.discovery->from_mappings = true;
 	if (error) {
 		discovery_unref(scan.discovery);
 		scan = begin(target);
@@ -220,6 +250,26 @@ struct discovery *discovery_run(const struct target *target, const struct segmen
 		error = add_loaded_modules(&scan, segment);
 	scan.discovery->error = error;
 	decide_use(&scan, segment ? segment_info(segment) : NULL);
+	return scan.discovery;
+}
+
+struct discovery *discovery_of_heap(const struct discovery *latest, const struct segment *segment,
+				    enum family_id family, const char *path)
+{
+	struct discovery_scan scan = begin(NULL);
+	const struct segment_info *shim = segment ? segment_info(segment) : NULL;
+	bool has_malloc = g_strcmp0(path, latest->foreign_malloc_path) == 0;
+
+	add_file(&scan, module_of_unrecognised(family, has_malloc),
+		 &(struct mapping){ .path = (char *)path });
+
+	struct allocator_instance *instance =
+		&g_array_index(scan.discovery->instances, struct allocator_instance, 0);
+
+	instance->serves_malloc = has_malloc;
+	instance->behind_shim = has_malloc && shim && shim->preloaded && !shim->bypassed &&
+				shim->next_malloc >= latest->foreign_code.start &&
+				shim->next_malloc < latest->foreign_code.end;
 	return scan.discovery;
 }
 
@@ -235,6 +285,7 @@ static void clear_discovery(void *data)
 	g_array_unref(discovery->instances);
 	g_free(discovery->foreign_malloc_path);
 	g_array_unref(discovery->files);
+	g_free(discovery->unread_path);
 }
 
 void discovery_unref(struct discovery *discovery)
@@ -252,7 +303,9 @@ bool instance_equals(const struct allocator_instance *a, const struct allocator_
 
 bool instance_is_in_program(const struct allocator_instance *instance)
 {
-	return !strstr(strrchr(instance->code.path, '/'), ".so");
+	const char *name = strrchr(instance->code.path, '/');
+
+	return !name || !strstr(name, ".so");
 }
 
 bool instance_is_library(const struct allocator_instance *instance)

@@ -23,20 +23,29 @@ struct allocator_instance {
 struct searched_file {
 	uint64_t start;
 	uint64_t end;
-	char *unread_path; /* raw; NULL if it was read */
+	char *problem; /* raw, such as "/lib/x.so is deleted"; NULL if it was read */
 };
 
 struct discovery {
 	int error;		     /* 0, or why the process's files could not be listed */
+	bool from_mappings;	     /* else from the shim's list of modules */
 	GArray *instances;	     /* struct allocator_instance */
 	struct wire_range shim_code; /* empty if no shim is preloaded */
 	char *foreign_malloc_path;   /* raw: a file whose malloc is of no known family, or NULL */
-	GArray *files;		     /* struct searched_file */
-	const char *unread_path;     /* of the first file that could not be read, or NULL */
+	struct wire_range foreign_code; /* of that file, if it was read */
+	GArray *files;			/* struct searched_file */
+	char *unread_path;		/* raw: the first of them that could not be read, or NULL */
 };
 
 /* It may be slow. The segment (or NULL) supplies the modules of a process that has ended. */
 struct discovery *discovery_run(const struct target *target, const struct segment *segment);
+
+/*
+ * A discovery of one allocator that the heap reader found in a file, and that the latest discovery
+ * did not. The segment may be NULL.
+ */
+struct discovery *discovery_of_heap(const struct discovery *latest, const struct segment *segment,
+				    enum family_id family, const char *path);
 
 struct discovery *discovery_ref(struct discovery *discovery);
 void discovery_unref(struct discovery *discovery); /* NULL is fine */
@@ -59,6 +68,16 @@ bool instance_is_library(const struct allocator_instance *instance);
 static inline bool instance_has_entries(const struct allocator_instance *instance)
 {
 	return instance->implementation->entries->len > 0;
+}
+
+/* Why it has none, as an adjective. */
+static inline const char *instance_obstacle(const struct allocator_instance *instance)
+{
+	static const char *const words[] = { [OBSTACLE_STRIPPED] = "stripped",
+					     [OBSTACLE_FOREIGN_CODE] = "non-native",
+					     [OBSTACLE_UNRECOGNISED] = "unrecognised" };
+
+	return words[instance->implementation->obstacle];
 }
 
 #endif

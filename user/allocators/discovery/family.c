@@ -145,11 +145,34 @@ static const struct signature tcmalloc_extras[] = {
 	{ NULL },
 };
 
-/* With '$' in place of the NUL, the collector's own file does not pass for these allocators. */
 const struct allocator_family families[FAMILY_COUNT] = {
-	[FAMILY_GLIBC]    = { "glibc",    "double free or corruption (out)$", "__libc_", glibc_extras },
-	[FAMILY_JEMALLOC] = { "jemalloc", "Conf string ends with key\n$",     NULL,      jemalloc_extras },
-	[FAMILY_MIMALLOC] = { "mimalloc", "mimalloc: warning: $",             "mi_",     mimalloc_extras },
-	[FAMILY_TCMALLOC] = { "tcmalloc", "tcmalloc.thread_cache_free_bytes$", "tc_",    tcmalloc_extras },
+	[FAMILY_GLIBC] = { "glibc", {
+		"double free or~ corruption (out)",
+		"munmap_chunk():~ invalid pointer",
+		"realloc():~ invalid next size",
+		"malloc():~ smallbin double linked list corrupted",
+		"corrupted size~ vs. prev_size",
+	}, "__libc_", glibc_extras },
+	[FAMILY_JEMALLOC] = { "jemalloc", {
+		"Conf string~ ends with key",
+		"Invalid conf~ pair",
+		"<jemalloc>:~ Error in munmap()",
+		"<jemalloc>:~ Error in atexit()",
+		"<jemalloc>:~ Unsupported system page size",
+	}, NULL, jemalloc_extras },
+	[FAMILY_MIMALLOC] = { "mimalloc", {
+		"mimalloc:~ warning: ",
+		"mimalloc:~ error: ",
+		"corrupted~ thread-free list",
+		"unable to allocate~ OS memory",
+		"environment option~ mimalloc_%s has an invalid value",
+	}, "mi_", mimalloc_extras },
+	[FAMILY_TCMALLOC] = { "tcmalloc", {
+		"Bytes in~ thread cache freelists",
+		"Bytes in~ central cache freelist",
+		"Attempt to get~ the size of an invalid pointer",
+		"TCMALLOC_~TRANSFER_NUM_OBJ",
+		"TCMALLOC_~SKIP_SBRK",
+	}, "tc_", tcmalloc_extras },
 };
 /* clang-format on */

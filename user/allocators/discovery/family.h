@@ -20,10 +20,16 @@ struct signature {
 	bool common; /* among the few that take most calls */
 };
 
+enum { FAMILY_FINGERPRINTS = 5 };
+
 struct allocator_family {
 	const char *name;
-	/* The end of a string that only its implementation holds, with '$' for the NUL. */
-	const char *fingerprint;
+	/*
+	 * Parts of strings that only its implementation holds. Any two identify it, so that no one
+	 * change to a message hides it. A '~' is left out of the search: it keeps the collector's
+	 * own file from holding these strings.
+	 */
+	const char *fingerprints[FAMILY_FINGERPRINTS];
 	const char *prefix;		/* NULL if each build chooses its own */
 	const struct signature *extras; /* beyond standard_signatures; they take the prefix too */
 };

@@ -2,25 +2,28 @@
 
 #include <string.h>
 
-/* Returns the first string, from an offset on, that ends with a fingerprint; '$' stands for the
- * NUL. */
-static const char *find_string(const struct elf_piece *piece, size_t offset,
-			       const char *fingerprint)
+enum { FINGERPRINTS_NEEDED = 2 };
+
+static bool has_fingerprint(const struct elf_piece *piece, const char *fingerprint)
 {
 	char needle[ELF_OVERLAP_BYTES];
-	size_t length = g_strlcpy(needle, fingerprint, sizeof(needle));
+	size_t length = 0;
 
-	needle[length - 1] = '\0';
-	return memmem(piece->bytes + offset, piece->size - offset, needle, length);
+	for (; *fingerprint && length < sizeof(needle); fingerprint++) {
+		if (*fingerprint != '~')
+			needle[length++] = *fingerprint;
+	}
+	return memmem(piece->bytes, piece->size, needle, length);
 }
 
 static void find_jemalloc_prefix(struct fingerprints *fingerprints, const struct elf_piece *piece)
 {
+	static const char variable[] = "MALLOC_CONF";
 	const char *bytes = (const char *)piece->bytes;
 	const char *end = bytes;
 
 	while (!fingerprints->jemalloc_prefix[0] &&
-	       (end = find_string(piece, end - bytes, "MALLOC_CONF$"))) {
+	       (end = memmem(end, bytes + piece->size - end, variable, sizeof(variable)))) {
 		const char *start = end;
 
 		while (start > bytes && (g_ascii_isupper(start[-1]) || start[-1] == '_'))
@@ -38,9 +41,15 @@ static void search_piece(void *context, const struct elf_piece *piece)
 {
 	struct fingerprints *fingerprints = context;
 
-	for (int id = 0; id < FAMILY_COUNT; id++)
-		fingerprints->found[id] =
-			fingerprints->found[id] || find_string(piece, 0, families[id].fingerprint);
+	for (int id = 0; id < FAMILY_COUNT; id++) {
+		unsigned *seen = &fingerprints->seen[id];
+
+		for (int i = 0; i < FAMILY_FINGERPRINTS && !fingerprints->found[id]; i++) {
+			*seen |= (unsigned)has_fingerprint(piece, families[id].fingerprints[i])
+				 << i;
+			fingerprints->found[id] = __builtin_popcount(*seen) >= FINGERPRINTS_NEEDED;
+		}
+	}
 	find_jemalloc_prefix(fingerprints, piece);
 }
 

@@ -10,7 +10,8 @@
 
 struct fingerprints {
 	bool found[FAMILY_COUNT];
-	char jemalloc_prefix[32]; /* _rjem_, if it reads _RJEM_MALLOC_CONF */
+	unsigned seen[FAMILY_COUNT]; /* a bit for each fingerprint */
+	char jemalloc_prefix[32];    /* _rjem_, if it reads _RJEM_MALLOC_CONF */
 };
 
 struct fingerprints fingerprints_find(const struct elf_file *file);

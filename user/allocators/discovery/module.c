@@ -42,6 +42,9 @@ static void read_linkage(struct module *module, const struct elf_file *file)
 			module->imported_families |= 1U << FAMILY_MIMALLOC;
 		} else if (is_prefixed_entry(&families[FAMILY_TCMALLOC], symbol.name)) {
 			module->imported_families |= 1U << FAMILY_TCMALLOC;
+		} else if (!symbol.weak && lists(families[FAMILY_JEMALLOC].extras, symbol.name)) {
+			/* A weak import only tests for jemalloc. */
+			module->imported_families |= 1U << FAMILY_JEMALLOC;
 		}
 	}
 	module->is_shim = module->exports_malloc && exports_api;
@@ -172,8 +175,10 @@ static bool add_implementation(struct module_reader *reader, enum family_id fami
 		add_entries(reader, found.entries, "", standard_signatures);
 		add_entries(reader, found.entries, "", plain_signatures);
 	}
-	if (!code_is_native(reader->file))
+	if (!code_is_native(reader->file)) {
 		g_array_set_size(found.entries, 0);
+		found.obstacle = OBSTACLE_FOREIGN_CODE;
+	}
 	g_strlcpy(found.prefix, family == FAMILY_GLIBC ? "" : prefix, sizeof(found.prefix));
 	found.referenced =
 		found.has_malloc || !found.entries->len || is_referenced(reader, found.entries);
@@ -240,6 +245,21 @@ static void *read_module(struct elf_file *file, const struct target *target)
 	if (reader.fingerprints.found[FAMILY_GLIBC])
 		module->malloc_slot = find_malloc_slot(file);
 	elf_file_close(file);
+	return module;
+}
+
+struct module *module_of_unrecognised(enum family_id family, bool has_malloc)
+{
+	struct module *module = g_atomic_rc_box_new0(struct module);
+	struct implementation implementation = { .family = family,
+						 .entries = g_array_new(false, false,
+									sizeof(struct entry)),
+						 .obstacle = OBSTACLE_UNRECOGNISED,
+						 .has_malloc = has_malloc,
+						 .referenced = true };
+
+	module->implementations = g_array_new(false, false, sizeof(implementation));
+	g_array_append_val(module->implementations, implementation);
 	return module;
 }
 

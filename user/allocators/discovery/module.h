@@ -16,14 +16,18 @@ struct entry {
 	const struct signature *signature;
 };
 
+/* Why an allocator has no entry points to probe. */
+enum probe_obstacle { OBSTACLE_STRIPPED, OBSTACLE_FOREIGN_CODE, OBSTACLE_UNRECOGNISED };
+
 /* One copy of an allocator. */
 struct implementation {
 	enum family_id family;
 	char prefix[32];
-	GArray *entries; /* struct entry, one for each address; empty if the file is stripped */
-	bool has_malloc; /* the file's plain malloc is this allocator's */
-	bool referenced; /* the file's own code or data may call it */
-	GArray *points;	 /* struct point; NULL until points_get() */
+	GArray *entries;	      /* struct entry, one for each address; may be empty */
+	enum probe_obstacle obstacle; /* if it is */
+	bool has_malloc;	      /* the file's plain malloc is this allocator's */
+	bool referenced;	      /* the file's own code or data may call it */
+	GArray *points;		      /* struct point; NULL until points_get() */
 };
 
 struct module {
@@ -37,6 +41,9 @@ struct module {
 
 /* The ELF cache makes a struct module with this. */
 extern const struct elf_analysis module_analysis;
+
+/* Stands for a file in which a heap was found, and no fingerprints of that family. */
+struct module *module_of_unrecognised(enum family_id family, bool has_malloc);
 
 void module_unref(void *module);
 
