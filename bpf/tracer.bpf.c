@@ -297,7 +297,7 @@ int on_instruction(struct pt_regs *regs)
 	}
 	if (probe.effect == WIRE_FORK) {
 		meter_charge(&tracer.meter, FORK_COST_NS);
-		count(&tracer.totals.forks, 1);
+		count(&tracer.meter.forks, 1);
 		raise_alarm();
 		return 0;
 	}

@@ -2,7 +2,7 @@
  * wire: what the collector and the BPF programs share.
  *
  * Each program keeps its state in one global struct, which the collector maps. The collector
- * writes the settings, then arms the meter; from then on only the programs write.
+ * writes the settings, then arms the meter; from then on the programs write the counts.
  */
 #ifndef ACCOUNTD_WIRE_H
 #define ACCOUNTD_WIRE_H
@@ -14,6 +14,7 @@ enum {
 	WIRE_MAX_THREADS = 16384,
 	WIRE_MAX_CALLERS = 16,
 	WIRE_MAX_RANGES = 4,
+	WIRE_MAX_SLEEPERS = 128,
 };
 
 enum wire_effect {
@@ -65,9 +66,12 @@ struct wire_meter {
 	__u64 spent_ns;
 	__u64 unarmed_ns; /* spent while the probes went in and came out */
 	__u64 overdrawn;
+	__u64 forks;
+	__u64 cleared_forks; /* the collector has cleared the breakpoints from this many children */
+	__u64 abandoned;     /* the keeper detached the probes while the collector was stopped */
 	__u64 calls[WIRE_MAX_ALLOCATORS];
 };
-_Static_assert(sizeof(struct wire_meter) == 152, "wire format");
+_Static_assert(sizeof(struct wire_meter) == 176, "wire format");
 
 struct wire_range {
 	__u64 start;
@@ -87,15 +91,23 @@ struct wire_comparison {
 	struct wire_caller callers[WIRE_MAX_CALLERS]; /* of the bypassed */
 };
 
+/* The shim's count of a thread's calls, at a moment when the thread was making none. */
+struct wire_sleeper {
+	__u64 thread; /* in the collector's pid namespace */
+	__u64 counter_address;
+	__u64 forwarded;
+};
+
 struct wire_window {
 	struct wire_meter meter;
 	__u64 number; /* differs from window to window */
 	__s64 calls_tls_offset;
 	__u64 compared; /* a bit for each allocator whose calls the shim should have counted */
 	struct wire_range inner_code[WIRE_MAX_RANGES]; /* the shim's and the allocators' own */
+	struct wire_sleeper sleepers[WIRE_MAX_SLEEPERS];
 	struct wire_comparison comparison;
 };
-_Static_assert(sizeof(struct wire_window) == 528, "wire format");
+_Static_assert(sizeof(struct wire_window) == 3624, "wire format");
 
 struct wire_totals {
 	__s64 balance_bytes;
@@ -109,7 +121,6 @@ struct wire_totals {
 	__u64 missed_frees;   /* allocations at an address still live: its free was missed */
 	__u64 lost_blocks;    /* no room in the map */
 	__u64 lost_calls;     /* whose result could not be learned */
-	__u64 forks;
 	__u64 execs;
 };
 
@@ -118,6 +129,6 @@ struct wire_tracer {
 	__u64 image; /* 1 + the kernel's count of the target's execs; 0 until the first hit */
 	struct wire_totals totals;
 };
-_Static_assert(sizeof(struct wire_tracer) == 264, "wire format");
+_Static_assert(sizeof(struct wire_tracer) == 280, "wire format");
 
 #endif

@@ -7,6 +7,7 @@
 
 #include "base/diag.h"
 #include "commands/cli.h"
+#include "sources/probes/keeper.h"
 
 static const struct command *const commands[] = {
 	&command_run,  &command_pid,	&command_top,  &command_serve,	&command_gate,
@@ -93,6 +94,8 @@ static void fill_standard_descriptors(void)
 int main(int argc, char **argv)
 {
 	fill_standard_descriptors();
+	if (argc == 1 && strcmp(argv[0], KEEPER_NAME) == 0)
+		return keeper_main();
 
 	int status = dispatch(argc, argv);
 

@@ -1,8 +1,13 @@
 """accountd doctor: a verdict for each thing, and a remedy for each that falls short."""
 
+import pathlib
 import re
+import shutil
 
-from harness import AS_NOBODY, SHIM, accountd, needs_root, preloading, program, run, wait_for
+import pytest
+
+from harness import (ACCOUNTD, AS_NOBODY, JEMALLOC, SHIM, accountd, needs_root, preloading,
+                     program, run, wait_for)
 from probes.rig import Puppet
 
 
@@ -31,7 +36,7 @@ def test_the_host_as_root():
     for topic in "uprobes", "btf", "bpf", "perfmon", "probes", "links":
         assert_says(found, topic, "ok")
     older = verdicts(accountd("doctor", env=preloading(ACCOUNTD_PROBE_LINKS="perf")))
-    assert_says(older, "links", "limited", "remedy: use Linux")
+    assert_says(older, "links", "limited", "remedy: unset ACCOUNTD_PROBE_LINKS")
 
 
 @needs_root
@@ -73,3 +78,36 @@ def test_bad_usage():
     assert "No such process" in accountd("doctor", "--pid", 2**22, status=3).stderr
     assert "--pid" in accountd("doctor", "12", status=2).stderr
     assert "process id" in accountd("doctor", "--pid", "x", status=2).stderr
+
+
+@needs_root
+@pytest.mark.parametrize("host, cause", [
+    ("echo 'none integrity [confidentiality]' >security/lockdown", "lockdown"),
+    ("echo 'none [integrity] confidentiality' >security/lockdown", "the cause is not known"),
+    ("rm btf/vmlinux", "/sys/kernel/btf/vmlinux is missing"),
+])
+def test_the_cause_that_probes_fail_for_is_one_that_was_observed(host, cause):
+    """Lockdown shows only as EINVAL. Here a filter gives that, under a /sys/kernel of our own."""
+    script = ("mount -t tmpfs none /sys/kernel && cd /sys/kernel && mkdir security btf && "
+              f': >btf/vmlinux && {host} && exec "$@"')
+    found = verdicts(run("unshare", "--mount", "sh", "-c", script, "sh",
+                         program("probes/refuse_bpf"), ACCOUNTD, "doctor"))
+    assert_says(found, "probes", "no", cause)
+    assert "5.15" not in found["probes"][1]
+
+
+@needs_root
+def test_a_user_namespace_is_named_as_the_cause():
+    found = verdicts(run("unshare", "--map-root-user", ACCOUNTD, "doctor"))
+    assert_says(found, "probes", "no", "user namespace")
+
+
+@needs_root
+def test_a_library_that_cannot_be_opened_is_named_as_the_cause(spawn, public_dir):
+    shutil.copy(program("probes/puppet"), public_dir)
+    shutil.copy(next(pathlib.Path("/usr/lib").glob(f"*/{JEMALLOC}")), public_dir)
+    puppet = Puppet(spawn, public_dir / "puppet", under=AS_NOBODY,
+                    env=preloading(public_dir / JEMALLOC))
+    (public_dir / JEMALLOC).chmod(0)
+    found = verdicts(run(*AS_NOBODY, public_dir / "accountd", "doctor", "--pid", puppet.pid))
+    assert_says(found, "files", "limited", "cannot be opened (Permission denied)")

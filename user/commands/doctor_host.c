@@ -88,11 +88,14 @@ static void examine_probes(void)
 	if (kernel->links == LINKS_MULTI) {
 		doctor_say(DOCTOR_OK, "links", "uprobe_multi detaches probes in milliseconds");
 	} else {
+		g_autofree char *remedy = g_strconcat(
+			kernel->slow_remedy, ", or accept the cost with --max-overhead none", NULL);
+
 		doctor_say(DOCTOR_LIMITED, "links",
-			   "without uprobe_multi probes take seconds to detach, so by default only "
-			   "quiet processes are audited");
-		doctor_advise(
-			"use Linux 6.10 or later, or accept the cost with --max-overhead none");
+			   "%s, so probes take seconds to detach, and by default only quiet "
+			   "processes are audited",
+			   kernel->why_slow);
+		doctor_advise(remedy);
 	}
 	if (kernel->return_probes_are_safe) {
 		doctor_say(DOCTOR_OK, "returns", "return probes are safe under seccomp");
@@ -111,9 +114,9 @@ void doctor_examine_host(void)
 
 	uname(&name);
 	printf("Host: Linux %s on %s\n", name.release, name.machine);
-	examine_feature("uprobes", "/sys/bus/event_source/devices/uprobe",
-			"the kernel can probe programs", "CONFIG_UPROBE_EVENTS");
-	examine_feature("btf", "/sys/kernel/btf/vmlinux", "the kernel describes its own types",
+	examine_feature("uprobes", LINKS_UPROBE_DEVICE, "the kernel can probe programs",
+			"CONFIG_UPROBE_EVENTS");
+	examine_feature("btf", KERNEL_BTF_PATH, "the kernel describes its own types",
 			"CONFIG_DEBUG_INFO_BTF");
 	for (size_t i = 0; i < G_N_ELEMENTS(privileges); i++)
 		lacks_privilege |= !examine_privilege(&privileges[i]);

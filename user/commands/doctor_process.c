@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "allocators/backend.h"
 #include "base/diag.h"
@@ -27,9 +28,10 @@ static void examine_shim(struct process *process)
 		doctor_advise(REMEDY_USE_THE_SHIM);
 	} else if (error) {
 		doctor_say(DOCTOR_NO, "shim", "its segment cannot be read: %s", strerror(-error));
-		doctor_advise(error == -EPERM || error == -EACCES
-				      ? "run as root"
-				      : "use the accountd that came with its shim");
+		if (error == -EPERM || error == -EACCES)
+			doctor_advise("give accountd CAP_SYS_PTRACE, as root has it");
+		else if (error == -EPROTONOSUPPORT)
+			doctor_advise("use the accountd that came with its shim");
 	} else if (segment_info(process->segment)->bypassed) {
 		doctor_say(DOCTOR_NO, "shim", "loaded, but malloc resolves to code ahead of it");
 		doctor_advise("put the shim first in LD_PRELOAD, or link with libaccountd.a");
@@ -91,15 +93,21 @@ static void examine_calls(struct process *process, struct discovery *discovery,
 	struct window_result result;
 	struct probe_set probe_set;
 	int error = probe_set_open(&probe_set, process->target, discovery, kernel_get()->links);
+	bool sampled = !error && probe_set.links == LINKS_MULTI;
 
-	if (!error && probe_set.links == LINKS_PERF) {
-		doctor_say(DOCTOR_LIMITED, "calls",
-			   "not sampled, as probes would take seconds to detach");
-		doctor_advise("accept that with 'accountd --pid PID --max-overhead none'");
-	} else if (error || (error = window_run(&probe_set, process->segment, &result))) {
-		g_autofree char *reason = probe_set_explain(error);
+	if (sampled) {
+		error = window_run(&probe_set, process->segment, &result);
+		window_finish(&result);
+	}
+	if (error) {
+		g_autofree char *reason = probe_set_explain(&probe_set, error);
 
 		doctor_say(DOCTOR_NO, "calls", "%s", reason);
+	} else if (!sampled) {
+		doctor_say(DOCTOR_LIMITED, "calls",
+			   "not sampled, as %s, so probes would take seconds to detach",
+			   probe_set_why_slow(&probe_set));
+		doctor_advise("accept that with 'accountd --pid PID --max-overhead none'");
 	} else {
 		coverage_add_calls(coverage, discovery, result.calls);
 		if (process->segment)
@@ -123,7 +131,7 @@ static void report_allocator(const struct process *process, const struct allocat
 	if (entries)
 		g_string_append_printf(text, ", %u entry points", entries);
 	else
-		g_string_append(text, ", stripped");
+		g_string_append_printf(text, ", %s", instance_obstacle(instance));
 	g_string_append_printf(text, ": %s", uses[allocator->use]);
 	if (allocator->covered)
 		g_string_append(text, process->segment ? "; the shim covers it"
@@ -147,15 +155,20 @@ static void examine_allocators(struct process *process, struct discovery *discov
 		report_allocator(process, &g_array_index(process->allocators, struct allocator, i),
 				 coverage_instance(coverage, i));
 	if (!process->allocators->len) {
-		doctor_say(DOCTOR_NO, "allocator", "it has none of " BACKENDS_KNOWN);
+		doctor_say(DOCTOR_NO, "allocator",
+			   "none of " BACKENDS_KNOWN " was found in its files");
 		doctor_advise(
 			"link it with libaccountd.a, and report its blocks through accountd.h");
 	}
-	if (discovery->unread_path) {
-		doctor_say(DOCTOR_LIMITED, "files", "%s is deleted, replaced or unreadable",
-			   discovery->unread_path);
-		doctor_advise("run as root");
+	for (guint i = 0; i < discovery->files->len; i++) {
+		const char *problem =
+			g_array_index(discovery->files, struct searched_file, i).problem;
+
+		if (problem)
+			doctor_say(DOCTOR_LIMITED, "files", "%s, so it was not searched", problem);
 	}
+	if (discovery->unread_path && geteuid())
+		doctor_advise("run as root");
 	coverage_free(coverage);
 }
 
@@ -195,7 +208,7 @@ int doctor_examine_process(pid_t pid)
 		diag_error("cannot examine process %d: %s", pid, strerror(-error));
 	if (error == -EACCES || error == -EPERM)
 		diag_hint("run as its user, or as root");
-	else if (error)
+	else if (error == -ESRCH || error == -EINVAL || error == -ENOENT)
 		diag_hint("--pid takes a running process, not a thread or a part of the kernel");
 	g_clear_pointer(&process->segment, segment_unref);
 	g_clear_pointer(&process->target, target_unref);

@@ -39,6 +39,7 @@ int proc_stat_parse(const char *text, struct proc_stat *stat)
 	stat->session = (pid_t)fields[SESSION];
 	stat->kernel_thread = fields[FLAGS] & FLAG_KERNEL_THREAD;
 	stat->forked = fields[FLAGS] & FLAG_FORKED_NO_EXEC;
+	stat->stopped = close[2] == 'T' || close[2] == 't';
 	stat->leader_exited = close[2] == 'Z' || close[2] == 'X';
 	stat->zombie = stat->leader_exited && fields[THREADS] <= 1;
 	stat->wait_status = (int)fields[EXIT_CODE];

@@ -13,6 +13,7 @@ struct proc_stat {
 	pid_t ppid;
 	pid_t session;
 	bool kernel_thread;
+	bool stopped;	    /* by a signal or a debugger */
 	bool forked;	    /* it has not called exec since its fork */
 	bool leader_exited; /* the first thread has; others may still run */
 	bool zombie;	    /* every thread has */

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/helper.h"
 #include "base/shell.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -178,8 +179,9 @@ static void on_child(void *context, pid_t pid, int wait_status)
 
 		struct watch *watch = process_table_find(tree->table, pid);
 
-		if (!watch && !was_seen(tree, pid) && proc_stat_read(pid, &stat) == 0 &&
-		    !stat.forked && child_is_member(tree, &stat)) {
+		if (!watch && !was_seen(tree, pid) && !helper_has_pid(pid) &&
+		    proc_stat_read(pid, &stat) == 0 && !stat.forked &&
+		    child_is_member(tree, &stat)) {
 			watch = join(tree, pid, ROLE_DESCENDANT);
 			set_comm(watch, stat.comm);
 		}
@@ -296,7 +298,7 @@ static bool consider(struct tree *tree, pid_t pid)
 	if (process_table_find(tree->table, pid) || is_unfollowed(tree, pid) ||
 	    proc_stat_read(pid, &stat) != 0 || stat.zombie)
 		return true;
-	if (!descends(tree, stat))
+	if (helper_has_pid(pid) || !descends(tree, stat))
 		return false;
 
 	const struct watch *parent = process_table_find(tree->table, stat.ppid);

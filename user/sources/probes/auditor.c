@@ -23,6 +23,7 @@ struct auditee {
 	double due_s;
 	figure allocs_per_s;
 	bool stopped;
+	bool in_window; /* whose counts are still to be added */
 	struct outcome outcome;
 	struct coverage *called; /* the allocators that windows saw called since the last reading */
 };
@@ -32,7 +33,6 @@ static struct {
 	GCond changed;
 	GThread *thread;
 	GQueue waiting; /* struct auditee, in turn; each is a reference */
-	struct auditee *current;
 	unsigned turns;
 	double rest_until_s;
 } auditor;
@@ -69,59 +69,81 @@ static bool is_affordable(const struct auditee *auditee, const struct probe_set 
 	       2 * allocs_per_s * kernel_get()->costs.emulated_s <= auditee->budget;
 }
 
-/* Returns NULL, or why there was no window. */
-static char *try_window(const struct auditee *auditee, const struct discovery *discovery,
-			figure allocs_per_s, struct window_result *result)
+/* Takes over the obstacle, which is why there was no window, or NULL. */
+static void add_result(struct auditee *auditee, struct discovery *discovery, char *obstacle,
+		       const struct window_result *result)
 {
-	const struct kernel *kernel = kernel_get();
-	struct probe_set probe_set;
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&auditor.lock);
 
-	if (kernel->error)
-		return kernel_explain(kernel->error);
-
-	int error = probe_set_open(&probe_set, auditee->target, discovery, kernel->links);
-	bool declined = !error && !is_affordable(auditee, &probe_set, allocs_per_s);
-
-	if (!error && !declined)
-		error = window_run(&probe_set, auditee->segment, result);
-	probe_set_close(&probe_set);
-	if (declined)
-		return g_strdup("without uprobe_multi (Linux 6.10, and a first thread that still "
-				"runs) a window would slow this process for about a second: "
-				"--audit always or --max-overhead none accepts that");
-	return error ? probe_set_explain(error) : NULL;
-}
-
-/* Called with the lock, which it drops while it works. Returns what the window cost. */
-static double audit(struct auditee *auditee)
-{
-	struct discovery *discovery = discovery_ref(auditee->discovery);
-	figure allocs_per_s = auditee->allocs_per_s;
-	struct window_result result = { 0 };
-
-	g_mutex_unlock(&auditor.lock);
-	kernel_get();
-
-	double start_cpu_s = clock_thread_cpu_s();
-	g_autofree char *obstacle = try_window(auditee, discovery, allocs_per_s, &result);
-	double own_s = clock_thread_cpu_s() - start_cpu_s;
-	double target_s = result.cost_s + result.transit_cost_s;
-
-	g_mutex_lock(&auditor.lock);
 	if (obstacle) {
 		outcome_set_obstacle(&auditee->outcome, obstacle);
 		auditee->due_s = clock_now_s() + MIN_REST_S;
 	} else {
+		outcome_add(&auditee->outcome, &result->comparison);
+		coverage_add_calls(auditee->called, discovery, result->calls);
+	}
+	g_free(obstacle);
+}
+
+/* Returns what the window cost the process and the collector together. */
+static double run_window(struct auditee *auditee, struct discovery *discovery,
+			 const struct probe_set *probe_set, double start_cpu_s)
+{
+	struct window_result result = { 0 };
+	int error = window_run(probe_set, auditee->segment, &result);
+	double own_s = clock_thread_cpu_s() - start_cpu_s;
+
+	add_result(auditee, discovery, error ? probe_set_explain(probe_set, error) : NULL, &result);
+	g_mutex_lock(&auditor.lock);
+	outcome_name_callers(&auditee->outcome, auditee->target, &auditor.lock);
+	auditee->in_window = false;
+	g_mutex_unlock(&auditor.lock);
+	window_finish(&result);
+	own_s += result.keeper_cpu_s;
+
+	double target_s = result.cost_s + result.transit_cost_s;
+
+	if (!error)
 		diag_verbose(
 			"pid %d: a window of %.1f ms cost it %.1f ms, and the collector %.1f ms",
 			target_pid(auditee->target), result.open_s * 1e3, target_s * 1e3,
 			own_s * 1e3);
-		outcome_add(&auditee->outcome, &result.comparison);
-		coverage_add_calls(auditee->called, discovery, result.calls);
-		outcome_name_callers(&auditee->outcome, auditee->target, &auditor.lock);
-	}
-	discovery_unref(discovery);
 	return target_s + own_s;
+}
+
+/* Called with the lock, which it drops while it works. Returns the cost. */
+static double audit(struct auditee *auditee)
+{
+	struct discovery *discovery = discovery_ref(auditee->discovery);
+	figure allocs_per_s = auditee->allocs_per_s;
+	double start_cpu_s = clock_thread_cpu_s(), cost_s = 0;
+	const struct kernel *kernel = kernel_get();
+	struct probe_set probe_set;
+	char *obstacle = NULL;
+
+	auditee->in_window = true;
+	g_mutex_unlock(&auditor.lock);
+
+	int error = probe_set_open(&probe_set, auditee->target, discovery, kernel->links);
+
+	if (kernel->error)
+		obstacle = kernel_explain(kernel->error);
+	else if (error)
+		obstacle = probe_set_explain(&probe_set, error);
+	else if (!is_affordable(auditee, &probe_set, allocs_per_s))
+		obstacle = g_strdup_printf(
+			"%s, so a window would slow this process for about a "
+			"second: --audit always or --max-overhead none accepts that",
+			probe_set_why_slow(&probe_set));
+	else
+		cost_s = run_window(auditee, discovery, &probe_set, start_cpu_s);
+	if (obstacle)
+		add_result(auditee, discovery, obstacle, NULL);
+	probe_set_close(&probe_set);
+	discovery_unref(discovery);
+	g_mutex_lock(&auditor.lock);
+	auditee->in_window = false;
+	return cost_s;
 }
 
 /*
@@ -154,7 +176,7 @@ static void *serve(void *unused)
 	g_mutex_lock(&auditor.lock);
 	for (;;) {
 		double wait_s;
-		struct auditee *auditee = auditor.current = take_turn(&wait_s);
+		struct auditee *auditee = take_turn(&wait_s);
 
 		if (!auditee) {
 			g_cond_wait_until(&auditor.changed, &auditor.lock,
@@ -162,7 +184,12 @@ static void *serve(void *unused)
 			continue;
 		}
 
-		double cost_s = audit(auditee);
+		/* The first call is slow, and the end of the process must not wait for it. */
+		g_mutex_unlock(&auditor.lock);
+		kernel_get();
+		g_mutex_lock(&auditor.lock);
+
+		double cost_s = auditee->stopped ? 0 : audit(auditee);
 
 		auditor.rest_until_s = clock_now_s() + MAX(cost_s / auditee->budget, MIN_REST_S);
 		if (auditee->stopped)
@@ -185,6 +212,10 @@ struct auditee *auditee_open(const struct process *process, const struct setting
 	auditee->allocs_per_s = FIGURE_ABSENT;
 	auditee->called = coverage_new();
 	outcome_init(&auditee->outcome);
+	outcome_set_obstacle(
+		&auditee->outcome,
+		auditee->always ? "there was no time for a window yet"
+				: "there was no window yet: --audit always starts them at once");
 	/* The first window waits until its cost is within the budget for the process's lifetime. */
 	if (process->plan.from_birth && !auditee->always)
 		auditee->due_s = clock_now_s() + WINDOW_COST_S / auditee->budget;
@@ -230,7 +261,7 @@ bool auditee_stop(struct auditee *auditee)
 	if (!auditee->stopped && g_queue_remove(&auditor.waiting, auditee))
 		auditee_unref(auditee);
 	auditee->stopped = true;
-	return auditor.current != auditee;
+	return !auditee->in_window;
 }
 
 void auditee_close(struct auditee *auditee)

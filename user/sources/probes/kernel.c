@@ -5,12 +5,14 @@
 #include <linux/capability.h>
 #include <math.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/diag.h"
+#include "sources/probes/keeper.h"
 #include "sources/probes/window.h"
 
 enum { TIMED_BATCHES = 5, CALLS_PER_BATCH = 40 };
@@ -43,22 +45,70 @@ bool kernel_has_safe_return_probes(const char *release)
 	return !is_between(release, "6.11", "6.12.14") && !is_between(release, "6.13", "6.13.3");
 }
 
-char *kernel_explain(int error)
+char *kernel_explain_errno(int error)
 {
-	if (!kernel_permits_probes())
+	if (error == -ECHILD)
 		return g_strdup(
-			"probes need privilege: run as root, or with CAP_BPF and CAP_PERFMON");
-	if (error == -EPERM || error == -EACCES)
-		return g_strdup("the kernel refuses probes: give accountd CAP_SYS_ADMIN on the "
-				"host, outside any seccomp filter or lockdown that forbids BPF");
+			KEEPER_NAME
+			", the process that holds the probes, was killed or could not be started");
 	if (error == -ENOMEM || error == -EMFILE)
 		return g_strdup_printf(
 			"probes could not be set up (%s): raise the collector's limits",
 			g_strerror(-error));
-	return g_strdup_printf("probes do not work here (%s): they need Linux 5.15 or later with "
-			       "CONFIG_UPROBE_EVENTS and CONFIG_DEBUG_INFO_BTF, and --verbose "
-			       "shows the kernel's own words",
-			       g_strerror(-error));
+	return g_strdup_printf(
+		"probes failed (%s), and the cause is not known%s: --verbose shows "
+		"the kernel's own words",
+		g_strerror(-error),
+		prctl(PR_GET_SECCOMP) > 0
+			? ", though accountd runs under a seccomp filter, which may forbid them"
+			: "");
+}
+
+static bool file_has(const char *path, const char *text)
+{
+	g_autofree char *contents = NULL;
+
+	return g_file_get_contents(path, &contents, NULL, NULL) && strstr(contents, text);
+}
+
+static bool is_in_user_namespace(void)
+{
+	return access("/proc/self/uid_map", R_OK) == 0 &&
+	       !file_has("/proc/self/uid_map", "4294967295");
+}
+
+char *kernel_explain(int error)
+{
+	bool refused = error == -EPERM || error == -EACCES;
+	struct utsname name;
+
+	uname(&name);
+	if (!kernel_permits_probes())
+		return g_strdup(
+			"probes need privilege: run as root, or with CAP_BPF and CAP_PERFMON");
+	if (strverscmp(name.release, "5.15") < 0)
+		return g_strdup_printf("this is Linux %s, and probes need 5.15 or later",
+				       name.release);
+	if (file_has("/sys/kernel/security/lockdown", "[confidentiality]"))
+		return g_strdup(
+			"the kernel is in lockdown (confidentiality), which forbids these probes: "
+			"boot with lockdown=integrity or none");
+	if (refused && is_in_user_namespace())
+		return g_strdup(
+			"accountd runs in a user namespace, whose capabilities do not count for "
+			"probes: run it in the host's");
+	if (access(KERNEL_BTF_PATH, F_OK))
+		return g_strdup(KERNEL_BTF_PATH " is missing: mount /sys, or use a kernel built "
+						"with CONFIG_DEBUG_INFO_BTF");
+	if (access(LINKS_UPROBE_DEVICE, F_OK))
+		return g_strdup(LINKS_UPROBE_DEVICE
+				" is missing: use a kernel built with CONFIG_UPROBE_EVENTS");
+	if (error == -EACCES && !kernel_has_capability(CAP_SYS_ADMIN))
+		return g_strdup("perf events were refused: give accountd CAP_SYS_ADMIN");
+	if (error == -ENODATA)
+		return g_strdup(
+			"a trial probe was attached but missed calls, and the cause is not known");
+	return kernel_explain_errno(error);
 }
 
 extern const char __executable_start[]; /* the linker's name for the first loaded byte */
@@ -104,8 +154,10 @@ static int try_links(enum link_kind kind, struct hit_costs *costs)
 	add_sample(points, self, code_emulated_sample);
 	add_sample(points, self, code_stepped_sample);
 
-	int64_t hits = window_count_own_hits(kind, self->fd, points, time_hits, costs);
+	int64_t hits = -EINTR;
 
+	while (hits == -EINTR)
+		hits = window_count_own_hits(kind, self->fd, points, time_hits, costs);
 	elf_file_close(self);
 	if (hits < 0)
 		return hits;
@@ -121,6 +173,10 @@ static void *examine(void *data)
 	kernel->links = LINKS_MULTI;
 	if (forced || try_links(LINKS_MULTI, &kernel->costs)) {
 		kernel->links = LINKS_PERF;
+		kernel->why_slow = forced ? "ACCOUNTD_PROBE_LINKS turns uprobe_multi off"
+					  : "uprobe_multi (Linux 6.10) does not work here";
+		kernel->slow_remedy =
+			forced ? "unset ACCOUNTD_PROBE_LINKS" : "use a kernel where it works";
 		kernel->error = try_links(LINKS_PERF, &kernel->costs);
 	}
 	return NULL;

@@ -5,9 +5,13 @@
 #include "sources/probes/limiter.h"
 #include "sources/probes/links.h"
 
+#define KERNEL_BTF_PATH "/sys/kernel/btf/vmlinux"
+
 struct kernel {
 	int error; /* 0 if probes work */
 	enum link_kind links;
+	const char *why_slow; /* why they are perf events, as a clause; else NULL */
+	const char *slow_remedy;
 	struct hit_costs costs;
 	bool return_probes_are_safe;
 	bool links_outlive_first_thread;
@@ -24,7 +28,13 @@ bool kernel_permits_probes(void);
 /* Since Linux 6.11 a return probe makes a system call, for which seccomp could at first kill. */
 bool kernel_has_safe_return_probes(const char *release);
 
-/* Why probes failed with this negative errno, and the remedy, as one clause; g_free() it. */
+/*
+ * Why probes do not work on this host at all, and the remedy, as one clause to g_free(). An errno
+ * seldom tells the cause, so it looks at the host for one, and says so if it finds none.
+ */
 char *kernel_explain(int error);
+
+/* The same from the negative errno alone, for a failure on a host where probes do work. */
+char *kernel_explain_errno(int error);
 
 #endif

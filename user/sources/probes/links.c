@@ -1,36 +1,18 @@
 #include "sources/probes/links.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <sys/syscall.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/diag.h"
-
-/* The kernel's interface to uprobe_multi, which libbpf 1.1 and Linux 6.1's headers lack. */
-enum { ATTACH_UPROBE_MULTI = 48, UPROBE_MULTI_RETURN = 1 };
-
-struct multi_link_attributes {
-	uint32_t program_fd;
-	uint32_t target_fd;
-	uint32_t attach_type;
-	uint32_t link_flags;
-	uint64_t path;
-	uint64_t offsets;
-	uint64_t semaphore_offsets;
-	uint64_t cookies;
-	uint32_t count;
-	uint32_t flags;
-	uint32_t pid;
-	uint32_t unused;
-};
-_Static_assert(sizeof(struct multi_link_attributes) == 64, "wire format");
+#include "base/helper.h"
+#include "sources/probes/keeper.h"
 
 struct links {
-	enum link_kind kind;
-	pid_t thread;
-	GArray *multi_fds;     /* int */
-	GPtrArray *perf_links; /* struct bpf_link */
+	int socket; /* to the keeper; -1 if there is none */
+	int error;  /* why the probes are gone, or 0 */
 };
 
 __attribute__((format(printf, 2, 0))) static int log_libbpf(enum libbpf_print_level level,
@@ -51,111 +33,120 @@ int links_load(enum link_kind kind, struct bpf_object_skeleton *skeleton)
 {
 	libbpf_set_print(log_libbpf);
 	for (int i = 0; kind == LINKS_MULTI && i < skeleton->prog_cnt; i++)
-		bpf_program__set_expected_attach_type(*skeleton->progs[i].prog,
-						      (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
+		bpf_program__set_expected_attach_type(
+			*skeleton->progs[i].prog, (enum bpf_attach_type)LINKS_ATTACH_UPROBE_MULTI);
 	return bpf_object__load_skeleton(skeleton);
 }
 
-struct links *links_new(enum link_kind kind, pid_t thread)
+/* The second descriptor may be -1. */
+static bool send_request(int socket, struct keeper_request *request, int first_fd, int second_fd)
 {
-	struct links *links = g_new(struct links, 1);
+	int fds[] = { first_fd, second_fd };
+	size_t fd_bytes = second_fd < 0 ? sizeof(int) : sizeof(fds);
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fds))] = { 0 };
+	struct msghdr message = { .msg_iov = &(struct iovec){ request, sizeof(*request) },
+				  .msg_iovlen = 1,
+				  .msg_control = control,
+				  .msg_controllen = sizeof(control) };
+	struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
 
-	/* To the kernel, no thread means every process on the host. */
-	g_assert(thread > 0);
-	*links = (struct links){ kind, thread, g_array_new(false, false, sizeof(int)),
-				 g_ptr_array_new() };
-	return links;
+	*rights = (struct cmsghdr){ CMSG_LEN(fd_bytes), SOL_SOCKET, SCM_RIGHTS };
+	memcpy(CMSG_DATA(rights), fds, fd_bytes);
+	return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) > 0;
 }
 
-static int add_multi(struct links *links, const struct bpf_program *program,
-		     enum link_moment moment, const char *path, const GArray *points)
+/* Starts the keeper on first use, and again if it has been killed. */
+static void hand_to_keeper(struct keeper_request *request, int socket, int map_fd)
 {
-	g_autofree uint64_t *offsets = g_new(uint64_t, points->len);
-	g_autofree uint64_t *cookies = g_new(uint64_t, points->len);
-	struct multi_link_attributes attributes = {
-		.program_fd = bpf_program__fd(program),
-		.attach_type = ATTACH_UPROBE_MULTI,
-		.path = (uintptr_t)path,
-		.offsets = (uintptr_t)offsets,
-		.cookies = (uintptr_t)cookies,
-		.count = points->len,
-		.flags = moment == LINK_AT_RETURN ? UPROBE_MULTI_RETURN : 0,
-		.pid = links->thread,
-	};
+	static GMutex lock;
+	static int keeper = -1;
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
-	for (guint i = 0; i < points->len; i++) {
-		offsets[i] = g_array_index(points, struct point, i).offset;
-		cookies[i] = g_array_index(points, struct point, i).probe.cookie;
-	}
-
-	int fd = syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes));
-
-	if (fd < 0)
-		return -errno;
-	g_array_append_val(links->multi_fds, fd);
-	return 0;
+	if (keeper >= 0 && send_request(keeper, request, socket, map_fd))
+		return;
+	if (keeper >= 0)
+		close(keeper);
+	keeper = helper_start(KEEPER_NAME);
+	if (keeper >= 0)
+		send_request(keeper, request, socket, map_fd);
+	else
+		diag_verbose("cannot start " KEEPER_NAME ": %s", g_strerror(-keeper));
 }
 
-static int add_perf(struct links *links, const struct bpf_program *program, enum link_moment moment,
-		    const char *path, const GArray *points)
+struct links *links_new(enum link_kind kind, pid_t thread, const struct bpf_map *meter_map,
+			size_t meter_offset)
 {
-	for (guint i = 0; i < points->len; i++) {
-		const struct point *point = &g_array_index(points, struct point, i);
-		struct bpf_uprobe_opts options = { .sz = sizeof(options),
-						   .bpf_cookie = point->probe.cookie,
-						   .retprobe = moment == LINK_AT_RETURN };
-		struct bpf_link *link = bpf_program__attach_uprobe_opts(
-			program, links->thread, path, point->offset, &options);
+	struct keeper_request request = { kind, thread, meter_offset, .count = 0 };
+	struct links links = { .socket = -1 };
+	int ends[2];
 
-		if (!link)
-			return -errno;
-		g_ptr_array_add(links->perf_links, link);
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends)) {
+		links.error = -errno;
+	} else {
+		hand_to_keeper(&request, ends[1], meter_map ? bpf_map__fd(meter_map) : -1);
+		close(ends[1]);
+		links.socket = ends[0];
 	}
-	return 0;
+	return g_memdup2(&links, sizeof(links));
+}
+
+static struct keeper_reply read_reply(const struct links *links)
+{
+	struct keeper_reply reply;
+	ssize_t got;
+
+	/* ECONNRESET means that the keeper left a request unread. Its replies still follow. */
+	do
+		got = recv(links->socket, &reply, sizeof(reply), 0);
+	while (got < 0 && (errno == EINTR || errno == ECONNRESET));
+	return got == sizeof(reply) ? reply : (struct keeper_reply){ .error = -ECHILD };
 }
 
 int links_add(struct links *links, const struct bpf_program *program, enum link_moment moment,
 	      int file, const GArray *points)
 {
-	char path[32];
+	for (guint done = 0; !links->error && done < points->len; done += KEEPER_MAX_POINTS) {
+		struct keeper_request request = {
+			.moment = moment, .count = MIN(points->len - done, KEEPER_MAX_POINTS)
+		};
 
-	if (!points->len)
-		return 0;
-	/* The descriptor reaches a file that is deleted, or in another mount namespace. */
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
-	return (links->kind == LINKS_MULTI ? add_multi : add_perf)(links, program, moment, path,
-								   points);
-}
+		for (guint i = 0; i < request.count; i++) {
+			const struct point *point = &g_array_index(points, struct point, done + i);
 
-static void *close_link(void *fd)
-{
-	close(*(int *)fd);
-	return NULL;
-}
+			request.offsets[i] = point->offset;
+			request.cookies[i] = point->probe.cookie;
+		}
 
-/* A close removes its probes and then waits for a grace period, so all are closed in parallel. */
-static void close_together(GArray *fds)
-{
-	g_autoptr(GPtrArray) threads =
-		g_ptr_array_new_with_free_func((GDestroyNotify)(void *)g_thread_join);
+		bool sent = send_request(links->socket, &request, bpf_program__fd(program), file);
 
-	for (guint i = fds->len; i-- > 0;) {
-		int *fd = &g_array_index(fds, int, i);
-		GThread *thread = i ? g_thread_try_new("detach", close_link, fd, NULL) : NULL;
-
-		if (thread)
-			g_ptr_array_add(threads, thread);
-		else
-			close_link(fd);
+		if (sent)
+			links->error = read_reply(links).error;
+		else if (!links_check(links))
+			links->error = -ECHILD;
 	}
+	return links->error;
 }
 
-void links_close(struct links *links)
+int links_check(struct links *links)
 {
-	close_together(links->multi_fds);
-	for (guint i = links->perf_links->len; i-- > 0;)
-		bpf_link__destroy(links->perf_links->pdata[i]);
-	g_array_unref(links->multi_fds);
-	g_ptr_array_unref(links->perf_links);
+	if (!links->error && poll(&(struct pollfd){ links->socket, POLLIN, 0 }, 1, 0) > 0)
+		links->error = read_reply(links).error;
+	return links->error;
+}
+
+void links_detach(struct links *links)
+{
+	shutdown(links->socket, SHUT_WR);
+}
+
+double links_close(struct links *links)
+{
+	double cpu_s = 0;
+
+	links_detach(links);
+	for (struct keeper_reply reply; (reply = read_reply(links)).error != -ECHILD;)
+		cpu_s = reply.cpu_s;
+	close(links->socket);
 	g_free(links);
+	return cpu_s;
 }

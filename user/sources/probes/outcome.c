@@ -58,6 +58,7 @@ void outcome_add(struct outcome *outcome, const struct wire_comparison *comparis
 	/* This is no mismatch: a child of vfork raises its parent's counter, and is not probed. */
 	if (!comparison->bypassed && (comparison->unseen || comparison->unreadable)) {
 		outcome->inconclusive_windows++;
+		outcome->had_unseen_calls |= comparison->unseen > 0;
 		return;
 	}
 	if (!comparison->bypassed && !comparison->matched) {
@@ -117,20 +118,18 @@ static void describe(const struct outcome *outcome, GString *text)
 	if (outcome->mismatched_windows)
 		describe_mismatch(outcome, text);
 	else if (outcome->inconclusive_windows)
-		g_string_printf(
-			text,
-			"%s windows were left out, as the shim forwarded calls that no probe saw: "
-			"to an allocator without symbols, or from a child of vfork",
-			units_count(outcome->inconclusive_windows).text);
+		g_string_printf(text, "%s windows were left out, as %s",
+				units_count(outcome->inconclusive_windows).text,
+				outcome->had_unseen_calls
+					? "the shim forwarded calls that no probe saw, such as to "
+					  "an allocator without symbols or from a child of vfork"
+					: "the shim's count of a thread's calls could not be read");
 	else if (outcome->windows)
 		return;
 	else if (outcome->empty_windows)
 		g_string_assign(text, "no thread made two comparable calls within a window");
 	else if (outcome->obstacle)
 		g_string_assign(text, outcome->obstacle);
-	else
-		g_string_assign(text,
-				"there was no window yet: --audit always starts them at once");
 }
 
 void outcome_publish(struct outcome *outcome, struct process *process)

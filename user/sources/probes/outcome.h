@@ -19,6 +19,7 @@ struct outcome {
 	int64_t bypassed_calls;
 	GArray *callers;
 	char *obstacle; /* why the last window could not be opened, or NULL */
+	bool had_unseen_calls;
 	bool published;
 };
 

@@ -1,6 +1,7 @@
 #include "sources/probes/probe_set.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <unistd.h>
 
 static bool thread_lives(const struct target *target, pid_t thread)
@@ -19,6 +20,15 @@ static const struct mapping *find_code(const GArray *maps, uint64_t start)
 	return mapping && mapping->start == start && mapping->executable ? mapping : NULL;
 }
 
+static int fail(struct probe_set *probe_set, int error, const char *what)
+{
+	if (error != -ESRCH)
+		probe_set->failure =
+			g_strdup_printf("%s cannot be read (%s)%s", what, g_strerror(-error),
+					geteuid() ? ": run as root" : "");
+	return error;
+}
+
 static int add_allocator(struct probe_set *probe_set, const GArray *maps, guint index)
 {
 	const struct allocator_instance *instance = discovery_instance(probe_set->discovery, index);
@@ -30,10 +40,11 @@ static int add_allocator(struct probe_set *probe_set, const GArray *maps, guint 
 	allocator->instance = instance;
 	allocator->file = target_open_mapping(probe_set->target, code);
 	if (allocator->file < 0)
-		return allocator->file;
+		return fail(probe_set, allocator->file, code->path);
 	probe_set->allocator_bits |= 1U << index;
 	allocator->points = points_get(instance->implementation, allocator->file);
-	return allocator->points && allocator->points->len ? 0 : -ESTALE;
+	return allocator->points && allocator->points->len ? 0
+							   : fail(probe_set, -ENOEXEC, code->path);
 }
 
 static int add_allocators(struct probe_set *probe_set)
@@ -42,7 +53,9 @@ static int add_allocators(struct probe_set *probe_set)
 	g_autoptr(GArray) maps = NULL;
 	int error = target_read_maps(probe_set->target, &maps);
 
-	if (!error && discovery->shim_code.end && !find_code(maps, discovery->shim_code.start))
+	if (error)
+		return fail(probe_set, error, "its list of mappings");
+	if (discovery->shim_code.end && !find_code(maps, discovery->shim_code.start))
 		return -ESTALE;
 	for (guint i = 0; !error && i < MIN(discovery->instances->len, WIRE_MAX_ALLOCATORS); i++) {
 		const struct allocator_instance *instance = discovery_instance(discovery, i);
@@ -52,7 +65,13 @@ static int add_allocators(struct probe_set *probe_set)
 		    (probe_set->links == LINKS_MULTI || instance->use != ALLOCATOR_IDLE))
 			error = add_allocator(probe_set, maps, i);
 	}
-	return error || probe_set->allocator_bits ? error : -ENOENT;
+	if (error || probe_set->allocator_bits)
+		return error;
+	probe_set->failure = g_strdup(discovery->instances->len
+					      ? "none of its allocators has entry points that can "
+						"be probed: 'accountd doctor --pid' says why"
+					      : "no known allocator was found in its files");
+	return -ENOENT;
 }
 
 int probe_set_open(struct probe_set *probe_set, struct target *target,
@@ -63,7 +82,8 @@ int probe_set_open(struct probe_set *probe_set, struct target *target,
 					 .thread = target_thread(target) };
 	probe_set->links = probe_set->thread == target_pid(target) ? links : LINKS_PERF;
 	probe_set->maps_fd = target_open_proc(target, "maps");
-	return probe_set->maps_fd < 0 ? probe_set->maps_fd : add_allocators(probe_set);
+	return probe_set->maps_fd < 0 ? fail(probe_set, probe_set->maps_fd, "its list of mappings")
+				      : add_allocators(probe_set);
 }
 
 static bool is_probed(const struct probe_set *probe_set, int index)
@@ -79,6 +99,7 @@ void probe_set_close(struct probe_set *probe_set)
 	}
 	if (probe_set->maps_fd >= 0)
 		close(probe_set->maps_fd);
+	g_free(probe_set->failure);
 }
 
 static unsigned kinds_of(union wire_probe probe)
@@ -168,13 +189,29 @@ bool probe_set_breakpoints_remain(const struct probe_set *probe_set)
 	return true;
 }
 
-char *probe_set_explain(int error)
+char *probe_set_explain(const struct probe_set *probe_set, int error)
 {
-	if (error == -ESRCH || error == -ESTALE)
-		return g_strdup("the process ended, or changed its libraries, as probes were being "
-				"attached");
-	if (error == -ENOENT)
-		return g_strdup("it has no allocator whose entry points are known: keep the "
-				"symbols, or install the debug file");
-	return kernel_explain(error);
+	if (probe_set->failure)
+		return g_strdup(probe_set->failure);
+	if (error == -ESRCH)
+		return g_strdup("the process, its program or the thread to attach through ended as "
+				"probes were being attached");
+	if (error == -ESTALE)
+		return g_strdup("the process changed its libraries as probes were being attached");
+	if (error == -EINTR)
+		return g_strdup(
+			"the probes were detached because accountd was stopped: attach again");
+	if (error == -EACCES && probe_set->links == LINKS_PERF &&
+	    !kernel_has_capability(CAP_SYS_ADMIN))
+		return g_strdup_printf(
+			"%s, and perf events were refused: give accountd CAP_SYS_ADMIN",
+			probe_set_why_slow(probe_set));
+	return kernel_explain_errno(error);
+}
+
+const char *probe_set_why_slow(const struct probe_set *probe_set)
+{
+	return probe_set->thread != target_pid(probe_set->target)
+		       ? "its first thread has ended, which rules out uprobe_multi"
+		       : kernel_get()->why_slow;
 }

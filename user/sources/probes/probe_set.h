@@ -20,14 +20,12 @@ struct probe_set {
 	enum link_kind links;
 	pid_t thread; /* through which to attach: the first, unless that has ended */
 	int maps_fd;
+	char *failure; /* why it could not be opened, as a clause; or NULL */
 	unsigned allocator_bits;
 	struct probed_allocator allocators[WIRE_MAX_ALLOCATORS]; /* those whose bit is set */
 };
 
-/*
- * Fails with -ESRCH if the process has ended, -ESTALE if its files are no longer the discovery's,
- * and -ENOENT if no allocator can be probed. Close the probe set in any case.
- */
+/* Returns 0 or a negative errno. Close the probe set in either case. */
 int probe_set_open(struct probe_set *probe_set, struct target *target,
 		   const struct discovery *discovery, enum link_kind links);
 void probe_set_close(struct probe_set *probe_set);
@@ -55,6 +53,9 @@ bool probe_set_process_lives(const struct probe_set *probe_set); /* in any of it
 bool probe_set_breakpoints_remain(const struct probe_set *probe_set);
 
 /* Why probe_set_open() or probe_set_attach() failed, and the remedy, as one clause; g_free() it. */
-char *probe_set_explain(int error);
+char *probe_set_explain(const struct probe_set *probe_set, int error);
+
+/* Why its links are perf events, as a clause. */
+const char *probe_set_why_slow(const struct probe_set *probe_set);
 
 #endif

@@ -63,7 +63,7 @@ static void *probes_open(struct process *process, const struct settings *setting
 		probes->auditee = auditee_open(process, settings);
 	} else if (plan->audit == SOURCE_PROBES) {
 		process->audit.status = AUDIT_UNAVAILABLE;
-		g_strlcpy(process->audit.detail, "there is no shim to audit",
+		g_strlcpy(process->audit.detail, "no shim was found to audit",
 			  sizeof(process->audit.detail));
 	}
 	return probes;

@@ -89,15 +89,20 @@ static int attach(const struct tracer *tracer, struct links *links)
 static void clear_breakpoints(void *data, void *unused)
 {
 	const struct tracer *tracer = data;
+	struct wire_meter *meter = &tracer->skeleton->bss->tracer.meter;
+	uint64_t forks = meter->forks;
 
 	(void)unused;
-	for (int round = 0; round < 2; round++) {
-		struct links *links = links_new(tracer->probe_set.links, tracer->probe_set.thread);
+	for (int round = 0; round < 2;) {
+		struct links *links =
+			links_new(tracer->probe_set.links, tracer->probe_set.thread, NULL, 0);
 
-		probe_set_attach(&tracer->probe_set, links, tracer->skeleton->progs.on_clear,
-				 LINK_AT_POINT, PROBE_INSTRUCTIONS);
+		round += probe_set_attach(&tracer->probe_set, links,
+					  tracer->skeleton->progs.on_clear, LINK_AT_POINT,
+					  PROBE_INSTRUCTIONS) != -EINTR;
 		links_close(links);
 	}
+	meter->cleared_forks = forks;
 }
 
 /*
@@ -123,6 +128,8 @@ static char *find_failure(const struct tracer *tracer, const struct wire_tracer 
 				       "%g%% overhead, so they were detached: " REMEDY_USE_THE_SHIM
 				       ", or accept the cost with --max-overhead none",
 				       tracer->budget * 100);
+	if (counts->meter.abandoned)
+		return probe_set_explain(&tracer->probe_set, -EINTR);
 	return validity_fault(&counts->totals, tracer->max_blocks);
 }
 
@@ -134,10 +141,10 @@ static bool is_closed(struct tracer *tracer)
 }
 
 /* Returns why the probes must go, or NULL if the tracer was closed. */
-static char *enforce_budget(struct tracer *tracer, GThreadPool *clearer)
+static char *enforce_budget(struct tracer *tracer, struct links *links, GThreadPool *clearer)
 {
 	const struct wire_tracer *counts = &tracer->skeleton->bss->tracer;
-	uint64_t cleared_forks = 0;
+	uint64_t queued_forks = 0;
 	char *failure = NULL;
 
 	limiter_arm(tracer->limiter);
@@ -148,17 +155,19 @@ static char *enforce_budget(struct tracer *tracer, GThreadPool *clearer)
 	while (!failure && !is_closed(tracer)) {
 		limiter_wait(tracer->limiter, -1, ROUND_S);
 
-		uint64_t forks = counts->totals.forks;
+		uint64_t forks = counts->meter.forks;
 		/* Perf links take their breakpoints out of a child by themselves. */
-		bool must_clear = forks != cleared_forks && tracer->probe_set.links == LINKS_MULTI;
+		bool must_clear = forks != queued_forks && tracer->probe_set.links == LINKS_MULTI;
 
 		failure = find_failure(tracer, counts);
+		if (!failure && links_check(links))
+			failure = probe_set_explain(&tracer->probe_set, links_check(links));
 		if (!failure && has_lost_probes(&tracer->probe_set, must_clear))
 			failure = g_strdup(
 				"the thread that the probes were attached through has ended, and "
 				"the kernel dropped them: attach again, or " REMEDY_USE_THE_SHIM);
 		if (must_clear && !g_thread_pool_unprocessed(clearer)) {
-			cleared_forks = forks;
+			queued_forks = forks;
 			g_thread_pool_push(clearer, tracer, NULL);
 		}
 	}
@@ -179,7 +188,10 @@ static void give_up(struct tracer *tracer, char *failure)
 static void trace(struct tracer *tracer)
 {
 	GThreadPool *clearer = g_thread_pool_new(clear_breakpoints, NULL, 1, true, NULL);
-	struct links *links = links_new(tracer->probe_set.links, tracer->probe_set.thread);
+	const struct tracer_bpf__bss *globals = tracer->skeleton->bss;
+	struct links *links = links_new(
+		tracer->probe_set.links, tracer->probe_set.thread, tracer->skeleton->maps.bss,
+		(const char *)&globals->tracer.meter - (const char *)globals);
 
 	limiter_prepare(tracer->limiter, target_pid(tracer->target), kernel_get()->costs,
 			(struct allowance){ tracer->budget, tracer->budget * BURST_S });
@@ -187,7 +199,8 @@ static void trace(struct tracer *tracer)
 
 	int error = attach(tracer, links);
 
-	give_up(tracer, error ? probe_set_explain(error) : enforce_budget(tracer, clearer));
+	give_up(tracer, error ? probe_set_explain(&tracer->probe_set, error)
+			      : enforce_budget(tracer, links, clearer));
 	limiter_disarm(tracer->limiter);
 	links_close(links);
 	limiter_set_urgent(false);
@@ -200,13 +213,12 @@ static void open_and_trace(struct tracer *tracer)
 				   kernel_get()->links);
 
 	if (!error && tracer->probe_set.links == LINKS_PERF && tracer->budget_is_default)
-		give_up(tracer,
-			g_strdup("without uprobe_multi (Linux 6.10, and a first thread that "
-				 "still runs) probes take seconds to detach from a process "
-				 "that turns busy: accept that by giving --max-overhead, "
-				 "or " REMEDY_USE_THE_SHIM));
+		give_up(tracer, g_strdup_printf("%s, so probes take seconds to detach from a "
+						"process that turns busy: accept that by giving "
+						"--max-overhead, or " REMEDY_USE_THE_SHIM,
+						probe_set_why_slow(&tracer->probe_set)));
 	else if (error || (error = load(tracer)))
-		give_up(tracer, probe_set_explain(error));
+		give_up(tracer, probe_set_explain(&tracer->probe_set, error));
 	else
 		trace(tracer);
 
@@ -236,30 +248,32 @@ static void *run(void *data)
 }
 
 /* A balance that leaves out the program's own allocator would mislead. */
-static bool hides_its_allocator(const struct discovery *discovery)
+static const struct allocator_instance *find_hidden_allocator(const struct discovery *discovery)
 {
 	for (guint i = 0; i < discovery->instances->len; i++) {
 		const struct allocator_instance *instance = discovery_instance(discovery, i);
 
 		if (instance_is_in_program(instance) && !instance_has_entries(instance))
-			return true;
+			return instance;
 	}
-	return false;
+	return NULL;
 }
 
 struct tracer *tracer_open(struct target *target, struct discovery *discovery,
 			   const struct settings *settings)
 {
 	struct tracer *tracer = g_atomic_rc_box_new0(struct tracer);
+	const struct allocator_instance *hidden = find_hidden_allocator(discovery);
 
 	tracer->target = target_ref(target);
 	tracer->discovery = discovery_ref(discovery);
 	tracer->budget_is_default = settings->max_overhead == OVERHEAD_DEFAULT;
 	tracer->budget = tracer->budget_is_default ? TRACER_DEFAULT_BUDGET : settings->max_overhead;
 	g_mutex_init(&tracer->lock);
-	if (hides_its_allocator(discovery)) {
-		tracer->failure =
-			g_strdup("the allocator in its executable has no symbols to probe");
+	if (hidden) {
+		tracer->failure = g_strdup_printf(
+			"the %s allocator in its executable has no symbols that can be probed",
+			instance_obstacle(hidden));
 	} else if (g_atomic_int_get(&running_tracers) >= MAX_TRACERS) {
 		tracer->failure =
 			g_strdup_printf("probes are already attached to %d processes, which is the "
@@ -306,7 +320,7 @@ static void withdraw_balance(struct process *process, const char *reason)
 {
 	clear_balance(process);
 	process_warn(process, "probes", WARNING_BALANCE_PARTIAL,
-		     "There is no balance, as there is no shim to read and %s.", reason);
+		     "There is no balance, as no shim was found and %s.", reason);
 }
 
 void tracer_read(struct tracer *tracer, struct process *process, struct coverage *coverage)

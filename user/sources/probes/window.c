@@ -19,7 +19,12 @@ static struct window_program {
 	struct limiter *limiter;
 } programs[LINKS_PERF + 1];
 
-static GMutex lock; /* held while a window is open */
+/* The window that is open. The lock is held from window_run() to window_finish(). */
+static struct {
+	GMutex lock;
+	struct links *links;
+	const struct wire_meter *meter;
+} current;
 
 static int load(enum link_kind kind)
 {
@@ -93,17 +98,21 @@ static void stay_open(const struct window_program *program, const struct target 
 int window_run(const struct probe_set *probe_set, const struct segment *segment,
 	       struct window_result *result)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 	const struct window_program *program = &programs[probe_set->links];
+
+	g_mutex_lock(&current.lock);
+
 	int error = load(probe_set->links);
 
 	if (error)
 		return error;
 
 	struct wire_window *window = &program->skeleton->bss->window;
-	struct links *links = links_new(probe_set->links, probe_set->thread);
+	struct links *links = links_new(probe_set->links, probe_set->thread, NULL, 0);
 	bool by_hand = notes_by_hand(segment);
 
+	current.links = links;
+	current.meter = &window->meter;
 	prepare(window, probe_set->discovery, segment, by_hand);
 	limiter_prepare(program->limiter, target_pid(probe_set->target), kernel_get()->costs,
 			(struct allowance){ 0, WINDOW_COST_S });
@@ -115,23 +124,30 @@ int window_run(const struct probe_set *probe_set, const struct segment *segment,
 
 		stay_open(program, probe_set->target);
 		result->open_s = clock_now_s() - start_s;
-		error = probe_set_image_lives(probe_set) ? 0 : -ESRCH;
+		error = probe_set_image_lives(probe_set) ? links_check(links) : -ESRCH;
 	}
-	/* After this no program is running, so the counts are final. */
-	links_close(links);
+	links_detach(links);
 	limiter_set_urgent(false);
 	result->cost_s = window->meter.spent_ns / 1e9;
-	result->transit_cost_s = window->meter.unarmed_ns / 1e9;
 	result->comparison = by_hand || !notes_by_hand(segment) ? window->comparison
 								: (struct wire_comparison){ 0 };
 	memcpy(result->calls, window->meter.calls, sizeof(result->calls));
 	return error;
 }
 
+void window_finish(struct window_result *result)
+{
+	if (current.links) {
+		result->keeper_cpu_s = links_close(g_steal_pointer(&current.links));
+		result->transit_cost_s = current.meter->unarmed_ns / 1e9;
+	}
+	g_mutex_unlock(&current.lock);
+}
+
 int64_t window_count_own_hits(enum link_kind kind, int file, const GArray *points,
 			      void (*work)(void *context), void *context)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&current.lock);
 	const struct window_program *program = &programs[kind];
 	int error = load(kind);
 
@@ -139,7 +155,7 @@ int64_t window_count_own_hits(enum link_kind kind, int file, const GArray *point
 		return error;
 
 	struct wire_window *window = &program->skeleton->bss->window;
-	struct links *links = links_new(kind, getpid());
+	struct links *links = links_new(kind, getpid(), NULL, 0);
 
 	prepare(window, NULL, NULL, false);
 	/* The hits cost nothing here, but a share makes each read the clock, as in the tracer. */
@@ -150,6 +166,7 @@ int64_t window_count_own_hits(enum link_kind kind, int file, const GArray *point
 		limiter_arm(program->limiter);
 		work(context);
 		limiter_disarm(program->limiter);
+		error = links_check(links);
 	}
 	links_close(links);
 	return error ? error : (int64_t)window->meter.calls[0];

@@ -1,7 +1,7 @@
 /*
  * window: a few milliseconds of probes on a process's allocators (bpf/window.bpf.c).
  *
- * One window is open at a time in the whole collector. Safe from any thread; both functions wait
+ * One window is open at a time in the whole collector. Safe from any thread. These functions wait
  * for the kernel, for tens of milliseconds or, with perf links, for seconds.
  */
 #ifndef ACCOUNTD_WINDOW_H
@@ -14,10 +14,13 @@
 
 struct window_result {
 	double open_s;
-	double cost_s;	       /* to the process, summed over its threads */
-	double transit_cost_s; /* likewise, as the probes went in and came out */
+	double cost_s; /* to the process, summed over its threads */
 	uint64_t calls[WIRE_MAX_ALLOCATORS];
 	struct wire_comparison comparison;
+
+	/* Set by window_finish(). */
+	double transit_cost_s; /* to the process, as the probes were attached and detached */
+	double keeper_cpu_s;
 };
 
 /*
@@ -27,6 +30,12 @@ struct window_result {
  */
 int window_run(const struct probe_set *probe_set, const struct segment *segment,
 	       struct window_result *result);
+
+/*
+ * Must follow window_run() on the same thread, even if that failed. It waits until the probes are
+ * detached, which the counts need not wait for.
+ */
+void window_finish(struct window_result *result);
 
 /* Probes the collector itself while it does some work. Returns the hits, or a negative errno. */
 int64_t window_count_own_hits(enum link_kind kind, int file, const GArray *points,
