@@ -77,11 +77,9 @@ static __always_inline void raise_alarm(void)
 	bpf_ringbuf_output(&alarms, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
 }
 
-/* The target may be in any namespace below the collector's, which need not be the host's. */
-static __always_inline bool has_targets_pid(const struct wire_meter *meter)
+/* An id as the collector knows it, or 0. The collector need not be in the host's namespace. */
+static __always_inline __u32 collectors_id(const struct wire_meter *meter, struct pid *pid)
 {
-	struct task_struct *task = current_task();
-	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
 	unsigned int deepest = BPF_CORE_READ(pid, level);
 	const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
 
@@ -91,16 +89,18 @@ static __always_inline bool has_targets_pid(const struct wire_meter *meter)
 			(const void *)(numbers + level * bpf_core_type_size(struct upid));
 
 		if (BPF_CORE_READ(number, ns, ns.inum) == meter->pid_namespace)
-			return BPF_CORE_READ(number, nr) == (int)meter->pid;
+			return BPF_CORE_READ(number, nr);
 	}
-	return false;
+	return 0;
 }
 
 static __always_inline bool is_target(struct wire_meter *meter)
 {
 	__u32 host_pid = bpf_get_current_pid_tgid() >> 32;
+	struct task_struct *task = current_task();
 
-	if (!meter->host_pid && has_targets_pid(meter))
+	if (!meter->host_pid &&
+	    collectors_id(meter, BPF_CORE_READ(task, group_leader, thread_pid)) == meter->pid)
 		meter->host_pid = host_pid;
 	return meter->host_pid == host_pid;
 }

@@ -4,6 +4,7 @@
  *
  * The shim counts a call just before it makes it. So between two hits of one thread its counter
  * must rise by exactly one, whatever other threads do and wherever the window begins and ends.
+ * A thread's first hit is checked against the count that the collector read while it slept.
  */
 #include "bpf/meter.h"
 
@@ -62,11 +63,23 @@ static __always_inline void note_bypass(__u64 return_address)
 	}
 }
 
-static __always_inline bool read_forwarded(__u64 *forwarded)
+/* A count that any later forwarded call of this thread must exceed. */
+static __always_inline __u64 starting_count(__u64 counter_address)
 {
-	__u64 counter = machine_thread_pointer(&current_task()->thread) + window.calls_tls_offset;
+	struct task_struct *task = current_task();
 
-	return bpf_probe_read_user(forwarded, sizeof(*forwarded), (const void *)counter) == 0;
+	for (int i = 0; i < WIRE_MAX_SLEEPERS; i++) {
+		const struct wire_sleeper *sleeper = &window.sleepers[i];
+
+		if (sleeper->counter_address != counter_address)
+			continue;
+		/* A new thread may have taken over the memory of one that ended. */
+		return sleeper->thread ==
+				       collectors_id(&window.meter, BPF_CORE_READ(task, thread_pid))
+			       ? sleeper->forwarded
+			       : 0;
+	}
+	return 0;
 }
 
 static __always_inline void compare(const struct last_call *call, struct last_call *last)
@@ -100,18 +113,25 @@ int on_call(struct pt_regs *regs)
 				  .stack = machine_stack(regs),
 				  .return_address = machine_return_address(machine_stack(regs)),
 				  .cookie = probe.cookie };
+	__u64 counter = machine_thread_pointer(&current_task()->thread) + window.calls_tls_offset;
 
-	if (!read_forwarded(&call.forwarded)) {
+	if (bpf_probe_read_user(&call.forwarded, sizeof(call.forwarded), (const void *)counter)) {
 		count(&window.comparison.unreadable, 1);
 		bpf_map_delete_elem(&last_calls, &thread);
 		return 0;
 	}
 
 	struct last_call *last = bpf_map_lookup_elem(&last_calls, &thread);
+	bool compared = window.compared >> probe.allocator & 1;
+	bool is_first = !last || last->window != call.window;
 
+	/* A higher count proves nothing, since calls may have been made before the window. */
+	if (is_first && compared && !is_nested(&call, &(struct last_call){ 0 }) &&
+	    call.forwarded == starting_count(counter))
+		note_bypass(call.return_address);
 	if (!last)
 		bpf_map_update_elem(&last_calls, &thread, &call, BPF_ANY);
-	else if (last->window == call.window && window.compared >> probe.allocator & 1)
+	else if (!is_first && compared)
 		compare(&call, last);
 	else
 		*last = call;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "sources/probes/sleepers.h"
 #include "window.skel.h"
 
 static const double BUSY_WINDOW_S = 0.005;
@@ -114,6 +115,8 @@ int window_run(const struct probe_set *probe_set, const struct segment *segment,
 	current.links = links;
 	current.meter = &window->meter;
 	prepare(window, probe_set->discovery, segment, by_hand);
+	if (window->compared)
+		sleepers_read(probe_set->target, window);
 	limiter_prepare(program->limiter, target_pid(probe_set->target), kernel_get()->costs,
 			(struct allowance){ 0, WINDOW_COST_S });
 	limiter_set_urgent(true);
