@@ -165,3 +165,37 @@ def test_without_privilege_the_rest_works(public_dir, options, status, detail):
     assert process["balance_bytes"] >= 100000
     assert process["audit"]["status"] == status
     assert detail in process["audit"]["detail"] if detail else not process["audit"]["detail"]
+
+
+@pytest.mark.parametrize("habit", ["malloc", "free", "thread"])
+def test_a_bypass_that_is_always_a_threads_first_call_is_caught(spawn, watch, habit):
+    napper = spawn(program("probes/napper"), habit, env=preloading(SHIM))
+    napper.stdout.readline()
+    assert watch(napper.pid, *ALWAYS).warned("napper.c")["audit"]["status"] == "mismatch"
+
+
+def test_a_first_call_through_the_shim_is_no_bypass(spawn, watch, allocator):
+    napper = spawn(program("probes/napper"), "honest", env=preloading(SHIM, allocator))
+    napper.stdout.readline()
+    assert_match(watch(napper.pid, *ALWAYS).audited(4)["audit"])
+
+
+@pytest.mark.parametrize("mode, status", [("auto", 0), ("always", 3)])
+def test_the_gate_says_when_no_audit_ran(public_dir, mode, status):
+    done = run(*AS_NOBODY, public_dir / ACCOUNTD.name, "gate", "--quiet", "--audit", mode,
+               "--max-live", "1G", "--", "true", status=status)
+    said = " ".join((done.stdout + done.stderr).split())
+    assert "audit ran on true" in said and "CAP_BPF" in said
+
+
+def test_the_gate_says_when_its_command_ended_before_an_audit():
+    done = run(ACCOUNTD, "gate", "--audit", "auto", "--max-overhead", "0.01%", "--max-live", "1G",
+               "--", "true")
+    assert "no window yet" in " ".join((done.stdout + done.stderr).split())
+
+
+def test_an_audited_gate_passes(spawn, tmp_path):
+    gate = until_audited(spawn, tmp_path, ["gate", "--max-live", "1G"], "match",
+                         program("probes/busy"), 1)
+    assert "audit" not in gate.communicate()[0]
+    assert gate.returncode == 0

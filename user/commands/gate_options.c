@@ -268,6 +268,7 @@ static void apply_defaults(struct gate_options *options)
 	/* The gate stops the command itself, and has a report of its own. */
 	options->plan.duration_s = settings->duration_s;
 	settings->duration_s = 0;
+	options->checks.needs_audit = settings->audit == AUDIT_MODE_ALWAYS;
 	options->quiet = settings->quiet;
 	settings->quiet = true;
 }

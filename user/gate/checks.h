@@ -43,6 +43,7 @@ struct checks {
 	const char *suppressions_path;
 	GArray *suppressions; /* struct suppression, or NULL */
 	bool judges_balance;  /* and not only RSS or the verdict */
+	bool needs_audit;     /* --audit always */
 	bool has_rounds;      /* the iterations are rounds of --load */
 };
 

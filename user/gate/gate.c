@@ -293,7 +293,7 @@ static int run_and_report(struct gate *gate)
 
 	int status = gate_result_status(gate->result);
 
-	if (status != STATUS_OK || !gate->options->quiet)
+	if (status != STATUS_OK || !gate->options->quiet || gate->result->overrides_quiet)
 		gate_result_write_text(stderr, gate->result);
 	return status;
 }

@@ -19,6 +19,10 @@ struct gate_run {
 	char command_comm[64];
 	int64_t iteration; /* the furthest that any process has marked */
 	bool has_processes;
+
+	unsigned audited, unaudited; /* counts of processes */
+	figure unaudited_allocs;     /* of the busiest that was not audited */
+	char *unaudited_reason;	     /* with that one's name */
 };
 
 struct gate_run *gate_run_new(const struct checks *checks, struct gate_result *result)
@@ -42,6 +46,7 @@ void gate_run_free(struct gate_run *run)
 	g_tree_unref(run->footprint);
 	g_hash_table_unref(run->running);
 	g_hash_table_unref(run->unmeasured);
+	g_free(run->unaudited_reason);
 	g_free(run);
 }
 
@@ -147,12 +152,46 @@ static void note_memory_outside(struct gate_run *run, const struct process *proc
 			process->comm);
 }
 
+static void count_audit(struct gate_run *run, const struct process *process, const char *name)
+{
+	run->audited += process->audit.status == AUDIT_MATCH;
+	if (process->audit.status != AUDIT_UNAVAILABLE)
+		return;
+	if (run->unaudited++ && process->now.allocs <= run->unaudited_allocs)
+		return;
+	run->unaudited_allocs = process->now.allocs;
+	g_free(run->unaudited_reason);
+	run->unaudited_reason = g_strdup_printf("%s, as %s", name, process->audit.detail);
+}
+
+/* A short process may end before its turn, so --audit always requires only one audited process. */
+static void report_audit(const struct gate_run *run)
+{
+	if (!run->unaudited)
+		return;
+	if (run->audited) {
+		gate_result_note(run->result, "The audit missed %u of %u processes, such as %s.",
+				 run->unaudited, run->unaudited + run->audited,
+				 run->unaudited_reason);
+	} else if (run->checks->needs_audit) {
+		gate_result_add(run->result, "--audit", STATUS_UNMEASURED, "no audit ran on %s",
+				run->unaudited_reason);
+	} else {
+		gate_result_note(
+			run->result,
+			"No audit ran on %s. Calls that bypass the shim would go unnoticed.",
+			run->unaudited_reason);
+		run->result->overrides_quiet = true;
+	}
+}
+
 static void consider(struct gate_run *run, const struct process *process, struct statistics *stats)
 {
 	bool is_command = process->role == ROLE_LAUNCHED;
 
 	run->has_processes = true;
 	note_memory_outside(run, process);
+	count_audit(run, process, stats->name);
 	if (stats->live_is_estimate)
 		gate_result_note(
 			run->result,
@@ -208,6 +247,7 @@ bool gate_run_has_processes(const struct gate_run *run)
 void gate_run_evaluate(const struct gate_run *run)
 {
 	evaluator_report(run->evaluator, run->result);
+	report_audit(run);
 }
 
 GTree *gate_run_footprint(const struct gate_run *run)
