@@ -175,10 +175,14 @@ def test_an_exec_starts_the_balance_again(spawn, watch):
     assert figures(watching.stop()) == expected
 
 
-def test_the_first_thread_may_end_while_probes_are_in(spawn, watch):
-    puppet = Puppet(spawn, "puppet_je")
+def test_the_first_thread_may_end_while_probes_are_in(spawn, watch, tmp_path):
+    """The kernel drops them if anyone detaches from the same file, so the files are private."""
+    shutil.copy(next(pathlib.Path("/usr/lib").glob("*/libc.so.6")), tmp_path)
+    shutil.copy(program("probes/puppet"), tmp_path)
+    puppet = Puppet(spawn, tmp_path / "puppet", env=preloading(LD_LIBRARY_PATH=str(tmp_path)))
     watching = watch(puppet.pid).attached()
     puppet.tell("keep 1 100", "leave")
+    watch(Puppet(spawn).pid).attached().stop()
     seen = watching.until(lambda reading: reading["allocs"])
     watching.until(lambda reading: reading["time_s"] > seen["time_s"] + 0.3)
     expected = puppet.tell("keep 1 23")
