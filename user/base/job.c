@@ -11,6 +11,8 @@ static const double PACED_DUTY = 0.016;
 struct job {
 	enum worker_queue worker;
 	double cpu_s;
+	int64_t queued_us;
+	int64_t waited_us;
 	void (*work)(void *data, const struct job *job);
 	void *data;
 	void (*destroy)(void *data);
@@ -67,6 +69,7 @@ static void *worker_run(void *context)
 		int64_t start_us = g_get_monotonic_time();
 		double start_cpu_s = clock_thread_cpu_s();
 
+		job->waited_us = start_us - job->queued_us;
 		job->work(job->data, job);
 		job->cpu_s = clock_thread_cpu_s() - start_cpu_s;
 		worker->rested_us =
@@ -87,6 +90,7 @@ struct job *job_start(enum worker_queue queue, enum job_pace pace,
 	struct job *job = g_atomic_rc_box_new0(struct job);
 
 	job->worker = queue;
+	job->queued_us = g_get_monotonic_time();
 	job->work = work;
 	job->data = data;
 	job->destroy = destroy;
@@ -110,6 +114,11 @@ void *job_result(const struct job *job)
 double job_cpu_s(const struct job *job)
 {
 	return job->cpu_s;
+}
+
+double job_waited_s(const struct job *job)
+{
+	return (double)job->waited_us / 1e6;
 }
 
 bool job_cancelled(const struct job *job)

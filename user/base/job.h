@@ -34,6 +34,9 @@ void *job_result(const struct job *job);
 /* The processor time that its work took, once there is a result. */
 double job_cpu_s(const struct job *job);
 
+/* How long it was queued, likewise. */
+double job_waited_s(const struct job *job);
+
 /* Long work polls this and gives up. */
 bool job_cancelled(const struct job *job);
 

@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 
+static const double YIELD_FACTOR = 8, MAX_YIELD_S = 60;
+
 void periodic_start(struct periodic *periodic, const struct periodic_kind *kind, enum job_pace pace,
 		    const void *data)
 {
@@ -23,6 +25,7 @@ void *periodic_collect(struct periodic *periodic)
 	job_close(periodic->collected);
 	periodic->collected = g_steal_pointer(&periodic->running);
 	periodic->cpu_s = job_cpu_s(periodic->collected);
+	periodic->waited_s = job_waited_s(periodic->collected);
 	return periodic->result = result;
 }
 
@@ -34,6 +37,13 @@ void periodic_rest(struct periodic *periodic, double seconds)
 bool periodic_is_due(const struct periodic *periodic)
 {
 	return !periodic->running && clock_now_s() >= periodic->due_s;
+}
+
+bool periodic_is_due_in_turn(const struct periodic *periodic, bool changed)
+{
+	double yield_s = changed ? 0 : MIN(YIELD_FACTOR * periodic->waited_s, MAX_YIELD_S);
+
+	return !periodic->running && clock_now_s() >= periodic->due_s + yield_s;
 }
 
 bool periodic_is_hurrying(const struct periodic *periodic)

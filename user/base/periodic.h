@@ -36,6 +36,7 @@ struct periodic {
 	struct job *collected; /* holds `result` */
 	void *result;	       /* the data of the run that was collected last, or NULL */
 	double cpu_s;	       /* what that run cost */
+	double waited_s;       /* and how long it was queued */
 
 	bool finishing;
 };
@@ -49,6 +50,13 @@ void *periodic_collect(struct periodic *periodic);
 
 /* Makes the next run due this long from now. */
 void periodic_rest(struct periodic *periodic, double seconds);
+
+/*
+ * For an owner that shares its queue with many: like periodic_is_due(), but an owner whose subject
+ * has not changed since the last run gives way. It waits several times as long as that run was
+ * queued, so that those who have changed are served often. On an idle queue this changes nothing.
+ */
+bool periodic_is_due_in_turn(const struct periodic *periodic, bool changed);
 
 /* Whether no run is under way and the rest is over. */
 bool periodic_is_due(const struct periodic *periodic);

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "collector/marks.h"
 #include "collector/process_table.h"
+#include "collector/sharing_reader.h"
 #include "collector/tree/tree.h"
 #include "target/proc_stat.h"
 #include "target/target.h"
@@ -19,6 +20,7 @@
 static const double POLL_S = 0.002;	   /* while waiting on a job */
 static const double FIRST_SEARCH_S = 2;	   /* how long the first readings wait for pages */
 static const double FIRST_READING_S = 0.1; /* of a command, whose start tells little */
+static const double LAST_SHARING_S = 1;	   /* how long the end waits for a first PSS */
 static const double HOLE_S = 1;		   /* a shorter delay of the readings is ordinary jitter */
 static const double LAST_DESCENDANTS_S = 0.5; /* to end in, once a signal ended the command */
 
@@ -26,6 +28,8 @@ struct collector {
 	const struct settings *settings;
 	struct process_table *table; /* NULL once the sinks are closed */
 	struct tree *tree;
+	GPtrArray *groups; /* struct group_watch */
+	struct periodic sharing_reader;
 	GPtrArray *listeners; /* struct marks */
 	int64_t marks;
 	void (*scan)(void *context);
@@ -63,6 +67,7 @@ struct collector *collector_open(const struct settings *settings)
 	collector->settings = settings;
 	collector->table = process_table_new(settings, on_news, collector);
 	collector->listeners = g_ptr_array_new_with_free_func((GDestroyNotify)marks_close);
+	collector->groups = g_ptr_array_new_with_free_func((GDestroyNotify)group_watch_free);
 	collector->stop_s = INFINITY;
 	signals_catch(on_signal, collector);
 	return collector;
@@ -163,6 +168,22 @@ bool collector_is_watching(const struct collector *collector, pid_t pid)
 	return process_table_find(collector->table, pid) != NULL;
 }
 
+void collector_note_unwatched_children(struct collector *collector)
+{
+	g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
+
+	for (const char *name; proc && (name = g_dir_read_name(proc));) {
+		pid_t pid = (pid_t)g_ascii_strtoll(name, NULL, 10);
+		struct proc_stat stat;
+		struct watch *parent;
+
+		if (pid > 0 && pid != getpid() && !collector_is_watching(collector, pid) &&
+		    proc_stat_read(pid, &stat) == 0 && !stat.zombie &&
+		    (parent = process_table_find(collector->table, stat.ppid)))
+			parent->unwatched_children++;
+	}
+}
+
 void collector_set_role(struct collector *collector, pid_t pid, enum process_role role)
 {
 	struct watch *watch = process_table_find(collector->table, pid);
@@ -177,6 +198,12 @@ void collector_set_scan(struct collector *collector, void (*scan)(void *context)
 	collector->scan_context = context;
 }
 
+void collector_add_group(struct collector *collector, struct group *group,
+			 struct group_source *source)
+{
+	g_ptr_array_add(collector->groups, group_watch_new(group, source));
+}
+
 int collector_launch(struct collector *collector, char *const argv[], struct process **launched)
 {
 	if (!proc_check_namespace())
@@ -186,9 +213,16 @@ int collector_launch(struct collector *collector, char *const argv[], struct pro
 	int err = tree_launch(collector->table, collector->settings, argv, on_news, collector,
 			      &collector->tree);
 
-	if (!err)
-		*launched = tree_command(collector->tree);
-	return err;
+	if (err)
+		return err;
+	*launched = tree_command(collector->tree);
+
+	g_autofree char *name = g_path_get_basename(argv[0]);
+	struct group *group = group_new(GROUP_TREE, name);
+
+	group->implied = true;
+	collector_add_group(collector, group, NULL);
+	return 0;
 }
 
 void collector_signal(struct collector *collector, int signal, bool whole_tree)
@@ -277,9 +311,17 @@ static void tick(struct collector *collector, bool first)
 		tree_scan(collector->tree, false);
 		collector->news = true;
 	}
+	for (guint i = 0; i < collector->groups->len; i++)
+		group_watch_scan(collector->groups->pdata[i]);
 	if (first)
 		wait_for_segments(collector);
+	sharing_reader_collect(&collector->sharing_reader, collector->table);
 	process_table_read(collector->table, NULL);
+	if (periodic_is_due(&collector->sharing_reader))
+		sharing_reader_start(&collector->sharing_reader, collector->table,
+				     collector->settings);
+	for (guint i = 0; i < collector->groups->len; i++)
+		group_watch_read(collector->groups->pdata[i], collector->table);
 	process_table_tick(collector->table);
 }
 
@@ -307,6 +349,24 @@ static double skip_missed(struct collector *collector, double tick_s, bool count
 			watch->process->lost_readings += (int64_t)missed;
 	}
 	return tick_s + missed * interval_s;
+}
+
+/* A watch may be shorter than one run of the sharing reader, and should still have a total. */
+static void end_groups(struct collector *collector)
+{
+	struct periodic *reader = &collector->sharing_reader;
+	double limit_s = clock_now_s() + LAST_SHARING_S;
+
+	for (;;) {
+		sharing_reader_collect(reader, collector->table);
+		if (!reader->running || reader->result || clock_now_s() > limit_s ||
+		    !process_table_watches(collector->table)->len)
+			break;
+		g_usleep((gulong)(POLL_S * 1e6));
+	}
+	periodic_clear(reader);
+	for (guint i = 0; i < collector->groups->len; i++)
+		group_watch_end(collector->groups->pdata[i], collector->table);
 }
 
 void collector_run(struct collector *collector)
@@ -340,6 +400,7 @@ void collector_run(struct collector *collector)
 	take_news(collector);
 	if (collector->tree)
 		tree_detach(collector->tree);
+	end_groups(collector);
 	process_table_retire_all(collector->table);
 	while (process_table_finish(collector->table))
 		wait_until(clock_now_s() + POLL_S);
@@ -370,6 +431,7 @@ int collector_close(struct collector *collector)
 	signals_release();
 	g_clear_pointer(&collector->tree, tree_close);
 	g_ptr_array_unref(collector->listeners);
+	g_ptr_array_unref(collector->groups);
 	g_free(collector);
 	return err;
 }

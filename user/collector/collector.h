@@ -7,6 +7,7 @@
 #ifndef ACCOUNTD_COLLECTOR_H
 #define ACCOUNTD_COLLECTOR_H
 
+#include "collector/group_watch.h"
 #include "model/settings.h"
 #include "model/sink.h"
 
@@ -22,11 +23,21 @@ void collector_add_sink(struct collector *collector, struct sink *sink);
 int collector_watch(struct collector *collector, pid_t pid, enum process_role role);
 bool collector_is_watching(const struct collector *collector, pid_t pid);
 
+/* Notes on each watched process how many of its children are not watched. */
+void collector_note_unwatched_children(struct collector *collector);
+
 /* Takes effect at the next reading, which opens the sources again. A sink may call it. */
 void collector_set_role(struct collector *collector, pid_t pid, enum process_role role);
 
 /* Calls scan before each interval's readings, and keeps the loop going with no process to watch. */
 void collector_set_scan(struct collector *collector, void (*scan)(void *context), void *context);
+
+/*
+ * Takes the watched processes, or those that the source holds, as one group. The collector takes
+ * over both, and the source may be NULL. A launched command's tree is a group without this.
+ */
+void collector_add_group(struct collector *collector, struct group *group,
+			 struct group_source *source);
 
 /*
  * Starts a command under the shim, follows its tree and forwards signals to it. The process is

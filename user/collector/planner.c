@@ -6,10 +6,14 @@
 /* A census still gives the ledger while the heaps that it cannot see hold less than this. */
 static const double UNSEEN_SHARE_OF_BALANCE = 0.05;
 
+/* The members that a group has by then get their first figures at once; later ones may be brief. */
+static const double FIRST_MEMBERS_S = 1;
+
 static const enum attention attentions[] = {
 	[ROLE_NAMED] = ATTENTION_PRINCIPAL,	  [ROLE_LAUNCHED] = ATTENTION_PRINCIPAL,
 	[ROLE_DESCENDANT] = ATTENTION_BACKGROUND, [ROLE_CHOSEN] = ATTENTION_CHOSEN,
 	[ROLE_OPENED] = ATTENTION_CHOSEN,	  [ROLE_HOST] = ATTENTION_GLANCE,
+	[ROLE_MEMBER] = ATTENTION_BACKGROUND,
 };
 
 /* Naming stacks costs time and memory, so it is done only for someone to see. */
@@ -105,11 +109,12 @@ bool planner_update(struct process *process, const struct settings *settings)
 {
 	enum process_role role = process->role;
 	bool has_shim = process->segment != NULL;
+	bool is_first_member = role == ROLE_MEMBER && process->first_seen_s < FIRST_MEMBERS_S;
 	bool may_trace = role == ROLE_NAMED || role == ROLE_CHOSEN;
-	bool may_audit =
-		role != ROLE_HOST && role != ROLE_OPENED && settings->audit != AUDIT_MODE_OFF;
+	bool may_audit = role != ROLE_HOST && role != ROLE_OPENED && role != ROLE_MEMBER &&
+			 settings->audit != AUDIT_MODE_OFF;
 	struct plan plan = {
-		.attention = attentions[role],
+		.attention = is_first_member ? ATTENTION_CHOSEN : attentions[role],
 		.from_birth = role == ROLE_LAUNCHED || role == ROLE_DESCENDANT,
 		.balance = has_shim    ? SOURCE_SHIM
 			   : may_trace ? SOURCE_PROBES

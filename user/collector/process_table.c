@@ -222,6 +222,16 @@ void process_table_read_before_exec(struct process_table *table, struct watch *w
 		announce(table, watch);
 }
 
+void process_table_announce_group(struct process_table *table, const struct group *group)
+{
+	for (guint i = 0; i < table->sinks->len; i++) {
+		struct sink *sink = table->sinks->pdata[i];
+
+		if (sink->group)
+			sink->group(sink, group);
+	}
+}
+
 void process_table_tick(struct process_table *table)
 {
 	g_autoptr(GPtrArray) running = g_ptr_array_sized_new(table->watches->len);

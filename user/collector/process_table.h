@@ -1,6 +1,6 @@
 /*
- * roster: the processes under watch, from their discovery to their last reading, and the sinks
- * that hear of them. For the loop's thread.
+ * process_table: the processes under watch, from their discovery to their last reading, and the
+ * sinks that hear of them. For the loop's thread.
  */
 #ifndef ACCOUNTD_COLLECTOR_PROCESS_TABLE_H
 #define ACCOUNTD_COLLECTOR_PROCESS_TABLE_H
@@ -19,7 +19,7 @@ int process_table_close(struct process_table *table);
 
 void process_table_add_sink(struct process_table *table, struct sink *sink);
 
-/* Takes over the target. The watch belongs to the roster. */
+/* Takes over the target. The watch belongs to the table. */
 struct watch *process_table_add(struct process_table *table, struct target *target,
 				enum process_role role);
 
@@ -43,6 +43,8 @@ void process_table_read(struct process_table *table, const struct mark *mark);
 
 /* Gives the sinks the peak of an image that is about to be replaced. */
 void process_table_read_before_exec(struct process_table *table, struct watch *watch);
+
+void process_table_announce_group(struct process_table *table, const struct group *group);
 
 /* Tells the sinks that an interval's readings are complete. */
 void process_table_tick(struct process_table *table);

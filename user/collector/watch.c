@@ -260,6 +260,12 @@ bool watch_read(struct watch *watch)
 	if (!process->segment)
 		warn_of_no_segment(watch);
 
+	if (watch->unwatched_children && !watch->sources_open)
+		process_warn(process, "children", WARNING_NOTE,
+			     "These figures leave out its %u child process%s. Add --tree to take "
+			     "them as one thing.",
+			     watch->unwatched_children, watch->unwatched_children == 1 ? "" : "es");
+
 	process->now.time_s = now_s;
 	open_sources(watch);
 	for (size_t i = 0; i < WATCH_SOURCES; i++) {

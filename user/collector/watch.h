@@ -23,7 +23,8 @@ struct watch {
 	bool unfollowed; /* set by the tree, which has no descriptors for it: it is only listed */
 	bool announced;	 /* the sinks have seen it */
 	bool ended;	 /* the kernel said so */
-	int wait_status; /* negative if not known */
+	unsigned unwatched_children; /* when the watch began */
+	int wait_status;	     /* negative if not known */
 
 	/* The rest is private. */
 	const struct settings *settings;

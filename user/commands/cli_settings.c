@@ -109,6 +109,8 @@ const struct cli_option cli_report_options[] = {
 	{ "jsonl", "FILE", "write each reading as a line of JSON", cli_string, AT(jsonl_path), 0 },
 	{ "stacks", "N", "print the whole stacks of the first N call sites", cli_count,
 	  AT(whole_stacks), 0 },
+	{ "no-cmdline", NULL, "leave out command lines, which can hold secrets", cli_flag,
+	  AT(no_cmdline), 0 },
 	{ "quiet", NULL, "show no readings and no closing summary", cli_flag, AT(quiet), 'q' },
 	{ 0 },
 };

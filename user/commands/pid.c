@@ -1,12 +1,22 @@
 #include "base/diag.h"
+#include "collector/descendants.h"
 #include "commands/cli.h"
 #include "commands/watching.h"
+#include "target/proc_stat.h"
+
+/* More pids than this are shown as one group, as they would not fit one screen. */
+enum { MAX_SEPARATE_PIDS = 3 };
+
+struct pid_args {
+	GArray *pids;
+	bool tree;
+};
 
 /* Also takes what pgrep and pidof print: several, between spaces, line ends or commas. */
 static const char *parse_pids(const char *text, void *field)
 {
 	g_auto(GStrv) words = g_strsplit_set(text, ", \t\r\n", -1);
-	GArray *pids = field;
+	GArray *pids = *(GArray **)field;
 	guint before = pids->len;
 
 	for (char **word = words; *word; word++) {
@@ -22,16 +32,50 @@ static const char *parse_pids(const char *text, void *field)
 }
 
 static const struct cli_option pid_options[] = {
-	{ "pid", "PID", "a process to watch; repeatable", parse_pids, 0, 'p' },
+	{ "pid", "PID", "a process to watch, or a list as pidof prints it; repeatable", parse_pids,
+	  offsetof(struct pid_args, pids), 'p' },
+	{ "tree", NULL, "take it and all its descendants, later ones too, as one thing", cli_flag,
+	  offsetof(struct pid_args, tree), 0 },
 	{ 0 },
 };
 
-static int watch_all(struct collector *collector, const GArray *pids)
+/* The first of the pids that lies below no other. */
+static pid_t first_root(const GArray *pids)
 {
+	guint i = 0;
+
+	while (i + 1 < pids->len && descendants_include(pids, g_array_index(pids, pid_t, i)))
+		i++;
+	return g_array_index(pids, pid_t, i);
+}
+
+static void add_group(struct collector *collector, const struct pid_args *args)
+{
+	struct proc_stat stat = { 0 };
+	pid_t root = first_root(args->pids);
+
+	proc_stat_read(root, &stat);
+
+	g_autofree char *name =
+		g_strdup_printf("%s (pid %d%s)", stat.comm, root,
+				args->pids->len > 1 ? " and the others listed" : "");
+
+	collector_add_group(collector, group_new(GROUP_TREE, name),
+			    args->tree ? descendants_follow(collector) : NULL);
+}
+
+static int watch_all(struct collector *collector, const struct pid_args *args)
+{
+	const GArray *pids = args->pids;
+
 	for (guint i = 0; i < pids->len; i++) {
 		if (collector_watch(collector, g_array_index(pids, pid_t, i), ROLE_NAMED) != 0)
 			return STATUS_UNMEASURED;
 	}
+	if (args->tree || pids->len > MAX_SEPARATE_PIDS)
+		add_group(collector, args);
+	if (!args->tree)
+		collector_note_unwatched_children(collector);
 	collector_run(collector);
 	return STATUS_OK;
 }
@@ -40,8 +84,9 @@ static int run(int argc, char **argv)
 {
 	struct settings settings = watching_settings();
 	g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+	struct pid_args args = { .pids = pids };
 	const struct cli_group groups[] = {
-		{ "Measuring", pid_options, pids },
+		{ "Measuring", pid_options, &args },
 		{ "Measuring", cli_pace_options, &settings },
 		{ "Measuring", cli_pool_options, &settings },
 		{ "Measuring", cli_probe_options, &settings },
@@ -63,7 +108,7 @@ static int run(int argc, char **argv)
 	if (!collector)
 		return STATUS_USAGE;
 
-	int status = watch_all(collector, pids);
+	int status = watch_all(collector, &args);
 
 	return collector_close(collector) != 0 ? STATUS_UNMEASURED : status;
 }
@@ -73,6 +118,7 @@ const struct command command_pid = {
 	.summary = "account for a running process, with or without the shim",
 	.usage = "--pid PID [OPTIONS]",
 	.examples = "  sudo accountd --pid 1234\n"
+		    "  sudo accountd --pid 1234 --tree\n"
 		    "  sudo accountd --pid 1234 --duration 1min --html report.html\n"
 		    "  sudo accountd --pid \"$(pidof nginx)\" --interval 1s --jsonl - | jq "
 		    ".rss_bytes\n",

@@ -61,7 +61,7 @@ static int write_summary(struct recording *recording, struct snapshot_choice at,
 		g_clear_pointer(&process->sites, sites_unref);
 		g_clear_pointer(&process->peak_sites, sites_unref);
 	}
-	summary_write_end(outfile_stream(file));
+	summary_write_end(outfile_stream(file), recording->groups);
 	return outfile_commit(file);
 }
 
@@ -98,6 +98,8 @@ static int print_summary(struct recording *recording, const struct report_args *
 		if (process_is_principal(process) || process == ranked->pdata[0])
 			append_headroom(headrooms, process, columns);
 	}
+	for (guint i = 0; !pid && i < recording->groups->len; i++)
+		closing_set_group(closing, recording->groups->pdata[i]);
 	closing_append(text, closing, "", columns);
 	closing_free(closing);
 	if (err)

@@ -343,7 +343,10 @@ static void run_to_end(struct drive *drive)
 bool gate_drive(struct collector *collector, char *const argv[], const struct drive_plan *plan,
 		struct gate_run *run, struct gate_result *result)
 {
-	struct drive drive = { .sink = { on_reading, on_tick, on_ended, on_close },
+	struct drive drive = { .sink = { .reading = on_reading,
+					 .tick = on_tick,
+					 .ended = on_ended,
+					 .close = on_close },
 			       .collector = collector,
 			       .plan = plan,
 			       .run = run,

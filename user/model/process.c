@@ -73,6 +73,7 @@ void process_forget(struct process *process)
 void process_begin_image(struct process *process)
 {
 	process->image++;
+	g_clear_pointer(&process->cmdline, g_free);
 	process_forget(process);
 }
 
@@ -94,6 +95,7 @@ static void process_clear(void *box)
 	g_array_unref(process->descriptors);
 	g_array_unref(process->warnings);
 	g_array_unref(process->findings);
+	g_free(process->cmdline);
 	g_free(process->cgroup);
 }
 

@@ -29,6 +29,7 @@ enum process_role {
 	ROLE_CHOSEN,	 /* on the host, by --match or --cgroup */
 	ROLE_OPENED,	 /* on the host, and open in top: examined, but not probed */
 	ROLE_HOST,	 /* any other on the host: only /proc and its segment are read */
+	ROLE_MEMBER,	 /* of a tree or a cgroup that the user named: examined, but not probed */
 };
 
 enum process_state {
@@ -82,7 +83,8 @@ struct process {
 	pid_t ppid;	/* 0 if not known */
 	unsigned image; /* from 1; rises at each exec */
 	char comm[64];
-	char *cgroup; /* or NULL */
+	char *cmdline; /* its title, or NULL */
+	char *cgroup;  /* or NULL */
 	enum process_role role;
 	enum process_state state;
 	int end_code;
@@ -98,6 +100,7 @@ struct process {
 	struct plan plan;
 	enum source_kind source; /* the best one that has a figure of the heap now */
 	struct reading now;	 /* each figure stays until its source replaces it */
+	struct sharing sharing;	 /* valid while now.pss_bytes is known */
 	figure inherited_bytes;	 /* the balance at the fork that made this image, else 0 */
 	GArray *pools;		 /* struct pool */
 	GArray *shares;		 /* struct share */

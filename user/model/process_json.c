@@ -118,6 +118,7 @@ json_t *process_to_json(const struct process *process, bool detail)
 		{ "peak_unreserved_time_s",
 		  reserves ? json_real(process->peak_unreserved_time_s) : json_null() },
 		{ "lost_readings", figure_to_json(process->lost_readings) },
+		{ "cmdline", process->cmdline ? json_string(process->cmdline) : json_null() },
 		{ "cgroup", process->cgroup ? json_string(process->cgroup) : json_null() },
 		{ "allocators", records_to_json(process->allocators, allocator_to_json) },
 		{ "shares", records_to_json(process->shares, share_to_json) },

@@ -26,6 +26,9 @@ struct reading {
 	figure gap_bytes;
 	figure growth_bytes_per_s;
 	figure cgroup_limit_bytes;
+	figure pss_bytes;
+	figure pss_error_bytes;
+	figure private_bytes;
 	figure threads;
 
 	/* Memory that the process causes, but that is not in its RSS. */
@@ -33,6 +36,17 @@ struct reading {
 	figure page_table_bytes;
 	figure open_file_bytes;
 	figure socket_bytes;
+};
+
+/* How much of a process's resident memory it shares, all as of one moment. */
+struct sharing {
+	double time_s;
+	figure rss_bytes;
+	figure anon_bytes;
+	figure pss_bytes;
+	figure pss_anon_bytes;
+	figure pss_error_bytes;
+	figure private_bytes;
 };
 
 extern const struct figure_field reading_fields[];

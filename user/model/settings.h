@@ -30,6 +30,7 @@ struct settings {
 	const char *svg_path;
 	int64_t whole_stacks; /* of how many call sites every frame is printed */
 	bool overwrite;	      /* a recording may replace a file */
+	bool no_cmdline;      /* titles are not read, so no output can hold one */
 	bool quiet;	      /* no live view and no closing summary */
 };
 

@@ -6,7 +6,7 @@
 #ifndef ACCOUNTD_MODEL_SINK_H
 #define ACCOUNTD_MODEL_SINK_H
 
-#include "model/process.h"
+#include "model/group.h"
 
 struct sink {
 	/* After each reading of a process, the final one included. */
@@ -14,6 +14,9 @@ struct sink {
 
 	/* After each interval's readings, with the running processes in order of discovery. */
 	void (*tick)(struct sink *sink, const GPtrArray *processes);
+
+	/* After each reading of a group, which comes before the tick. Its last has `ended` set. */
+	void (*group)(struct sink *sink, const struct group *group);
 
 	/* Once for each process, after its final reading; also for PROCESS_LEFT. */
 	void (*ended)(struct sink *sink, struct process *process);

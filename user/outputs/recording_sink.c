@@ -18,6 +18,11 @@ static void recording_sink_reading(struct sink *sink, const struct process *proc
 	recorder_add(((struct recording_sink *)sink)->recorder, process);
 }
 
+static void recording_sink_group(struct sink *sink, const struct group *group)
+{
+	recorder_add_group(((struct recording_sink *)sink)->recorder, group);
+}
+
 static void recording_sink_free(struct recording_sink *self)
 {
 	pictures_discard(&self->pictures);
@@ -57,8 +62,9 @@ struct sink *recording_sink_open(const struct settings *settings)
 	struct recording_sink *self = g_new0(struct recording_sink, 1);
 	const char *path = settings->record_path;
 
-	self->sink =
-		(struct sink){ .reading = recording_sink_reading, .close = recording_sink_close };
+	self->sink = (struct sink){ .reading = recording_sink_reading,
+				    .group = recording_sink_group,
+				    .close = recording_sink_close };
 	self->path = path;
 	self->claim = path ? claim_take(path, settings->overwrite) : NULL;
 	if ((path && !self->claim) ||

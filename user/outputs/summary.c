@@ -19,6 +19,7 @@ struct summary {
 	struct sink sink;
 	struct outfile *file;
 	GPtrArray *principals;
+	GPtrArray *groups;
 	int spool_fd;
 	struct outqueue *spooler; /* writes to a copy of spool_fd */
 	bool spooled;
@@ -43,9 +44,21 @@ void summary_write_entry(FILE *out, const struct process *process, bool first)
 	json_decref(entry);
 }
 
-void summary_write_end(FILE *out)
+void summary_write_end(FILE *out, const GPtrArray *groups)
 {
-	fputs("\n]}\n", out);
+	json_auto_t *list = json_array();
+
+	for (guint i = 0; i < groups->len; i++)
+		json_array_append_new(list, group_to_json(groups->pdata[i]));
+	fputs("\n], \"groups\": ", out);
+	json_dumpf(list, out, JSON_INDENT(1) | SUMMARY_JSON_REALS);
+	fputs("}\n", out);
+}
+
+static void summary_group(struct sink *sink, const struct group *group)
+{
+	if (group->ended)
+		g_ptr_array_add(((struct summary *)sink)->groups, group_copy(group));
 }
 
 static void summary_ended(struct sink *sink, struct process *process)
@@ -95,7 +108,7 @@ static int summary_close(struct sink *sink)
 	if (err || (!summary->principals->len && !summary->spooled)) {
 		outfile_discard(summary->file);
 	} else {
-		summary_write_end(out);
+		summary_write_end(out, summary->groups);
 		err = outfile_commit(summary->file);
 	}
 	if (!err && dropped) {
@@ -106,6 +119,7 @@ static int summary_close(struct sink *sink)
 	}
 	close(summary->spool_fd);
 	g_ptr_array_unref(summary->principals);
+	g_ptr_array_unref(summary->groups);
 	g_free(summary);
 	return err;
 }
@@ -119,7 +133,9 @@ struct sink *summary_sink_open(const char *path)
 
 	struct summary *summary = g_new0(struct summary, 1);
 
-	summary->sink = (struct sink){ .ended = summary_ended, .close = summary_close };
+	summary->sink = (struct sink){ .group = summary_group,
+				       .ended = summary_ended,
+				       .close = summary_close };
 	summary->file = file;
 	summary->spool_fd = open(g_get_tmp_dir(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 	if (summary->spool_fd < 0)
@@ -127,5 +143,6 @@ struct sink *summary_sink_open(const char *path)
 	summary->spooler =
 		outqueue_new(fcntl(summary->spool_fd, F_DUPFD_CLOEXEC, 0), BACKLOG_BYTES);
 	summary->principals = g_ptr_array_new_with_free_func((GDestroyNotify)process_unref);
+	summary->groups = g_ptr_array_new_with_free_func((GDestroyNotify)group_free);
 	return &summary->sink;
 }

@@ -8,6 +8,9 @@
 #include "base/text.h"
 #include "base/units.h"
 
+/* A group's lists change at every reading and can be long, so they are stored less often. */
+static const double GROUP_LISTS_PERIOD_S = 1;
+
 /* What the recording holds of a running process. */
 struct stored {
 	struct process_row row;
@@ -28,6 +31,7 @@ struct recorder {
 	int64_t ledgers;
 	int64_t snapshots;
 	int64_t ends;
+	double group_lists_due_s;
 	int64_t stored_lost_readings;
 	int64_t dropped_readings; /* those of the lost that the disk could not take in time */
 };
@@ -229,6 +233,25 @@ void recorder_add(struct recorder *recorder, const struct process *process)
 	}
 	if (process->state != PROCESS_RUNNING)
 		g_hash_table_remove(recorder->by_id, GSIZE_TO_POINTER(process->id));
+}
+
+void recorder_add_group(struct recorder *recorder, const struct group *group)
+{
+	int64_t id = (int64_t)group->id;
+
+	if (!recorder->readings || (recorder_is_behind(recorder) && !group->ended))
+		return;
+	if (!group->at_peak)
+		writer_put(recorder->writer, &table_group_readings, 0, id, group);
+	if (group->ended || group->now.time_s >= recorder->group_lists_due_s) {
+		recorder->group_lists_due_s = group->now.time_s + GROUP_LISTS_PERIOD_S;
+		writer_put(recorder->writer, &table_groups, id, 0, group);
+		for (const struct table_list *list = group_lists; list->table; list++) {
+			writer_delete_owned(recorder->writer, list->table, id);
+			put_all(recorder, list->table, id, table_list_of(list, group));
+		}
+	}
+	writer_submit(recorder->writer);
 }
 
 int recorder_finish(struct recorder *recorder, struct store **store)

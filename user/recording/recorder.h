@@ -15,6 +15,7 @@ struct recorder *recorder_new(const char *path, struct claim *claim, double inte
 
 /* If the disk is far behind, the reading is counted as lost and nothing waits. */
 void recorder_add(struct recorder *recorder, const struct process *process);
+void recorder_add_group(struct recorder *recorder, const struct group *group);
 bool recorder_is_behind(struct recorder *recorder);
 
 /* Frees the recorder; the rest is as for writer_finish(). Dropping a reading is a failure. */

@@ -107,6 +107,22 @@ static void load_processes(struct recording *recording)
 	}
 }
 
+static void load_groups(struct recording *recording)
+{
+	struct store_query query =
+		store_select(recording->store, &table_groups, TABLE_SELECT_ALL, 0);
+
+	while (query_next(&query, NULL)) {
+		struct group *group = group_new(GROUP_TREE, "");
+
+		table_load(&table_groups, query.statement, group);
+		group->id = query.id;
+		group->ended = true;
+		load_lists(recording->store, group_lists, query.id, group);
+		g_ptr_array_add(recording->groups, group);
+	}
+}
+
 /* Finds where each process's readings start and end, and loads the last. */
 static void index_readings(struct recording *recording)
 {
@@ -186,10 +202,12 @@ struct recording *recording_of_store(struct store *store, const char *name)
 	recording->name = g_strdup(name);
 	recording->store = store;
 	recording->processes = g_ptr_array_new();
+	recording->groups = g_ptr_array_new_with_free_func((GDestroyNotify)group_free);
 	recording->by_id = g_hash_table_new_full(NULL, NULL, NULL, recorded_free);
 	if (has_known_version(store, name)) {
 		store_get(store, &table_recording, 1, &recording->header);
 		load_processes(recording);
+		load_groups(recording);
 		index_readings(recording);
 		g_ptr_array_sort_with_data(recording->processes, by_summary_order, recording);
 		if (!recording->processes->len)
@@ -231,6 +249,7 @@ void recording_close(struct recording *recording)
 		return;
 	store_close(recording->store);
 	g_ptr_array_unref(recording->processes);
+	g_ptr_array_unref(recording->groups);
 	g_hash_table_unref(recording->by_id);
 	g_free(recording->name);
 	g_free(recording);

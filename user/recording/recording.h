@@ -26,6 +26,7 @@ struct recording {
 	bool growing; /* a collector is still writing it */
 		      /* Each struct process as it last stood, the launched or named one first. */
 	GPtrArray *processes;
+	GPtrArray *groups; /* each struct group as it last stood */
 	GHashTable *by_id; /* struct recorded */
 	int64_t last_reading_id;
 };

@@ -13,13 +13,10 @@
 
 /* These names are part of the stored format, whatever the enums come to be called. */
 static const char *const roles[] = {
-	[ROLE_NAMED] = "named",
-	[ROLE_LAUNCHED] = "launched",
-	[ROLE_DESCENDANT] = "descendant",
-	[ROLE_CHOSEN] = "chosen",
-	[ROLE_OPENED] = "opened",
-	[ROLE_HOST] = "host",
-	NULL,
+	[ROLE_NAMED] = "named",		  [ROLE_LAUNCHED] = "launched",
+	[ROLE_DESCENDANT] = "descendant", [ROLE_CHOSEN] = "chosen",
+	[ROLE_OPENED] = "opened",	  [ROLE_HOST] = "host",
+	[ROLE_MEMBER] = "member",	  NULL,
 };
 static const char *const effects[] = {
 	[WARNING_NOTE] = "note",
@@ -59,7 +56,7 @@ const struct table table_processes = TABLE(
 	WITHIN(process.verdict, finding, CHARS), WITHIN(process.verdict, remedy, CHARS),
 	COLUMN(ledger_id, FIGURE), COLUMN(first_snapshot_id, FIGURE),
 	COLUMN(largest_snapshot_id, FIGURE), COLUMN(last_snapshot_id, FIGURE),
-	WITHIN(process, lost_readings, FIGURE));
+	WITHIN(process, lost_readings, FIGURE), WITHIN(process, cmdline, STRING));
 #undef ROW
 
 #define ROW struct pool
@@ -101,21 +98,22 @@ static const struct table table_warnings =
 
 /* The two largest tables have no index, so that a commit only appends to them. */
 #define ROW struct reading_row
-const struct table table_readings =
-	TABLE("readings", "process_id", TABLE_KEYED, WITHIN(reading, time_s, SECONDS),
-	      NAMED("source", source, ENUM, source_names), WITHIN(reading, balance_bytes, FIGURE),
-	      WITHIN(reading, balance_error_bytes, FIGURE),
-	      WITHIN(reading, peak_balance_bytes, FIGURE), WITHIN(reading, allocator_bytes, FIGURE),
-	      WITHIN(reading, allocs, FIGURE), WITHIN(reading, frees, FIGURE),
-	      WITHIN(reading, allocated_bytes, FIGURE), WITHIN(reading, allocs_per_s, FIGURE),
-	      WITHIN(reading, allocated_bytes_per_s, FIGURE), WITHIN(reading, rss_bytes, FIGURE),
-	      WITHIN(reading, rss_anon_bytes, FIGURE), WITHIN(reading, rss_file_bytes, FIGURE),
-	      WITHIN(reading, rss_shmem_bytes, FIGURE), WITHIN(reading, peak_rss_bytes, FIGURE),
-	      WITHIN(reading, reserved_bytes, FIGURE), WITHIN(reading, unreserved_bytes, FIGURE),
-	      WITHIN(reading, gap_bytes, FIGURE), WITHIN(reading, growth_bytes_per_s, FIGURE),
-	      WITHIN(reading, cgroup_limit_bytes, FIGURE), WITHIN(reading, threads, FIGURE),
-	      WITHIN(reading, swap_bytes, FIGURE), WITHIN(reading, page_table_bytes, FIGURE),
-	      WITHIN(reading, open_file_bytes, FIGURE), WITHIN(reading, socket_bytes, FIGURE));
+const struct table table_readings = TABLE(
+	"readings", "process_id", TABLE_KEYED, WITHIN(reading, time_s, SECONDS),
+	NAMED("source", source, ENUM, source_names), WITHIN(reading, balance_bytes, FIGURE),
+	WITHIN(reading, balance_error_bytes, FIGURE), WITHIN(reading, peak_balance_bytes, FIGURE),
+	WITHIN(reading, allocator_bytes, FIGURE), WITHIN(reading, allocs, FIGURE),
+	WITHIN(reading, frees, FIGURE), WITHIN(reading, allocated_bytes, FIGURE),
+	WITHIN(reading, allocs_per_s, FIGURE), WITHIN(reading, allocated_bytes_per_s, FIGURE),
+	WITHIN(reading, rss_bytes, FIGURE), WITHIN(reading, rss_anon_bytes, FIGURE),
+	WITHIN(reading, rss_file_bytes, FIGURE), WITHIN(reading, rss_shmem_bytes, FIGURE),
+	WITHIN(reading, peak_rss_bytes, FIGURE), WITHIN(reading, reserved_bytes, FIGURE),
+	WITHIN(reading, unreserved_bytes, FIGURE), WITHIN(reading, gap_bytes, FIGURE),
+	WITHIN(reading, growth_bytes_per_s, FIGURE), WITHIN(reading, cgroup_limit_bytes, FIGURE),
+	WITHIN(reading, threads, FIGURE), WITHIN(reading, swap_bytes, FIGURE),
+	WITHIN(reading, page_table_bytes, FIGURE), WITHIN(reading, open_file_bytes, FIGURE),
+	WITHIN(reading, socket_bytes, FIGURE), WITHIN(reading, pss_bytes, FIGURE),
+	WITHIN(reading, pss_error_bytes, FIGURE), WITHIN(reading, private_bytes, FIGURE));
 const struct table table_indexed_readings =
 	TABLE("readings", "process_id", TABLE_KEYED, WITHIN(reading, time_s, SECONDS),
 	      WITHIN(reading, unreserved_bytes, FIGURE));
@@ -233,6 +231,51 @@ const struct table table_frames =
 	      COLUMN(offset, INT64), COLUMN(inlined, BOOL), COLUMN(wrapper, BOOL));
 #undef ROW
 
+/* ROW is a struct group, of which a row of group_readings holds only the reading. */
+#define ROW struct group
+#define GROUP_READING                                                                              \
+	WITHIN(now, time_s, SECONDS), WITHIN(now, processes, FIGURE),                              \
+		WITHIN(now, rss_bytes, FIGURE), WITHIN(now, pss_bytes, FIGURE),                    \
+		WITHIN(now, pss_error_bytes, FIGURE), WITHIN(now, private_bytes, FIGURE),          \
+		WITHIN(now, copied_bytes, FIGURE), WITHIN(now, growth_bytes_per_s, FIGURE),        \
+		WITHIN(now, charged_bytes, FIGURE), WITHIN(now, limit_bytes, FIGURE),              \
+		WITHIN(now, time_to_limit_s, FIGURE), WITHIN(now, oom_kills, FIGURE)
+const struct table table_groups =
+	TABLE("groups", NULL, TABLE_KEYED, NAMED("kind", kind, ENUM, group_kind_names),
+	      COLUMN(name, CHARS), COLUMN(implied, BOOL), COLUMN(at_peak, BOOL),
+	      NAMED("verdict", verdict.kind, ENUM, verdict_names), WITHIN(verdict, finding, CHARS),
+	      WITHIN(verdict, remedy, CHARS), GROUP_READING);
+const struct table table_group_readings = TABLE("group_readings", "group_id", 0, GROUP_READING);
+#undef ROW
+
+#define ROW struct group_member
+static const struct table table_group_members =
+	TABLE("group_members", "group_id", TABLE_INDEXED, COLUMN(pid, INT32), COLUMN(ppid, INT32),
+	      COLUMN(comm, CHARS), NAMED("cmdline", title, CHARS, NULL), COLUMN(rss_bytes, FIGURE),
+	      COLUMN(pss_bytes, FIGURE), COLUMN(private_bytes, FIGURE),
+	      COLUMN(growth_bytes_per_s, FIGURE), NAMED("verdict", verdict, ENUM, verdict_names),
+	      COLUMN(differs, BOOL));
+#undef ROW
+
+#define ROW struct finding
+static const char *const finding_bounds[] = {
+	[BOUND_UNKNOWN] = "unknown", [BOUND_NONE] = "no", [BOUND_EXISTS] = "yes", NULL
+};
+#define FINDING                                                                                    \
+	NAMED("cause", cause, ENUM, finding_cause_names),                                          \
+		NAMED("verdict", verdict, ENUM, verdict_names), COLUMN(bytes, FIGURE),             \
+		COLUMN(growth_bytes_per_s, FIGURE), NAMED("bounded", bound, ENUM, finding_bounds), \
+		COLUMN(message, CHARS), COLUMN(remedy, CHARS)
+static const struct table table_group_findings =
+	TABLE("group_findings", "group_id", TABLE_INDEXED, FINDING);
+#undef ROW
+
+const struct table_list group_lists[] = {
+	{ &table_group_members, offsetof(struct group, members) },
+	{ &table_group_findings, offsetof(struct group, findings) },
+	{ NULL, 0 },
+};
+
 const struct table_list process_lists[] = {
 	{ &table_pools, offsetof(struct process, pools) },
 	{ &table_shares, offsetof(struct process, shares) },
@@ -255,19 +298,12 @@ const struct table_list ledger_lists[] = {
 };
 
 static const struct table_list other_tables[] = {
-	{ &table_recording, 0 },
-	{ &table_processes, 0 },
-	{ &table_readings, 0 },
-	{ &table_pool_readings, 0 },
-	{ &table_marks, 0 },
-	{ &table_events, 0 },
-	{ &table_audits, 0 },
-	{ &table_ledgers, 0 },
-	{ &table_snapshots, 0 },
-	{ &table_sites, 0 },
-	{ &table_stack_frames, 0 },
-	{ &table_frames, 0 },
-	{ NULL, 0 },
+	{ &table_recording, 0 },     { &table_processes, 0 },	   { &table_readings, 0 },
+	{ &table_pool_readings, 0 }, { &table_marks, 0 },	   { &table_events, 0 },
+	{ &table_audits, 0 },	     { &table_ledgers, 0 },	   { &table_snapshots, 0 },
+	{ &table_sites, 0 },	     { &table_stack_frames, 0 },   { &table_frames, 0 },
+	{ &table_groups, 0 },	     { &table_group_readings, 0 }, { NULL, 0 },
 };
 
-const struct table_list *const all_tables[] = { other_tables, process_lists, ledger_lists, NULL };
+const struct table_list *const all_tables[] = { other_tables, process_lists, ledger_lists,
+						group_lists, NULL };

@@ -9,7 +9,7 @@
 #ifndef ACCOUNTD_RECORDING_TABLES_H
 #define ACCOUNTD_RECORDING_TABLES_H
 
-#include "model/process.h"
+#include "model/group.h"
 #include "recording/table.h"
 
 enum {
@@ -73,6 +73,9 @@ extern const struct table table_recording, table_processes, table_readings, tabl
 extern const struct table table_pool_readings, table_marks, table_ledgers, table_snapshots,
 	table_frames;
 
+/* A struct group as it last stood, and each of its struct group_readings. */
+extern const struct table table_groups, table_group_readings;
+
 /* Parts of table_readings, for the passes whose time goes into decoding columns. */
 extern const struct table table_indexed_readings, table_charted_readings;
 
@@ -83,7 +86,7 @@ struct table_list {
 };
 
 enum { MAX_PROCESS_LISTS = 16 };
-extern const struct table_list process_lists[], ledger_lists[];
+extern const struct table_list process_lists[], ledger_lists[], group_lists[];
 extern const struct table_list *const all_tables[]; /* lists that name each table once, then NULL */
 
 static inline GArray *table_list_of(const struct table_list *list, const void *record)

@@ -7,6 +7,7 @@
 #include "outputs/ledger/ledger_text.h"
 #include "outputs/sites/table.h"
 #include "outputs/terminal/answer.h"
+#include "outputs/terminal/group_text.h"
 #include "outputs/terminal/panel.h"
 
 enum { MAX_PROGRAMS = 1000, LISTED_PROGRAMS = 10, LISTED_WARNINGS = 8 };
@@ -33,6 +34,7 @@ struct closing {
 	struct process *notable; /* of the others: the largest with a problem, or else of all */
 	int64_t others;
 	struct sites_style style;
+	struct group *group; /* or NULL */
 };
 
 static void program_free(void *data)
@@ -56,7 +58,14 @@ void closing_free(struct closing *closing)
 	g_ptr_array_unref(closing->principals);
 	g_hash_table_unref(closing->programs);
 	process_unref(closing->notable);
+	group_free(closing->group);
 	g_free(closing);
+}
+
+void closing_set_group(struct closing *closing, const struct group *group)
+{
+	group_free(closing->group);
+	closing->group = group_copy(group);
 }
 
 static struct namesakes *program_named(struct closing *closing, const char *comm)
@@ -230,10 +239,44 @@ static int problems_first(const void *a, const void *b)
 	       answer_is_problem(*(struct process *const *)a);
 }
 
-void closing_append(GString *out, struct closing *closing, const char *prefix, int columns)
+/* The group, and in full only the member with a problem, so that any number fit one screen. */
+static void append_named_group(GString *out, const struct closing *closing, const char *prefix,
+			       int columns)
 {
-	g_autoptr(GList) programs =
-		g_list_sort(g_hash_table_get_values(closing->programs), problems_then_largest);
+	const struct group *group = closing->group;
+	pid_t first_pid =
+		group->members->len ? g_array_index(group->members, struct group_member, 0).pid : 0;
+	const struct process *shown =
+		closing->notable && answer_is_problem(closing->notable) ? closing->notable : NULL;
+
+	group_text_append(out, prefix, group, columns);
+	for (guint i = 0; i < closing->principals->len; i++) {
+		const struct process *process = closing->principals->pdata[i];
+
+		if (process->pid == first_pid &&
+		    (answer_is_problem(process) || group->members->len == 1))
+			shown = process;
+	}
+	if (shown) {
+		g_string_append_c(out, '\n');
+		append_process(out, "", shown, closing->style, columns);
+	}
+}
+
+/* Whether a group has found something that none of its processes shows by itself. */
+static bool has_own_finding(const struct group *group)
+{
+	for (guint i = 0; i < group->findings->len; i++) {
+		const struct finding *finding = &g_array_index(group->findings, struct finding, i);
+
+		if (finding->cause == FINDING_COPY_ON_WRITE)
+			return true;
+	}
+	return false;
+}
+
+static void append_processes(GString *out, struct closing *closing, const char *prefix, int columns)
+{
 	g_autoptr(GPtrArray) shown = g_ptr_array_new();
 	struct process *notable = closing->notable;
 	figure notable_bytes = NOTABLE_BYTES;
@@ -256,9 +299,30 @@ void closing_append(GString *out, struct closing *closing, const char *prefix, i
 		g_string_append(out, i ? "\n" : "");
 		append_process(out, i ? role : prefix, shown->pdata[i], closing->style, columns);
 	}
+}
+
+void closing_append(GString *out, struct closing *closing, const char *prefix, int columns)
+{
+	g_autoptr(GList) programs =
+		g_list_sort(g_hash_table_get_values(closing->programs), problems_then_largest);
+	const struct group *group = closing->group;
+	bool group_leads = group && has_own_finding(group);
+
+	if (group && !group->implied) {
+		append_named_group(out, closing, prefix, columns);
+		append_program_warnings(out, programs, columns);
+		return;
+	}
+	if (group_leads) {
+		group_text_append(out, prefix, group, columns);
+		g_string_append_c(out, '\n');
+	}
+	append_processes(out, closing, group_leads ? "" : prefix, columns);
 	if (!programs)
 		return;
 	g_string_append_c(out, '\n');
+	if (group && !group_leads && group->members->len > 1)
+		group_text_append_totals(out, group, columns);
 	append_program_table(out, closing, programs, columns);
 	append_program_warnings(out, programs, columns);
 }

@@ -2,7 +2,7 @@
 #ifndef ACCOUNTD_CLOSING_H
 #define ACCOUNTD_CLOSING_H
 
-#include "model/process.h"
+#include "model/group.h"
 #include "outputs/sites/table.h"
 
 struct closing;
@@ -11,6 +11,7 @@ struct closing *closing_new(struct sites_style style);
 void closing_free(struct closing *closing);
 
 /* Adds a process after its last reading. It may keep a reference. */
+void closing_set_group(struct closing *closing, const struct group *group); /* copies it */
 void closing_add(struct closing *closing, struct process *process);
 
 /*

@@ -9,6 +9,7 @@
 #include "outputs/ledger/ledger_text.h"
 #include "outputs/terminal/answer.h"
 #include "outputs/terminal/closing.h"
+#include "outputs/terminal/group_text.h"
 #include "outputs/terminal/panel.h"
 #include "outputs/terminal/screen.h"
 
@@ -24,6 +25,8 @@ struct live_view {
 	int64_t dropped_readings; /* whose plain lines found the queue full */
 	struct screen screen;
 	struct closing *closing;
+	struct group
+		*group; /* the latest of one that the user named, which stands for its processes */
 	double due_s;
 	bool command_ended;
 	bool said_orphans;
@@ -66,6 +69,11 @@ static void draw(struct live_view *view, GPtrArray *processes)
 
 	if (!size.rows)
 		return;
+	if (view->group) {
+		group_text_append(text, "", view->group, each.columns);
+		screen_draw(&view->screen, text->str, size);
+		return;
+	}
 	if (view->options.shared) {
 		g_autofree char *lead = processes->len == 1
 						? g_strdup("── ")
@@ -88,7 +96,9 @@ static void print_lines(struct live_view *view, GPtrArray *processes)
 
 	if (view->options.shared)
 		g_ptr_array_sort(processes, by_size);
-	for (guint i = 0; i < processes->len; i++) {
+	if (view->group)
+		group_text_append_line(text, view->group);
+	for (guint i = 0; !view->group && i < processes->len; i++) {
 		if (process_is_principal(processes->pdata[i]) || descendants++ < LISTED_DESCENDANTS)
 			panel_append_line(text, processes->pdata[i]);
 	}
@@ -127,6 +137,18 @@ static void view_tick(struct sink *sink, const GPtrArray *running)
 		print_lines(view, processes);
 }
 
+static void view_group(struct sink *sink, const struct group *group)
+{
+	struct live_view *view = (struct live_view *)sink;
+
+	if (group->ended) {
+		closing_set_group(view->closing, group);
+	} else if (!group->implied) {
+		group_free(view->group);
+		view->group = group_copy(group);
+	}
+}
+
 static void view_ended(struct sink *sink, struct process *process)
 {
 	struct live_view *view = (struct live_view *)sink;
@@ -155,6 +177,7 @@ static int view_close(struct sink *sink)
 		diag_warning("the lines of %s readings were dropped, as they were not read in time",
 			     units_count(view->dropped_readings).text);
 	closing_free(view->closing);
+	group_free(view->group);
 	g_free(view);
 	return 0;
 }
@@ -163,7 +186,9 @@ struct sink *view_sink_open(struct view_options options)
 {
 	struct live_view *view = g_new0(struct live_view, 1);
 
-	view->sink = (struct sink){ .tick = view_tick, .ended = view_ended, .close = view_close };
+	view->sink = (struct sink){
+		.tick = view_tick, .group = view_group, .ended = view_ended, .close = view_close
+	};
 	view->options = options;
 	view->live = !options.plain && outfile_is_screen(options.out);
 	view->queue = outqueue_new(fileno(options.out), BACKLOG_BYTES);

@@ -38,6 +38,7 @@ struct heap_job {
 struct heap_source {
 	struct periodic periodic;
 	unsigned contradictions;
+	figure walked_anon_bytes; /* RSS when the last walk was started */
 
 	/* From the last walk that found the process alive. */
 	GArray *heaps; /* NULL before the first */
@@ -94,6 +95,7 @@ static void start_walk(struct heap_source *state, const struct process *process,
 		.balance.low_bytes = FIGURE_ABSENT,
 	};
 
+	state->walked_anon_bytes = process->now.rss_anon_bytes;
 	periodic_start(&state->periodic, &kind, pace, &walk);
 }
 
@@ -161,9 +163,11 @@ static void heap_read(void *opaque, struct process *process)
 	collect(state, process);
 
 	bool urgent = !state->heaps && process->plan.attention >= ATTENTION_CHOSEN;
+	bool changed = process->plan.attention == ATTENTION_PRINCIPAL ||
+		       process->now.rss_anon_bytes != state->walked_anon_bytes;
 
 	/* Whether it has a shim decides who makes the ledger. */
-	if (periodic_is_due(&state->periodic) && !process->searching)
+	if (periodic_is_due_in_turn(&state->periodic, changed) && !process->searching)
 		start_walk(state, process, urgent ? JOB_NOW : JOB_PACED);
 	else if (is_overdue(&state->periodic, process))
 		start_walk(state, process, JOB_NOW);

@@ -1,0 +1,23 @@
+/* group_members: what sets a group's processes apart from each other. Pure functions. */
+#ifndef ACCOUNTD_ANALYSIS_GROUP_MEMBERS_H
+#define ACCOUNTD_ANALYSIS_GROUP_MEMBERS_H
+
+#include "model/group.h"
+
+/* Fills an array of struct group_member, in its order. */
+void members_list(GArray *members, const GPtrArray *processes);
+
+/* The RSS of those whose PSS is not known, which bounds what a total lacks. */
+int64_t members_unread_bytes(const GPtrArray *processes);
+
+/*
+ * Appends the members' own findings, one for each cause, naming the member in which it is worst.
+ * Returns the sum of all their rates. Unless the group's PSS grows, a member that comes to map more
+ * of the shared pages adds nothing, and is left out.
+ */
+double members_lift_findings(GArray *findings, const GPtrArray *processes, bool pss_grows);
+
+/* A space and a sentence on the member that is far larger than its siblings, or "". g_free() it. */
+char *members_describe_outlier(const GPtrArray *processes);
+
+#endif

@@ -1,0 +1,150 @@
+#include "collector/sharing_reader.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "target/sharing.h"
+
+enum { MAX_CMDLINE_BYTES = 1024, EAGER_RUNS = 12 };
+
+/*
+ * The share of a core that it may take. The first runs of a group get more, so that a short watch
+ * can show a trend, and a lone process gets less, as nothing is added up from its PSS.
+ */
+static const double GROUP_DUTY = 0.004, EAGER_DUTY = 0.015, LONE_DUTY = 0.0005;
+static const double LEAST_REST_S = 0.4;
+
+struct sharing_entry {
+	uint64_t process_id;
+	unsigned image;
+	struct target *target;
+
+	int error;
+	struct sharing sharing;
+	char *cmdline; /* or NULL */
+};
+
+struct sharing_job {
+	GArray *entries;
+	bool wants_cmdline;
+};
+
+static char *read_cmdline(const struct target *target)
+{
+	char raw[MAX_CMDLINE_BYTES];
+	int fd = target_open_proc(target, "cmdline");
+
+	if (fd < 0)
+		return NULL;
+
+	ssize_t length = read(fd, raw, sizeof(raw)), kept = 0;
+
+	close(fd);
+	/* A title that a program wrote over its arguments is padded with NULs. */
+	for (ssize_t i = 0; i < length; i++) {
+		if (raw[i] || (kept && raw[kept - 1] != ' '))
+			raw[kept++] = raw[i] ? raw[i] : ' ';
+	}
+	return kept ? g_strchomp(text_clean(raw, kept)) : NULL;
+}
+
+static void work(void *data, const struct job *job)
+{
+	struct sharing_job *run = data;
+	double now_s = clock_now_s();
+
+	for (guint i = 0; i < run->entries->len && !job_cancelled(job); i++) {
+		struct sharing_entry *entry = &g_array_index(run->entries, struct sharing_entry, i);
+
+		entry->sharing.time_s = now_s;
+		entry->error = sharing_read(entry->target, job, &entry->sharing);
+		if (run->wants_cmdline)
+			entry->cmdline = read_cmdline(entry->target);
+		g_clear_pointer(&entry->target, target_unref);
+	}
+}
+
+static void clear_entry(void *data)
+{
+	struct sharing_entry *entry = data;
+
+	target_unref(entry->target);
+	g_free(entry->cmdline);
+}
+
+static void destroy(void *data)
+{
+	g_array_unref(((struct sharing_job *)data)->entries);
+	g_free(data);
+}
+
+void sharing_reader_start(struct periodic *reader, const struct process_table *table,
+			  const struct settings *settings)
+{
+	static const struct periodic_kind kind = { QUEUE_SCAN, sizeof(struct sharing_job), work,
+						   destroy };
+	const GPtrArray *watches = process_table_watches(table);
+	GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct sharing_entry));
+
+	g_array_set_clear_func(entries, clear_entry);
+	for (guint i = 0; i < watches->len; i++) {
+		const struct watch *watch = watches->pdata[i];
+		const struct process *process = watch->process;
+
+		/* A dormant fork has no plan yet, but it does share its parent's pages. */
+		if (watch->dormant || process->plan.attention != ATTENTION_GLANCE)
+			g_array_append_vals(
+				entries,
+				&(struct sharing_entry){ .process_id = process->id,
+							 .image = process->image,
+							 .target = target_ref(process->target) },
+				1);
+	}
+	if (entries->len)
+		periodic_start(reader, &kind, JOB_NOW,
+			       &(struct sharing_job){ entries, !settings->no_cmdline });
+	else
+		g_array_unref(entries);
+}
+
+static void publish(struct sharing_entry *entry, struct process *process)
+{
+	if (entry->cmdline) {
+		g_free(process->cmdline);
+		process->cmdline = g_steal_pointer(&entry->cmdline);
+	}
+	/* The last figures of a process that is ending stand. */
+	if (entry->error)
+		return;
+	process->sharing = entry->sharing;
+	process->now.pss_bytes = entry->sharing.pss_bytes;
+	process->now.pss_error_bytes = entry->sharing.pss_error_bytes;
+	process->now.private_bytes = entry->sharing.private_bytes;
+}
+
+void sharing_reader_collect(struct periodic *reader, const struct process_table *table)
+{
+	const struct sharing_job *run = periodic_collect(reader);
+	const GPtrArray *watches = process_table_watches(table);
+
+	if (!run)
+		return;
+	/* Both lists are in order of discovery. */
+	for (guint i = 0, j = 0; i < run->entries->len && j < watches->len;) {
+		struct sharing_entry *entry = &g_array_index(run->entries, struct sharing_entry, i);
+		struct process *process = ((struct watch *)watches->pdata[j])->process;
+
+		if (entry->process_id == process->id && entry->image == process->image)
+			publish(entry, process);
+		i += entry->process_id <= process->id;
+		j += entry->process_id >= process->id;
+	}
+
+	double duty = watches->len == 1		    ? LONE_DUTY
+		      : reader->starts < EAGER_RUNS ? EAGER_DUTY
+						    : GROUP_DUTY;
+
+	periodic_rest(reader, MAX(LEAST_REST_S, reader->cpu_s / duty));
+}

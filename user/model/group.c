@@ -1,0 +1,86 @@
+#include "model/group.h"
+
+#include "base/text.h"
+
+#define FIELD(member, help) FIGURE_FIELD(struct group_reading, member, help)
+
+const char *const group_kind_names[] = { "tree", "cgroup", NULL };
+
+const struct figure_field group_fields[] = {
+	FIELD(processes, "Running processes in the group."),
+	FIELD(rss_bytes, "The sum of the members' RSS, which counts a shared page once for each."),
+	FIELD(pss_bytes, "The sum of the members' PSS, which counts a shared page once."),
+	FIELD(pss_error_bytes, "How far pss_bytes may be off."),
+	FIELD(private_bytes, "Resident memory that only one process maps."),
+	FIELD(copied_bytes, "Pages that members shared after a fork, and have since copied."),
+	FIELD(growth_bytes_per_s, "Present slope of the floor of pss_bytes."),
+	FIELD(charged_bytes, "What the kernel charges to the cgroup."),
+	FIELD(limit_bytes, "The tightest memory limit of the cgroup and those above it."),
+	FIELD(time_to_limit_s, "When memory that cannot be reclaimed will reach the limit."),
+	FIELD(oom_kills, "Processes that the OOM killer has ended in the cgroup."),
+	{ NULL, 0, NULL },
+};
+
+struct group *group_new(enum group_kind kind, const char *name)
+{
+	struct group *group = g_new0(struct group, 1);
+
+	group->kind = kind;
+	text_copy(group->name, sizeof(group->name), name, -1);
+	figures_clear(&group->now, group_fields);
+	group->members = g_array_new(FALSE, TRUE, sizeof(struct group_member));
+	group->findings = findings_new();
+	return group;
+}
+
+struct group *group_copy(const struct group *group)
+{
+	struct group *copy = g_memdup2(group, sizeof(*group));
+
+	copy->members = g_array_copy(group->members);
+	copy->findings = g_array_copy(group->findings);
+	return copy;
+}
+
+void group_free(struct group *group)
+{
+	if (!group)
+		return;
+	g_array_unref(group->members);
+	g_array_unref(group->findings);
+	g_free(group);
+}
+
+static json_t *pid_to_json(const void *element)
+{
+	return json_integer(((const struct group_member *)element)->pid);
+}
+
+static json_t *member_to_json(const void *element)
+{
+	const struct group_member *member = element;
+
+	return json_pack("{si ss ss? so so so so ss sb}", "pid", member->pid, "comm", member->comm,
+			 "cmdline", member->title[0] ? member->title : NULL, "rss_bytes",
+			 figure_to_json(member->rss_bytes), "pss_bytes",
+			 figure_to_json(member->pss_bytes), "private_bytes",
+			 figure_to_json(member->private_bytes), "growth_bytes_per_s",
+			 figure_to_json(member->growth_bytes_per_s), "verdict",
+			 verdict_names[member->verdict], "differs", member->differs);
+}
+
+json_t *group_to_json(const struct group *group)
+{
+	const struct verdict *verdict = &group->verdict;
+	json_t *object = json_pack("{ss ss sf sb so so sn ss ss? ss? so}", "kind",
+				   group_kind_names[group->kind], "name", group->name, "time_s",
+				   group->now.time_s, "at_peak", group->at_peak, "pids",
+				   records_to_json(group->members, pid_to_json), "members",
+				   records_to_json(group->members, member_to_json), "ledger",
+				   "verdict", verdict_names[verdict->kind], "finding",
+				   verdict->finding[0] ? verdict->finding : NULL, "remedy",
+				   verdict->remedy[0] ? verdict->remedy : NULL, "findings",
+				   findings_to_json(group->findings));
+
+	return figures_to_json(object, &group->now, group_fields);
+}
