@@ -63,6 +63,9 @@ static __always_inline void note_bypass(__u64 return_address)
 	}
 }
 
+/* The top bit of a thread's counter only says that it is in light mode. */
+#define COUNT_MASK (~0ULL >> 1)
+
 /* A count that any later forwarded call of this thread must exceed. */
 static __always_inline __u64 starting_count(__u64 counter_address)
 {
@@ -76,7 +79,7 @@ static __always_inline __u64 starting_count(__u64 counter_address)
 		/* A new thread may have taken over the memory of one that ended. */
 		return sleeper->thread ==
 				       collectors_id(&window.meter, BPF_CORE_READ(task, thread_pid))
-			       ? sleeper->forwarded
+			       ? sleeper->forwarded & COUNT_MASK
 			       : 0;
 	}
 	return 0;
@@ -120,6 +123,7 @@ int on_call(struct pt_regs *regs)
 		bpf_map_delete_elem(&last_calls, &thread);
 		return 0;
 	}
+	call.forwarded &= COUNT_MASK;
 
 	struct last_call *last = bpf_map_lookup_elem(&last_calls, &thread);
 	bool compared = window.compared >> probe.allocator & 1;

@@ -21,7 +21,8 @@ extern "C" {
 #define ACCOUNTD_CALL static inline
 #endif
 
-/* Requested bytes outstanding, to within 64 KiB a thread. Never negative. */
+/* Requested bytes outstanding, to within 64 KiB a thread; in light mode an estimate. Never
+ * negative. */
 ACCOUNTD_CALL size_t accountd_balance(void);
 
 /*
@@ -59,6 +60,12 @@ ACCOUNTD_CALL void accountd_share_alloc(unsigned share, void *block, size_t byte
 ACCOUNTD_CALL void accountd_share_free(unsigned share, void *block);
 
 /*
+ * Gives the share's own malloc_usable_size(), which must stay loaded. Light mode calls it for the
+ * blocks that it samples, which lets the collector narrow its estimate by reading the heap.
+ */
+ACCOUNTD_CALL void accountd_share_measure(unsigned share, size_t (*usable_size)(void *block));
+
+/*
  * These go around the real realloc, on one thread. The block keeps its call site and age. Ending
  * with a NULL block says that the call failed and the old block stands.
  */
@@ -94,6 +101,50 @@ struct accountd_api {
 	void (*note_call)(void);
 };
 
+/*
+ * What came with light mode. All but the first call are for an adapter, such as the Rust crate,
+ * whose frees all bring their sizes, and only if is_on(). Its share's balance is then exact.
+ */
+#define ACCOUNTD_LIGHT_API_SYMBOL "accountd_light_api_v1"
+
+struct accountd_light_api {
+	void (*share_measure)(unsigned share, size_t (*usable_size)(void *block));
+	int (*is_on)(void);
+	void (*sized_alloc)(unsigned share, void *block, size_t bytes);
+	void (*sized_free)(unsigned share, void *block, size_t bytes);
+	void (*sized_realloc_begin)(struct accountd_realloc *state, unsigned share, void *block,
+				    size_t bytes);
+	/* Valid while the thread lives. NULL for all but the first share that asks. */
+	struct accountd_thread *(*thread_open)(unsigned share, const uint8_t **filter);
+};
+
+/*
+ * With this an adapter counts most calls in its own code. *slot is NULL, or points to two signed
+ * 64-bit budgets: for allocations, then for frees. If a size is below its budget, the adapter takes
+ * it from that, and adds it, plus ACCOUNTD_FLOW_CALL, to the 64-bit flow at *slot +
+ * ACCOUNTD_IN_FLOW or ACCOUNTD_OUT_FLOW. A free also needs a 0 in the filter. Else it calls
+ * sized_alloc or sized_free.
+ */
+struct accountd_thread {
+	uint64_t calls; /* adding 1 is accountd_note_call() */
+	uint64_t opaque;
+	char *const *slot;
+};
+
+enum {
+	ACCOUNTD_IN_FLOW = 0x20420,
+	ACCOUNTD_OUT_FLOW = 0x20430,
+	ACCOUNTD_FLOW_CALL = 1 << 30,
+	/* A block's byte is filter[(address >> ACCOUNTD_FILTER_SHIFT) % ACCOUNTD_FILTER_BYTES]. */
+	ACCOUNTD_FILTER_SHIFT = 12,
+	ACCOUNTD_FILTER_BYTES = 1 << 22
+};
+
+#ifdef ACCOUNTD_LINKED
+/* That of the shim that the other calls go to; NULL if it is from before light mode. */
+const struct accountd_light_api *accountd_light_api(void);
+#endif
+
 #ifdef __cplusplus
 }
 #endif
@@ -105,12 +156,15 @@ struct accountd_api {
 
 /* Null unless a shim is loaded. It is looked up once for each file, as the program starts. */
 static const struct accountd_api *accountd_found;
+static const struct accountd_light_api *accountd_light_found;
 
 /* A weak symbol would stay null under -fno-pie or --as-needed. */
 __attribute__((constructor(101))) static void accountd_find(void)
 {
 	int saved = errno;
 
+	accountd_light_found =
+		(const struct accountd_light_api *)dlsym(NULL, ACCOUNTD_LIGHT_API_SYMBOL);
 	accountd_found = (const struct accountd_api *)dlsym(NULL, ACCOUNTD_API_SYMBOL);
 	/* A success clears the error, and frees its message. */
 	if (!accountd_found)
@@ -167,6 +221,12 @@ static inline void accountd_share_free(unsigned share, void *block)
 {
 	if (accountd_found)
 		accountd_found->share_free(share, block);
+}
+
+static inline void accountd_share_measure(unsigned share, size_t (*usable_size)(void *block))
+{
+	if (accountd_light_found)
+		accountd_light_found->share_measure(share, usable_size);
 }
 
 static inline void accountd_note_alloc(void *block, size_t bytes)

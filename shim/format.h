@@ -22,6 +22,8 @@
 
 enum {
 	FORMAT_VERSION = 1,
+	/* Light mode's, so that a reader that knows only version 1 takes no estimate for exact. */
+	FORMAT_VERSION_LIGHT = 2,
 	FORMAT_SLOTS = 1024,
 	FORMAT_SHARES = 8,
 	FORMAT_POOLS = 256,
@@ -58,6 +60,36 @@ struct format_region {
 
 enum { FORMAT_WINDOW_ORDER_MASK = 63 };
 
+/*
+ * Sums over one share's live samples. A sample of s requested and r rounded bytes, taken with
+ * chance p, stands for x = s / p and y = r / p. Variances are in units of mean_bytes, so that they
+ * fit.
+ */
+struct format_estimate {
+	int64_t requested_bytes;    /* the sum of x */
+	int64_t rounded_bytes;	    /* of y */
+	int64_t requested_variance; /* of (1 - p) x x */
+	int64_t covariance;	    /* of (1 - p) x y */
+	int64_t rounded_variance;   /* of (1 - p) y y */
+};
+
+/* In light mode the balance is the net of the slots, which is exact, plus these estimates. */
+struct format_light {
+	int64_t mean_bytes; /* between two samples */
+	int64_t allocs;	    /* a rough count of those that the slots do not have */
+	/* The requested_variance of the samples that are gone, but for the short-lived. It wraps.
+	 */
+	int64_t retired_variance;
+	uint8_t measured_shares; /* a bit for each share whose rounded sizes are known */
+	uint8_t sized_shares;	 /* and for each that the slots count */
+	uint8_t inline_share;	 /* the one that has whatever remains of the slots' net */
+	uint8_t spare[37];
+	struct format_estimate shares[FORMAT_SHARES];
+};
+
+/* A thread in light mode sets this bit of its count of calls. It is no part of the count. */
+#define FORMAT_CALLS_LIGHT (UINT64_C(1) << 63)
+
 struct format_header {
 	uint64_t magic;
 	uint32_t version;
@@ -92,7 +124,7 @@ struct format_header {
 	uint64_t spare2[7];
 	struct format_region regions[FORMAT_REGIONS];
 	char share_names[FORMAT_SHARES][32];
-	uint64_t spare3[48];
+	struct format_light light; /* zero in version 1 */
 };
 static_assert(sizeof(struct format_header) == 1024, "wire format");
 

@@ -17,6 +17,9 @@
 #define HANDOFF_ENV_MIN_SIZE "ACCOUNTD_MIN_SIZE"
 #define HANDOFF_ENV_GIANT "ACCOUNTD_GIANT"
 
+/* "light" selects light mode, and anything else exact mode. */
+#define HANDOFF_ENV_MODE "ACCOUNTD_MODE"
+
 enum { HANDOFF_VERSION = 1 };
 
 enum handoff_kind {

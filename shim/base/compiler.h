@@ -46,7 +46,8 @@
 
 /*
  * For a word that only one thread writes. Its own signal handlers see all of the change or none,
- * and other threads see it after whatever came before. take_own() says whether nothing is left.
+ * and other threads see it after whatever came before. take_own() says whether nothing is left,
+ * and so does take_own_unsigned(), for which the amount may be any size.
  *
  * peek() and poke() acquire and release, between fences for the compiler. Unlike the builtins they
  * fold into other instructions, so a value that is peeked must be used only once or not change.
@@ -63,6 +64,14 @@
 				 : "memory");                                                      \
 		spent_;                                                                            \
 	})
+#define take_own_unsigned(at, amount)                                                              \
+	({                                                                                         \
+		bool spent_;                                                                       \
+		__asm__ volatile("subq %2, %0"                                                     \
+				 : "+m"(*(at)), "=@ccbe"(spent_)                                   \
+				 : "r"((uint64_t)(amount)));                                       \
+		spent_;                                                                            \
+	})
 #define peek(at) (*(at))
 #define poke(at, value) (*(at) = (value))
 #else
@@ -70,6 +79,13 @@
 #define poke(at, value) store_release(at, value)
 #define add_own(at, amount) ((void)__atomic_add_fetch(at, amount, __ATOMIC_ACQ_REL))
 #define take_own(at, amount) (__atomic_sub_fetch(at, amount, __ATOMIC_ACQ_REL) <= 0)
+/* Not atomic: a signal handler's change may be lost. */
+#define take_own_unsigned(at, amount)                                                              \
+	({                                                                                         \
+		uint64_t had_ = *(at), amount_ = (amount);                                         \
+		*(at) = had_ - amount_;                                                            \
+		had_ <= amount_;                                                                   \
+	})
 #endif
 
 /* The compiler must take the value as it is, and cannot work it out again in some longer way. */

@@ -94,6 +94,19 @@ struct hash_entry hash_table_add(struct layout_hash_table *table, uint64_t key)
 	return (struct hash_entry){ 0 };
 }
 
+void hash_table_visit(const struct layout_hash_table *table, void (*visit)(uint64_t value))
+{
+	for (unsigned level = 0; level < table->level_count; level++) {
+		for (size_t i = 0; i < level_buckets(level) * LAYOUT_BUCKET_KEYS; i++) {
+			const struct layout_bucket *bucket =
+				&table->levels[level][i / LAYOUT_BUCKET_KEYS];
+
+			if (bucket->keys[i % LAYOUT_BUCKET_KEYS])
+				visit(bucket->values[i % LAYOUT_BUCKET_KEYS]);
+		}
+	}
+}
+
 size_t hash_table_pages(const struct layout_hash_table *table)
 {
 	return (level_bytes(load_acquire(&table->level_count)) - level_bytes(0)) / getpagesize();

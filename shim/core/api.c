@@ -5,7 +5,7 @@
 
 #include "base/hash_table.h"
 #include "core/life.h"
-#include "core/track.h"
+#include "core/light.h"
 #include "state/publish.h"
 
 _Static_assert(sizeof(struct removed_block) <= sizeof(struct accountd_realloc),
@@ -49,7 +49,7 @@ static void mark(const char *label)
 		/* A full barrier: no reader may pair the old number with the new contents. */
 		__atomic_exchange_n(&entry->number, 0, __ATOMIC_SEQ_CST);
 		entry->time_ns = kernel_now_ns();
-		entry->balance_bytes = threads_exact_balance();
+		entry->balance_bytes = threads_exact_balance() + estimate_bytes();
 		publish_text(entry->label, sizeof(entry->label), label);
 		store_release(&entry->number, number);
 	}
@@ -146,6 +146,78 @@ static void note_call(void)
 	self.calls++;
 }
 
+static void share_measure(unsigned share, size_t (*usable_size)(void *block))
+{
+	/* The default share may hold the blocks of several allocators. */
+	if (valid_share(share) != ACCOUNTD_SHARE_NOTED)
+		light_measure(share, usable_size, 0);
+}
+
+static int is_light(void)
+{
+	return life_ready() && settings.light;
+}
+
+_Static_assert(offsetof(struct thread_locals, calls) == offsetof(struct accountd_thread, calls) &&
+		       offsetof(struct thread_locals, inline_slot) ==
+			       offsetof(struct accountd_thread, slot),
+	       "an adapter knows where these are");
+_Static_assert(offsetof(struct thread_counts, in_budget_bytes) == 0 &&
+		       offsetof(struct thread_counts, out_budget_bytes) == 8 &&
+		       offsetof(struct thread_area, head.slots[0].in.sum) == ACCOUNTD_IN_FLOW &&
+		       offsetof(struct thread_area, head.slots[0].out.sum) == ACCOUNTD_OUT_FLOW &&
+		       (int)FORMAT_FLOW_CALL == ACCOUNTD_FLOW_CALL,
+	       "and these");
+_Static_assert((int)FILTER_SHIFT == ACCOUNTD_FILTER_SHIFT &&
+		       (int)FILTER_BYTES == ACCOUNTD_FILTER_BYTES,
+	       "and how to read the filter");
+
+static struct accountd_thread *thread_open(unsigned share, const uint8_t **cells)
+{
+	if (!is_light() || !light_open_sized(valid_share(share)))
+		return NULL;
+	if (!self.inline_slot)
+		self.inline_slot = &thread_no_slot;
+	*cells = filter;
+	return (struct accountd_thread *)&self;
+}
+
+static void sized_alloc(unsigned share, void *block, size_t bytes)
+{
+	const struct removed_block none = { .bytes = TABLE_NO_SIZE, .share = valid_share(share) };
+	int saved = errno;
+
+	if (is_light())
+		light_sized_reinsert(&none, block, bytes);
+	errno = saved;
+}
+
+static void sized_free(unsigned share, void *block, size_t bytes)
+{
+	if (is_light())
+		light_sized_free(block, bytes, valid_share(share));
+}
+
+static void sized_realloc_begin(struct accountd_realloc *state, unsigned share, void *block,
+				size_t bytes)
+{
+	struct removed_block old;
+
+	track_remove(&old, block, valid_share(share));
+	old.bytes = clamp_bytes(bytes);
+	old.sized = settings.light;
+	memcpy(state, &old, sizeof(old));
+}
+
+const struct accountd_light_api api_light_table = {
+	.share_measure = share_measure,
+	.is_on = is_light,
+	.sized_alloc = sized_alloc,
+	.sized_free = sized_free,
+	.sized_realloc_begin = sized_realloc_begin,
+	.thread_open = thread_open,
+};
+
 const struct accountd_api api_table = {
 	.balance = balance,
 	.pool_open = pool_open,
@@ -162,3 +234,5 @@ const struct accountd_api api_table = {
 };
 
 extern EXPORT const struct accountd_api accountd_api_v1 __attribute__((alias("api_table")));
+extern EXPORT const struct accountd_light_api accountd_light_api_v1
+	__attribute__((alias("api_light_table")));

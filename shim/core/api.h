@@ -8,6 +8,7 @@
 #include "format.h"
 
 extern INTERNAL const struct accountd_api api_table;
+extern INTERNAL const struct accountd_light_api api_light_table;
 
 /* Writes the shares and pools into a new segment. */
 void api_fill_segment(struct format_head *head);

@@ -10,6 +10,7 @@
 #include "base/hash_table.h"
 #include "base/libc.h"
 #include "core/api.h"
+#include "core/light.h"
 #include "sites/modules.h"
 #include "sites/sampler.h"
 #include "state/launcher.h"
@@ -75,7 +76,7 @@ static void fill_segment(struct format_head *head)
 {
 	struct format_header *header = &head->header;
 
-	header->version = FORMAT_VERSION;
+	header->version = settings.light ? FORMAT_VERSION_LIGHT : FORMAT_VERSION;
 	header->flags = settings.flags;
 	header->id = new_segment_id();
 	header->pid = owner_pid;
@@ -87,8 +88,12 @@ static void fill_segment(struct format_head *head)
 	header->calls_tls_offset = (char *)&self.calls - (char *)__builtin_thread_pointer();
 	header->next_malloc = settings.next_malloc;
 	header->owner_address = (uintptr_t)&directory.owner;
-	header->table_address = (uintptr_t)&table_root;
-	header->table_version = LAYOUT_VERSION;
+	if (settings.light) {
+		light_fill_segment();
+	} else {
+		header->table_address = (uintptr_t)&table_root;
+		header->table_version = LAYOUT_VERSION;
+	}
 	header->peak_balance_bytes = header->inherited_bytes;
 	api_fill_segment(head);
 	modules_fill_segment();
@@ -114,6 +119,27 @@ static void after_fork(void)
 	life_ready();
 }
 
+bool life_wants_light(void)
+{
+	const char *mode = life_getenv(HANDOFF_ENV_MODE);
+
+	return mode && strcmp(mode, "light") == 0;
+}
+
+/* The estimate needs samples even where no stacks are wanted. */
+static bool choose_mode(void)
+{
+	bool sparse = !settings.sample_bytes || settings.sample_bytes > DEFAULT_SAMPLE_BYTES;
+
+	settings.estimate_bytes = sparse ? DEFAULT_SAMPLE_BYTES : settings.sample_bytes;
+	if (!life_wants_light())
+		return true;
+	settings.light = filter_start();
+	/* With no form, no thread is ever armed for the side table's fast paths. */
+	table_root.heap.form = 0;
+	return settings.light;
+}
+
 static bool start(void)
 {
 	if (!life_before_start()) {
@@ -136,7 +162,7 @@ static bool start(void)
 	directory_start();
 	kernel_prepare_fence();
 
-	bool started = threads_start();
+	bool started = choose_mode() && threads_start();
 
 	if (started) {
 		pthread_atfork(NULL, NULL, after_fork);

@@ -4,16 +4,12 @@
 
 #include "base/hash_table.h"
 #include "core/life.h"
+#include "core/light.h"
 #include "state/publish.h"
 
 static struct layout_table *track_table(unsigned share)
 {
 	return share ? &table_root.noted : &table_root.heap;
-}
-
-static uint64_t key_of(uintptr_t address, unsigned share)
-{
-	return share ? address ^ LAYOUT_KEY_NOTED : address;
 }
 
 /* Takes a block out of the table and the hash table, and its sample out of the segment. */
@@ -30,7 +26,7 @@ HOT_INLINE void remove_block(struct removed_block *old, void *block, unsigned sh
 	if (old->bytes != TABLE_NO_SIZE)
 		return;
 
-	struct hash_entry entry = hash_table_find(&table_root.spilled, key_of(address, share));
+	struct hash_entry entry = hash_table_find(&table_root.spilled, track_key(address, share));
 
 	if (!entry.key)
 		return;
@@ -89,7 +85,7 @@ HOT_INLINE bool place(void *block, size_t bytes, size_t span, unsigned share,
 		retire(address, share, moved);
 	}
 
-	struct hash_entry entry = hash_table_add(&table_root.spilled, key_of(address, share));
+	struct hash_entry entry = hash_table_add(&table_root.spilled, track_key(address, share));
 
 	if (entry.key) {
 		sampled = sampled && sampler_add(entry.index, address, bytes, sample);
@@ -153,6 +149,9 @@ void track_failure(const struct unwind_caller *caller, size_t bytes)
 
 void track_expect_rounded(size_t bytes, size_t alignment)
 {
+	/* Light mode's fast path would not end the expectation, and an estimate can do without it. */
+	if (settings.light)
+		return;
 	self.unrounded_bytes = bytes;
 	self.rounded_bytes = round_up(bytes ? bytes : 1, alignment);
 	track_renew();
@@ -182,6 +181,8 @@ OUTLINED void *track_alloc(void *block, size_t bytes, size_t span, unsigned shar
 	if (self.forwarding || !life_ready())
 		return block;
 	bytes = unrounded(block, bytes);
+	if (settings.light)
+		return light_alloc(block, bytes, span, share);
 	if (block)
 		arrive(&UNWIND_CALLER(), &none, block, clamp_bytes(bytes), span);
 	else if (bytes > 0)
@@ -195,6 +196,10 @@ HOT_INLINE void remove_or_count_unknown(struct removed_block *old, void *block, 
 	*old = (struct removed_block){ .bytes = TABLE_NO_SIZE, .share = share };
 	if (!block || !life_ready())
 		return;
+	if (settings.light) {
+		light_remove(old, block, share);
+		return;
+	}
 
 	remove_block(old, block, share);
 	if (old->bytes == TABLE_NO_SIZE && !self.forwarding && !counted_by_malloc(block, share))
@@ -203,7 +208,7 @@ HOT_INLINE void remove_or_count_unknown(struct removed_block *old, void *block, 
 
 HOT_INLINE void drop(const struct removed_block *old)
 {
-	if (old->bytes == TABLE_NO_SIZE || !life_ready())
+	if (old->bytes == TABLE_NO_SIZE || old->light_sample || !life_ready())
 		return;
 
 	struct thread_counts *thread = thread_armed();
@@ -253,6 +258,10 @@ OUTLINED void track_reinsert(const struct removed_block *old, void *block, size_
 		track_alloc(block, bytes, span, old->share);
 	} else if (!life_ready()) {
 		return;
+	} else if (old->sized) {
+		light_sized_reinsert(old, block, bytes);
+	} else if (settings.light) {
+		light_reinsert(old, block, bytes, span);
 	} else if (block) {
 		arrive(&UNWIND_CALLER(), old, block, clamp_bytes(bytes), span);
 	} else {
@@ -264,6 +273,6 @@ OUTLINED void track_reinsert(const struct removed_block *old, void *block, size_
 
 OUTLINED void track_renew(void)
 {
-	if (life_ready())
+	if (life_ready() && !settings.light)
 		thread_leave(thread_enter(false), 0, (struct movement){ 0 });
 }

@@ -17,8 +17,16 @@ struct removed_block {
 	void *block;
 	size_t bytes; /* TABLE_NO_SIZE if the block was not known */
 	struct block_sample sample;
+	uint64_t light_sample; /* in light mode, its union estimate_sample; 0 for none */
 	unsigned share;
+	bool sized; /* in light mode, its share's frees bring their sizes */
 };
+
+/* A block's key in the hash table. */
+static inline uint64_t track_key(uintptr_t address, unsigned share)
+{
+	return share ? address ^ LAYOUT_KEY_NOTED : address;
+}
 
 /* After the real call. NULL records a failure, unless no bytes were asked for. Returns block. */
 void *track_alloc(void *block, size_t bytes, size_t span, unsigned share);

@@ -9,6 +9,7 @@
 #include "core/life.h"
 
 static const struct accountd_api *chosen;
+static const struct accountd_light_api *chosen_light; /* the same shim's, or NULL */
 
 /* What is noted while the choice is made can only be dlsym()'s own doing, and is ignored. */
 static bool choosing;
@@ -29,6 +30,7 @@ OUTLINED static const struct accountd_api *choose(void)
 	if (!change(&choosing, false, true))
 		return NULL;
 
+	const struct accountd_light_api *light = dlsym(RTLD_DEFAULT, ACCOUNTD_LIGHT_API_SYMBOL);
 	const struct accountd_api *first = dlsym(RTLD_DEFAULT, ACCOUNTD_API_SYMBOL);
 
 	/*
@@ -38,6 +40,11 @@ OUTLINED static const struct accountd_api *choose(void)
 	if (!first)
 		(void)dlsym(RTLD_DEFAULT, "malloc");
 	first = first ? first : &api_table;
+	/* An older shim that comes first has no such table, and the lookup may have found this
+	 * one's. */
+	chosen_light = first == &api_table	   ? &api_light_table
+		       : light == &api_light_table ? NULL
+						   : light;
 	store_release(&chosen, first);
 	first->balance();
 	errno = saved;
@@ -118,6 +125,19 @@ EXPORT void accountd_share_free(unsigned share, void *block)
 
 	if (api)
 		api->share_free(share, block);
+}
+
+EXPORT const struct accountd_light_api *accountd_light_api(void)
+{
+	return shim() ? chosen_light : NULL;
+}
+
+EXPORT void accountd_share_measure(unsigned share, size_t (*usable_size)(void *block))
+{
+	const struct accountd_light_api *api = accountd_light_api();
+
+	if (api)
+		api->share_measure(share, usable_size);
 }
 
 EXPORT void accountd_note_alloc(void *block, size_t bytes)

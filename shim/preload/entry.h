@@ -2,12 +2,13 @@
  * entry: what the allocator's entry points share.
  *
  * One load of self.armed picks a fast path. It also rules out a thread with no slot, a re-entrant
- * call, and an allocator that the shim does not know.
+ * call, and an allocator that the shim does not know. Light mode needs no load at all to be chosen:
+ * it is the sign of the thread's count of calls, which every call adds to.
  */
 #ifndef ACCOUNTD_ENTRY_H
 #define ACCOUNTD_ENTRY_H
 
-#include "core/track.h"
+#include "core/light.h"
 #include "preload/next.h"
 
 #define HOT __attribute__((hot, aligned(64)))
@@ -15,10 +16,39 @@
 /* Orders two branches, and has both compiled for speed. */
 #define MOSTLY(condition) __builtin_expect_with_probability(!!(condition), 1, 0.6)
 
+/* Counts a call that is about to be forwarded, and says whether the thread is in light mode. */
+HOT_INLINE bool entry_count_is_light(void)
+{
+	return __builtin_expect_with_probability((int64_t)++self.calls < 0, 1, 0.3);
+}
+
+/*
+ * For a hook that is chosen for light mode. If these say yes, the call is counted and needs only to
+ * be forwarded. Otherwise nothing has changed, and the usual hook must take it.
+ */
+HOT_INLINE bool entry_allocates_lightly(size_t bytes)
+{
+	if (unlikely((int64_t)self.calls >= 0 || self.light_gap <= estimate_cost(bytes)))
+		return false;
+	self.light_gap -= estimate_cost(bytes);
+	self.calls++;
+	return true;
+}
+
+HOT_INLINE bool entry_frees_lightly(const void *block)
+{
+	if (unlikely((int64_t)self.calls >= 0 || filter_is_near(block)))
+		return false;
+	self.calls++;
+	return true;
+}
+
 /* The armed slot, if the call is the program's own and the allocator one that is not known. */
 static inline struct thread_counts *entry_in_planes(void)
 {
-	return settings.form == LAYOUT_PLANES && !self.forwarding ? thread_armed() : NULL;
+	return settings.form == LAYOUT_PLANES && !self.forwarding && !settings.light
+		       ? thread_armed()
+		       : NULL;
 }
 
 OUTLINED __attribute__((unused)) static void *entry_allocated_slowly(void *block, size_t bytes)

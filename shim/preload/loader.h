@@ -24,8 +24,8 @@ bool loader_start(void);
 void loader_repoint(void);
 
 /* Each of these files asks for its own hooks, during the start. */
-void mallocx_hook(const struct link_map *definer);
-void operators_hook(const struct link_map *allocator);
+void mallocx_hook(const struct link_map *definer, bool light);
+void operators_hook(const struct link_map *allocator, bool light);
 
 /* Hooks a module if it is a C++ runtime, and says whether it did. */
 bool runtimes_hook(const struct dl_phdr_info *module);

@@ -5,9 +5,27 @@
 
 #include "preload/entry.h"
 
+/* These are apart so that light mode's fast paths need no stack frame, and end in a jump. */
+OUTLINED static void *malloc_sampled(size_t bytes)
+{
+	return light_reached(next.malloc(bytes), bytes, bytes, 0);
+}
+
+OUTLINED static void *calloc_sampled(size_t count, size_t size, size_t bytes)
+{
+	return light_reached(next.calloc(count, size), bytes, bytes, 0);
+}
+
+OUTLINED static void *realloc_sampled(void *old, size_t bytes)
+{
+	return light_reached(next.realloc(old, bytes), bytes, bytes, 0);
+}
+
 EXPORT HOT void *malloc(size_t bytes)
 {
-	self.calls++;
+	if (entry_count_is_light())
+		return unlikely(light_charge(bytes)) ? malloc_sampled(bytes) : next.malloc(bytes);
+	bytes = opaque(bytes); /* or the register that keeps it is saved before the test */
 	return entry_allocated(next.malloc(bytes), bytes);
 }
 
@@ -17,27 +35,47 @@ EXPORT HOT void *calloc(size_t count, size_t size)
 
 	if (unlikely(__builtin_mul_overflow(count, size, &bytes)))
 		bytes = SIZE_MAX;
-	self.calls++;
+	if (entry_count_is_light())
+		return unlikely(light_charge(bytes)) ? calloc_sampled(count, size, bytes)
+						     : next.calloc(count, size);
+	bytes = opaque(bytes);
 	return entry_allocated(next.calloc(count, size), bytes);
 }
 
+/* The slow paths take the count back, since the audit expects it just before the real call. */
 OUTLINED static void free_slowly(void *block, enum track_step step)
 {
+	self.calls--;
 	if (entry_freeing_slowly(block, step)) {
 		self.calls++;
 		next.free(block);
 	}
 }
 
+OUTLINED static void free_near_sample(void *block)
+{
+	if (filter_may_have(block))
+		free_slowly(block, TRACK_DECLINED);
+	else
+		next.free(block);
+}
+
 EXPORT HOT void free(void *block)
 {
+	if (entry_count_is_light()) {
+		if (unlikely(filter_is_near(block)))
+			free_near_sample(block);
+		else
+			next.free(block);
+		return;
+	}
+
 	enum track_step step = entry_freeing(block);
 
 	if (unlikely(step != TRACK_DONE) && block) {
 		free_slowly(block, step);
 		return;
 	}
-	self.calls++;
 	next.free(block);
 }
 
@@ -55,6 +93,7 @@ OUTLINED static void *realloc_slowly(void *block, size_t bytes)
 {
 	struct removed_block old;
 
+	self.calls--;
 	if (next_is_early(block))
 		return next_move_early(block, bytes);
 	track_remove(&old, block, 0);
@@ -69,7 +108,6 @@ HOT_INLINE void *realloc_fast(enum layout_form form, void *old, size_t bytes)
 
 	if (unlikely(!track_fast_remove(form, 0, old, &old_bytes)))
 		return realloc_slowly(old, bytes);
-	self.calls++;
 
 	void *block = next.realloc(old, bytes);
 	uintptr_t armed = self.armed;
@@ -87,10 +125,16 @@ HOT_INLINE void *realloc_fast(enum layout_form form, void *old, size_t bytes)
 
 EXPORT HOT void *realloc(void *old, size_t bytes)
 {
-	if (!old) {
-		self.calls++;
-		return entry_allocated(next.realloc(NULL, bytes), bytes);
+	if (entry_count_is_light()) {
+		if (unlikely(filter_may_have(old)))
+			return realloc_slowly(old, bytes);
+		return unlikely(light_charge(bytes)) ? realloc_sampled(old, bytes)
+						     : next.realloc(old, bytes);
 	}
+	old = opaque(old);
+	bytes = opaque(bytes);
+	if (!old)
+		return entry_allocated(next.realloc(NULL, bytes), bytes);
 	if (self.armed & LAYOUT_FLAT)
 		return realloc_fast(LAYOUT_FLAT, old, bytes);
 	if (self.armed & LAYOUT_ROWS)

@@ -87,11 +87,26 @@ static void hook_sdallocx(void *block, size_t bytes, int flags)
 	}
 }
 
-void mallocx_hook(const struct link_map *definer)
+HOT static void *light_mallocx(size_t bytes, int flags)
 {
-	real.mallocx = loader_hook(definer, "mallocx", hook_mallocx);
+	return (entry_allocates_lightly(bytes) ? real.mallocx : hook_mallocx)(bytes, flags);
+}
+
+HOT static void light_dallocx(void *block, int flags)
+{
+	(entry_frees_lightly(block) ? real.dallocx : hook_dallocx)(block, flags);
+}
+
+HOT static void light_sdallocx(void *block, size_t bytes, int flags)
+{
+	(entry_frees_lightly(block) ? real.sdallocx : hook_sdallocx)(block, bytes, flags);
+}
+
+void mallocx_hook(const struct link_map *definer, bool light)
+{
+	real.mallocx = loader_hook(definer, "mallocx", light ? light_mallocx : hook_mallocx);
 	real.rallocx = loader_hook(definer, "rallocx", hook_rallocx);
 	real.xallocx = loader_hook(definer, "xallocx", hook_xallocx);
-	real.dallocx = loader_hook(definer, "dallocx", hook_dallocx);
-	real.sdallocx = loader_hook(definer, "sdallocx", hook_sdallocx);
+	real.dallocx = loader_hook(definer, "dallocx", light ? light_dallocx : hook_dallocx);
+	real.sdallocx = loader_hook(definer, "sdallocx", light ? light_sdallocx : hook_sdallocx);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/light.h"
 #include "preload/loader.h"
 #include "state/launcher.h"
 
@@ -201,16 +202,24 @@ bool life_before_start(void)
 	sanitized = symbols_entry(allocator, "__sanitizer_get_allocated_size");
 	kernel_use_clock(symbols_address(glibc, "clock_gettime"));
 	settings.form = choose_form();
+	/* glibc's chunks also hold their size. */
+	if (settings.form != LAYOUT_PLANES)
+		light_measure(0, symbols_address(allocator, "malloc_usable_size"),
+			      settings.form == LAYOUT_FLAT ? sizeof(size_t) : 0);
 	settings.next_malloc = (uintptr_t)found.malloc;
 	settings.flags = FORMAT_PRELOADED | (bypassed ? FORMAT_BYPASSED : 0);
 	exec_find_next();
 	hooks_find_next();
 	if (sanitized)
 		return false;
-	mallocx_hook(next_definer("mallocx"));
+
+	/* Only jemalloc is known well enough for the hooks that end in a jump. */
+	bool light = settings.form == LAYOUT_ROWS && life_wants_light();
+
+	mallocx_hook(next_definer("mallocx"), light);
 	/* glibc's own sized frees call free(). */
 	if (!bypassed && allocator != glibc)
-		operators_hook(allocator);
+		operators_hook(allocator, light);
 	if (!loader_start())
 		settings.flags |= FORMAT_UNHOOKED;
 	return true;
@@ -227,6 +236,9 @@ void life_after_start(void)
 		chosen.realloc = guarded_realloc;
 	}
 	next = chosen;
+	/* An early block must never reach the allocator's free. */
+	if (settings.light)
+		filter_add_range(early, sizeof(early));
 }
 
 /* A program that never allocates has a segment too. */

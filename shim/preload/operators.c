@@ -47,7 +47,7 @@ struct delete_form;
 typedef void delete_function(void *block, word second, word third, struct delete_form *form);
 
 struct delete_form {
-	delete_function *route; /* delete_carefully(), delete_directly() or delete_by_free() */
+	delete_function *route; /* delete_carefully(), or the one that it chose */
 	delete_function *real;
 };
 
@@ -73,7 +73,8 @@ __attribute__((used)) static _Unwind_Reason_Code new_has_thrown(void)
 /* The real new called the shim: either for this block, or in a new_handler or a signal handler. */
 OUTLINED static void *count_unless_counted(void *block, size_t bytes, size_t span)
 {
-	return !block || track_is_mallocs(block) ? block : entry_aligned(block, bytes, span);
+	/* Light mode knows too few blocks to tell which, and takes it to be for this one. */
+	return !block || settings.light || track_is_mallocs(block) ? block : entry_aligned(block, bytes, span);
 }
 
 HOT_INLINE void *new_by(bool aligned, size_t bytes, word second, word third, new_function *real)
@@ -102,6 +103,26 @@ OUTLINED HOT static void *new_plain(size_t bytes, word second, word third, new_f
 OUTLINED static void *new_aligned(size_t bytes, word second, word third, new_function *real)
 {
 	return new_by(true, bytes, second, third, real);
+}
+
+/* Whether jemalloc's plain forms of new are known not to call the shim. All do, or none does. */
+static bool new_is_direct;
+
+OUTLINED static void *new_and_learn(size_t bytes, word second, word third, new_function *real)
+{
+	uint64_t calls = self.calls;
+	void *block = new_plain(bytes, second, third, real);
+
+	if (block && !load_relaxed(&new_is_direct) && self.calls == calls + 1)
+		store_relaxed(&new_is_direct, true);
+	return block;
+}
+
+HOT_INLINE void *new_lightly(size_t bytes, word second, word third, new_function *real)
+{
+	if (likely(load_relaxed(&new_is_direct) && entry_allocates_lightly(bytes)))
+		return real(bytes, second, third);
+	return new_and_learn(bytes, second, third, real);
 }
 
 OUTLINED static void delete_slowly(void *block, word second, word third, struct delete_form *form,
@@ -133,6 +154,12 @@ HOT static void delete_directly(void *block, word second, word third, struct del
 	form->real(block, second, third, form);
 }
 
+/* The same in light mode. */
+HOT static void delete_lightly(void *block, word second, word third, struct delete_form *form)
+{
+	(entry_frees_lightly(block) ? form->real : delete_directly)(block, second, third, form);
+}
+
 /*
  * For a form that may pass the block on to free() or sdallocx(), which must then not count it as
  * unknown. Each of jemalloc's forms does so always or never, so one call shows which route it can
@@ -151,7 +178,7 @@ static void delete_carefully(void *block, word second, word third, struct delete
 	next_end(nested);
 	if (block && settings.form == LAYOUT_ROWS)
 		store_relaxed(&form->route,
-			      self.freed_inside == block ? delete_by_free : delete_directly);
+			      self.freed_inside == block ? delete_by_free : settings.light ? delete_lightly : delete_directly);
 }
 
 #define DEFINE_NEW(name, symbol, aligned)                                                          \
@@ -159,6 +186,10 @@ static void delete_carefully(void *block, word second, word third, struct delete
 	static void *name(size_t bytes, word second, word third)                                   \
 	{                                                                                          \
 		return ((aligned) ? new_aligned : new_plain)(bytes, second, third, name##_real);   \
+	} \
+	static void *name##_light(size_t bytes, word second, word third) \
+	{ \
+		return new_lightly(bytes, second, third, name##_real); \
 	}
 
 #define DEFINE_DELETE(name, symbol)                                                                \
@@ -171,10 +202,10 @@ static void delete_carefully(void *block, word second, word third, struct delete
 EACH_NEW(DEFINE_NEW)
 EACH_DELETE(DEFINE_DELETE)
 
-#define HOOK_NEW(name, symbol, aligned) name##_real = loader_hook(allocator, symbol, name);
+#define HOOK_NEW(name, symbol, aligned) name##_real = loader_hook(allocator, symbol, light && !(aligned) ? name##_light : name);
 #define HOOK_DELETE(name, symbol) name##_form.real = loader_hook(allocator, symbol, name);
 
-void operators_hook(const struct link_map *allocator)
+void operators_hook(const struct link_map *allocator, bool light)
 {
 	EACH_NEW(HOOK_NEW)
 	EACH_DELETE(HOOK_DELETE)

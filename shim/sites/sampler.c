@@ -1,7 +1,6 @@
 #include "sites/sampler.h"
 
 #include "base/hash_table.h"
-#include "base/libc.h"
 #include "sites/chance.h"
 #include "sites/stacks.h"
 #include "state/publish.h"
@@ -14,27 +13,44 @@ static uint64_t next_random(void)
 	return hash_mix(self.random);
 }
 
-static uint64_t draw_gap(void)
+/* From 0 up to 1. */
+static double next_fraction(void)
 {
-	if (settings.sample_bytes == 1)
+	return (double)(next_random() >> 11) * 0x1p-53;
+}
+
+static uint64_t draw_gap(uint64_t mean_bytes)
+{
+	if (mean_bytes == 1)
 		return 0;
-	if (settings.sample_bytes == 0)
+	if (mean_bytes == 0)
 		return clamp_bytes(SIZE_MAX);
-	return 1 + (uint64_t)(chance_exponential(next_random()) * (double)settings.sample_bytes);
+	return 1 + (uint64_t)(chance_exponential(next_random()) * (double)mean_bytes);
+}
+
+HOT_INLINE void seed_once(void)
+{
+	if (unlikely(!self.random)) {
+		self.random = hash_mix(published->id ^ kernel_now_ns()) ^ (uintptr_t)&self;
+		self.sample_gap = draw_gap(settings.sample_bytes);
+	}
+}
+
+uint64_t sampler_draw_gap(uint64_t mean_bytes)
+{
+	seed_once();
+	return draw_gap(mean_bytes);
 }
 
 /* Whether these bytes reach the next sample. */
 static bool pass_bytes(size_t bytes)
 {
-	if (unlikely(!self.random)) {
-		self.random = hash_mix(published->id ^ kernel_now_ns()) ^ (uintptr_t)&self;
-		self.sample_gap = draw_gap();
-	}
+	seed_once();
 	if (bytes < self.sample_gap) {
 		self.sample_gap -= bytes;
 		return false;
 	}
-	self.sample_gap = draw_gap();
+	self.sample_gap = draw_gap(settings.sample_bytes);
 	return true;
 }
 
@@ -69,6 +85,20 @@ struct block_sample sampler_choose(const struct unwind_caller *caller, size_t by
 	return (struct block_sample){ 0 };
 }
 
+static struct block_sample keep(const struct unwind_caller *caller, const struct block_sample *old,
+				size_t bytes)
+{
+	/* An inherited block that the child resizes is charged to the child's own stack. */
+	if (old->stack_id == SAMPLE_INHERITED)
+		return capture(caller, bytes);
+	return (struct block_sample){ .stack_id = old->stack_id, .birth_ns = old->birth_ns };
+}
+
+static bool becomes_giant(size_t old_bytes, size_t bytes)
+{
+	return bytes >= settings.giant_bytes && old_bytes < settings.giant_bytes;
+}
+
 /* Growth is one more chance to be sampled, and shrinking a chance to be dropped. */
 struct block_sample sampler_resize(const struct unwind_caller *caller,
 				   const struct block_sample *old, size_t old_bytes, size_t bytes)
@@ -76,19 +106,26 @@ struct block_sample sampler_resize(const struct unwind_caller *caller,
 	const struct block_sample none = { 0 };
 	double before = chance_of(old_bytes), after = chance_of(bytes);
 
-	if (before == 0 || (bytes >= settings.giant_bytes && old_bytes < settings.giant_bytes))
+	if (before == 0 || becomes_giant(old_bytes, bytes))
 		return sampler_choose(caller, bytes);
 	if (old->stack_id == SAMPLE_NONE) {
 		bool reached = pass_bytes(bytes > old_bytes ? bytes - old_bytes : 0);
 
 		return reached && after > 0 ? capture(caller, bytes) : none;
 	}
-	if (after < before && (double)(next_random() >> 11) * 0x1p-53 * before >= after)
+	if (after < before && next_fraction() * before >= after)
 		return none;
-	/* An inherited block that the child resizes is charged to the child's own stack. */
-	if (old->stack_id == SAMPLE_INHERITED)
+	return keep(caller, old, bytes);
+}
+
+struct block_sample sampler_thin(const struct unwind_caller *caller, const struct block_sample *old,
+				 size_t old_bytes, size_t bytes, double chance)
+{
+	if (next_fraction() * chance >= chance_of(bytes))
+		return (struct block_sample){ 0 };
+	if (old->stack_id == SAMPLE_NONE || becomes_giant(old_bytes, bytes))
 		return capture(caller, bytes);
-	return (struct block_sample){ .stack_id = old->stack_id, .birth_ns = old->birth_ns };
+	return keep(caller, old, bytes);
 }
 
 void sampler_note_failure(const struct unwind_caller *caller, size_t bytes)
@@ -100,15 +137,6 @@ void sampler_note_failure(const struct unwind_caller *caller, size_t bytes)
 	add_relaxed(&stack->allocs, FORMAT_WEIGHT_UNIT);
 	if (load_relaxed(&stack->allocated_bytes) < clamp_bytes(SIZE_MAX))
 		add_relaxed(&stack->allocated_bytes, clamp_bytes(bytes));
-}
-
-/* An atomic instruction costs more than the rest of a sample's counting. */
-HOT_INLINE int64_t add_to_stack(int64_t *total, int64_t amount)
-{
-	if (!*libc.single_threaded)
-		return add_relaxed(total, amount);
-	add_own(total, amount);
-	return load_relaxed(total);
 }
 
 /* What a sample stands for. It is the same when it is added and when it is removed. */
@@ -151,12 +179,12 @@ bool sampler_add(size_t index, uintptr_t address, size_t bytes, const struct blo
 		store_release(&record->address, address);
 	}
 	if (!sample->counted) {
-		add_to_stack(&stack->allocated_bytes, worth.bytes);
-		add_to_stack(&stack->allocs, worth.blocks);
+		add_shared(&stack->allocated_bytes, worth.bytes);
+		add_shared(&stack->allocs, worth.blocks);
 	}
 	thread_count_sampled(worth.bytes, worth.blocks);
-	add_to_stack(&stack->live_blocks, worth.blocks);
-	if (raise_to(&stack->peak_bytes, add_to_stack(&stack->live_bytes, worth.bytes)))
+	add_shared(&stack->live_blocks, worth.blocks);
+	if (raise_to(&stack->peak_bytes, add_shared(&stack->live_bytes, worth.bytes)))
 		store_relaxed(&stack->peak_ns, kernel_now_ns());
 	return true;
 }
@@ -182,8 +210,8 @@ struct block_sample sampler_remove(size_t index, size_t bytes)
 
 	thread_count_sampled(-worth.bytes, -worth.blocks);
 	if (stack) {
-		add_to_stack(&stack->live_bytes, -worth.bytes);
-		add_to_stack(&stack->live_blocks, -worth.blocks);
+		add_shared(&stack->live_bytes, -worth.bytes);
+		add_shared(&stack->live_blocks, -worth.blocks);
 	}
 	return sample;
 }

@@ -32,6 +32,16 @@ struct block_sample sampler_choose(const struct unwind_caller *caller, size_t by
 struct block_sample sampler_resize(const struct unwind_caller *caller,
 				   const struct block_sample *old, size_t old_bytes, size_t bytes);
 
+/*
+ * For a block that light mode has sampled already, with a chance no less than the one above: draws
+ * again to make up the difference. A resized block keeps its old stack and age, if it had them.
+ */
+struct block_sample sampler_thin(const struct unwind_caller *caller, const struct block_sample *old,
+				 size_t old_bytes, size_t bytes, double chance);
+
+/* A random number of bytes from one sample to the next. */
+uint64_t sampler_draw_gap(uint64_t mean_bytes);
+
 void sampler_note_failure(const struct unwind_caller *caller, size_t bytes);
 
 /*

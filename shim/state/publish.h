@@ -7,7 +7,7 @@
 #ifndef ACCOUNTD_PUBLISH_H
 #define ACCOUNTD_PUBLISH_H
 
-#include "base/compiler.h"
+#include "base/libc.h"
 #include "format.h"
 
 enum { PUBLISH_MAX_ORDER = 30 };
@@ -49,6 +49,15 @@ HOT_INLINE void *publish_at(enum format_region_id id, size_t offset, size_t byte
 
 /* Claims the next bytes of a region, and gives their offset. */
 void *publish_append(enum format_region_id region, size_t bytes, size_t *offset);
+
+/* Adds to a total of the segment. An atomic instruction costs more than the rest of a sample. */
+HOT_INLINE int64_t add_shared(int64_t *total, int64_t amount)
+{
+	if (!*libc.single_threaded)
+		return add_relaxed(total, amount);
+	add_own(total, amount);
+	return load_relaxed(total);
+}
 
 /* Copies a name into a field of the segment, cut to fit. NULL is empty. */
 void publish_text(char *field, size_t field_bytes, const char *text);

@@ -9,10 +9,12 @@ struct shim_settings {
 	uint64_t sample_bytes;
 	uint64_t min_size_bytes;
 	uint64_t giant_bytes;
+	uint64_t estimate_bytes; /* the mean between two of light mode's samples */
 	uintptr_t next_malloc;
 	uintptr_t first_thread; /* the thread pointer of the one that started the shim */
 	enum layout_form form;	/* for the blocks of next_malloc */
 	uint32_t flags;		/* enum format_flag */
+	bool light;
 };
 
 extern INTERNAL struct shim_settings settings;

@@ -21,6 +21,7 @@ enum {
 __thread struct thread_locals self;
 extern __thread struct thread_locals self_anew __attribute__((alias("self")));
 struct thread_area *thread_area;
+struct thread_counts *const thread_no_slot;
 
 static pthread_key_t teardown_key;
 static bool has_teardown_key;
@@ -32,7 +33,7 @@ static struct {
 	_Alignas(64) uint64_t slotless_inside;
 } shared;
 
-static void settle(int64_t drift_bytes)
+void threads_settle(int64_t drift_bytes)
 {
 	int64_t balance = add_relaxed(&shared.balance_bytes, drift_bytes);
 	int saved = errno;
@@ -121,6 +122,7 @@ static void tear_down(void *unused)
 
 	(void)unused;
 	self.torn_down = true;
+	self.inline_slot = &thread_no_slot;
 	/* A child that has yet to open its segment still maps its parent's. */
 	if (!thread || !load_acquire(&directory.owner))
 		return;
@@ -130,7 +132,7 @@ static void tear_down(void *unused)
 	int64_t drift = thread->net_bytes - thread->settled_bytes;
 
 	store_release(&thread->state, THREAD_VACANT);
-	settle(drift);
+	threads_settle(drift);
 }
 
 void threads_watch_exits(void)
@@ -347,7 +349,7 @@ static void leave_slotless(unsigned share, struct movement moved)
 		add_relaxed(&slot->share_bytes[share], difference);
 	}
 	__atomic_sub_fetch(&shared.slotless_inside, 1, __ATOMIC_RELEASE);
-	settle(difference);
+	threads_settle(difference);
 }
 
 void thread_leave(struct thread_counts *thread, unsigned share, struct movement moved)
@@ -372,5 +374,5 @@ void thread_leave(struct thread_counts *thread, unsigned share, struct movement 
 		thread->settled_bytes = thread->net_bytes;
 	arm(thread);
 	if (due)
-		settle(drift);
+		threads_settle(drift);
 }

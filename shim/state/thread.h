@@ -60,6 +60,11 @@ _Static_assert(sizeof(struct thread_counts) * FORMAT_SLOTS % KERNEL_MAX_PAGE_BYT
 struct thread_locals {
 	uint64_t calls;	 /* forwarded to an allocator; the audit reads it */
 	uintptr_t armed; /* the slot's address plus the heap's enum layout_form; or 0 */
+	/* For an adapter in light mode: where its slot is named, or thread_no_slot. See accountd.h.
+	 */
+	struct thread_counts *const *inline_slot;
+	uint64_t light_gap;	       /* what light mode may allocate before its slow path */
+	const void *light_last_sample; /* of malloc's */
 	struct thread_counts *thread;
 	uint64_t sample_gap; /* a block of at least this size is sampled; a smaller one lowers it */
 	uint64_t random;
@@ -72,7 +77,8 @@ struct thread_locals {
 	uint32_t granted_bytes;	  /* the in-budget, when it was new */
 	uint32_t slotless_calls;
 	uint16_t arms;
-	uint16_t refusals; /* consecutive calls that found the slot busy */
+	uint16_t refusals;	 /* consecutive calls that found the slot busy */
+	bool light_gap_is_whole; /* it ends at a sample, and was not cut short */
 	bool torn_down;
 	bool forwarding; /* inside an allocator that may call its own entry points */
 };
@@ -82,6 +88,7 @@ extern INTERNAL __thread struct thread_locals self __attribute__((tls_model("ini
 /* An alias. Using it after a call stops the compiler from saving the address in a stack frame. */
 extern INTERNAL __thread struct thread_locals self_anew __attribute__((tls_model("initial-exec")));
 extern INTERNAL struct thread_area *thread_area;
+extern INTERNAL struct thread_counts *const thread_no_slot; /* NULL */
 
 /* What one call did. A realloc both allocates and frees. */
 struct movement {
@@ -102,6 +109,9 @@ void threads_stop(void);
 
 /* In a forked child: moves the inherited balance to slot 0 of its segment, and returns it. */
 int64_t threads_inherit(struct format_head *head);
+
+/* Adds to the settled balance, and so to its peak. It may reclaim, and leaves errno alone. */
+void threads_settle(int64_t drift_bytes);
 
 /* The settled balance, which lags by less than THREAD_BATCH_BYTES a thread. Never negative. */
 int64_t threads_balance(void);

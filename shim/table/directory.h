@@ -12,14 +12,18 @@
 #define ACCOUNTD_DIRECTORY_H
 
 #include "base/kernel.h"
+#include "format.h"
 #include "layout.h"
 
 enum { DIRECTORY_ENTRIES = 1 << 16 };
 
-/* A fork wipes whole pages. The margins ensure that only the owner and the tags are in those. */
+/* A fork wipes whole pages. The margins ensure that only the fields between them are in those. */
 struct directory {
 	char margin[KERNEL_MAX_PAGE_BYTES];
 	uint64_t owner; /* the segment's id; 0 before the start and after a fork */
+	/* Light mode has no tags. An adapter finds its thread's slot here, so a fork stops it too.
+	 */
+	struct thread_counts *inline_slots[FORMAT_SLOTS];
 	uint64_t tags[DIRECTORY_ENTRIES];
 	char second_margin[KERNEL_MAX_PAGE_BYTES];
 	uint64_t bases[DIRECTORY_ENTRIES];
@@ -45,12 +49,12 @@ HOT_INLINE uint64_t directory_tag(uintptr_t address, bool noted)
 HOT_INLINE bool directory_find(uint64_t tag, uintptr_t *base)
 {
 	const struct directory *whole = opaque(&directory);
-	const uint64_t *entry = whole->tags + tag % DIRECTORY_ENTRIES;
+	size_t index = tag % DIRECTORY_ENTRIES;
 
-	if (unlikely(peek(entry) != tag))
+	if (unlikely(peek(&whole->tags[index]) != tag))
 		return false;
 	compiler_fence();
-	*base = peek(entry + (whole->bases - whole->tags));
+	*base = peek(&whole->bases[index]);
 	return true;
 }
 

@@ -50,6 +50,10 @@ OPTIONAL_ENTRY(void *, pvalloc, size_t bytes);
 OPTIONAL_ENTRY(void, free_sized, void *block, size_t bytes);
 OPTIONAL_ENTRY(void, free_aligned_sized, void *block, size_t alignment, size_t bytes);
 
+#define USABLE_SIZE JOIN(, ACCOUNTD_WRAP_PREFIX, malloc_usable_size)
+
+__attribute__((weak)) size_t USABLE_SIZE(void *block);
+
 /* Opened at the first call, which may come before any constructor. */
 static unsigned share(void)
 {
@@ -61,8 +65,10 @@ static unsigned share(void)
 		return number;
 	number = accountd_share_open("jemalloc " PREFIX_TEXT);
 	/* The fallback is not kept: it is also the answer until accountd.h has found the shim. */
-	if (number != ACCOUNTD_SHARE_NOTED)
+	if (number != ACCOUNTD_SHARE_NOTED) {
+		accountd_share_measure(number, USABLE_SIZE);
 		atomic_store_explicit(&known, number, memory_order_relaxed);
+	}
 	return number;
 }
 

@@ -1,13 +1,22 @@
 //! The `GlobalAlloc` adapter.
 
-use crate::shim::{self, Api, Name, Realloc};
+use crate::counter::Counter;
+use crate::shim::{self, Api, LightApi, Name, Realloc};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::any::TypeId;
 use std::mem::MaybeUninit;
 use std::os::raw::c_uint;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
-const NOT_OPENED: c_uint = c_uint::MAX;
+// An adapter's state is its share, which is never 0; that plus `LIGHT`; or one of the other two.
+const LIGHT: u32 = 1 << 8;
+const NO_SHIM: u32 = u32::MAX - 1;
+const NOT_OPENED: u32 = u32::MAX;
+
+/// The shim's tables. Each is set before any adapter's state says that it is in use.
+static API: AtomicPtr<Api> = AtomicPtr::new(ptr::null_mut());
+static LIGHT_API: AtomicPtr<LightApi> = AtomicPtr::new(ptr::null_mut());
 
 /// Counts `Layout::size()` of each block of another allocator, and changes no result.
 ///
@@ -16,7 +25,7 @@ const NOT_OPENED: c_uint = c_uint::MAX;
 pub struct Accounted<A> {
     inner: A,
     name: &'static str,
-    share: AtomicU32,
+    state: AtomicU32,
     through_malloc: bool,
 }
 
@@ -26,7 +35,7 @@ impl<A> Accounted<A> {
         Self {
             inner,
             name,
-            share: AtomicU32::new(NOT_OPENED),
+            state: AtomicU32::new(NOT_OPENED),
             through_malloc: false,
         }
     }
@@ -45,44 +54,153 @@ impl<A> Accounted<A> {
     }
 }
 
-impl<A: 'static> Accounted<A> {
+/// Only for an adapter whose state holds a share.
+#[inline]
+fn api() -> &'static Api {
+    // SAFETY: the table is constant, and the state was acquired after it was stored.
+    unsafe { &*API.load(Ordering::Relaxed) }
+}
+
+/// Only for an adapter whose state holds a share and `LIGHT`.
+#[inline]
+fn light_api() -> &'static LightApi {
+    // SAFETY: as in api().
+    unsafe { &*LIGHT_API.load(Ordering::Relaxed) }
+}
+
+impl<A: GlobalAlloc + 'static> Accounted<A> {
+    #[inline(always)]
+    fn state(&self) -> u32 {
+        self.state.load(Ordering::Acquire)
+    }
+
+    /// Threads that race here find the same tables, and one name always gives one share.
+    #[cold]
+    fn open(&self) -> u32 {
+        let mut state = NO_SHIM;
+        if let Some(api) = shim::api() {
+            API.store(api as *const Api as *mut Api, Ordering::Relaxed);
+            // SAFETY: the name outlives the call, which copies it.
+            state = unsafe { (api.share_open)(Name::new(self.name).as_ptr()) };
+            // SAFETY: the call has no preconditions.
+            if let Some(light) = shim::find_light_api().filter(|it| unsafe { (it.is_on)() } != 0) {
+                LIGHT_API.store(light as *const LightApi as *mut LightApi, Ordering::Relaxed);
+                state += LIGHT;
+            }
+        }
+        self.state.store(state, Ordering::Release);
+        state
+    }
+
+    #[inline(always)]
+    fn counts_calls(&self) -> bool {
+        TypeId::of::<A>() != TypeId::of::<System>() && !self.through_malloc
+    }
+
     #[inline]
-    fn share(&self, api: &Api) -> c_uint {
-        // Relaxed: one name always gives one number, and nothing else is published through it.
-        match self.share.load(Ordering::Relaxed) {
-            NOT_OPENED => self.open_share(api),
-            share => share,
+    fn note_call(&self) {
+        if self.counts_calls() {
+            // SAFETY: the call has no preconditions.
+            unsafe { (api().note_call)() }
+        }
+    }
+
+    /// For a call that the thread has no counter for: says how to report it.
+    #[inline(always)]
+    fn route(&self, mut state: u32) -> Route {
+        if state < LIGHT {
+            return Route::Exact(state);
+        }
+        if state == NOT_OPENED {
+            state = self.open();
+        }
+        match state {
+            NO_SHIM => Route::Nowhere,
+            share if share < LIGHT => Route::Exact(share),
+            _ => Route::Light(state - LIGHT),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn real_alloc<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
+        match ZEROED {
+            true => unsafe { self.inner.alloc_zeroed(layout) },
+            false => unsafe { self.inner.alloc(layout) },
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn allocate<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
+        let state = self.state();
+        let counter = match Counter::find(state) {
+            Some(counter) => counter,
+            None => return unsafe { self.allocate_by_shim::<ZEROED>(layout, state) },
+        };
+        counter.note_call();
+        let block = unsafe { self.real_alloc::<ZEROED>(layout) };
+        match counter.count_alloc(block, layout.size()) {
+            true => block,
+            false => self.report_alloc(block, layout.size()),
         }
     }
 
     #[cold]
-    fn open_share(&self, api: &Api) -> c_uint {
-        // SAFETY: the name outlives the call, which copies it.
-        let share = unsafe { (api.share_open)(Name::new(self.name).as_ptr()) };
-        self.share.store(share, Ordering::Relaxed);
-        share
+    #[inline(never)]
+    fn report_alloc(&self, block: *mut u8, bytes: usize) -> *mut u8 {
+        // SAFETY: the block is ours and has this size, or is null, which notes a failure.
+        unsafe { (light_api().sized_alloc)(self.state() - LIGHT, block, bytes) };
+        block
     }
 
-    #[inline]
-    fn note_call(&self, api: &Api) {
-        if !self.through_malloc && TypeId::of::<A>() != TypeId::of::<System>() {
-            // SAFETY: the call has no preconditions.
-            unsafe { (api.note_call)() }
+    #[cold]
+    #[inline(never)]
+    unsafe fn report_and_free(&self, block: *mut u8, layout: Layout) {
+        unsafe {
+            (light_api().sized_free)(self.state() - LIGHT, block, layout.size());
+            self.note_call();
+            self.inner.dealloc(block, layout);
         }
     }
 
-    #[inline]
-    fn allocate(&self, layout: Layout, real: impl FnOnce() -> *mut u8) -> *mut u8 {
-        let api = match shim::api() {
-            Some(api) => api,
-            None => return real(),
-        };
-        self.note_call(api);
-        let block = real();
-        // SAFETY: the block is ours and has this size, or is null, which notes a failure.
-        unsafe { (api.share_alloc)(self.share(api), block, layout.size()) };
-        block
+    #[inline(never)]
+    unsafe fn allocate_by_shim<const ZEROED: bool>(&self, layout: Layout, state: u32) -> *mut u8 {
+        match self.route(state) {
+            Route::Nowhere => unsafe { self.real_alloc::<ZEROED>(layout) },
+            Route::Exact(share) => unsafe {
+                self.note_call();
+                let block = self.real_alloc::<ZEROED>(layout);
+                (api().share_alloc)(share, block, layout.size());
+                block
+            },
+            Route::Light(share) => {
+                Counter::open(light_api(), share + LIGHT, share, self.counts_calls());
+                self.note_call();
+                self.report_alloc(unsafe { self.real_alloc::<ZEROED>(layout) }, layout.size())
+            }
+        }
     }
+
+    #[inline(never)]
+    unsafe fn dealloc_by_shim(&self, block: *mut u8, layout: Layout, state: u32) {
+        match self.route(state) {
+            Route::Nowhere => unsafe { self.inner.dealloc(block, layout) },
+            Route::Exact(share) => unsafe {
+                (api().share_free)(share, block);
+                self.note_call();
+                self.inner.dealloc(block, layout);
+            },
+            Route::Light(share) => {
+                Counter::open(light_api(), share + LIGHT, share, self.counts_calls());
+                unsafe { self.report_and_free(block, layout) }
+            }
+        }
+    }
+}
+
+enum Route {
+    Nowhere,
+    Exact(c_uint),
+    Light(c_uint),
 }
 
 // SAFETY: each call reaches the inner allocator once and unchanged, under the caller's own
@@ -90,36 +208,43 @@ impl<A: 'static> Accounted<A> {
 unsafe impl<A: GlobalAlloc + 'static> GlobalAlloc for Accounted<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        self.allocate(layout, || unsafe { self.inner.alloc(layout) })
+        unsafe { self.allocate::<false>(layout) }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        self.allocate(layout, || unsafe { self.inner.alloc_zeroed(layout) })
+        unsafe { self.allocate::<true>(layout) }
     }
 
+    /// The block is counted before the real free, after which another thread may get the address.
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // Before the real free, after which another thread may be given the address.
-        if let Some(api) = shim::api() {
-            unsafe { (api.share_free)(self.share(api), block) };
-            self.note_call(api);
+        let state = self.state();
+        match Counter::find(state) {
+            Some(counter) if counter.count_free(block, layout.size()) => {
+                counter.note_call();
+                unsafe { self.inner.dealloc(block, layout) }
+            }
+            Some(_) => unsafe { self.report_and_free(block, layout) },
+            None => unsafe { self.dealloc_by_shim(block, layout, state) },
         }
-        unsafe { self.inner.dealloc(block, layout) }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
-        let api = match shim::api() {
-            Some(api) => api,
-            None => return unsafe { self.inner.realloc(block, layout, new_size) },
-        };
         let mut state = MaybeUninit::<Realloc>::uninit();
+        let state = state.as_mut_ptr();
         unsafe {
-            (api.realloc_begin)(state.as_mut_ptr(), self.share(api), block);
-            self.note_call(api);
+            match self.route(self.state()) {
+                Route::Nowhere => return self.inner.realloc(block, layout, new_size),
+                Route::Exact(share) => (api().realloc_begin)(state, share, block),
+                Route::Light(share) => {
+                    (light_api().sized_realloc_begin)(state, share, block, layout.size())
+                }
+            }
+            self.note_call();
             let moved = self.inner.realloc(block, layout, new_size);
-            (api.realloc_end)(state.as_mut_ptr(), moved, new_size);
+            (api().realloc_end)(state, moved, new_size);
             moved
         }
     }

@@ -25,6 +25,7 @@
 #![warn(missing_docs, unsafe_op_in_unsafe_fn)]
 
 mod allocator;
+mod counter;
 mod pool;
 mod shim;
 
@@ -37,6 +38,8 @@ pub fn is_active() -> bool {
 }
 
 /// Requested bytes outstanding, to within 64 KiB for each thread; 0 with no shim.
+///
+/// In light mode, what was not allocated through an [`Accounted`] is in it as an estimate.
 pub fn balance() -> usize {
     // SAFETY: the call has no preconditions.
     shim::api().map_or(0, |api| unsafe { (api.balance)() })

@@ -1,6 +1,6 @@
 //! The calls of `accountd.h`. Nothing here allocates through Rust's global allocator.
 
-use std::os::raw::{c_char, c_uint, c_void};
+use std::os::raw::{c_char, c_int, c_uint, c_void};
 
 /// `struct accountd_realloc`.
 #[repr(C)]
@@ -44,12 +44,41 @@ calls! {
     note_call = accountd_note_call();
 }
 
+/// `struct accountd_thread`.
+#[repr(C)]
+pub struct Thread {
+    pub calls: u64,
+    opaque: u64,
+    pub slot: *const *mut u8,
+}
+
+/// `struct accountd_light_api`.
+#[repr(C)]
+pub struct LightApi {
+    share_measure: *const c_void,
+    pub is_on: unsafe extern "C" fn() -> c_int,
+    pub sized_alloc: unsafe extern "C" fn(c_uint, *mut u8, usize),
+    pub sized_free: unsafe extern "C" fn(c_uint, *mut u8, usize),
+    pub sized_realloc_begin: unsafe extern "C" fn(*mut Realloc, c_uint, *mut u8, usize),
+    pub thread_open: unsafe extern "C" fn(c_uint, *mut *const u8) -> *mut Thread,
+}
+
+/// Looks the table up each time. There is none in a shim from before light mode.
+#[cfg(feature = "linked")]
+pub fn find_light_api() -> Option<&'static LightApi> {
+    extern "C" {
+        fn accountd_light_api() -> Option<&'static LightApi>;
+    }
+    // SAFETY: the call has no preconditions.
+    unsafe { accountd_light_api() }
+}
+
 #[cfg(not(feature = "linked"))]
-pub use preloaded::api;
+pub use preloaded::{api, find_light_api};
 
 #[cfg(not(feature = "linked"))]
 mod preloaded {
-    use super::{c_char, c_void, Api};
+    use super::{c_char, c_void, Api, LightApi};
     use std::ptr;
     use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -76,16 +105,29 @@ mod preloaded {
 
     #[cold]
     fn find() -> *mut Api {
-        const SYMBOL: &[u8] = b"accountd_api_v1\0";
+        let api = look_up(b"accountd_api_v1\0").cast::<Api>();
+        FOUND.store(api, Ordering::Relaxed);
+        api
+    }
 
+    /// Looks the table up each time. There is none in a shim from before light mode.
+    pub fn find_light_api() -> Option<&'static LightApi> {
+        // SAFETY: as in api().
+        unsafe {
+            look_up(b"accountd_light_api_v1\0")
+                .cast::<LightApi>()
+                .as_ref()
+        }
+    }
+
+    fn look_up(symbol: &[u8]) -> *mut c_void {
         // SAFETY: the name ends in a NUL, and a null handle is RTLD_DEFAULT.
-        let api = unsafe { dlsym(ptr::null_mut(), SYMBOL.as_ptr().cast()) }.cast::<Api>();
-        if api.is_null() {
+        let found = unsafe { dlsym(ptr::null_mut(), symbol.as_ptr().cast()) };
+        if found.is_null() {
             // SAFETY: no preconditions. It keeps our failure from the program's next dlerror().
             unsafe { dlerror() };
         }
-        FOUND.store(api, Ordering::Relaxed);
-        api
+        found
     }
 }
 
