@@ -21,7 +21,8 @@ bool life_wake(void);
 /* The value of a variable, also before libc has set `environ`; NULL if it is not set. */
 const char *life_getenv(const char *name);
 
-/* Whether the environment asks for light mode. Unlike settings.light, it is known before the start. */
+/* Whether the environment asks for light mode. Unlike settings.light, it is known before the start.
+ */
 bool life_wants_light(void);
 
 /* Whether this process has opened its segment. */

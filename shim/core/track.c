@@ -149,7 +149,8 @@ void track_failure(const struct unwind_caller *caller, size_t bytes)
 
 void track_expect_rounded(size_t bytes, size_t alignment)
 {
-	/* Light mode's fast path would not end the expectation, and an estimate can do without it. */
+	/* Light mode's fast path would not end the expectation, and an estimate can do without it.
+	 */
 	if (settings.light)
 		return;
 	self.unrounded_bytes = bytes;

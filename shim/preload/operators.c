@@ -74,7 +74,9 @@ __attribute__((used)) static _Unwind_Reason_Code new_has_thrown(void)
 OUTLINED static void *count_unless_counted(void *block, size_t bytes, size_t span)
 {
 	/* Light mode knows too few blocks to tell which, and takes it to be for this one. */
-	return !block || settings.light || track_is_mallocs(block) ? block : entry_aligned(block, bytes, span);
+	return !block || settings.light || track_is_mallocs(block)
+		       ? block
+		       : entry_aligned(block, bytes, span);
 }
 
 HOT_INLINE void *new_by(bool aligned, size_t bytes, word second, word third, new_function *real)
@@ -177,8 +179,9 @@ static void delete_carefully(void *block, word second, word third, struct delete
 	form->real(block, second, third, form);
 	next_end(nested);
 	if (block && settings.form == LAYOUT_ROWS)
-		store_relaxed(&form->route,
-			      self.freed_inside == block ? delete_by_free : settings.light ? delete_lightly : delete_directly);
+		store_relaxed(&form->route, self.freed_inside == block ? delete_by_free
+					    : settings.light	       ? delete_lightly
+								       : delete_directly);
 }
 
 #define DEFINE_NEW(name, symbol, aligned)                                                          \
@@ -186,10 +189,10 @@ static void delete_carefully(void *block, word second, word third, struct delete
 	static void *name(size_t bytes, word second, word third)                                   \
 	{                                                                                          \
 		return ((aligned) ? new_aligned : new_plain)(bytes, second, third, name##_real);   \
-	} \
-	static void *name##_light(size_t bytes, word second, word third) \
-	{ \
-		return new_lightly(bytes, second, third, name##_real); \
+	}                                                                                          \
+	static void *name##_light(size_t bytes, word second, word third)                           \
+	{                                                                                          \
+		return new_lightly(bytes, second, third, name##_real);                             \
 	}
 
 #define DEFINE_DELETE(name, symbol)                                                                \
@@ -202,7 +205,8 @@ static void delete_carefully(void *block, word second, word third, struct delete
 EACH_NEW(DEFINE_NEW)
 EACH_DELETE(DEFINE_DELETE)
 
-#define HOOK_NEW(name, symbol, aligned) name##_real = loader_hook(allocator, symbol, light && !(aligned) ? name##_light : name);
+#define HOOK_NEW(name, symbol, aligned)                                                            \
+	name##_real = loader_hook(allocator, symbol, light && !(aligned) ? name##_light : name);
 #define HOOK_DELETE(name, symbol) name##_form.real = loader_hook(allocator, symbol, name);
 
 void operators_hook(const struct link_map *allocator, bool light)

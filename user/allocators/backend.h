@@ -79,6 +79,8 @@ struct backend {
 
 	/* Why a heap walk may miss a copy that discovery found. NULL if only an unused one is. */
 	const char *missed_reason;
+	/* How much a busy thread's cache may hold, which a heap walk counts as in use. */
+	int64_t thread_cache_bytes;
 	/* Whether a census can tell the blocks that bypassed the shim from free space. */
 	bool tells_used_bytes;
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/estimator.h"
 #include "model/growth.h"
 
 static const double MIN_RATE_SPAN_S = 0.0005; /* a mark can bring two readings very close */
@@ -51,9 +52,9 @@ static figure total_reserved(const GArray *pools)
 }
 
 /* The rate at which a figure is growing, or as a negative number shrinking, at present. */
-static figure present_slope(const struct series *history, figure now)
+static figure present_slope(const struct series *history, figure now, int64_t min_bytes)
 {
-	struct growth_query query = { .min_span_s = MIN_GROWTH_SPAN_S };
+	struct growth_query query = { .min_span_s = MIN_GROWTH_SPAN_S, .min_bytes = min_bytes };
 	struct growth growth = growth_ongoing(history, query);
 
 	if (!figure_known(now) || growth.state == GROWTH_UNKNOWN)
@@ -82,9 +83,11 @@ static void extend_histories(struct derive *derive, struct process *process)
 	if (figure_known(heap_bytes) && figure_known(now->growth_bytes_per_s) &&
 	    now->time_s < derive->growth_due_s)
 		return;
-	now->growth_bytes_per_s = present_slope(&process->balance_history, heap_bytes);
+	now->growth_bytes_per_s = present_slope(&process->balance_history, heap_bytes,
+						process_heap_noise_bytes(process));
 	process->unreserved_growth_bytes_per_s =
-		present_slope(&process->unreserved_history, now->unreserved_bytes);
+		present_slope(&process->unreserved_history, now->unreserved_bytes,
+			      process_balance_noise_bytes(process));
 	derive->growth_due_s = now->time_s + MIN(series_span_s(&process->balance_history) / 20,
 						 MAX_GROWTH_PERIOD_S);
 }
@@ -92,6 +95,9 @@ static void extend_histories(struct derive *derive, struct process *process)
 void derive_reading(struct derive *derive, struct process *process)
 {
 	struct reading *now = &process->now;
+
+	estimator_update(process);
+
 	/* The probes' balance is net since attach, which no absolute figure can be set against. */
 	figure balance_bytes = process->source == SOURCE_SHIM ? now->balance_bytes : FIGURE_ABSENT;
 

@@ -74,8 +74,9 @@ static bool heap_rose_and_fell(const struct verdict_rules *judge, const struct p
 static bool judge_growth(const struct verdict_rules *judge, const struct process *process,
 			 struct verdict *verdict)
 {
-	struct growth heap =
-		growth_of(&process->balance_history, MIN_BALANCE_GROWTH_BYTES, GROWTH_SHARE);
+	struct growth heap = growth_of(
+		&process->balance_history,
+		MAX(MIN_BALANCE_GROWTH_BYTES, process_heap_noise_bytes(process)), GROWTH_SHARE);
 	struct growth memory =
 		growth_of(memory_history(judge, process), MIN_RSS_GROWTH_BYTES, GROWTH_SHARE);
 	enum cause cause = CAUSE_HEAP;
@@ -200,8 +201,10 @@ static struct verdict judge_rest(const struct verdict_rules *judge, const struct
 static void tell_creep(const struct verdict_rules *judge, const struct process *process,
 		       struct verdict *verdict)
 {
-	struct growth heap =
-		growth_of(&process->balance_history, MIN_BALANCE_GROWTH_BYTES / CREEP_DIVISOR, 0);
+	struct growth heap = growth_of(
+		&process->balance_history,
+		MAX(MIN_BALANCE_GROWTH_BYTES / CREEP_DIVISOR, process_heap_noise_bytes(process)),
+		0);
 	struct growth memory =
 		growth_of(memory_history(judge, process), MIN_RSS_GROWTH_BYTES / CREEP_DIVISOR, 0);
 

@@ -32,7 +32,7 @@ static struct phrase grew(struct growth growth)
 
 static const char *heap_remedy(const struct process *process)
 {
-	if (process->plan.balance == SOURCE_SHIM && !plan_judges_balance(&process->plan))
+	if (process->plan.balance == SOURCE_SHIM && process->plan.shim_misses_heap)
 		return "It is a leak, or a cache or queue that has not reached its bound. The shim "
 		       "does "
 		       "not see that allocator's calls: 'accountd doctor --pid' says how to cover "
@@ -78,6 +78,11 @@ struct verdict verdict_of_balance(const struct process *process, struct growth g
 	bool requested = plan_judges_balance(&process->plan);
 	figure level = requested ? process->now.balance_bytes : process->now.allocator_bytes;
 
+	if (requested && process_is_estimated(process))
+		return say(VERDICT_HEAP_GROWTH, heap_remedy(process),
+			   "The estimated balance %s, to %s +/- %s.", grew(growth).text,
+			   units_bytes(level).text,
+			   units_bytes(process->now.balance_error_bytes).text);
 	return say(VERDICT_HEAP_GROWTH, heap_remedy(process), "%s %s, to %s.",
 		   requested ? "The balance" : "What the allocator holds in use", grew(growth).text,
 		   units_bytes(level).text);
@@ -175,6 +180,9 @@ static const char *explaining_remedy(const struct process *process)
 {
 	if (process->plan.attention == ATTENTION_GLANCE)
 		return "Watch this process with 'accountd --pid', which takes a census.";
+	if (process->plan.heap_unread)
+		return "Its heap has not been read from outside, which light mode needs for a "
+		       "ledger. In exact mode a census splits its RSS.";
 	if (process->ledger && !backend_can_walk(process->ledger->allocator))
 		return "The ledger can tell free pages from other memory only "
 		       "for " BACKENDS_WALKABLE ". See the allocator's own statistics.";

@@ -61,19 +61,6 @@ static void plan_allocators(struct process *process)
 				  &g_array_index(process->allocators, struct allocator, i));
 }
 
-static bool heap_is_covered(const struct process *process, const struct heap *heap)
-{
-	for (guint i = 0; i < process->allocators->len; i++) {
-		const struct allocator *allocator =
-			&g_array_index(process->allocators, struct allocator, i);
-
-		if (allocator->covered && g_str_equal(allocator->name, heap->name) &&
-		    g_str_equal(allocator->path, heap->path))
-			return true;
-	}
-	return false;
-}
-
 /*
  * A census knows only the blocks that the shim saw, and takes the rest of a heap for free memory.
  * So wherever the shim misses a real part of the heap, the heap reader gives the ledger, just as it
@@ -96,11 +83,12 @@ static enum source_kind choose_ledger(const struct process *process)
 		return SOURCE_SHIM;
 	for (guint i = 0; i < process->heaps->len; i++) {
 		const struct heap *heap = &g_array_index(process->heaps, struct heap, i);
+		const struct allocator *allocator = process_allocator_of(process, heap);
 
-		if (!heap_is_covered(process, heap))
+		if (!allocator || !allocator->covered)
 			unseen_bytes += (double)figure_or_zero(heap->allocator_bytes);
 	}
-	if (process->plan.ledger == SOURCE_HEAP)
+	if (process->plan.shim_misses_heap)
 		tolerated_bytes /= 2;
 	return unseen_bytes > tolerated_bytes ? SOURCE_HEAP : SOURCE_SHIM;
 }
@@ -122,6 +110,7 @@ bool planner_update(struct process *process, const struct settings *settings)
 		.sites =
 			has_shim && sites_are_wanted(process, settings) ? SOURCE_SHIM : SOURCE_PROC,
 		.audit = may_audit ? SOURCE_PROBES : SOURCE_PROC,
+		.light = has_shim && segment_info(process->segment)->light,
 	};
 
 	if (has_shim || figure_known(process->now.balance_bytes))
@@ -131,8 +120,13 @@ bool planner_update(struct process *process, const struct settings *settings)
 			figure_known(process->now.allocator_bytes) ? SOURCE_HEAP : SOURCE_PROC;
 	if (process->coverage)
 		plan_allocators(process);
-	if (plan.attention != ATTENTION_GLANCE)
-		plan.ledger = choose_ledger(process);
+	if (plan.attention != ATTENTION_GLANCE) {
+		plan.shim_misses_heap = choose_ledger(process) == SOURCE_HEAP;
+		plan.ledger = plan.shim_misses_heap || plan.light ? SOURCE_HEAP : SOURCE_SHIM;
+	}
+	/* One walk that gives no figure must not break the history of those before it. */
+	plan.heap_unread = plan.light && !figure_known(process->now.allocator_bytes) &&
+			   (process->plan.heap_unread || !process->heaps->len);
 
 	bool ledger_changed = plan.ledger != process->plan.ledger;
 

@@ -29,6 +29,14 @@ static const char *parse_audit(const char *text, void *field)
 	return "auto, off or always";
 }
 
+static const char *parse_mode(const char *text, void *field)
+{
+	if (strcmp(text, "exact") != 0 && strcmp(text, "light") != 0)
+		return "exact or light";
+	*(const char **)field = g_intern_string(text);
+	return NULL;
+}
+
 static const char *parse_overhead(const char *text, void *field)
 {
 	double *fraction = field;
@@ -116,6 +124,9 @@ const struct cli_option cli_report_options[] = {
 };
 
 const struct cli_option cli_shim_options[] = {
+	{ "mode", "MODE",
+	  "exact (default), or light, which costs far less and estimates the balance", parse_mode,
+	  AT(mode), 0 },
 	{ "sample", "BYTES", "mean bytes between stacks: 1 is every allocation, 0 none (512K)",
 	  cli_size, AT(sample_bytes), 0 },
 	{ "min-size", "BYTES", "take no stacks of smaller blocks, which still count in the balance",

@@ -35,6 +35,9 @@ static void examine_shim(struct process *process)
 	} else if (segment_info(process->segment)->bypassed) {
 		doctor_say(DOCTOR_NO, "shim", "loaded, but malloc resolves to code ahead of it");
 		doctor_advise("put the shim first in LD_PRELOAD, or link with libaccountd.a");
+	} else if (totals.samples.mean_bytes) {
+		doctor_say(DOCTOR_OK, "shim", "%s, in light mode, which estimates the balance",
+			   segment_info(process->segment)->preloaded ? "preloaded" : "linked");
 	} else {
 		doctor_say(DOCTOR_OK, "shim", "%s, with a balance of %s",
 			   segment_info(process->segment)->preloaded ? "preloaded" : "linked",

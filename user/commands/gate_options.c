@@ -257,7 +257,9 @@ static void apply_defaults(struct gate_options *options)
 	/* Python would keep small objects in mappings of its own, and their leaks would pass. */
 	if (options->checks.judges_balance)
 		g_setenv("PYTHONMALLOC", "malloc", FALSE);
-	if (!figure_known(settings->sample_bytes))
+	/* Light mode with a stack for every block would not be light. */
+	if (!figure_known(settings->sample_bytes) &&
+	    (g_strcmp0(settings->mode, "light") != 0 || options->checks.suppressions_path))
 		settings->sample_bytes =
 			options->checks.judges_balance || options->checks.suppressions_path
 				? 1

@@ -292,7 +292,8 @@ static void on_tick(struct sink *sink, const GPtrArray *processes)
 	for (unsigned i = 0; i < processes->len; i++) {
 		const struct process *process = processes->pdata[i];
 
-		calls += (uint64_t)process->now.allocs + (uint64_t)process->now.frees;
+		calls += (uint64_t)process->now.allocs + (uint64_t)process->now.frees +
+			 (uint64_t)process->estimate.samples.allocs;
 	}
 	if (drive->phase == PHASE_SETTLING && !drive->step_timer &&
 	    (calls == drive->calls || clock_now_s() > drive->phase_s + SETTLE_S))

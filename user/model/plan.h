@@ -33,15 +33,20 @@ struct plan {
 	enum source_kind ledger;
 	enum source_kind sites;
 	enum source_kind audit;
+
+	/* The two reasons, beside a shim, for the heap reader to give the ledger. */
+	bool shim_misses_heap;
+	bool light;	  /* there is no side table for a census to read */
+	bool heap_unread; /* in light mode: the heap reader has no figure, so far */
 };
 
 /*
  * Whether the heap's size is the balance, and not the heap reader's figure. It comes from whoever
- * supplies the ledger, so that the two agree.
+ * supplies the ledger, so that the two agree, unless an estimate is all that there is.
  */
 static inline bool plan_judges_balance(const struct plan *plan)
 {
-	return plan->balance == SOURCE_SHIM && plan->ledger != SOURCE_HEAP;
+	return plan->balance == SOURCE_SHIM && (plan->ledger != SOURCE_HEAP || plan->heap_unread);
 }
 
 #endif

@@ -42,6 +42,9 @@ void process_forget_findings(struct process *process)
 {
 	process->source = SOURCE_PROC;
 	figures_clear(&process->now, reading_fields);
+	process->mode = NULL;
+	process->estimate = (struct estimate){ 0 };
+	process->peak_balance_error_bytes = FIGURE_ABSENT;
 	process->inherited_bytes = 0;
 	g_array_set_size(process->pools, 0);
 	g_array_set_size(process->shares, 0);
@@ -165,6 +168,21 @@ bool process_is_covered(const struct process *process)
 			return false;
 	}
 	return process->allocators->len > 0;
+}
+
+const struct allocator *process_allocator_of(const struct process *process, const struct heap *heap)
+{
+	const struct allocator *found = NULL;
+
+	for (guint i = 0; i < process->allocators->len && !(found && found->covered); i++) {
+		const struct allocator *allocator =
+			&g_array_index(process->allocators, struct allocator, i);
+
+		if (g_str_equal(allocator->name, heap->name) &&
+		    g_str_equal(allocator->path, heap->path))
+			found = allocator;
+	}
+	return found;
 }
 
 int process_compare_ids(const void *a, const void *b)

@@ -13,6 +13,7 @@
 #include "model/allocator.h"
 #include "model/audit.h"
 #include "model/descriptors.h"
+#include "model/estimate.h"
 #include "model/finding.h"
 #include "model/heap.h"
 #include "model/ledger.h"
@@ -117,6 +118,10 @@ struct process {
 	GArray *findings;	  /* struct finding */
 	struct verdict verdict;	  /* of the first finding, if there is one */
 
+	const char *mode; /* static: the shim's "exact" or "light"; else NULL */
+	struct estimate estimate;
+	figure peak_balance_error_bytes; /* absent unless the balance is an estimate */
+
 	/* The last hour of this image. */
 	struct series balance_history; /* the shim's balance, else allocator_bytes; never a net
 					  since attach */
@@ -150,11 +155,33 @@ void process_unwarn(struct process *process, const char *key);
 /* Whether any warning is WARNING_BALANCE_PARTIAL. */
 bool process_balance_is_partial(const struct process *process);
 
+/* The allocator that a heap belongs to, a covered one if there are several; or NULL. */
+const struct allocator *process_allocator_of(const struct process *process,
+					     const struct heap *heap);
+
 /* For g_ptr_array_sort(): the order of discovery. */
 int process_compare_ids(const void *a, const void *b);
 
 /* As JSON and recordings spell them; each list ends with NULL. */
 extern const char *const source_names[], *const state_names[];
+
+/* Whether the balance is an estimate, and so balance_error_bytes its 95% bound. */
+static inline bool process_is_estimated(const struct process *process)
+{
+	return figure_known(process->peak_balance_error_bytes);
+}
+
+/* A change in the balance that is smaller than this may be only the luck of the samples. */
+static inline int64_t process_balance_noise_bytes(const struct process *process)
+{
+	return process->estimate.sampling_error_bytes;
+}
+
+/* The same for balance_history. */
+static inline int64_t process_heap_noise_bytes(const struct process *process)
+{
+	return plan_judges_balance(&process->plan) ? process_balance_noise_bytes(process) : 0;
+}
 
 /* Whether it has ended, as opposed to running still or being left to run. */
 static inline bool process_is_dead(const struct process *process)

@@ -4,8 +4,8 @@
 
 const struct figure_field reading_fields[] = {
 	FIELD(balance_bytes, "Requested bytes outstanding."),
-	FIELD(balance_error_bytes,
-	      "How far the balance may be off, as threads moved it during the reading."),
+	FIELD(balance_error_bytes, "How far the balance may be off: what threads moved during the "
+				   "reading, or in light mode a 95% bound."),
 	FIELD(peak_balance_bytes, "Highest balance, to within 64 KiB a thread."),
 	FIELD(allocator_bytes,
 	      "Bytes that the allocator holds in use: rounded sizes, thread caches included."),

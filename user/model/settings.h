@@ -18,6 +18,7 @@ struct settings {
 	GPtrArray *pools;    /* "NAME=COMMAND", or NULL */
 
 	/* For a launched shim. An absent one keeps the shim's default. */
+	const char *mode; /* "exact", "light" or NULL */
 	figure sample_bytes;
 	figure min_size_bytes;
 	figure giant_bytes;

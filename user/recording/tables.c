@@ -56,7 +56,8 @@ const struct table table_processes = TABLE(
 	WITHIN(process.verdict, finding, CHARS), WITHIN(process.verdict, remedy, CHARS),
 	COLUMN(ledger_id, FIGURE), COLUMN(first_snapshot_id, FIGURE),
 	COLUMN(largest_snapshot_id, FIGURE), COLUMN(last_snapshot_id, FIGURE),
-	WITHIN(process, lost_readings, FIGURE), WITHIN(process, cmdline, STRING));
+	WITHIN(process, lost_readings, FIGURE), WITHIN(process, cmdline, STRING),
+	WITHIN(process, mode, STATIC), WITHIN(process, peak_balance_error_bytes, FIGURE));
 #undef ROW
 
 #define ROW struct pool

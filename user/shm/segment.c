@@ -79,10 +79,12 @@ static int read_info(struct segment *segment)
 		return err;
 	if (header.magic != FORMAT_MAGIC || header.version == 0)
 		return -EPROTO;
-	if (header.version > FORMAT_VERSION)
+	if (header.version > FORMAT_VERSION_LIGHT)
 		return -EPROTONOSUPPORT;
 	if (header.pid <= 0 || header.ppid < 0 || !in_range(header.sample_bytes) ||
 	    !in_range(header.min_size_bytes) || !in_range(header.giant_bytes))
+		return -EPROTO;
+	if (header.version == FORMAT_VERSION_LIGHT && header.light.mean_bytes <= 0)
 		return -EPROTO;
 
 	segment->table_address = header.table_address;
@@ -99,6 +101,7 @@ static int read_info(struct segment *segment)
 		.giant_bytes = header.giant_bytes,
 		.calls_tls_offset = header.calls_tls_offset,
 		.next_malloc = header.next_malloc,
+		.light = header.version == FORMAT_VERSION_LIGHT,
 		.preloaded = header.flags & FORMAT_PRELOADED,
 		.bypassed = header.flags & FORMAT_BYPASSED,
 		.unhooked = header.flags & FORMAT_UNHOOKED,

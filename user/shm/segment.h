@@ -35,6 +35,7 @@ struct segment_info {
 	/* Each thread counts the calls that it forwards in a uint64_t at thread pointer + this. */
 	int64_t calls_tls_offset;
 	uint64_t next_malloc; /* where malloc forwards to; 0 if the shim is only linked */
+	bool light;	      /* it has no side table */
 	bool preloaded;	      /* false if the shim is only linked */
 	bool bypassed;	      /* malloc resolves to something ahead of the shim */
 	bool unhooked;	      /* the allocator's own new, delete or mallocx may go uncounted */
@@ -45,12 +46,14 @@ const struct segment_info *segment_info(const struct segment *segment);
 enum { SEGMENT_MAX_SHARES = 8 };
 
 struct segment_totals {
-	int64_t balance_bytes;
-	int64_t error_bytes; /* 0 when the reading is exact */
+	int64_t balance_bytes; /* in light mode, from the samples alone */
+	int64_t error_bytes;   /* 0 when the reading is exact */
 	int64_t peak_balance_bytes;
-	int64_t allocs;
-	int64_t frees;
-	int64_t allocated_bytes;
+	/* Light mode counts these three only if every free brings its size. */
+	figure allocs;
+	figure frees;
+	figure allocated_bytes;
+	struct estimate_samples samples;
 	int64_t untracked_calls; /* allocations that the shim could not record */
 	int64_t unknown_frees;
 	int64_t lost_samples;

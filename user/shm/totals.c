@@ -74,11 +74,74 @@ static int read_steadily(const struct segment *segment, struct format_header *he
 	return err;
 }
 
+static double sum_of(int64_t wire)
+{
+	return (double)segment_clamp(wire, SEGMENT_MAX_BYTES);
+}
+
+static void add_estimate(struct sample_sums *sums, const struct format_estimate *raw, double mean)
+{
+	sums->requested += sum_of(raw->requested_bytes);
+	sums->rounded += sum_of(raw->rounded_bytes);
+	sums->requested_variance += sum_of(raw->requested_variance) * mean;
+	sums->covariance += sum_of(raw->covariance) * mean;
+	sums->rounded_variance += sum_of(raw->rounded_variance) * mean;
+}
+
+/* Adds light mode's samples to the totals and to the slots' sums. */
+static void add_samples(const struct segment *segment, const struct format_header *header,
+			struct slot_sums *sums, struct segment_totals *totals)
+{
+	const struct format_light *light = &header->light;
+	int64_t mean_bytes = CLAMP(light->mean_bytes, 1, INT32_MAX);
+	struct estimate_samples *samples = &totals->samples;
+	uint64_t rest_bytes = sums->all.net_bytes;
+	bool is_sampled = false;
+
+	*samples = (struct estimate_samples){
+		.exact_bytes = totals->balance_bytes,
+		.exact_error_bytes = totals->error_bytes,
+		.peak_bytes = totals->peak_balance_bytes,
+		.allocs = segment_clamp(light->allocs, SEGMENT_MAX_COUNT),
+		.retired_variance = sum_of(light->retired_variance) * (double)mean_bytes,
+		.largest_share = -1,
+	};
+	for (size_t i = 1; i < FORMAT_SHARES; i++)
+		rest_bytes -= sums->share_bytes[i];
+	sums->share_bytes[light->inline_share % FORMAT_SHARES] += rest_bytes;
+
+	for (size_t i = 0; i < FORMAT_SHARES; i++) {
+		const struct format_estimate *raw = &light->shares[i];
+		int64_t bytes = segment_clamp(raw->requested_bytes, SEGMENT_MAX_BYTES);
+		bool measured = light->measured_shares >> i & 1;
+		bool in_use = i ? header->share_names[i][0] && !(light->sized_shares >> i & 1)
+				: segment->info.preloaded;
+
+		if (!in_use && !raw->rounded_bytes)
+			continue;
+		is_sampled = true;
+		add_estimate(measured ? &samples->measured : &samples->unmeasured, raw,
+			     (double)mean_bytes);
+		samples->has_unmeasured |= !measured;
+		samples->measures_malloc |= measured && i == 0;
+		samples->measures_prefixed |= measured && i > 0;
+		sums->share_bytes[i] += bytes;
+		sums->all.net_bytes += bytes;
+		totals->balance_bytes += bytes;
+	}
+	if (!is_sampled)
+		return;
+	/* With a mean of 1, every block is a sample. */
+	samples->mean_bytes = mean_bytes > 1 ? mean_bytes : 0;
+	totals->allocs = totals->frees = totals->allocated_bytes = FIGURE_ABSENT;
+}
+
 /* A process with one allocator has no shares to show. */
 static void list_shares(const struct segment *segment, const struct format_header *header,
 			const struct slot_sums *sums, struct segment_totals *totals)
 {
 	uint64_t others_bytes = 0;
+	int64_t largest_bytes = -1;
 	bool any = false;
 
 	for (size_t i = 1; i < FORMAT_SHARES; i++) {
@@ -96,6 +159,11 @@ static void list_shares(const struct segment *segment, const struct format_heade
 		text_copy(share->name, sizeof(share->name), header->share_names[i],
 			  sizeof(header->share_names[i]));
 		share->balance_bytes = segment_clamp((int64_t)bytes, SEGMENT_MAX_BYTES);
+		if (header->light.measured_shares >> i & 1 &&
+		    share->balance_bytes > largest_bytes) {
+			largest_bytes = share->balance_bytes;
+			totals->samples.largest_share = (int)totals->share_count - 1;
+		}
 	}
 }
 
@@ -134,6 +202,8 @@ int segment_read_totals(const struct segment *segment, struct segment_totals *to
 					       ? MIN(header.exit_peak_rss_bytes, SEGMENT_MAX_BYTES)
 					       : FIGURE_ABSENT,
 	};
+	if (segment->info.light)
+		add_samples(segment, &header, &sums, totals);
 	totals->peak_balance_bytes = MAX(totals->peak_balance_bytes, totals->balance_bytes);
 	list_shares(segment, &header, &sums, totals);
 	return 0;

@@ -21,6 +21,7 @@ static void *shim_open(struct process *process, const struct settings *settings)
 	struct shim *shim = g_new0(struct shim, 1);
 
 	shim->pools = g_array_new(FALSE, TRUE, sizeof(struct pool));
+	process->mode = info->light ? "light" : "exact";
 	process->inherited_bytes = info->inherited_bytes;
 	if (info->unhooked)
 		process_warn(process, "shim-unhooked", WARNING_BALANCE_PARTIAL,
@@ -103,6 +104,8 @@ static void set_totals(struct process *process, const struct segment_totals *tot
 {
 	struct reading *now = &process->now;
 
+	/* An estimate's balance and peak are refined once every source has been read. */
+	process->estimate.samples = totals->samples;
 	now->balance_bytes = totals->balance_bytes;
 	now->balance_error_bytes = totals->error_bytes;
 	now->peak_balance_bytes = MAX(now->peak_balance_bytes, totals->peak_balance_bytes);

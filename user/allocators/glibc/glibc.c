@@ -193,6 +193,7 @@ static const char *retention_remedy(const struct ledger *ledger)
 const struct backend backend_glibc = {
 	.name = "glibc",
 	.walk = walk_all,
+	.thread_cache_bytes = 256 << 10, /* 7 blocks of each size up to 1 KiB */
 	.open_regions = glibc_open_regions,
 	.next_region = glibc_next_region,
 	.close_regions = glibc_close_regions,

@@ -195,6 +195,7 @@ static const char *retention_remedy(const struct ledger *ledger)
 const struct backend backend_jemalloc = {
 	.name = "jemalloc",
 	.walk = walk_all,
+	.thread_cache_bytes = 2 << 20, /* 20 to 200 blocks of each class up to 32 KiB, half full */
 	.open_regions = open_regions,
 	.next_region = next_region,
 	.close_regions = close_regions,

@@ -50,6 +50,8 @@ static char **make_environment(const char *shim, const char *inbox_address,
 	char **env = g_environ_setenv(g_get_environ(), "LD_PRELOAD", preload, TRUE);
 
 	env = g_environ_setenv(env, HANDOFF_ENV, inbox_address, TRUE);
+	if (settings->mode)
+		env = g_environ_setenv(env, HANDOFF_ENV_MODE, settings->mode, TRUE);
 	env = set_figure(env, HANDOFF_ENV_SAMPLE, settings->sample_bytes);
 	env = set_figure(env, HANDOFF_ENV_MIN_SIZE, settings->min_size_bytes);
 	return set_figure(env, HANDOFF_ENV_GIANT, settings->giant_bytes);

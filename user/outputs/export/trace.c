@@ -60,6 +60,9 @@ static void put_reading(void *context, const struct process *process, const stru
 		    row->source == SOURCE_PROBES ? "\"net_since_attach\"" : "\"" COMET_NATIVE "\"",
 		    process, time_s, reading->balance_bytes);
 	put_counter(trace, "\"" COMET_RESERVED "\"", process, time_s, reading->reserved_bytes);
+	if (process_is_estimated(process))
+		put_counter(trace, "\"balance_error_bytes\"", process, time_s,
+			    reading->balance_error_bytes);
 	put_counter(trace, "\"allocator_bytes\"", process, time_s, reading->allocator_bytes);
 	put_counter(trace, "\"rss_bytes\"", process, time_s, reading->rss_bytes);
 	put_counter(trace, "\"allocs_per_s\"", process, time_s, reading->allocs_per_s);

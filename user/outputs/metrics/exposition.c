@@ -115,6 +115,12 @@ static void write_verdict(const struct series_writer *writer,
 			     1);
 }
 
+static void write_mode(const struct series_writer *writer, const struct snapshot_process *process)
+{
+	if (process->mode)
+		write_series(writer, (const char *[]){ "mode", process->mode, NULL }, 1);
+}
+
 static void write_audit(const struct series_writer *writer, const struct snapshot_process *process)
 {
 	if (process->source == SOURCE_SHIM)
@@ -132,6 +138,9 @@ static const struct metric metrics[] = {
 	{ "balance_bytes", PROCESS(now.balance_bytes), NULL },
 	{ "balance_error_bytes", PROCESS(now.balance_error_bytes), NULL },
 	{ "peak_balance_bytes", PROCESS(now.peak_balance_bytes), NULL },
+	{ "peak_balance_error_bytes", PROCESS(peak_balance_error_bytes),
+	  "A 95% bound of the peak, where the balance is an estimate." },
+	{ "mode", write_mode, 0, "1 for the shim's mode." },
 	{ "allocator_bytes", PROCESS(now.allocator_bytes), NULL },
 	{ "allocs_total", PROCESS(now.allocs), NULL },
 	{ "frees_total", PROCESS(now.frees), NULL },

@@ -62,6 +62,8 @@ static void copy_process(struct snapshot *snapshot, struct snapshot_process *cop
 				  ? g_string_chunk_insert_const(snapshot->strings, process->cgroup)
 				  : "",
 		.source = process->source,
+		.mode = process->mode,
+		.peak_balance_error_bytes = process->peak_balance_error_bytes,
 		.verdict = process->verdict.kind,
 		.audit = process->audit.status,
 		.chosen = process->role == ROLE_CHOSEN,

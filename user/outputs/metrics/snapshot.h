@@ -14,6 +14,8 @@ struct snapshot_process {
 	const char *comm;
 	const char *cgroup; /* empty if not known */
 	enum source_kind source;
+	const char *mode; /* static, or NULL */
+	figure peak_balance_error_bytes;
 	enum verdict_kind verdict;
 	enum audit_status audit;
 	bool chosen;

@@ -52,7 +52,9 @@ char *overview_headline(const struct process *process)
 		const char *name;
 		figure bytes;
 	} figures[] = {
-		{ process->source == SOURCE_PROBES ? "the net since attach" : "the balance",
+		{ process->source == SOURCE_PROBES ? "the net since attach"
+		  : process_is_estimated(process)  ? "the estimated balance"
+						   : "the balance",
 		  now->peak_balance_bytes },
 		{ "RSS", now->peak_rss_bytes },
 		{ "balance minus reserved", process->peak_unreserved_bytes },
@@ -68,6 +70,9 @@ char *overview_headline(const struct process *process)
 			g_string_append_printf(text,
 					       text->len ? ", and %s at %s" : "%s peaked at %s",
 					       figures[i].name, units_bytes(figures[i].bytes).text);
+		if (i == 0 && process_is_estimated(process))
+			g_string_append_printf(text, " +/- %s",
+					       units_bytes(process->peak_balance_error_bytes).text);
 	}
 	if (text->len) {
 		text->str[0] = g_ascii_toupper(text->str[0]);

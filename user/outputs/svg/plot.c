@@ -198,6 +198,8 @@ static void put_line(struct chart *chart, const struct line *line)
 	bool repeats_balance = line->series == TIMELINE_ALLOCATOR &&
 			       chart->process->source == SOURCE_SHIM &&
 			       !process_balance_is_partial(chart->process);
+	g_autofree char *estimate = g_strdup_printf(
+		"estimate ±%s", units_bytes(chart->process->peak_balance_error_bytes).text);
 	bool drawing = false;
 
 	if (!figure_known(curve->highest) || repeats_balance)
@@ -216,7 +218,9 @@ static void put_line(struct chart *chart, const struct line *line)
 	}
 	g_string_append(chart->body, "\"/>\n");
 	put_key(chart, line->key, true,
-		line->label ? line->label : timeline_balance_name(chart->timeline));
+		line->label			       ? line->label
+		: process_is_estimated(chart->process) ? estimate
+						       : timeline_balance_name(chart->timeline));
 }
 
 static void put_limit(struct chart *chart)

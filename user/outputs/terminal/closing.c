@@ -23,6 +23,7 @@ struct namesakes {
 	figure peak_balance_bytes; /* the highest of any, like the next two */
 	figure last_balance_bytes;
 	figure peak_rss_bytes;
+	int64_t error_bytes; /* the widest bound of any estimate among them */
 	figure allocs;
 	char *warning; /* one that makes a figure partial, of the first process that had one */
 	pid_t warned_pid;
@@ -125,6 +126,10 @@ void closing_add(struct closing *closing, struct process *process)
 	program->unmeasured += !figure_known(now->balance_bytes);
 	program->peak_balance_bytes = MAX(program->peak_balance_bytes, now->peak_balance_bytes);
 	program->last_balance_bytes = MAX(program->last_balance_bytes, now->balance_bytes);
+	if (process_is_estimated(process))
+		program->error_bytes =
+			MAX(program->error_bytes,
+			    MAX(process->peak_balance_error_bytes, now->balance_error_bytes));
 	program->peak_rss_bytes = MAX(program->peak_rss_bytes, now->peak_rss_bytes);
 	if (figure_known(now->allocs) &&
 	    __builtin_add_overflow(MAX(program->allocs, 0), now->allocs, &program->allocs))
@@ -203,6 +208,9 @@ static void append_program_table(GString *out, const struct closing *closing, GL
 			 units_bytes(program->peak_rss_bytes).text,
 			 units_count(program->allocs).text,
 			 program->problem ? verdict_names[program->problem] : "");
+		if (program->error_bytes)
+			g_string_append_printf(out, "    (estimates, +/- %s)\n",
+					       units_bytes(program->error_bytes).text);
 	}
 	if (programs)
 		text_row(table, "  and %u more programs; --summary lists every process",

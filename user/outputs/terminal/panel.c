@@ -69,9 +69,14 @@ static void put_balance(struct panel panel, const struct process *process)
 	const struct reading *now = &process->now;
 	bool is_net = process->source == SOURCE_PROBES;
 
+	if (process_is_estimated(process))
+		g_string_append(panel.detail, "estimate");
 	if (now->balance_error_bytes > 0)
 		add_item(panel.detail, "+/- ", now->balance_error_bytes, "");
 	add_item(panel.detail, "peak ", now->peak_balance_bytes, "");
+	if (process_is_estimated(process))
+		g_string_append_printf(panel.detail, " +/- %s",
+				       units_bytes(process->peak_balance_error_bytes).text);
 	if (now->growth_bytes_per_s && !is_net)
 		add_item(panel.detail, now->growth_bytes_per_s > 0 ? "+" : "",
 			 now->growth_bytes_per_s, "/s");
@@ -79,7 +84,7 @@ static void put_balance(struct panel panel, const struct process *process)
 		g_string_append(panel.detail,
 				panel.detail->len ? "; bytes asked for and not freed" : "");
 	put_size(panel, is_net ? "net since attach" : "balance", now->balance_bytes,
-		 is_net ? NULL : &process->balance_history);
+		 plan_judges_balance(&process->plan) ? &process->balance_history : NULL);
 	for (guint i = 0; process->shares->len > 1 && i < process->shares->len; i++) {
 		const struct share *share = &g_array_index(process->shares, struct share, i);
 
@@ -103,7 +108,7 @@ static void put_heaps(struct panel panel, const struct process *process)
 		g_string_printf(panel.detail, "%s ago; ", units_seconds(age_s).text);
 	g_string_append(panel.detail, "rounded sizes, with thread caches");
 	put_size(panel, "allocator in use", now->allocator_bytes,
-		 process->source == SOURCE_SHIM ? NULL : &process->balance_history);
+		 plan_judges_balance(&process->plan) ? NULL : &process->balance_history);
 	for (guint i = 0; process->heaps->len > 1 && i < process->heaps->len; i++) {
 		const struct heap *heap = &g_array_index(process->heaps, struct heap, i);
 
@@ -233,6 +238,10 @@ void panel_append_line(GString *out, const struct process *process)
 		g_string_append_printf(out, "  %s", verdict_names[process->verdict.kind]);
 	add_field(out, process->source == SOURCE_PROBES ? "net" : "balance", now->balance_bytes);
 	add_field(out, "peak", now->peak_balance_bytes);
+	if (process_is_estimated(process))
+		g_string_append_printf(out, " (estimates, +/- %s and %s)",
+				       units_bytes(now->balance_error_bytes).text,
+				       units_bytes(process->peak_balance_error_bytes).text);
 	add_field(out, "allocator", now->allocator_bytes);
 	add_field(out, "rss", now->rss_bytes);
 	if (figure_known(now->rss_anon_bytes))

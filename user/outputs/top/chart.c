@@ -64,8 +64,8 @@ void top_chart_append(GString *out, const struct process *process, int columns, 
 	g_string_append_printf(out, "%*sthe last %s:  ░ RSS", AXIS_COLUMNS, "",
 			       units_seconds(span_s).text);
 	if (balance->count)
-		g_string_append(out, process->source == SOURCE_SHIM	? "  █ balance"
-				     : process->source == SOURCE_PROBES ? "  █ net since attach"
-									: "  █ allocator in use");
+		g_string_append(out, !plan_judges_balance(&process->plan) ? "  █ allocator in use"
+				     : process_is_estimated(process) ? "  █ estimated balance"
+								     : "  █ balance");
 	g_string_append_c(out, '\n');
 }

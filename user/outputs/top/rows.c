@@ -41,6 +41,9 @@ static struct top_row *row_of(const struct process *process)
 			    [TOP_GROWTH] = now->growth_bytes_per_s,
 			    [TOP_VERDICT] = process->verdict.kind },
 		.rounded = rounded,
+		.error_bytes = process_is_estimated(process)
+				       ? figure_or_zero(now->balance_error_bytes)
+				       : 0,
 		.since_attach = process->source == SOURCE_PROBES && !rounded,
 		.partial = !rounded && figure_known(now->balance_bytes) &&
 			   process_balance_is_partial(process),
@@ -78,6 +81,7 @@ static void add_to_group(struct top_row *group, const struct top_row *row)
 		group->values[TOP_VERDICT] = row->values[TOP_VERDICT];
 	group->rounded |= row->rounded;
 	group->since_attach |= row->since_attach;
+	group->error_bytes = MIN(group->error_bytes + row->error_bytes, INT64_MAX / 2);
 	group->partial |= row->partial;
 	group->measured += row->values[TOP_SOURCE] != SOURCE_PROC;
 }

@@ -43,9 +43,10 @@ struct top_row {
 	figure values[TOP_VERDICT + 1]; /* by column; a group's verdict is its gravest */
 	bool rounded;			/* the balance is, or includes, allocator_bytes */
 	bool since_attach;		/* likewise, a net figure from probes */
-	bool partial;			/* the balance lacks something */
-	GPtrArray *members;		/* of a group: struct top_row */
-	unsigned measured;		/* how many of them have more than RSS */
+	int64_t error_bytes; /* the bound, if the balance is or includes an estimate; else 0 */
+	bool partial;	     /* the balance lacks something */
+	GPtrArray *members;  /* of a group: struct top_row */
+	unsigned measured;   /* how many of them have more than RSS */
 	bool folded;
 };
 

@@ -35,6 +35,7 @@ const char top_state_help[] =
 	"  BALANCE           requested bytes outstanding, unless it follows a sign:\n"
 	"                    ~ the allocator's rounded sizes, read from outside\n"
 	"                    ^ net since the probes attached\n"
+	"                    ? light mode's estimate: open the process for its bound\n"
 	"                    ! partial: open the process to see why\n"
 	"  GAP               RSS minus balance\n"
 	"  RESERVED          bytes reserved in the program's pools\n"

@@ -77,7 +77,11 @@ static char *size_cell(const char *sign, figure bytes, bool exact)
 
 static const char *balance_sign(const struct top_row *row)
 {
-	return row->partial ? "!" : row->since_attach ? "^" : row->rounded ? "~" : "";
+	return row->partial	   ? "!"
+	       : row->since_attach ? "^"
+	       : row->error_bytes  ? "?"
+	       : row->rounded	   ? "~"
+				   : "";
 }
 
 static char *cell(const struct top_layout *layout, const struct top_row *row,
@@ -140,7 +144,11 @@ char *top_table_line(const struct top_layout *layout, const struct top_row *row)
 
 char *top_table_legend(const struct top_row *row)
 {
-	return g_strchomp(g_strconcat(row->rounded ? "~ allocator's rounded sizes  " : "",
+	g_autofree char *estimate =
+		g_strdup_printf("? estimate, +/- %s in all  ", units_bytes(row->error_bytes).text);
+
+	return g_strchomp(g_strconcat(row->error_bytes ? estimate : "",
+				      row->rounded ? "~ allocator's rounded sizes  " : "",
 				      row->since_attach ? "^ net since probes attached  " : "",
 				      row->partial ? "! partial" : "", NULL));
 }

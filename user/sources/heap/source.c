@@ -8,6 +8,7 @@
 #include "shm/segment.h"
 #include "sources/heap/publish.h"
 #include "sources/heap/walk.h"
+#include "target/proc_stat.h"
 
 /* A launched process is left alone until it is this old, so that short ones cost nothing. */
 #define FIRST_AGE_S 0.25
@@ -43,6 +44,7 @@ struct heap_source {
 	/* From the last walk that found the process alive. */
 	GArray *heaps; /* NULL before the first */
 	int error;
+	struct balance_span balance;
 	struct ledger *ledger; /* until the process takes it; or NULL */
 };
 
@@ -54,11 +56,22 @@ static void widen_balance(const struct segment *segment, struct balance_span *sp
 	if (!segment || segment_read_totals(segment, &totals))
 		return;
 	blocks = figure_minus(totals.allocs, totals.frees);
+	*(figure_known(span->low_bytes) ? &span->after : &span->before) = totals.samples;
 	span->low_bytes = figure_known(span->low_bytes) ? MIN(span->low_bytes, totals.balance_bytes)
 							: totals.balance_bytes;
 	span->high_bytes = MAX(span->high_bytes, totals.balance_bytes);
 	span->blocks = MAX(span->blocks, blocks);
 	span->threads = totals.peak_threads;
+}
+
+/* Light mode gives a thread no slot, so only the kernel knows how many there are. */
+static int64_t count_threads(const struct target *target)
+{
+	g_autofree char *status = NULL;
+	const char *at = target_read_proc(target, "status", &status) ? "" : status;
+	figure threads = proc_next_number(&at, "\nThreads:");
+
+	return MAX(threads, 1);
 }
 
 static void work(void *data, const struct job *job)
@@ -69,6 +82,8 @@ static void work(void *data, const struct job *job)
 	walk->error = heap_walk(walk->target, walk->segment, job, walk->heaps,
 				walk->wants_ledger ? &walk->ledger : NULL);
 	widen_balance(walk->segment, &walk->balance);
+	if (walk->balance.after.mean_bytes)
+		walk->balance.threads = count_threads(walk->target);
 }
 
 static void destroy(void *data)
@@ -125,8 +140,12 @@ static void collect(struct heap_source *state, struct process *process)
 	/* Also between walks, because discovery may learn of another allocator at any time. */
 	if (state->heaps)
 		heap_publish(process, state->heaps, state->error);
-	if (has_news)
+	if (has_news) {
 		heap_check_balance(process, &walk->balance, &state->contradictions);
+		state->balance = walk->balance;
+	}
+	/* Likewise: which heaps were sampled is known only once discovery is done. */
+	heap_anchor_estimate(process, &state->balance);
 
 	/* Without a total, part of the heap would pass for memory outside it. */
 	if (state->ledger && process->plan.ledger == SOURCE_HEAP &&

@@ -249,7 +249,9 @@ void auditee_read(struct auditee *auditee, struct process *process, struct cover
 {
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&auditor.lock);
 
-	auditee->allocs_per_s = process->now.allocs_per_s;
+	auditee->allocs_per_s = process->plan.light && !figure_known(process->now.allocs)
+					? (figure)process->estimate.allocs_per_s
+					: process->now.allocs_per_s;
 	outcome_publish(&auditee->outcome, process);
 	coverage_move_calls(coverage, auditee->called);
 }

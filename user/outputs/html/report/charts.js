@@ -136,8 +136,11 @@ function addMemoryPlot(parent, process, names) {
 
 /** What a reader must know to take the chart rightly.
  * @param {Process} process */
-function chartNotes({ timeline, layers, omitted_annotations: omitted }) {
+function chartNotes(process) {
+  const { timeline, layers, omitted_annotations: omitted } = process;
   return [
+    process.peak_balance_error_bytes !== null && 'The balance is light mode’s estimate: ' +
+      `± ${formatBytes(process.peak_balance_error_bytes)} at its peak.`,
     timeline.curves.allocator_bytes &&
       '“Allocator in use” is rounded sizes with thread caches, not what the program asked for.',
     timeline.balance_name !== 'balance' &&

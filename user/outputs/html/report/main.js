@@ -12,13 +12,16 @@ function verdictBadge({ verdict }) {
 /** @param {Process} process */
 function keyFigures(process) {
   const error = process.balance_error_bytes;
+  const peakError = process.peak_balance_error_bytes;
+  const balance = peakError === null ? 'Balance' : 'Estimated balance';
   const growth = process.growth_bytes_per_s;
   const { peak_unreserved_time_s: unreservedS } = process;
   const heapsRead = process.heaps.length ? `; at ${formatSeconds(process.heaps[0].time_s)}` : '';
   /** @type {[string, Figure, string, ((figure: number) => string)?][]} */
   const tiles = [
-    [process.source === 'probes' ? 'Net since attach' : 'Balance', process.balance_bytes,
-      `${error ? `± ${formatBytes(error)}, ` : ''}peak ${formatBytes(process.peak_balance_bytes)}`],
+    [process.source === 'probes' ? 'Net since attach' : balance, process.balance_bytes,
+      `${error ? `± ${formatBytes(error)}, ` : ''}peak ${formatBytes(process.peak_balance_bytes)}` +
+      (peakError === null ? '' : ` ± ${formatBytes(peakError)}`)],
     ['Allocator in use', process.allocator_bytes, `rounded, with caches${heapsRead}`],
     ['RSS', process.rss_bytes, `peak ${formatBytes(process.peak_rss_bytes)}`],
     ['Cgroup limit', process.cgroup_limit_bytes, 'shared with its cgroup'],
@@ -96,6 +99,8 @@ function processesSection() {
     { heading: 'Pid', key: p => p.pid, cell: p => String(p.pid) },
     { heading: 'Verdict', kind: '.text', key: p => p.verdict, cell: verdictBadge },
     ...ifMeasured('Balance', p => shimmed(p) ? p.balance_bytes : null),
+    ...ifMeasured('Estimate ±',
+      p => p.peak_balance_error_bytes === null ? null : p.balance_error_bytes),
     ...ifMeasured('Peak', p => shimmed(p) ? p.peak_balance_bytes : null),
     ...ifMeasured('Net since attach', p => shimmed(p) ? null : p.balance_bytes),
     ...ifMeasured('Allocator', p => p.allocator_bytes),

@@ -31,6 +31,7 @@ interface Process {
   balance_bytes: Figure;
   balance_error_bytes: Figure;
   peak_balance_bytes: Figure;
+  peak_balance_error_bytes: Figure;
   allocator_bytes: Figure;
   allocs: Figure;
   allocated_bytes: Figure;
