@@ -6,10 +6,10 @@
 #include "core/life.h"
 #include "state/publish.h"
 
-static struct measure {
+static struct rounding {
 	size_t (*usable_size)(void *block);
 	size_t header_bytes;
-} measures[FORMAT_SHARES];
+} roundings[FORMAT_SHARES];
 
 /* A fork passes these on. The segment has copies. */
 static uint8_t sized_shares, inline_share;
@@ -19,7 +19,7 @@ static void publish_shares(void)
 	struct format_light *light = &published->light;
 
 	for (unsigned share = 0; share < FORMAT_SHARES; share++) {
-		if (load_relaxed(&measures[share].usable_size))
+		if (load_relaxed(&roundings[share].usable_size))
 			__atomic_or_fetch(&light->measured_shares, 1 << share, __ATOMIC_RELAXED);
 	}
 	__atomic_or_fetch(&light->sized_shares, load_relaxed(&sized_shares), __ATOMIC_RELAXED);
@@ -28,8 +28,8 @@ static void publish_shares(void)
 
 void light_measure(unsigned share, size_t (*usable_size)(void *block), size_t header_bytes)
 {
-	store_relaxed(&measures[share].header_bytes, header_bytes);
-	store_release(&measures[share].usable_size, usable_size);
+	store_relaxed(&roundings[share].header_bytes, header_bytes);
+	store_release(&roundings[share].usable_size, usable_size);
 	if (life_running() && settings.light)
 		publish_shares();
 }
@@ -145,8 +145,8 @@ OUTLINED static void claim_from_malloc(void *block, size_t bytes)
 static void sample_block(const struct unwind_caller *caller, const struct removed_block *old,
 			 void *block, size_t bytes, size_t span)
 {
-	const struct measure *measure = &measures[old->share];
-	size_t (*usable_size)(void *block) = load_acquire(&measure->usable_size);
+	const struct rounding *rounding = &roundings[old->share];
+	size_t (*usable_size)(void *block) = load_acquire(&rounding->usable_size);
 	size_t rounded_bytes = 0;
 
 	if (bytes >> ESTIMATE_SIZE_BITS) {
@@ -155,7 +155,7 @@ static void sample_block(const struct unwind_caller *caller, const struct remove
 	}
 	/* A block of unknown span may be another allocator's. */
 	if (usable_size && span != TABLE_SPAN_UNKNOWN)
-		rounded_bytes = usable_size(block) + load_relaxed(&measure->header_bytes);
+		rounded_bytes = usable_size(block) + load_relaxed(&rounding->header_bytes);
 
 	struct block_sample stack =
 		sampler_thin(caller, &old->sample, old->bytes, bytes, estimate_chance(bytes));

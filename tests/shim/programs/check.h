@@ -77,6 +77,8 @@ static inline struct counts counts_now(void)
 	struct counts counts = { (int64_t)all.net_bytes, (int64_t)all.allocs, (int64_t)all.frees,
 				 head->header.unknown_frees, head->header.untracked_calls };
 
+	for (size_t i = 0; i < FORMAT_SHARES; i++)
+		counts.bytes += head->header.light.shares[i].requested_bytes;
 	return counts;
 }
 
@@ -88,10 +90,15 @@ static inline void check_moved_at(int line, struct counts *before, int64_t bytes
 				  int64_t frees)
 {
 	struct counts now = counts_now();
+	int64_t light_mean_bytes = own_segment()->header.light.mean_bytes;
 
-	check_at(line, "the change in bytes", now.bytes - before->bytes, bytes);
-	check_at(line, "the change in allocs", now.allocs - before->allocs, allocs);
-	check_at(line, "the change in frees", now.frees - before->frees, frees);
+	/* Light mode counts no calls, and its bytes are exact only if every block is a sample. */
+	if (light_mean_bytes <= 1)
+		check_at(line, "the change in bytes", now.bytes - before->bytes, bytes);
+	if (!light_mean_bytes) {
+		check_at(line, "the change in allocs", now.allocs - before->allocs, allocs);
+		check_at(line, "the change in frees", now.frees - before->frees, frees);
+	}
 	check_at(line, "unknown frees", now.unknown_frees, before->unknown_frees);
 	check_at(line, "untracked calls", now.untracked, before->untracked);
 	*before = now;
