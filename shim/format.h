@@ -42,6 +42,19 @@ enum format_flag {
 		8, /* a hook on one of the allocator's own functions could not be applied */
 };
 
+/* How the program has restricted its own system calls. */
+enum format_confinement {
+	FORMAT_CONFINED_NO_NEW_PRIVS = 1,
+	FORMAT_CONFINED_FILTER,
+	FORMAT_CONFINED_STRICT,
+};
+
+enum format_handoff_cause {
+	FORMAT_HANDOFF_CONFINED = -1,
+	FORMAT_HANDOFF_SHELL =
+		-2, /* system() or popen() ran with an environment that lacks the shim */
+};
+
 enum format_region_id {
 	FORMAT_REGION_MODULES,
 	FORMAT_REGION_MARKS,
@@ -108,7 +121,8 @@ struct format_header {
 	uint64_t table_address; /* of the struct layout_root */
 	uint32_t table_version;
 	uint32_t spare0;
-	uint64_t spare1[3];
+	uint64_t spare1[2];
+	uint64_t opened_ns; /* by CLOCK_MONOTONIC */
 
 	/* The rest changes while the process runs. */
 	int64_t peak_balance_bytes;
@@ -121,7 +135,11 @@ struct format_header {
 	uint64_t marks;
 	uint32_t slots_used;
 	uint32_t pools_used;
-	uint64_t spare2[7];
+	uint64_t spare2[4];
+	int64_t lost_underflows; /* of closed pools whose entries were used again */
+	int64_t lost_overruns;
+	uint32_t confinement;	    /* the strictest enum format_confinement so far */
+	int32_t lost_handoff_cause; /* of the latest: an errno, or enum format_handoff_cause */
 	struct format_region regions[FORMAT_REGIONS];
 	char share_names[FORMAT_SHARES][32];
 	struct format_light light; /* zero in version 1 */

@@ -8,6 +8,7 @@
 #ifndef ACCOUNTD_HANDOFF_H
 #define ACCOUNTD_HANDOFF_H
 
+#include <errno.h>
 #include <stdint.h>
 
 #define HANDOFF_ENV "ACCOUNTD_RUN"
@@ -27,8 +28,15 @@ enum handoff_kind {
 	HANDOFF_NO_SEGMENT,  /* it has no segment to send; value is the errno */
 	HANDOFF_EXEC, /* it is about to exec name; without a segment next, that is unmeasured */
 	HANDOFF_EXEC_FAILED, /* it goes on as it was */
-	HANDOFF_SPAWNED,     /* it started name with posix_spawn; value is the child's pid */
+	HANDOFF_SPAWNED, /* it started name with posix_spawn; value is the child's pid, or 0 if that
+			    failed */
 };
+
+/* What the environment of a new program lacks. */
+enum handoff_lack { HANDOFF_LACKS_PRELOAD = 1, HANDOFF_LACKS_LAUNCHER = 2 };
+
+/* Two errnos of HANDOFF_NO_SEGMENT have a meaning of their own. */
+enum { HANDOFF_SANITIZED = ENOTSUP, HANDOFF_INTERCEPTED = EXDEV };
 
 struct handoff_message {
 	uint64_t token;
@@ -36,7 +44,8 @@ struct handoff_message {
 	uint32_t kind;
 	int32_t value;
 	int32_t sender_pid; /* in its own pid namespace, as is a child's pid in value */
-	char name[104];	    /* the sender's comm, or the end of the program's path */
+	char name[100];	    /* the sender's comm, or the end of the program's path */
+	uint32_t lacks;	    /* enum handoff_lack */
 };
 _Static_assert(sizeof(struct handoff_message) == 128, "wire format");
 

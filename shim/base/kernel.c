@@ -13,10 +13,15 @@
 
 static struct layout_range *own_ranges;
 static bool confined;
+static __thread bool thread_is_strict __attribute__((tls_model("initial-exec")));
+static clockid_t clock_id = CLOCK_MONOTONIC;
 static int (*read_clock)(clockid_t clock, struct timespec *time) = clock_gettime;
 
 void *kernel_map(size_t bytes)
 {
+	if (thread_is_strict)
+		return NULL;
+
 	void *start = (void *)syscall(SYS_mmap, NULL, bytes, PROT_NONE,
 				      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0L);
 
@@ -76,7 +81,7 @@ bool kernel_advise(void *start, size_t bytes, int advice)
 	if (kernel_confined() && (advice == MADV_REMOVE || advice == MADV_POPULATE_READ ||
 				  advice == MADV_POPULATE_WRITE))
 		return false;
-	return syscall(SYS_madvise, start, bytes, advice) == 0;
+	return !thread_is_strict && syscall(SYS_madvise, start, bytes, advice) == 0;
 }
 
 void kernel_prepare_fence(void)
@@ -92,12 +97,27 @@ bool kernel_fence_threads(void)
 
 bool kernel_confined(void)
 {
-	return load_relaxed(&confined);
+	return load_relaxed(&confined) || thread_is_strict;
 }
 
 void kernel_confine(void)
 {
 	store_relaxed(&confined, true);
+}
+
+void kernel_set_strict(bool strict)
+{
+	thread_is_strict = strict;
+}
+
+bool kernel_is_strict(void)
+{
+	return thread_is_strict;
+}
+
+void kernel_avoid_cycle_counter(void)
+{
+	store_relaxed(&clock_id, CLOCK_MONOTONIC_COARSE);
 }
 
 /* getrusage() would not do: its peak carries over from the image before an exec. */
@@ -140,6 +160,6 @@ uint64_t kernel_now_ns(void)
 {
 	struct timespec now = { 0 };
 
-	read_clock(CLOCK_MONOTONIC, &now);
+	read_clock(load_relaxed(&clock_id), &now);
 	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }

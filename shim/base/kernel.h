@@ -51,6 +51,13 @@ void kernel_prepare_fence(void);
 void kernel_confine(void);
 bool kernel_confined(void);
 
+/* In strict seccomp mode, which holds for one thread, not even those are safe. They then fail. */
+void kernel_set_strict(bool strict);
+bool kernel_is_strict(void);
+
+/* Reading the cycle counter is about to be fatal. The clock then moves only at each timer tick. */
+void kernel_avoid_cycle_counter(void);
+
 /* The kernel's high-water mark of this image's RSS; 0 if it is not to be had. */
 int64_t kernel_peak_rss_bytes(void);
 

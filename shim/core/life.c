@@ -79,6 +79,7 @@ static void fill_segment(struct format_head *head)
 	header->version = settings.light ? FORMAT_VERSION_LIGHT : FORMAT_VERSION;
 	header->flags = settings.flags;
 	header->id = new_segment_id();
+	header->opened_ns = kernel_now_ns();
 	header->pid = owner_pid;
 	header->ppid = ask_pid(SYS_getppid);
 	header->inherited_bytes = threads_inherit(head);

@@ -65,6 +65,9 @@ struct accountd_pool *pool_open(const char *name, size_t limit_bytes)
 		return NULL;
 	}
 
+	add_relaxed(&published->lost_underflows, load_relaxed(&shown(pool)->underflows));
+	add_relaxed(&published->lost_overruns, load_relaxed(&shown(pool)->overruns));
+
 	struct format_pool *both[] = { shown(pool), &pool->own };
 
 	for (size_t i = 0; i < COUNT_OF(both); i++) {

@@ -4,12 +4,16 @@
  *
  * A vfork child runs this on its parent's memory, so it changes nothing but a count of losses.
  */
+#include "preload/exec.h"
+
 #include <alloca.h>
 #include <errno.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "preload/next.h"
@@ -51,55 +55,126 @@ static void ensure_started(void)
 		life_ready();
 }
 
-static void count_loss(void)
+static void count_loss(int cause)
 {
 	if (published)
-		add_relaxed(&published->lost_handoffs, 1);
+		publish_lost_handoff(published, cause);
 }
 
-static void tell(enum handoff_kind kind, int value, const char *name)
+/* Whether a byte can be read. *known is the last page that could, which saves asking again. */
+static bool can_read(const void *at, uintptr_t *known)
 {
+	uintptr_t page = (uintptr_t)at & -(uintptr_t)LAYOUT_PAGE;
+
+	if (!page || (page != *known && !kernel_can_read(page)))
+		return false;
+	*known = page;
+	return true;
+}
+
+/* The kernel answers a bad pointer with EFAULT, so the shim must not fault on it first. */
+static const char *text_or_empty(const char *text, uintptr_t *known)
+{
+	for (const char *at = text; can_read(at, known);) {
+		size_t rest = LAYOUT_PAGE - (uintptr_t)at % LAYOUT_PAGE;
+
+		if (strnlen(at, rest) < rest)
+			return text;
+		at += rest;
+	}
+	return "";
+}
+
+/* Returns the enum handoff_lack bits of a new program's environment. */
+static unsigned environment_lacks(char *const envp[])
+{
+	static const char preload[] = "LD_PRELOAD=", launcher[] = HANDOFF_ENV "=";
+	unsigned lacks = HANDOFF_LACKS_PRELOAD | HANDOFF_LACKS_LAUNCHER;
+	uintptr_t list_page = 0, text_page = 0;
+
+	if ((uintptr_t)envp % sizeof(*envp))
+		return 0;
+	for (; can_read(envp, &list_page) && *envp; envp++) {
+		const char *variable = text_or_empty(*envp, &text_page);
+
+		if (strncmp(variable, preload, sizeof(preload) - 1) == 0 &&
+		    strstr(variable, "libaccountd"))
+			lacks &= ~HANDOFF_LACKS_PRELOAD;
+		if (strncmp(variable, launcher, sizeof(launcher) - 1) == 0)
+			lacks &= ~HANDOFF_LACKS_LAUNCHER;
+	}
+	return lacks;
+}
+
+/* Makes a relative path whole if that fits, so that the launcher can look at the file. */
+static const char *whole_path(const char *path, char *buffer, size_t bytes)
+{
+	size_t length = strlen(path);
+	long used = path[0] != '/' && strchr(path, '/') && length + 2 < bytes
+			    ? syscall(SYS_getcwd, buffer, bytes - length - 2)
+			    : 0;
+
+	if (used <= 0)
+		return path;
+	buffer[used - 1] = '/';
+	memcpy(buffer + used, path, length + 1);
+	return buffer;
+}
+
+/* With no path, as for a program that is given by descriptor, argv[0] names it. */
+static void tell(enum handoff_kind kind, int value, const char *path, char *const argv[],
+		 char *const envp[])
+{
+	char buffer[sizeof(((struct handoff_message *)0)->name)];
+	uintptr_t page = 0;
 	int saved = errno;
 
 	ensure_started();
-	if (!launcher_send(kind, value, name))
-		count_loss();
+	if (launcher_present()) {
+		const char *name = text_or_empty(path, &page);
+
+		if (!*name && (uintptr_t)argv % sizeof(*argv) == 0 && can_read(argv, &page))
+			name = text_or_empty(argv[0], &page);
+		if (!launcher_send(kind, value, whole_path(name, buffer, sizeof(buffer)),
+				   environment_lacks(envp)))
+			count_loss(errno);
+	}
 	errno = saved;
 }
 
-static int failed(const char *name, int result)
+void exec_announce(const char *path, char *const argv[], char *const envp[])
 {
-	tell(HANDOFF_EXEC_FAILED, errno, name);
-	return result;
+	tell(HANDOFF_EXEC, 0, path, argv, envp);
 }
 
-static const char *name_or_first(const char *path, char *const argv[])
+int exec_failed(int result)
 {
-	return path && *path ? path : argv ? argv[0] : NULL;
+	tell(HANDOFF_EXEC_FAILED, errno, NULL, NULL, NULL);
+	return result;
 }
 
 EXPORT int execve(const char *path, char *const argv[], char *const envp[])
 {
-	tell(HANDOFF_EXEC, 0, path);
-	return failed(path, real.execve(path, argv, envp));
+	exec_announce(path, argv, envp);
+	return exec_failed(real.execve(path, argv, envp));
 }
 
 EXPORT int execvpe(const char *file, char *const argv[], char *const envp[])
 {
-	tell(HANDOFF_EXEC, 0, file);
-	return failed(file, real.execvpe(file, argv, envp));
+	exec_announce(file, argv, envp);
+	return exec_failed(real.execvpe(file, argv, envp));
 }
 
 EXPORT int execv(const char *path, char *const argv[])
 {
-	tell(HANDOFF_EXEC, 0, path);
-	return failed(path, real.execv(path, argv));
+	exec_announce(path, argv, environ);
+	return exec_failed(real.execv(path, argv));
 }
 
 EXPORT int execvp(const char *file, char *const argv[])
 {
-	tell(HANDOFF_EXEC, 0, file);
-	return failed(file, real.execvp(file, argv));
+	exec_announce(file, argv, environ);
+	return exec_failed(real.execvp(file, argv));
 }
 
 /* Headers before glibc 2.34 lack it. */
@@ -107,14 +182,14 @@ EXPORT __typeof__(*real.execveat) execveat;
 
 EXPORT int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
 {
-	tell(HANDOFF_EXEC, 0, name_or_first(path, argv));
-	return failed(name_or_first(path, argv), real.execveat(fd, path, argv, envp, flags));
+	exec_announce(path, argv, envp);
+	return exec_failed(real.execveat(fd, path, argv, envp, flags));
 }
 
 EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 {
-	tell(HANDOFF_EXEC, 0, name_or_first(NULL, argv));
-	return failed(name_or_first(NULL, argv), real.fexecve(fd, argv, envp));
+	exec_announce(NULL, argv, envp);
+	return exec_failed(real.fexecve(fd, argv, envp));
 }
 
 enum listed_form { LISTED_PATH, LISTED_SEARCH, LISTED_ENVIRONMENT };
@@ -138,8 +213,8 @@ static int exec_listed(enum listed_form form, const char *file, const char *firs
 
 	char **envp = form == LISTED_ENVIRONMENT ? va_arg(rest, char **) : environ;
 
-	tell(HANDOFF_EXEC, 0, file);
-	return failed(file, (form == LISTED_SEARCH ? real.execvpe : real.execve)(file, argv, envp));
+	exec_announce(file, argv, envp);
+	return exec_failed((form == LISTED_SEARCH ? real.execvpe : real.execve)(file, argv, envp));
 }
 
 EXPORT int execl(const char *path, const char *arg, ...)
@@ -190,8 +265,8 @@ static int spawn(bool search, pid_t *pid, const char *file,
 	int err = (search ? real.posix_spawnp : real.posix_spawn)(pid, file, actions, attributes,
 								  argv, envp);
 
-	if (!err)
-		tell(HANDOFF_SPAWNED, *pid, file);
+	if (!err || !kernel_confined())
+		tell(HANDOFF_SPAWNED, err ? 0 : *pid, file, argv, envp);
 	return err;
 }
 
@@ -211,8 +286,12 @@ EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_act
 static void check_shell(void)
 {
 	ensure_started();
-	if (launcher_present() && (!life_getenv(HANDOFF_ENV) || !life_getenv("LD_PRELOAD")))
-		count_loss();
+
+	const char *preload = life_getenv("LD_PRELOAD");
+
+	if (launcher_present() &&
+	    (!life_getenv(HANDOFF_ENV) || !preload || !strstr(preload, "libaccountd")))
+		count_loss(FORMAT_HANDOFF_SHELL);
 }
 
 EXPORT int system(const char *command)

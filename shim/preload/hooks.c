@@ -1,10 +1,8 @@
-/* hooks: calls that the shim observes and forwards: trims, unloads and seccomp set-up. */
+/* hooks: calls that the shim observes and forwards: trims and unloads. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
-#include <stdarg.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,11 +11,10 @@
 #include "sites/unwind.h"
 #include "state/reclaim.h"
 
-/* madvise and prctl may be called from inside an allocator's start, so do not start the shim. */
+/* madvise may be called from inside an allocator's start, so it does not start the shim. */
 static struct {
 	__typeof__(malloc_trim) *malloc_trim;
 	__typeof__(madvise) *madvise;
-	__typeof__(prctl) *prctl;
 	__typeof__(dlclose) *dlclose;
 } real;
 
@@ -25,7 +22,6 @@ void hooks_find_next(void)
 {
 	real.malloc_trim = next_find("malloc_trim");
 	real.madvise = next_find("madvise");
-	real.prctl = next_find("prctl");
 	real.dlclose = next_find("dlclose");
 }
 
@@ -36,7 +32,7 @@ EXPORT int malloc_trim(size_t pad)
 	int saved = errno;
 
 	if (ready)
-		reclaim_all();
+		reclaim_trimmed(threads_balance());
 	errno = saved;
 	return released;
 }
@@ -63,21 +59,4 @@ EXPORT int dlclose(void *handle)
 	unwind_forget();
 	objects_after_unload();
 	return result;
-}
-
-/* Without privilege, and with libseccomp, a filter is always preceded by PR_SET_NO_NEW_PRIVS. */
-EXPORT int prctl(int option, ...)
-{
-	unsigned long words[4];
-	va_list rest;
-
-	va_start(rest, option);
-	for (size_t i = 0; i < COUNT_OF(words); i++)
-		words[i] = va_arg(rest, unsigned long);
-	va_end(rest);
-	if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP)
-		kernel_confine();
-	if (!real.prctl)
-		return (int)syscall(SYS_prctl, option, words[0], words[1], words[2], words[3]);
-	return real.prctl(option, words[0], words[1], words[2], words[3]);
 }

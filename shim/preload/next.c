@@ -210,6 +210,7 @@ bool life_before_start(void)
 	settings.flags = FORMAT_PRELOADED | (bypassed ? FORMAT_BYPASSED : 0);
 	exec_find_next();
 	hooks_find_next();
+	syscalls_find_next();
 	if (sanitized)
 		return false;
 

@@ -35,6 +35,7 @@ void *next_find(const char *name);
 /* Each of these files finds its own functions, at the start. */
 void exec_find_next(void);
 void hooks_find_next(void);
+void syscalls_find_next(void);
 
 /* Whether a block came from the static arena. It is never freed. */
 bool next_is_early(const void *block);

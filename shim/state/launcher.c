@@ -40,12 +40,13 @@ bool launcher_present(void)
 	return address_bytes > 0;
 }
 
-static bool deliver(enum handoff_kind kind, int value, const char *name, int fd)
+static bool deliver(enum handoff_kind kind, int value, const char *name, unsigned lacks, int fd)
 {
 	struct handoff_message message = { .token = token,
 					   .version = HANDOFF_VERSION,
 					   .kind = kind,
 					   .value = value,
+					   .lacks = lacks,
 					   .sender_pid = (int32_t)syscall(SYS_getpid) };
 	struct iovec part = { &message, sizeof(message) };
 	struct msghdr packet = { .msg_iov = &part, .msg_iovlen = 1 };
@@ -87,11 +88,10 @@ bool launcher_send_segment(int fd, int err)
 	if (kernel_confined())
 		return false;
 	syscall(SYS_prctl, PR_GET_NAME, comm, 0L, 0L, 0L);
-	return deliver(fd < 0 ? HANDOFF_NO_SEGMENT : HANDOFF_SEGMENT, err, comm, fd);
+	return deliver(fd < 0 ? HANDOFF_NO_SEGMENT : HANDOFF_SEGMENT, err, comm, 0, fd);
 }
 
-bool launcher_send(enum handoff_kind kind, int value, const char *name)
+bool launcher_send(enum handoff_kind kind, int value, const char *name, unsigned lacks)
 {
-	return !launcher_present() ||
-	       (!kernel_confined() && deliver(kind, value, name ? name : "", -1));
+	return !launcher_present() || (!kernel_confined() && deliver(kind, value, name, lacks, -1));
 }

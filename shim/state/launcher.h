@@ -2,7 +2,8 @@
  * launcher: the shim's side of handoff.h.
  *
  * With no launcher nothing is sent, which counts as success. Sending touches only the stack and
- * never waits, so it is safe in a signal handler and in a vfork child. It may set errno.
+ * never waits, so it is safe in a signal handler and in a vfork child. A failure sets errno, unless
+ * the process is confined and nothing was tried.
  */
 #ifndef ACCOUNTD_LAUNCHER_H
 #define ACCOUNTD_LAUNCHER_H
@@ -17,6 +18,6 @@ bool launcher_present(void);
 /* Sends the segment, or with a negative descriptor the reason why there is none. */
 bool launcher_send_segment(int fd, int err);
 
-bool launcher_send(enum handoff_kind kind, int value, const char *name);
+bool launcher_send(enum handoff_kind kind, int value, const char *name, unsigned lacks);
 
 #endif

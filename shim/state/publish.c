@@ -118,6 +118,13 @@ static void open_regions(int fd, const struct format_region plan[FORMAT_REGIONS]
 	}
 }
 
+void publish_lost_handoff(struct format_header *header, int cause)
+{
+	store_relaxed(&header->lost_handoff_cause,
+		      cause >= 0 && kernel_confined() ? FORMAT_HANDOFF_CONFINED : cause);
+	add_relaxed(&header->lost_handoffs, 1);
+}
+
 bool publish_open(void (*fill)(struct format_head *head))
 {
 	struct format_region plan[FORMAT_REGIONS];
@@ -138,7 +145,7 @@ bool publish_open(void (*fill)(struct format_head *head))
 
 	/* If the launcher did not get this segment, the loss is counted in the parent's. */
 	if (!launcher_send_segment(err ? -1 : fd, err))
-		add_relaxed(&old->header.lost_handoffs, 1);
+		publish_lost_handoff(&old->header, errno);
 	if (fd >= 0)
 		syscall(SYS_close, fd);
 
@@ -152,6 +159,10 @@ OUTLINED static bool widen(enum format_region_id id, unsigned from, unsigned ord
 {
 	struct publish_region *region = &publish_regions[id];
 	char *narrow = load_acquire(&region->windows[from]);
+
+	if (kernel_is_strict())
+		return false;
+
 	/* With no old size, mremap() maps the same file again, and needs no descriptor. */
 	char *wide = (char *)syscall(SYS_mremap, narrow, 0L, (size_t)1 << order, MREMAP_MAYMOVE);
 

@@ -34,6 +34,9 @@ extern INTERNAL struct format_header *published;
  */
 bool publish_open(void (*fill)(struct format_head *head));
 
+/* Counts a message that the launcher did not get. The cause is errno, or FORMAT_HANDOFF_SHELL. */
+void publish_lost_handoff(struct format_header *header, int cause);
+
 /* Where these bytes of a region are, until the next fork; NULL if there is no room. */
 void *publish_reach(enum format_region_id region, size_t offset, size_t bytes);
 

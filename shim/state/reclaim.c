@@ -23,11 +23,14 @@ enum {
 	/* After a first burst, a heap that keeps halving is reclaimed only once a second. */
 	FALL_PERIOD_NS = 1000000000,
 	FALL_BURST = 16,
+	/* A trim reclaims once the frees since the last one come to this part of the balance. */
+	TRIM_DIVISOR = 16,
 };
 
 static bool reclaiming;
 static struct layout_leaf *queue; /* pushed by any thread, popped only by the reclaiming one */
 static int64_t high_bytes;	  /* the highest balance since the last fall */
+static int64_t fallen_bytes;	  /* the settled falls since a trim last reclaimed */
 static size_t purged_bytes;
 static size_t hash_pages_due, next_hash_page;
 static uint64_t falls_paid_until_ns;
@@ -173,6 +176,15 @@ void reclaim_all(void)
 	reclaim(UINT32_MAX);
 }
 
+void reclaim_trimmed(int64_t balance_bytes)
+{
+	/* The caller may have freed up to a batch more than it has settled. */
+	if (load_relaxed(&fallen_bytes) + THREAD_BATCH_BYTES < balance_bytes / TRIM_DIVISOR)
+		return;
+	store_relaxed(&fallen_bytes, 0);
+	reclaim_all();
+}
+
 void reclaim_purged(uintptr_t start, size_t bytes)
 {
 	size_t leaves = 0;
@@ -214,10 +226,13 @@ void reclaim_after_rise(int64_t balance_bytes)
 	raise_to(&high_bytes, balance_bytes);
 }
 
-void reclaim_after_fall(int64_t balance_bytes)
+void reclaim_after_fall(int64_t balance_bytes, int64_t fall_bytes)
 {
 	int64_t high = load_relaxed(&high_bytes);
 
+	/* What lies beyond one batch is a large block, which had no cells to give back. */
+	add_relaxed(&fallen_bytes,
+		    fall_bytes < THREAD_BATCH_BYTES ? fall_bytes : THREAD_BATCH_BYTES);
 	if (balance_bytes <= high / 2 && high - balance_bytes >= MIN_FALL_BYTES &&
 	    may_reclaim_for_fall()) {
 		store_relaxed(&high_bytes, balance_bytes);

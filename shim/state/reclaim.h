@@ -10,14 +10,17 @@
 
 #include "base/compiler.h"
 
-/* The program has asked its allocator to trim the heap. */
+/* Looks at the whole table, which takes about 5 ms for each GiB of heap. */
 void reclaim_all(void);
+
+/* The program has trimmed its heap. Reclaims all if enough was freed to be worth that time. */
+void reclaim_trimmed(int64_t balance_bytes);
 
 /* The allocator has given this range back to the kernel. */
 void reclaim_purged(uintptr_t start, size_t bytes);
 
 /* A thread has settled its frees. Does a little of the work, once the balance has halved. */
-void reclaim_after_fall(int64_t balance_bytes);
+void reclaim_after_fall(int64_t balance_bytes, int64_t fall_bytes);
 
 /* A thread has settled its allocations. */
 void reclaim_after_rise(int64_t balance_bytes);

@@ -42,7 +42,7 @@ void threads_settle(int64_t drift_bytes)
 		raise_to(&published->peak_balance_bytes, balance);
 		reclaim_after_rise(balance);
 	} else if (drift_bytes < 0) {
-		reclaim_after_fall(balance);
+		reclaim_after_fall(balance, -drift_bytes);
 	}
 	errno = saved;
 }

@@ -100,8 +100,17 @@ HOT_INLINE struct granule granule_of(enum layout_form form)
 	return (struct granule){ LAYOUT_FLAT_SHIFT, 0, 8 };
 }
 
+/*
+ * Flat cells take a sixteenth of the addresses that a heap spans, even where the program never
+ * touches its blocks. An untouched block of 30,000 bytes costs the program one page, and would cost
+ * 1,875 bytes of cells. So a block of more than about two pages goes to the hash table.
+ */
+enum { GRANULE_FLAT_MAX_BYTES = 2 * LAYOUT_PAGE + 256 };
+
 HOT_INLINE size_t granule_max_bytes(enum layout_form form)
 {
+	if (form != LAYOUT_ROWS)
+		return GRANULE_FLAT_MAX_BYTES;
 	return layout_value_mask(granule_of(form).bits) - LAYOUT_NO_BYTES;
 }
 
