@@ -100,6 +100,21 @@ void loader_repoint(void)
 		dl_iterate_phdr(repoint_starting, NULL);
 }
 
+/* Its own _init does not call the shim, so it is looked for when any other module's does. */
+static int find_late_libpthread(struct dl_phdr_info *module, size_t bytes, void *unused)
+{
+	const struct link_map map = redirect_link_map(module);
+
+	(void)bytes;
+	(void)unused;
+	find_thread_keys(&map);
+	if (!libc.key_create)
+		return 0;
+	objects_add(module, true);
+	threads_watch_exits();
+	return 1;
+}
+
 /*
  * A module that is loaded later finds the earlier hooks in the symbol tables. Only a C++ runtime
  * that came with it was bound before it was hooked. That runtime's _init ran first.
@@ -111,15 +126,10 @@ static int hook_late(struct dl_phdr_info *module, size_t bytes, void *init_addre
 		return 1;
 	if (!redirect_header_at(module, PT_LOAD, init_address))
 		return 0;
-
-	const struct link_map map = redirect_link_map(module);
-
 	if (libc.find_object == objects_find)
 		objects_add(module, false);
-	if (!libc.key_create) {
-		find_thread_keys(&map);
-		threads_watch_exits();
-	}
+	if (!libc.key_create)
+		dl_iterate_phdr(find_late_libpthread, NULL);
 	has_late_runtime |= hook_if_runtime(module);
 	if (has_late_runtime)
 		runtimes_repoint(module);

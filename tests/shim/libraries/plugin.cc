@@ -31,14 +31,16 @@ __attribute__((constructor)) static void construct()
 // replacing.cc puts a header before each block, so free() of the block itself would abort.
 static void own_new()
 {
-	free(static_cast<char *>(operator new(64)) - 16);
-	release(static_cast<char *>(malloc(64)) + 16);
+	char *block = static_cast<char *>(malloc(64));
+
+	release(block + 16);
+	free(static_cast<char *>(allocate(64)) - 16);
 }
 
 static void throwing()
 {
 	try {
-		check(!operator new[](huge));
+		operator delete[](operator new[](huge));
 		check(false);
 	} catch (const std::bad_alloc &) {
 		check(!operator new(huge, std::nothrow));

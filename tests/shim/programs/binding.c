@@ -43,7 +43,8 @@ static void reload(const char *path)
 		check_equal(dlclose(plugin), 0);
 		/* The next load then has another address. */
 		if (i % 3)
-			mmap(NULL, 256 << 10, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+			check(mmap(NULL, 256 << 10, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+				   0) != MAP_FAILED);
 	}
 }
 

@@ -118,7 +118,9 @@ template <typename... Aligned> static void fail_once(int64_t failures, Aligned..
 	int64_t found = 0;
 
 	try {
-		check(!operator new(huge, by...));
+		void *block = operator new(huge, by...);
+
+		check(!block);
 	} catch (const std::bad_alloc &) {
 	}
 	each_stack([&](const struct format_stack *stack) {
