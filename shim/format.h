@@ -51,8 +51,7 @@ enum format_confinement {
 
 enum format_handoff_cause {
 	FORMAT_HANDOFF_CONFINED = -1,
-	FORMAT_HANDOFF_SHELL =
-		-2, /* system() or popen() ran with an environment that lacks the shim */
+	FORMAT_HANDOFF_SHELL = -2, /* system() or popen() got an environment without the shim */
 };
 
 enum format_region_id {

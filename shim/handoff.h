@@ -28,14 +28,13 @@ enum handoff_kind {
 	HANDOFF_NO_SEGMENT,  /* it has no segment to send; value is the errno */
 	HANDOFF_EXEC, /* it is about to exec name; without a segment next, that is unmeasured */
 	HANDOFF_EXEC_FAILED, /* it goes on as it was */
-	HANDOFF_SPAWNED, /* it started name with posix_spawn; value is the child's pid, or 0 if that
-			    failed */
+	HANDOFF_SPAWNED,     /* it starts name with posix_spawn; value is 0 before, its pid after */
 };
 
 /* What the environment of a new program lacks. */
 enum handoff_lack { HANDOFF_LACKS_PRELOAD = 1, HANDOFF_LACKS_LAUNCHER = 2 };
 
-/* Two errnos of HANDOFF_NO_SEGMENT have a meaning of their own. */
+/* Two errnos of HANDOFF_NO_SEGMENT say that a sanitizer, or valgrind, has taken malloc over. */
 enum { HANDOFF_SANITIZED = ENOTSUP, HANDOFF_INTERCEPTED = EXDEV };
 
 struct handoff_message {

@@ -7,9 +7,9 @@ SHIM_LINKED  := $(sort $(wildcard shim/linked/*.c))
 SHIM_CPPFLAGS = $(C_DIALECT) -Ishim
 
 # These come after CFLAGS, as the shim is wrong without them. An exception from operator new and
-# the shim's own unwinder both pass through its frames.
+# the shim's own unwinder both pass through its frames, and musl has no fortified functions.
 SHIM_CFLAGS = -fPIC -fvisibility=hidden -fno-plt -fno-lto -fasynchronous-unwind-tables \
-	-foptimize-sibling-calls \
+	-foptimize-sibling-calls -Wp,-U_FORTIFY_SOURCE \
 	$(addprefix -fno-builtin-,malloc calloc realloc free aligned_alloc)
 SHIM_OBJCOPY = $(shell $(CC) -print-prog-name=objcopy)
 

@@ -4,12 +4,16 @@
  * One libaccountd.so runs on glibc 2.28 and later, whichever release built it. So it imports only
  * what libc.so.6 had in 2.28, and looks up the rest when it starts. libaccountd.a refers to these
  * directly, since it is linked against the glibc that it will run on.
+ *
+ * A musl program inherits LD_PRELOAD too, and dies unless its loader can bind every import. So what
+ * only glibc has is imported weakly, which also keeps glibc's loader off the list of needed files.
  */
 #ifndef ACCOUNTD_LIBC_H
 #define ACCOUNTD_LIBC_H
 
 #include <link.h>
 #include <pthread.h>
+#include <sys/auxv.h>
 
 #include "base/compiler.h"
 
@@ -34,6 +38,14 @@ struct libc_functions {
 };
 
 extern INTERNAL struct libc_functions libc;
+
+extern void *__libc_stack_end __attribute__((weak));
+
+/* An address on the first thread's stack, above every frame. */
+static inline uintptr_t libc_stack_end(void)
+{
+	return &__libc_stack_end ? (uintptr_t)__libc_stack_end : getauxval(AT_RANDOM);
+}
 
 /* From glibc 2.38, the headers turn a call of strtoull() into one of __isoc23_strtoull(). */
 unsigned long long libc_strtoull(const char *text, char **end, int base) __asm__("strtoull");

@@ -26,8 +26,6 @@ enum { MIN_GIANT_BYTES = 64 << 10 };
 
 enum life_phase { PHASE_COLD, PHASE_STARTING, PHASE_RUNNING, PHASE_OFF };
 
-extern void *__libc_stack_end;
-
 static enum life_phase phase;
 static pid_t owner_pid;
 
@@ -37,7 +35,8 @@ const char *life_getenv(const char *name)
 	char **variables = environ;
 
 	/* The kernel leaves argc, argv, NULL and the environment where the stack began. */
-	if (!variables && phase == PHASE_STARTING && settings.flags & FORMAT_PRELOADED)
+	if (!variables && &__libc_stack_end && phase == PHASE_STARTING &&
+	    settings.flags & FORMAT_PRELOADED)
 		variables = (char **)__libc_stack_end + 1 + *(long *)__libc_stack_end + 1;
 	for (; variables && *variables && !getauxval(AT_SECURE); variables++) {
 		if (strncmp(*variables, name, length) == 0 && (*variables)[length] == '=')

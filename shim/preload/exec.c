@@ -262,11 +262,15 @@ static int spawn(bool search, pid_t *pid, const char *file,
 	ensure_started();
 	pid = pid ? pid : &unwanted;
 
+	/* A brief child may have come and gone before the second message. */
+	if (!kernel_confined())
+		tell(HANDOFF_SPAWNED, 0, file, argv, envp);
+
 	int err = (search ? real.posix_spawnp : real.posix_spawn)(pid, file, actions, attributes,
 								  argv, envp);
 
-	if (!err || !kernel_confined())
-		tell(HANDOFF_SPAWNED, err ? 0 : *pid, file, argv, envp);
+	if (!err)
+		tell(HANDOFF_SPAWNED, *pid, file, argv, envp);
 	return err;
 }
 

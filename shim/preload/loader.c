@@ -36,9 +36,20 @@ static void *find_first(const char *name)
 	return symbols_address(symbols_definer(symbols_executable(), name), name);
 }
 
+/* glibc's own is linked statically, and imports a function that musl lacks. */
+INTERNAL int pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void))
+{
+	int (*glibcs)(void (*)(void), void (*)(void), void (*)(void), void *module) =
+		find_first("__register_atfork");
+	__typeof__(pthread_atfork) *musls = next_find("pthread_atfork");
+
+	return glibcs ? glibcs(prepare, parent, child, NULL) : musls(prepare, parent, child);
+}
+
 static void find_libc(void)
 {
-	static const char *const optional_exports[] = { "execveat", "dlclose" };
+	static const char *const optional_exports[] = { "execveat", "dlclose", "malloc_trim",
+							"pvalloc" };
 	void *find_object = find_first("_dl_find_object");
 	/* An executable that uses this variable has the copy that libc updates. */
 	const char *single_threaded = find_first("__libc_single_threaded");
@@ -48,7 +59,7 @@ static void find_libc(void)
 	if (single_threaded)
 		libc.single_threaded = single_threaded;
 	find_thread_keys(symbols_definer(symbols_executable(), "pthread_key_create"));
-	/* An older libc lacks these, and then the shim must lack them too. */
+	/* An older glibc or musl lacks some of these, and then the shim must lack them too. */
 	for (size_t i = 0; i < COUNT_OF(optional_exports); i++) {
 		if (!next_find(optional_exports[i]))
 			loader_hook(symbols_shim(), optional_exports[i], NULL);

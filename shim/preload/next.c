@@ -21,7 +21,7 @@ struct next next = {
 
 static struct next found;
 static const struct link_map *allocator; /* the module of the next malloc */
-static bool sanitized;
+static int refusal; /* why the shim only forwards, as the launcher is told; else 0 */
 
 static _Alignas(EARLY_HEADER_BYTES) char early[EARLY_BYTES];
 static size_t early_used;
@@ -190,6 +190,25 @@ static enum layout_form choose_form(void)
 }
 
 /*
+ * Valgrind diverts calls at the very address of the shim's functions. A call of free() that is not
+ * counted shows that. Before the allocator is found, this one goes no further than the shim.
+ */
+static bool is_intercepted(void)
+{
+	void (*own_free)(void *block) = symbols_address(symbols_shim(), "free");
+	uint64_t calls = self.calls;
+
+	if (!own_free)
+		return false;
+	own_free(NULL);
+
+	bool counted = self.calls != calls;
+
+	self.calls = calls;
+	return !counted;
+}
+
+/*
  * A sanitizer's runtime allocates while it starts, when most of libc's functions lead into its
  * unset pointers, and would later take the shim's stores for races. So the shim only forwards.
  */
@@ -198,8 +217,11 @@ bool life_before_start(void)
 	const struct link_map *glibc = next_definer("gnu_get_libc_version");
 	bool bypassed = symbols_definer(symbols_executable(), "malloc") != symbols_shim();
 
+	if (is_intercepted())
+		refusal = HANDOFF_INTERCEPTED;
 	find_allocator();
-	sanitized = symbols_entry(allocator, "__sanitizer_get_allocated_size");
+	if (symbols_entry(allocator, "__sanitizer_get_allocated_size"))
+		refusal = HANDOFF_SANITIZED;
 	kernel_use_clock(symbols_address(glibc, "clock_gettime"));
 	settings.form = choose_form();
 	/* glibc's chunks also hold their size. */
@@ -211,7 +233,7 @@ bool life_before_start(void)
 	exec_find_next();
 	hooks_find_next();
 	syscalls_find_next();
-	if (sanitized)
+	if (refusal)
 		return false;
 
 	/* Only jemalloc is known well enough for the hooks that end in a jump. */
@@ -247,9 +269,9 @@ __attribute__((constructor)) static void start(void)
 {
 	int saved = errno;
 
-	if (!life_ready() && sanitized) {
+	if (!life_ready() && refusal) {
 		launcher_configure(life_getenv(HANDOFF_ENV));
-		launcher_send_segment(-1, ENOTSUP);
+		launcher_send_segment(-1, refusal);
 	}
 	/* An executable built with -pg takes the calls of __gmon_start__ for itself. */
 	loader_repoint();

@@ -4,6 +4,10 @@
 
 enum { VERSION_HIDDEN = 0x8000 };
 
+/* The list of modules that a loader keeps for debuggers: glibc's, and musl's. */
+#pragma weak _r_debug
+extern struct r_debug *_dl_debug_addr __attribute__((weak));
+
 struct gnu_hash {
 	uint32_t bucket_count;
 	uint32_t first_symbol;
@@ -133,7 +137,7 @@ const struct link_map *symbols_definer(const struct link_map *first, const char 
 
 const struct link_map *symbols_executable(void)
 {
-	return _r_debug.r_map;
+	return &_r_debug ? _r_debug.r_map : _dl_debug_addr->r_map;
 }
 
 const struct link_map *symbols_shim(void)

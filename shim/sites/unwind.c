@@ -15,8 +15,6 @@ enum {
 	MAX_GAP_BYTES = 256 << 10, /* between a walk and the part of its stack that is known */
 };
 
-extern void *__libc_stack_end;
-
 /* From text.ld. */
 extern INTERNAL const char own_text_start[], own_text_end[];
 
@@ -209,7 +207,7 @@ static void find_own_stack(void)
 {
 	uintptr_t top = (uintptr_t)__builtin_thread_pointer();
 
-	self.stack_low = page_of(top == settings.first_thread ? (uintptr_t)__libc_stack_end : top);
+	self.stack_low = page_of(top == settings.first_thread ? libc_stack_end() : top);
 	compiler_fence();
 	self.stack_high = self.stack_low + PROBE_BYTES;
 }
@@ -233,8 +231,8 @@ static struct stack_extent first_extent(uintptr_t address)
 	if (stack.high > stack.low)
 		return stack;
 	/* The kernel maps nothing else so near to the first thread's stack. */
-	if ((uintptr_t)__libc_stack_end - address < MAX_STEP_BYTES)
-		stack.high = page_of((uintptr_t)__libc_stack_end) + PROBE_BYTES;
+	if (libc_stack_end() - address < MAX_STEP_BYTES)
+		stack.high = page_of(libc_stack_end()) + PROBE_BYTES;
 	else
 		stack.high = page_of(address - 1) + PROBE_BYTES;
 	return stack;

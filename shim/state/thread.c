@@ -18,7 +18,7 @@ enum {
 	ARMS_TO_COARSEN = 256, /* a flow moves by at most three batches between two arms */
 };
 
-__thread struct thread_locals self;
+__thread struct thread_locals self __attribute__((tls_model("initial-exec")));
 extern __thread struct thread_locals self_anew __attribute__((alias("self")));
 struct thread_area *thread_area;
 struct thread_counts *const thread_no_slot;

@@ -75,7 +75,7 @@ def test_a_stripped_allocator(spawn):
 
 
 def test_bad_usage():
-    assert "No such process" in accountd("doctor", "--pid", 2**22, status=3).stderr
+    assert "no running process" in accountd("doctor", "--pid", 2**22, status=3).stderr
     assert "--pid" in accountd("doctor", "12", status=2).stderr
     assert "process id" in accountd("doctor", "--pid", "x", status=2).stderr
 

@@ -10,7 +10,7 @@ from harness import JEMALLOC, KIB, SHIM, accountd, preloading, processes, progra
 
 LIBC_EXPORTS = """aligned_alloc calloc dlclose execl execle execlp execv execve execveat execvp
     execvpe fexecve free madvise malloc malloc_trim memalign popen posix_memalign posix_spawn
-    posix_spawnp prctl pvalloc realloc reallocarray system valloc""".split()
+    posix_spawnp prctl pvalloc realloc reallocarray syscall system valloc""".split()
 HIDDEN_EXPORTS = ["__asan_default_options", "__gmon_start__"]
 HOOKED = "mallocx sdallocx free_sized free_aligned_sized _Znwm _ZdlPvm".split()
 OTHER_ALLOCATORS = ["libmimalloc.so.2", "libtcmalloc_minimal.so.4"]

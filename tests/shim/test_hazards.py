@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 
 import pytest
 
@@ -14,7 +15,8 @@ SCENARIOS = {
     "threads": "short-threads more-than-slots destructors dynamic-tls",
     "forks": "fork _Fork clone racing-parent beside-threads newer-thread handlers vfork-and-spawn "
              "failed-exec daemon pools",
-    "limits": "address-space file-size no-descriptor killing-filter refusing-filter",
+    "limits": "address-space file-size no-descriptor killing-filter refusing-filter strict "
+              "strict-by-syscall strict-thread no-cycle-counter",
 }
 STACKS = ("inside-libc odd-frames other-stacks interrupted wrong-tables generated-code released "
           "confined").split()
@@ -61,6 +63,31 @@ def test_a_filter_is_respected_when_spawning_under_the_launcher():
     assert accountd("run", "--", program("shim/limits"), "spawn").stdout == "ok\n"
 
 
+@pytest.mark.parametrize("confined", [[], ["confined"]])
+def test_an_exec_of_bad_pointers_fails_as_it_does_bare(confined):
+    argv = program("shim/bad_exec"), *confined
+    bare = run(*argv, env=preloading()).stdout
+    assert bare.count("Bad address") >= 12
+    assert run(*argv, env=preloading(SHIM)).stdout == bare
+    assert accountd("run", "--", *argv).stdout == bare
+
+
+def test_untouched_blocks_cost_little():
+    for size in 5000, 8400, 16000, 30000, 60000:
+        bare, shimmed = (int(run(program("shim/limits"), "untouched", size, env=env).stdout)
+                         for env in (preloading(), preloading(SHIM)))
+        assert shimmed < bare * (1.05 if size > 10000 else 1.17), size
+
+
+def test_a_trim_looks_at_the_table_only_after_enough_frees(tmp_path):
+    """Instructions are counted, since time would depend on the machine's load."""
+    run("valgrind", "--tool=callgrind", "--collect-atstart=no", "--toggle-collect=trim_often",
+        f"--callgrind-out-file={tmp_path}/counts", program("shim/limits"), "trims",
+        env=preloading(SHIM))
+    [total] = re.findall(r"^totals: (\d+)", (tmp_path / "counts").read_text(), re.M)
+    assert 0 < int(total) / 100 < 5000
+
+
 def test_a_plug_in_that_links_the_shim_may_be_unloaded():
     assert run(program("shim/unloading"), library("noting")).stdout == "ok\n"
 
@@ -105,7 +132,7 @@ def test_nothrow_new_leaves_the_loader_alone(allocator):
 def test_the_shim_needs_only_libc():
     needed = [line.split()[-1] for line in run("objdump", "-p", SHIM).stdout.splitlines()
               if "NEEDED" in line]
-    assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+    assert needed == ["libc.so.6"]
 
 
 def test_an_executable_keeps_its_own_malloc(allocator):

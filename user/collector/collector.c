@@ -15,6 +15,7 @@
 #include "collector/sharing_reader.h"
 #include "collector/tree/tree.h"
 #include "target/proc_stat.h"
+#include "target/refusal.h"
 #include "target/target.h"
 
 static const double POLL_S = 0.002;	   /* while waiting on a job */
@@ -101,24 +102,6 @@ static void listen_for_marks(struct collector *collector, pid_t pid)
 		diag_warning("'accountd mark' cannot reach this collector: no socket could be had");
 }
 
-static int explain_watch_failure(pid_t pid, int err)
-{
-	if (err == -ESRCH) {
-		diag_error("there is no running process with pid %d", pid);
-	} else if (err == -EINVAL || err == -ENOENT) {
-		diag_error("%d is a thread, not a process", pid);
-		diag_hint("the Tgid line of /proc/%d/status names its process", pid);
-	} else if (err == -ENODATA) {
-		diag_error("%d is a kernel thread, which has no memory of its own", pid);
-	} else if (err == -EACCES || err == -EPERM) {
-		diag_error("no permission to read process %d", pid);
-		diag_hint("run accountd with sudo, or as the user who owns the process");
-	} else {
-		diag_error("cannot watch process %d: %s", pid, strerror(-err));
-	}
-	return err;
-}
-
 /* Whether there is more to learn of it than any user can read. */
 static int check_access(const struct target *target, struct proc_stat *stat)
 {
@@ -140,7 +123,7 @@ int collector_watch(struct collector *collector, pid_t pid, enum process_role ro
 
 	if (collector_is_watching(collector, pid))
 		return 0;
-	if (role == ROLE_NAMED && !proc_check_namespace())
+	if (role == ROLE_NAMED && !refusal_check_host())
 		return -EXDEV;
 
 	int err = target_open(pid, &target);
@@ -151,7 +134,7 @@ int collector_watch(struct collector *collector, pid_t pid, enum process_role ro
 		err = check_access(target, &stat);
 	if (err) {
 		target_unref(target);
-		return role == ROLE_NAMED ? explain_watch_failure(pid, err) : err;
+		return role == ROLE_NAMED ? refusal_report(pid, err) : err;
 	}
 
 	struct process *process = process_table_add(collector->table, target, role)->process;
@@ -206,7 +189,7 @@ void collector_add_group(struct collector *collector, struct group *group,
 
 int collector_launch(struct collector *collector, char *const argv[], struct process **launched)
 {
-	if (!proc_check_namespace())
+	if (!refusal_check_host())
 		return -EXDEV;
 	listen_for_marks(collector, getpid());
 

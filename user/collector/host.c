@@ -12,6 +12,7 @@
 #include "base/diag.h"
 #include "collector/host_match.h"
 #include "target/proc_stat.h"
+#include "target/refusal.h"
 
 enum {
 	RETRY_S = 10,
@@ -180,7 +181,7 @@ static bool may_read_any_process(void)
 
 struct host *host_open(struct collector *collector, const struct host_choice *choice)
 {
-	if (!proc_check_namespace())
+	if (!refusal_check_host())
 		return NULL;
 
 	DIR *proc = opendir("/proc");

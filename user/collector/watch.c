@@ -7,7 +7,9 @@
 #include "base/clock.h"
 #include "collector/planner.h"
 #include "model/source.h"
+#include "shim/handoff.h"
 #include "shm/segment.h"
+#include "target/refusal.h"
 
 /* How long a new program may take to load before it counts as having no shim. */
 static const double EXEC_GRACE_S = 0.5;
@@ -114,6 +116,26 @@ void watch_set_role(struct watch *watch, enum process_role role)
 	watch->process->role = role;
 }
 
+/* A segment can arrive after its image has called exec, and /proc then shows the next image. */
+static void read_first(struct watch *watch)
+{
+	struct process *process = watch->process;
+	const struct reading before = process->now;
+	g_autofree char *comm = g_strdup(process->comm);
+
+	if (proc_read(&watch->proc, process) != PROC_READ || !is_in_tree(watch))
+		return;
+
+	int err = segment_check_image(process->segment, process->target);
+
+	if (err == -ESTALE)
+		watch->proc.outdated = true;
+	if (err == -ESTALE || err == -ESRCH) {
+		g_strlcpy(process->comm, comm, sizeof(process->comm));
+		process->now = before;
+	}
+}
+
 void watch_take_segment(struct watch *watch, struct segment *segment)
 {
 	struct process *process = watch->process;
@@ -126,19 +148,60 @@ void watch_take_segment(struct watch *watch, struct segment *segment)
 		start_over(watch, process->segment != NULL);
 	}
 	process->segment = segment;
-	proc_read(&watch->proc, process);
+
+	uint64_t opened_ns = segment_info(segment)->opened_ns;
+
+	watch->image_known_s = clock_now_s();
+	if (opened_ns && opened_ns < INT64_MAX)
+		watch->image_known_s =
+			MIN(watch->image_known_s, clock_from_monotonic_ns(opened_ns));
+	watch->program = (struct new_program){ 0 };
+	read_first(watch);
 }
 
 void watch_lack_segment(struct watch *watch, int err)
 {
 	start_over(watch, watch->process->segment != NULL);
 	watch->segment_error = err;
+	watch->image_known_s = clock_now_s();
 }
 
-void watch_expect_exec(struct watch *watch, const char *name)
+void watch_expect_exec(struct watch *watch, const struct new_program *program)
 {
-	g_strlcpy(watch->exec_name, name, sizeof(watch->exec_name));
+	watch->program = *program;
 	watch->exec_deadline_s = clock_now_s() + EXEC_GRACE_S;
+}
+
+bool watch_exec_is_news(const struct watch *watch, double time_s)
+{
+	return time_s > watch->image_known_s && !(watch->exec_deadline_s && watch->program.comm[0]);
+}
+
+static bool skipped_exit(const struct process *process)
+{
+	struct segment_totals totals;
+
+	return process->segment && segment_read_totals(process->segment, &totals) == 0 &&
+	       !figure_known(totals.exit_peak_rss_bytes);
+}
+
+void watch_examine_zombie(struct watch *watch, const struct proc_stat *stat)
+{
+	struct process *process = watch->process;
+
+	if (!process->segment || watch->exec_deadline_s)
+		return;
+	if (strcmp(stat->comm, process->comm) != 0 && skipped_exit(process))
+		process_warn(
+			process, "raw-exec", WARNING_BALANCE_PARTIAL,
+			"It ended under the name '%s' without calling exit(), so it may have "
+			"become another program by a raw system call. The figures are those of "
+			"'%s'.",
+			stat->comm, process->comm);
+	if (stat->reaped_children && !watch->has_children)
+		process_warn(process, "raw-spawn", WARNING_BALANCE_PARTIAL,
+			     "It waited for a child that accountd never saw, so that child is not "
+			     "measured.");
 }
 
 void watch_cancel_exec(struct watch *watch)
@@ -155,8 +218,9 @@ static void settle_exec(struct watch *watch)
 
 	start_over(watch, segment || watch->announced);
 	watch->segment_before_exec = segment;
-	if (watch->exec_name[0])
-		g_strlcpy(watch->process->comm, watch->exec_name, sizeof(watch->process->comm));
+	if (watch->program.comm[0])
+		g_strlcpy(watch->process->comm, watch->program.comm, sizeof(watch->process->comm));
+	new_program_examine(&watch->program, watch->process->target);
 }
 
 static void warn_of_no_segment(struct watch *watch)
@@ -172,7 +236,12 @@ static void warn_of_no_segment(struct watch *watch)
 	else if (err == -EPROTO)
 		process_warn(process, "no-page", effect,
 			     "The shim's segment is corrupt, so there is no balance.");
-	else if (watch->segment_error == -ENOTSUP)
+	else if (watch->segment_error == -HANDOFF_INTERCEPTED)
+		process_warn(
+			process, "no-page", effect,
+			"A tool such as valgrind takes its calls of malloc before they reach the "
+			"shim, so there is no balance. Run it without that tool.");
+	else if (watch->segment_error == -HANDOFF_SANITIZED)
 		process_warn(
 			process, "no-page", effect,
 			"It is built with a sanitizer, whose allocator the shim leaves alone, so "
@@ -184,20 +253,18 @@ static void warn_of_no_segment(struct watch *watch)
 			     "its limits on descriptors, file size and address space.",
 			     strerror(-err));
 	else if (is_in_tree(watch))
-		process_warn(
-			process, "no-page", effect,
-			"It ran without the shim, so there is no balance: it is static or setuid, "
-			"its user cannot read libaccountd.so, or its environment was cleared. Keep "
-			"LD_PRELOAD and ACCOUNTD_RUN in its "
-			"environment, or link it with libaccountd.a.");
+		process_warn(process, "no-page", effect,
+			     "It ran without the shim, so there is no balance: %s.",
+			     new_program_explain(&watch->program));
 	else if (process->role == ROLE_NAMED && process->searching)
 		process_warn(process, "no-page", effect,
 			     "Its mappings could not be read in time, so it may have a shim that "
 			     "was not found.");
 	else if (process->role == ROLE_NAMED && (err == -EPERM || err == -EACCES))
-		process_warn(
-			process, "no-page", effect,
-			"Its memory may not be read, so there is only RSS. Run accountd as root.");
+		process_warn(process, "no-page", effect,
+			     "Its memory may not be read, so there is only RSS, even if it has a "
+			     "shim. %s.",
+			     refusal_explain_memory());
 	else
 		process_unwarn(process, "no-page");
 }
@@ -229,7 +296,7 @@ static bool read_proc(struct watch *watch)
 		return outcome == PROC_READ;
 	if (is_in_tree(watch)) {
 		/* An exec that the shim did not announce, by a raw system call. */
-		watch_expect_exec(watch, "");
+		watch_expect_exec(watch, &(struct new_program){ 0 });
 		return false;
 	}
 	start_over(watch, true);
@@ -337,6 +404,11 @@ void watch_end(struct watch *watch)
 	process->now.time_s = clock_now_s();
 	if (!process->segment)
 		warn_of_no_segment(watch);
+	else if (watch->execs_unseen && watch->ended && skipped_exit(process))
+		process_warn(process, "execs-unseen", WARNING_NOTE,
+			     "A brief program that was started by a raw system call, as Go starts "
+			     "them, may be missing: accountd could not follow every exec with "
+			     "perf_event_open.");
 	process->searching = false;
 	if (!watch->dormant)
 		open_sources(watch);

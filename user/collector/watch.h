@@ -6,9 +6,11 @@
 #define ACCOUNTD_WATCH_H
 
 #include "analysis/derive.h"
+#include "collector/new_program.h"
 #include "collector/segment_search.h"
 #include "model/settings.h"
 #include "sources/proc.h"
+#include "target/proc_stat.h"
 
 enum { WATCH_SOURCES = 9 };
 
@@ -25,6 +27,9 @@ struct watch {
 	bool ended;	 /* the kernel said so */
 	unsigned unwatched_children; /* when the watch began */
 	int wait_status;	     /* negative if not known */
+	bool execs_unseen; /* set by the tree, if the kernel does not tell it of every exec */
+	bool has_children; /* likewise, once it knows of one */
+	struct new_program spawning; /* likewise: what it last gave to posix_spawn() */
 
 	/* The rest is private. */
 	const struct settings *settings;
@@ -32,8 +37,9 @@ struct watch {
 	struct segment_search search;
 	struct derive derive;
 	struct segment *segment_before_exec; /* in case the exec fails */
-	double exec_deadline_s; /* 0 unless an exec was announced and nothing followed yet */
-	char exec_name[64];
+	double exec_deadline_s;	    /* 0 unless an exec was announced and nothing followed yet */
+	struct new_program program; /* of the latest exec */
+	double image_known_s;	    /* when a shim last started in it; no earlier exec is news */
 	int segment_error;
 	bool sources_open;
 	bool sources_stale;
@@ -66,7 +72,13 @@ void watch_set_role(struct watch *watch, enum process_role role);
 /* What a shim told the launcher. watch_take_segment() takes over the segment. */
 void watch_take_segment(struct watch *watch, struct segment *segment);
 void watch_lack_segment(struct watch *watch, int err);
-void watch_expect_exec(struct watch *watch, const char *name);
+void watch_expect_exec(struct watch *watch, const struct new_program *program);
 void watch_cancel_exec(struct watch *watch);
+
+/* Whether an exec at this time has been neither announced nor followed by a word from a shim. */
+bool watch_exec_is_news(const struct watch *watch, double time_s);
+
+/* For want of the kernel's word on execs, looks for traces of one in what its zombie shows. */
+void watch_examine_zombie(struct watch *watch, const struct proc_stat *stat);
 
 #endif

@@ -12,7 +12,7 @@
 #include "sources/probes/outcome.h"
 #include "sources/probes/tracer.h"
 #include "sources/probes/validity.h"
-#include "target/proc_stat.h"
+#include "target/refusal.h"
 
 static void examine_shim(struct process *process)
 {
@@ -198,7 +198,7 @@ static int examine(struct process *process)
 
 int doctor_examine_process(pid_t pid)
 {
-	if (!proc_check_namespace())
+	if (!refusal_check_host())
 		return -EXDEV;
 
 	struct process *process = process_new(pid, ROLE_NAMED);
@@ -208,11 +208,7 @@ int doctor_examine_process(pid_t pid)
 		error = examine(process);
 	fflush(stdout);
 	if (error)
-		diag_error("cannot examine process %d: %s", pid, strerror(-error));
-	if (error == -EACCES || error == -EPERM)
-		diag_hint("run as its user, or as root");
-	else if (error == -ESRCH || error == -EINVAL || error == -ENOENT)
-		diag_hint("--pid takes a running process, not a thread or a part of the kernel");
+		refusal_report(pid, error);
 	g_clear_pointer(&process->segment, segment_unref);
 	g_clear_pointer(&process->target, target_unref);
 	process_unref(process);

@@ -185,12 +185,27 @@ static void report_audit(const struct gate_run *run)
 	}
 }
 
+/* These leave the balance whole, but a pass is worth less with them. */
+static void note_losses(struct gate_run *run, const struct process *process)
+{
+	for (unsigned i = 0; i < process->warnings->len; i++) {
+		const struct warning *warning =
+			&g_array_index(process->warnings, struct warning, i);
+
+		if (g_str_equal(warning->key, "execs-unseen"))
+			gate_result_note(run->result, "%s", warning->text);
+		else if (g_str_equal(warning->key, "shim-marks"))
+			gate_result_note(run->result, "%s: %s", process->comm, warning->text);
+	}
+}
+
 static void consider(struct gate_run *run, const struct process *process, struct statistics *stats)
 {
 	bool is_command = process->role == ROLE_LAUNCHED;
 
 	run->has_processes = true;
 	note_memory_outside(run, process);
+	note_losses(run, process);
 	count_audit(run, process, stats->name);
 	if (stats->live_is_estimate)
 		gate_result_note(

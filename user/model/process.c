@@ -66,6 +66,7 @@ void process_forget(struct process *process)
 {
 	process_forget_findings(process);
 	process->marks_seen = 0;
+	process->lost_marks = 0;
 	series_clear(&process->balance_history);
 	series_clear(&process->rss_history);
 	series_clear(&process->unreserved_history);

@@ -107,6 +107,7 @@ struct process {
 	GArray *shares;		 /* struct share */
 	GArray *new_marks;	 /* struct mark: those since the reading before */
 	uint64_t marks_seen;	 /* of the segment's; kept while the sources are opened again */
+	int64_t lost_marks;	 /* of those, how many were overwritten before they were read */
 	GArray *allocators;	 /* struct allocator */
 	GArray *heaps;		 /* struct heap */
 	GArray *descriptors;	 /* struct descriptor_group, largest first */

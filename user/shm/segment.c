@@ -95,6 +95,7 @@ static int read_info(struct segment *segment)
 		.pid = header.pid,
 		.ppid = header.ppid,
 		.forked = header.flags & FORMAT_FORKED,
+		.opened_ns = header.opened_ns,
 		.inherited_bytes = segment_clamp(header.inherited_bytes, SEGMENT_MAX_BYTES),
 		.sample_bytes = header.sample_bytes,
 		.min_size_bytes = header.min_size_bytes,
@@ -171,6 +172,15 @@ static bool is_disowned(const struct segment *segment, const struct target *targ
 		return err ? err == -EPROTO : id != segment->info.id;
 	}
 	return true;
+}
+
+int segment_check_image(const struct segment *segment, const struct target *target)
+{
+	uint64_t id = 0;
+	int err = segment_copy_memory(target, segment->owner_address, &id, sizeof(id));
+
+	/* The word is 0 for a moment after the segment is sent. */
+	return err == -EPROTO || (!err && id && id != segment->info.id) ? -ESTALE : err;
 }
 
 /* The last number of NStgid; the pid itself on a kernel with no pid namespaces. */

@@ -24,10 +24,11 @@ void segment_unref(struct segment *segment);	      /* NULL is fine */
 
 /* What is fixed for the life of a segment. */
 struct segment_info {
-	uint64_t id; /* differs between any two segments */
-	pid_t pid;   /* in its own namespace */
-	pid_t ppid;  /* likewise */
-	bool forked; /* opened by a forked child, not at an exec */
+	uint64_t id;	    /* differs between any two segments */
+	pid_t pid;	    /* in its own namespace */
+	pid_t ppid;	    /* likewise */
+	bool forked;	    /* opened by a forked child, not at an exec */
+	uint64_t opened_ns; /* by CLOCK_MONOTONIC; 0 from an older shim */
 	int64_t inherited_bytes;
 	int64_t sample_bytes;
 	int64_t min_size_bytes;
@@ -43,6 +44,12 @@ struct segment_info {
 
 const struct segment_info *segment_info(const struct segment *segment);
 
+/*
+ * Returns 0 if the target still runs the image that opened this segment, -ESTALE if it has called
+ * exec since, or why its memory cannot be read.
+ */
+int segment_check_image(const struct segment *segment, const struct target *target);
+
 enum { SEGMENT_MAX_SHARES = 8 };
 
 struct segment_totals {
@@ -57,9 +64,13 @@ struct segment_totals {
 	int64_t untracked_calls; /* allocations that the shim could not record */
 	int64_t unknown_frees;
 	int64_t lost_samples;
-	int64_t lost_handoffs; /* messages, its own or its children's, that the launcher missed */
-	int64_t lost_pools;    /* opened when the segment had no room for one */
-	int64_t peak_threads;  /* the most at once; each adds 64 KiB to the peak's error */
+	int64_t lost_handoffs;	 /* messages, its own or its children's, that the launcher missed */
+	int64_t lost_pools;	 /* opened when the segment had no room for one */
+	int lost_handoff_cause;	 /* of the latest: an errno, enum format_handoff_cause, or 0 */
+	unsigned confinement;	 /* enum format_confinement, or 0 */
+	int64_t lost_underflows; /* of closed pools that are no longer listed */
+	int64_t lost_overruns;
+	int64_t peak_threads; /* the most at once; each adds 64 KiB to the peak's error */
 	uint64_t marks;
 	figure exit_peak_rss_bytes; /* the kernel's high-water mark, if the process called exit() */
 	size_t share_count;

@@ -196,6 +196,10 @@ int segment_read_totals(const struct segment *segment, struct segment_totals *to
 		.lost_samples = segment_clamp(header.lost_samples, SEGMENT_MAX_BYTES),
 		.lost_handoffs = segment_clamp(header.lost_handoffs, SEGMENT_MAX_BYTES),
 		.lost_pools = segment_clamp(header.lost_pools, SEGMENT_MAX_BYTES),
+		.lost_handoff_cause = header.lost_handoff_cause,
+		.confinement = header.confinement,
+		.lost_underflows = segment_clamp(header.lost_underflows, SEGMENT_MAX_BYTES),
+		.lost_overruns = segment_clamp(header.lost_overruns, SEGMENT_MAX_BYTES),
 		.peak_threads = segment_clamp((int64_t)header.slots_used - 1, FORMAT_SLOTS),
 		.marks = MIN(header.marks, SEGMENT_MAX_BYTES),
 		.exit_peak_rss_bytes = header.exit_peak_rss_bytes > 0

@@ -65,13 +65,18 @@ static bool is_forked(const struct process *process)
  * A one-byte read of pagemap takes no lock and fails with EINVAL while its address space lives,
  * and returns 0 once an exec or the exit has dropped it.
  */
-static bool image_is_gone(struct proc *proc, const struct process *process)
+static bool address_space_is_gone(const struct proc *proc)
 {
 	char byte;
 
+	return proc->image_fd >= 0 && pread(proc->image_fd, &byte, 1, 0) == 0;
+}
+
+static bool image_is_gone(struct proc *proc, const struct process *process)
+{
 	if (proc->forked && proc->readings++ < VFORK_READINGS && !is_forked(process))
 		return true;
-	return proc->image_fd >= 0 && pread(proc->image_fd, &byte, 1, 0) == 0;
+	return proc->outdated || address_space_is_gone(proc);
 }
 
 static bool read_text(int fd, char *text, size_t bytes)
@@ -147,6 +152,9 @@ enum proc_outcome proc_read(struct proc *proc, struct process *process)
 	}
 	if (gone)
 		return PROC_EXECED;
+	/* An exec since the check above would have put the next image's name in the text. */
+	if (process->plan.attention != ATTENTION_GLANCE && address_space_is_gone(proc))
+		return PROC_SILENT;
 	return proc_parse_status(text, process) ? PROC_READ : PROC_SILENT;
 }
 

@@ -10,8 +10,10 @@ struct proc {
 	int status_fd;
 	int statm_fd; /* only for a process of the host */
 	unsigned brief_readings;
-	int image_fd; /* bound to the address space that it was opened on */
-	bool forked;  /* it had not called exec when last asked */
+	int image_fd;  /* bound to the address space that it was opened on */
+	bool forked;   /* it had not called exec when last asked */
+	bool outdated; /* set by its owner, if it was opened on the image after the one that is
+			  meant */
 	unsigned readings;
 };
 

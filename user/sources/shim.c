@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "model/source.h"
+#include "shim/format.h"
 #include "shm/segment.h"
 
 struct shim {
@@ -35,6 +36,25 @@ static void *shim_open(struct process *process, const struct settings *settings)
 	return shim;
 }
 
+static char *explain_lost_handoff(const struct segment_totals *totals)
+{
+	int cause = totals->lost_handoff_cause;
+
+	if (cause == FORMAT_HANDOFF_SHELL)
+		return g_strdup("It called system() or popen() after the shim was taken out of "
+				"LD_PRELOAD, or ACCOUNTD_RUN was unset");
+	if (cause == FORMAT_HANDOFF_CONFINED)
+		return g_strdup(
+			totals->confinement == FORMAT_CONFINED_NO_NEW_PRIVS
+				? "It set no_new_privs, after which the shim opens no socket, "
+				  "in case a seccomp filter would kill for that"
+				: "It is under seccomp, where the shim opens no socket, in case "
+				  "that would kill it");
+	if (cause > 0)
+		return g_strdup_printf("Sending the latest one failed: %s", strerror(cause));
+	return g_strdup("The cause is not known");
+}
+
 static void warn_of_losses(struct shim *shim, struct process *process,
 			   const struct segment_totals *totals)
 {
@@ -42,13 +62,19 @@ static void warn_of_losses(struct shim *shim, struct process *process,
 		process_warn(
 			process, "shim-untracked", WARNING_BALANCE_PARTIAL,
 			"The shim had no memory to record %s allocations, so the balance is too "
-			"low. Raise the process's address-space limit.",
-			units_count(totals->untracked_calls).text);
-	if (totals->lost_handoffs != shim->warned.lost_handoffs)
+			"low. %s.",
+			units_count(totals->untracked_calls).text,
+			totals->confinement == FORMAT_CONFINED_STRICT
+				? "Strict seccomp mode lets it map none"
+				: "Raise the process's address-space limit");
+	if (totals->lost_handoffs != shim->warned.lost_handoffs) {
+		g_autofree char *cause = explain_lost_handoff(totals);
+
 		process_warn(process, "shim-handoffs", WARNING_BALANCE_PARTIAL,
 			     "%s of its messages did not reach the launcher, so descendants may be "
-			     "missing. It needs a free descriptor and leave to open a Unix socket.",
-			     units_count(totals->lost_handoffs).text);
+			     "missing. %s.",
+			     units_count(totals->lost_handoffs).text, cause);
+	}
 	if (totals->unknown_frees != shim->warned.unknown_frees)
 		process_warn(
 			process, "shim-unknown-frees", WARNING_NOTE,
@@ -83,7 +109,8 @@ static void warn_of_pool(struct process *process, const struct pool *pool)
 	}
 }
 
-static int read_pools(struct shim *shim, struct process *process)
+static int read_pools(struct shim *shim, struct process *process,
+		      const struct segment_totals *totals)
 {
 	/* A forged segment could name new pools for ever, each with its warning. */
 	enum { MAX_WARNINGS = 200 };
@@ -97,6 +124,31 @@ static int read_pools(struct shim *shim, struct process *process)
 	g_array_prepend_vals(process->pools, shim->pools->data, shim->pools->len);
 	for (guint i = 0; i < shim->pools->len && process->warnings->len < MAX_WARNINGS; i++)
 		warn_of_pool(process, &g_array_index(shim->pools, struct pool, i));
+	if (totals->lost_overruns || totals->lost_underflows)
+		process_warn(
+			process, "closed-pools", WARNING_NOTE,
+			"Closed pools that are no longer listed exceeded their limits %s times, "
+			"and were shrunk below zero %s times.",
+			units_count(totals->lost_overruns).text,
+			units_count(totals->lost_underflows).text);
+	return err;
+}
+
+static int read_marks(struct process *process)
+{
+	uint64_t seen = process->marks_seen;
+	guint held = process->new_marks->len;
+	int err = segment_read_marks(process->segment, &process->marks_seen, process->new_marks);
+
+	process->lost_marks +=
+		(int64_t)(process->marks_seen - seen) - (process->new_marks->len - held);
+	if (process->lost_marks)
+		process_warn(
+			process, "shim-marks", WARNING_NOTE,
+			"%s of its %s marks were overwritten before they were read, as the shim "
+			"keeps only the latest. Mark less often, or shorten --interval.",
+			units_count(process->lost_marks).text,
+			units_count((int64_t)process->marks_seen).text);
 	return err;
 }
 
@@ -138,9 +190,8 @@ static int read_segment(struct shim *shim, struct process *process, struct segme
 	set_totals(process, totals);
 	warn_of_losses(shim, process, totals);
 	if (totals->marks != process->marks_seen)
-		err = segment_read_marks(process->segment, &process->marks_seen,
-					 process->new_marks);
-	return err ? err : read_pools(shim, process);
+		err = read_marks(process);
+	return err ? err : read_pools(shim, process, totals);
 }
 
 static void shim_read(void *state, struct process *process)

@@ -8,11 +8,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/diag.h"
 #include "base/text.h"
 
 /* Field numbers of proc(5), and the kernel's PF_FORKNOEXEC and PF_KTHREAD. */
-enum { STATE = 3, PPID = 4, SESSION = 6, FLAGS = 9, THREADS = 20, START = 22, EXIT_CODE = 52 };
+enum { STATE = 3, PPID = 4, SESSION = 6, FLAGS = 9, CHILD_FAULTS = 11 };
+enum { THREADS = 20, START = 22, EXIT_CODE = 52 };
 enum { FLAG_FORKED_NO_EXEC = 0x40, FLAG_KERNEL_THREAD = 0x200000 };
 
 int proc_stat_parse(const char *text, struct proc_stat *stat)
@@ -40,6 +40,7 @@ int proc_stat_parse(const char *text, struct proc_stat *stat)
 	stat->kernel_thread = fields[FLAGS] & FLAG_KERNEL_THREAD;
 	stat->forked = fields[FLAGS] & FLAG_FORKED_NO_EXEC;
 	stat->stopped = close[2] == 'T' || close[2] == 't';
+	stat->reaped_children = fields[CHILD_FAULTS] > 0;
 	stat->leader_exited = close[2] == 'Z' || close[2] == 'X';
 	stat->zombie = stat->leader_exited && fields[THREADS] <= 1;
 	stat->wait_status = (int)fields[EXIT_CODE];
@@ -65,17 +66,6 @@ int proc_stat_read(pid_t pid, struct proc_stat *stat)
 		return -ESRCH;
 	text[length] = '\0';
 	return proc_stat_parse(text, stat);
-}
-
-bool proc_check_namespace(void)
-{
-	g_autofree char *self = g_file_read_link("/proc/self", NULL);
-
-	if (self && strtol(self, NULL, 10) == getpid())
-		return true;
-	diag_error("cannot read any process: /proc is not that of this pid namespace");
-	diag_hint("mount it with 'mount -t proc proc /proc', or 'unshare --mount-proc'");
-	return false;
 }
 
 figure proc_next_number(const char **at, const char *label)

@@ -13,20 +13,18 @@ struct proc_stat {
 	pid_t ppid;
 	pid_t session;
 	bool kernel_thread;
-	bool stopped;	    /* by a signal or a debugger */
-	bool forked;	    /* it has not called exec since its fork */
-	bool leader_exited; /* the first thread has; others may still run */
-	bool zombie;	    /* every thread has */
-	int wait_status;    /* of a zombie */
+	bool stopped;	      /* by a signal or a debugger */
+	bool forked;	      /* it has not called exec since its fork */
+	bool leader_exited;   /* the first thread has; others may still run */
+	bool zombie;	      /* every thread has */
+	int wait_status;      /* of a zombie */
+	bool reaped_children; /* it has waited for at least one */
 	uint64_t start_ticks;
 };
 
 /* Both return 0 or a negative errno. */
 int proc_stat_read(pid_t pid, struct proc_stat *stat);
 int proc_stat_parse(const char *text, struct proc_stat *stat);
-
-/* Whether a pid means the same in /proc as in our system calls. If not, it reports the error. */
-bool proc_check_namespace(void);
 
 /* The value after the first label in a text such as "\nRss:  12 kB". */
 figure proc_field_bytes(const char *text, const char *label);

@@ -183,15 +183,106 @@ static void refusing_filter(void)
 	try_child_without_page();
 }
 
+/* The allocator is first given all the memory that it will need, as it can ask for no more. */
+static void work_strictly(bool by_syscall)
+{
+	mallopt(M_TRIM_THRESHOLD, 1 << 30);
+	for (size_t i = 0; i < 200; i++)
+		free(malloc(100));
+
+	struct counts counts = counts_now();
+
+	check_equal(by_syscall ? syscall(SYS_seccomp, SECCOMP_SET_MODE_STRICT, 0, NULL)
+			       : prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT),
+		    0);
+	for (size_t i = 0; i < 100000; i++)
+		free(malloc(100));
+	accountd_mark("strict");
+	check_moved(&counts, 0, 100000, 100000);
+	syscall(SYS_exit, write(STDOUT_FILENO, "ok\n", 3) != 3);
+}
+
+static void strict(void)
+{
+	work_strictly(false);
+}
+
+static void strict_by_syscall(void)
+{
+	work_strictly(true);
+}
+
+static void *work_strictly_in_thread(void *unused)
+{
+	work_strictly(false);
+	return unused;
+}
+
+/* Strict mode holds for one thread, so the shim can still map memory in the others. */
+static void strict_thread(void)
+{
+	pthread_join(start_thread(work_strictly_in_thread, NULL), NULL);
+
+	struct counts counts = counts_now();
+
+	fill();
+	check_moved(&counts, BLOCKS * BLOCK_BYTES, BLOCKS, 0);
+}
+
+static void no_cycle_counter(void)
+{
+	struct counts counts = counts_now();
+
+	prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
+	for (size_t i = 0; i < 100000; i++)
+		free(malloc(100));
+	check_moved(&counts, 0, 100000, 100000);
+}
+
+/* Prints what the blocks add to RSS. */
+static int untouched(size_t bytes)
+{
+	int64_t before = status_kib("RssAnon:");
+
+	for (size_t i = 0; i < 10000; i++)
+		check(blocks[i] = malloc(bytes));
+	printf("%lld\n", (long long)(status_kib("RssAnon:") - before));
+	return 0;
+}
+
+__attribute__((noipa)) static void trim_often(void)
+{
+	for (int i = 0; i < 100; i++) {
+		free(malloc(BLOCK_BYTES));
+		malloc_trim(0);
+	}
+}
+
+static void trims(void)
+{
+	fill();
+	trim_often();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
-		{ "address-space", address_space },	{ "file-size", file_size },
-		{ "no-descriptor", no_descriptor },	{ "killing-filter", killing_filter },
-		{ "refusing-filter", refusing_filter }, { "spawn", spawn_under_filter },
+		{ "address-space", address_space },
+		{ "file-size", file_size },
+		{ "no-descriptor", no_descriptor },
+		{ "killing-filter", killing_filter },
+		{ "refusing-filter", refusing_filter },
+		{ "spawn", spawn_under_filter },
+		{ "strict", strict },
+		{ "strict-by-syscall", strict_by_syscall },
+		{ "strict-thread", strict_thread },
+		{ "no-cycle-counter", no_cycle_counter },
+		{ "trims", trims },
 	};
 
 	if (argc > 1 && strcmp(argv[1], "locked") == 0)
 		return locked();
+	if (argc > 2 && strcmp(argv[1], "untouched") == 0)
+		return untouched(strtoul(argv[2], NULL, 10));
 	return run_scenario(scenarios, COUNT_OF(scenarios), argc > 1 ? argv[1] : NULL);
 }

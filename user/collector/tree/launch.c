@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/diag.h"
@@ -58,12 +59,13 @@ static char **make_environment(const char *shim, const char *inbox_address,
 }
 
 /* Returns the child's pid, or the negative errno of the fork or the exec. */
-static pid_t start(char *const argv[], char *const env[])
+static pid_t start(char *const argv[], char *const env[],
+		   void (*on_fork)(void *context, pid_t child), void *context)
 {
 	sigset_t all, kept;
 	int report[2], err = 0;
 
-	if (pipe2(report, O_CLOEXEC) != 0)
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, report) != 0)
 		return -errno;
 	/* Or a signal for the child could run our handler in it, before the exec. */
 	sigfillset(&all);
@@ -72,6 +74,9 @@ static pid_t start(char *const argv[], char *const env[])
 	pid_t pid = fork();
 
 	if (pid == 0) {
+		close(report[0]);
+		/* This returns at the parent's shutdown(). */
+		recv(report[1], &err, sizeof(err), 0);
 		signals_restore_in_child(kept);
 		execvpe(argv[0], argv, env);
 		err = errno;
@@ -81,13 +86,17 @@ static pid_t start(char *const argv[], char *const env[])
 		err = errno;
 	pthread_sigmask(SIG_SETMASK, &kept, NULL);
 	close(report[1]);
+	if (pid > 0)
+		on_fork(context, pid);
+	shutdown(report[0], SHUT_WR);
 	if (pid > 0 && read(report[0], &err, sizeof(err)) > 0)
 		waitpid(pid, NULL, 0);
 	close(report[0]);
 	return err ? -err : pid;
 }
 
-pid_t launch_command(char *const argv[], const char *inbox_address, const struct settings *settings)
+pid_t launch_command(char *const argv[], const char *inbox_address, const struct settings *settings,
+		     void (*on_fork)(void *context, pid_t child), void *context)
 {
 	g_autofree char *shim = find_shim();
 
@@ -95,7 +104,7 @@ pid_t launch_command(char *const argv[], const char *inbox_address, const struct
 		return -ELIBACC;
 
 	g_auto(GStrv) env = make_environment(shim, inbox_address, settings);
-	pid_t pid = start(argv, env);
+	pid_t pid = start(argv, env, on_fork, context);
 
 	if (pid > 0)
 		return pid;

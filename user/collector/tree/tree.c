@@ -15,6 +15,7 @@
 #include "base/shell.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "collector/tree/exec_log.h"
 #include "collector/tree/inbox.h"
 #include "collector/tree/launch.h"
 #include "shm/segment.h"
@@ -22,12 +23,14 @@
 
 static const double SCAN_PERIOD_S = 1;
 static const double FORGET_AFTER_S = 30;
-enum { MAX_DEPTH = 1024, COMM_BYTES = 15 };
+enum { MAX_DEPTH = 1024 };
 
 struct tree {
 	struct process_table *table; /* NULL once detached */
 	struct inbox *inbox;
 	guint inbox_source;
+	struct exec_log *exec_log; /* NULL if the kernel keeps none for us */
+	bool execs_unseen;	   /* there is no log, or it has overflowed */
 	struct process *command;
 	int status;
 	uint64_t start_ticks;
@@ -65,14 +68,28 @@ static struct watch *join(struct tree *tree, pid_t pid, enum process_role role)
 	void *now_s = GINT_TO_POINTER((int)clock_now_s());
 
 	g_hash_table_insert(tree->seen, GINT_TO_POINTER(pid), now_s);
-	if (role == ROLE_LAUNCHED || has_room())
-		return process_table_add(tree->table, target_of_descendant(pid), role);
 
-	struct watch *watch = process_table_add(tree->table, target_unopened(pid), role);
+	bool followed = role == ROLE_LAUNCHED || has_room();
+	struct watch *watch = process_table_add(
+		tree->table, followed ? target_of_descendant(pid) : target_unopened(pid), role);
 
-	g_hash_table_insert(tree->unfollowed, GINT_TO_POINTER(pid), now_s);
-	watch->unfollowed = true;
+	if (!followed)
+		g_hash_table_insert(tree->unfollowed, GINT_TO_POINTER(pid), now_s);
+	watch->unfollowed = !followed;
+	watch->execs_unseen = tree->execs_unseen;
 	return watch;
+}
+
+/* A parent of 0 is one that is not known: any process may then be it. */
+static void note_child_of(struct tree *tree, pid_t parent)
+{
+	const GPtrArray *watches = process_table_watches(tree->table);
+	struct watch *watch = process_table_find(tree->table, parent);
+
+	if (watch)
+		watch->has_children = true;
+	for (guint i = 0; !watch && i < watches->len; i++)
+		((struct watch *)watches->pdata[i])->has_children = true;
 }
 
 static void set_comm(struct watch *watch, const char *comm)
@@ -80,14 +97,11 @@ static void set_comm(struct watch *watch, const char *comm)
 	g_strlcpy(watch->process->comm, comm, sizeof(watch->process->comm));
 }
 
-/* The name that the kernel will give a process that runs this path. */
-static void expect_exec(struct watch *watch, const char *path)
+static void expect_exec(struct watch *watch, const char *path, unsigned lacks)
 {
-	const char *slash = strrchr(path, '/');
-	char comm[64];
+	const struct new_program program = new_program_at(path, lacks);
 
-	text_copy(comm, sizeof(comm), slash ? slash + 1 : path, COMM_BYTES);
-	watch_expect_exec(watch, comm);
+	watch_expect_exec(watch, &program);
 }
 
 static void take_segment(struct watch *watch, const struct handoff_message *message, int segment_fd)
@@ -109,13 +123,18 @@ static void take_segment(struct watch *watch, const struct handoff_message *mess
 static void on_spawn(struct tree *tree, pid_t parent, const struct handoff_message *message,
 		     const char *path)
 {
+	struct watch *watch = process_table_find(tree->table, parent);
+
+	if (watch)
+		watch->spawning = new_program_at(path, message->lacks);
+	note_child_of(tree, parent);
 	if (message->sender_pid != parent || message->value <= 0 || was_seen(tree, message->value))
 		return;
 
 	struct watch *child = join(tree, message->value, ROLE_DESCENDANT);
 
 	child->process->ppid = parent;
-	expect_exec(child, path);
+	expect_exec(child, path, message->lacks);
 }
 
 static void on_message(void *context, pid_t sender, const struct handoff_message *message,
@@ -130,6 +149,7 @@ static void on_message(void *context, pid_t sender, const struct handoff_message
 	} else if (!watch && !is_unfollowed(tree, sender)) {
 		watch = join(tree, sender, ROLE_DESCENDANT);
 		watch->dormant = true; /* until it has a page, or its exec succeeds */
+		note_child_of(tree, 0);
 	}
 
 	bool heeded = message->kind != HANDOFF_SPAWNED && watch && !watch->unfollowed;
@@ -142,12 +162,14 @@ static void on_message(void *context, pid_t sender, const struct handoff_message
 		return;
 	switch (message->kind) {
 	case HANDOFF_SEGMENT:
+		/* The image before may have left by an exec that it did not announce. */
+		process_table_read_before_exec(tree->table, watch);
 		set_comm(watch, name);
 		take_segment(watch, message, segment_fd);
 		break;
 	case HANDOFF_EXEC:
 		process_table_read_before_exec(tree->table, watch);
-		expect_exec(watch, name);
+		expect_exec(watch, name, message->lacks);
 		break;
 	case HANDOFF_EXEC_FAILED:
 		watch_cancel_exec(watch);
@@ -185,6 +207,8 @@ static void on_child(void *context, pid_t pid, int wait_status)
 			watch = join(tree, pid, ROLE_DESCENDANT);
 			set_comm(watch, stat.comm);
 		}
+		if (watch && tree->execs_unseen && proc_stat_read(pid, &stat) == 0)
+			watch_examine_zombie(watch, &stat);
 		if (watch) {
 			watch->wait_status = wait_status;
 			process_table_note_end(tree->table, watch);
@@ -203,20 +227,33 @@ static gboolean on_inbox(int fd, GIOCondition condition, void *context)
 	return G_SOURCE_CONTINUE;
 }
 
+static void on_fork(void *context, pid_t command)
+{
+	struct tree *tree = context;
+
+	tree->exec_log = exec_log_open(command, tree->on_news, tree->context);
+	tree->execs_unseen = !tree->exec_log;
+}
+
 int tree_launch(struct process_table *table, const struct settings *settings, char *const argv[],
 		void (*on_news)(void *context), void *context, struct tree **out)
 {
 	struct tree *tree = g_new0(struct tree, 1);
 	struct proc_stat stat = { 0 };
 
+	tree->on_news = on_news;
+	tree->context = context;
 	tree->inbox = inbox_open(on_message, tree);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	signals_catch_orders();
 
-	pid_t pid = tree->inbox ? launch_command(argv, inbox_address(tree->inbox), settings) : -EIO;
+	pid_t pid = tree->inbox ? launch_command(argv, inbox_address(tree->inbox), settings,
+						 on_fork, tree)
+				: -EIO;
 
 	if (pid < 0) {
 		g_clear_pointer(&tree->inbox, inbox_close);
+		g_clear_pointer(&tree->exec_log, exec_log_close);
 		g_free(tree);
 		return pid;
 	}
@@ -229,8 +266,6 @@ int tree_launch(struct process_table *table, const struct settings *settings, ch
 	tree->unfollowed = g_hash_table_new(NULL, NULL);
 	tree->strangers = g_hash_table_new(NULL, NULL);
 	tree->scanned_s = clock_now_s();
-	tree->on_news = on_news;
-	tree->context = context;
 	tree->inbox_source = g_unix_fd_add(inbox_fd(tree->inbox), G_IO_IN, on_inbox, tree);
 	signals_expect_child(0, on_child, tree);
 
@@ -238,7 +273,10 @@ int tree_launch(struct process_table *table, const struct settings *settings, ch
 
 	tree->command = process_ref(watch->process);
 	tree->command->ppid = getpid();
-	expect_exec(watch, argv[0]);
+
+	g_autofree char *path = g_find_program_in_path(argv[0]);
+
+	expect_exec(watch, path ? path : argv[0], 0);
 	*out = tree;
 	return 0;
 }
@@ -248,6 +286,7 @@ void tree_detach(struct tree *tree)
 	tree->table = NULL;
 	g_clear_handle_id(&tree->inbox_source, g_source_remove);
 	g_clear_pointer(&tree->inbox, inbox_close);
+	g_clear_pointer(&tree->exec_log, exec_log_close);
 }
 
 void tree_close(struct tree *tree)
@@ -271,9 +310,50 @@ int tree_status(const struct tree *tree)
 	return tree->status;
 }
 
+static void take_exec(struct tree *tree, const struct logged_exec *exec)
+{
+	struct watch *watch = process_table_find(tree->table, exec->pid);
+	bool is_new = !watch;
+
+	if (is_new && is_unfollowed(tree, exec->pid))
+		return;
+	if (is_new) {
+		watch = join(tree, exec->pid, ROLE_DESCENDANT);
+		note_child_of(tree, exec->ppid);
+	}
+	if (!watch->process->ppid)
+		watch->process->ppid = exec->ppid;
+	if (!watch_exec_is_news(watch, exec->time_s))
+		return;
+
+	const struct watch *parent = process_table_find(tree->table, exec->ppid);
+
+	process_table_read_before_exec(tree->table, watch);
+	if (is_new && parent && strcmp(parent->spawning.comm, exec->comm) == 0)
+		watch_expect_exec(watch, &parent->spawning);
+	else
+		expect_exec(watch, exec->comm, 0);
+}
+
+static void note_execs_unseen(struct tree *tree)
+{
+	const GPtrArray *watches = process_table_watches(tree->table);
+
+	tree->execs_unseen = true;
+	for (guint i = 0; i < watches->len; i++)
+		((struct watch *)watches->pdata[i])->execs_unseen = true;
+}
+
+/* The log is read first, so that whatever a process said before an exec is heard before it. */
 void tree_gather(struct tree *tree)
 {
+	g_autoptr(GArray) execs = g_array_new(FALSE, FALSE, sizeof(struct logged_exec));
+
+	if (tree->exec_log && !exec_log_read(tree->exec_log, execs))
+		note_execs_unseen(tree);
 	inbox_drain(tree->inbox);
+	for (guint i = 0; i < execs->len; i++)
+		take_exec(tree, &g_array_index(execs, struct logged_exec, i));
 	signals_reap();
 }
 
@@ -305,11 +385,12 @@ static bool consider(struct tree *tree, pid_t pid)
 	struct watch *watch = join(tree, pid, ROLE_DESCENDANT);
 
 	watch->process->ppid = stat.ppid;
+	note_child_of(tree, stat.ppid);
 	set_comm(watch, stat.comm);
 	if (stat.forked)
 		watch->dormant = !parent || parent->dormant || parent->process->segment;
 	else
-		watch_expect_exec(watch, stat.comm);
+		expect_exec(watch, stat.comm, 0);
 	return true;
 }
 

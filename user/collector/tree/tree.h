@@ -1,8 +1,9 @@
 /*
  * tree: a launched command and all its descendants, which it adds to a roster.
  *
- * Shims announce themselves and their execs. What has no shim is found in /proc, or when it is
- * reaped: the collector is a subreaper, so even a daemon stays below it. For the loop's thread.
+ * Shims announce themselves and their execs. What has no shim is found in the kernel's log of
+ * execs, in /proc, or when it is reaped: the collector is a subreaper, so even a daemon stays below
+ * it. For the loop's thread.
  */
 #ifndef ACCOUNTD_TREE_H
 #define ACCOUNTD_TREE_H
