@@ -6,8 +6,9 @@
 #include "allocators/backend.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "outputs/ledger/regions_text.h"
 
-enum { BAR_COLUMNS = 10, LISTED = 5, NOTABLE_TRIM_BYTES = 1 << 20 };
+enum { BAR_COLUMNS = 10, LISTED = 5, NOTABLE_BYTES = 1 << 20 };
 
 static const int WIDTHS[] = { -20, 11, 4, -BAR_COLUMNS, 0 };
 
@@ -16,13 +17,19 @@ static double share_of(int64_t part, int64_t whole)
 	return whole > 0 ? CLAMP((double)part / (double)whole, 0, 1) : 0;
 }
 
+static bool is_by_mappings(const struct ledger *ledger)
+{
+	return g_strcmp0(ledger->source, "maps") == 0;
+}
+
 static void put_heading(struct text_table table, const struct process *process)
 {
 	const struct ledger *ledger = process->ledger;
 	bool named = ledger->allocator && strcmp(ledger->allocator, "other") != 0;
+	const char *unnamed = is_by_mappings(ledger) ? "by its mappings" : "another allocator";
 
 	text_row(table, "RSS %s (%s%s), as it was %s%s", units_bytes(ledger->rss_bytes).text,
-		 named ? ledger->allocator : "another allocator",
+		 named ? ledger->allocator : unnamed,
 		 g_strcmp0(ledger->source, "heap") ? "" : ", rounded sizes",
 		 units_seconds(process_ledger_age_s(process)).text,
 		 process->state == PROCESS_RUNNING ? " ago" : " before the last reading");
@@ -73,9 +80,12 @@ static void put_rows(struct text_table table, const struct ledger *ledger, bool 
 		"mapped outside the allocator");
 	if (parts && figure_known(ledger->other_anon_bytes)) {
 		put_part(table, "stacks", ledger->stack_bytes, "");
-		put_mappings(table, ledger);
+		if (!ledger->regions->len)
+			put_mappings(table, ledger);
 	}
-	if (unsplit > 0)
+	if (unsplit > 0 && is_by_mappings(ledger))
+		put_row(table, "anonymous", unsplit, rss, "heaps, stacks and direct mmap");
+	else if (unsplit > 0)
 		put_row(table, "not split", unsplit, rss, "could not be looked into");
 	put_row(table, "file", ledger->file_bytes, rss, "code and mapped files");
 	if (ledger->shmem_bytes)
@@ -86,20 +96,37 @@ static void put_rows(struct text_table table, const struct ledger *ledger, bool 
 
 static void put_beside(struct text_table table, const struct ledger *ledger)
 {
-	if (MAX(MAX(ledger->untouched_bytes, ledger->swapped_bytes),
-		MAX(ledger->lazy_free_bytes, ledger->huge_page_bytes)) > 0)
-		text_row(table, "Also, apart from that sum:");
-	put_part(table, "untouched", ledger->untouched_bytes, "allocated, and not in RSS");
-	put_part(table, "swapped", ledger->swapped_bytes, "not in RSS");
-	put_part(table, "lazily freed", ledger->lazy_free_bytes, "in RSS until memory is short");
-	put_part(table, "in huge pages", ledger->huge_page_bytes, "in RSS");
+	const struct {
+		const char *label;
+		figure bytes;
+		const char *note;
+	} parts[] = {
+		{ "untouched", ledger->untouched_bytes, "allocated, and not in RSS" },
+		{ "swapped", ledger->swapped_bytes, "not in RSS" },
+		{ "thread caches", ledger->thread_cache_bytes, "freed, and kept by threads" },
+		{ "arena tops", ledger->arena_top_bytes, "free, but a trim leaves it" },
+		{ "probably free", ledger->inferred_retained_bytes,
+		  "kept by the allocator (inferred)" },
+		{ "lazily freed", ledger->lazy_free_bytes, "in RSS until memory is short" },
+		{ "in huge pages", ledger->huge_page_bytes, "in RSS" },
+		{ "zeros in them", ledger->huge_waste_bytes, "resident, never used (estimated)" },
+	};
+	int shown = 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+		if (parts[i].bytes < NOTABLE_BYTES)
+			continue;
+		if (!shown++)
+			text_row(table, "Also, apart from that sum:");
+		put_part(table, parts[i].label, parts[i].bytes, parts[i].note);
+	}
 }
 
 static void put_trim(struct text_table table, const struct ledger *ledger)
 {
 	g_autofree char *text = NULL;
 
-	if (ledger->trimmable_bytes < NOTABLE_TRIM_BYTES)
+	if (ledger->trimmable_bytes < NOTABLE_BYTES)
 		return;
 	text = g_strdup_printf("%s would return at most %s (an upper bound).",
 			       backend_named(ledger->allocator)->trim_action,
@@ -183,6 +210,10 @@ void ledger_text_full(GString *out, const struct process *process, int columns)
 	put_rows(table, process->ledger, true);
 	put_beside(table, process->ledger);
 	put_trim(table, process->ledger);
+	regions_text_append(out, "Anonymous mappings", process->ledger->regions,
+			    process->ledger->rss_bytes, columns);
+	regions_text_append(out, "Mapped files and shared memory", process->ledger->files,
+			    process->ledger->rss_bytes, columns);
 	put_classes(table, process->ledger);
 	put_pins(table, process);
 }

@@ -7,12 +7,14 @@
 
 enum { OVERVIEW_ROWS = 5, OVERVIEW_LEADERS = 2, TITLE_CALLERS = 3, NOTABLE_FALL_BYTES = 64 * 1024 };
 
-static const int WIDTHS[] = { 10, 5, 10, 9, 7, 0 };
-static const int RESIDENT_WIDTHS[] = { 10, 5, 10, 10, 9, 7, 0 };
+enum sites_column { LIVE, ERROR, RESIDENT, GROWTH, ALLOCATED, AGE, FIGURE_COLUMNS };
 
+static const int WIDTHS[FIGURE_COLUMNS + 1] = { 10, 5, 10, 10, 9, 7, 0 };
+
+/* A column in which no site has a figure is left out. */
 struct sites_table {
 	struct text_table text;
-	bool has_resident, has_age;
+	bool shown[FIGURE_COLUMNS];
 };
 
 const char *sites_order_name(enum sites_order order)
@@ -97,26 +99,48 @@ static void append_title(GString *line, const struct site *site, int columns)
 
 static struct sites_table table_for(GString *out, const struct sites *sites, unsigned columns)
 {
-	bool has_resident = false;
+	struct sites_table table = {
+		{ out, (int)columns, WIDTHS },
+		{ [LIVE] = true, [ERROR] = true, [AGE] = !figure_known(sites->inferred_peak_bytes) },
+	};
 
-	for (unsigned i = 0; i < sites->list->len; i++)
-		has_resident |=
-			figure_known(g_array_index(sites->list, struct site, i).resident_bytes);
-	return (struct sites_table){ { out, (int)columns, has_resident ? RESIDENT_WIDTHS : WIDTHS },
-				     has_resident,
-				     !figure_known(sites->inferred_peak_bytes) };
+	for (unsigned i = 0; i < sites->list->len; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+
+		table.shown[RESIDENT] |= figure_known(site->resident_bytes);
+		table.shown[GROWTH] |= figure_known(site->growth_bytes);
+		table.shown[ALLOCATED] |= figure_known(site->allocated_bytes);
+	}
+	return table;
+}
+
+static void write_cells(struct sites_table table, const char *const *cells, const char *title)
+{
+	g_autoptr(GString) line = g_string_new(NULL);
+	int widths[FIGURE_COLUMNS + 1] = { 0 }, count = 0;
+
+	for (enum sites_column column = 0; column < FIGURE_COLUMNS; column++) {
+		if (!table.shown[column])
+			continue;
+		widths[count++] = WIDTHS[column];
+		g_string_append_printf(line, "%s\t", cells[column]);
+	}
+	table.text.widths = widths;
+	text_row(table.text, "%s%s", line->str, title);
 }
 
 static void write_heading(struct sites_table table)
 {
-	text_row(table.text, table.has_resident
-				     ? "LIVE\tERROR\tRESIDENT\tGROWTH\tALLOCATED\tAGE\tCALL SITE"
-				     : "LIVE\tERROR\tGROWTH\tALLOCATED\tAGE\tCALL SITE");
+	write_cells(table,
+		    (const char *[]){ "LIVE", "ERROR", "RESIDENT", "GROWTH", "ALLOCATED", "AGE" },
+		    "CALL SITE");
 }
 
 static void write_row(struct sites_table table, const struct site *site)
 {
-	g_autoptr(GString) line = g_string_new(NULL);
+	g_autoptr(GString) title = g_string_new(NULL);
+	g_autofree char *growth = g_strconcat(site->growth_bytes > 0 ? "+" : "",
+					      units_bytes(site->growth_bytes).text, NULL);
 	char error[32] = "-";
 
 	if (site->error_bytes && site->live_bytes) {
@@ -126,23 +150,13 @@ static void write_row(struct sites_table table, const struct site *site)
 	} else if (site->live_bytes) {
 		g_strlcpy(error, "exact", sizeof(error));
 	}
-	append_title(line, site, table.text.columns);
-
-	struct units_text live = units_bytes(site->live_bytes),
-			  growth = units_bytes(site->growth_bytes);
-	struct units_text allocated = units_bytes(site->allocated_bytes),
-			  age = units_seconds(site->age_s);
-	const char *sign = site->growth_bytes > 0 ? "+" : "";
-
-	if (!site->live_bytes || !table.has_age)
-		g_strlcpy(age.text, "-", sizeof(age.text));
-	if (table.has_resident)
-		text_row(table.text, "%s\t%s\t%s\t%s%s\t%s\t%s\t%s", live.text, error,
-			 units_bytes(site->resident_bytes).text, sign, growth.text, allocated.text,
-			 age.text, line->str);
-	else
-		text_row(table.text, "%s\t%s\t%s%s\t%s\t%s\t%s", live.text, error, sign,
-			 growth.text, allocated.text, age.text, line->str);
+	append_title(title, site, table.text.columns);
+	write_cells(table,
+		    (const char *[]){ units_bytes(site->live_bytes).text, error,
+				      units_bytes(site->resident_bytes).text, growth,
+				      units_bytes(site->allocated_bytes).text,
+				      site->live_bytes ? units_seconds(site->age_s).text : "-" },
+		    title->str);
 }
 
 unsigned sites_write_table(GString *out, const struct sites *sites, enum sites_order order,

@@ -4,17 +4,31 @@
 
 #include "model/process.h"
 
-/* The verdict, which is never left out, the other findings, and then what limits the figures. */
-void answer_append(GString *out, const struct process *process, int columns);
+/* How much a view has room for. The verdict is never left out. */
+enum answer_size {
+	ANSWER_BRIEF,	/* the verdict's first sentence, and the causes of the other findings */
+	ANSWER_COMPACT, /* the verdict and its remedy, and the first sentences of a few others */
+	ANSWER_WHOLE,	/* every finding with its remedy */
+};
 
-/* For a small live view: the verdict alone, and only if it names a problem. */
-void answer_append_brief(GString *out, const struct process *process, int columns);
+void answer_append(GString *out, const struct process *process, enum answer_size size, int columns);
 
+/* What limits the figures. */
 void answer_append_warnings(GString *out, const struct process *process, int columns);
+
+/* One finding after a label of nine columns, and its remedy. */
+void answer_append_finding(GString *out, const char *label, const struct finding *finding,
+			   int columns);
+
+/* "redis (pid 12): retention. " and the verdict's first sentence. Free it with g_free(). */
+char *answer_headline(const struct process *process);
+
+/* The one word for the process's problem, or NULL if it has none. Static. */
+const char *answer_problem(const struct process *process);
 
 static inline bool answer_is_problem(const struct process *process)
 {
-	return process->verdict.kind != VERDICT_UNKNOWN && process->verdict.kind != VERDICT_STEADY;
+	return answer_problem(process) != NULL;
 }
 
 #endif

@@ -19,7 +19,7 @@ struct namesakes {
 	int64_t processes;
 	int64_t unmeasured;
 	int64_t warned;
-	enum verdict_kind problem; /* of the last that had one */
+	const char *problem; /* of the last that had one */
 	figure peak_balance_bytes; /* the highest of any, like the next two */
 	figure last_balance_bytes;
 	figure peak_rss_bytes;
@@ -136,7 +136,7 @@ void closing_add(struct closing *closing, struct process *process)
 		program->allocs = INT64_MAX;
 	note_warning(program, process);
 	if (answer_is_problem(process))
-		program->problem = process->verdict.kind;
+		program->problem = answer_problem(process);
 	if (is_more_notable(process, closing->notable)) {
 		process_unref(closing->notable);
 		closing->notable = process_ref(process);
@@ -159,7 +159,8 @@ static void append_process(GString *out, const char *prefix, const struct proces
 
 	panel_append_title(title, process);
 	text_row((struct text_table){ out, columns, (const int[]){ -1, 0 } }, "%s", title->str);
-	answer_append(out, process, columns);
+	answer_append(out, process, ANSWER_WHOLE, columns);
+	answer_append_warnings(out, process, columns);
 	panel_append_figures(section, process, columns, false);
 	append_section(out, section);
 	ledger_text_full(section, process, columns);
@@ -207,7 +208,7 @@ static void append_program_table(GString *out, const struct closing *closing, GL
 			 units_bytes(program->last_balance_bytes).text,
 			 units_bytes(program->peak_rss_bytes).text,
 			 units_count(program->allocs).text,
-			 program->problem ? verdict_names[program->problem] : "");
+			 program->problem ?: "");
 		if (program->error_bytes)
 			g_string_append_printf(out, "    (estimates, +/- %s)\n",
 					       units_bytes(program->error_bytes).text);

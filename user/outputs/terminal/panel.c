@@ -6,6 +6,7 @@
 #include "outputs/terminal/sparkline.h"
 
 enum { FIGURE_COLUMNS = 33, DETAIL_COLUMNS = 34, MAX_SPARK_COLUMNS = 60 };
+enum { NOTABLE_BYTES = 1 << 20, LISTED_DESCRIPTORS = 5 };
 
 static const int WIDTHS[] = { -19, 11, 0 };
 
@@ -130,9 +131,65 @@ static void put_rss(struct panel panel, const struct process *process)
 	put_size(panel, process_is_dead(process) ? "RSS, last seen" : "RSS", now->rss_bytes,
 		 &process->rss_history);
 	add_item(panel.detail, "file ", now->rss_file_bytes, "");
-	add_item(panel.detail, "shared ", now->rss_shmem_bytes, "");
+	if (now->rss_shmem_bytes)
+		add_item(panel.detail, "shared ", now->rss_shmem_bytes, "");
 	put_size(panel, "  anonymous", now->rss_anon_bytes, NULL);
 	put_size(panel, "RSS - balance", now->gap_bytes, NULL);
+}
+
+static void describe_descriptors(GString *out, const struct descriptor_group *group)
+{
+	static const char *const kinds[] = {
+		[DESCRIPTOR_MEMFD] = "memfd",	     [DESCRIPTOR_TMPFS] = "tmpfs file",
+		[DESCRIPTOR_DELETED] = "deleted file", [DESCRIPTOR_UNIX] = "Unix socket",
+		[DESCRIPTOR_TCP] = "TCP socket",     [DESCRIPTOR_UDP] = "UDP socket",
+		[DESCRIPTOR_PIPE] = "pipe",
+	};
+	const char *plural = group->count == 1 ? "" : "s";
+
+	if (descriptor_is_file(group->kind))
+		g_string_printf(out, "%s %s, in %s descriptor%s", kinds[group->kind], group->name,
+				units_count(group->count).text, plural);
+	else
+		g_string_printf(out, "%s, in %s %s%s", group->name, units_count(group->count).text,
+				kinds[group->kind], plural);
+}
+
+static void put_descriptors(struct panel panel, const struct process *process, bool files)
+{
+	int shown = 0;
+
+	for (guint i = 0; i < process->descriptors->len && shown < LISTED_DESCRIPTORS; i++) {
+		const struct descriptor_group *group =
+			&g_array_index(process->descriptors, struct descriptor_group, i);
+
+		if (descriptor_is_file(group->kind) != files || (shown && group->bytes < NOTABLE_BYTES))
+			continue;
+		describe_descriptors(panel.detail, group);
+		put_size(panel, shown++ ? "" : "  of which", group->bytes, NULL);
+	}
+}
+
+/* Returns whether it was large enough to be shown. */
+static bool put_outside(struct panel panel, const char *label, figure bytes, const char *meaning)
+{
+	if (bytes < NOTABLE_BYTES)
+		return false;
+	g_string_printf(panel.detail, "not in RSS: %s", meaning);
+	put_size(panel, label, bytes, NULL);
+	return true;
+}
+
+static void put_outside_rss(struct panel panel, const struct process *process)
+{
+	const struct reading *now = &process->now;
+
+	put_outside(panel, "swap", now->swap_bytes, "paged out");
+	put_outside(panel, "page tables", now->page_table_bytes, "the kernel's map of its memory");
+	if (put_outside(panel, "open files", now->open_file_bytes, "files that live in memory"))
+		put_descriptors(panel, process, true);
+	if (put_outside(panel, "socket buffers", now->socket_bytes, "queued in sockets and pipes"))
+		put_descriptors(panel, process, false);
 }
 
 static void put_pools(struct panel panel, const struct process *process)
@@ -218,6 +275,7 @@ void panel_append_figures(GString *out, const struct process *process, int colum
 	put_balance(panel, process);
 	put_heaps(panel, process);
 	put_rss(panel, process);
+	put_outside_rss(panel, process);
 	put_pools(panel, process);
 	put_calls(panel, process);
 	put_audit(panel, process);
@@ -229,13 +287,19 @@ static void add_field(GString *line, const char *name, figure bytes)
 		g_string_append_printf(line, "  %s %s", name, units_bytes(bytes).text);
 }
 
+static void add_notable(GString *line, const char *name, figure bytes)
+{
+	if (bytes >= NOTABLE_BYTES)
+		add_field(line, name, bytes);
+}
+
 void panel_append_line(GString *out, const struct process *process)
 {
 	const struct reading *now = &process->now;
 
 	g_string_append_printf(out, "%7.1fs %s[%d]", now->time_s, process->comm, process->pid);
 	if (answer_is_problem(process))
-		g_string_append_printf(out, "  %s", verdict_names[process->verdict.kind]);
+		g_string_append_printf(out, "  %s", answer_problem(process));
 	add_field(out, process->source == SOURCE_PROBES ? "net" : "balance", now->balance_bytes);
 	add_field(out, "peak", now->peak_balance_bytes);
 	if (process_is_estimated(process))
@@ -249,6 +313,10 @@ void panel_append_line(GString *out, const struct process *process)
 				       units_bytes(now->rss_anon_bytes).text,
 				       units_bytes(now->rss_file_bytes).text,
 				       units_bytes(now->rss_shmem_bytes).text);
+	add_notable(out, "swap", now->swap_bytes);
+	add_notable(out, "page tables", now->page_table_bytes);
+	add_notable(out, "open files", now->open_file_bytes);
+	add_notable(out, "sockets", now->socket_bytes);
 	if (process->pools->len) {
 		add_field(out, "reserved", now->reserved_bytes);
 		add_field(out, "unreserved", now->unreserved_bytes);

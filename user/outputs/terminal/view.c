@@ -27,6 +27,7 @@ struct live_view {
 	struct closing *closing;
 	struct group
 		*group; /* the latest of one that the user named, which stands for its processes */
+	GHashTable *told; /* a process's id to the causes that its plain lines have told, as bits */
 	double due_s;
 	bool command_ended;
 	bool said_orphans;
@@ -49,12 +50,13 @@ static void append_panel(GString *out, const struct process *process, struct scr
 	panel_append_title(out, process);
 	g_string_append_c(out, '\n');
 	if (size.rows < DETAIL_ROWS) {
-		answer_append_brief(out, process, size.columns);
+		answer_append(out, process, ANSWER_BRIEF, size.columns);
 		panel_append_figures(out, process, size.columns, true);
 		answer_append_warnings(out, process, size.columns);
 		return;
 	}
-	answer_append(out, process, size.columns);
+	answer_append(out, process, ANSWER_COMPACT, size.columns);
+	answer_append_warnings(out, process, size.columns);
 	g_string_append_c(out, '\n');
 	panel_append_figures(out, process, size.columns, true);
 	g_string_append_c(out, '\n');
@@ -89,6 +91,26 @@ static void draw(struct live_view *view, GPtrArray *processes)
 	screen_draw(&view->screen, text->str, size);
 }
 
+/* A log that is never closed has no summary, so each cause is told when it is first found. */
+static void append_new_findings(GString *out, struct live_view *view, const struct process *process)
+{
+	G_STATIC_ASSERT(FINDING_CAUSES <= 32);
+	void *id = GSIZE_TO_POINTER(process->id);
+	unsigned told = GPOINTER_TO_UINT(g_hash_table_lookup(view->told, id)), found = 0;
+
+	for (guint i = 0; i < process->findings->len; i++) {
+		const struct finding *finding =
+			&g_array_index(process->findings, struct finding, i);
+
+		found |= 1U << finding->cause;
+		if (!(told & 1U << finding->cause))
+			answer_append_finding(out, "Found:   ", finding,
+					      outfile_columns(view->options.out));
+	}
+	if (found & ~told)
+		g_hash_table_insert(view->told, id, GUINT_TO_POINTER(told | found));
+}
+
 static void print_lines(struct live_view *view, GPtrArray *processes)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
@@ -99,8 +121,12 @@ static void print_lines(struct live_view *view, GPtrArray *processes)
 	if (view->group)
 		group_text_append_line(text, view->group);
 	for (guint i = 0; !view->group && i < processes->len; i++) {
-		if (process_is_principal(processes->pdata[i]) || descendants++ < LISTED_DESCENDANTS)
-			panel_append_line(text, processes->pdata[i]);
+		const struct process *process = processes->pdata[i];
+
+		if (!process_is_principal(process) && descendants++ >= LISTED_DESCENDANTS)
+			continue;
+		panel_append_line(text, process);
+		append_new_findings(text, view, process);
 	}
 	if (descendants > LISTED_DESCENDANTS)
 		g_string_append_printf(text, "%9sand %s smaller processes\n", "",
@@ -154,6 +180,7 @@ static void view_ended(struct sink *sink, struct process *process)
 	struct live_view *view = (struct live_view *)sink;
 
 	view->command_ended |= process->role == ROLE_LAUNCHED;
+	g_hash_table_remove(view->told, GSIZE_TO_POINTER(process->id));
 	closing_add(view->closing, process);
 }
 
@@ -178,6 +205,7 @@ static int view_close(struct sink *sink)
 			     units_count(view->dropped_readings).text);
 	closing_free(view->closing);
 	group_free(view->group);
+	g_hash_table_unref(view->told);
 	g_free(view);
 	return 0;
 }
@@ -196,6 +224,7 @@ struct sink *view_sink_open(struct view_options options)
 					.queue = view->queue,
 					.footer = options.shared };
 	view->closing = closing_new((struct sites_style){ .whole_stacks = options.whole_stacks });
+	view->told = g_hash_table_new(NULL, NULL);
 	view->due_s = clock_now_s();
 	if (options.shared)
 		view->due_s += view->live ? SHARED_DELAY_S : options.line_period_s;

@@ -1,5 +1,6 @@
 
 #include "base/outfile.h"
+#include "outputs/terminal/answer.h"
 #include "outputs/top/table.h"
 #include "outputs/top/top.h"
 
@@ -29,6 +30,12 @@ static int print_table(const GPtrArray *processes, const struct top_view *view)
 	g_autofree char *heading = top_table_line(&layout, NULL);
 	g_autofree char *legend = top_table_legend(&rows->total);
 
+	/* On stderr, so that stdout stays one table for scripts. */
+	for (guint i = 0; i < rows->problems->len; i++) {
+		g_autofree char *headline = answer_headline(rows->problems->pdata[i]);
+
+		fprintf(stderr, "accountd: %s\n", headline);
+	}
 	fprintf(outfile_stream(out), "%s\n", heading);
 	for (guint i = 0; i < rows->lines->len; i++) {
 		g_autofree char *line = top_table_line(&layout, rows->lines->pdata[i]);

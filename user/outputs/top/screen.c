@@ -1,11 +1,14 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "outputs/terminal/answer.h"
 #include "outputs/terminal/panel.h"
 #include "outputs/top/state.h"
 #include "outputs/top/table.h"
 #include "outputs/top/terminal.h"
 #include "outputs/top/top.h"
+
+enum { MAX_HEADLINES = 3 };
 
 struct top_screen {
 	struct sink sink;
@@ -46,6 +49,19 @@ static char *describe_view(const struct top_state *state)
 	return g_string_free(text, FALSE);
 }
 
+/* The worst problems, a line each, in at most a sixth of the screen. Returns the next line. */
+static int draw_problems(int y, const GPtrArray *problems)
+{
+	guint shown = MIN(problems->len, (guint)MIN(LINES / 6, MAX_HEADLINES));
+
+	for (guint i = 0; i < shown; i++) {
+		g_autofree char *headline = answer_headline(problems->pdata[i]);
+
+		top_terminal_line(y++, TOP_STYLE_NOTICE, headline);
+	}
+	return y;
+}
+
 /* Returns how many lines it took. */
 static int draw_summary(const struct top_screen *screen)
 {
@@ -60,6 +76,7 @@ static int draw_summary(const struct top_screen *screen)
 	int y = 0;
 
 	top_terminal_line(y++, TOP_STYLE_TITLE, title);
+	y = draw_problems(y, rows->problems);
 	top_terminal_line(y++, TOP_STYLE_PLAIN, view);
 	if (limitation)
 		top_terminal_line(y++, TOP_STYLE_NOTICE, limitation);
