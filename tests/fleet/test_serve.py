@@ -67,6 +67,20 @@ def test_only_chosen_processes_are_looked_into(island):
                  "a figure that is no longer read to go")
 
 
+def test_a_leak_has_its_finding_and_its_call_site(island):
+    leaker = island.holder("leaker")
+    server = island.serve("--match", "leaker")
+    leaker.tell("leak", 100_000)
+    metrics = server.until(lambda metrics: metrics.select("sites_resident_bytes") and
+                           metrics.select("findings", cause="heap-growth"), "the finding")
+    assert metrics.value("verdict", pid=leaker.pid, verdict="heap-growth") == 1
+    assert metrics.value("outside_rss_page_table_bytes", pid=leaker.pid) > 0
+    for name in "sites_live_bytes", "peak_sites_live_bytes":
+        labels, _ = max(metrics.select(name, pid=leaker.pid), key=lambda series: series[1])
+        assert "(holder.c:" in labels["title"]
+    run("promtool", "check", "metrics", input=metrics.text)
+
+
 def test_an_exec_starts_the_figures_again(island, tmp_path):
     successor = shutil.copy(program("fleet/holder"), tmp_path / "a-name-too-long-for-comm")
     holder = island.holder(holding=20 * MIB)

@@ -223,3 +223,13 @@ def test_it_ends_with_its_terminal(island):
 def test_a_terminal_that_cannot_draw_is_refused(tmux):
     tmux.start(prefix=["env", "TERM=dumb"])
     tmux.expect("cannot draw on a terminal of type 'dumb'.*--once.*status 3 \nrestored")
+
+
+def test_the_worst_problem_stands_above_the_list(island, tmux):
+    island.holder("large", 60 * MIB)
+    leaker = island.holder("leaker")
+    leaker.tell("leak", 100_000)
+    tmux.start()
+    tmux.expect(rf"^accountd top: [^\n]*\nleaker \(pid {leaker.pid}\): heap-growth\. \w+.* PID ")
+    tmux.press("/", "large", "Enter")
+    tmux.expect("1 shown", without="heap-growth")

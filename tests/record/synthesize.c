@@ -22,6 +22,29 @@ enum {
 	GAP_S = 5
 };
 
+static const struct finding findings[] = {
+	{ FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, 200 * MIB, 3 * MIB, BOUND_NONE,
+	  "It grows " MARKUP, "Free " MARKUP },
+	{ FINDING_OPEN_FILES, VERDICT_NON_HEAP_GROWTH, 20 * MIB, MIB, BOUND_EXISTS,
+	  "Its memfds grow. They fill a ring.", "Close them." },
+	{ FINDING_LAZY_FREE, VERDICT_STEADY, 9 * MIB, FIGURE_ABSENT, BOUND_UNKNOWN,
+	  "=Some pages were given back.", "" },
+};
+
+static const struct descriptor_group descriptors[] = {
+	{ DESCRIPTOR_MEMFD, "frame-*" MARKUP, 40, 20 * MIB },
+	{ DESCRIPTOR_TCP, DESCRIPTORS_UNREAD, 12, 6 * MIB },
+};
+
+static const struct ledger_region stacks = {
+	LEDGER_THREAD_STACKS, LEDGER_STACKS, 30 * MIB, 120,	 960 * MIB, 0,
+	FIGURE_ABSENT,	      FIGURE_ABSENT, MIB,      32 * MIB, 60
+};
+static const struct ledger_region mapped = {
+	"/data/part-*" MARKUP, LEDGER_FILE,   50 * MIB, 25, 100 * MIB, 0,
+	FIGURE_ABSENT,	       FIGURE_ABSENT, 0,	0,  0
+};
+
 static struct process *make_process(int index)
 {
 	struct process *process =
@@ -50,8 +73,9 @@ static struct process *make_process(int index)
 	g_array_append_val(process->heaps, heap);
 	process_warn(process, "made-up", WARNING_NOTE, "A warning with %s in it.", MARKUP);
 	g_array_index(process->warnings, struct warning, 0).time_s = 0;
-	process->verdict =
-		(struct verdict){ VERDICT_HEAP_GROWTH, "It grows " MARKUP, "Free " MARKUP };
+	g_array_append_vals(process->descriptors, descriptors, G_N_ELEMENTS(descriptors));
+	g_array_append_vals(process->findings, findings, G_N_ELEMENTS(findings));
+	process->verdict = finding_to_verdict(&findings[0]);
 	return process;
 }
 
@@ -75,6 +99,8 @@ static void take_census(struct process *process)
 	g_array_append_val(ledger->classes, class);
 	g_array_append_val(ledger->mappings, mapping);
 	g_array_append_val(ledger->pins, pin);
+	g_array_append_val(ledger->regions, stacks);
+	g_array_append_val(ledger->files, mapped);
 	ledger_free(process->ledger);
 	process->ledger = ledger;
 }
@@ -95,6 +121,8 @@ static void take_snapshot(struct process *process, int count)
 		site->error_bytes = site->live_bytes / 20;
 		site->growth_bytes = i == 2 ? 8 * MIB : -i;
 		site->allocated_bytes = site->live_bytes * (i == 3 ? 100 : 2);
+		site->resident_bytes = site->live_bytes / 2;
+		site->net_change_bytes = site->growth_bytes;
 		site->age_s = i;
 		for (int depth = 0; depth < DEPTH; depth++) {
 			g_autofree char *name = g_strdup_printf("step%d_%d%s", depth, i >> depth,
@@ -108,6 +136,11 @@ static void take_snapshot(struct process *process, int count)
 	}
 	sites_unref(process->sites);
 	process->sites = sites;
+	if (!process->peak_sites ||
+	    sites_live_bytes(sites) >= sites_live_bytes(process->peak_sites)) {
+		sites_unref(process->peak_sites);
+		process->peak_sites = sites_ref(sites);
+	}
 }
 
 static void take_reading(struct process *process, int second, int seconds)

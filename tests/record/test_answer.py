@@ -9,7 +9,7 @@ import sqlite3
 
 import pytest
 
-from harness import ACCOUNTD, accountd, needs_root, run
+from harness import ACCOUNTD, SHIM, accountd, needs_root, preloading, program, run
 
 LONG_NAME = "shop::" + "very_long_" * 30 + "name"
 
@@ -94,3 +94,61 @@ def test_a_ledger_is_never_shown_without_its_age(edited, age_s, words):
     assert f"{words} before the last reading" in accountd("report", path, "--svg", "-").stdout
     summary = json.loads(accountd("report", path, "--summary", "-").stdout)
     assert summary["processes"][0]["ledger"]["age_s"] == age_s
+
+
+def test_every_finding_stands_with_its_remedy_above_the_figures(synthetic):
+    answer = accountd("report", synthetic).stdout.split("\n\n")[0].splitlines()
+    assert answer[3:6] == ["Also:    open-files. Its memfds grow. They fill a ring.",
+                           "Remedy:  Close them.",
+                           "Also:    lazy-free. =Some pages were given back."]
+    assert sum("It grows" in line for line in answer) == 1
+
+
+@pytest.mark.parametrize("cause, verdict, words", [
+    ("open-files", "non-heap-growth", "non-heap-growth (open-files)"),
+    ("spike", "steady", "spike, otherwise steady"),
+    ("oom-kill", "heap-growth", "oom-kill, with heap-growth"),
+    ("oom-kill", "unknown", "oom-kill"),
+    ("unexplained", "unknown", "unknown")])
+def test_the_verdict_line_names_the_cause(edited, cause, verdict, words):
+    path = edited(f"UPDATE findings SET cause = '{cause}' WHERE cause = 'heap-growth';"
+                  f"UPDATE processes SET verdict = '{verdict}'")
+    assert f"\nVerdict: {words}. It grows" in accountd("report", path).stdout
+
+
+def test_a_recording_with_no_findings_keeps_its_verdict_and_claims_no_empty_list(edited):
+    path = edited("DROP TABLE findings")
+    assert "\nVerdict: heap-growth. It grows" in accountd("report", path).stdout
+    process = json.loads(accountd("report", path, "--summary", "-").stdout)["processes"][0]
+    assert process["findings"] is None and process["verdict"] == "heap-growth"
+
+
+def test_memory_outside_rss_and_named_mappings_are_shown_where_they_matter(synthetic, edited):
+    text = accountd("report", synthetic).stdout
+    rows = [r"swap .* not in RSS", r"page tables .* not in RSS",
+            r"open files .*\n +of which +20.0 MiB +memfd frame-\*.*, in 40 descriptors",
+            r"socket buffers .*\n +of which +6.00 MiB +unread, in 12 TCP sockets",
+            r"960 MiB +120 +thread-stacks; \+1.00 MiB/s; the count rose by 60",
+            r"50.0 MiB +100 MiB +25 +/data/part-\*"]
+    assert [row for row in rows if not re.search(row, text)] == []
+    small = accountd("report", edited(
+        "UPDATE readings SET swap_bytes = 0, page_table_bytes = 9000, open_file_bytes = NULL,"
+        " socket_bytes = 0; UPDATE ledger_files SET bytes = 9000;"
+        "UPDATE ledger_regions SET bytes = 9000")).stdout
+    assert not re.search(r"not in RSS:|descriptors|sockets|Mapped files", small)
+    assert "thread-stacks" in small  # it is small, but it grows
+
+
+def test_a_column_of_call_sites_that_was_not_measured_is_left_out(edited):
+    path = edited("UPDATE sites SET growth_bytes = NULL, resident_bytes = NULL")
+    assert re.search(r"LIVE +ERROR +ALLOCATED +AGE +CALL SITE", accountd("report", path).stdout)
+
+
+def test_plain_lines_tell_a_finding_once_while_the_process_runs(spawn):
+    leaker = spawn(program("fleet/holder"), env=preloading(SHIM))
+    print("leak 100000", file=leaker.stdin, flush=True)
+    leaker.stdout.readline()
+    collector = spawn(ACCOUNTD, "--pid", leaker.pid, "--audit", "off", "--interval", "100ms")
+    assert any(line.startswith("Found:   heap-growth. ") for line in collector.stdout)
+    later = [collector.stdout.readline() for _ in range(20)]
+    assert not any(line.startswith("Found:   heap-growth") for line in later)

@@ -174,6 +174,32 @@ def test_csv_leaves_what_was_not_measured_empty():
     assert (row["time_s"], row["balance_bytes"], row["rss_bytes"]) == ("1.000000", "400", "")
 
 
+@pytest.mark.parametrize("name", ["findings", "descriptors", "regions", "files", "sites",
+                                  "peak_sites"])
+def test_csv_has_each_list_under_the_summarys_names(synthetic, name):
+    def as_text(value):
+        if isinstance(value, str):
+            return "'" + value if value.startswith("=") else value
+        return "" if value is None else json.dumps(value)
+
+    process = json.loads(synthetic.with_suffix(".json").read_text())["processes"][0]
+    entries = process.get(name) or process["ledger"][name]
+    text = accountd("export", synthetic, "-f", "csv", "--list", name, "--pid", 1000).stdout
+    rows = list(csv.DictReader(io.StringIO(text)))
+    assert len(rows) == len(entries) > 0
+    for row, entry in zip(rows, entries):
+        assert row.pop("pid") == "1000" and row.pop("comm")
+        assert float(row.pop("age_s", 0)) == entry.pop("age_s", 0)
+        assert row == {key: as_text(value) for key, value in entry.items() if key != "frames"}
+
+
+def test_a_list_must_be_known_and_is_for_csv(synthetic):
+    assert "peak_sites" in accountd("export", synthetic, "-f", "csv", "--list", "x",
+                                    status=2).stderr
+    assert "--format csv" in accountd("export", synthetic, "-f", "trace", "--list", "sites",
+                                      status=2).stderr
+
+
 def test_call_sites_go_to_folded_stacks_and_pprof(tmp_path):
     path = tmp_path / "r.db"
     accountd("run", "--record", path, "--sample", 1, "--", program("record/engine"), input="\n\n")

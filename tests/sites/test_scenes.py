@@ -55,6 +55,12 @@ def test_a_program_that_frees_everything_is_shown_at_its_peak(tmp_path):
     assert (peak["live_bytes"], peak["live_blocks"], peak["error_bytes"]) == (16 * MIB, 64, 0)
 
 
+def test_the_last_line_of_jsonl_has_the_sites_at_the_peak():
+    lines = accountd(*UNSEEN, "-q", "--jsonl", "-", "--", SHAPES, "drain").stdout.splitlines()
+    peak = by_function(json.loads(lines[-1])["peak_sites"])
+    assert peak["batch_item"]["live_bytes"] == 16 * MIB
+
+
 def test_a_spike_between_readings_has_its_site_and_is_recorded(tmp_path):
     recording = tmp_path / "r.db"
     accountd(*UNSEEN, "-q", "--summary", tmp_path / "s.json", "--record", recording, "--", SHAPES,

@@ -21,6 +21,8 @@ static bool sites_are_wanted(const struct process *process, const struct setting
 {
 	if (process->role == ROLE_CHOSEN || process->role == ROLE_OPENED)
 		return settings->sample_bytes != 0;
+	if (settings->jsonl_path && process_is_principal(process))
+		return true;
 	return process->role != ROLE_HOST && (!settings->quiet || settings_store_sites(settings));
 }
 

@@ -19,6 +19,7 @@ struct export_args {
 	const char *path;
 	pid_t pid;
 	struct snapshot_choice snapshot;
+	const struct csv_list *list;
 };
 
 static const char *parse_format(const char *text, void *field)
@@ -37,9 +38,19 @@ static const char *parse_format(const char *text, void *field)
 	return "trace, csv, pprof or folded";
 }
 
+static const char *parse_list(const char *text, void *field)
+{
+	const struct csv_list **list = field;
+
+	*list = csv_list_named(text);
+	return *list ? NULL : "findings, descriptors, regions, files, sites or peak_sites";
+}
+
 static const struct cli_option options[] = {
 	{ "format", "NAME", "readings as trace or csv; call sites as pprof or folded", parse_format,
 	  offsetof(struct export_args, format), 'f' },
+	{ "list", "NAME", "with csv: findings, descriptors, regions, files, sites or peak_sites",
+	  parse_list, offsetof(struct export_args, list), 0 },
 	{ "output", "FILE", "where to write (default: stdout)", cli_string,
 	  offsetof(struct export_args, path), 'o' },
 	{ "pid", "PID", "this process alone", cli_pid, offsetof(struct export_args, pid), 0 },
@@ -102,6 +113,8 @@ static int export(FILE *out, const char *path, const struct export_args *request
 		diag_warning("%s", caveat);
 	if (request->format == FORMAT_TRACE)
 		err = export_trace(out, recording, only);
+	else if (request->list)
+		err = export_csv_list(out, recording, only, request->list, request->snapshot);
 	else if (request->format == FORMAT_CSV)
 		err = export_csv(out, recording, only);
 	else
@@ -120,6 +133,8 @@ static int run(int argc, char **argv)
 		return cli_misuse(&command_export, "give one recording or trace");
 	if (request.format == FORMAT_NONE)
 		return cli_misuse(&command_export, "give --format trace, csv, pprof or folded");
+	if (request.list && request.format != FORMAT_CSV)
+		return cli_misuse(&command_export, "--list needs --format csv");
 	if (request.format == FORMAT_PPROF && strcmp(request.path, "-") == 0 &&
 	    isatty(STDOUT_FILENO))
 		return cli_misuse(&command_export, "a pprof profile is binary: give -o FILE");

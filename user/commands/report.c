@@ -36,22 +36,12 @@ static const struct cli_option options[] = {
 	{ 0 },
 };
 
-static int load_sites(struct recording *recording, struct process *process,
-		      struct snapshot_choice at)
-{
-	int err = recording_load_sites(recording, process, at, &process->sites);
-
-	return err
-		       ?: recording_load_sites(recording, process, SNAPSHOT_LARGEST,
-					       &process->peak_sites);
-}
-
 static int write_summary(struct recording *recording, struct snapshot_choice at,
 			 struct outfile *file)
 {
 	for (guint i = 0; i < recording->processes->len; i++) {
 		struct process *process = recording->processes->pdata[i];
-		int err = load_sites(recording, process, at);
+		int err = recording_fill_sites(recording, process, at);
 
 		if (err) {
 			outfile_discard(file);
@@ -93,7 +83,7 @@ static int print_summary(struct recording *recording, const struct report_args *
 
 		if (pid && process != ranked->pdata[0])
 			continue;
-		err = load_sites(recording, process, request->at);
+		err = recording_fill_sites(recording, process, request->at);
 		closing_add(closing, process);
 		if (process_is_principal(process) || process == ranked->pdata[0])
 			append_headroom(headrooms, process, columns);

@@ -97,6 +97,14 @@ static void add_sites(json_t *object, const struct sites *sites, const struct si
 			       : json_null()));
 }
 
+/* A problem always has a finding, unless it comes from a recording that has no list of them. */
+static json_t *known_findings_to_json(const struct process *process)
+{
+	if (!process->findings->len && process->verdict.kind > VERDICT_STEADY)
+		return json_null();
+	return findings_to_json(process->findings);
+}
+
 json_t *process_to_json(const struct process *process, bool detail)
 {
 	bool reserves = figure_known(process->peak_unreserved_bytes);
@@ -131,7 +139,7 @@ json_t *process_to_json(const struct process *process, bool detail)
 		{ "verdict", json_string(verdict_names[process->verdict.kind]) },
 		{ "finding", sentence_to_json(process->verdict.finding) },
 		{ "remedy", sentence_to_json(process->verdict.remedy) },
-		{ "findings", findings_to_json(process->findings) },
+		{ "findings", known_findings_to_json(process) },
 		{ "audit", audit_to_json(&process->audit) },
 		{ "warnings", records_to_json(process->warnings, warning_to_json) },
 	};

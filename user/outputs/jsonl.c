@@ -42,6 +42,11 @@ static void jsonl_reading(struct sink *sink, const struct process *process)
 	json_auto_t *object = process_to_json(process, false);
 
 	json_object_set_new(object, "dropped_lines", json_integer(jsonl->dropped_lines));
+	/* Call sites are long, so only the last line of a process that the user named has any. */
+	if (process->state != PROCESS_RUNNING && process_is_principal(process))
+		json_object_set_new(object, "peak_sites",
+				    process->peak_sites ? sites_to_json(process->peak_sites)
+							: json_null());
 
 	char *text = json_dumps(object, JSON_COMPACT | SUMMARY_JSON_REALS);
 	g_autofree char *line = g_strconcat(text, "\n", NULL);

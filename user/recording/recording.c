@@ -333,6 +333,16 @@ int recording_load_sites(struct recording *recording, const struct process *proc
 	return err;
 }
 
+int recording_fill_sites(struct recording *recording, struct process *process,
+			 struct snapshot_choice which)
+{
+	int err = recording_load_sites(recording, process, which, &process->sites);
+
+	if (err)
+		return err;
+	return recording_load_sites(recording, process, SNAPSHOT_LARGEST, &process->peak_sites);
+}
+
 int recording_scan(struct recording *recording, const struct table *columns,
 		   void (*visit)(void *context, const struct process *process,
 				 const struct reading_row *row, const GArray *pools),

@@ -64,6 +64,10 @@ struct snapshot_choice {
 int recording_load_sites(struct recording *recording, const struct process *process,
 			 struct snapshot_choice which, struct sites **sites);
 
+/* Sets the process's sites to those chosen, and its peak_sites. Both must be NULL. */
+int recording_fill_sites(struct recording *recording, struct process *process,
+			 struct snapshot_choice which);
+
 /* With its lists; NULL if there is none with this id. */
 struct ledger *recording_load_ledger(struct recording *recording, figure id);
 

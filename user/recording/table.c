@@ -16,7 +16,8 @@ static bool is_text(const struct column *column)
 
 bool column_can_be_absent(const struct column *column)
 {
-	return column->type == COLUMN_FIGURE || column->type > COLUMN_ENUM;
+	return column->type == COLUMN_FIGURE || column->type == COLUMN_MAYBE ||
+	       column->type > COLUMN_ENUM;
 }
 
 static char *create_sql(const struct table *table)
@@ -107,7 +108,9 @@ void table_bind(const struct table *table, sqlite3_stmt *insert, const void *row
 			sqlite3_bind_int(insert, index, *(const bool *)member);
 		else if (column->type == COLUMN_INT32)
 			sqlite3_bind_int(insert, index, *(const int32_t *)member);
-		else if (figure_known(*(const figure *)member))
+		else if (column->type == COLUMN_MAYBE && *(const unsigned *)member)
+			sqlite3_bind_int(insert, index, *(const unsigned *)member > 1);
+		else if (column->type != COLUMN_MAYBE && figure_known(*(const figure *)member))
 			sqlite3_bind_int64(insert, index, *(const figure *)member);
 		else
 			sqlite3_bind_null(insert, index);
@@ -169,6 +172,11 @@ void table_load(const struct table *table, sqlite3_stmt *query, void *row)
 			*(double *)member = load_seconds(query, index);
 		} else if (column->type == COLUMN_BOOL) {
 			*(bool *)member = sqlite3_column_int(query, index) != 0;
+		} else if (column->type == COLUMN_MAYBE) {
+			bool known = sqlite3_column_type(query, index) == SQLITE_INTEGER;
+
+			*(unsigned *)member =
+				known ? 1 + (sqlite3_column_int(query, index) != 0) : 0;
 		} else if (column->type == COLUMN_INT32) {
 			*(int32_t *)member = sqlite3_column_int(query, index);
 		} else {

@@ -16,6 +16,7 @@ enum column_type {
 	COLUMN_INT64,	/* signed or not */
 	COLUMN_INT32,	/* likewise */
 	COLUMN_BOOL,	/* 0 or 1 */
+	COLUMN_MAYBE,	/* an enum of unknown, no and yes, stored as NULL, 0 and 1 */
 	COLUMN_SECONDS, /* a double */
 	COLUMN_ENUM,	/* stored by name */
 	COLUMN_CHARS,	/* an array, NULL when empty */

@@ -91,6 +91,13 @@ static const struct table table_descriptors = TABLE(
 	COLUMN(name, CHARS), COLUMN(count, INT64), COLUMN(bytes, INT64));
 #undef ROW
 
+#define ROW struct finding
+static const struct table table_findings = TABLE(
+	"findings", "process_id", TABLE_INDEXED, NAMED("cause", cause, ENUM, finding_cause_names),
+	COLUMN(bytes, FIGURE), COLUMN(growth_bytes_per_s, FIGURE),
+	NAMED("bounded", bound, MAYBE, NULL), COLUMN(message, CHARS), COLUMN(remedy, CHARS));
+#undef ROW
+
 #define ROW struct warning
 static const struct table table_warnings =
 	TABLE("warnings", "process_id", TABLE_INDEXED, COLUMN(time_s, SECONDS), COLUMN(key, STRING),
@@ -283,6 +290,7 @@ const struct table_list process_lists[] = {
 	{ &table_allocators, offsetof(struct process, allocators) },
 	{ &table_heaps, offsetof(struct process, heaps) },
 	{ &table_descriptors, offsetof(struct process, descriptors) },
+	{ &table_findings, offsetof(struct process, findings) },
 	{ &table_warnings, offsetof(struct process, warnings) },
 	{ NULL, 0 },
 };

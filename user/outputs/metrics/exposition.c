@@ -22,6 +22,7 @@ struct series_writer {
 	const char *name;
 	const char *identity;
 	size_t offset; /* of the figure in its record */
+	enum entry_list list;
 };
 
 struct metric {
@@ -92,6 +93,17 @@ static void write_pools(const struct series_writer *writer, const struct snapsho
 			     figure_of(writer, &process->pools[i]));
 }
 
+static void write_entries(const struct series_writer *writer,
+			  const struct snapshot_process *process)
+{
+	for (guint i = 0; i < process->entries->len; i++) {
+		const struct entry *entry = &g_array_index(process->entries, struct entry, i);
+
+		if (entry->list == writer->list)
+			write_series(writer, entry->labels, figure_of(writer, entry));
+	}
+}
+
 static void write_info(const struct series_writer *writer, const struct snapshot_process *process)
 {
 	struct host_container container = host_container_of(process->cgroup);
@@ -157,6 +169,11 @@ static const struct metric metrics[] = {
 	{ "unreserved_growth_bytes_per_second", PROCESS(unreserved_growth_bytes_per_s),
 	  "Present slope of the floor of unreserved_bytes." },
 	{ "cgroup_limit_bytes", PROCESS(now.cgroup_limit_bytes), NULL },
+	{ "threads", PROCESS(now.threads), NULL },
+	{ "outside_rss_swap_bytes", PROCESS(now.swap_bytes), NULL },
+	{ "outside_rss_page_table_bytes", PROCESS(now.page_table_bytes), NULL },
+	{ "outside_rss_open_file_bytes", PROCESS(now.open_file_bytes), NULL },
+	{ "outside_rss_socket_bytes", PROCESS(now.socket_bytes), NULL },
 	{ "balance_partial", PROCESS(balance_partial), "1 if the balance lacks something." },
 	{ "warnings", PROCESS(warnings), "Warnings that stand; accountd top shows their text." },
 	{ "lost_readings_total", PROCESS(lost_readings),
@@ -174,6 +191,43 @@ static const struct metric metrics[] = {
 	{ "ledger_timestamp_seconds", write_ledger_time, 0, "Unix time of the last census." },
 };
 
+/* A list's own name counts its entries, and each other figure follows that name. */
+static const struct entry_metric {
+	const char *name;
+	enum entry_list list;
+	size_t offset;
+	const char *help;
+} entry_metrics[] = {
+#define ENTRY(list, member) ENTRY_##list, offsetof(struct entry, member)
+	{ "findings", ENTRY(FINDINGS, count), "How many findings have this cause." },
+	{ "findings_bytes", ENTRY(FINDINGS, bytes), "The memory that they are about." },
+	{ "findings_growth_bytes_per_second", ENTRY(FINDINGS, growth_bytes_per_s),
+	  "How fast that memory grows." },
+	{ "findings_bounded", ENTRY(FINDINGS, bounded), "1 if that memory has a ceiling." },
+	{ "descriptors", ENTRY(DESCRIPTORS, count), "Open descriptors that hold memory." },
+	{ "descriptors_bytes", ENTRY(DESCRIPTORS, bytes), "The memory that they hold." },
+	{ "ledger_regions", ENTRY(REGIONS, count), "Mappings or stacks in an anonymous region." },
+	{ "ledger_regions_bytes", ENTRY(REGIONS, bytes), "Resident in the region." },
+	{ "ledger_regions_mapped_bytes", ENTRY(REGIONS, mapped_bytes),
+	  "Address space of the region." },
+	{ "ledger_regions_growth_bytes_per_second", ENTRY(REGIONS, growth_bytes_per_s),
+	  "How fast its resident part grows." },
+	{ "ledger_regions_used_bytes", ENTRY(REGIONS, used_bytes), "In use in a managed heap." },
+	{ "ledger_regions_limit_bytes", ENTRY(REGIONS, limit_bytes),
+	  "The limit of a managed heap." },
+	{ "ledger_files", ENTRY(FILES, count), "How often a file is mapped." },
+	{ "ledger_files_bytes", ENTRY(FILES, bytes), "Resident in those mappings." },
+	{ "ledger_files_mapped_bytes", ENTRY(FILES, mapped_bytes),
+	  "Address space of those mappings." },
+	{ "ledger_files_growth_bytes_per_second", ENTRY(FILES, growth_bytes_per_s),
+	  "How fast their resident part grows." },
+	{ "sites_live_bytes", ENTRY(SITES, bytes), "Live at one of the largest call sites." },
+	{ "sites_resident_bytes", ENTRY(SITES, resident_bytes),
+	  "The part of that which is in RSS." },
+	{ "peak_sites_live_bytes", ENTRY(PEAK_SITES, bytes), "Live at a call site at the peak." },
+#undef ENTRY
+};
+
 static const char *help_of(const struct metric *metric)
 {
 	const struct figure_field *field = reading_fields;
@@ -186,10 +240,10 @@ static const char *help_of(const struct metric *metric)
 }
 
 static void write_metric(struct exposition *exposition, const char *prefix,
-			 const struct metric *metric)
+			 const struct metric *metric, enum entry_list list)
 {
 	g_autofree char *name = g_strconcat(prefix, metric->name, NULL);
-	struct series_writer writer = { exposition->text, name, NULL, metric->offset };
+	struct series_writer writer = { exposition->text, name, NULL, metric->offset, list };
 
 	health_write_header(writer.text, name, help_of(metric));
 
@@ -211,15 +265,24 @@ static bool write_next(struct exposition *exposition)
 	g_string_truncate(exposition->text, 0);
 	exposition->sent_bytes = 0;
 	if (index < G_N_ELEMENTS(metrics)) {
-		write_metric(exposition, "accountd_", &metrics[index]);
+		write_metric(exposition, "accountd_", &metrics[index], 0);
+	} else if ((index -= G_N_ELEMENTS(metrics)) < G_N_ELEMENTS(entry_metrics)) {
+		const struct entry_metric *entry = &entry_metrics[index];
+
+		write_metric(
+			exposition, "accountd_",
+			&(struct metric){ entry->name, write_entries, entry->offset, entry->help },
+			entry->list);
 	} else {
-		const struct figure_field *field = &ledger_fields[index - G_N_ELEMENTS(metrics)];
+		const struct figure_field *field =
+			&ledger_fields[index - G_N_ELEMENTS(entry_metrics)];
 
 		if (!field->name)
 			return false;
 		write_metric(
 			exposition, "accountd_ledger_",
-			&(struct metric){ field->name, write_ledger, field->offset, field->help });
+			&(struct metric){ field->name, write_ledger, field->offset, field->help },
+			0);
 	}
 	exposition->next_metric++;
 	return true;

@@ -79,10 +79,12 @@ static void copy_process(struct snapshot *snapshot, struct snapshot_process *cop
 		.ledger_age_s =
 			process->ledger ? (figure)process_ledger_age_s(process) : FIGURE_ABSENT,
 		.now = process->now,
+		.entries = entries_take(process, snapshot->strings),
 	};
 	if (process->ledger) {
 		copy->ledger = g_memdup2(process->ledger, sizeof(struct ledger));
 		copy->ledger->classes = copy->ledger->mappings = copy->ledger->pins = NULL;
+		copy->ledger->regions = copy->ledger->files = NULL;
 	}
 	snapshot->omitted_pools += copy_pools(copy, process->pools);
 }
@@ -125,6 +127,7 @@ static void clear(void *data)
 	for (size_t i = 0; i < snapshot->count; i++) {
 		g_free(snapshot->processes[i].ledger);
 		g_free(snapshot->processes[i].pools);
+		g_array_unref(snapshot->processes[i].entries);
 	}
 	g_free(snapshot->processes);
 	g_string_chunk_free(snapshot->strings);

@@ -6,6 +6,7 @@
 #define ACCOUNTD_SNAPSHOT_H
 
 #include "collector/host.h"
+#include "outputs/metrics/entries.h"
 
 enum { SNAPSHOT_MAX_POOLS = 16 }; /* of one process */
 
@@ -30,6 +31,7 @@ struct snapshot_process {
 	struct ledger *ledger; /* or NULL; without its lists */
 	struct pool *pools;    /* with distinct names */
 	size_t pool_count;
+	GArray *entries; /* struct entry */
 };
 
 struct snapshot {

@@ -101,7 +101,9 @@ static struct sites_table table_for(GString *out, const struct sites *sites, uns
 {
 	struct sites_table table = {
 		{ out, (int)columns, WIDTHS },
-		{ [LIVE] = true, [ERROR] = true, [AGE] = !figure_known(sites->inferred_peak_bytes) },
+		{ [LIVE] = true,
+		  [ERROR] = true,
+		  [AGE] = !figure_known(sites->inferred_peak_bytes) },
 	};
 
 	for (unsigned i = 0; i < sites->list->len; i++) {

@@ -15,8 +15,8 @@ static const struct finding *finding_at(const struct process *process, guint ind
 /* The finding that the verdict repeats, or NULL if the verdict has a sentence of its own. */
 static const struct finding *leading_finding(const struct process *process)
 {
-	return process->findings->len &&
-			       g_str_equal(finding_at(process, 0)->message, process->verdict.finding)
+	return process->findings->len && g_str_equal(finding_at(process, 0)->message,
+						     process->verdict.finding)
 		       ? finding_at(process, 0)
 		       : NULL;
 }

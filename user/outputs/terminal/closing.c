@@ -19,7 +19,7 @@ struct namesakes {
 	int64_t processes;
 	int64_t unmeasured;
 	int64_t warned;
-	const char *problem; /* of the last that had one */
+	const char *problem;	   /* of the last that had one */
 	figure peak_balance_bytes; /* the highest of any, like the next two */
 	figure last_balance_bytes;
 	figure peak_rss_bytes;

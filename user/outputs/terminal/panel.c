@@ -140,9 +140,12 @@ static void put_rss(struct panel panel, const struct process *process)
 static void describe_descriptors(GString *out, const struct descriptor_group *group)
 {
 	static const char *const kinds[] = {
-		[DESCRIPTOR_MEMFD] = "memfd",	     [DESCRIPTOR_TMPFS] = "tmpfs file",
-		[DESCRIPTOR_DELETED] = "deleted file", [DESCRIPTOR_UNIX] = "Unix socket",
-		[DESCRIPTOR_TCP] = "TCP socket",     [DESCRIPTOR_UDP] = "UDP socket",
+		[DESCRIPTOR_MEMFD] = "memfd",
+		[DESCRIPTOR_TMPFS] = "tmpfs file",
+		[DESCRIPTOR_DELETED] = "deleted file",
+		[DESCRIPTOR_UNIX] = "Unix socket",
+		[DESCRIPTOR_TCP] = "TCP socket",
+		[DESCRIPTOR_UDP] = "UDP socket",
 		[DESCRIPTOR_PIPE] = "pipe",
 	};
 	const char *plural = group->count == 1 ? "" : "s";
@@ -163,7 +166,8 @@ static void put_descriptors(struct panel panel, const struct process *process, b
 		const struct descriptor_group *group =
 			&g_array_index(process->descriptors, struct descriptor_group, i);
 
-		if (descriptor_is_file(group->kind) != files || (shown && group->bytes < NOTABLE_BYTES))
+		if (descriptor_is_file(group->kind) != files ||
+		    (shown && group->bytes < NOTABLE_BYTES))
 			continue;
 		describe_descriptors(panel.detail, group);
 		put_size(panel, shown++ ? "" : "  of which", group->bytes, NULL);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "collector/host_match.h"
+#include "outputs/terminal/answer.h"
 
 const char *const top_column_names[] = {
 	"pid",	  "source",  "rss",  "balance", "gap", "reserved",
@@ -184,6 +185,27 @@ static void list_groups(struct top_rows *rows, const struct top_view *view)
 	}
 }
 
+/* Rates within a factor of two count as one, so that the order does not flicker. */
+static figure growth_class(const struct process *process)
+{
+	figure fastest = 0;
+
+	for (guint i = 0; i < process->findings->len; i++)
+		fastest =
+			MAX(fastest,
+			    g_array_index(process->findings, struct finding, i).growth_bytes_per_s);
+	return fastest ? g_bit_storage((gulong)fastest) : 0;
+}
+
+static int worst_first(const void *left, const void *right)
+{
+	const struct process *a = *(struct process *const *)left;
+	const struct process *b = *(struct process *const *)right;
+
+	return falling(growth_class(a), growth_class(b))
+		       ?: falling(a->now.rss_bytes, b->now.rss_bytes);
+}
+
 struct top_rows *top_rows_new(const GPtrArray *processes, const struct top_view *view)
 {
 	struct top_rows *rows = g_new0(struct top_rows, 1);
@@ -191,6 +213,7 @@ struct top_rows *top_rows_new(const GPtrArray *processes, const struct top_view 
 
 	rows->lines = g_ptr_array_new();
 	rows->tree = g_ptr_array_new_with_free_func(row_free);
+	rows->problems = g_ptr_array_new();
 	rows->total = empty_group();
 	rows->process_count = processes->len;
 	for (guint i = 0; i < processes->len; i++) {
@@ -202,6 +225,8 @@ struct top_rows *top_rows_new(const GPtrArray *processes, const struct top_view 
 			continue;
 		}
 		rows->matched++;
+		if (answer_is_problem(row->process))
+			g_ptr_array_add(rows->problems, processes->pdata[i]);
 		if (view->grouping == TOP_UNGROUPED) {
 			g_ptr_array_add(rows->tree, row);
 			continue;
@@ -216,6 +241,7 @@ struct top_rows *top_rows_new(const GPtrArray *processes, const struct top_view 
 		list(rows->lines, rows->tree, view);
 	else
 		list_groups(rows, view);
+	g_ptr_array_sort(rows->problems, worst_first);
 	return rows;
 }
 
@@ -225,6 +251,7 @@ void top_rows_free(struct top_rows *rows)
 		return;
 	g_ptr_array_unref(rows->lines);
 	g_ptr_array_unref(rows->tree);
+	g_ptr_array_unref(rows->problems);
 	g_free(rows);
 }
 

@@ -56,7 +56,8 @@ struct top_rows {
 	unsigned matched;     /* processes that pass the filter */
 	struct top_row total; /* of every process, whatever the filter */
 	unsigned process_count;
-	GPtrArray *problems; /* struct process: those that pass the filter and have one, worst first */
+	GPtrArray *
+		problems; /* struct process: those that pass the filter and have one, worst first */
 };
 
 /* The processes must outlive the rows. */
