@@ -11,7 +11,19 @@ enum answer_size {
 	ANSWER_WHOLE,	/* every finding with its remedy */
 };
 
-void answer_append(GString *out, const struct process *process, enum answer_size size, int columns);
+/* Borrowed from a process or a group. */
+struct answer {
+	const struct verdict *verdict;
+	const GArray *findings;
+	bool ended;
+};
+
+static inline struct answer answer_of(const struct process *process)
+{
+	return (struct answer){ &process->verdict, process->findings, process_is_dead(process) };
+}
+
+void answer_append(GString *out, struct answer answer, enum answer_size size, int columns);
 
 /* What limits the figures. */
 void answer_append_warnings(GString *out, const struct process *process, int columns);

@@ -159,7 +159,7 @@ static void append_process(GString *out, const char *prefix, const struct proces
 
 	panel_append_title(title, process);
 	text_row((struct text_table){ out, columns, (const int[]){ -1, 0 } }, "%s", title->str);
-	answer_append(out, process, ANSWER_WHOLE, columns);
+	answer_append(out, answer_of(process), ANSWER_WHOLE, columns);
 	answer_append_warnings(out, process, columns);
 	panel_append_figures(section, process, columns, false);
 	append_section(out, section);

@@ -2,23 +2,9 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "outputs/terminal/answer.h"
 
 enum { LISTED_MEMBERS = 8 };
-
-static void append_answer(GString *out, const struct group *group, int columns)
-{
-	g_autofree char *verdict = g_strdup_printf("%s. %s", verdict_names[group->verdict.kind],
-						   group->verdict.finding);
-
-	text_wrap(out, "Verdict: ", verdict, columns);
-	text_wrap(out, "Remedy:  ", group->verdict.remedy, columns);
-	for (guint i = 1; i < group->findings->len; i++) {
-		const struct finding *finding = &g_array_index(group->findings, struct finding, i);
-
-		text_wrap(out, "Also:    ", finding->message, columns);
-		text_wrap(out, "Remedy:  ", finding->remedy, columns);
-	}
-}
 
 void group_text_append_totals(GString *out, const struct group *group, int columns)
 {
@@ -95,7 +81,8 @@ void group_text_append(GString *out, const char *prefix, const struct group *gro
 		"%s %s", group->kind == GROUP_TREE ? "The tree of" : "The cgroup", group->name);
 
 	text_wrap(out, prefix, title, columns);
-	append_answer(out, group, columns);
+	answer_append(out, (struct answer){ &group->verdict, group->findings, false }, ANSWER_WHOLE,
+		      columns);
 	g_string_append_c(out, '\n');
 	group_text_append_totals(out, group, columns);
 	append_members(out, group, columns);

@@ -50,12 +50,12 @@ static void append_panel(GString *out, const struct process *process, struct scr
 	panel_append_title(out, process);
 	g_string_append_c(out, '\n');
 	if (size.rows < DETAIL_ROWS) {
-		answer_append(out, process, ANSWER_BRIEF, size.columns);
+		answer_append(out, answer_of(process), ANSWER_BRIEF, size.columns);
 		panel_append_figures(out, process, size.columns, true);
 		answer_append_warnings(out, process, size.columns);
 		return;
 	}
-	answer_append(out, process, ANSWER_COMPACT, size.columns);
+	answer_append(out, answer_of(process), ANSWER_COMPACT, size.columns);
 	answer_append_warnings(out, process, size.columns);
 	g_string_append_c(out, '\n');
 	panel_append_figures(out, process, size.columns, true);

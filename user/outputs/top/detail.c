@@ -51,7 +51,7 @@ static void append_sites(GString *out, const struct process *process,
 void top_detail_append(GString *out, const struct process *process, const struct top_detail *detail,
 		       int columns, int lines)
 {
-	answer_append(out, process, ANSWER_WHOLE, columns);
+	answer_append(out, answer_of(process), ANSWER_WHOLE, columns);
 	answer_append_warnings(out, process, columns);
 	start_section(out);
 	top_chart_append(out, process, columns, MIN(lines / 4, MAX_CHART_ROWS));
