@@ -69,7 +69,7 @@ def test_only_chosen_processes_are_looked_into(island):
 
 def test_a_leak_has_its_finding_and_its_call_site(island):
     leaker = island.holder("leaker")
-    server = island.serve("--match", "leaker")
+    server = island.serve("--match", "leaker", "--sites")
     leaker.tell("leak", 100_000)
     metrics = server.until(lambda metrics: metrics.select("sites_resident_bytes") and
                            metrics.select("findings", cause="heap-growth"), "the finding")

@@ -186,7 +186,7 @@ def test_completion_offers_every_command_and_option(tmp_path):
 
 @pytest.mark.parametrize("command, option", [
     ("run", "--audit"), ("export", "--format"), ("export", "--at"), ("gate", "--fail-on"),
-    ("top", "--group"),
+    ("top", "--group"), ("export", "--list"),
 ])
 def test_completion_offers_the_choices_that_help_names(tmp_path, command, option):
     text = re.search(rf"{option} [A-Z]+(.*?)\n  -", accountd(command, "--help").stdout, re.S)[1]

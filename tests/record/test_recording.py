@@ -89,7 +89,7 @@ def test_it_is_read_while_written_and_outlives_a_kill(tmp_path, spawn, query, re
 def test_a_limit_on_file_size_is_an_error_that_keeps_the_start(tmp_path, spawn, readings):
     path = tmp_path / "r.db"
     target = spawn("sleep", "600")
-    collector = spawn("prlimit", "--fsize=200000", ACCOUNTD, "--pid", target.pid, "--quiet",
+    collector = spawn("prlimit", "--fsize=600000", ACCOUNTD, "--pid", target.pid, "--quiet",
                       "--interval", "1ms", "--record", path, stderr=subprocess.PIPE)
     assert any("cannot write" in line for line in collector.stderr)
     kept = readings(path)

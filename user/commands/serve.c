@@ -10,6 +10,7 @@
 struct serve_options {
 	union listener_address address;
 	int64_t max_processes;
+	bool sites;
 };
 
 static const char *parse_listen(const char *text, void *field)
@@ -24,6 +25,8 @@ static const struct cli_option serve_options[] = {
 	{ "max-processes", "N",
 	  "give series to at most N (default " G_STRINGIFY(DEFAULT_MAX_PROCESSES) ")", cli_count,
 	  offsetof(struct serve_options, max_processes), 0 },
+	{ "sites", NULL, "give series to the largest call sites of chosen processes", cli_flag,
+	  offsetof(struct serve_options, sites), 0 },
 	{ 0 },
 };
 
@@ -63,13 +66,14 @@ static int run(int argc, char **argv)
 
 	settings.interval_s = HOST_INTERVAL_S;
 	settings.quiet = true;
-	settings.sample_bytes = 0; /* no metric names a call site, so none is looked up */
 	listener_parse(DEFAULT_LISTEN, &options.address);
 
 	int operand = cli_parse(&command_serve, groups, CLI_MIXED, argc, argv);
 
 	if (operand < argc)
 		return cli_misuse(&command_serve, "unexpected argument '%s'", argv[operand]);
+	if (!options.sites)
+		settings.sample_bytes = 0; /* naming call sites costs time and memory */
 
 	struct collector *collector = files_open_collector(&settings);
 	int status = collector ? serve(collector, &choice, &options) : STATUS_UNMEASURED;

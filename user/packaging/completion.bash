@@ -20,7 +20,7 @@ _accountd_value() {
 	--audit\ *) _accountd_offer "auto off always" ;;
 	--format\ * | -f\ *) _accountd_offer "trace csv pprof folded" ;;
 	--fail-on\ *) _accountd_offer "heap-growth non-heap-growth retention fragmentation" ;;
-	--at\ *) _accountd_offer "first last end peak" ;;
+	--at\ *) _accountd_offer "first end peak" ;;
 	--list\ *) _accountd_offer "findings descriptors regions files sites peak_sites" ;;
 	--group\ *) _accountd_offer "cgroup container" ;;
 	esac

@@ -92,10 +92,14 @@ static const struct table table_descriptors = TABLE(
 #undef ROW
 
 #define ROW struct finding
-static const struct table table_findings = TABLE(
-	"findings", "process_id", TABLE_INDEXED, NAMED("cause", cause, ENUM, finding_cause_names),
-	COLUMN(bytes, FIGURE), COLUMN(growth_bytes_per_s, FIGURE),
-	NAMED("bounded", bound, MAYBE, NULL), COLUMN(message, CHARS), COLUMN(remedy, CHARS));
+#define FINDING                                                                                    \
+	NAMED("cause", cause, ENUM, finding_cause_names),                                          \
+		NAMED("verdict", verdict, ENUM, verdict_names), COLUMN(bytes, FIGURE),             \
+		COLUMN(growth_bytes_per_s, FIGURE), NAMED("bounded", bound, MAYBE, NULL),          \
+		COLUMN(message, CHARS), COLUMN(remedy, CHARS)
+static const struct table table_findings = TABLE("findings", "process_id", TABLE_INDEXED, FINDING);
+static const struct table table_group_findings =
+	TABLE("group_findings", "group_id", TABLE_INDEXED, FINDING);
 #undef ROW
 
 #define ROW struct warning
@@ -263,19 +267,6 @@ static const struct table table_group_members =
 	      COLUMN(pss_bytes, FIGURE), COLUMN(private_bytes, FIGURE),
 	      COLUMN(growth_bytes_per_s, FIGURE), NAMED("verdict", verdict, ENUM, verdict_names),
 	      COLUMN(differs, BOOL));
-#undef ROW
-
-#define ROW struct finding
-static const char *const finding_bounds[] = {
-	[BOUND_UNKNOWN] = "unknown", [BOUND_NONE] = "no", [BOUND_EXISTS] = "yes", NULL
-};
-#define FINDING                                                                                    \
-	NAMED("cause", cause, ENUM, finding_cause_names),                                          \
-		NAMED("verdict", verdict, ENUM, verdict_names), COLUMN(bytes, FIGURE),             \
-		COLUMN(growth_bytes_per_s, FIGURE), NAMED("bounded", bound, ENUM, finding_bounds), \
-		COLUMN(message, CHARS), COLUMN(remedy, CHARS)
-static const struct table table_group_findings =
-	TABLE("group_findings", "group_id", TABLE_INDEXED, FINDING);
 #undef ROW
 
 const struct table_list group_lists[] = {

@@ -207,8 +207,7 @@ static void append_program_table(GString *out, const struct closing *closing, GL
 			 units_bytes(program->peak_balance_bytes).text,
 			 units_bytes(program->last_balance_bytes).text,
 			 units_bytes(program->peak_rss_bytes).text,
-			 units_count(program->allocs).text,
-			 program->problem ?: "");
+			 units_count(program->allocs).text, program->problem ?: "");
 		if (program->error_bytes)
 			g_string_append_printf(out, "    (estimates, +/- %s)\n",
 					       units_bytes(program->error_bytes).text);
