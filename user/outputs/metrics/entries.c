@@ -15,7 +15,7 @@ static figure sum_of(figure a, figure b)
 	return figure_minus(a, figure_minus(0, b));
 }
 
-static void merge(struct entry *into, const struct entry *entry)
+static void merge(struct list_entry *into, const struct list_entry *entry)
 {
 	into->count = sum_of(into->count, entry->count);
 	into->bytes = sum_of(into->bytes, entry->bytes);
@@ -27,13 +27,13 @@ static void merge(struct entry *into, const struct entry *entry)
 	into->resident_bytes = sum_of(into->resident_bytes, entry->resident_bytes);
 }
 
-static void add(struct taking taking, struct entry entry)
+static void add(struct taking taking, struct list_entry entry)
 {
 	for (int i = 0; entry.labels[i]; i += 2)
 		entry.labels[i + 1] =
 			g_string_chunk_insert_const(taking.strings, entry.labels[i + 1]);
 	for (guint i = 0; i < taking.entries->len; i++) {
-		struct entry *other = &g_array_index(taking.entries, struct entry, i);
+		struct list_entry *other = &g_array_index(taking.entries, struct list_entry, i);
 
 		/* Equal values are now one pointer. */
 		if (other->list == entry.list && other->labels[1] == entry.labels[1] &&
@@ -45,9 +45,9 @@ static void add(struct taking taking, struct entry entry)
 	g_array_append_val(taking.entries, entry);
 }
 
-static struct entry entry_new(enum entry_list list, const char *const labels[4])
+static struct list_entry entry_new(enum entry_list list, const char *const labels[4])
 {
-	struct entry entry = { .list = list };
+	struct list_entry entry = { .list = list };
 
 	memcpy(entry.labels, labels, 4 * sizeof(*labels));
 	entry.count = entry.bytes = entry.growth_bytes_per_s = entry.bounded = FIGURE_ABSENT;
@@ -60,7 +60,7 @@ static void take_findings(struct taking taking, const GArray *findings)
 {
 	for (guint i = 0; i < findings->len; i++) {
 		const struct finding *finding = &g_array_index(findings, struct finding, i);
-		struct entry entry = entry_new(
+		struct list_entry entry = entry_new(
 			ENTRY_FINDINGS,
 			(const char *[4]){ "cause", finding_cause_names[finding->cause] });
 
@@ -78,7 +78,7 @@ static void take_descriptors(struct taking taking, const GArray *groups)
 	for (guint i = 0; i < MIN(groups->len, MAX_NAMED); i++) {
 		const struct descriptor_group *group =
 			&g_array_index(groups, struct descriptor_group, i);
-		struct entry entry = entry_new(
+		struct list_entry entry = entry_new(
 			ENTRY_DESCRIPTORS, (const char *[]){ "kind", descriptor_kinds[group->kind],
 							     "name", group->name });
 
@@ -94,7 +94,7 @@ static void take_regions(struct taking taking, enum entry_list list, const GArra
 	for (guint i = 0; i < regions->len; i++) {
 		const struct ledger_region *region =
 			&g_array_index(regions, struct ledger_region, i);
-		struct entry entry =
+		struct list_entry entry =
 			entry_new(list, (const char *[]){ "kind", ledger_region_kinds[region->kind],
 							  "name", region->name });
 
@@ -114,7 +114,7 @@ static void take_sites(struct taking taking, enum entry_list list, const struct 
 		const struct site *site = &g_array_index(sites->list, struct site, i);
 		g_autofree char *title = site_title(site);
 		g_autofree char *id = g_strdup_printf("%u", site->stack_id);
-		struct entry entry =
+		struct list_entry entry =
 			entry_new(list, (const char *[]){ "stack_id", id, "title", title });
 
 		entry.bytes = site->live_bytes;
@@ -126,7 +126,7 @@ static void take_sites(struct taking taking, enum entry_list list, const struct 
 
 GArray *entries_take(const struct process *process, GStringChunk *strings)
 {
-	struct taking taking = { g_array_new(FALSE, FALSE, sizeof(struct entry)), strings };
+	struct taking taking = { g_array_new(FALSE, FALSE, sizeof(struct list_entry)), strings };
 
 	take_findings(taking, process->findings);
 	take_descriptors(taking, process->descriptors);

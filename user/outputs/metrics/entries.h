@@ -17,7 +17,7 @@ enum entry_list {
 };
 
 /* A figure that its list does not have is absent. */
-struct entry {
+struct list_entry {
 	enum entry_list list;
 	const char *labels[5]; /* names and values in turn, up to a NULL */
 	figure count;
@@ -31,7 +31,7 @@ struct entry {
 };
 
 /*
- * An array of struct entry, in which no two of a list have the same labels: such entries are
+ * An array of struct list_entry, in which no two of a list have the same labels: such entries are
  * summed. The labels' values are kept in `strings`.
  */
 GArray *entries_take(const struct process *process, GStringChunk *strings);

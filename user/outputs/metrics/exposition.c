@@ -97,7 +97,8 @@ static void write_entries(const struct series_writer *writer,
 			  const struct snapshot_process *process)
 {
 	for (guint i = 0; i < process->entries->len; i++) {
-		const struct entry *entry = &g_array_index(process->entries, struct entry, i);
+		const struct list_entry *entry =
+			&g_array_index(process->entries, struct list_entry, i);
 
 		if (entry->list == writer->list)
 			write_series(writer, entry->labels, figure_of(writer, entry));
@@ -198,7 +199,7 @@ static const struct entry_metric {
 	size_t offset;
 	const char *help;
 } entry_metrics[] = {
-#define ENTRY(list, member) ENTRY_##list, offsetof(struct entry, member)
+#define ENTRY(list, member) ENTRY_##list, offsetof(struct list_entry, member)
 	{ "findings", ENTRY(FINDINGS, count), "How many findings have this cause." },
 	{ "findings_bytes", ENTRY(FINDINGS, bytes), "The memory that they are about." },
 	{ "findings_growth_bytes_per_second", ENTRY(FINDINGS, growth_bytes_per_s),

@@ -31,7 +31,7 @@ struct snapshot_process {
 	struct ledger *ledger; /* or NULL; without its lists */
 	struct pool *pools;    /* with distinct names */
 	size_t pool_count;
-	GArray *entries; /* struct entry */
+	GArray *entries; /* struct list_entry */
 };
 
 struct snapshot {
