@@ -11,6 +11,9 @@ SHIM_CPPFLAGS = $(C_DIALECT) -Ishim
 SHIM_CFLAGS = -fPIC -fvisibility=hidden -fno-plt -fno-lto -fasynchronous-unwind-tables \
 	-foptimize-sibling-calls -Wp,-U_FORTIFY_SOURCE \
 	$(addprefix -fno-builtin-,malloc calloc realloc free aligned_alloc)
+# On arm64 the stack protector's guard is imported from glibc's loader, which musl cannot load.
+SHIM_CFLAGS += $(if $(filter aarch64-%,$(SHIM_MACHINE)),-fno-stack-protector)
+SHIM_MACHINE := $(shell $(CC) -dumpmachine)
 SHIM_OBJCOPY = $(shell $(CC) -print-prog-name=objcopy)
 
 all: $(BUILD)/libaccountd.so $(BUILD)/libaccountd.a

@@ -25,8 +25,10 @@ EXPORT HOT void *malloc(size_t bytes)
 {
 	if (entry_count_is_light())
 		return unlikely(light_charge(bytes)) ? malloc_sampled(bytes) : next.malloc(bytes);
-	bytes = opaque(bytes); /* or the register that keeps it is saved before the test */
-	return entry_allocated(next.malloc(bytes), bytes);
+
+	size_t kept = opaque(bytes); /* or the register that keeps it is saved before the test */
+
+	return entry_allocated(next.malloc(bytes), kept);
 }
 
 EXPORT HOT void *calloc(size_t count, size_t size)

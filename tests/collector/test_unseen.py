@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from collector.holding import FAMILY, HOLDER, STATIC, ready
+from collector.holding import FAMILY, HOLDER, STATIC, ready, tell
 from harness import (ACCOUNTD, AS_NOBODY, SHIM, accountd, needs_root, only_child, preloading,
                      processes, program, run, wait_for)
 
@@ -54,6 +54,18 @@ def test_what_go_starts_passes_only_if_it_is_measured(follow, how, under):
 def test_a_gate_that_cannot_see_every_exec_says_so():
     done = run(*NO_EXEC_LOG, *GATE, "sh", "-c", f"{STARTER} spawn {STATIC}; true")
     assert "raw system call" in done.stderr
+
+
+def test_a_log_of_execs_that_overflows_is_reported(spawn, tmp_path):
+    churn = "import threading\nfor _ in range(4000): threading.Thread().start()"
+    launcher = spawn(ACCOUNTD, "run", "-q", "--summary", tmp_path / "summary", "taskset", "-c",
+                     min(os.sched_getaffinity(0)), "sh", "-c",
+                     f"echo ok; read go; /usr/bin/python3 -c '{churn}'; echo ok")
+    os.kill(ready(launcher).pid, signal.SIGSTOP)
+    tell(launcher, "go")
+    os.kill(launcher.pid, signal.SIGCONT)
+    launcher.communicate("")
+    assert "raw system call" in str(processes(tmp_path / "summary")[0]["warnings"])
 
 
 def test_an_exec_through_libcs_syscall_needs_no_log(follow):

@@ -117,7 +117,7 @@ def test_a_large_process_hides_no_leak_in_another_of_its_name():
 
 @pytest.mark.parametrize("check, script", [
     (["--max-growth", "1K/s"], "until [ $(wc -l <log) -gt 150 ]; do sleep 0.3; done"),
-    (["--fail-on", "heap-growth"], "until grep -q steady log; do sleep 0.3; done"),
+    (["--fail-on", "heap-growth"], "until grep -q 'stead[y]' log; do sleep 0.3; done"),
 ], ids=["growth", "verdict"])
 def test_a_flat_script_is_no_pass_for_a_program_too_short_to_judge(tmp_path, check, script):
     report = gate(*check, "--jsonl", "log", "--timeout", "60s", "--", "sh", "-c",
