@@ -77,6 +77,8 @@ static void extend_histories(struct derive *derive, struct process *process)
 	derive->had_balance = has_balance;
 	series_add(&process->balance_history, now->time_s, heap_bytes);
 	series_add(&process->rss_history, now->time_s, now->rss_bytes);
+	series_add(&process->swap_history, now->time_s, now->swap_bytes);
+	series_add(&process->page_table_history, now->time_s, now->page_table_bytes);
 	series_add(&process->unreserved_history, now->time_s, now->unreserved_bytes);
 
 	/* A longer history changes more slowly, so it is measured less often. */

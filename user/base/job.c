@@ -5,8 +5,11 @@
 
 #include "base/clock.h"
 
-/* The share of a core that paced jobs may take, leaving room under 2% for the loop itself. */
-static const double PACED_DUTY = 0.016;
+/*
+ * The share of a core that a queue's paced jobs may take. Scans and surveys of descriptors never
+ * end, and together leave room under 2% for the loop itself.
+ */
+static const double PACED_DUTY = 0.014, DESCRIPTORS_DUTY = 0.002;
 
 struct job {
 	enum worker_queue worker;
@@ -68,12 +71,13 @@ static void *worker_run(void *context)
 		struct job *job = worker_take(worker);
 		int64_t start_us = g_get_monotonic_time();
 		double start_cpu_s = clock_thread_cpu_s();
+		double duty = job->worker == QUEUE_DESCRIPTORS ? DESCRIPTORS_DUTY : PACED_DUTY;
 
 		job->waited_us = start_us - job->queued_us;
 		job->work(job->data, job);
 		job->cpu_s = clock_thread_cpu_s() - start_cpu_s;
 		worker->rested_us =
-			MAX(worker->rested_us, start_us) + (int64_t)(job->cpu_s / PACED_DUTY * 1e6);
+			MAX(worker->rested_us, start_us) + (int64_t)(job->cpu_s / duty * 1e6);
 		atomic_store(&job->done, true);
 		/* The loop may be waiting for this job alone, so that it can end. */
 		g_main_context_wakeup(NULL);

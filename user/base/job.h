@@ -10,10 +10,11 @@
 #include <stdbool.h>
 
 enum worker_queue {
-	QUEUE_SCAN,	 /* walks of a target's memory: the census and the heap reader */
-	QUEUE_SYMBOLS,	 /* call sites */
-	QUEUE_DISCOVERY, /* allocators in mapped files */
-	QUEUE_SEGMENTS,	 /* the search for a shim's segment */
+	QUEUE_SCAN,	   /* walks of a target's memory: the census and the heap reader */
+	QUEUE_SYMBOLS,	   /* call sites */
+	QUEUE_DISCOVERY,   /* allocators in mapped files */
+	QUEUE_SEGMENTS,	   /* the search for a shim's segment */
+	QUEUE_DESCRIPTORS, /* open files and sockets */
 	QUEUE_COUNT,
 };
 

@@ -12,7 +12,7 @@
 #include "sources/proc.h"
 #include "target/proc_stat.h"
 
-enum { WATCH_SOURCES = 9 };
+enum { WATCH_SOURCES = 10 };
 
 struct watch {
 	struct process *process;

@@ -13,14 +13,13 @@ enum descriptor_kind {
 	DESCRIPTOR_UNIX,
 	DESCRIPTOR_TCP,
 	DESCRIPTOR_UDP,
-	DESCRIPTOR_PIPE,
 };
 
 struct descriptor_group {
 	enum descriptor_kind kind;
 	/*
-	 * A memfd's name or a path, with `*` for the part in which the files differ. For sockets
-	 * and pipes, the queue: DESCRIPTORS_UNREAD or DESCRIPTORS_UNSENT.
+	 * A memfd's name or a path, with `*` for the part in which the files differ. For sockets,
+	 * the queue: DESCRIPTORS_UNREAD or DESCRIPTORS_UNSENT.
 	 */
 	char name[160];
 	int64_t count; /* of descriptors; for a queue, only those in which it is not empty */

@@ -34,6 +34,7 @@ const struct figure_field ledger_fields[] = {
 	FIELD(largest_block_resident_bytes, "The resident part of that block."),
 	FIELD(largest_block_growths, "How often in a row that size was seen to rise."),
 	FIELD(threads, "Live threads when the ledger was made."),
+	FIELD(unexamined_bytes, "Anonymous memory of which only the place and size are known."),
 	{ NULL, 0, NULL },
 };
 
@@ -61,6 +62,13 @@ struct ledger_region ledger_region_new(const char *name, enum ledger_region_kind
 	g_strlcpy(region.name, name, sizeof(region.name));
 	figures_clear(&region, region_fields);
 	return region;
+}
+
+int ledger_compare_regions(const void *left, const void *right)
+{
+	const struct ledger_region *a = left, *b = right;
+
+	return (a->bytes < b->bytes) - (a->bytes > b->bytes);
 }
 
 struct ledger_region *ledger_find_region(const struct ledger *ledger, const char *name)

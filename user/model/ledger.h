@@ -32,7 +32,7 @@ enum ledger_region_kind {
 	/* Of ledger->regions. */
 	LEDGER_ANONYMOUS, /* mappings of one size or of one name, such as "anonymous 256 KiB" */
 	LEDGER_STACKS,	  /* LEDGER_THREAD_STACKS; the count includes stacks of ended threads */
-	LEDGER_ALLOCATOR, /* taken to be an unreadable allocator's, which is an inference */
+	LEDGER_ALLOCATOR, /* LEDGER_ALLOCATOR_HEAP: inferred to be an unreadable heap */
 	LEDGER_RUNTIME,	  /* a managed heap, or another part of a runtime */
 	/* Of ledger->files. */
 	LEDGER_FILE,
@@ -41,6 +41,7 @@ enum ledger_region_kind {
 };
 
 #define LEDGER_THREAD_STACKS "thread-stacks"
+#define LEDGER_ALLOCATOR_HEAP "allocator-heap"
 
 /* Mappings that belong together. A `*` in a path stands for the part in which its files differ. */
 struct ledger_region {
@@ -101,6 +102,7 @@ struct ledger {
 	figure largest_block_resident_bytes;
 	figure largest_block_growths;
 	figure threads;
+	figure unexamined_bytes;
 
 	GArray *classes;  /* struct ledger_class, by rising size */
 	GArray *mappings; /* struct ledger_mapping, largest first */
@@ -126,6 +128,9 @@ extern const char *const ledger_region_kinds[];
 
 /* A region of no bytes, whose figures are all absent. The name must be clean text. */
 struct ledger_region ledger_region_new(const char *name, enum ledger_region_kind kind);
+
+/* Orders struct ledger_region, largest first. */
+int ledger_compare_regions(const void *left, const void *right);
 
 /* The entry of ledger->regions with this name, or NULL. */
 struct ledger_region *ledger_find_region(const struct ledger *ledger, const char *name);

@@ -34,6 +34,10 @@ struct process *process_new(pid_t pid, enum process_role role)
 	series_init(&process->balance_history, HISTORY_POINTS, HISTORY_SPAN_S);
 	series_init(&process->rss_history, HISTORY_POINTS, HISTORY_SPAN_S);
 	series_init(&process->unreserved_history, HISTORY_POINTS, HISTORY_SPAN_S);
+	series_init(&process->swap_history, HISTORY_POINTS, HISTORY_SPAN_S);
+	series_init(&process->page_table_history, HISTORY_POINTS, HISTORY_SPAN_S);
+	series_init(&process->open_file_history, HISTORY_POINTS, HISTORY_SPAN_S);
+	series_init(&process->socket_history, HISTORY_POINTS, HISTORY_SPAN_S);
 	process_begin_image(process);
 	return process;
 }
@@ -70,8 +74,21 @@ void process_forget(struct process *process)
 	series_clear(&process->balance_history);
 	series_clear(&process->rss_history);
 	series_clear(&process->unreserved_history);
+	series_clear(&process->swap_history);
+	series_clear(&process->page_table_history);
+	series_clear(&process->open_file_history);
+	series_clear(&process->socket_history);
+	ledger_history_clear(&process->ledger_history);
 	process->unreserved_growth_bytes_per_s = FIGURE_ABSENT;
 	process->peak_unreserved_bytes = FIGURE_ABSENT;
+}
+
+void process_set_ledger(struct process *process, struct ledger *ledger)
+{
+	ledger_history_add(&process->ledger_history, ledger);
+	ledger->threads = process->now.threads;
+	ledger_free(process->ledger);
+	process->ledger = ledger;
 }
 
 void process_begin_image(struct process *process)
@@ -196,8 +213,7 @@ int process_compare_ids(const void *a, const void *b)
 
 const char *const source_names[] = { "proc", "heap", "probes", "shim", NULL };
 const char *const state_names[] = { "running", "exited", "killed", "gone", "left", NULL };
-const char *const descriptor_kinds[] = { "memfd", "tmpfs", "deleted", "unix",
-					 "tcp",	  "udp",   "pipe",    NULL };
+const char *const descriptor_kinds[] = { "memfd", "tmpfs", "deleted", "unix", "tcp", "udp", NULL };
 const char *const allocator_use_names[] = { "unknown", "serving", "idle", NULL };
 const char *const verdict_names[] = { "unknown",   "steady",	    "heap-growth",
 				      "retention", "fragmentation", "non-heap-growth",

@@ -16,7 +16,7 @@
 #include "model/estimate.h"
 #include "model/finding.h"
 #include "model/heap.h"
-#include "model/ledger.h"
+#include "model/ledger_history.h"
 #include "model/plan.h"
 #include "model/reading.h"
 #include "model/series.h"
@@ -128,6 +128,9 @@ struct process {
 					  since attach */
 	struct series rss_history;
 	struct series unreserved_history;
+	struct series swap_history, page_table_history;
+	struct series open_file_history, socket_history; /* a point for each survey */
+	struct ledger_history ledger_history;
 	figure unreserved_growth_bytes_per_s;
 	figure peak_unreserved_bytes;
 	double peak_unreserved_time_s;
@@ -146,6 +149,9 @@ void process_unref(struct process *process);
 void process_forget_findings(struct process *process);
 void process_forget(struct process *process);
 void process_begin_image(struct process *process);
+
+/* Takes over a ledger that has just been made, and gives it its figures of growth. */
+void process_set_ledger(struct process *process, struct ledger *ledger);
 
 /* Gives the warning with this key, a whole sentence, or replaces its text. */
 __attribute__((format(printf, 4, 5))) void process_warn(struct process *process, const char *key,

@@ -33,7 +33,7 @@ const struct figure_field reading_fields[] = {
 	FIELD(swap_bytes, "Private memory in swap."),
 	FIELD(page_table_bytes, "The kernel's page tables for the process."),
 	FIELD(open_file_bytes, "Memory of open memfd and tmpfs files that is not in RSS."),
-	FIELD(socket_bytes, "Memory queued in open sockets and pipes."),
+	FIELD(socket_bytes, "Memory queued in open sockets."),
 	{ NULL, 0, NULL },
 };
 

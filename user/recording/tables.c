@@ -180,7 +180,7 @@ const struct table table_ledgers = TABLE(
 	COLUMN(lazy_retained_bytes, FIGURE), COLUMN(huge_waste_bytes, FIGURE),
 	COLUMN(huge_waste_live_bytes, FIGURE), COLUMN(largest_block_bytes, FIGURE),
 	COLUMN(largest_block_resident_bytes, FIGURE), COLUMN(largest_block_growths, FIGURE),
-	COLUMN(threads, FIGURE));
+	COLUMN(threads, FIGURE), COLUMN(unexamined_bytes, FIGURE));
 #undef ROW
 
 #define ROW struct ledger_class
