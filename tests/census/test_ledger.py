@@ -159,7 +159,7 @@ def test_another_allocator_has_only_the_rows_that_hold(shape, library):
     child = shape(library, "fill=32,1000", "empty", "fill=8,1000")
     ledger = census(child.pid)
 
-    assert ledger["allocator"] == "other"
+    assert ledger["allocator"] in library
     assert ledger["live_bytes"] == near(8 * MIB)
     assert ledger["rss_bytes"] == near(rollup(child.pid))
     for row in "retained", "other_anon", "trimmable", "pinned":

@@ -222,7 +222,7 @@ def test_pages_shared_since_a_fork_stay_shared(shape, allocator):
 
 def test_a_damaged_heap_is_never_a_plain_figure(shape):
     entry = read(shape("alloc:50000:200:512 scribble:60").pid)
-    assert entry["allocator_bytes"] is None and entry["ledger"] is None
+    assert entry["allocator_bytes"] is None and entry["ledger"]["live_bytes"] is None
     assert entry["source"] != "heap"
     assert any("damaged" in warning for warning in entry["warnings"])
 

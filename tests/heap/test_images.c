@@ -113,6 +113,7 @@ static void the_census_knows_the_addresses_of_every_glibc(void **state)
 		assert_true(backend_glibc.next_region(&cursor) && cursor.region.start == IMAGE_BRK);
 		assert_true(backend_glibc.next_region(&cursor) &&
 			    cursor.region.start == IMAGE_REGION);
+		assert_true(backend_glibc.next_region(&cursor) && cursor.region.kind == REGION_TOP);
 		assert_false(backend_glibc.next_region(&cursor));
 		assert_int_equal(backend_glibc.place_block(&cursor, false, &block), BLOCK_PLACED);
 		assert_int_equal(block.start, IMAGE_ANON);
@@ -137,7 +138,8 @@ static void the_rows_hold_every_page_at_any_page_size(void **state)
 		ledger = ledger_builder_finish(&builder, &(struct rollup){ 0 });
 		assert_int_equal(heap_total_bytes(heaps), image.used_bytes);
 		assert_int_equal(ledger->rss_bytes, image.pages->len * page_size());
-		assert_int_equal(ledger->other_anon_bytes, page_size()); /* libc's data */
+		/* In libc's data, the main arena reaches just past 4 KiB. */
+		assert_int_equal(ledger->other_anon_bytes, page_ceiling(MIN_PAGE_BYTES + 1));
 		ledger_free(ledger);
 		memory_close(builder.memory);
 		ledger_builder_clear(&builder);

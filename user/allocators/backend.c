@@ -1,24 +1,43 @@
 #include "allocators/backend.h"
 
+#include <string.h>
+
 static const char *opaque_retention_remedy(const struct ledger *ledger)
 {
 	(void)ledger;
 	return "See the allocator's own settings for returning free pages to the kernel.";
 }
 
+/* It asks the kernel for aligned addresses between 2 and 30 TiB, where little else goes. */
+static bool seems_mimalloc(const struct mapping *mapping)
+{
+	enum { SEGMENT_BYTES = 4 << 20 };
+
+	if (mapping->path[0])
+		return strstr(mapping->path, "mimalloc");
+	return mapping->start >= 2ULL << 40 && mapping->start < 30ULL << 40 &&
+	       (mapping->start % SEGMENT_BYTES == 0 || mapping->end % SEGMENT_BYTES == 0);
+}
+
+/* That of gperftools grows with sbrk(), and Google's names its mappings. */
+static bool seems_tcmalloc(const struct mapping *mapping)
+{
+	return g_str_equal(mapping->path, "[heap]") || strstr(mapping->path, "tcmalloc");
+}
+
 /* An allocator whose structures accountd cannot read. */
-#define OPAQUE(allocator)                                                                          \
+#define OPAQUE(allocator, guess)                                                                   \
 	{                                                                                          \
-		.name = (allocator), .trim_action = "A purge",                                     \
+		.name = (allocator), .seems_to_own = (guess), .trim_action = "A purge",            \
 		.missed_reason = "only " BACKENDS_WALKABLE " can be read from outside",            \
 		.retention_remedy = opaque_retention_remedy,                                       \
 		.fragmentation_remedy = "Allocate the long-lived blocks apart from the "           \
 					"short-lived ones, or copy the survivors.",                \
 	}
 
-static const struct backend backend_mimalloc = OPAQUE("mimalloc");
-static const struct backend backend_tcmalloc = OPAQUE("tcmalloc");
-const struct backend backend_other = OPAQUE("other");
+static const struct backend backend_mimalloc = OPAQUE("mimalloc", seems_mimalloc);
+static const struct backend backend_tcmalloc = OPAQUE("tcmalloc", seems_tcmalloc);
+const struct backend backend_other = OPAQUE("other", NULL);
 
 const struct backend *const backends[BACKEND_COUNT] = { &backend_jemalloc, &backend_glibc,
 							&backend_mimalloc, &backend_tcmalloc };
@@ -45,5 +64,12 @@ void region_add_free(struct ledger *ledger, enum region_kind kind, int64_t bytes
 	} else {
 		ledger->retained_bytes += bytes;
 		ledger->trimmable_bytes += kind == REGION_TRIMMABLE ? bytes : 0;
+		ledger->arena_top_bytes += kind == REGION_TOP ? bytes : 0;
 	}
+}
+
+void backend_add_cached(struct ledger *ledger, figure bytes)
+{
+	if (figure_known(bytes))
+		ledger->thread_cache_bytes = figure_or_zero(ledger->thread_cache_bytes) + bytes;
 }

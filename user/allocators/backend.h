@@ -30,6 +30,7 @@ typedef void usage_visitor(void *context, const struct heap_usage *usage);
 enum region_kind {
 	REGION_TRIMMABLE, /* a trim or a purge returns each of them */
 	REGION_ACTIVE,	  /* they can go back only when the whole region is free */
+	REGION_TOP,	  /* the top of a thread's arena, which a trim leaves */
 	REGION_RELEASED,  /* the allocator believes that it has returned them already */
 };
 
@@ -77,6 +78,9 @@ struct backend {
 	enum block_fit (*place_block)(struct region_cursor *cursor, bool in_region,
 				      struct address_range *block);
 
+	/* For one that cannot be walked: whether an anonymous mapping looks like its own. */
+	bool (*seems_to_own)(const struct mapping *mapping);
+
 	/* Why a heap walk may miss a copy that discovery found. NULL if only an unused one is. */
 	const char *missed_reason;
 	/* How much a busy thread's cache may hold, which a heap walk counts as in use. */
@@ -107,5 +111,8 @@ bool backend_can_walk(const char *name);
 
 /* Adds resident free space in a region of this kind to the ledger's rows. */
 void region_add_free(struct ledger *ledger, enum region_kind kind, int64_t bytes);
+
+/* Adds freed blocks in thread caches to the ledger, unless the figure is absent. */
+void backend_add_cached(struct ledger *ledger, figure bytes);
 
 #endif

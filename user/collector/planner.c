@@ -1,6 +1,7 @@
 #include "collector/planner.h"
 
 #include "allocators/coverage.h"
+#include "allocators/unread.h"
 #include "shm/segment.h"
 
 /* A census still gives the ledger while the heaps that it cannot see hold less than this. */
@@ -122,6 +123,7 @@ bool planner_update(struct process *process, const struct settings *settings)
 			figure_known(process->now.allocator_bytes) ? SOURCE_HEAP : SOURCE_PROC;
 	if (process->coverage)
 		plan_allocators(process);
+	unread_name_ledger(process);
 	if (plan.attention != ATTENTION_GLANCE) {
 		plan.shim_misses_heap = choose_ledger(process) == SOURCE_HEAP;
 		plan.ledger = plan.shim_misses_heap || plan.light ? SOURCE_HEAP : SOURCE_SHIM;

@@ -83,6 +83,33 @@ struct ledger_region *ledger_find_region(const struct ledger *ledger, const char
 	return NULL;
 }
 
+void ledger_fold_heap(struct ledger *ledger)
+{
+	int64_t bytes =
+		ledger->live_bytes + ledger->slack_bytes + figure_or_zero(ledger->retained_bytes);
+	int64_t lazy_bytes = figure_or_zero(ledger->lazy_retained_bytes);
+	struct ledger_region fresh = ledger_region_new(LEDGER_ALLOCATOR_HEAP, LEDGER_ALLOCATOR);
+	struct ledger_region *heap;
+
+	if (bytes && !ledger_find_region(ledger, fresh.name))
+		g_array_append_val(ledger->regions, fresh);
+	heap = ledger_find_region(ledger, fresh.name);
+	if (bytes) {
+		heap->bytes += bytes;
+		heap->lazy_free_bytes = figure_or_zero(heap->lazy_free_bytes) + lazy_bytes;
+		heap->mapped_bytes = FIGURE_ABSENT;
+	}
+	g_array_sort(ledger->regions, ledger_compare_regions);
+	g_array_set_size(ledger->classes, 0);
+	ledger->source = "maps";
+	ledger->unexamined_bytes += bytes - lazy_bytes;
+	ledger->live_bytes = ledger->slack_bytes = ledger->retained_bytes = FIGURE_ABSENT;
+	ledger->other_anon_bytes = ledger->untouched_bytes = ledger->pinned_bytes = FIGURE_ABSENT;
+	ledger->trimmable_bytes = ledger->arena_top_bytes = ledger->arenas = FIGURE_ABSENT;
+	ledger->arena_spread_bytes = ledger->thread_cache_bytes = FIGURE_ABSENT;
+	ledger->lazy_retained_bytes = ledger->huge_waste_live_bytes = FIGURE_ABSENT;
+}
+
 struct ledger *ledger_new(void)
 {
 	struct ledger *ledger = g_new0(struct ledger, 1);

@@ -129,6 +129,9 @@ extern const char *const ledger_region_kinds[];
 /* A region of no bytes, whose figures are all absent. The name must be clean text. */
 struct ledger_region ledger_region_new(const char *name, enum ledger_region_kind kind);
 
+/* Makes it a ledger of source "maps", whose heap is one region that was not looked into. */
+void ledger_fold_heap(struct ledger *ledger);
+
 /* Orders struct ledger_region, largest first. */
 int ledger_compare_regions(const void *left, const void *right);
 

@@ -1,11 +1,17 @@
 #include "target/ledger_builder.h"
 
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/text.h"
+#include "target/ledger_parts.h"
+#include "target/page_samples.h"
+#include "target/stacks.h"
 
-enum { LISTED_MAPPINGS = 8 };
+enum { LISTED_MAPPINGS = 8, LEAST_LARGEST_BLOCK_BYTES = 1 << 20 };
+
+static void named_ranges_clear(void *element)
+{
+	g_array_unref(((struct named_ranges *)element)->ranges);
+}
 
 void ledger_builder_init(struct ledger_builder *builder, struct memory *memory, const char *source)
 {
@@ -15,14 +21,17 @@ void ledger_builder_init(struct ledger_builder *builder, struct memory *memory, 
 	ledger->source = source;
 	ledger->live_bytes = ledger->untouched_bytes = ledger->own_bytes = 0;
 	ledger->slack_bytes = ledger->pinned_bytes = 0;
-	ledger->retained_bytes = ledger->trimmable_bytes = 0;
+	ledger->retained_bytes = ledger->trimmable_bytes = ledger->arena_top_bytes = 0;
 	ledger->other_anon_bytes = ledger->stack_bytes = 0;
 	*builder = (struct ledger_builder){
 		.memory = memory,
 		.ledger = ledger,
-		.own = g_array_new(FALSE, FALSE, sizeof(struct address_range)),
-		.claims = g_array_new(FALSE, FALSE, sizeof(struct address_range)),
+		.own = address_ranges_new(),
+		.claims = address_ranges_new(),
+		.blocks = address_ranges_new(),
+		.named = g_array_new(FALSE, FALSE, sizeof(struct named_ranges)),
 	};
+	g_array_set_clear_func(builder->named, named_ranges_clear);
 }
 
 void ledger_builder_clear(struct ledger_builder *builder)
@@ -30,18 +39,39 @@ void ledger_builder_clear(struct ledger_builder *builder)
 	g_clear_pointer(&builder->ledger, ledger_free);
 	g_clear_pointer(&builder->own, g_array_unref);
 	g_clear_pointer(&builder->claims, g_array_unref);
+	g_clear_pointer(&builder->blocks, g_array_unref);
+	g_clear_pointer(&builder->stacks, g_array_unref);
+	g_clear_pointer(&builder->named, g_array_unref);
 }
 
 int64_t ledger_builder_claim(struct ledger_builder *builder, uint64_t start, uint64_t end)
 {
-	struct address_range claim = { start, end }, *claims = (void *)builder->claims->data;
-	size_t count = builder->claims->len;
-
-	if (count && claims[count - 1].end == start)
-		claims[count - 1].end = end;
-	else
-		g_array_append_val(builder->claims, claim);
+	address_ranges_add(builder->claims, start, end);
 	return memory_resident_bytes(builder->memory, start, end);
+}
+
+void ledger_builder_note_block(struct ledger_builder *builder, uint64_t start, uint64_t end)
+{
+	struct address_range *largest = &builder->largest_block;
+
+	address_ranges_add(builder->blocks, start, end);
+	if (start < end && end - start > largest->end - largest->start)
+		*largest = (struct address_range){ start, end };
+}
+
+void ledger_builder_add_region(struct ledger_builder *builder, struct ledger_region region,
+			       GArray *ranges)
+{
+	struct named_ranges named = { region, ranges };
+
+	g_array_append_val(builder->named, named);
+}
+
+const GArray *ledger_builder_stacks(struct ledger_builder *builder)
+{
+	if (!builder->stacks)
+		builder->stacks = stacks_find(builder->memory);
+	return builder->stacks;
 }
 
 void ledger_builder_note_own(void *builder, uint64_t start, uint64_t end)
@@ -94,74 +124,6 @@ void ledger_builder_add_other(struct ledger_builder *builder, const char *name, 
 	g_array_set_size(list, MIN(list->len, LISTED_MAPPINGS));
 }
 
-/*
- * A thread's stack lies on a guard, and ends in its thread control block, whose first and third
- * words hold its own address. So do the stacks that libc keeps after their threads have ended.
- */
-static bool is_stack(struct memory *memory, const struct mapping *mapping)
-{
-	const struct mapping *guard = memory_next_mapping(memory, mapping->start - 1);
-	uint64_t words[MIN_PAGE_BYTES / sizeof(uint64_t)], top = mapping->end - sizeof(words);
-
-	if (g_str_equal(mapping->path, "[stack]"))
-		return true;
-	if (mapping->inode || !guard || guard == mapping || guard->readable || guard->inode ||
-	    !memory_read(memory, top, words, sizeof(words)))
-		return false;
-	for (size_t i = 0; i + 2 < G_N_ELEMENTS(words); i++) {
-		if (words[i] == top + i * sizeof(words[0]) && words[i + 2] == words[i])
-			return true;
-	}
-	return false;
-}
-
-static const char *name_of(const struct mapping *mapping)
-{
-	if (mapping->path[0] == '/')
-		return strrchr(mapping->path, '/') + 1;
-	if (mapping->path[0])
-		return mapping->path;
-	return mapping->executable ? "[anonymous code]" : "[anonymous]";
-}
-
-/* The resident bytes between the claims. Mappings come in order, and *next follows them. */
-static int64_t unclaimed_bytes(struct ledger_builder *builder, const struct mapping *mapping,
-			       size_t *next)
-{
-	const struct address_range *claims = (void *)builder->claims->data;
-	uint64_t at = mapping->start;
-	int64_t bytes = 0;
-
-	for (; *next < builder->claims->len && claims[*next].start < mapping->end; ++*next) {
-		bytes += memory_resident_bytes(builder->memory, at, claims[*next].start);
-		at = MAX(at, claims[*next].end);
-		if (at > mapping->end)
-			return bytes;
-	}
-	return bytes + memory_resident_bytes(builder->memory, at, mapping->end);
-}
-
-static void add_unclaimed(struct ledger_builder *builder)
-{
-	const GArray *maps = memory_maps(builder->memory);
-	size_t next_claim = 0;
-
-	g_array_sort(builder->claims, compare_starts);
-	for (size_t i = 0; i < maps->len; i++) {
-		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
-		int64_t bytes = mapping_is_private(mapping)
-					? unclaimed_bytes(builder, mapping, &next_claim)
-					: 0;
-
-		if (bytes && is_stack(builder->memory, mapping)) {
-			builder->ledger->other_anon_bytes += bytes;
-			builder->ledger->stack_bytes += bytes;
-		} else if (bytes) {
-			ledger_builder_add_other(builder, name_of(mapping), mapping->start, bytes);
-		}
-	}
-}
-
 static void add_rollup(struct ledger *ledger, const struct rollup *rollup, int64_t own_shared)
 {
 	/* The kernel's count of shared memory lags a little; what it lacks was taken for files. */
@@ -175,19 +137,103 @@ static void add_rollup(struct ledger *ledger, const struct rollup *rollup, int64
 	ledger->huge_page_bytes = rollup->huge_page_bytes;
 }
 
+static int64_t count_swapped(struct memory *memory, const GArray *ranges)
+{
+	int64_t bytes = 0;
+
+	for (size_t i = 0; i < ranges->len; i++) {
+		struct address_range range = g_array_index(ranges, struct address_range, i);
+
+		bytes += memory_count(memory, range.start, range.end, PAGES_SWAPPED);
+	}
+	return bytes;
+}
+
+/* Only the heap has been claimed so far. */
+static figure heap_swapped_bytes(const struct ledger_builder *builder, figure swapped_bytes)
+{
+	g_autoptr(GArray) heap = NULL;
+
+	if (swapped_bytes <= 0)
+		return swapped_bytes;
+	heap = g_array_copy(builder->claims);
+	for (size_t i = 0; i < builder->named->len; i++) {
+		const struct named_ranges *named =
+			&g_array_index(builder->named, struct named_ranges, i);
+
+		if (named->region.kind == LEDGER_ALLOCATOR)
+			g_array_append_vals(heap, named->ranges->data, named->ranges->len);
+	}
+	address_ranges_join(heap);
+	return MIN(count_swapped(builder->memory, heap), swapped_bytes);
+}
+
+static void add_blocks(struct ledger_builder *builder)
+{
+	struct address_range largest = builder->largest_block;
+
+	address_ranges_join(builder->blocks);
+	page_samples_add_huge_waste(builder->memory, builder->blocks, builder->ledger);
+	if (largest.end - largest.start < LEAST_LARGEST_BLOCK_BYTES)
+		return;
+	builder->ledger->largest_block_bytes = (int64_t)(largest.end - largest.start);
+	builder->ledger->largest_block_resident_bytes =
+		memory_resident_bytes(builder->memory, largest.start, largest.end);
+}
+
+/* The live blocks are claimed, so what remains of the allocator's mappings is taken for free. */
+static void infer_retained(struct ledger *ledger)
+{
+	const struct ledger_region *heap = ledger_find_region(ledger, LEDGER_ALLOCATOR_HEAP);
+
+	ledger->inferred_retained_bytes = ledger->retained_bytes;
+	if (!heap)
+		return;
+	ledger->inferred_retained_bytes += heap->bytes;
+	ledger->lazy_retained_bytes += heap->lazy_free_bytes;
+	ledger->unexamined_bytes -= heap->bytes - heap->lazy_free_bytes;
+}
+
+static void withdraw_split(struct ledger *ledger)
+{
+	ledger->rounding_bytes = ledger->pinned_bytes = ledger->other_anon_bytes = FIGURE_ABSENT;
+	ledger->retained_bytes = ledger->trimmable_bytes = ledger->arena_top_bytes = FIGURE_ABSENT;
+}
+
+static int64_t unexamined_bytes(const GArray *regions)
+{
+	int64_t bytes = 0;
+
+	for (size_t i = 0; i < regions->len; i++) {
+		const struct ledger_region *region =
+			&g_array_index(regions, struct ledger_region, i);
+
+		if (region->kind == LEDGER_ANONYMOUS || region->kind == LEDGER_ALLOCATOR)
+			bytes += region->bytes - region->lazy_free_bytes;
+	}
+	return bytes;
+}
+
 struct ledger *ledger_builder_finish(struct ledger_builder *builder, const struct rollup *rollup)
 {
 	struct ledger *ledger = builder->ledger;
 
+	ledger->heap_swapped_bytes = heap_swapped_bytes(builder, rollup->swapped_bytes);
 	add_rollup(ledger, rollup, add_own(builder));
-	add_unclaimed(builder);
+	address_ranges_join(builder->claims);
+	address_ranges_join(builder->own);
+	ledger_add_regions(builder, rollup);
+	ledger_add_files(builder, rollup);
+	add_blocks(builder);
+	ledger->unexamined_bytes = unexamined_bytes(ledger->regions);
 	ledger->rss_bytes = 0;
 	for (size_t i = 0; i < LEDGER_ROWS; i++)
 		ledger->rss_bytes += figure_get(ledger, &ledger_fields[i]);
-	if (builder->heap_is_opaque) {
-		ledger->rounding_bytes = ledger->pinned_bytes = FIGURE_ABSENT;
-		ledger->retained_bytes = ledger->trimmable_bytes = FIGURE_ABSENT;
-		ledger->other_anon_bytes = FIGURE_ABSENT;
-	}
+	if (builder->infers_retained)
+		infer_retained(ledger);
+	if (builder->heap_is_opaque)
+		withdraw_split(ledger);
+	g_array_set_size(ledger->regions, MIN(ledger->regions->len, LEDGER_MOST_REGIONS));
+	g_array_set_size(ledger->files, MIN(ledger->files->len, LEDGER_MOST_REGIONS));
 	return g_steal_pointer(&builder->ledger);
 }

@@ -7,7 +7,7 @@
 enum {
 	WINDOW_PAGES = 512,
 	WINDOWS = 4096,
-	LONG_RANGE_PAGES = 4 * WINDOW_PAGES, /* a longer range is scanned at once, not by windows */
+	LONG_RANGE_PAGES = 4 * WINDOW_PAGES, /* a longer search is one scan, not one a window */
 	CALLS_PER_CHECK = 512,
 };
 
@@ -27,6 +27,7 @@ struct memory {
 	GArray *maps;
 	uint64_t writable_bytes;
 	int error;
+	bool reads_forbidden;
 	unsigned calls;
 
 	unsigned generation;	/* a window of an earlier one is forgotten */
@@ -81,6 +82,11 @@ void memory_close(struct memory *memory)
 	g_array_unref(memory->maps);
 	g_free(memory->windows);
 	g_free(memory);
+}
+
+void memory_forbid_reads(struct memory *memory)
+{
+	memory->reads_forbidden = true;
 }
 
 void memory_end_peeks(struct memory *memory)
@@ -162,7 +168,7 @@ int64_t memory_count(struct memory *memory, uint64_t start, uint64_t end, enum p
 
 	if (start >= end || end > ADDRESS_LIMIT)
 		return 0;
-	if (kind != PAGES_ANONYMOUS || (end - start) >> page_shift > LONG_RANGE_PAGES) {
+	if (kind != PAGES_ANONYMOUS || (end - start) >> page_shift > WINDOW_PAGES) {
 		memory_scan(memory, start, end, kind, count_run, &count);
 		return count.bytes;
 	}
@@ -193,7 +199,7 @@ size_t memory_read_some(struct memory *memory, uint64_t address, void *buffer, s
 	uint64_t end = page_floor(address) + page_size();
 	ssize_t got;
 
-	if (address >= ADDRESS_LIMIT || !may_go_on(memory))
+	if (address >= ADDRESS_LIMIT || memory->reads_forbidden || !may_go_on(memory))
 		return 0;
 	if (!is_resident(memory, address, false) && !has_become_resident(memory, address))
 		return 0;

@@ -45,6 +45,7 @@ enum page_kind {
 	PAGES_ANONYMOUS, /* resident */
 	PAGES_BACKED,	 /* resident, and of a file or of shared memory */
 	PAGES_SWAPPED,
+	PAGES_HUGE, /* anonymous; before Linux 6.7, all those of a mapping that has a huge page */
 };
 
 typedef void range_visitor(void *context, uint64_t start, uint64_t end);
@@ -69,6 +70,9 @@ void memory_close(struct memory *memory); /* NULL is fine */
 
 /* The first error, which is -ESRCH once the image is gone; else 0. */
 int memory_check(struct memory *memory);
+
+/* For a caller that may see the pages but not their content: reads fail, with no error. */
+void memory_forbid_reads(struct memory *memory);
 
 /* Reads all of the bytes as they are now, or fails. */
 bool memory_read(struct memory *memory, uint64_t address, void *buffer, size_t bytes);

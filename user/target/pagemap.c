@@ -53,6 +53,8 @@ static const struct page_filter filters[] = {
 	[PAGES_BACKED] = { SCAN_PRESENT | SCAN_FILE, SCAN_ZERO_PAGE, ENTRY_PRESENT | ENTRY_FILE, 0,
 			   0 },
 	[PAGES_SWAPPED] = { SCAN_SWAPPED, 0, ENTRY_SWAPPED, 0, 0 },
+	[PAGES_HUGE] = { SCAN_PRESENT | SCAN_HUGE, SCAN_FILE | SCAN_ZERO_PAGE,
+			 ENTRY_PRESENT | ENTRY_EXCLUSIVE, ENTRY_FILE, 0 },
 };
 static const struct page_filter RESIDENT = { SCAN_PRESENT, SCAN_ZERO_PAGE, 0, 0,
 					     SCAN_FILE | SCAN_HUGE };
@@ -67,6 +69,7 @@ enum {
 struct populated {
 	uint64_t start, end;
 	bool shares_pages; /* with another process, as after a fork */
+	bool has_huge_pages;
 };
 
 struct live_memory {
@@ -182,9 +185,10 @@ static int scan_by_entries(const struct live_memory *live, uint64_t start, uint6
 	}
 	for (size_t i = first; !err && i < count && ranges[i].start < end; i++) {
 		struct populated part = { MAX(start, ranges[i].start), MIN(end, ranges[i].end),
-					  ranges[i].shares_pages };
+					  ranges[i].shares_pages, ranges[i].has_huge_pages };
 
-		err = scan_entries(live->pagemap, &part, filter, joiner);
+		if (part.has_huge_pages || !(filter->scan_set & SCAN_HUGE))
+			err = scan_entries(live->pagemap, &part, filter, joiner);
 	}
 	return err;
 }
@@ -231,12 +235,14 @@ static int read_populated(struct live_memory *live)
 		uint64_t start = strtoull(line, &rest, 16);
 
 		if (*rest == '-') {
-			range = (struct populated){ start, strtoull(rest + 1, NULL, 16), false };
+			range = (struct populated){ start, strtoull(rest + 1, NULL, 16), false,
+						    false };
 			resident = false;
 		}
 		resident |= line_bytes(line, "Rss:") > 0 || line_bytes(line, "Swap:") > 0;
 		range.shares_pages |= line_bytes(line, "Shared_Clean:") > 0 ||
 				      line_bytes(line, "Shared_Dirty:") > 0;
+		range.has_huge_pages |= line_bytes(line, "AnonHugePages:") > 0;
 		if (resident && g_str_has_prefix(line, "VmFlags:"))
 			g_array_append_val(live->populated, range);
 	}

@@ -47,8 +47,8 @@ ssize_t target_read(const struct target *target, uint64_t address, void *buffer,
 void target_follow_exec(struct target *target);
 
 /*
- * What rollup.c remembers: the host's count of paging events when the target was last seen with no
- * page in swap or lazily freed. At first 0, when no process had any.
+ * What rollup.c remembers: the host's count of lazily freed pages when the target was last seen
+ * with none. At first 0, when no process had any.
  */
 int64_t target_plain_since(const struct target *target);
 void target_set_plain_since(struct target *target, int64_t events);

@@ -110,6 +110,18 @@ static bool follow_top(struct chunk_walk *walk, uint64_t chunk)
 	return true;
 }
 
+static int64_t cached_bytes_at(struct chunk_walk *walk, uint64_t chunk, uint64_t bytes)
+{
+	uint64_t start = chunk + CHUNK_LINK, copy[MOST_TCACHE_CHUNK_BYTES / 8];
+	struct memory *memory = walk->space->memory;
+
+	if (in_window(walk, start) && in_window(walk, chunk + bytes + CHUNK_HEAD - 1))
+		return tcache_bytes(memory, bytes, &walk->window[(start - walk->window_start) / 8]);
+	return memory_read(memory, start, copy, bytes - CHUNK_HEAD)
+		       ? tcache_bytes(memory, bytes, copy)
+		       : 0;
+}
+
 /* Adds chunks until one does not lead to another, and returns that one, or else the limit. */
 static uint64_t follow_chain(struct chunk_walk *walk, uint64_t chunk)
 {
@@ -123,6 +135,8 @@ static uint64_t follow_chain(struct chunk_walk *walk, uint64_t chunk)
 		bool wanted = bytes <= fastbin_chunk_bytes(ARENA_FASTBINS - 1) &&
 			      wanted_sizes >> bytes / CHUNK_ALIGNMENT & 1;
 		uint64_t link_word = wanted ? word_at(walk, chunk + CHUNK_LINK) : 0;
+		int64_t cached_bytes =
+			tcache_has_size(bytes) ? cached_bytes_at(walk, chunk, bytes) : 0;
 
 		walk->usual_chunk_bytes =
 			(walk->usual_chunk_bytes * 7 + MIN(bytes, WINDOW_BYTES)) / 8;
@@ -135,6 +149,10 @@ static uint64_t follow_chain(struct chunk_walk *walk, uint64_t chunk)
 			arena_space_add_free(walk->space, walk->region, chunk, next);
 		else if (wanted)
 			fastbins_note(walk->fastbins, walk->region, chunk, bytes, link_word);
+		else if (bytes >= LEDGER_LARGE_BLOCK_BYTES)
+			address_ranges_add(walk->space->large_blocks, chunk + CHUNK_LINK, next);
+		else
+			walk->space->cached_bytes += cached_bytes;
 		chunk = next;
 	}
 	return chunk;

@@ -17,6 +17,7 @@ struct arena_sums {
 	const struct glibc *glibc;
 	struct heap_usage usage;
 	GHashTable *region_ends; /* by start */
+	int64_t most_free_bytes; /* resident, of any one arena */
 };
 
 static int64_t space_used_bytes(const struct arena_space *space)
@@ -60,25 +61,65 @@ static struct arena_space *measure_arena(const struct arena_sums *sums, uint64_t
 	return best;
 }
 
-static void place_region(struct arena_sums *sums, const struct arena_region *region)
+/*
+ * Where the pages begin that malloc_trim() leaves. It shrinks only the main arena's top, and before
+ * that it merges into each top the fastbin chunks just below it.
+ */
+static uint64_t kept_top_start(const struct arena_space *space, const struct arena_region *region)
+{
+	uint64_t start = page_ceiling(region->end);
+
+	if (space->arena.is_main)
+		return UINT64_MAX;
+	while (region->limit == space->arena.top && start - page_size() > region->start &&
+	       region->free_bytes[region_page(region, start - page_size())] == page_size())
+		start -= page_size();
+	return start;
+}
+
+static void place_region(struct arena_sums *sums, const struct arena_space *space,
+			 const struct arena_region *region)
 {
 	struct ledger *ledger = sums->builder->ledger;
-	uint64_t page = page_floor(region->start);
+	uint64_t page = page_floor(region->start), top = kept_top_start(space, region);
 	uint64_t end = glibc_thread_region_end(sums->memory, region->start);
 
 	for (; page < region->end; page += page_size()) {
 		int64_t resident = ledger_builder_claim(sums->builder, page, page + page_size());
 		int64_t free_bytes = MIN(region->free_bytes[region_page(region, page)], resident);
+		enum region_kind kind = page >= top ? REGION_TOP : REGION_TRIMMABLE;
 
 		ledger->live_bytes += resident - free_bytes;
-		region_add_free(ledger, free_bytes == resident ? REGION_TRIMMABLE : REGION_ACTIVE,
-				free_bytes);
+		region_add_free(ledger, free_bytes == resident ? kind : REGION_ACTIVE, free_bytes);
 	}
 	/* The room that it may grow into is heap too. */
 	end = MAX(end, page);
-	region_add_free(ledger, REGION_TRIMMABLE, ledger_builder_claim(sums->builder, page, end));
+	region_add_free(ledger, REGION_TOP, ledger_builder_claim(sums->builder, page, end));
 	g_hash_table_insert(sums->region_ends, GSIZE_TO_POINTER(region->start),
 			    GSIZE_TO_POINTER(end));
+}
+
+static void place_arena(struct arena_sums *sums, const struct arena_space *space)
+{
+	struct ledger *ledger = sums->builder->ledger;
+	int64_t free_before = ledger->retained_bytes + ledger->pinned_bytes, free_bytes;
+
+	for (size_t i = 0; i < space->regions->len; i++)
+		place_region(sums, space, &g_array_index(space->regions, struct arena_region, i));
+	for (size_t i = 0; i < space->large_blocks->len; i++) {
+		struct address_range block =
+			g_array_index(space->large_blocks, struct address_range, i);
+
+		ledger_builder_note_block(sums->builder, block.start, block.end);
+	}
+	if (!space->arena.system_bytes)
+		return;
+	backend_add_cached(ledger, space->cached_bytes);
+	free_bytes = ledger->retained_bytes + ledger->pinned_bytes - free_before;
+	ledger->arenas = figure_or_zero(ledger->arenas) + 1;
+	ledger->arena_spread_bytes =
+		figure_or_zero(ledger->arena_spread_bytes) + MIN(free_bytes, sums->most_free_bytes);
+	sums->most_free_bytes = MAX(sums->most_free_bytes, free_bytes);
 }
 
 static const char *add_arenas(struct arena_sums *sums)
@@ -99,8 +140,7 @@ static const char *add_arenas(struct arena_sums *sums)
 		sums->usage.used_bytes += space_used_bytes(space);
 		sums->usage.error_bytes += space->error_bytes;
 		sums->usage.unplaced |= space->by_bins;
-		for (size_t i = 0; i < space->regions->len; i++)
-			place_region(sums, &g_array_index(space->regions, struct arena_region, i));
+		place_arena(sums, space);
 		address = space->arena.next;
 		arena_space_free(space);
 	} while (address != sums->glibc->main_arena);
@@ -135,6 +175,7 @@ static uint64_t place_mmapped(struct arena_sums *sums, uint64_t missing_bytes)
 				   chunk.start == at && chunk.end - at <= missing_bytes) {
 				sums->builder->ledger->live_bytes +=
 					ledger_builder_claim(sums->builder, at, chunk.end);
+				ledger_builder_note_block(sums->builder, at, chunk.end);
 				missing_bytes -= chunk.end - at;
 				at = chunk.end;
 			} else {
@@ -174,9 +215,9 @@ static void walk_all(struct ledger_builder *builder, usage_visitor *visit, void 
 	for (size_t i = 0; i < copies->len; i++) {
 		const struct glibc *glibc = &g_array_index(copies, struct glibc, i);
 		g_autoptr(GHashTable) region_ends = g_hash_table_new(NULL, NULL);
-		struct arena_sums sums = {
-			builder, builder->memory, glibc, { .path = glibc->path }, region_ends
-		};
+		struct arena_sums sums = { builder,	builder->memory,
+					   glibc,	{ .path = glibc->path },
+					   region_ends, 0 };
 
 		sums.usage.failure = measure_copy(&sums);
 		visit(context, &sums.usage);

@@ -397,6 +397,18 @@ uint64_t glibc_thread_region_end(struct memory *memory, uint64_t start)
 	return MIN(end, start + alignment);
 }
 
+uint64_t glibc_thread_region_top(struct memory *memory, const struct glibc *glibc, uint64_t start)
+{
+	struct region_header header;
+	uint64_t top;
+
+	return memory_read(memory, start, &header, sizeof(header)) &&
+			       memory_read(memory, header.arena + glibc->layout->tail_offset, &top,
+					   sizeof(top))
+		       ? top
+		       : 0;
+}
+
 bool glibc_read_mmapped(struct memory *memory, uint64_t chunk, struct address_range *mapped)
 {
 	struct {

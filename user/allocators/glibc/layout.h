@@ -1,6 +1,6 @@
 /*
  * layout: the structures of glibc's malloc on 64-bit machines, from 2.27 to 2.43. With
- * layout.c, this is all that the project knows of their fields.
+ * layout.c and tcache.c, this is all that the project knows of their fields.
  */
 #ifndef ACCOUNTD_ALLOCATORS_GLIBC_LAYOUT_H
 #define ACCOUNTD_ALLOCATORS_GLIBC_LAYOUT_H
@@ -110,6 +110,9 @@ bool glibc_find_scattered(struct memory *memory, const struct arena *arena, GArr
 
 /* If a thread arena's region starts here, the end of the addresses reserved for it; else 0. */
 uint64_t glibc_thread_region_end(struct memory *memory, uint64_t start);
+
+/* The top chunk of the arena to which a thread's region belongs, or 0. */
+uint64_t glibc_thread_region_top(struct memory *memory, const struct glibc *glibc, uint64_t start);
 
 /* If this chunk has a mapping to itself, gives that mapping. */
 bool glibc_read_mmapped(struct memory *memory, uint64_t chunk, struct address_range *mapped);

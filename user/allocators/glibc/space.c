@@ -119,6 +119,7 @@ struct arena_space *arena_space_measure(struct memory *memory, const struct glib
 
 	space->memory = memory;
 	space->glibc = glibc;
+	space->large_blocks = address_ranges_new();
 	if (!measure(space, address))
 		g_clear_pointer(&space, arena_space_free);
 	return space;
@@ -133,5 +134,6 @@ void arena_space_free(struct arena_space *space)
 		g_free(g_array_index(space->regions, struct arena_region, i).links);
 	}
 	g_clear_pointer(&space->regions, g_array_unref);
+	g_array_unref(space->large_blocks);
 	g_free(space);
 }

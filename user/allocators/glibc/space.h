@@ -19,6 +19,8 @@ struct arena_space {
 	bool by_bins;	 /* its regions were not found, so only its bins tell what is free */
 	int64_t free_bytes;
 	int64_t error_bytes;
+	int64_t cached_bytes; /* in the caches that begin here; counted as in use */
+	GArray *large_blocks; /* struct address_range */
 };
 
 /* NULL if the arena or its regions make no sense just now. */
@@ -52,6 +54,17 @@ void fastbins_finish(struct fastbins *fastbins);
 
 /* Adds the free chunks of one region, and notes those that may be in a fastbin. */
 void chunks_walk(struct arena_space *space, struct arena_region *region, struct fastbins *fastbins);
+
+enum { MOST_TCACHE_CHUNK_BYTES = 0x300 };
+
+static inline bool tcache_has_size(uint64_t chunk_bytes)
+{
+	return chunk_bytes == 0x250 || chunk_bytes == 0x290 ||
+	       chunk_bytes == MOST_TCACHE_CHUNK_BYTES;
+}
+
+/* If the content of a chunk is a thread's cache, the bytes of the chunks that it holds; else 0. */
+int64_t tcache_bytes(struct memory *memory, uint64_t chunk_bytes, const void *content);
 
 /* The backend's operations for the census. */
 void glibc_open_regions(struct region_cursor *cursor);

@@ -74,6 +74,9 @@ static void add_extent(struct ledger_builder *builder, const struct heap_region 
 	else
 		region_add_free(ledger, extent->kind, resident - live);
 
+	if (!extent->slot_bytes && extent->used_bytes >= LEDGER_LARGE_BLOCK_BYTES)
+		ledger_builder_note_block(builder, extent->start,
+					  extent->start + extent->used_bytes);
 	if (extent->slot_bytes) {
 		struct ledger_class *class = class_of(ledger->classes, extent->slot_bytes);
 
@@ -94,6 +97,10 @@ static const char *walk_tree(struct ledger_builder *builder, const struct rtree 
 		usage->used_bytes += walk.extent.used_bytes;
 		add_extent(builder, &walk.extent);
 	}
+	if (!builder->is_for_totals && usage->used_bytes)
+		backend_add_cached(
+			builder->ledger,
+			MIN(jemalloc_tcache_bytes(builder, &walk.layout), usage->used_bytes));
 	usage->error_bytes = walk.cursor.error_bytes;
 	usage->opaque_reason = walk.layout.opaque_reason;
 	return walk.cursor.cut_off ? "part of its radix tree is in swap or damaged" : NULL;

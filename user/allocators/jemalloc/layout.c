@@ -57,7 +57,7 @@ static struct extent_fields unpack(const struct jemalloc_layout *layout, uint64_
 }
 
 /* 8 bytes, four multiples of the quantum, and then four classes to each doubling. */
-static uint64_t class_bytes(const struct jemalloc_layout *layout, unsigned class)
+uint64_t jemalloc_class_bytes(const struct jemalloc_layout *layout, unsigned class)
 {
 	unsigned below_quantum = layout->quantum_bits - 3, step;
 
@@ -77,7 +77,7 @@ static bool is_in_use(const struct extent_fields *fields)
 static bool decode_slab(const struct jemalloc_layout *layout, const struct extent_fields *fields,
 			struct heap_region *extent)
 {
-	uint64_t region_bytes = class_bytes(layout, fields->class);
+	uint64_t region_bytes = jemalloc_class_bytes(layout, fields->class);
 	uint64_t regions = (extent->end - extent->start) / region_bytes;
 
 	if (!regions || regions > 1ULL << (layout->page_bits - 3) || fields->free_regions > regions)
@@ -92,7 +92,7 @@ static bool decode_large(struct jemalloc_layout *layout, const struct extent_fie
 			 const struct rtree_record *record, struct heap_region *extent)
 {
 	uint64_t page_bytes = 1ULL << layout->page_bits, bytes = record->end - record->start;
-	uint64_t class = class_bytes(layout, fields->class), smaller_class;
+	uint64_t class = jemalloc_class_bytes(layout, fields->class), smaller_class;
 	bool padded;
 
 	/* The profiler moves a small block that it samples into an extent of its own. */
@@ -100,7 +100,7 @@ static bool decode_large(struct jemalloc_layout *layout, const struct extent_fie
 		extent->used_bytes = MIN(bytes, 4 * page_bytes);
 		return bytes <= 5 * page_bytes;
 	}
-	smaller_class = class_bytes(layout, fields->class - 1);
+	smaller_class = jemalloc_class_bytes(layout, fields->class - 1);
 	if (bytes > class + page_bytes || bytes <= smaller_class)
 		return false;
 	if (bytes > class || record->address != record->start)
@@ -172,8 +172,8 @@ static void cast(struct ballot *ballot, const struct rtree_record *record)
 			pages == region_bytes >> MIN((unsigned)__builtin_ctzll(region_bytes),
 						     ballot->layout.page_bits);
 	else
-		ballot->votes +=
-			class_bytes(&ballot->layout, fields.class) >> ballot->layout.page_bits >= 4;
+		ballot->votes += jemalloc_class_bytes(&ballot->layout, fields.class) >>
+				 ballot->layout.page_bits >= 4;
 }
 
 /* The ballot with more votes than any other, or NULL. */

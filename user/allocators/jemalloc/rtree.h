@@ -1,6 +1,6 @@
 /*
- * rtree: jemalloc's radix tree, which maps each page to its extent. With rtree.c and
- * layout.c, this is all that the project knows of jemalloc's structures.
+ * rtree: jemalloc's radix tree, which maps each page to its extent. With rtree.c,
+ * layout.c and tcache.c, this is all that the project knows of jemalloc's structures.
  */
 #ifndef ACCOUNTD_ALLOCATORS_JEMALLOC_RTREE_H
 #define ACCOUNTD_ALLOCATORS_JEMALLOC_RTREE_H
@@ -70,5 +70,10 @@ bool jemalloc_layout_learn(struct memory *memory, const struct rtree *tree,
 /* False if the record contradicts itself. */
 bool jemalloc_layout_decode(struct jemalloc_layout *layout, const struct rtree_record *record,
 			    struct heap_region *extent);
+
+uint64_t jemalloc_class_bytes(const struct jemalloc_layout *layout, unsigned class);
+
+/* The freed blocks in all threads' caches. Absent if no cache was found. */
+figure jemalloc_tcache_bytes(struct ledger_builder *builder, const struct jemalloc_layout *layout);
 
 #endif

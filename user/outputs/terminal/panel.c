@@ -140,13 +140,10 @@ static void put_rss(struct panel panel, const struct process *process)
 static void describe_descriptors(GString *out, const struct descriptor_group *group)
 {
 	static const char *const kinds[] = {
-		[DESCRIPTOR_MEMFD] = "memfd",
-		[DESCRIPTOR_TMPFS] = "tmpfs file",
-		[DESCRIPTOR_DELETED] = "deleted file",
-		[DESCRIPTOR_UNIX] = "Unix socket",
-		[DESCRIPTOR_TCP] = "TCP socket",
-		[DESCRIPTOR_UDP] = "UDP socket",
-		[DESCRIPTOR_PIPE] = "pipe",
+		[DESCRIPTOR_MEMFD] = "memfd",	       [DESCRIPTOR_TMPFS] = "tmpfs file",
+		[DESCRIPTOR_DELETED] = "deleted file", [DESCRIPTOR_UNIX] = "Unix socket",
+		[DESCRIPTOR_TCP] = "TCP socket",       [DESCRIPTOR_UDP] = "UDP socket",
+
 	};
 	const char *plural = group->count == 1 ? "" : "s";
 

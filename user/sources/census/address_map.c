@@ -12,7 +12,7 @@ static void next_region(struct heap_owner *owner)
 
 void address_map_open(struct address_map *map, struct ledger_builder *builder)
 {
-	*map = (struct address_map){ .builder = builder };
+	*map = (struct address_map){ .builder = builder, .foreign = address_ranges_new() };
 	for (size_t i = 0; i < BACKEND_COUNT; i++) {
 		struct heap_owner *owner = &map->owners[map->owner_count];
 
@@ -22,6 +22,7 @@ void address_map_open(struct address_map *map, struct ledger_builder *builder)
 		*owner = (struct heap_owner){ backends[i], .cursor.memory = builder->memory };
 		owner->backend->open_regions(&owner->cursor);
 		next_region(owner);
+		map->has_regions |= owner->cursor.region.start != NOWHERE;
 	}
 	/* A page should be counted as it is when the pass reaches it, not as the search saw it. */
 	memory_forget(builder->memory);
@@ -31,6 +32,7 @@ void address_map_close(struct address_map *map)
 {
 	for (size_t i = 0; i < map->owner_count; i++)
 		map->owners[i].backend->close_regions(&map->owners[i].cursor);
+	g_array_unref(map->foreign);
 }
 
 /* The address must be below the end of every cursor's region. Lowers *end. */

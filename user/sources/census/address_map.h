@@ -24,6 +24,8 @@ struct address_map {
 	struct ledger_builder *builder;
 	struct heap_owner owners[BACKEND_COUNT];
 	size_t owner_count;
+	bool has_regions;
+	GArray *foreign;  /* struct address_range: the mappings that hold blocks of no owner */
 	uint64_t counted; /* everything below it is counted */
 };
 

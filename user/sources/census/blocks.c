@@ -27,6 +27,7 @@ struct block_pass {
 	struct block_run run;
 	uint64_t seen;
 	int64_t requested_bytes, foreign_bytes;
+	const struct mapping *foreign_mapping; /* of the latest block that has no owner */
 
 	struct heap_owner *owner; /* of the region that holds the latest block, or NULL */
 	uint64_t owner_end;	  /* where that stops being so */
@@ -83,8 +84,12 @@ static void add_foreign(struct block_pass *pass, const struct table_block *block
 {
 	const struct mapping *mapping = memory_next_mapping(pass->memory, block->address);
 
-	if (mapping && mapping->start <= block->address && mapping_is_private(mapping))
-		add_capped(&pass->foreign_bytes, block->bytes);
+	if (!mapping || mapping->start > block->address || !mapping_is_private(mapping))
+		return;
+	add_capped(&pass->foreign_bytes, block->bytes);
+	if (mapping != pass->foreign_mapping && mapping_is_anonymous(mapping))
+		address_ranges_add(pass->map->foreign, mapping->start, mapping->end);
+	pass->foreign_mapping = mapping;
 }
 
 /* Finds the block's allocator, which widens its bytes to its footprint. */
@@ -153,6 +158,8 @@ __attribute__((noinline)) static bool count_block(struct block_pass *pass,
 	fit = place(pass, block, &footprint);
 	add_capped(&pass->requested_bytes, block->bytes);
 	pass->holders->classes[class].blocks++;
+	if (block->bytes >= LEDGER_LARGE_BLOCK_BYTES)
+		ledger_builder_note_block(pass->map->builder, bytes.start, bytes.end);
 	for (uint64_t at = MAX(footprint.start, pass->counted); at < footprint.end;) {
 		uint64_t stop;
 		int64_t live, resident;

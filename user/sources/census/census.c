@@ -2,9 +2,22 @@
 
 #include <errno.h>
 
+#include "allocators/unread.h"
 #include "sources/census/blocks.h"
+#include "target/proc_stat.h"
 
-enum { MIB = 1 << 20, THREAD_CACHE_BYTES = 4 * MIB, SPARE_THREADS = 4 };
+enum {
+	MIB = 1 << 20,
+	THREAD_CACHE_BYTES = 4 * MIB,
+	SPARE_THREADS = 4,
+	/* With less free memory than this, or than a 50th of the heap, its kinds are not looked
+	   into. */
+	NOTABLE_FREE_BYTES = 3 * MIB,
+	NOTABLE_FREE_DIVISOR = 50,
+	/* Reading the side table brings it back from swap, which may push out the program's pages.
+	 */
+	MOST_SWAPPED_OWN_BYTES = 8 * MIB,
+};
 
 /*
  * The allocator that holds the most. But the free pages of one that cannot be walked look like any
@@ -15,6 +28,8 @@ static const struct backend *main_backend(const struct address_map *map, int64_t
 	const struct heap_owner *largest = &map->owners[0];
 	int64_t known_bytes = 0;
 
+	if (!map->has_regions)
+		return &backend_other;
 	for (const struct heap_owner *owner = map->owners; owner < map->owners + map->owner_count;
 	     owner++) {
 		if (owner->cursor.mistaken)
@@ -49,8 +64,42 @@ static void move_unseen_blocks(struct ledger_builder *builder, const struct segm
 	ledger_builder_add_other(builder, name, 0, unseen);
 }
 
+static void note_failure(void *failed, const struct heap_usage *usage)
+{
+	*(bool *)failed |= usage->failure || usage->unplaced;
+}
+
+/*
+ * To the shim, a block in a thread's cache is as free as any. Only the allocator's own structures
+ * tell which free memory is cached, and so which of it a trim would return.
+ */
+static void look_into_free(struct ledger_builder *builder, const struct backend *backend)
+{
+	struct ledger *ledger = builder->ledger;
+	int64_t free_bytes = ledger->retained_bytes + ledger->pinned_bytes;
+	struct ledger_builder walked;
+	bool failed = false;
+
+	if (free_bytes < MAX(NOTABLE_FREE_BYTES, ledger->live_bytes / NOTABLE_FREE_DIVISOR))
+		return;
+	ledger_builder_init(&walked, builder->memory, "heap");
+	backend->walk(&walked, note_failure, &failed);
+	if (!failed) {
+		ledger->trimmable_bytes =
+			MIN(walked.ledger->trimmable_bytes, ledger->retained_bytes);
+		ledger->arena_top_bytes = MIN(walked.ledger->arena_top_bytes,
+					      ledger->retained_bytes - ledger->trimmable_bytes);
+		ledger->thread_cache_bytes = MIN(walked.ledger->thread_cache_bytes, free_bytes);
+		ledger->arena_spread_bytes = MIN(walked.ledger->arena_spread_bytes, free_bytes);
+		ledger->arenas = walked.ledger->arenas;
+	}
+	builder->stacks = g_steal_pointer(&walked.stacks);
+	ledger_builder_clear(&walked);
+}
+
 static int count_heap(struct ledger_builder *builder, const struct target *target,
-		      const struct segment *segment, const struct job *job)
+		      const struct segment *segment, const struct job *job,
+		      const struct backend *unread)
 {
 	g_autofree struct holders *holders = g_new(struct holders, 1);
 	int err = holders_open(holders, segment);
@@ -65,63 +114,78 @@ static int count_heap(struct ledger_builder *builder, const struct target *targe
 
 		address_map_finish(&map);
 		builder->ledger->allocator = backend->name;
-		builder->heap_is_opaque = !backend->walk;
+		builder->heap_is_opaque = builder->infers_retained = !backend->walk;
 		for (size_t i = 0; i < map.owner_count; i++) {
 			builder->heap_is_opaque |= map.owners[i].cursor.opaque;
 			if (map.owners[i].backend->tells_used_bytes)
 				move_unseen_blocks(builder, segment, &map.owners[i]);
 		}
 		holders_report(holders, builder->ledger);
+		if (!builder->heap_is_opaque)
+			look_into_free(builder, backend);
+		if (builder->infers_retained)
+			unread_add_region(builder, &backend_other, g_array_ref(map.foreign));
+		else if (unread)
+			unread_add_region(builder, unread, address_ranges_new());
 	}
 	address_map_close(&map);
 	holders_close(holders);
 	return err;
 }
 
-/* A part of the side table in swap may have hidden blocks, which then look free. */
 static bool is_own_swapped(const struct ledger_builder *builder)
 {
+	int64_t bytes = 0;
+
 	for (size_t i = 0; i < builder->own->len; i++) {
 		struct address_range range = g_array_index(builder->own, struct address_range, i);
 
-		if (memory_count(builder->memory, range.start, range.end, PAGES_SWAPPED))
-			return true;
+		bytes += memory_count(builder->memory, range.start, range.end, PAGES_SWAPPED);
 	}
-	return false;
+	return bytes > MOST_SWAPPED_OWN_BYTES;
+}
+
+static bool has_much_in_swap(const struct target *target)
+{
+	g_autofree char *status = NULL;
+
+	return !target_read_proc(target, "status", &status) &&
+	       proc_field_bytes(status, "\nVmSwap:") > MOST_SWAPPED_OWN_BYTES;
 }
 
 static int build_ledger(struct memory *memory, struct target *target, const struct segment *segment,
-			const struct job *job, struct ledger **ledger)
+			const struct job *job, const struct backend *unread, struct ledger **ledger)
 {
 	struct ledger_builder builder;
-	struct rollup rollup;
+	struct rollup rollup = { 0 };
 	int err;
 
 	ledger_builder_init(&builder, memory, "census");
 	/* The reader's maps are older than this list, so it has all of the shim's that they hold.
 	 */
 	err = table_visit_own(segment, target, ledger_builder_note_own, &builder);
-	if (!err)
-		err = count_heap(&builder, target, segment, job);
-	if (!err)
-		err = rollup_read(target, &rollup);
-	if (!err && rollup.swapped_bytes > 0 && is_own_swapped(&builder))
+	if (!err && has_much_in_swap(target) && is_own_swapped(&builder))
 		err = -ENODATA;
 	if (!err)
+		err = count_heap(&builder, target, segment, job, unread);
+	if (!err)
+		err = rollup_read(target, &rollup);
+	if (!err)
 		*ledger = ledger_builder_finish(&builder, &rollup);
+	rollup_clear(&rollup);
 	ledger_builder_clear(&builder);
 	return memory_check(memory) ? memory_check(memory) : err;
 }
 
 int census_take(struct target *target, const struct segment *segment, const struct job *job,
-		struct ledger **ledger)
+		const struct backend *unread, struct ledger **ledger)
 {
 	struct memory *memory;
 	int err = memory_open(target, job, &memory);
 
 	*ledger = NULL;
 	if (!err)
-		err = build_ledger(memory, target, segment, job, ledger);
+		err = build_ledger(memory, target, segment, job, unread, ledger);
 	memory_close(memory);
 	if (err)
 		g_clear_pointer(ledger, ledger_free);

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "allocators/backend.h"
+#include "allocators/unread.h"
 #include "base/clock.h"
 #include "base/periodic.h"
 #include "sources/census/census.h"
@@ -30,6 +30,7 @@ static double allowance_spent_until_s;
 struct census_job {
 	struct target *target;
 	struct segment *segment;
+	const struct backend *unread;
 	int error;
 	struct ledger *ledger;
 };
@@ -44,7 +45,10 @@ static void census_work(void *data, const struct job *job)
 {
 	struct census_job *census = data;
 
-	census->error = census_take(census->target, census->segment, job, &census->ledger);
+	census->error =
+		census_take(census->target, census->segment, job, census->unread, &census->ledger);
+	if (census->error && census->error != -ESRCH && census->error != -ECANCELED)
+		census->ledger = unread_make_ledger(census->target, census->segment, job);
 }
 
 static void census_destroy(void *data)
@@ -63,7 +67,8 @@ static void start_census(struct census_source *state, const struct process *proc
 	static const struct periodic_kind kind = { QUEUE_SCAN, sizeof(struct census_job),
 						   census_work, census_destroy };
 	struct census_job census = { .target = target_ref(process->target),
-				     .segment = segment_ref(process->segment) };
+				     .segment = segment_ref(process->segment),
+				     .unread = unread_backend(process) };
 
 	periodic_start(&state->periodic, &kind, pace, &census);
 	state->marked = false;
@@ -77,7 +82,7 @@ static const char *failure_text(int error)
 	case -EACCES:
 		return "reading its memory needs root or CAP_SYS_PTRACE";
 	case -ENODATA:
-		return "a part of the shim's side table is in swap";
+		return "much of the shim's side table is in swap";
 	case -EPROTO:
 		return "the shim's side table makes no sense";
 	case -ETIME:
@@ -99,6 +104,7 @@ static void warn_of_unseen_blocks(struct process *process)
 
 	if (process_balance_is_partial(process) && backend_can_walk(ledger->allocator) &&
 	    !backend_named(ledger->allocator)->tells_used_bytes &&
+	    figure_known(ledger->retained_bytes) &&
 	    ledger->retained_bytes + ledger->pinned_bytes >= NOTABLE_FREE_BYTES)
 		process_warn(process, UNSEEN_WARNING, WARNING_NOTE,
 			     "The shim may not see every malloc block, and the ledger counts any "
@@ -117,17 +123,19 @@ static void collect(struct census_source *state, struct process *process)
 	if (state->periodic.pace == JOB_NOW)
 		allowance_spent_until_s = MAX(allowance_spent_until_s, now_s) +
 					  state->periodic.cpu_s / ALLOWANCE_SHARE;
-	periodic_rest(&state->periodic, census->error ? PERIOD_AT_REST_S : PERIOD_S);
-	if (census->ledger) {
-		ledger_free(process->ledger);
-		process->ledger = g_steal_pointer(&census->ledger);
-		process->ledger->cpu_s = state->periodic.cpu_s;
-		process_unwarn(process, FAILED_WARNING);
-		warn_of_unseen_blocks(process);
-	} else if (census->error != -ESRCH) {
+	periodic_rest(&state->periodic, census->ledger ? PERIOD_S : PERIOD_AT_REST_S);
+	if (census->error && census->error != -ESRCH)
 		process_warn(process, FAILED_WARNING, WARNING_NOTE, "%s: %s.",
-			     process->ledger ? "The ledger is out of date" : "There is no ledger",
+			     census->ledger    ? "The ledger does not split the heap"
+			     : process->ledger ? "The ledger is out of date"
+					       : "There is no ledger",
 			     failure_text(census->error));
+	else if (!census->error)
+		process_unwarn(process, FAILED_WARNING);
+	if (census->ledger) {
+		census->ledger->cpu_s = state->periodic.cpu_s;
+		process_set_ledger(process, g_steal_pointer(&census->ledger));
+		warn_of_unseen_blocks(process);
 	}
 }
 
@@ -151,8 +159,8 @@ static bool has_moved(const struct process *process)
 	int64_t distance = MAX(MOVED_BYTES, ledger->rss_bytes / 10);
 
 	return is_far(process->now.rss_bytes, ledger->rss_bytes, distance) ||
-	       is_far(process->now.balance_bytes, ledger->live_bytes + ledger->untouched_bytes,
-		      distance);
+	       is_far(figure_minus(process->now.balance_bytes, ledger->untouched_bytes),
+		      ledger->live_bytes, distance);
 }
 
 static bool has_rested(const struct series *history, int64_t distance)

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "allocators/unread.h"
 #include "base/clock.h"
 #include "base/periodic.h"
 #include "shm/segment.h"
@@ -28,7 +29,9 @@
 struct heap_job {
 	struct target *target;
 	struct segment *segment; /* or NULL */
+	const struct backend *unread;
 	bool wants_ledger;
+	bool supplies_ledger;
 
 	int error;
 	GArray *heaps;	       /* struct heap */
@@ -79,11 +82,14 @@ static void work(void *data, const struct job *job)
 	struct heap_job *walk = data;
 
 	widen_balance(walk->segment, &walk->balance);
-	walk->error = heap_walk(walk->target, walk->segment, job, walk->heaps,
+	walk->error = heap_walk(walk->target, walk->segment, job, walk->unread, walk->heaps,
 				walk->wants_ledger ? &walk->ledger : NULL);
 	widen_balance(walk->segment, &walk->balance);
 	if (walk->balance.after.mean_bytes)
 		walk->balance.threads = count_threads(walk->target);
+	if (walk->supplies_ledger && !walk->ledger && walk->error != -ESRCH &&
+	    walk->error != -ECANCELED)
+		walk->ledger = unread_make_ledger(walk->target, walk->segment, job);
 }
 
 static void destroy(void *data)
@@ -104,6 +110,8 @@ static void start_walk(struct heap_source *state, const struct process *process,
 	struct heap_job walk = {
 		.target = target_ref(process->target),
 		.segment = segment_ref(process->segment),
+		.unread = unread_backend(process),
+		.supplies_ledger = process->plan.ledger == SOURCE_HEAP,
 		/* What this very walk finds may make the plan turn to the heap reader. */
 		.wants_ledger = process->plan.ledger == SOURCE_HEAP || !process_is_covered(process),
 		.heaps = g_array_new(FALSE, FALSE, sizeof(struct heap)),
@@ -126,7 +134,8 @@ static void keep_result(struct heap_source *state, const struct process *process
 	state->ledger = g_steal_pointer(&walk->ledger);
 	if (state->ledger)
 		state->ledger->cpu_s = state->periodic.cpu_s;
-	periodic_rest(&state->periodic, walk->error ? PERIOD_AFTER_ERROR_S : period_s);
+	periodic_rest(&state->periodic,
+		      walk->error && !state->ledger ? PERIOD_AFTER_ERROR_S : period_s);
 }
 
 static void collect(struct heap_source *state, struct process *process)
@@ -147,12 +156,12 @@ static void collect(struct heap_source *state, struct process *process)
 	/* Likewise: which heaps were sampled is known only once discovery is done. */
 	heap_anchor_estimate(process, &state->balance);
 
+	if (!state->ledger || process->plan.ledger != SOURCE_HEAP)
+		return;
 	/* Without a total, part of the heap would pass for memory outside it. */
-	if (state->ledger && process->plan.ledger == SOURCE_HEAP &&
-	    figure_known(process->now.allocator_bytes)) {
-		ledger_free(process->ledger);
-		process->ledger = g_steal_pointer(&state->ledger);
-	}
+	if (!figure_known(process->now.allocator_bytes) && figure_known(state->ledger->live_bytes))
+		ledger_fold_heap(state->ledger);
+	process_set_ledger(process, g_steal_pointer(&state->ledger));
 }
 
 static void *heap_open(struct process *process, const struct settings *settings)

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "allocators/backend.h"
+#include "allocators/unread.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -107,22 +107,26 @@ static bool fits_rollup(const struct ledger *ledger, const struct rollup *rollup
 }
 
 int heap_walk(struct target *target, const struct segment *segment, const struct job *job,
-	      GArray *heaps, struct ledger **ledger)
+	      const struct backend *unread, GArray *heaps, struct ledger **ledger)
 {
 	struct ledger_builder builder;
 	struct ledger *built = NULL;
 	struct memory *memory;
-	struct rollup rollup;
+	struct rollup rollup = { 0 };
 	int err = memory_open(target, job, &memory);
 
 	if (!err) {
 		ledger_builder_init(&builder, memory, "heap");
+		builder.is_for_totals = !ledger;
+		if (unread && ledger)
+			unread_add_region(&builder, unread, address_ranges_new());
 		if (heap_walk_memory(&builder, heaps) && ledger && !rollup_read(target, &rollup) &&
 		    fits_rollup(builder.ledger, &rollup) &&
 		    !(segment &&
 		      table_visit_own(segment, target, ledger_builder_note_own, &builder)))
 			built = ledger_builder_finish(&builder, &rollup);
 		err = memory_check(memory);
+		rollup_clear(&rollup);
 		ledger_builder_clear(&builder);
 		memory_close(memory);
 	}

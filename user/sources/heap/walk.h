@@ -3,6 +3,7 @@
 #ifndef ACCOUNTD_SOURCES_HEAP_WALK_H
 #define ACCOUNTD_SOURCES_HEAP_WALK_H
 
+#include "allocators/backend.h"
 #include "model/heap.h"
 #include "shm/segment.h"
 #include "target/ledger_builder.h"
@@ -11,10 +12,11 @@
  * Appends a struct heap for each allocator in use. If `ledger` is not NULL, it gets a ledger, or
  * NULL when some heap could not be read and placed in pages. With a segment, which may be NULL, the
  * ledger counts the shim's own memory apart. Returns 0 or a negative errno: -ESRCH if the image is
- * gone, -ECANCELED if the job was, and -ETIME if the walk took implausibly long.
+ * gone, -ECANCELED if the job was, and -ETIME if the walk took implausibly long. `unread` is as
+ * unread_backend() gives it.
  */
 int heap_walk(struct target *target, const struct segment *segment, const struct job *job,
-	      GArray *heaps, struct ledger **ledger);
+	      const struct backend *unread, GArray *heaps, struct ledger **ledger);
 
 /* The part of that which needs only memory. True if the builder's rows now hold every heap. */
 bool heap_walk_memory(struct ledger_builder *builder, GArray *heaps);
