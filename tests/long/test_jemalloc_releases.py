@@ -33,5 +33,6 @@ def test_the_gate_cannot_pass_a_plugin_that_brings_it(library):
 def test_the_tracer_is_exact(library, spawn, tmp_path):
     puppet = Puppet(spawn, env=preloading(library))
     watching = Watch(spawn, tmp_path, puppet.pid, *UNLIMITED).attached()
-    expected = puppet.tell("random 1500")
+    # These builds export no aligned_alloc, so "random" would mix their blocks with glibc's.
+    expected = puppet.tell("keep 300 1000", "cycle 500", "xcycle 500", "drop", "keep 7 100000")
     assert figures(watching.stop()) == expected
