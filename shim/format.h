@@ -251,7 +251,8 @@ struct format_module {
 	uint32_t build_id_bytes;
 	uint8_t build_id[20];
 	char path[256];
-	uint64_t spare[2];
+	uint64_t only_loaded; /* 1: it explains no frame, and is listed again if a stack names it */
+	uint64_t spare;
 };
 static_assert(sizeof(struct format_module) == 320, "wire format");
 

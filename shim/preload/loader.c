@@ -4,6 +4,7 @@
 
 #include "preload/next.h"
 #include "preload/objects.h"
+#include "sites/modules.h"
 
 enum { MAX_HOOKS = 32 };
 
@@ -139,6 +140,7 @@ static int hook_late(struct dl_phdr_info *module, size_t bytes, void *init_addre
 		return 0;
 	if (libc.find_object == objects_find)
 		objects_add(module, false);
+	modules_note_loaded((uintptr_t)init_address);
 	if (!libc.key_create)
 		dl_iterate_phdr(find_late_libpthread, NULL);
 	has_late_runtime |= hook_if_runtime(module);

@@ -12,7 +12,7 @@
 #include "state/publish.h"
 #include "state/settings.h"
 
-enum { MAX_STARTING_MODULES = 512, HEADER_PAGE_BYTES = 4096 };
+enum { MAX_STARTING_MODULES = 512, MAX_ONLY_LOADED = 2048, HEADER_PAGE_BYTES = 4096 };
 
 /* The hash of each listed module's place and name. */
 static struct layout_hash_table listed;
@@ -90,7 +90,7 @@ static void describe(struct format_module *module, const struct libc_object *fou
 	store_release(&module->start, start);
 }
 
-void modules_note(uintptr_t address)
+static void list(uintptr_t address, bool only_loaded)
 {
 	struct libc_object found;
 	size_t offset;
@@ -98,7 +98,7 @@ void modules_note(uintptr_t address)
 	if (libc.find_object((void *)address, &found) != 0 || !found.link_map)
 		return;
 
-	uint64_t hash = found.link_map->l_addr;
+	uint64_t hash = found.link_map->l_addr * 2 + only_loaded;
 
 	for (const char *letter = found.link_map->l_name; *letter; letter++)
 		hash = hash * 131 + (unsigned char)*letter;
@@ -109,8 +109,23 @@ void modules_note(uintptr_t address)
 	struct format_module *module =
 		publish_append(FORMAT_REGION_MODULES, sizeof(*module), &offset);
 
-	if (module)
-		describe(module, &found);
+	if (!module)
+		return;
+	module->only_loaded = only_loaded;
+	describe(module, &found);
+}
+
+void modules_note(uintptr_t address)
+{
+	list(address, false);
+}
+
+/* Most of the region is kept for the modules that stacks name. */
+void modules_note_loaded(uintptr_t address)
+{
+	if (load_relaxed(&published->regions[FORMAT_REGION_MODULES].used_bytes) <
+	    MAX_ONLY_LOADED * sizeof(struct format_module))
+		list(address, true);
 }
 
 /* A preloaded shim that sees every malloc has started before any dlopen(), which allocates. */

@@ -1,7 +1,6 @@
 /*
- * modules: lists in the segment each file that was loaded at the start or that a stack names, so
- * that a process can be explained when it has ended. After the start it takes no lock of the
- * loader's.
+ * modules: lists in the segment each file that was loaded, so that a process can be explained when
+ * it has ended. After the start it takes no lock of the loader's.
  */
 #ifndef ACCOUNTD_MODULES_H
 #define ACCOUNTD_MODULES_H
@@ -10,6 +9,9 @@
 
 /* Lists the module that holds this code, unless it is listed. Safe from any thread. */
 void modules_note(uintptr_t address);
+
+/* The same for a module that dlopen() just loaded, which may hold an allocator of its own. */
+void modules_note_loaded(uintptr_t address);
 
 /* Whether a module can never be unloaded. */
 bool modules_is_permanent(const struct libc_object *found);

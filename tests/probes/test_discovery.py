@@ -219,6 +219,14 @@ def test_a_jemalloc_that_a_plugin_calls_by_name_is_not_idle(spawn, watch):
     assert allocators(process)["jemalloc"] == DOUBTED
 
 
+@pytest.mark.parametrize("plugin", ["plugin.so", "mallocx_plugin.so"])
+def test_the_gate_cannot_pass_an_allocator_loaded_just_before_the_end(plugin):
+    done = accountd("gate", "--interval", "10s", "--max-live", "1G", "--",
+                    program("probes/puppet"), input=f"load {program('probes/' + plugin)}\n",
+                    env=preloading(GLIBC_TUNABLES=ROOM_FOR_TLS), status=3)
+    assert re.search(r"jemalloc.* is not covered", " ".join(done.stderr.split()))
+
+
 def test_a_process_that_has_not_allocated_is_not_said_to_lack_an_allocator(spawn, watch):
     idler = spawn(program("probes/napper"), "never")
     idler.stdout.readline()

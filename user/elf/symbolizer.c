@@ -76,7 +76,8 @@ void symbols_update(struct symbols *symbols, GArray *modules)
 		const struct loaded_module *entry =
 			&g_array_index(modules, struct loaded_module, i);
 
-		if (g_ptr_array_find_with_equal_func(symbols->modules, entry, is_listed_as, NULL))
+		if (entry->only_loaded ||
+		    g_ptr_array_find_with_equal_func(symbols->modules, entry, is_listed_as, NULL))
 			continue;
 
 		struct known_module *module = g_new(struct known_module, 1);

@@ -32,7 +32,8 @@ int segment_read_modules(const struct segment *segment, GArray *modules)
 	for (size_t i = 0; !err && i < region.used_bytes / sizeof(*raw); i++) {
 		struct loaded_module module = { .start = raw[i].start,
 						.end = raw[i].end,
-						.bias = raw[i].bias };
+						.bias = raw[i].bias,
+						.only_loaded = raw[i].only_loaded };
 
 		if (!module.start || module.end <= module.start)
 			continue;
