@@ -9,7 +9,9 @@ import subprocess
 import pytest
 
 from collector.holding import HOLDER, ready, tell
-from harness import ACCOUNTD, AS_NOBODY, MIB, SHIM, accountd, processes, readings, run, wait_for
+from groups.trees import children, rollup_bytes
+from harness import (ACCOUNTD, AS_NOBODY, MIB, SHIM, accountd, only_child, processes, program,
+                     readings, run, wait_for)
 
 CONTAINER = "0123456789ab" + "c" * 52
 COLOUR = re.compile(r"\x1b\[(\d+;)*[34][0-7][;m]")
@@ -90,10 +92,38 @@ def test_once_sorts_filters_and_groups(island, trio):
     assert list(once(island, "--filter", trio[1].pid, "--measured")) == ["small"]
     rows = once(island, "--group", "container")
     assert list(rows)[list(rows).index(CONTAINER[:12]):][:3] == [CONTAINER[:12], "big", "small"]
-    for column in "RSS", "BALANCE":
+    for column in "PSS", "BALANCE":
         assert int(rows[CONTAINER[:12]][column]) == \
             int(rows["big"][column]) + int(rows["small"][column])
     assert once(island, "--group", "cgroup")["/system.slice/wide.service"]["SOURCE"] == "0/1"
+
+
+def test_a_tree_has_a_true_total_and_titles(island):
+    parent = island.start(program("groups/family"), "idle", 5, 64)
+    assert parent.stdout.readline() == "ready\n"
+    outer = only_child(parent.pid)
+    pids = [outer, *children(outer)]
+    heading, *lines = island.run(ACCOUNTD, "top", "--once", "--bytes", "--group", "tree",
+                                 "--filter", "family").stdout.splitlines()
+    tree = dict(zip(heading.split(), lines[0].split()))
+
+    assert (tree["PID"], tree["RSS"]) == ("-[6]", "-") and tree["NAME"].startswith("family[")
+    assert int(tree["PSS"]) == pytest.approx(sum(rollup_bytes(pid, "Pss") for pid in pids),
+                                             rel=0.03)
+    assert sum("worker 3" in line for line in lines) == 1
+
+
+def test_the_worker_that_leaks_leads_by_growth_with_no_shim(island):
+    assert island.start(program("groups/family"), "leak", 20, 8).stdout.readline() == "ready\n"
+    server = island.serve()
+    metrics = server.until(lambda scrape: any(
+        rate > 2 * MIB for _, rate in scrape.select("memory_growth_bytes_per_second",
+                                                    comm="family")), "the leak")
+
+    assert len([rate for _, rate in metrics.select("memory_growth_bytes_per_second", comm="family")
+                if rate > 0]) == 1
+    assert len({labels["tree"] for labels, _ in metrics.select("process_tree", comm="family")}) == 1
+    assert "worker" not in metrics.text and "leak 20" not in metrics.text
 
 
 def test_once_waits_for_the_heap_of_a_chosen_process(island, trio):
@@ -141,7 +171,7 @@ def test_keys_sort_filter_and_group(island, trio, tmux):
     tmux.expect(rf"-\[2\] 2/2 [^\n]* {CONTAINER[:12]} \n[^\n]* big ")
     tmux.press("-")
     tmux.expect(r"\+\[2\]", without=" big ")
-    tmux.press("g", "a")
+    tmux.press("g", "g", "a")
     tmux.expect(r"2 shown.* big ", without=" wide ")
 
     late = island.holder("late")

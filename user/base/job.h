@@ -15,6 +15,7 @@ enum worker_queue {
 	QUEUE_DISCOVERY,   /* allocators in mapped files */
 	QUEUE_SEGMENTS,	   /* the search for a shim's segment */
 	QUEUE_DESCRIPTORS, /* open files and sockets */
+	QUEUE_SHARING,	   /* PSS and titles, which can wait long for a target's mmap lock */
 	QUEUE_COUNT,
 };
 

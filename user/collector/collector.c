@@ -151,6 +151,11 @@ bool collector_is_watching(const struct collector *collector, pid_t pid)
 	return process_table_find(collector->table, pid) != NULL;
 }
 
+bool collector_has_read_sharing(const struct collector *collector)
+{
+	return collector->sharing_reader.result != NULL;
+}
+
 void collector_note_unwatched_children(struct collector *collector)
 {
 	g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);

@@ -23,6 +23,9 @@ void collector_add_sink(struct collector *collector, struct sink *sink);
 int collector_watch(struct collector *collector, pid_t pid, enum process_role role);
 bool collector_is_watching(const struct collector *collector, pid_t pid);
 
+/* Whether the processes that were there at the start have their PSS and titles. */
+bool collector_has_read_sharing(const struct collector *collector);
+
 /* Notes on each watched process how many of its children are not watched. */
 void collector_note_unwatched_children(struct collector *collector);
 

@@ -7,13 +7,14 @@
 #include "base/text.h"
 #include "target/sharing.h"
 
-enum { MAX_CMDLINE_BYTES = 1024, EAGER_RUNS = 12 };
+enum { MAX_CMDLINE_BYTES = 1024, EAGER_RUNS = 12, MANY_PROCESSES = 200 };
 
 /*
- * The share of a core that it may take. The first runs of a group get more, so that a short watch
- * can show a trend, and a lone process gets less, as nothing is added up from its PSS.
+ * The share of a core that it may take. The first runs get more, so that a short watch can show a
+ * trend. A lone process gets less, as nothing is added up from its PSS, and so does a whole host,
+ * where the loop itself takes most of the budget.
  */
-static const double GROUP_DUTY = 0.004, EAGER_DUTY = 0.015, LONE_DUTY = 0.0005;
+static const double GROUP_DUTY = 0.004, EAGER_DUTY = 0.015, LONE_DUTY = 0.0005, HOST_DUTY = 0.001;
 static const double LEAST_REST_S = 0.4;
 
 struct sharing_entry {
@@ -83,24 +84,19 @@ static void destroy(void *data)
 void sharing_reader_start(struct periodic *reader, const struct process_table *table,
 			  const struct settings *settings)
 {
-	static const struct periodic_kind kind = { QUEUE_SCAN, sizeof(struct sharing_job), work,
+	static const struct periodic_kind kind = { QUEUE_SHARING, sizeof(struct sharing_job), work,
 						   destroy };
 	const GPtrArray *watches = process_table_watches(table);
 	GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct sharing_entry));
 
 	g_array_set_clear_func(entries, clear_entry);
 	for (guint i = 0; i < watches->len; i++) {
-		const struct watch *watch = watches->pdata[i];
-		const struct process *process = watch->process;
+		const struct process *process = ((struct watch *)watches->pdata[i])->process;
+		struct sharing_entry entry = { .process_id = process->id,
+					       .image = process->image,
+					       .target = target_ref(process->target) };
 
-		/* A dormant fork has no plan yet, but it does share its parent's pages. */
-		if (watch->dormant || process->plan.attention != ATTENTION_GLANCE)
-			g_array_append_vals(
-				entries,
-				&(struct sharing_entry){ .process_id = process->id,
-							 .image = process->image,
-							 .target = target_ref(process->target) },
-				1);
+		g_array_append_val(entries, entry);
 	}
 	if (entries->len)
 		periodic_start(reader, &kind, JOB_NOW,
@@ -142,9 +138,10 @@ void sharing_reader_collect(struct periodic *reader, const struct process_table 
 		j += entry->process_id >= process->id;
 	}
 
-	double duty = watches->len == 1		    ? LONE_DUTY
-		      : reader->starts < EAGER_RUNS ? EAGER_DUTY
-						    : GROUP_DUTY;
+	double duty = watches->len == 1		      ? LONE_DUTY
+		      : watches->len > MANY_PROCESSES ? HOST_DUTY
+		      : reader->starts < EAGER_RUNS   ? EAGER_DUTY
+						      : GROUP_DUTY;
 
 	periodic_rest(reader, MAX(LEAST_REST_S, reader->cpu_s / duty));
 }

@@ -14,7 +14,7 @@
 /* Puts the figures of a run that has ended into the processes. */
 void sharing_reader_collect(struct periodic *reader, const struct process_table *table);
 
-/* Starts a run over the processes that get more than a glance, if there are any. */
+/* Starts a run over every process, if there is one. */
 void sharing_reader_start(struct periodic *reader, const struct process_table *table,
 			  const struct settings *settings);
 

@@ -66,6 +66,7 @@ static int run(int argc, char **argv)
 
 	settings.interval_s = HOST_INTERVAL_S;
 	settings.quiet = true;
+	settings.no_cmdline = true; /* one can hold a secret, so no metric has it */
 	listener_parse(DEFAULT_LISTEN, &options.address);
 
 	int operand = cli_parse(&command_serve, groups, CLI_MIXED, argc, argv);

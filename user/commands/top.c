@@ -31,7 +31,8 @@ static const char *parse_sort(const char *text, void *field)
 	int column = index_of(top_column_names, text);
 
 	if (column < 0)
-		return "rss, balance, gap, reserved, growth, verdict, source, pid, name or cgroup";
+		return "rss, pss, balance, gap, reserved, growth, verdict, source, pid, name, "
+		       "cgroup or title";
 	*(enum top_column *)field = column;
 	return NULL;
 }
@@ -41,7 +42,7 @@ static const char *parse_group(const char *text, void *field)
 	int grouping = index_of(top_grouping_names, text);
 
 	if (grouping < 0)
-		return "cgroup, container or none";
+		return "cgroup, container, tree or none";
 	*(enum top_grouping *)field = grouping;
 	return NULL;
 }
@@ -51,12 +52,14 @@ static const char *parse_group(const char *text, void *field)
 static const struct cli_option top_options[] = {
 	{ "once", NULL, "print one table: now, or after --duration", cli_flag, FIELD(once), 0 },
 	{ "sort", "COLUMN",
-	  "rss (default), balance, gap, reserved, growth, verdict, source, pid, name or cgroup",
+	  "rss (default), pss, balance, gap, reserved, growth, verdict, source, pid, name, cgroup "
+	  "or title",
 	  parse_sort, FIELD(view.sort), 0 },
 	{ "reverse", NULL, "sort the other way", cli_flag, FIELD(view.reverse), 0 },
-	{ "group", "BY", "cgroup or container", parse_group, FIELD(view.grouping), 0 },
-	{ "filter", "TEXT", "show those with it in their name, cgroup or verdict, or that pid",
-	  cli_string, FIELD(view.filter), 0 },
+	{ "group", "BY", "cgroup, container or tree", parse_group, FIELD(view.grouping), 0 },
+	{ "filter", "TEXT",
+	  "show those with it in their name, title, cgroup or verdict, or that pid", cli_string,
+	  FIELD(view.filter), 0 },
 	{ "measured", NULL, "leave out the processes with RSS alone", cli_flag,
 	  FIELD(view.measured_only), 0 },
 	{ "bytes", NULL, "show sizes as exact numbers of bytes", cli_flag, FIELD(view.exact), 0 },
@@ -84,7 +87,8 @@ static void settle(struct sink *sink, const GPtrArray *processes)
 		settler->first_tick_s = clock_now_s();
 
 	double waited_s = clock_now_s() - settler->first_tick_s;
-	bool pending = settler->ticks < 2; /* roles are given at the first reading */
+	/* Roles are given at the first reading. */
+	bool pending = settler->ticks < 2 || !collector_has_read_sharing(settler->collector);
 
 	for (guint i = 0; i < processes->len; i++) {
 		const struct process *process = processes->pdata[i];

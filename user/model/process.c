@@ -203,6 +203,19 @@ const struct allocator *process_allocator_of(const struct process *process, cons
 	return found;
 }
 
+figure process_growth_bytes_per_s(const struct process *process)
+{
+	figure fastest = process->verdict.kind == VERDICT_UNKNOWN ? FIGURE_ABSENT : 0;
+
+	for (guint i = 0; i < process->findings->len; i++)
+		fastest =
+			MAX(fastest,
+			    g_array_index(process->findings, struct finding, i).growth_bytes_per_s);
+	return fastest <= 0 && figure_known(process->now.growth_bytes_per_s)
+		       ? process->now.growth_bytes_per_s
+		       : fastest;
+}
+
 int process_compare_ids(const void *a, const void *b)
 {
 	const struct process *first = *(struct process *const *)a,

@@ -205,6 +205,12 @@ static inline double process_ledger_age_s(const struct process *process)
 	return MAX(process->now.time_s - process->ledger->time_s, 0);
 }
 
+/*
+ * How fast its memory grows: the rate of its fastest finding, or else the slope of its heap. It is
+ * 0 if it was judged and nothing grows, and absent until then.
+ */
+figure process_growth_bytes_per_s(const struct process *process);
+
 /* Whether the user asked for this very process. */
 static inline bool process_is_principal(const struct process *process)
 {

@@ -119,6 +119,14 @@ static void write_info(const struct series_writer *writer, const struct snapshot
 	write_series(writer, labels, 1);
 }
 
+static void write_tree(const struct series_writer *writer, const struct snapshot_process *process)
+{
+	char root[16];
+
+	snprintf(root, sizeof(root), "%d", process->tree_pid);
+	write_series(writer, (const char *[]){ "tree", root, NULL }, 1);
+}
+
 static void write_verdict(const struct series_writer *writer,
 			  const struct snapshot_process *process)
 {
@@ -148,6 +156,7 @@ static void write_audit(const struct series_writer *writer, const struct snapsho
 /* A name that ends in _total is a counter. A reading's figure brings its own help. */
 static const struct metric metrics[] = {
 	{ "process_info", write_info, 0, "Where a process runs, and the best source for it." },
+	{ "process_tree", write_tree, 0, "1, with the pid at the root of the process's tree." },
 	{ "balance_bytes", PROCESS(now.balance_bytes), NULL },
 	{ "balance_error_bytes", PROCESS(now.balance_error_bytes), NULL },
 	{ "peak_balance_bytes", PROCESS(now.peak_balance_bytes), NULL },
@@ -163,12 +172,17 @@ static const struct metric metrics[] = {
 	{ "rss_file_bytes", PROCESS(now.rss_file_bytes), NULL },
 	{ "rss_shmem_bytes", PROCESS(now.rss_shmem_bytes), NULL },
 	{ "peak_rss_bytes", PROCESS(now.peak_rss_bytes), NULL },
+	{ "pss_bytes", PROCESS(now.pss_bytes), NULL },
+	{ "pss_error_bytes", PROCESS(now.pss_error_bytes), NULL },
+	{ "private_bytes", PROCESS(now.private_bytes), NULL },
 	{ "reserved_bytes", PROCESS(now.reserved_bytes), NULL },
 	{ "unreserved_bytes", PROCESS(now.unreserved_bytes), NULL },
 	{ "gap_bytes", PROCESS(now.gap_bytes), NULL },
 	{ "growth_bytes_per_second", PROCESS(now.growth_bytes_per_s), NULL },
 	{ "unreserved_growth_bytes_per_second", PROCESS(unreserved_growth_bytes_per_s),
 	  "Present slope of the floor of unreserved_bytes." },
+	{ "memory_growth_bytes_per_second", PROCESS(memory_growth_bytes_per_s),
+	  "Growth of the heap, or of whatever else of the process grows fastest." },
 	{ "cgroup_limit_bytes", PROCESS(now.cgroup_limit_bytes), NULL },
 	{ "threads", PROCESS(now.threads), NULL },
 	{ "outside_rss_swap_bytes", PROCESS(now.swap_bytes), NULL },

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "collector/host_trees.h"
 
 static int rank(const struct process *process)
 {
@@ -73,6 +74,7 @@ static void copy_process(struct snapshot *snapshot, struct snapshot_process *cop
 		.balance_partial = figure_known(process->now.balance_bytes)
 					   ? process_balance_is_partial(process)
 					   : FIGURE_ABSENT,
+		.memory_growth_bytes_per_s = process_growth_bytes_per_s(process),
 		.warnings = process->warnings->len,
 		.unreserved_growth_bytes_per_s = process->unreserved_growth_bytes_per_s,
 		.lost_readings = process->lost_readings,
@@ -94,6 +96,7 @@ struct snapshot *snapshot_take(const GPtrArray *processes, size_t max_processes,
 			       const struct host_health *health)
 {
 	struct snapshot *snapshot = g_atomic_rc_box_new0(struct snapshot);
+	g_autoptr(GHashTable) roots = host_tree_roots(processes);
 	g_autoptr(GPtrArray) order = g_ptr_array_sized_new(processes->len);
 
 	for (guint i = 0; i < processes->len; i++) {
@@ -109,8 +112,12 @@ struct snapshot *snapshot_take(const GPtrArray *processes, size_t max_processes,
 	snapshot->omitted_processes = order->len - snapshot->count;
 	snapshot->processes = g_new(struct snapshot_process, snapshot->count);
 	snapshot->strings = g_string_chunk_new(4096);
-	for (size_t i = 0; i < snapshot->count; i++)
+	for (size_t i = 0; i < snapshot->count; i++) {
+		const struct process *root = g_hash_table_lookup(roots, order->pdata[i]);
+
 		copy_process(snapshot, &snapshot->processes[i], order->pdata[i]);
+		snapshot->processes[i].tree_pid = root->pid;
+	}
 	snapshot->health = *health;
 	snapshot->time_s = clock_now_s();
 	return snapshot;

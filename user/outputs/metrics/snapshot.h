@@ -12,6 +12,7 @@ enum { SNAPSHOT_MAX_POOLS = 16 }; /* of one process */
 
 struct snapshot_process {
 	pid_t pid;
+	pid_t tree_pid; /* the root of its tree */
 	const char *comm;
 	const char *cgroup; /* empty if not known */
 	enum source_kind source;
@@ -24,6 +25,7 @@ struct snapshot_process {
 	figure audit_mismatched_windows;
 	figure balance_partial; /* 1 or 0 */
 	figure unreserved_growth_bytes_per_s;
+	figure memory_growth_bytes_per_s;
 	figure warnings;
 	figure lost_readings;
 	figure ledger_age_s;

@@ -57,6 +57,8 @@ void top_detail_append(GString *out, const struct process *process, const struct
 	top_chart_append(out, process, columns, MIN(lines / 4, MAX_CHART_ROWS));
 	start_section(out);
 	panel_append_figures(out, process, columns, true);
+	if (process->cmdline)
+		text_wrap(out, "  title   ", process->cmdline, columns);
 	if (process->cgroup)
 		text_wrap(out, "  cgroup  ", process->cgroup, columns);
 	start_section(out);

@@ -2,15 +2,17 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "collector/host_match.h"
+#include "collector/host_trees.h"
 #include "outputs/terminal/answer.h"
 
 const char *const top_column_names[] = {
-	"pid",	  "source",  "rss",  "balance", "gap", "reserved",
-	"growth", "verdict", "name", "cgroup",	NULL,
+	"pid",	  "source",  "rss",  "pss",    "balance", "gap", "reserved",
+	"growth", "verdict", "name", "cgroup", "title",	  NULL,
 };
-const char *const top_grouping_names[] = { "none", "cgroup", "container", NULL };
+const char *const top_grouping_names[] = { "none", "cgroup", "container", "tree", NULL };
 
 static void row_free(void *data)
 {
@@ -36,11 +38,14 @@ static struct top_row *row_of(const struct process *process)
 		.values = { [TOP_PID] = process->pid,
 			    [TOP_SOURCE] = process->source,
 			    [TOP_RSS] = now->rss_bytes,
+			    [TOP_PSS] =
+				    figure_known(now->pss_bytes) ? now->pss_bytes : now->rss_bytes,
 			    [TOP_BALANCE] = rounded ? now->allocator_bytes : now->balance_bytes,
 			    [TOP_GAP] = now->gap_bytes,
 			    [TOP_RESERVED] = now->reserved_bytes,
-			    [TOP_GROWTH] = now->growth_bytes_per_s,
+			    [TOP_GROWTH] = process_growth_bytes_per_s(process),
 			    [TOP_VERDICT] = process->verdict.kind },
+		.pss_at_most = !figure_known(now->pss_bytes) && figure_known(now->rss_bytes),
 		.rounded = rounded,
 		.error_bytes = process_is_estimated(process)
 				       ? figure_or_zero(now->balance_error_bytes)
@@ -80,6 +85,7 @@ static void add_to_group(struct top_row *group, const struct top_row *row)
 	}
 	if (gravity(row->values[TOP_VERDICT]) > gravity(group->values[TOP_VERDICT]))
 		group->values[TOP_VERDICT] = row->values[TOP_VERDICT];
+	group->pss_at_most |= row->pss_at_most;
 	group->rounded |= row->rounded;
 	group->since_attach |= row->since_attach;
 	group->error_bytes = MIN(group->error_bytes + row->error_bytes, INT64_MAX / 2);
@@ -89,6 +95,8 @@ static void add_to_group(struct top_row *group, const struct top_row *row)
 
 static bool passes(const struct process *process, const struct top_view *view)
 {
+	/* Our own title holds the filter. */
+	const char *title = process->pid == getpid() ? NULL : process->cmdline;
 	char pid[16];
 
 	if (view->measured_only && process->source == SOURCE_PROC)
@@ -100,20 +108,28 @@ static bool passes(const struct process *process, const struct top_view *view)
 	if (strspn(view->filter, "0123456789") == strlen(view->filter) && strlen(view->filter) < 8)
 		return strcmp(pid, view->filter) == 0;
 	return strcasestr(process->comm, view->filter) ||
+	       (title && strcasestr(title, view->filter)) ||
 	       (process->cgroup && strcasestr(process->cgroup, view->filter)) ||
 	       (process->verdict.kind != VERDICT_UNKNOWN &&
 		strcasestr(verdict_names[process->verdict.kind], view->filter));
 }
 
-static struct top_row *group_for(struct top_rows *rows, GHashTable *groups,
-				 const struct top_view *view, const char *cgroup)
+static char *group_name(const struct process *process, enum top_grouping grouping,
+			GHashTable *roots)
 {
-	struct host_container container = host_container_of(cgroup);
-	const char *name = cgroup ? cgroup : "(unknown)";
+	const struct process *root = roots ? g_hash_table_lookup(roots, process) : NULL;
+	struct host_container container = host_container_of(process->cgroup);
 
-	if (view->grouping == TOP_BY_CONTAINER)
-		name = container.name[0] ? container.name : "(host)";
+	if (root)
+		return g_strdup_printf("%s[%d]", root->comm, root->pid);
+	if (grouping == TOP_BY_CONTAINER)
+		return g_strdup(container.name[0] ? container.name : "(host)");
+	return g_strdup(process->cgroup ? process->cgroup : "(unknown)");
+}
 
+static struct top_row *group_for(struct top_rows *rows, GHashTable *groups,
+				 const struct top_view *view, const char *name)
+{
 	struct top_row *group = g_hash_table_lookup(groups, name);
 
 	if (!group) {
@@ -136,10 +152,14 @@ static int falling(figure a, figure b)
 
 static int compare_by(const struct top_row *a, const struct top_row *b, enum top_column column)
 {
-	if (column == TOP_NAME || (a->members && (column == TOP_CGROUP || column == TOP_PID)))
+	if (column == TOP_NAME || (a->members && (column > TOP_NAME || column == TOP_PID)))
 		return g_ascii_strcasecmp(a->name, b->name);
 	if (column == TOP_CGROUP)
 		return g_strcmp0(a->cgroup, b->cgroup);
+	if (column == TOP_TITLE)
+		return g_strcmp0(a->process->cmdline, b->process->cmdline);
+	if (column == TOP_RSS && a->members)
+		column = TOP_PSS;
 	if (column == TOP_PID)
 		return falling(b->values[column], a->values[column]);
 	if (column == TOP_VERDICT)
@@ -210,6 +230,8 @@ struct top_rows *top_rows_new(const GPtrArray *processes, const struct top_view 
 {
 	struct top_rows *rows = g_new0(struct top_rows, 1);
 	g_autoptr(GHashTable) groups = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) roots =
+		view->grouping == TOP_BY_TREE ? host_tree_roots(processes) : NULL;
 
 	rows->lines = g_ptr_array_new();
 	rows->tree = g_ptr_array_new_with_free_func(row_free);
@@ -232,7 +254,8 @@ struct top_rows *top_rows_new(const GPtrArray *processes, const struct top_view 
 			continue;
 		}
 
-		struct top_row *group = group_for(rows, groups, view, row->cgroup);
+		g_autofree char *name = group_name(row->process, view->grouping, roots);
+		struct top_row *group = group_for(rows, groups, view, name);
 
 		add_to_group(group, row);
 		g_ptr_array_add(group->members, row);

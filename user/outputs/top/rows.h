@@ -8,6 +8,8 @@ enum top_column {
 	TOP_PID,
 	TOP_SOURCE,
 	TOP_RSS, /* from here to TOP_GROWTH, a group's row has the sum of its members */
+	TOP_PSS, /* shown for a group in place of that sum of RSS, which counts shared pages often
+		  */
 	TOP_BALANCE,
 	TOP_GAP,
 	TOP_RESERVED,
@@ -15,10 +17,17 @@ enum top_column {
 	TOP_VERDICT,
 	TOP_NAME,
 	TOP_CGROUP,
+	TOP_TITLE,
 	TOP_COLUMN_COUNT,
 };
 
-enum top_grouping { TOP_UNGROUPED, TOP_BY_CGROUP, TOP_BY_CONTAINER, TOP_GROUPING_COUNT };
+enum top_grouping {
+	TOP_UNGROUPED,
+	TOP_BY_CGROUP,
+	TOP_BY_CONTAINER,
+	TOP_BY_TREE,
+	TOP_GROUPING_COUNT
+};
 
 /* As --sort and --group spell them. Each ends with NULL. */
 extern const char *const top_column_names[];
@@ -28,10 +37,10 @@ struct top_view {
 	enum top_column sort;
 	bool reverse; /* of the usual order: figures falling, pids and names rising */
 	enum top_grouping grouping;
-	const char *filter;   /* text to find in a name, pid, cgroup or verdict; may be NULL */
-	bool measured_only;   /* leaves out the processes with RSS alone */
-	bool exact;	      /* sizes in plain bytes */
-	bool folded;	      /* groups hide their members */
+	const char *filter; /* text to find in a name, title, pid, cgroup or verdict; may be NULL */
+	bool measured_only; /* leaves out the processes with RSS alone */
+	bool exact;	    /* sizes in plain bytes */
+	bool folded;	    /* groups hide their members */
 	int64_t whole_stacks; /* of the call sites of an open process */
 	GHashTable *excepted; /* names of the groups to which `folded` is reversed; may be NULL */
 };
@@ -45,6 +54,7 @@ struct top_row {
 	bool since_attach;		/* likewise, a net figure from probes */
 	int64_t error_bytes; /* the bound, if the balance is or includes an estimate; else 0 */
 	bool partial;	     /* the balance lacks something */
+	bool pss_at_most;    /* where a PSS was not read, the RSS stands for it */
 	GPtrArray *members;  /* of a group: struct top_row */
 	unsigned measured;   /* how many of them have more than RSS */
 	bool folded;

@@ -69,9 +69,10 @@ static int draw_summary(const struct top_screen *screen)
 	const char *limitation = host_limitation(screen->host);
 	g_autofree char *view = describe_view(&screen->state);
 	g_autofree char *title = g_strdup_printf(
-		"accountd top: %s processes, %s measured; RSS %s, balance %s",
+		"accountd top: %s processes, %s measured; PSS %s%s, balance %s",
 		units_count(rows->process_count).text, units_count(rows->total.measured).text,
-		units_bytes(rows->total.values[TOP_RSS]).text,
+		rows->total.pss_at_most ? "under " : "",
+		units_bytes(rows->total.values[TOP_PSS]).text,
 		units_bytes(rows->total.values[TOP_BALANCE]).text);
 	int y = 0;
 

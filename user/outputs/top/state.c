@@ -21,9 +21,9 @@ const char top_state_help[] =
 	"  < >, s            sort by the column to the left or right\n"
 	"  M B G V N         sort by RSS, balance, growth, verdict, pid\n"
 	"  r                 reverse the order\n"
-	"  /                 filter by name, pid, cgroup or verdict\n"
+	"  /                 filter by name, title, pid, cgroup or verdict\n"
 	"  a                 hide or show the processes with RSS alone\n"
-	"  g                 group by cgroup, by container, or not\n"
+	"  g                 group by cgroup, container or tree, or not\n"
 	"  - +               fold or unfold every group\n"
 	"  e                 exact sizes, in bytes\n"
 	"\n"
@@ -37,9 +37,12 @@ const char top_state_help[] =
 	"                    ^ net since the probes attached\n"
 	"                    ? light mode's estimate: open the process for its bound\n"
 	"                    ! partial: open the process to see why\n"
+	"  PSS               RSS with each shared page divided among its users, so that it adds "
+	"up;\n"
+	"                    < at most: RSS stands in where PSS was not read\n"
 	"  GAP               RSS minus balance\n"
 	"  RESERVED          bytes reserved in the program's pools\n"
-	"  GROWTH/s          slope of the balance's floor\n"
+	"  GROWTH/s          of the heap, or of whatever else grows fastest\n"
 	"  -                 not measured: preload the shim, or use --match\n";
 
 static const struct top_row *selected(const struct top_state *state)

@@ -6,7 +6,13 @@
 #include "base/text.h"
 #include "base/units.h"
 
-enum { EXACT_WIDTH = 13, INDENT = 2, MIN_CGROUP_WIDTH = 12 };
+enum {
+	EXACT_WIDTH = 13,
+	INDENT = 2,
+	MIN_CGROUP_WIDTH = 12,
+	WIDE_CGROUP_WIDTH = 32,
+	MIN_TITLE_WIDTH = 24
+};
 
 static const int widths[TOP_COLUMN_COUNT] = {
 	[TOP_PID] = 7,	  [TOP_SOURCE] = 6,
@@ -14,6 +20,7 @@ static const int widths[TOP_COLUMN_COUNT] = {
 	[TOP_GAP] = 6,	  [TOP_RESERVED] = 8,
 	[TOP_GROWTH] = 8, [TOP_VERDICT] = 15,
 	[TOP_NAME] = 15,  [TOP_CGROUP] = MIN_CGROUP_WIDTH,
+	[TOP_PSS] = 7,	  [TOP_TITLE] = MIN_TITLE_WIDTH,
 };
 
 static bool is_size(enum top_column column)
@@ -37,7 +44,7 @@ static int place_columns(struct top_layout *layout)
 struct top_layout top_table_layout(const struct top_view *view, int columns)
 {
 	static const enum top_column least_needed[] = {
-		TOP_CGROUP, TOP_SOURCE, TOP_RESERVED, TOP_GAP, TOP_VERDICT, TOP_GROWTH, TOP_BALANCE,
+		TOP_SOURCE, TOP_RESERVED, TOP_GAP, TOP_VERDICT, TOP_GROWTH, TOP_BALANCE,
 	};
 	struct top_layout layout = {
 		.columns = columns,
@@ -48,10 +55,17 @@ struct top_layout top_table_layout(const struct top_view *view, int columns)
 	for (enum top_column column = 0; column < TOP_COLUMN_COUNT; column++)
 		layout.width[column] =
 			view->exact && is_size(column) ? EXACT_WIDTH : widths[column];
-	if (view->grouping == TOP_BY_CGROUP)
-		layout.width[TOP_CGROUP] = 0;
+	if (!layout.grouped && view->sort != TOP_PSS)
+		layout.width[TOP_PSS] = 0;
 	if (layout.grouped)
 		layout.width[TOP_NAME] += INDENT;
+	layout.width[TOP_CGROUP] = view->grouping == TOP_BY_CGROUP ? 0 : WIDE_CGROUP_WIDTH;
+	/* Without room for all three, the title is worth most, and takes the place of the name. */
+	if (columns && place_columns(&layout) > columns) {
+		layout.width[TOP_TITLE] = 0;
+		layout.width[TOP_CGROUP] = view->sort == TOP_CGROUP ? MIN_CGROUP_WIDTH : 0;
+		layout.name_is_title = !layout.width[TOP_CGROUP];
+	}
 	for (size_t i = 0; place_columns(&layout) > columns && columns; i++) {
 		if (i == G_N_ELEMENTS(least_needed))
 			break;
@@ -84,6 +98,29 @@ static const char *balance_sign(const struct top_row *row)
 				   : "";
 }
 
+/* The command line less its program's folder, after the name unless it begins with that. */
+static char *title_of(const struct process *process)
+{
+	const char *title = process->cmdline;
+
+	if (!title)
+		return g_strdup(process->comm);
+	for (const char *at = title; *at && *at != ' '; at++)
+		title = *at == '/' ? at + 1 : title;
+	return g_str_has_prefix(title, process->comm)
+		       ? g_strdup(title)
+		       : g_strdup_printf("%s (%s)", process->comm, title);
+}
+
+static char *name_cell(const struct top_layout *layout, const struct top_row *row)
+{
+	g_autofree char *title =
+		layout->name_is_title && row->process ? title_of(row->process) : NULL;
+
+	return g_strdup_printf("%*s%s", layout->grouped && !row->members ? INDENT : 0, "",
+			       title ? title : row->name);
+}
+
 static char *cell(const struct top_layout *layout, const struct top_row *row,
 		  enum top_column column)
 {
@@ -105,8 +142,14 @@ static char *cell(const struct top_layout *layout, const struct top_row *row,
 					? "-"
 					: verdict_names[row->values[column]]);
 	case TOP_NAME:
-		return g_strdup_printf("%*s%s", layout->grouped && !row->members ? INDENT : 0, "",
-				       row->name);
+		return name_cell(layout, row);
+	case TOP_TITLE:
+		return g_strdup(row->process && row->process->cmdline ? row->process->cmdline : "");
+	case TOP_RSS:
+		return size_cell("", row->members ? FIGURE_ABSENT : row->values[column],
+				 layout->exact);
+	case TOP_PSS:
+		return size_cell(row->pss_at_most ? "<" : "", row->values[column], layout->exact);
 	case TOP_CGROUP:
 		return g_strdup(row->cgroup ? row->cgroup : "");
 	default:
@@ -129,8 +172,11 @@ char *top_table_line(const struct top_layout *layout, const struct top_row *row)
 		const char *text = whole;
 		int room = layout->columns - layout->start[column], gap = column == TOP_VERDICT;
 
+		if (column == TOP_CGROUP && layout->width[TOP_TITLE] && layout->columns)
+			room = layout->width[column];
 		/* The end of a cgroup's path is the part that tells it from the others. */
-		if (column >= TOP_NAME && text[0] == '/' && room > 2 && text_width(text) > room) {
+		if (column >= TOP_NAME && column != TOP_TITLE && text[0] == '/' && room > 2 &&
+		    text_width(text) > room) {
 			g_string_append(cells, "..");
 			text = text_fit(text, text_width(text) - (room - 2));
 		}

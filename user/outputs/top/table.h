@@ -10,6 +10,7 @@ struct top_layout {
 	int columns;
 	bool exact;
 	bool grouped;
+	bool name_is_title;
 };
 
 /* Leaves out the least needed columns until the rest fit; with 0 columns, none. */
