@@ -11,8 +11,8 @@ SHIM_CPPFLAGS = $(C_DIALECT) -Ishim
 SHIM_CFLAGS = -fPIC -fvisibility=hidden -fno-plt -fno-lto -fasynchronous-unwind-tables \
 	-foptimize-sibling-calls -Wp,-U_FORTIFY_SOURCE \
 	$(addprefix -fno-builtin-,malloc calloc realloc free aligned_alloc)
-# On arm64 the stack protector's guard is imported from glibc's loader, which musl cannot load.
-SHIM_CFLAGS += $(if $(filter aarch64-%,$(SHIM_MACHINE)),-fno-stack-protector)
+# On arm64 each of these two features imports a symbol that musl's loader cannot bind.
+SHIM_CFLAGS += $(if $(filter aarch64-%,$(SHIM_MACHINE)),-fno-stack-protector -mno-outline-atomics)
 SHIM_MACHINE := $(shell $(CC) -dumpmachine)
 SHIM_OBJCOPY = $(shell $(CC) -print-prog-name=objcopy)
 

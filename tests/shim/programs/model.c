@@ -34,7 +34,8 @@ static pthread_barrier_t barrier;
 static bool misaligns; /* mimalloc 2.0 does, also with no shim */
 static long calls;
 static int round_number;
-static volatile size_t too_many = SIZE_MAX - 4096;
+/* Not near SIZE_MAX, where glibc 2.28's own realloc of an aligned, mapped block overflows. */
+static volatile size_t too_many = SIZE_MAX / 4 * 3;
 
 /* The sizes drift from round to round, so that the allocator reuses pages for other classes. */
 static size_t random_size(struct worker *worker)
