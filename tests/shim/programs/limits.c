@@ -250,7 +250,7 @@ static int untouched(size_t bytes)
 	return 0;
 }
 
-__attribute__((noipa)) static void trim_often(void)
+__attribute__((noinline)) static void trim_often(void)
 {
 	for (int i = 0; i < 100; i++) {
 		free(malloc(BLOCK_BYTES));
