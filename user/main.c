@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -91,11 +92,24 @@ static void fill_standard_descriptors(void)
 		close(fd);
 }
 
+/*
+ * Left to itself glibc raises its mmap threshold up to 32 MiB, and then each worker's arena keeps
+ * the profiles and tables that were freed in it.
+ */
+static void return_large_blocks(void)
+{
+	enum { LARGE_BYTES = 2 << 20 };
+
+	mallopt(M_MMAP_THRESHOLD, LARGE_BYTES);
+	mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BYTES);
+}
+
 int main(int argc, char **argv)
 {
 	fill_standard_descriptors();
 	if (argc == 1 && strcmp(argv[0], KEEPER_NAME) == 0)
 		return keeper_main();
+	return_large_blocks();
 
 	int status = dispatch(argc, argv);
 

@@ -166,19 +166,26 @@ static void settle_points(struct statistics *stats, const struct inventory *inve
 		stats->settled_s = g_array_index(times, double, times->len - 1);
 }
 
-/* Takes over the inventory. */
-static void remember(struct statistics *stats, struct inventory *inventory)
+/* Takes over the inventory, which is large, and so is kept whole only if it will be needed. */
+static void remember(struct statistics *stats, struct inventory *inventory, bool is_closing)
 {
+	const struct profile *profile = inventory->profile;
 	const struct profile_checkpoint *kept = g_queue_peek_tail(&stats->history);
-	double age_s = inventory->profile->time_s - stats->begun_s;
+	double age_s = profile->time_s - stats->begun_s;
+	unsigned length =
+		profile->stacks->len > PROFILE_MANY_STACKS ? HISTORY_LENGTH / 2 : HISTORY_LENGTH;
 
 	settle_points(stats, inventory);
-	inventory_free(stats->late);
-	stats->late = inventory;
-	if (!kept || age_s >= HISTORY_RATIO * (kept->time_s - stats->begun_s))
-		g_queue_push_tail(&stats->history, profile_checkpoint_new(inventory->profile));
-	if (stats->history.length > HISTORY_LENGTH)
+	if (!kept || age_s >= profile_checkpoint_spacing(kept, HISTORY_RATIO) *
+				      (kept->time_s - stats->begun_s))
+		g_queue_push_tail(&stats->history, profile_checkpoint_new(profile));
+	while (stats->history.length > length)
 		g_atomic_rc_box_release(g_queue_pop_head(&stats->history));
+	g_clear_pointer(&stats->late, inventory_free);
+	if (is_closing || stats->checks->suppressions)
+		stats->late = inventory;
+	else
+		inventory_free(inventory);
 }
 
 /* Suppressions need frequent inventories. Without them, a few are enough to say what grew. */
@@ -193,7 +200,7 @@ static void repeat_inventories(struct statistics *stats, const struct process *p
 				: (HISTORY_RATIO - 1) * (process->now.time_s - stats->begun_s);
 
 		if (done->taken)
-			remember(stats, g_steal_pointer(&done->inventory));
+			remember(stats, g_steal_pointer(&done->inventory), false);
 		/* The first one's cost includes reading the symbols, and says little of the next's.
 		 */
 		if (stats->history.length < 2)
@@ -383,7 +390,7 @@ void statistics_pause(struct statistics *stats, const struct process *process, b
 	struct inventory *inventory = wanted ? take_now(stats, process) : NULL;
 
 	if (inventory)
-		remember(stats, inventory);
+		remember(stats, inventory, hold);
 	stats->held = hold;
 }
 

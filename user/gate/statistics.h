@@ -35,7 +35,7 @@ struct statistics {
 	struct periodic inventories;
 	double next_update_s; /* of the symbols' list of modules */
 	GQueue history;	      /* a few struct profile_checkpoint from while it ran, oldest first */
-	struct inventory *late; /* the latest from while it ran; or NULL */
+	struct inventory *late; /* the latest from while it ran, if held or with suppressions */
 	struct inventory *last; /* from its end; or NULL */
 
 	/* Of its last image. */

@@ -12,6 +12,8 @@
 
 #include "model/sites.h"
 
+enum { PROFILE_MANY_STACKS = 100000 };
+
 struct profile_stack {
 	uint32_t id;
 	uint32_t origin; /* in a profile by name: the builder's number for the largest one summed */
@@ -84,6 +86,16 @@ struct profile_checkpoint {
 };
 
 struct profile_checkpoint *profile_checkpoint_new(const struct profile *profile);
+
+/*
+ * How many times older than this checkpoint the next that is kept must be. Large ones are kept
+ * further apart, so that a history of them stays within a few times the size of one.
+ */
+static inline double profile_checkpoint_spacing(const struct profile_checkpoint *checkpoint,
+						double usual_ratio)
+{
+	return checkpoint->count > PROFILE_MANY_STACKS ? 2 : usual_ratio;
+}
 
 /* What a stack held then. A NULL checkpoint held nothing. */
 int64_t profile_checkpoint_bytes(const struct profile_checkpoint *checkpoint, uint32_t id);

@@ -246,7 +246,8 @@ static void collect(struct sites_source *source, struct process *process)
 	sites_unref(process->sites);
 	process->sites = g_steal_pointer(&run->sites);
 	if (!last || run->checkpoint->time_s - source->opened_s >=
-			     HISTORY_RATIO * (last->time_s - source->opened_s))
+			     profile_checkpoint_spacing(last, HISTORY_RATIO) *
+				     (last->time_s - source->opened_s))
 		g_queue_push_tail(&source->history, g_steal_pointer(&run->checkpoint));
 	/* The job is kept until the next one ends, and these may be large. */
 	g_clear_pointer(&run->checkpoint, g_atomic_rc_box_release);
