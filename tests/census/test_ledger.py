@@ -142,6 +142,13 @@ def test_an_mmap_leak_on_top_of_freed_heap_is_not_retention(shape, allocator):
     assert ledger["retained_bytes"] < MIB
 
 
+def test_pins_are_as_large_when_there_are_too_many_samples_to_keep(shape):
+    child = shape(None, "fill=12,40", "scatter=16,256", "empty", "fill=12,40", ACCOUNTD_SAMPLE="1")
+    ledger = census(child.pid)
+    assert sum(size["blocks"] for size in ledger["classes"]) > 2 ** 18
+    assert ledger["pins"][0]["pinned_bytes"] == pytest.approx(ledger["pinned_bytes"], rel=0.25)
+
+
 def test_the_site_that_pins_pages_is_named(shape, allocator):
     child = shape(allocator, "scatter=32,256", "empty", "fill=8,5000", ACCOUNTD_SAMPLE="4096")
     process = survey(child.pid)

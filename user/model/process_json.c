@@ -86,15 +86,15 @@ static json_t *sentence_to_json(const char *text)
 static void add_sites(json_t *object, const struct sites *sites, const struct sites *peak)
 {
 	json_object_update_new(
-		object,
-		json_pack("{so so so so so}", "sites", sites ? sites_to_json(sites) : json_null(),
-			  "sites_resident_age_ms",
-			  figure_to_json(sites ? sites->resident_age_ms : FIGURE_ABSENT),
-			  "peak_sites", peak ? sites_to_json(peak) : json_null(),
-			  "peak_sites_time_s", peak ? json_real(peak->time_s) : json_null(),
-			  "peak_sites_inferred",
-			  peak ? json_boolean(figure_known(peak->inferred_peak_bytes))
-			       : json_null()));
+		object, json_pack("{so so so so so}", "sites",
+				  sites ? sites_to_json(sites, G_MAXUINT) : json_null(),
+				  "sites_resident_age_ms",
+				  figure_to_json(sites ? sites->resident_age_ms : FIGURE_ABSENT),
+				  "peak_sites", peak ? sites_to_json(peak, G_MAXUINT) : json_null(),
+				  "peak_sites_time_s", peak ? json_real(peak->time_s) : json_null(),
+				  "peak_sites_inferred",
+				  peak ? json_boolean(figure_known(peak->inferred_peak_bytes))
+				       : json_null()));
 }
 
 /* A problem always has a finding, unless it comes from a recording that has no list of them. */

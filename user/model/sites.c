@@ -176,17 +176,47 @@ static json_t *frame_to_json(const struct frame *frame)
 			 frame->build_id, "inlined", frame->inlined, "wrapper", frame->wrapper);
 }
 
-json_t *site_frames_to_json(const struct site *site)
+/* These are for the frames of one struct sites, in which equal strings are one pointer. */
+static guint frame_hash(const void *key)
+{
+	const struct frame *frame = key;
+
+	return g_direct_hash(frame->function) ^ (guint)frame->offset;
+}
+
+static gboolean frame_equal(const void *left, const void *right)
+{
+	const struct frame *a = left, *b = right;
+
+	return a->function == b->function && a->file == b->file && a->module == b->module &&
+	       a->build_id == b->build_id && a->offset == b->offset && a->line == b->line &&
+	       a->inlined == b->inlined && a->wrapper == b->wrapper;
+}
+
+/* Most frames are in many stacks and an object takes a kilobyte, so `made` keeps one of each. */
+static json_t *frames_to_json(const struct site *site, GHashTable *made)
 {
 	json_t *frames = json_array();
 
-	for (unsigned i = 0; i < site->frames->len; i++)
-		json_array_append_new(frames,
-				      frame_to_json(&g_array_index(site->frames, struct frame, i)));
+	for (unsigned i = 0; i < site->frames->len; i++) {
+		struct frame *frame = &g_array_index(site->frames, struct frame, i);
+		json_t *object =
+			json_incref(g_hash_table_lookup(made, frame)) ?: frame_to_json(frame);
+
+		if (json_array_append_new(frames, object) == 0)
+			g_hash_table_insert(made, frame, object);
+	}
 	return frames;
 }
 
-static json_t *site_to_json(const struct site *site, bool has_age)
+json_t *site_frames_to_json(const struct site *site)
+{
+	g_autoptr(GHashTable) made = g_hash_table_new(frame_hash, frame_equal);
+
+	return frames_to_json(site, made);
+}
+
+static json_t *site_to_json(const struct site *site, bool has_age, GHashTable *made)
 {
 	g_autofree char *title = site_title(site);
 
@@ -200,17 +230,18 @@ static json_t *site_to_json(const struct site *site, bool has_age)
 			 figure_to_json(site->net_change_bytes), "allocated_bytes",
 			 figure_to_json(site->allocated_bytes), "age_s",
 			 has_age ? json_real(site->age_s) : json_null(), "frames",
-			 site_frames_to_json(site));
+			 frames_to_json(site, made));
 }
 
-json_t *sites_to_json(const struct sites *sites)
+json_t *sites_to_json(const struct sites *sites, unsigned most)
 {
+	g_autoptr(GHashTable) made = g_hash_table_new(frame_hash, frame_equal);
 	json_t *array = json_array();
 
-	for (unsigned i = 0; i < sites->list->len; i++)
-		json_array_append_new(array,
-				      site_to_json(&g_array_index(sites->list, struct site, i),
-						   !figure_known(sites->inferred_peak_bytes)));
+	for (unsigned i = 0; i < MIN(sites->list->len, most); i++)
+		json_array_append_new(
+			array, site_to_json(&g_array_index(sites->list, struct site, i),
+					    !figure_known(sites->inferred_peak_bytes), made));
 	return array;
 }
 

@@ -84,8 +84,8 @@ const struct site *sites_leaking(const struct sites *sites);
  */
 const struct site *sites_cause_of_peak(const struct sites *peak, const struct sites *now);
 
-/* The array of the summary's "sites" field. */
-json_t *sites_to_json(const struct sites *sites);
+/* The array of the summary's "sites" field, up to `most` of them. */
+json_t *sites_to_json(const struct sites *sites, unsigned most);
 json_t *site_frames_to_json(const struct site *site);
 
 const char *site_kind_name(enum site_kind kind);

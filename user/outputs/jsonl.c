@@ -12,7 +12,7 @@
 #include "outputs/files.h"
 #include "outputs/summary.h"
 
-enum { BACKLOG_BYTES = 16 << 20 };
+enum { BACKLOG_BYTES = 16 << 20, LISTED_SITES = 20 };
 
 struct jsonl {
 	struct sink sink;
@@ -45,8 +45,9 @@ static void jsonl_reading(struct sink *sink, const struct process *process)
 	/* Call sites are long, so only the last line of a process that the user named has any. */
 	if (process->state != PROCESS_RUNNING && process_is_principal(process))
 		json_object_set_new(object, "peak_sites",
-				    process->peak_sites ? sites_to_json(process->peak_sites)
-							: json_null());
+				    process->peak_sites
+					    ? sites_to_json(process->peak_sites, LISTED_SITES)
+					    : json_null());
 
 	char *text = json_dumps(object, JSON_COMPACT | SUMMARY_JSON_REALS);
 	g_autofree char *line = g_strconcat(text, "\n", NULL);

@@ -1,9 +1,11 @@
 #include "sources/census/holders.h"
 #include "target/memory.h"
 
+#include <math.h>
 #include <stdlib.h>
 
-enum { MOST_PINS = 10 };
+/* With --sample 1 every block is a sample, and the pins need far fewer. */
+enum { MOST_PINS = 10, MOST_SAMPLES = 1 << 17, MOST_HALVINGS = 32 };
 
 /* A forged segment can hold any weight. */
 static const double MOST_BYTES = 1e18;
@@ -22,11 +24,42 @@ struct sampled_piece {
 	int64_t live, footprint;
 };
 
-static bool keep_sample(void *samples, const struct segment_sample *from)
+/* True of one address in 2^halvings, and then also for any fewer halvings. */
+static bool survives(uint64_t address, unsigned halvings)
 {
-	struct held_sample sample = { from->address, from->weight, from->stack_id, 0, 0 };
+	uint64_t hash = address * UINT64_C(0x9e3779b97f4a7c15);
 
-	g_array_append_val(samples, sample);
+	hash = (hash ^ hash >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+	return hash <= UINT64_MAX >> halvings;
+}
+
+/* Drops half of the samples, and lets each of the rest stand for twice as much. */
+static void halve(struct holders *holders)
+{
+	struct held_sample *samples = (struct held_sample *)holders->samples->data;
+	guint kept = 0;
+
+	holders->halvings++;
+	for (guint i = 0; i < holders->samples->len; i++) {
+		samples[i].weight *= 2;
+		if (survives(samples[i].address, holders->halvings))
+			samples[kept++] = samples[i];
+	}
+	g_array_set_size(holders->samples, kept);
+}
+
+static bool keep_sample(void *context, const struct segment_sample *from)
+{
+	struct holders *holders = context;
+
+	if (holders->samples->len >= MOST_SAMPLES && holders->halvings < MOST_HALVINGS)
+		halve(holders);
+
+	struct held_sample sample = { from->address, ldexp(from->weight, (int)holders->halvings),
+				      from->stack_id, 0, 0 };
+
+	if (survives(from->address, holders->halvings) && holders->samples->len < MOST_SAMPLES)
+		g_array_append_val(holders->samples, sample);
 	return true;
 }
 
@@ -52,7 +85,7 @@ int holders_open(struct holders *holders, const struct segment *segment)
 		.samples = g_array_new(FALSE, FALSE, sizeof(struct held_sample)),
 		.sampled = g_array_new(FALSE, FALSE, sizeof(struct sampled_piece)),
 	};
-	err = segment_visit_samples(segment, keep_sample, holders->samples);
+	err = segment_visit_samples(segment, keep_sample, holders);
 	g_array_sort(holders->samples, compare_starts);
 	return err;
 }

@@ -14,7 +14,8 @@ enum { HOLDERS_CLASSES = 256 };
 
 struct holders {
 	struct ledger_class classes[HOLDERS_CLASSES];
-	GArray *samples; /* those of the segment, by address */
+	GArray *samples;   /* those of the segment, by address */
+	unsigned halvings; /* how often those were thinned to half, to bound their number */
 
 	/* In the open span. */
 	int64_t footprints[HOLDERS_CLASSES];
