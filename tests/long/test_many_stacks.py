@@ -47,7 +47,8 @@ def test_run_with_every_output(spawn, tmp_path):
                       tmp_path / "r.html", *FOREST, stderr=subprocess.DEVNULL)
     assert collector.stdout.readline() == "ready\n"
     for rounds, line in (1, ""), (2, ""), (3, "free"):
-        wait_for(lambda least=rounds * STACKS * BLOCK_BYTES: recorded_live_bytes(recording) >= least,
+        held_bytes = rounds * STACKS * BLOCK_BYTES
+        wait_for(lambda least=held_bytes: recorded_live_bytes(recording) >= least,
                  "a profile of every stack", timeout=300)
         step(collector, line)
     assert peak_rss_bytes_at_exit(collector) < LIMIT_BYTES

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import time
 
 import pytest
 
@@ -89,6 +90,29 @@ def test_the_upswing_of_a_cycle_is_no_growth(stepping, tmp_path):
         assert last["batch_item"]["net_change_bytes"] > last["leaked_item"]["growth_bytes"]
         assert last["batch_item"]["growth_bytes"] == 0
     assert 16 * KIB <= last["leaked_item"]["growth_bytes"] <= 80 * KIB
+
+
+def test_the_end_of_a_burst_long_ago_is_no_growth(spawn, tmp_path):
+    """No profile is taken while the program is idle, so growth is from the burst's last one."""
+    recording, stacks = tmp_path / "r.db", 300
+    collector = spawn(ACCOUNTD, *RUN, "-q", "--interval", "20ms", "--record", recording, "--",
+                      program("sites/forest"), stacks)
+
+    def profiled(blocks):
+        process = reported(recording)
+        return sum(site["live_blocks"] for site in process.get("sites") or []) >= blocks and process
+
+    def wait_until(time_s):
+        wait_for(lambda: reported(recording).get("time_s", 0) > time_s, "time to pass", timeout=120)
+
+    wait_until(1.5)
+    for count in 2, 3:
+        print(file=collector.stdin, flush=True)
+        time.sleep(0.1)  # enough for a profile between the two, on an idle machine
+    wait_until(2 * wait_for(lambda: profiled(count * stacks), "the last profile")["time_s"])
+    collector.stdin.close()
+    assert collector.wait() == 0
+    assert {site["growth_bytes"] for site in reported(recording)["sites"]} == {0}
 
 
 def test_a_recording_gives_the_sites_of_any_moment(stepping, tmp_path):

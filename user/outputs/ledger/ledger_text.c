@@ -179,7 +179,8 @@ static void put_pins(struct text_table table, const struct process *process)
 		const struct ledger_pin *pin = &g_array_index(ledger->pins, struct ledger_pin, i);
 		g_autofree char *title = pin_title(process->sites, pin);
 
-		if (share_of(pin->pinned_bytes, ledger->rss_bytes) < 0.01)
+		if (pin->pinned_bytes < NOTABLE_BYTES ||
+		    share_of(pin->pinned_bytes, ledger->rss_bytes) < 0.02)
 			break;
 		if (!i) {
 			text_row(table, "Who pins mostly empty pages (sampled)");

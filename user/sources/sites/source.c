@@ -222,10 +222,38 @@ static void carry_residency(struct sites *sites, const struct sites *before)
 	}
 }
 
+static bool are_spaced(const struct sites_source *source, const struct profile_checkpoint *earlier,
+		       const struct profile_checkpoint *later)
+{
+	return !earlier || later->time_s - source->opened_s >=
+				   profile_checkpoint_spacing(earlier, HISTORY_RATIO) *
+					   (earlier->time_s - source->opened_s);
+}
+
+/*
+ * Takes over the checkpoint. One that is close to the one before is kept until the next, and for
+ * good if that is long in coming: it is then the end of a burst, such as start-up, which would
+ * otherwise count as growth.
+ */
+static void keep_checkpoint(struct sites_source *source, struct profile_checkpoint *checkpoint)
+{
+	GQueue *history = &source->history;
+	const GList *last = history->tail;
+
+	if (last && !are_spaced(source, last->data, checkpoint)) {
+		if (checkpoint->count > PROFILE_MANY_STACKS) {
+			g_atomic_rc_box_release(checkpoint);
+			return;
+		}
+		if (last->prev && !are_spaced(source, last->prev->data, last->data))
+			g_atomic_rc_box_release(g_queue_pop_tail(history));
+	}
+	g_queue_push_tail(history, checkpoint);
+}
+
 static void collect(struct sites_source *source, struct process *process)
 {
 	struct sites_job *run = periodic_collect(&source->periodic);
-	const struct profile_checkpoint *last = g_queue_peek_tail(&source->history);
 
 	if (!run)
 		return;
@@ -245,12 +273,8 @@ static void collect(struct sites_source *source, struct process *process)
 	}
 	sites_unref(process->sites);
 	process->sites = g_steal_pointer(&run->sites);
-	if (!last || run->checkpoint->time_s - source->opened_s >=
-			     profile_checkpoint_spacing(last, HISTORY_RATIO) *
-				     (last->time_s - source->opened_s))
-		g_queue_push_tail(&source->history, g_steal_pointer(&run->checkpoint));
-	/* The job is kept until the next one ends, and these may be large. */
-	g_clear_pointer(&run->checkpoint, g_atomic_rc_box_release);
+	keep_checkpoint(source, g_steal_pointer(&run->checkpoint));
+	/* The job is kept until the next one ends, and this may be large. */
 	g_clear_pointer(&run->listing.earlier, g_atomic_rc_box_release);
 }
 
