@@ -43,8 +43,10 @@ int main(int argc, char **argv)
 		block = malloc(16);
 		if (poll(&(struct pollfd){ .events = POLLIN }, 1, 170))
 			return 0;
-		if (strcmp(habit, "honest") == 0)
+		if (strcmp(habit, "honest") == 0) {
 			free(block);
+			block = NULL;
+		}
 		if (strcmp(habit, "honest") == 0 || strcmp(habit, "thread") == 0) {
 			pthread_create(&thread, NULL, wake, NULL);
 			pthread_join(thread, NULL);
