@@ -22,5 +22,6 @@ $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
 # A skeleton is included as a system header, which the compiler leaves out of its dependency lists.
 $(BUILD)/user/sources/probes/tracer.o: $(BUILD)/generated/tracer.skel.h
 $(BUILD)/user/sources/probes/window.o: $(BUILD)/generated/window.skel.h
+$(BUILD)/user/sources/cgroup/oom_tracer.o: $(BUILD)/generated/oom.skel.h
 
 tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)

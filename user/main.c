@@ -11,8 +11,9 @@
 #include "sources/probes/keeper.h"
 
 static const struct command *const commands[] = {
-	&command_run,  &command_pid,	&command_top,  &command_serve,	&command_gate,
-	&command_mark, &command_report, &command_diff, &command_export, &command_doctor,
+	&command_run,	&command_pid,	 &command_cgroup, &command_top,
+	&command_serve, &command_gate,	 &command_mark,	  &command_report,
+	&command_diff,	&command_export, &command_doctor,
 };
 
 static void print_help(FILE *out)
@@ -24,6 +25,7 @@ static void print_help(FILE *out)
 		fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nExamples:\n"
 	      "  sudo accountd --pid 1234\n"
+	      "  sudo accountd --cgroup redis-server.service\n"
 	      "  accountd run --html report.html -- ./server\n"
 	      "  accountd gate --max-growth 1K/s --warmup 2s -- ./soak-test\n\n"
 	      "'accountd COMMAND --help' lists a command's options; --version gives the version.\n",
@@ -39,11 +41,13 @@ static const struct command *find_command(const char *name)
 	return NULL;
 }
 
-static bool names_a_pid(int argc, char **argv)
+static bool has_option(int argc, char **argv, const char *name, const char *letter)
 {
 	for (int i = 1; argv[1][0] == '-' && i < argc; i++) {
-		if (strcmp(argv[i], "--pid") == 0 || g_str_has_prefix(argv[i], "--pid=") ||
-		    g_str_has_prefix(argv[i], "-p"))
+		const char *rest = g_str_has_prefix(argv[i], name) ? argv[i] + strlen(name) : NULL;
+
+		if ((rest && (!*rest || *rest == '=')) ||
+		    (letter && g_str_has_prefix(argv[i], letter)))
 			return true;
 	}
 	return false;
@@ -66,11 +70,13 @@ static int dispatch(int argc, char **argv)
 		puts("accountd " ACCOUNTD_VERSION);
 		return STATUS_OK;
 	}
-	/* Its name is an option, which may stand anywhere among the others. */
-	if (argc == 3 && strcmp(argv[1], "--pid") == 0 && strcmp(argv[2], "--help") == 0)
-		return command_pid.run(2, argv + 1);
-	if (names_a_pid(argc, argv))
+	if (argc == 3 && find_command(argv[1]) && strcmp(argv[2], "--help") == 0)
+		return find_command(argv[1])->run(2, argv + 1);
+	/* The names of these two are options, which may stand anywhere among the others. */
+	if (has_option(argc, argv, "--pid", "-p"))
 		return command_pid.run(argc, argv);
+	if (has_option(argc, argv, "--cgroup", NULL))
+		return command_cgroup.run(argc, argv);
 	if (find_command(argv[1]))
 		return find_command(argv[1])->run(argc - 1, argv + 1);
 	diag_error("'%s' is not a command", argv[1]);
@@ -93,23 +99,25 @@ static void fill_standard_descriptors(void)
 }
 
 /*
- * Left to itself glibc raises its mmap threshold up to 32 MiB, and then each worker's arena keeps
- * the profiles and tables that were freed in it.
+ * The collector may be charged to the cgroup that it watches. Left to itself glibc raises its mmap
+ * threshold up to 32 MiB, and keeps freed profiles and tables in an arena for each worker. Such an
+ * arena also aligns the thread stack below it, which then gets a huge page.
  */
-static void return_large_blocks(void)
+static void stay_small(void)
 {
 	enum { LARGE_BYTES = 2 << 20 };
 
+	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_MMAP_THRESHOLD, LARGE_BYTES);
 	mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BYTES);
 }
 
 int main(int argc, char **argv)
 {
+	stay_small();
 	fill_standard_descriptors();
 	if (argc == 1 && strcmp(argv[0], KEEPER_NAME) == 0)
 		return keeper_main();
-	return_large_blocks();
 
 	int status = dispatch(argc, argv);
 

@@ -133,3 +133,47 @@ tests:
             exp_annotations:
               summary: accountd on a has no series for 7 processes.
               description: Raise --max-processes, or the collector's limit on descriptors.
+
+  - name: cgroups
+    interval: 1m
+    input_series:
+      - series: accountd_group_time_to_limit_seconds{instance="a",cgroup="/fast"}
+        values: 1800-60x20
+      - series: accountd_group_time_to_limit_seconds{instance="a",cgroup="/slow"}
+        values: 900000x20
+      - series: accountd_group_unreclaimable_bytes{instance="a",cgroup="/full"}
+        values: 95x20
+      - series: accountd_group_limit_bytes{instance="a",cgroup="/full"}
+        values: 100x20
+      - series: accountd_group_unreclaimable_bytes{instance="a",cgroup="/cached"}
+        values: 5x20
+      - series: accountd_group_limit_bytes{instance="a",cgroup="/cached"}
+        values: 100x20
+      - series: accountd_group_oom_kills_total{instance="a",cgroup="/killed"}
+        values: 0x10 1x10
+      - series: accountd_group_oom_kills_total{instance="a",cgroup="/long-ago"}
+        values: 3x20
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: AccountdLimitSoon
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, cgroup: /fast}
+            exp_annotations:
+              summary: /fast on a is growing towards an OOM kill.
+              description: >-
+                At this rate it reaches its limit in 20m 0s.
+                'accountd --cgroup /fast' shows what grows.
+      - eval_time: 15m
+        alertname: AccountdNearLimit
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, cgroup: /full}
+            exp_annotations:
+              summary: /full on a is near its memory limit.
+              description: 95% of the limit cannot be reclaimed.
+      - eval_time: 12m
+        alertname: AccountdOomKill
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, cgroup: /killed}
+            exp_annotations:
+              summary: A process in /killed on a was OOM-killed.
+              description: accountd's log names it, and its post-mortem if it was chosen.

@@ -5,6 +5,7 @@
 #include <cmocka.h>
 
 #include "collector/host_match.h"
+#include "target/cgroup_names.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 
@@ -29,9 +30,9 @@ static void containers_of_every_runtime_are_named(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-		struct host_container container = host_container_of(cases[i][0]);
+		struct cgroup_labels names = cgroup_labels_of(cases[i][0]);
 
-		assert_string_equal(container.name, cases[i][1]);
+		assert_string_equal(names.container, cases[i][1]);
 	}
 }
 

@@ -68,10 +68,10 @@ def test_prometheus_finds_the_leak_and_fills_the_dashboard(island, spawn, tmp_pa
             selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)",
                                            variable["query"]).groups()
             assert label in prometheus.until(expand(selector))[0]["metric"]
-        for query in queries:
-            prometheus.until(expand(query))
-        for name in set(re.findall(r"(?<!:)\baccountd_\w+", (FLEET / "alerts.yml").read_text())):
-            prometheus.until(name)
+        names = set(re.findall(r"(?<!:)\baccountd_\w+", (FLEET / "alerts.yml").read_text()))
+        for query in *map(expand, queries), *names:
+            # Only a guest has a limit and a kill; tests/long/test_cgroups.py finds these series.
+            (prometheus.query if "accountd_group_" in query else prometheus.until)(query)
 
         leaker.end()
         prometheus.until('absent(accountd_balance_bytes{comm="leaker"})')

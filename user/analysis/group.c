@@ -227,3 +227,21 @@ void group_analyse(struct group_history *history, struct group *group, const GPt
 	else
 		judge_quiet(group, processes, pss);
 }
+
+void group_put_kill_first(struct group *group)
+{
+	GArray *findings = group->findings;
+
+	if (!findings_find(findings, FINDING_OOM_KILL))
+		return;
+
+	enum verdict_kind of_victim = findings_find(findings, FINDING_OOM_KILL)->verdict;
+
+	findings_sort(findings);
+
+	struct finding *kill = &g_array_index(findings, struct finding, 0);
+
+	if (of_victim > VERDICT_STEADY || kill->verdict == VERDICT_STEADY)
+		kill->verdict = of_victim;
+	group->verdict = finding_to_verdict(kill);
+}

@@ -12,4 +12,7 @@ void group_history_free(struct group_history *history);
 /* Describes the group from its running processes. group->now.time_s is set. */
 void group_analyse(struct group_history *history, struct group *group, const GPtrArray *processes);
 
+/* If one of its findings is a kill, makes that the verdict, with the kind of what led there. */
+void group_put_kill_first(struct group *group);
+
 #endif

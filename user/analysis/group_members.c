@@ -149,6 +149,18 @@ double members_lift_findings(GArray *findings, const GPtrArray *processes, bool 
 	return bytes_per_s;
 }
 
+void members_lift_kill(GArray *findings, const struct process *victim, int64_t kills)
+{
+	const struct finding *kill = findings_find(victim->findings, FINDING_OOM_KILL);
+	g_autofree char *others =
+		kills > 1 ? g_strdup_printf(", the latest of %s,", units_count(kills).text)
+			  : g_strdup("");
+
+	if (kill)
+		findings_add(findings, *kill, kill->remedy, "Process %s%s was %s",
+			     name_of(victim).text, others, kill->message);
+}
+
 /* The rate of its fastest finding, apart from pages that it shares; else that of its heap. */
 static figure growth_of(const struct process *process, bool *is_finding)
 {

@@ -17,6 +17,9 @@ int64_t members_unread_bytes(const GPtrArray *processes);
  */
 double members_lift_findings(GArray *findings, const GPtrArray *processes, bool pss_grows);
 
+/* Appends the kill of a member, the latest of so many. */
+void members_lift_kill(GArray *findings, const struct process *victim, int64_t kills);
+
 /* A space and a sentence on the member that is far larger than its siblings, or "". g_free() it. */
 char *members_describe_outlier(const GPtrArray *processes);
 

@@ -12,4 +12,6 @@
 
 typedef void rule(const struct evidence *evidence, GArray *findings);
 
+rule rule_oom_kill;
+
 #endif

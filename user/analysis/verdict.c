@@ -219,7 +219,7 @@ static void tell_creep(const struct verdict_rules *judge, const struct process *
 static rule *const present_rules[] = { NULL };
 
 /* Rules about events. They run from the first reading on, and once more after the end. */
-static rule *const event_rules[] = { NULL };
+static rule *const event_rules[] = { rule_oom_kill, NULL };
 
 static void apply(rule *const *rules, struct process *process)
 {

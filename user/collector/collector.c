@@ -14,6 +14,8 @@
 #include "collector/process_table.h"
 #include "collector/sharing_reader.h"
 #include "collector/tree/tree.h"
+#include "sources/cgroup/monitor.h"
+#include "sources/cgroup/oom_tracer.h"
 #include "target/proc_stat.h"
 #include "target/refusal.h"
 #include "target/target.h"
@@ -35,9 +37,11 @@ struct collector {
 	int64_t marks;
 	void (*scan)(void *context);
 	void *scan_context;
-	bool news;	/* something may have ended, or joined the tree */
-	bool finishing; /* a final reading is still to come */
-	bool signalled; /* to end */
+	bool keeps_running;
+	struct cgroup_monitor *own_cgroup; /* counts the kills of those that end before a reading */
+	bool news;			   /* something may have ended, or joined the tree */
+	bool finishing;			   /* a final reading is still to come */
+	bool signalled;			   /* to end */
 	double stop_s;
 	int sinks_err;
 };
@@ -63,7 +67,12 @@ static void on_signal(void *context, int signal)
 struct collector *collector_open(const struct settings *settings)
 {
 	struct collector *collector = g_new0(struct collector, 1);
+	const char *obstacle = settings->trace_oom ? oom_tracer_start() : NULL;
 
+	if (obstacle)
+		diag_warning("--trace-oom is not in effect, as %s; kills are told by the cgroups' "
+			     "counts",
+			     obstacle);
 	signals_raise_file_limit();
 	collector->settings = settings;
 	collector->table = process_table_new(settings, on_news, collector);
@@ -180,6 +189,11 @@ void collector_set_role(struct collector *collector, pid_t pid, enum process_rol
 		watch_set_role(watch, role);
 }
 
+void collector_keep_running(struct collector *collector)
+{
+	collector->keeps_running = true;
+}
+
 void collector_set_scan(struct collector *collector, void (*scan)(void *context), void *context)
 {
 	collector->scan = scan;
@@ -197,6 +211,7 @@ int collector_launch(struct collector *collector, char *const argv[], struct pro
 	if (!refusal_check_host())
 		return -EXDEV;
 	listen_for_marks(collector, getpid());
+	collector->own_cgroup = monitor_acquire_own();
 
 	int err = tree_launch(collector->table, collector->settings, argv, on_news, collector,
 			      &collector->tree);
@@ -315,8 +330,8 @@ static void tick(struct collector *collector, bool first)
 
 static bool has_work(const struct collector *collector)
 {
-	return clock_now_s() < collector->stop_s &&
-	       (collector->scan || process_table_watches(collector->table)->len);
+	return clock_now_s() < collector->stop_s && (collector->scan || collector->keeps_running ||
+						     process_table_watches(collector->table)->len);
 }
 
 /*
@@ -357,6 +372,12 @@ static void end_groups(struct collector *collector)
 		group_watch_end(collector->groups->pdata[i], collector->table);
 }
 
+static void finish_readings(struct collector *collector)
+{
+	while (process_table_finish(collector->table))
+		wait_until(clock_now_s() + POLL_S);
+}
+
 void collector_run(struct collector *collector)
 {
 	const struct settings *settings = collector->settings;
@@ -388,10 +409,10 @@ void collector_run(struct collector *collector)
 	take_news(collector);
 	if (collector->tree)
 		tree_detach(collector->tree);
+	finish_readings(collector);
 	end_groups(collector);
 	process_table_retire_all(collector->table);
-	while (process_table_finish(collector->table))
-		wait_until(clock_now_s() + POLL_S);
+	finish_readings(collector);
 }
 
 int collector_close_sinks(struct collector *collector)
@@ -420,6 +441,7 @@ int collector_close(struct collector *collector)
 	g_clear_pointer(&collector->tree, tree_close);
 	g_ptr_array_unref(collector->listeners);
 	g_ptr_array_unref(collector->groups);
+	monitor_release(collector->own_cgroup);
 	g_free(collector);
 	return err;
 }

@@ -32,6 +32,9 @@ void collector_note_unwatched_children(struct collector *collector);
 /* Takes effect at the next reading, which opens the sources again. A sink may call it. */
 void collector_set_role(struct collector *collector, pid_t pid, enum process_role role);
 
+/* Keeps the loop going with no process to watch. */
+void collector_keep_running(struct collector *collector);
+
 /* Calls scan before each interval's readings, and keeps the loop going with no process to watch. */
 void collector_set_scan(struct collector *collector, void (*scan)(void *context), void *context);
 

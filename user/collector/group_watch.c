@@ -1,6 +1,7 @@
 #include "collector/group_watch.h"
 
 #include "analysis/group.h"
+#include "analysis/group_members.h"
 #include "base/clock.h"
 
 static const double PERIOD_S = 0.2;
@@ -13,7 +14,7 @@ struct group_watch {
 	struct group_history *history;
 	double due_s;
 	struct group *peak; /* or NULL */
-	figure peak_pss_bytes;
+	int64_t peak_bytes;
 };
 
 struct group_watch *group_watch_new(struct group *group, struct group_source *source)
@@ -60,30 +61,50 @@ static bool analyse(struct group_watch *watch, const struct process_table *table
 	}
 	watch->group->now.time_s = clock_now_s();
 	group_analyse(watch->history, watch->group, members);
+	if (source->read)
+		source->read(source, watch->group, members);
 	return members->len > 0;
 }
 
+/* A kill is told from then on, whatever the processes that are left are doing. */
 static void announce(struct group_watch *watch, struct process_table *table)
 {
-	if (watch->source->read)
-		watch->source->read(watch->source, watch->group);
-	process_table_announce_group(table, watch->group);
+	struct group *group = group_copy(watch->group);
+	struct oom_victims victims = process_table_victims(table);
+
+	group->now.charge.oom_kills =
+		victims.count || !victims.doubtful ? victims.count : FIGURE_ABSENT;
+	if (victims.latest)
+		members_lift_kill(group->findings, victims.latest, victims.count);
+	if (watch->source->count_kills)
+		watch->source->count_kills(watch->source, group);
+	group_put_kill_first(group);
+	process_table_announce_group(table, group);
+	group_free(group);
 }
 
-/* The totals outlast a member by up to one sample, so a state that has lost one is no peak. */
-static void remember_peak(struct group_watch *watch)
+/* The totals outlast a member by up to one sample, so the members themselves are summed. */
+static int64_t size_of(const struct group *group)
 {
-	const struct group *group = watch->group;
 	int64_t pss_bytes = 0;
 
+	if (figure_known(group->now.charge.charged_bytes))
+		return group->now.charge.charged_bytes;
 	for (guint i = 0; i < group->members->len; i++)
 		pss_bytes += figure_or_zero(
 			g_array_index(group->members, struct group_member, i).pss_bytes);
-	if ((double)pss_bytes < NEAR_PEAK_SHARE * (double)watch->peak_pss_bytes)
+	return pss_bytes;
+}
+
+static void remember_peak(struct group_watch *watch)
+{
+	int64_t bytes = size_of(watch->group);
+
+	if ((double)bytes < NEAR_PEAK_SHARE * (double)watch->peak_bytes)
 		return;
-	watch->peak_pss_bytes = MAX(watch->peak_pss_bytes, pss_bytes);
+	watch->peak_bytes = MAX(watch->peak_bytes, bytes);
 	group_free(watch->peak);
-	watch->peak = group_copy(group);
+	watch->peak = group_copy(watch->group);
 }
 
 void group_watch_read(struct group_watch *watch, struct process_table *table)
@@ -98,7 +119,7 @@ void group_watch_read(struct group_watch *watch, struct process_table *table)
 
 void group_watch_end(struct group_watch *watch, struct process_table *table)
 {
-	if (!analyse(watch, table) && watch->peak) {
+	if (!analyse(watch, table) && watch->peak && size_of(watch->group) <= watch->peak_bytes) {
 		group_free(watch->group);
 		watch->group = g_steal_pointer(&watch->peak);
 		watch->group->at_peak = true;

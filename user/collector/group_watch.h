@@ -13,9 +13,11 @@ struct group_source {
 	/* Whether a watched process is a member. Without it, all are. */
 	bool (*holds)(struct group_source *source, const struct process *process);
 
-	/* Adds its own figures and findings, after those of the members. Also once they have ended.
-	 */
-	void (*read)(struct group_source *source, struct group *group);
+	/* Adds its own figures and findings, after those of the members. */
+	void (*read)(struct group_source *source, struct group *group, const GPtrArray *members);
+
+	/* Adds the kills that it alone knows of, also to a group that is as it was at its peak. */
+	void (*count_kills)(struct group_source *source, struct group *group);
 
 	void (*close)(struct group_source *source);
 };

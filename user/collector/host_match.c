@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-
-enum { CONTAINER_ID_DIGITS = 64, SHORT_ID_DIGITS = 12 };
+#include "target/cgroup_names.h"
 
 static bool match_name(const GPtrArray *names, const struct process *process)
 {
@@ -33,7 +32,15 @@ bool host_match_cgroup(const char *wanted, const char *cgroup)
 	g_autofree char *part = g_strconcat(rooted, g_str_has_suffix(rooted, "/") ? "" : "/", NULL);
 	g_autofree char *whole = g_strconcat(cgroup, "/", NULL);
 
-	return wanted[0] == '/' ? g_str_has_prefix(whole, part) : strstr(whole, part) != NULL;
+	if (wanted[0] == '/')
+		return g_str_has_prefix(whole, part);
+
+	g_auto(GStrv) parts = g_strsplit(cgroup, "/", -1);
+	bool named = false;
+
+	for (char **each = parts; *each; each++)
+		named |= **each && cgroup_answers_to(*each, wanted);
+	return named || strstr(whole, part);
 }
 
 bool host_match(const struct host_choice *choice, const struct process *process)
@@ -43,39 +50,4 @@ bool host_match(const struct host_choice *choice, const struct process *process)
 			return true;
 	}
 	return choice->names && match_name(choice->names, process);
-}
-
-/* Docker, containerd, CRI-O and Podman use the id, bare or as RUNTIME-ID.scope. */
-static void name_container(char *component, struct host_container *container)
-{
-	static const char *const named[] = { "lxc.payload.", "systemd-nspawn@", "machine-" };
-
-	if (g_str_has_suffix(component, ".scope") || g_str_has_suffix(component, ".service"))
-		*strrchr(component, '.') = '\0';
-	else if (g_str_has_suffix(component, ".slice"))
-		return;
-
-	const char *dash = strrchr(component, '-');
-	const char *colon = strrchr(component, ':');
-	const char *id = colon ? colon + 1 : dash ? dash + 1 : component;
-
-	/* conmon is the runtime's monitor, which stays outside. */
-	if (strspn(id, "0123456789abcdef") == CONTAINER_ID_DIGITS && !id[CONTAINER_ID_DIGITS] &&
-	    !strstr(component, "conmon-"))
-		text_copy(container->name, sizeof(container->name), id, SHORT_ID_DIGITS);
-	for (size_t i = 0; i < G_N_ELEMENTS(named); i++) {
-		if (g_str_has_prefix(component, named[i]))
-			text_copy(container->name, sizeof(container->name),
-				  component + strlen(named[i]), -1);
-	}
-}
-
-struct host_container host_container_of(const char *cgroup)
-{
-	struct host_container container = { "" };
-	g_auto(GStrv) components = g_strsplit(cgroup ? cgroup : "", "/", -1);
-
-	for (char **component = components; *component; component++)
-		name_container(*component, &container);
-	return container;
 }

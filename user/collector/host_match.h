@@ -1,4 +1,4 @@
-/* host_match: tells the processes of a host apart by name, cgroup and container. */
+/* host_match: tells the processes of a host apart by name and by cgroup. */
 #ifndef ACCOUNTD_COLLECTOR_HOST_MATCH_H
 #define ACCOUNTD_COLLECTOR_HOST_MATCH_H
 
@@ -8,12 +8,5 @@ bool host_match(const struct host_choice *choice, const struct process *process)
 
 /* Whether the cgroup, which may be NULL, is the wanted one or lies under it. */
 bool host_match_cgroup(const char *wanted, const char *cgroup);
-
-struct host_container {
-	char name[64]; /* empty outside a container */
-};
-
-/* The innermost container that a cgroup's path names: the short form of its id, or its name. */
-struct host_container host_container_of(const char *cgroup);
 
 #endif

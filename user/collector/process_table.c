@@ -14,6 +14,7 @@ struct process_table {
 	GPtrArray *ended;     /* those of them that have ended, in the order noticed */
 	GPtrArray *finishing; /* retired, and waiting for their sources */
 	uint64_t last_id;
+	struct oom_victims victims;
 	int epoll_fd; /* of every pidfd, so that the loop polls one descriptor */
 	guint epoll_source;
 	void (*on_end)(void *context);
@@ -68,6 +69,7 @@ int process_table_close(struct process_table *table)
 	g_ptr_array_unref(table->watches);
 	g_ptr_array_unref(table->ended);
 	g_hash_table_unref(table->by_pid);
+	process_unref(table->victims.latest);
 	g_free(table);
 	return first_err;
 }
@@ -174,6 +176,21 @@ static void announce(struct process_table *table, struct watch *watch)
 	g_array_set_size(watch->process->new_marks, 0);
 }
 
+static void note_victim(struct oom_victims *victims, struct process *process)
+{
+	victims->doubtful |= process->oom_killed == OOM_UNKNOWN;
+	if (process->oom_killed != OOM_KILLED)
+		return;
+	victims->count++;
+	process_unref(victims->latest);
+	victims->latest = process_ref(process);
+}
+
+struct oom_victims process_table_victims(const struct process_table *table)
+{
+	return table->victims;
+}
+
 bool process_table_finish(struct process_table *table)
 {
 	guint kept = 0;
@@ -185,6 +202,7 @@ bool process_table_finish(struct process_table *table)
 			table->finishing->pdata[kept++] = watch;
 			continue;
 		}
+		note_victim(&table->victims, watch->process);
 		announce(table, watch);
 		for (guint j = 0; j < table->sinks->len; j++) {
 			struct sink *sink = table->sinks->pdata[j];

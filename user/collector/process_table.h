@@ -44,6 +44,15 @@ void process_table_read(struct process_table *table, const struct mark *mark);
 /* Gives the sinks the peak of an image that is about to be replaced. */
 void process_table_read_before_exec(struct process_table *table, struct watch *watch);
 
+/* Of the processes that have ended, those that the OOM killer ended. */
+struct oom_victims {
+	int64_t count;
+	struct process *latest; /* or NULL */
+	bool doubtful;		/* of some other, it cannot be known */
+};
+
+struct oom_victims process_table_victims(const struct process_table *table);
+
 void process_table_announce_group(struct process_table *table, const struct group *group);
 
 /* Tells the sinks that an interval's readings are complete. */

@@ -19,8 +19,8 @@ struct command {
 	int (*run)(int argc, char **argv);	/* argv[0] is the name; returns the exit status */
 };
 
-extern const struct command command_run, command_pid, command_top, command_serve, command_gate,
-	command_mark, command_report, command_diff, command_export, command_doctor;
+extern const struct command command_run, command_pid, command_cgroup, command_top, command_serve,
+	command_gate, command_mark, command_report, command_diff, command_export, command_doctor;
 
 /* A table of them ends with a NULL name. */
 struct cli_option {
@@ -52,6 +52,7 @@ const char *cli_snapshot(const char *text, void *field); /* struct snapshot_choi
 /* Tables over struct settings. */
 extern const struct cli_option cli_pace_options[];   /* --interval, --duration */
 extern const struct cli_option cli_probe_options[];  /* --audit, --max-overhead */
+extern const struct cli_option cli_oom_options[];    /* --trace-oom */
 extern const struct cli_option cli_pool_options[];   /* --pool */
 extern const struct cli_option cli_record_options[]; /* --record, --html, --svg, --overwrite */
 extern const struct cli_option cli_report_options[]; /* --summary, --jsonl, --quiet */

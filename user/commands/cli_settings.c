@@ -79,6 +79,12 @@ const struct cli_option cli_probe_options[] = {
 	{ 0 },
 };
 
+const struct cli_option cli_oom_options[] = {
+	{ "trace-oom", NULL, "have the kernel name each victim of the OOM killer; needs root",
+	  cli_flag, AT(trace_oom), 0 },
+	{ 0 },
+};
+
 const struct cli_option cli_pool_options[] = {
 	{ "pool", "NAME=COMMAND",
 	  "take a reservation from a shell command that prints one size; repeatable", parse_pool,

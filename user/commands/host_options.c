@@ -1,6 +1,6 @@
 #include "commands/host_options.h"
 
-#include <string.h>
+#include "target/cgroup_names.h"
 
 static const char *parse_name(const char *text, void *field)
 {
@@ -18,16 +18,9 @@ static const char *parse_name(const char *text, void *field)
 /* A path that the shell completed begins with the mount point, which is no part of the name. */
 static const char *parse_cgroup(const char *text, void *field)
 {
-	static const char *const mounts[] = { "/sys/fs/cgroup/unified/", "/sys/fs/cgroup/memory/",
-					      "/sys/fs/cgroup/" };
-
 	if (!*text)
 		return "a cgroup such as redis.service or /system.slice";
-	for (size_t i = 0; i < G_N_ELEMENTS(mounts); i++) {
-		if (g_str_has_prefix(text, mounts[i]))
-			return cli_strings(text + strlen(mounts[i]) - 1, field);
-	}
-	return cli_strings(text, field);
+	return cli_strings(cgroup_less_mount(text), field);
 }
 
 const struct cli_option host_options[] = {

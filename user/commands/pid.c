@@ -90,6 +90,7 @@ static int run(int argc, char **argv)
 		{ "Measuring", cli_pace_options, &settings },
 		{ "Measuring", cli_pool_options, &settings },
 		{ "Measuring", cli_probe_options, &settings },
+		{ "Measuring", cli_oom_options, &settings },
 		{ "Output", cli_report_options, &settings },
 		{ "Output", cli_record_options, &settings },
 		{ 0 },

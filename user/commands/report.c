@@ -51,7 +51,7 @@ static int write_summary(struct recording *recording, struct snapshot_choice at,
 		g_clear_pointer(&process->sites, sites_unref);
 		g_clear_pointer(&process->peak_sites, sites_unref);
 	}
-	summary_write_end(outfile_stream(file), recording->groups);
+	summary_write_end(outfile_stream(file), recording->groups, recording->header.complete);
 	return outfile_commit(file);
 }
 

@@ -3,6 +3,7 @@
 #include "outputs/files.h"
 #include "outputs/metrics/listener.h"
 #include "outputs/metrics/server.h"
+#include "outputs/post_mortem.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:9476"
 #define DEFAULT_MAX_PROCESSES 2000
@@ -10,6 +11,7 @@
 struct serve_options {
 	union listener_address address;
 	int64_t max_processes;
+	const char *post_mortem_folder;
 	bool sites;
 };
 
@@ -27,11 +29,24 @@ static const struct cli_option serve_options[] = {
 	  offsetof(struct serve_options, max_processes), 0 },
 	{ "sites", NULL, "give series to the largest call sites of chosen processes", cli_flag,
 	  offsetof(struct serve_options, sites), 0 },
+	{ "post-mortem", "DIR",
+	  "where to record the last minutes of a chosen process that is OOM-killed "
+	  "($STATE_DIRECTORY, or ~/.local/state/accountd)",
+	  cli_string, offsetof(struct serve_options, post_mortem_folder), 0 },
 	{ 0 },
 };
 
+/* systemd names a service's own folder. */
+static char *post_mortem_folder(const struct serve_options *options)
+{
+	const char *named = options->post_mortem_folder ? options->post_mortem_folder
+							: g_getenv("STATE_DIRECTORY");
+
+	return named ? g_strdup(named) : g_build_filename(g_get_user_state_dir(), "accountd", NULL);
+}
+
 static int serve(struct collector *collector, const struct host_choice *choice,
-		 struct serve_options *options)
+		 struct serve_options *options, double interval_s)
 {
 	struct host *host = host_open(collector, choice);
 	int listener = host ? listener_open(&options->address) : -1;
@@ -40,6 +55,7 @@ static int serve(struct collector *collector, const struct host_choice *choice,
 		return STATUS_UNMEASURED;
 
 	g_autofree char *name = listener_name(&options->address);
+	g_autofree char *folder = post_mortem_folder(options);
 
 	diag_start_queueing();
 	diag_print("accountd: ", "serving http://%s/metrics", name);
@@ -47,6 +63,7 @@ static int serve(struct collector *collector, const struct host_choice *choice,
 		diag_warning("%s", host_limitation(host));
 	collector_add_sink(collector,
 			   server_sink_open(listener, collector, host, options->max_processes));
+	collector_add_sink(collector, post_mortem_sink_open(folder, interval_s));
 	collector_run(collector);
 	return STATUS_OK;
 }
@@ -61,6 +78,7 @@ static int run(int argc, char **argv)
 		{ "Options", cli_pace_options, &settings },
 		{ HOST_OPTIONS_TITLE, host_options, &choice },
 		{ "Probes", cli_probe_options, &settings },
+		{ "Probes", cli_oom_options, &settings },
 		{ 0 },
 	};
 
@@ -74,10 +92,11 @@ static int run(int argc, char **argv)
 	if (operand < argc)
 		return cli_misuse(&command_serve, "unexpected argument '%s'", argv[operand]);
 	if (!options.sites)
-		settings.sample_bytes = 0; /* naming call sites costs time and memory */
+		settings.sites_at_kill = true; /* naming call sites costs time and memory */
 
 	struct collector *collector = files_open_collector(&settings);
-	int status = collector ? serve(collector, &choice, &options) : STATUS_UNMEASURED;
+	int status = collector ? serve(collector, &choice, &options, settings.interval_s)
+			       : STATUS_UNMEASURED;
 
 	if (collector && collector_close(collector))
 		status = STATUS_UNMEASURED;

@@ -31,7 +31,8 @@ static const char *parse_sort(const char *text, void *field)
 	int column = index_of(top_column_names, text);
 
 	if (column < 0)
-		return "rss, pss, balance, gap, reserved, growth, verdict, source, pid, name, "
+		return "rss, pss, charged, limit, balance, gap, reserved, growth, verdict, source, "
+		       "pid, name, "
 		       "cgroup or title";
 	*(enum top_column *)field = column;
 	return NULL;
@@ -52,7 +53,8 @@ static const char *parse_group(const char *text, void *field)
 static const struct cli_option top_options[] = {
 	{ "once", NULL, "print one table: now, or after --duration", cli_flag, FIELD(once), 0 },
 	{ "sort", "COLUMN",
-	  "rss (default), pss, balance, gap, reserved, growth, verdict, source, pid, name, cgroup "
+	  "rss (default), pss, charged, limit, balance, gap, reserved, growth, verdict, source, "
+	  "pid, name, cgroup "
 	  "or title",
 	  parse_sort, FIELD(view.sort), 0 },
 	{ "reverse", NULL, "sort the other way", cli_flag, FIELD(view.reverse), 0 },

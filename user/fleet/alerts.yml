@@ -68,6 +68,37 @@ groups:
           description: >-
             Its balance is partial. 'accountd --pid {{ $labels.pid }}' names the caller.
 
+  - name: accountd-cgroups
+    rules:
+      - alert: AccountdLimitSoon
+        expr: accountd_group_time_to_limit_seconds < 2 * 3600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.cgroup }} on {{ $labels.instance }} is growing towards an OOM kill."
+          description: >-
+            At this rate it reaches its limit in {{ $value | humanizeDuration }}.
+            'accountd --cgroup {{ $labels.cgroup }}' shows what grows.
+
+      # Page cache is left out, as a healthy cgroup is often full of it.
+      - alert: AccountdNearLimit
+        expr: accountd_group_unreclaimable_bytes / accountd_group_limit_bytes > 0.9
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.cgroup }} on {{ $labels.instance }} is near its memory limit."
+          description: "{{ $value | humanizePercentage }} of the limit cannot be reclaimed."
+
+      - alert: AccountdOomKill
+        expr: increase(accountd_group_oom_kills_total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A process in {{ $labels.cgroup }} on {{ $labels.instance }} was OOM-killed.
+          description: accountd's log names it, and its post-mortem if it was chosen.
+
   - name: accountd-collector
     rules:
       - alert: AccountdStalled

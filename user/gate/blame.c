@@ -6,13 +6,13 @@ enum { MAX_CULPRITS = 5 };
 
 GArray *charges_new(void)
 {
-	return g_array_new(FALSE, FALSE, sizeof(struct charge));
+	return g_array_new(FALSE, FALSE, sizeof(struct stack_charge));
 }
 
 void charges_add(GArray *charges, const struct profile_stack *stack, int64_t bytes,
 		 const char *verb)
 {
-	struct charge charge = { stack, bytes, verb };
+	struct stack_charge charge = { stack, bytes, verb };
 
 	if (bytes > 0)
 		g_array_append_val(charges, charge);
@@ -20,7 +20,7 @@ void charges_add(GArray *charges, const struct profile_stack *stack, int64_t byt
 
 static int by_bytes(const void *left, const void *right)
 {
-	const struct charge *a = left, *b = right;
+	const struct stack_charge *a = left, *b = right;
 
 	return (a->bytes < b->bytes) - (a->bytes > b->bytes);
 }
@@ -51,7 +51,7 @@ void blame(struct gate_finding *finding, const struct inventory *inventory, GArr
 	g_array_sort(charges, by_bytes);
 	finding->culprits = sites_new();
 	for (unsigned i = 0; i < MIN(charges->len, MAX(MAX_CULPRITS, finding->whole_stacks)); i++) {
-		const struct charge *charge = &g_array_index(charges, struct charge, i);
+		const struct stack_charge *charge = &g_array_index(charges, struct stack_charge, i);
 		int64_t blocks = inventory_add_site(inventory, charge->stack, finding->culprits)
 					 ->live_blocks;
 		GString *phrase = g_string_new(charge->verb);

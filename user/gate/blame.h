@@ -6,7 +6,7 @@
 #include "gate/result.h"
 
 /* The bytes for which one stack is to blame. */
-struct charge {
+struct stack_charge {
 	const struct profile_stack *stack;
 	int64_t bytes;
 	const char *verb; /* "holds" */

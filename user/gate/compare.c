@@ -157,7 +157,7 @@ static int64_t sum_of_stack_peaks(const struct measure *measure)
 	int64_t bytes = 0;
 
 	for (unsigned i = 0; i < charges->len; i++)
-		bytes += g_array_index(charges, struct charge, i).bytes;
+		bytes += g_array_index(charges, struct stack_charge, i).bytes;
 	return bytes;
 }
 

@@ -123,7 +123,7 @@ const struct profile *measure_sites(struct measure *measure, enum holding holdin
 
 	measure->sites = profile_new();
 	for (unsigned i = 0; i < MIN(charges->len, MAX_NAMED_STACKS); i++) {
-		const struct charge *charge = &g_array_index(charges, struct charge, i);
+		const struct stack_charge *charge = &g_array_index(charges, struct stack_charge, i);
 		struct profile_stack stack = *charge->stack;
 		g_autofree char *key = site_key(
 			inventory_add_site(measure->stats->last, &stack, named), KEY_FRAMES);

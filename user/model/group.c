@@ -14,10 +14,6 @@ const struct figure_field group_fields[] = {
 	FIELD(private_bytes, "Resident memory that only one process maps."),
 	FIELD(copied_bytes, "Pages that members shared after a fork, and have since copied."),
 	FIELD(growth_bytes_per_s, "Present slope of the floor of pss_bytes."),
-	FIELD(charged_bytes, "What the kernel charges to the cgroup."),
-	FIELD(limit_bytes, "The tightest memory limit of the cgroup and those above it."),
-	FIELD(time_to_limit_s, "When memory that cannot be reclaimed will reach the limit."),
-	FIELD(oom_kills, "Processes that the OOM killer has ended in the cgroup."),
 	{ NULL, 0, NULL },
 };
 
@@ -29,6 +25,8 @@ struct group *group_new(enum group_kind kind, const char *name)
 	text_copy(group->name, sizeof(group->name), name, -1);
 	figures_clear(&group->now, group_fields);
 	group->members = g_array_new(FALSE, TRUE, sizeof(struct group_member));
+	charge_clear(&group->now.charge);
+	group->holders = g_array_new(FALSE, TRUE, sizeof(struct charge_holder));
 	group->findings = findings_new();
 	return group;
 }
@@ -38,6 +36,7 @@ struct group *group_copy(const struct group *group)
 	struct group *copy = g_memdup2(group, sizeof(*group));
 
 	copy->members = g_array_copy(group->members);
+	copy->holders = g_array_copy(group->holders);
 	copy->findings = g_array_copy(group->findings);
 	return copy;
 }
@@ -47,6 +46,7 @@ void group_free(struct group *group)
 	if (!group)
 		return;
 	g_array_unref(group->members);
+	g_array_unref(group->holders);
 	g_array_unref(group->findings);
 	g_free(group);
 }
@@ -69,18 +69,26 @@ static json_t *member_to_json(const void *element)
 			 verdict_names[member->verdict], "differs", member->differs);
 }
 
+static const char *or_null(const char *text)
+{
+	return text[0] ? text : NULL;
+}
+
 json_t *group_to_json(const struct group *group)
 {
+	const struct cgroup_labels *labels = &group->labels;
 	const struct verdict *verdict = &group->verdict;
-	json_t *object = json_pack("{ss ss sf sb so so sn ss ss? ss? so}", "kind",
-				   group_kind_names[group->kind], "name", group->name, "time_s",
-				   group->now.time_s, "at_peak", group->at_peak, "pids",
-				   records_to_json(group->members, pid_to_json), "members",
-				   records_to_json(group->members, member_to_json), "ledger",
-				   "verdict", verdict_names[verdict->kind], "finding",
-				   verdict->finding[0] ? verdict->finding : NULL, "remedy",
-				   verdict->remedy[0] ? verdict->remedy : NULL, "findings",
-				   findings_to_json(group->findings));
+	json_t *object = json_pack(
+		"{ss ss sf sb so so ss ss? ss? so}", "kind", group_kind_names[group->kind], "name",
+		group->name, "time_s", group->now.time_s, "at_peak", group->at_peak, "pids",
+		records_to_json(group->members, pid_to_json), "members",
+		records_to_json(group->members, member_to_json), "verdict",
+		verdict_names[verdict->kind], "finding", or_null(verdict->finding), "remedy",
+		or_null(verdict->remedy), "findings", findings_to_json(group->findings));
 
+	json_object_update_new(object, json_pack("{ss? ss? ss?}", "unit", or_null(labels->unit),
+						 "pod_uid", or_null(labels->pod), "container_id",
+						 or_null(labels->container)));
+	charge_to_json(object, &group->now.charge, group->holders);
 	return figures_to_json(object, &group->now, group_fields);
 }

@@ -33,10 +33,7 @@ struct group_reading {
 	figure private_bytes;
 	figure copied_bytes;
 	figure growth_bytes_per_s;
-	figure charged_bytes;
-	figure limit_bytes;
-	figure time_to_limit_s;
-	figure oom_kills;
+	struct charge charge; /* of a tree, only oom_kills is known */
 };
 
 extern const struct figure_field group_fields[];
@@ -45,12 +42,14 @@ struct group {
 	uint64_t id; /* from 1; never reused */
 	enum group_kind kind;
 	char name[256];
+	struct cgroup_labels labels;
 	bool implied; /* the user did not ask for it: it is the tree of a launched command */
 	bool ended;   /* this is the last that the sinks hear of it */
 	bool at_peak; /* every member has ended, so it is described as it was when largest */
 
 	struct group_reading now;
 	GArray *members;  /* struct group_member: those that differ first, then by falling PSS */
+	GArray *holders;  /* struct charge_holder, by row and then by falling size */
 	GArray *findings; /* struct finding */
 	struct verdict verdict;
 };

@@ -118,6 +118,7 @@ static void process_clear(void *box)
 	g_array_unref(process->findings);
 	g_free(process->cmdline);
 	g_free(process->cgroup);
+	g_free(process->oom_kill);
 }
 
 void process_unref(struct process *process)

@@ -12,6 +12,7 @@
 
 #include "model/allocator.h"
 #include "model/audit.h"
+#include "model/charge.h"
 #include "model/descriptors.h"
 #include "model/estimate.h"
 #include "model/finding.h"
@@ -89,6 +90,8 @@ struct process {
 	enum process_role role;
 	enum process_state state;
 	int end_code;
+	enum oom_answer oom_killed;
+	struct oom_kill *oom_kill; /* with OOM_KILLED; NULL in a recording, which has the finding */
 	double first_seen_s;
 	figure lost_readings; /* that were due while the collector was stopped or held up */
 

@@ -129,6 +129,9 @@ json_t *process_to_json(const struct process *process, bool detail)
 		  reserves ? json_real(process->peak_unreserved_time_s) : json_null() },
 		{ "lost_readings", figure_to_json(process->lost_readings) },
 		{ "cmdline", process->cmdline ? json_string(process->cmdline) : json_null() },
+		{ "oom_killed", process->oom_killed == OOM_UNKNOWN
+					? json_null()
+					: json_boolean(process->oom_killed == OOM_KILLED) },
 		{ "cgroup", process->cgroup ? json_string(process->cgroup) : json_null() },
 		{ "allocators", records_to_json(process->allocators, allocator_to_json) },
 		{ "shares", records_to_json(process->shares, share_to_json) },

@@ -25,6 +25,7 @@ const struct figure_field reading_fields[] = {
 	FIELD(growth_bytes_per_s,
 	      "Present slope of the floor of the shim's balance, or else of allocator_bytes."),
 	FIELD(cgroup_limit_bytes, "The tightest memory limit of the process's cgroups."),
+	FIELD(cgroup_charged_bytes, "The charge of the cgroup whose limit leaves the least room."),
 	FIELD(pss_bytes,
 	      "Proportional set size: RSS with each shared page divided among its users."),
 	FIELD(pss_error_bytes, "How far pss_bytes may be off, where sharing was sampled."),

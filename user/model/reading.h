@@ -26,6 +26,7 @@ struct reading {
 	figure gap_bytes;
 	figure growth_bytes_per_s;
 	figure cgroup_limit_bytes;
+	figure cgroup_charged_bytes;
 	figure pss_bytes;
 	figure pss_error_bytes;
 	figure private_bytes;

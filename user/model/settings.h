@@ -15,7 +15,9 @@ struct settings {
 	double duration_s; /* 0: until the targets end */
 	enum audit_mode audit;
 	double max_overhead; /* a fraction; INFINITY for none; or OVERHEAD_DEFAULT */
-	GPtrArray *pools;    /* "NAME=COMMAND", or NULL */
+	bool trace_oom;
+	bool sites_at_kill; /* name call sites only for a process that the OOM killer ended */
+	GPtrArray *pools;   /* "NAME=COMMAND", or NULL */
 
 	/* For a launched shim. An absent one keeps the shim's default. */
 	const char *mode; /* "exact", "light" or NULL */

@@ -21,7 +21,9 @@ struct collector *files_open_collector(const struct settings *settings)
 	if (outfile_all_differ(paths, G_N_ELEMENTS(paths)) &&
 	    (!settings->jsonl_path || add(collector, jsonl_sink_open(settings->jsonl_path))) &&
 	    (!records || add(collector, recording_sink_open(settings))) &&
-	    (!settings->summary_path || add(collector, summary_sink_open(settings->summary_path))))
+	    (!settings->summary_path ||
+	     (add(collector, summary_sink_open(settings->summary_path)) &&
+	      add(collector, provisional_sink_open(settings->summary_path)))))
 		return collector;
 	collector_close(collector);
 	return NULL;

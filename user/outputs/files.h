@@ -8,6 +8,7 @@
 struct collector *files_open_collector(const struct settings *settings);
 
 struct sink *summary_sink_open(const char *path);
+struct sink *provisional_sink_open(const char *path); /* never fails; add it after the summary */
 struct sink *jsonl_sink_open(const char *path);
 struct sink *recording_sink_open(const struct settings *settings); /* --record, --html and --svg */
 

@@ -44,7 +44,7 @@ void summary_write_entry(FILE *out, const struct process *process, bool first)
 	json_decref(entry);
 }
 
-void summary_write_end(FILE *out, const GPtrArray *groups)
+void summary_write_end(FILE *out, const GPtrArray *groups, bool complete)
 {
 	json_auto_t *list = json_array();
 
@@ -52,7 +52,7 @@ void summary_write_end(FILE *out, const GPtrArray *groups)
 		json_array_append_new(list, group_to_json(groups->pdata[i]));
 	fputs("\n], \"groups\": ", out);
 	json_dumpf(list, out, JSON_INDENT(1) | SUMMARY_JSON_REALS);
-	fputs("}\n", out);
+	fprintf(out, ", \"complete\": %s}\n", complete ? "true" : "false");
 }
 
 static void summary_group(struct sink *sink, const struct group *group)
@@ -95,6 +95,9 @@ static int summary_close(struct sink *sink)
 {
 	struct summary *summary = (struct summary *)sink;
 	FILE *out = outfile_stream(summary->file);
+	bool has_entries = summary->principals->len || summary->spooled;
+	bool has_cgroup = summary->groups->len &&
+			  ((struct group *)summary->groups->pdata[0])->kind == GROUP_CGROUP;
 	int64_t dropped;
 	int err = outqueue_close(summary->spooler, INFINITY, &dropped);
 
@@ -105,10 +108,12 @@ static int summary_close(struct sink *sink)
 		err = copy_spool(summary->spool_fd, out, !summary->principals->len);
 	if (err)
 		diag_error("cannot keep the summary in a temporary file: %s", strerror(-err));
-	if (err || (!summary->principals->len && !summary->spooled)) {
+	if (err || (!has_entries && !has_cgroup)) {
 		outfile_discard(summary->file);
 	} else {
-		summary_write_end(out, summary->groups);
+		if (!has_entries)
+			write_lead(out, true);
+		summary_write_end(out, summary->groups, true);
 		err = outfile_commit(summary->file);
 	}
 	if (!err && dropped) {

@@ -11,6 +11,6 @@
 
 /* At least one entry, and then the end. */
 void summary_write_entry(FILE *out, const struct process *process, bool first);
-void summary_write_end(FILE *out, const GPtrArray *groups);
+void summary_write_end(FILE *out, const GPtrArray *groups, bool complete);
 
 #endif

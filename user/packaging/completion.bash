@@ -15,6 +15,7 @@ _accountd_offer() {
 _accountd_value() {
 	case "$1 $2" in
 	*\ FILE) _filedir ;;
+	*\ DIR) _filedir -d ;;
 	*\ PID) _pids ;;
 	*\ SIGNAL) _signals ;;
 	--audit\ *) _accountd_offer "auto off always" ;;
@@ -37,9 +38,10 @@ _accountd() {
 		return
 	fi
 
-	# --pid is both a command and one of its own options.
+	# --pid and --cgroup are each a command and one of its own options.
 	command=${words[1]} i=2
 	[[ $command != -* ]] || command=--pid i=1
+	[[ ${words[1]} != --cgroup ]] || command=--cgroup
 	while read -r option value; do
 		values[$option]=$value
 	done < <(_accountd_options "$1" "$command")
@@ -56,7 +58,7 @@ _accountd() {
 		_accountd_command "$i"
 	elif ((i > cword)) || $split; then
 		_accountd_value "$prev" "${values[$prev]-}"
-	elif [[ $cur == -* || $command =~ ^(--pid|top|serve|doctor)$ ]]; then
+	elif [[ $cur == -* || $command =~ ^(--pid|--cgroup|top|serve|doctor)$ ]]; then
 		_accountd_offer "$(printf '%s\n' "${!values[@]}" | grep ^--)"
 	elif [[ $command == run || $command == gate ]]; then
 		_accountd_command "$i"

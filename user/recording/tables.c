@@ -57,7 +57,8 @@ const struct table table_processes = TABLE(
 	COLUMN(ledger_id, FIGURE), COLUMN(first_snapshot_id, FIGURE),
 	COLUMN(largest_snapshot_id, FIGURE), COLUMN(last_snapshot_id, FIGURE),
 	WITHIN(process, lost_readings, FIGURE), WITHIN(process, cmdline, STRING),
-	WITHIN(process, mode, STATIC), WITHIN(process, peak_balance_error_bytes, FIGURE));
+	NAMED("oom_killed", process.oom_killed, MAYBE, NULL), WITHIN(process, mode, STATIC),
+	WITHIN(process, peak_balance_error_bytes, FIGURE));
 #undef ROW
 
 #define ROW struct pool
@@ -122,10 +123,11 @@ const struct table table_readings = TABLE(
 	WITHIN(reading, peak_rss_bytes, FIGURE), WITHIN(reading, reserved_bytes, FIGURE),
 	WITHIN(reading, unreserved_bytes, FIGURE), WITHIN(reading, gap_bytes, FIGURE),
 	WITHIN(reading, growth_bytes_per_s, FIGURE), WITHIN(reading, cgroup_limit_bytes, FIGURE),
-	WITHIN(reading, threads, FIGURE), WITHIN(reading, swap_bytes, FIGURE),
-	WITHIN(reading, page_table_bytes, FIGURE), WITHIN(reading, open_file_bytes, FIGURE),
-	WITHIN(reading, socket_bytes, FIGURE), WITHIN(reading, pss_bytes, FIGURE),
-	WITHIN(reading, pss_error_bytes, FIGURE), WITHIN(reading, private_bytes, FIGURE));
+	WITHIN(reading, cgroup_charged_bytes, FIGURE), WITHIN(reading, threads, FIGURE),
+	WITHIN(reading, swap_bytes, FIGURE), WITHIN(reading, page_table_bytes, FIGURE),
+	WITHIN(reading, open_file_bytes, FIGURE), WITHIN(reading, socket_bytes, FIGURE),
+	WITHIN(reading, pss_bytes, FIGURE), WITHIN(reading, pss_error_bytes, FIGURE),
+	WITHIN(reading, private_bytes, FIGURE));
 const struct table table_indexed_readings =
 	TABLE("readings", "process_id", TABLE_KEYED, WITHIN(reading, time_s, SECONDS),
 	      WITHIN(reading, unreserved_bytes, FIGURE));
@@ -245,19 +247,45 @@ const struct table table_frames =
 
 /* ROW is a struct group, of which a row of group_readings holds only the reading. */
 #define ROW struct group
+#define CHARGE(member) WITHIN(now.charge, member, FIGURE)
+#define CHARGE_ROW(name, row) NAMED(name "_bytes", now.charge.rows[CHARGE_##row], FIGURE, NULL)
 #define GROUP_READING                                                                              \
 	WITHIN(now, time_s, SECONDS), WITHIN(now, processes, FIGURE),                              \
 		WITHIN(now, rss_bytes, FIGURE), WITHIN(now, pss_bytes, FIGURE),                    \
 		WITHIN(now, pss_error_bytes, FIGURE), WITHIN(now, private_bytes, FIGURE),          \
 		WITHIN(now, copied_bytes, FIGURE), WITHIN(now, growth_bytes_per_s, FIGURE),        \
-		WITHIN(now, charged_bytes, FIGURE), WITHIN(now, limit_bytes, FIGURE),              \
-		WITHIN(now, time_to_limit_s, FIGURE), WITHIN(now, oom_kills, FIGURE)
+		CHARGE(charged_bytes), CHARGE(limit_bytes), CHARGE(high_bytes),                    \
+		CHARGE(peak_charged_bytes), CHARGE(working_set_bytes),                             \
+		CHARGE(unreclaimable_bytes), CHARGE(reclaimable_bytes),                            \
+		CHARGE(unreclaimable_growth_bytes_per_s), CHARGE(swap_bytes),                      \
+		CHARGE(time_to_limit_s), CHARGE(time_to_limit_error_s),                            \
+		CHARGE(pressure_some_percent), CHARGE(pressure_full_percent), CHARGE(oom_kills),   \
+		CHARGE_ROW("anon", ANON), CHARGE_ROW("shmem", SHMEM),                              \
+		CHARGE_ROW("locked_file", LOCKED_FILES), CHARGE_ROW("hugetlb", HUGETLB),           \
+		CHARGE_ROW("socket", SOCKETS), CHARGE_ROW("page_table", PAGE_TABLES),              \
+		CHARGE_ROW("kernel_stack", KERNEL_STACKS),                                         \
+		CHARGE_ROW("unreclaimable_slab", UNRECLAIMABLE_SLAB),                              \
+		CHARGE_ROW("other_kernel", OTHER_KERNEL),                                          \
+		CHARGE_ROW("unattributed", UNATTRIBUTED), CHARGE_ROW("clean_cache", CLEAN_CACHE),  \
+		CHARGE_ROW("dirty_cache", DIRTY_CACHE), CHARGE_ROW("lazy_free", LAZY_FREE),        \
+		CHARGE_ROW("swap_cache", SWAP_CACHE),                                              \
+		CHARGE_ROW("reclaimable_slab", RECLAIMABLE_SLAB),                                  \
+		CHARGE_ROW("unsplit_kernel", UNSPLIT_KERNEL)
 const struct table table_groups =
 	TABLE("groups", NULL, TABLE_KEYED, NAMED("kind", kind, ENUM, group_kind_names),
 	      COLUMN(name, CHARS), COLUMN(implied, BOOL), COLUMN(at_peak, BOOL),
 	      NAMED("verdict", verdict.kind, ENUM, verdict_names), WITHIN(verdict, finding, CHARS),
-	      WITHIN(verdict, remedy, CHARS), GROUP_READING);
+	      WITHIN(verdict, remedy, CHARS), WITHIN(labels, unit, CHARS),
+	      NAMED("pod_uid", labels.pod, CHARS, NULL),
+	      NAMED("container_id", labels.container, CHARS, NULL), GROUP_READING);
 const struct table table_group_readings = TABLE("group_readings", "group_id", 0, GROUP_READING);
+#undef ROW
+
+#define ROW struct charge_holder
+static const struct table table_group_holders =
+	TABLE("group_holders", "group_id", TABLE_INDEXED,
+	      NAMED("ledger_row", row, ENUM, charge_row_names), COLUMN(pid, INT32),
+	      COLUMN(name, CHARS), COLUMN(bytes, INT64));
 #undef ROW
 
 #define ROW struct group_member
@@ -271,6 +299,7 @@ static const struct table table_group_members =
 
 const struct table_list group_lists[] = {
 	{ &table_group_members, offsetof(struct group, members) },
+	{ &table_group_holders, offsetof(struct group, holders) },
 	{ &table_group_findings, offsetof(struct group, findings) },
 	{ NULL, 0 },
 };

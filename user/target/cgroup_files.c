@@ -1,10 +1,14 @@
 #include "target/cgroup_files.h"
 
+#include <dirent.h>
 #include <glib.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* v1 writes "no limit" as the largest multiple of the page size. */
 #define NO_LIMIT_BYTES (INT64_C(1) << 62)
+
+enum { MAX_DEPTH = 64, MAX_CGROUPS = 100 * 1000 };
 
 static bool lists_memory(const char *words)
 {
@@ -57,50 +61,107 @@ static const char *path_below(const char *path, const char *root)
 	return rest;
 }
 
-static int64_t tightest_limit(const char *mount_point, const char *below, const char *file_name)
+char *cgroup_locate(const char *mountinfo, enum cgroup_version version, const char *path)
 {
-	g_autofree char *group = g_strdup(below);
-	int64_t tightest = NO_LIMIT_BYTES;
-
-	for (;;) {
-		g_autofree char *file = g_build_filename(mount_point, group, file_name, NULL);
-		g_autofree char *text = NULL;
-		char *last = strrchr(group, '/');
-		gint64 limit;
-
-		if (g_file_get_contents(file, &text, NULL, NULL) &&
-		    g_ascii_string_to_signed(g_strstrip(text), 10, 0, tightest, &limit, NULL))
-			tightest = limit;
-		if (!last)
-			return tightest;
-		*last = '\0';
-	}
-}
-
-figure cgroup_limit_bytes(const char *mountinfo, enum cgroup_version version, const char *path)
-{
-	const char *file_name = version == CGROUP_V2 ? "memory.max" : "memory.limit_in_bytes";
 	g_auto(GStrv) lines = g_strsplit(mountinfo, "\n", -1);
-	int64_t tightest = NO_LIMIT_BYTES;
+	size_t shortest_root = SIZE_MAX;
+	char *folder = NULL;
 
 	for (char **line = lines; *line; line++) {
-		g_autofree char *root = NULL, *mount_point = NULL;
-		g_auto(GStrv) fields = NULL;
-		const char *below;
-
 		if (!mounts_memory(*line, version))
 			continue;
-		fields = g_strsplit(*line, " ", 6);
+
+		g_auto(GStrv) fields = g_strsplit(*line, " ", 6);
+
 		if (g_strv_length(fields) != 6)
 			continue;
-		root = g_strcompress(fields[3]);
-		mount_point = g_strcompress(fields[4]);
-		below = path_below(path, root);
-		if (below) {
-			int64_t limit = tightest_limit(mount_point, below, file_name);
 
-			tightest = MIN(tightest, limit);
+		g_autofree char *root = g_strcompress(fields[3]);
+		g_autofree char *mount_point = g_strcompress(fields[4]);
+		const char *below = path_below(path, root);
+
+		if (below && strlen(root) < shortest_root) {
+			shortest_root = strlen(root);
+			g_free(folder);
+			folder = g_strconcat(mount_point, g_str_equal(below, "/") ? "" : below,
+					     NULL);
 		}
 	}
-	return tightest < NO_LIMIT_BYTES ? tightest : FIGURE_ABSENT;
+	return folder;
+}
+
+char *cgroup_read_text(const char *folder, const char *name)
+{
+	g_autofree char *file = g_strconcat(folder, "/", name, NULL);
+	char *text = NULL;
+
+	g_file_get_contents(file, &text, NULL, NULL);
+	return text;
+}
+
+static figure parse_number(const char *text)
+{
+	gint64 number = text && g_ascii_isdigit(*text) ? g_ascii_strtoll(text, NULL, 10) : -1;
+
+	return number >= 0 && number < NO_LIMIT_BYTES ? number : FIGURE_ABSENT;
+}
+
+figure cgroup_read_number(const char *folder, const char *name)
+{
+	g_autofree char *text = cgroup_read_text(folder, name);
+
+	return parse_number(text);
+}
+
+figure cgroup_key(const char *text, const char *key)
+{
+	size_t length = strlen(key);
+
+	for (const char *at = text; at && (at = strstr(at, key)); at += length) {
+		if ((at == text || at[-1] == '\n') && at[length] == ' ')
+			return parse_number(at + length + 1);
+	}
+	return FIGURE_ABSENT;
+}
+
+static void walk(const char *folder, int depth, GPtrArray *folders)
+{
+	DIR *entries = opendir(folder);
+
+	if (!entries)
+		return;
+	g_ptr_array_add(folders, g_strdup(folder));
+	for (const struct dirent *entry;
+	     depth < MAX_DEPTH && folders->len < MAX_CGROUPS && (entry = readdir(entries));) {
+		if (entry->d_type != DT_DIR || g_str_equal(entry->d_name, ".") ||
+		    g_str_equal(entry->d_name, ".."))
+			continue;
+
+		g_autofree char *child = g_strconcat(folder, "/", entry->d_name, NULL);
+
+		walk(child, depth + 1, folders);
+	}
+	closedir(entries);
+}
+
+GPtrArray *cgroup_list_folders(const char *folder)
+{
+	GPtrArray *folders = g_ptr_array_new_with_free_func(g_free);
+
+	walk(folder, 0, folders);
+	return folders;
+}
+
+GHashTable *cgroup_list_pids(const char *folder)
+{
+	g_autoptr(GPtrArray) folders = cgroup_list_folders(folder);
+	GHashTable *pids = g_hash_table_new(NULL, NULL);
+
+	for (guint i = 0; i < folders->len; i++) {
+		g_autofree char *text = cgroup_read_text(folders->pdata[i], "cgroup.procs");
+
+		for (char *at = text; at && g_ascii_isdigit(*at); at += *at == '\n')
+			g_hash_table_add(pids, GINT_TO_POINTER((int)strtol(at, &at, 10)));
+	}
+	return pids;
 }

@@ -5,12 +5,14 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "collector/host_match.h"
+#include "outputs/metrics/cgroups.h"
 #include "outputs/metrics/health.h"
+#include "target/cgroup_names.h"
 
 struct exposition {
 	struct snapshot *snapshot;
 	GPtrArray *identities; /* each process's pid and comm, as labels */
+	size_t next_cgroup_metric;
 	size_t next_metric;
 	GString *text;
 	size_t sent_bytes; /* of the text */
@@ -32,20 +34,6 @@ struct metric {
 	const char *help;
 };
 
-static void append_label(GString *text, const char *name, const char *value)
-{
-	g_string_append_c(text, ',');
-	g_string_append(text, name);
-	g_string_append(text, "=\"");
-	/* The model's strings are valid UTF-8 with no newline. */
-	for (; *value; value++) {
-		if (*value == '"' || *value == '\\')
-			g_string_append_c(text, '\\');
-		g_string_append_c(text, *value);
-	}
-	g_string_append_c(text, '"');
-}
-
 /* The labels are names and values in turn, up to a NULL. An absent figure has no series. */
 static void write_series(const struct series_writer *writer, const char *const *labels,
 			 figure value)
@@ -57,7 +45,7 @@ static void write_series(const struct series_writer *writer, const char *const *
 	g_string_append(writer->text, writer->name);
 	g_string_append(writer->text, writer->identity);
 	for (; labels && *labels; labels += 2)
-		append_label(writer->text, labels[0], labels[1]);
+		health_append_label(writer->text, labels[0], labels[1]);
 	snprintf(end, sizeof(end), "} %" PRId64 "\n", value);
 	g_string_append(writer->text, end);
 }
@@ -107,12 +95,14 @@ static void write_entries(const struct series_writer *writer,
 
 static void write_info(const struct series_writer *writer, const struct snapshot_process *process)
 {
-	struct host_container container = host_container_of(process->cgroup);
+	struct cgroup_labels names = cgroup_labels_of(process->cgroup);
 	const char *labels[] = {
 		"source",	source_names[process->source],
 		"chosen",	process->chosen ? "true" : "false",
 		"cgroup",	process->cgroup,
-		"container_id", container.name,
+		"container_id", names.container,
+		"unit",		names.unit,
+		"pod_uid",	names.pod,
 		NULL,
 	};
 
@@ -189,6 +179,7 @@ static const struct metric metrics[] = {
 	{ "outside_rss_page_table_bytes", PROCESS(now.page_table_bytes), NULL },
 	{ "outside_rss_open_file_bytes", PROCESS(now.open_file_bytes), NULL },
 	{ "outside_rss_socket_bytes", PROCESS(now.socket_bytes), NULL },
+	{ "cgroup_charged_bytes", PROCESS(now.cgroup_charged_bytes), NULL },
 	{ "balance_partial", PROCESS(balance_partial), "1 if the balance lacks something." },
 	{ "warnings", PROCESS(warnings), "Warnings that stand; accountd top shows their text." },
 	{ "lost_readings_total", PROCESS(lost_readings),
@@ -279,6 +270,11 @@ static bool write_next(struct exposition *exposition)
 
 	g_string_truncate(exposition->text, 0);
 	exposition->sent_bytes = 0;
+	if (cgroups_write_metric(exposition->text, exposition->snapshot->cgroups,
+				 exposition->next_cgroup_metric)) {
+		exposition->next_cgroup_metric++;
+		return true;
+	}
 	if (index < G_N_ELEMENTS(metrics)) {
 		write_metric(exposition, "accountd_", &metrics[index], 0);
 	} else if ((index -= G_N_ELEMENTS(metrics)) < G_N_ELEMENTS(entry_metrics)) {
@@ -313,7 +309,7 @@ struct exposition *exposition_open(struct snapshot *snapshot)
 		GString *identity = g_string_new(NULL);
 
 		g_string_printf(identity, "{pid=\"%d\"", snapshot->processes[i].pid);
-		append_label(identity, "comm", snapshot->processes[i].comm);
+		health_append_label(identity, "comm", snapshot->processes[i].comm);
 		g_ptr_array_add(exposition->identities, g_string_free(identity, FALSE));
 	}
 	exposition->text = g_string_new(NULL);

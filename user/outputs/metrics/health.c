@@ -13,6 +13,20 @@ void health_write_header(GString *text, const char *name, const char *help)
 			       g_str_has_suffix(name, "_total") ? "counter" : "gauge");
 }
 
+void health_append_label(GString *text, const char *name, const char *value)
+{
+	g_string_append_c(text, ',');
+	g_string_append(text, name);
+	g_string_append(text, "=\"");
+	/* The model's strings are valid UTF-8 with no newline. */
+	for (; *value; value++) {
+		if (*value == '"' || *value == '\\')
+			g_string_append_c(text, '\\');
+		g_string_append_c(text, *value);
+	}
+	g_string_append_c(text, '"');
+}
+
 static void write_metric(GString *text, const char *name, double value, const char *help)
 {
 	char digits[G_ASCII_DTOSTR_BUF_SIZE];

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/diag.h"
+#include "outputs/metrics/cgroups.h"
 #include "outputs/metrics/exposition.h"
 
 enum {
@@ -19,6 +20,7 @@ struct server {
 	struct collector *collector;
 	const struct host *host;
 	size_t max_processes;
+	struct cgroup_table *cgroups;
 	int listener;
 	struct MHD_Daemon *daemon; /* NULL until the first readings */
 	int err;
@@ -148,6 +150,7 @@ static void publish(struct sink *sink, const GPtrArray *processes)
 		snapshot_take(processes, server->max_processes, host_health(server->host));
 	struct snapshot *stale = server->latest;
 
+	fresh->cgroups = cgroup_table_read(server->cgroups);
 	g_mutex_lock(&server->lock);
 	server->latest = fresh;
 	g_mutex_unlock(&server->lock);
@@ -166,6 +169,7 @@ static int server_close(struct sink *sink)
 	else if (!err)
 		close(server->listener);
 	snapshot_unref(server->latest);
+	cgroup_table_free(server->cgroups);
 	g_mutex_clear(&server->lock);
 	g_free(server);
 	return err;
@@ -181,6 +185,7 @@ struct sink *server_sink_open(int listener, struct collector *collector, const s
 		.collector = collector,
 		.host = host,
 		.max_processes = max_processes,
+		.cgroups = cgroup_table_new(max_processes),
 		.listener = listener,
 	};
 	g_mutex_init(&server->lock);

@@ -138,6 +138,7 @@ static void clear(void *data)
 		g_array_unref(snapshot->processes[i].entries);
 	}
 	g_free(snapshot->processes);
+	g_clear_pointer(&snapshot->cgroups, g_array_unref);
 	g_string_chunk_free(snapshot->strings);
 }
 

@@ -39,6 +39,7 @@ struct snapshot_process {
 struct snapshot {
 	struct snapshot_process *processes;
 	size_t count;
+	GArray *cgroups;		   /* from cgroup_table_read(); the taker sets it */
 	unsigned watched[SOURCE_SHIM + 1]; /* by source, the omitted too */
 	unsigned omitted_processes;
 	unsigned omitted_pools;

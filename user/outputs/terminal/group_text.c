@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "outputs/terminal/answer.h"
+#include "outputs/terminal/charge_text.h"
 
 enum { LISTED_MEMBERS = 8 };
 
@@ -13,7 +14,7 @@ void group_text_append_totals(GString *out, const struct group *group, int colum
 
 	if (!figure_known(now->pss_bytes))
 		return;
-	if (group->at_peak)
+	if (group->at_peak && group->kind == GROUP_TREE)
 		g_string_printf(text, "At its largest, after %s, the %s of %s",
 				units_seconds(now->time_s).text, group_kind_names[group->kind],
 				units_count(now->processes).text);
@@ -77,13 +78,16 @@ static void append_members(GString *out, const struct group *group, int columns)
 
 void group_text_append(GString *out, const char *prefix, const struct group *group, int columns)
 {
-	g_autofree char *title = g_strdup_printf(
-		"%s %s", group->kind == GROUP_TREE ? "The tree of" : "The cgroup", group->name);
+	g_autoptr(GString) title =
+		g_string_new(group->kind == GROUP_TREE ? "The tree of " : "The cgroup ");
 
-	text_wrap(out, prefix, title, columns);
+	g_string_append(title, group->name);
+	charge_text_append_labels(title, group);
+	text_wrap(out, prefix, title->str, columns);
 	answer_append(out, (struct answer){ &group->verdict, group->findings, false }, ANSWER_WHOLE,
 		      columns);
 	g_string_append_c(out, '\n');
+	charge_text_append(out, group, columns);
 	group_text_append_totals(out, group, columns);
 	append_members(out, group, columns);
 }
@@ -92,9 +96,11 @@ void group_text_append_line(GString *out, const struct group *group)
 {
 	const struct group_reading *now = &group->now;
 
-	g_string_append_printf(out, "%7.1fs %s: %s process%s", now->time_s, group->name,
+	g_string_append_printf(out, "%7.1fs %s: %s process%s", now->time_s,
+			       group->labels.container[0] ? group->labels.container : group->name,
 			       units_count(now->processes).text, now->processes == 1 ? "" : "es");
-	if (figure_known(now->pss_bytes))
+	charge_text_append_brief(out, &now->charge);
+	if (figure_known(now->pss_bytes) && group->kind == GROUP_TREE)
 		g_string_append_printf(out, "  PSS %s  private %s",
 				       units_bytes(now->pss_bytes).text,
 				       units_bytes(now->private_bytes).text);

@@ -22,7 +22,9 @@ void panel_append_title(GString *out, const struct process *process)
 	const char *signal = sigabbrev_np(process->end_code);
 
 	g_string_append_printf(out, "%s (pid %d)", process->comm, process->pid);
-	if (process->state == PROCESS_EXITED)
+	if (process->oom_killed == OOM_KILLED)
+		g_string_append(out, " was OOM-killed after");
+	else if (process->state == PROCESS_EXITED)
 		g_string_append_printf(out, " exited with status %d after", process->end_code);
 	else if (process->state == PROCESS_KILLED && signal)
 		g_string_append_printf(out, " was killed by SIG%s after", signal);
@@ -127,6 +129,7 @@ static void put_rss(struct panel panel, const struct process *process)
 		return;
 	}
 	add_item(panel.detail, "peak ", now->peak_rss_bytes, "");
+	add_item(panel.detail, "cgroup charge ", now->cgroup_charged_bytes, "");
 	add_item(panel.detail, "cgroup limit ", now->cgroup_limit_bytes, "");
 	put_size(panel, process_is_dead(process) ? "RSS, last seen" : "RSS", now->rss_bytes,
 		 &process->rss_history);

@@ -142,7 +142,7 @@ static void view_tick(struct sink *sink, const GPtrArray *running)
 	/* Asked at every interval, so that the footer goes as soon as the terminal is wanted. */
 	if (view->live)
 		screen_measure(&view->screen);
-	if (!running->len || clock_now_s() < view->due_s)
+	if ((!running->len && !view->group) || clock_now_s() < view->due_s)
 		return;
 	/* A terminal that is behind, or stopped by Ctrl-S, has no use for stale frames. */
 	if (view->live && !outqueue_is_idle(view->queue))

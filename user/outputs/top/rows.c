@@ -4,13 +4,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "collector/host_match.h"
 #include "collector/host_trees.h"
 #include "outputs/terminal/answer.h"
+#include "sources/cgroup/monitor.h"
+#include "target/cgroup_names.h"
+
+static const double CHARGE_AGE_S = 2;
 
 const char *const top_column_names[] = {
-	"pid",	  "source",  "rss",  "pss",    "balance", "gap", "reserved",
-	"growth", "verdict", "name", "cgroup", "title",	  NULL,
+	"pid",	    "source", "rss",	 "pss",	 "charged", "limit", "balance", "gap",
+	"reserved", "growth", "verdict", "name", "cgroup",  "title", NULL,
 };
 const char *const top_grouping_names[] = { "none", "cgroup", "container", "tree", NULL };
 
@@ -40,6 +43,8 @@ static struct top_row *row_of(const struct process *process)
 			    [TOP_RSS] = now->rss_bytes,
 			    [TOP_PSS] =
 				    figure_known(now->pss_bytes) ? now->pss_bytes : now->rss_bytes,
+			    [TOP_CHARGED] = FIGURE_ABSENT,
+			    [TOP_LIMIT] = FIGURE_ABSENT,
 			    [TOP_BALANCE] = rounded ? now->allocator_bytes : now->balance_bytes,
 			    [TOP_GAP] = now->gap_bytes,
 			    [TOP_RESERVED] = now->reserved_bytes,
@@ -118,13 +123,28 @@ static char *group_name(const struct process *process, enum top_grouping groupin
 			GHashTable *roots)
 {
 	const struct process *root = roots ? g_hash_table_lookup(roots, process) : NULL;
-	struct host_container container = host_container_of(process->cgroup);
+	struct cgroup_labels names = cgroup_labels_of(process->cgroup);
 
 	if (root)
 		return g_strdup_printf("%s[%d]", root->comm, root->pid);
 	if (grouping == TOP_BY_CONTAINER)
-		return g_strdup(container.name[0] ? container.name : "(host)");
+		return g_strdup(names.container[0] ? names.container : "(host)");
 	return g_strdup(process->cgroup ? process->cgroup : "(unknown)");
+}
+
+/* A container's charge is that of the topmost cgroup that has its name. */
+static void add_charge(struct top_row *group, const char *cgroup, enum top_grouping grouping)
+{
+	struct cgroup_monitor *monitor = grouping == TOP_BY_TREE ? NULL : monitor_find(cgroup);
+
+	if (!monitor || (grouping == TOP_BY_CONTAINER && !cgroup_labels_of(cgroup).container[0]))
+		return;
+	while (grouping == TOP_BY_CONTAINER && monitor->parent &&
+	       g_str_equal(cgroup_labels_of(monitor->parent->name).container, group->name))
+		monitor = monitor->parent;
+	monitor_read_charge(monitor, CHARGE_AGE_S);
+	group->values[TOP_CHARGED] = monitor->charge.charged_bytes;
+	group->values[TOP_LIMIT] = monitor->charge.limit_bytes;
 }
 
 static struct top_row *group_for(struct top_rows *rows, GHashTable *groups,
@@ -257,6 +277,8 @@ struct top_rows *top_rows_new(const GPtrArray *processes, const struct top_view 
 		g_autofree char *name = group_name(row->process, view->grouping, roots);
 		struct top_row *group = group_for(rows, groups, view, name);
 
+		if (!group->members->len)
+			add_charge(group, row->cgroup, view->grouping);
 		add_to_group(group, row);
 		g_ptr_array_add(group->members, row);
 	}

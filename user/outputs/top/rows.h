@@ -1,4 +1,4 @@
-/* rows: the lines of top's list, filtered, grouped and sorted. Pure functions over the model. */
+/* rows: the lines of top's list, filtered, grouped and sorted. For the loop's thread. */
 #ifndef ACCOUNTD_TOP_ROWS_H
 #define ACCOUNTD_TOP_ROWS_H
 
@@ -10,6 +10,8 @@ enum top_column {
 	TOP_RSS, /* from here to TOP_GROWTH, a group's row has the sum of its members */
 	TOP_PSS, /* shown for a group in place of that sum of RSS, which counts shared pages often
 		  */
+	TOP_CHARGED, /* this and the next are not sums, but those of a group's cgroup */
+	TOP_LIMIT,
 	TOP_BALANCE,
 	TOP_GAP,
 	TOP_RESERVED,

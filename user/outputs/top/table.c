@@ -20,7 +20,8 @@ static const int widths[TOP_COLUMN_COUNT] = {
 	[TOP_GAP] = 6,	  [TOP_RESERVED] = 8,
 	[TOP_GROWTH] = 8, [TOP_VERDICT] = 15,
 	[TOP_NAME] = 15,  [TOP_CGROUP] = MIN_CGROUP_WIDTH,
-	[TOP_PSS] = 7,	  [TOP_TITLE] = MIN_TITLE_WIDTH,
+	[TOP_PSS] = 7,	  [TOP_CHARGED] = 7,
+	[TOP_LIMIT] = 6,  [TOP_TITLE] = MIN_TITLE_WIDTH,
 };
 
 static bool is_size(enum top_column column)
@@ -44,7 +45,8 @@ static int place_columns(struct top_layout *layout)
 struct top_layout top_table_layout(const struct top_view *view, int columns)
 {
 	static const enum top_column least_needed[] = {
-		TOP_SOURCE, TOP_RESERVED, TOP_GAP, TOP_VERDICT, TOP_GROWTH, TOP_BALANCE,
+		TOP_SOURCE,  TOP_RESERVED, TOP_GAP,    TOP_LIMIT,
+		TOP_CHARGED, TOP_VERDICT,  TOP_GROWTH, TOP_BALANCE,
 	};
 	struct top_layout layout = {
 		.columns = columns,
@@ -57,6 +59,8 @@ struct top_layout top_table_layout(const struct top_view *view, int columns)
 			view->exact && is_size(column) ? EXACT_WIDTH : widths[column];
 	if (!layout.grouped && view->sort != TOP_PSS)
 		layout.width[TOP_PSS] = 0;
+	if (view->grouping != TOP_BY_CGROUP && view->grouping != TOP_BY_CONTAINER)
+		layout.width[TOP_CHARGED] = layout.width[TOP_LIMIT] = 0;
 	if (layout.grouped)
 		layout.width[TOP_NAME] += INDENT;
 	layout.width[TOP_CGROUP] = view->grouping == TOP_BY_CGROUP ? 0 : WIDE_CGROUP_WIDTH;

@@ -39,6 +39,7 @@ struct sites_source {
 	struct symbols *symbols;
 	struct periodic periodic;
 	double opened_s;
+	bool only_at_kill;
 	bool from_birth;    /* nothing was live when it was opened */
 	GQueue history;	    /* struct profile_checkpoint, oldest first, for growth */
 	int64_t peak_bytes; /* the balance that the process's peak_sites stand for */
@@ -318,6 +319,8 @@ static void read_sites(void *data, struct process *process)
 	struct sites_source *source = data;
 	double now_s = process->now.time_s;
 
+	if (source->only_at_kill)
+		return;
 	collect(source, process);
 	if (now_s < source->periodic.due_s || source->booked_s > now_s + BURST_PROFILES * SPACING_S)
 		return;
@@ -335,6 +338,8 @@ static bool finish_sites(void *data, struct process *process)
 {
 	struct sites_source *source = data;
 
+	if (source->only_at_kill && process->oom_killed != OOM_KILLED)
+		return true;
 	collect(source, process);
 	/* Wait for a job that began while the process ran: it may be the only one to see its heap.
 	 */
@@ -356,6 +361,7 @@ static void *open_sites(struct process *process, const struct settings *settings
 
 	source->symbols = symbols_new(process->target, titles_only ? NAMING_TITLES : NAMING_ALL);
 	source->opened_s = source->started_s = clock_now_s();
+	source->only_at_kill = settings->sites_at_kill;
 	source->from_birth = process->plan.from_birth;
 	source->balance_bytes = FIGURE_ABSENT;
 	return source;

@@ -1,0 +1,185 @@
+# shellcheck shell=sh disable=SC2154
+# Runs in the guest of test_cgroups.py, which sets $version and $pod, and judges the files left here.
+
+if [ "$version" = 2 ]; then
+	root=/sys/fs/cgroup limit=memory.max charge=memory.current
+else
+	root=/sys/fs/cgroup/memory limit=memory.limit_in_bytes charge=memory.usage_in_bytes
+fi
+nobody='/usr/local/bin/setpriv --reuid=65534 --regid=65534 --clear-groups'
+pace='--interval 250ms'
+
+# make_cgroup NAME [LIMIT]
+make_cgroup() {
+	mkdir "$root/$1"
+	[ -z "$2" ] || echo "$2" >"$root/$1/$limit"
+}
+
+# start NAME COMMAND...: runs the command in the cgroup, and leaves its pid in $!.
+start() {
+	procs=$root/$1/cgroup.procs
+	shift
+	sh -c 'echo $$ >"$0" && exec "$@"' "$procs" "$@" &
+}
+
+# until_has FILE TEXT
+until_has() {
+	until grep -qs "$2" "$1"; do sleep 0.1; done
+}
+
+# The kernel's own figures, as the oracle.
+keep_stat() {
+	{ cat "$root/$1/memory.stat" && echo "charge $(cat "$root/$1/$charge")"; } >"$2.stat"
+}
+
+stop() {
+	kill -9 "$1"
+	wait "$1" || true
+}
+
+each() {
+	make_cgroup each.service 256M
+	start each.service charger each >/tmp/each
+	until_has /tmp/each ready
+	accountd --cgroup each $pace --duration 3s --summary each.json >each.txt
+	keep_stat each.service each
+	stop $!
+}
+
+# The limit is the pod's, and the process is in a container below it.
+leak() {
+	container=pod$pod/3f4e8a1c92b7cdef0123456789abcdef0123456789abcdef0123456789abcdef
+	make_cgroup "pod$pod" 96M
+	[ "$version" = 1 ] || echo +memory >"$root/pod$pod/cgroup.subtree_control"
+	make_cgroup "$container"
+	start "$container" $nobody charger leak
+	sleep 0.5
+	$nobody accountd --pid $! --interval 1s --summary nobody.json --jsonl nobody.jsonl >nobody.txt &
+	accountd --cgroup 3f4e8a1c92b7 --interval 500ms --summary leak.json --record leak.db >leak.txt
+	wait
+}
+
+spike() {
+	make_cgroup spike 200M
+	start spike accountd run $pace --summary spike.json -- charger spike 3 2>spike.txt
+	wait
+	make_cgroup sudden 16M
+	start sudden accountd run --audit off --summary sudden.json -- charger spike 0 2>sudden.txt
+	wait
+}
+
+plain() {
+	make_cgroup plain 32M
+	start plain charger wait >/tmp/plain
+	target=$!
+	until_has /tmp/plain ready
+	accountd --pid $target $pace --summary plain.json --jsonl /tmp/plain.jsonl >plain.txt &
+	accountd --cgroup plain $pace --summary plain-traced.json >plain-traced.txt &
+	until_has /tmp/plain.jsonl pid
+	until_has plain-traced.txt charged
+	start plain dd if=/dev/zero of=/dev/null bs=64M
+	wait $! || true
+	sleep 0.6
+	stop $target
+	wait
+}
+
+# The bystander is the larger at the last reading, and both end between two readings.
+both() {
+	make_cgroup both 64M
+	start both charger hold >/tmp/both
+	bystander=$!
+	until_has /tmp/both ready
+	start both sh -c 'until [ -e /tmp/go ]; do sleep 0.1; done; exec charger spike 0'
+	victim=$!
+	accountd --pid "$victim $bystander" --trace-oom --interval 10s --summary both.json \
+		--jsonl /tmp/both.jsonl >both.txt &
+	until_has /tmp/both.jsonl "\"pid\":$bystander"
+	kill -STOP $!
+	touch /tmp/go
+	wait $victim || true
+	stop $bystander
+	kill -CONT $!
+	echo $victim $bystander >both.pids
+	wait
+}
+
+cache() {
+	dd if=/dev/zero of=/disk/large bs=1M count=1 seek=159 2>/dev/null
+	make_cgroup cache 48M
+	start cache charger read /disk/large >/dev/null
+	accountd --cgroup cache $pace --duration 12s --summary cache.json --record cache.db >cache.txt
+	keep_stat cache cache
+	stop $!
+}
+
+dentries() {
+	make_cgroup dentries 64M
+	start dentries charger dentries /disk >/dev/null
+	accountd --cgroup dentries $pace --duration 10s --summary dentries.json >dentries.txt
+	keep_stat dentries dentries
+	stop $!
+}
+
+memfd() {
+	make_cgroup memfd 160M
+	start memfd charger memfd
+	target=$!
+	sleep 0.2
+	accountd --pid $target --interval 500ms --duration 6s >memfd-pid.txt &
+	accountd --cgroup /memfd $pace --duration 6s --summary memfd.json >memfd.txt
+	wait $!
+	stop $target
+}
+
+tmpfs() {
+	make_cgroup tmpfs
+	start tmpfs fallocate -l 40M /dev/shm/left-behind
+	wait
+	accountd --cgroup $root/tmpfs $pace --duration 3s --summary tmpfs.json >tmpfs.txt
+	keep_stat tmpfs tmpfs
+	rm /dev/shm/left-behind
+}
+
+# The cgroup is removed once it is empty, as systemd would do.
+serve() {
+	accountd serve --cgroup served --audit off --post-mortem kills 2>serve.txt &
+	server=$!
+	until_has serve.txt serving
+	make_cgroup served.service 48M
+	start served.service env LD_PRELOAD=/usr/local/bin/libaccountd.so charger leak
+	sleep 9
+	wget -q -O before.prom http://127.0.0.1:9476/metrics
+	accountd top --once --group cgroup >top.txt
+	wait $! || true
+	until_has serve.txt post-mortem
+	rmdir $root/served.service
+	sleep 6
+	wget -q -O after.prom http://127.0.0.1:9476/metrics
+	kill $server
+	wait
+}
+
+# The collector is made the OOM killer's first choice.
+doomed() {
+	make_cgroup doomed 48M
+	start doomed accountd run $pace --summary doomed.json --record doomed.db -- charger leak \
+		2>doomed.txt
+	sleep 5
+	grep -E 'Rss|VmPTE' /proc/$!/status >collector.txt
+	echo 1000 >/proc/$!/oom_score_adj
+	wait $! || true
+	while read -r pid; do kill -9 "$pid" || true; done <$root/doomed/cgroup.procs
+}
+
+refusals() {
+	! accountd --cgroup / 2>root.txt && ! accountd --cgroup nothing 2>nothing.txt
+}
+
+mke2fs /dev/ram0 >/dev/null
+mkdir /disk
+mount -t ext4 /dev/ram0 /disk
+for situation in each leak spike plain both cache dentries memfd tmpfs serve doomed refusals; do
+	echo "$situation at $(cut -d' ' -f1 /proc/uptime) s"
+	$situation
+done
