@@ -2,6 +2,7 @@
 
 import pytest
 
+from census.mapping import Mapper
 from harness import accountd, needs_root, preloading, processes, program, run
 from probes.rig import UNLIMITED, Puppet, Watch, allocators, figures
 
@@ -36,3 +37,11 @@ def test_the_tracer_is_exact(library, spawn, tmp_path):
     # These builds export no aligned_alloc, so "random" would mix their blocks with glibc's.
     expected = puppet.tell("keep 300 1000", "cycle 500", "xcycle 500", "drop", "keep 7 100000")
     assert figures(watching.stop()) == expected
+
+
+@needs_root
+def test_thread_caches_are_what_turning_them_off_returns(library, spawn, tmp_path):
+    cached, plain = (Mapper(spawn, tmp_path, False, library, "caches=8,32768 allocated",
+                            {"MALLOC_CONF": f"tcache:{setting}"}) for setting in ("true", "false"))
+    assert cached.ledger()["thread_cache_bytes"] == pytest.approx(cached.answer - plain.answer,
+                                                                  rel=0.03)

@@ -26,8 +26,19 @@ void unread_name_ledger(struct process *process)
 	const struct backend *serving = unread_in_use(process, ALLOCATOR_SERVING);
 	struct ledger *ledger = process->ledger;
 
-	if (serving && ledger && !figure_known(ledger->retained_bytes))
+	if (!ledger || figure_known(ledger->retained_bytes))
+		return;
+	if (serving)
 		ledger->allocator = serving->name;
+	/* An allocator that can be walked is not found while its roots are in swap. */
+	for (size_t i = 0; ledger->swapped_bytes > 0 && i < process->allocators->len; i++) {
+		const struct allocator *allocator =
+			&g_array_index(process->allocators, struct allocator, i);
+
+		if (allocator->use == ALLOCATOR_SERVING &&
+		    backend_named(ledger->allocator) == &backend_other)
+			ledger->allocator = backend_named(allocator->name)->name;
+	}
 }
 
 static bool looks_like(const struct backend *backend, const struct mapping *mapping)
@@ -100,6 +111,8 @@ struct ledger *unread_make_ledger(struct target *target, const struct segment *s
 	if (!rollup_read(target, &rollup)) {
 		ledger = ledger_builder_finish(&builder, &rollup);
 		ledger_fold_heap(ledger);
+		if (ledger->swapped_bytes && !ledger_find_region(ledger, LEDGER_ALLOCATOR_HEAP))
+			ledger->heap_swapped_bytes = FIGURE_ABSENT;
 	}
 	if (memory_check(memory))
 		g_clear_pointer(&ledger, ledger_free);

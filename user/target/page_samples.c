@@ -113,7 +113,7 @@ static bool none_is_lazy(const GArray *pages, int pagemap, int page_flags)
 			return false;
 		sound += flags >> KPF_ANON & 1;
 	}
-	return sound > LAZY_SAMPLES * 3 / 4;
+	return sound >= pages->len * 3 / 4 && sound;
 }
 
 bool page_samples_rule_out_lazy(const struct target *target, int64_t anonymous_bytes)

@@ -63,6 +63,9 @@ enum {
 	/* One call holds the target's mmap lock for reading, so each covers a bounded number. */
 	BATCH_PAGES = 4096,
 	BATCH_RUNS = 512,
+	/* Page tables take time to walk even when they are empty. */
+	MANY_EMPTY_TABLES_BYTES = 8 << 20,
+	BATCH_SPARSE_PAGES = 65536,
 };
 
 /* A mapping with resident or swapped pages, as smaps describes it. */
@@ -77,7 +80,8 @@ struct live_memory {
 	const struct job *job;
 	double deadline_cpu_s;
 	int pagemap;
-	GArray *populated; /* struct populated; NULL where the kernel has PAGEMAP_SCAN */
+	uint64_t span_bytes; /* the most addresses that one call may cover */
+	GArray *populated;   /* struct populated; NULL where the kernel has PAGEMAP_SCAN */
 };
 
 /* Joins neighbouring pages into runs before it visits them. */
@@ -102,10 +106,14 @@ static void joiner_add(struct run_joiner *joiner, uint64_t start, uint64_t end)
 	joiner->end = end;
 }
 
-/* Returns how many runs it found, and moves the start past them. */
+/*
+ * Returns how many runs it found, and moves the start past them. The kernel bounds only the pages
+ * that match, so it is asked for those of every kind, and the filter is applied here.
+ */
 static int scan_batch(int pagemap, uint64_t *start, uint64_t end, const struct page_filter *filter,
 		      struct scan_run runs[BATCH_RUNS])
 {
+	uint64_t tested = filter->scan_set | filter->scan_clear;
 	struct scan_request request = {
 		.size = sizeof(request),
 		.start = *start,
@@ -113,27 +121,31 @@ static int scan_batch(int pagemap, uint64_t *start, uint64_t end, const struct p
 		.runs = (uintptr_t)runs,
 		.run_capacity = BATCH_RUNS,
 		.max_pages = BATCH_PAGES,
-		.inverted = filter->scan_clear,
-		.required = filter->scan_set | filter->scan_clear,
-		.returned = filter->scan_set | filter->scan_told,
+		.any_of = SCAN_PRESENT | SCAN_SWAPPED,
+		.returned = tested | filter->scan_told,
 	};
-	int count = ioctl(pagemap, SCAN_IOCTL, &request);
+	int count = ioctl(pagemap, SCAN_IOCTL, &request), kept = 0;
 
 	if (count < 0)
 		return -errno;
 	if (request.walk_end <= *start)
 		return -EIO;
 	*start = request.walk_end;
-	return count;
+	for (int i = 0; i < count; i++) {
+		if ((runs[i].categories & tested) == filter->scan_set)
+			runs[kept++] = runs[i];
+	}
+	return kept;
 }
 
-static int scan_by_ioctl(int pagemap, uint64_t start, uint64_t end,
+static int scan_by_ioctl(const struct live_memory *live, uint64_t start, uint64_t end,
 			 const struct page_filter *filter, struct run_joiner *joiner)
 {
 	struct scan_run runs[BATCH_RUNS];
 
 	while (start < end) {
-		int count = scan_batch(pagemap, &start, end, filter, runs);
+		int count = scan_batch(live->pagemap, &start, MIN(end, start + live->span_bytes),
+				       filter, runs);
 
 		if (count < 0)
 			return count;
@@ -198,9 +210,8 @@ static int live_scan(void *context, uint64_t start, uint64_t end, enum page_kind
 {
 	const struct live_memory *live = context;
 	struct run_joiner joiner = { visit, visit_context, 0, 0 };
-	int err = live->populated
-			  ? scan_by_entries(live, start, end, &filters[pages], &joiner)
-			  : scan_by_ioctl(live->pagemap, start, end, &filters[pages], &joiner);
+	int err = live->populated ? scan_by_entries(live, start, end, &filters[pages], &joiner)
+				  : scan_by_ioctl(live, start, end, &filters[pages], &joiner);
 
 	if (!err)
 		joiner_flush(&joiner);
@@ -286,15 +297,23 @@ static void live_close(void *context)
 	g_free(live);
 }
 
-static int set_deadline(struct live_memory *live)
+static int set_limits(struct live_memory *live)
 {
 	g_autofree char *status = NULL;
 	int err = target_read_proc(live->target, "status", &status);
-	double gib =
-		err ? 0 : (double)figure_or_zero(proc_field_bytes(status, "\nVmRSS:")) / (1 << 30);
+	int64_t rss_bytes, table_bytes, tables_needed;
 
-	live->deadline_cpu_s = clock_thread_cpu_s() + BASE_BUDGET_S + BUDGET_S_PER_GIB * gib;
-	return err;
+	if (err)
+		return err;
+	rss_bytes = figure_or_zero(proc_field_bytes(status, "\nVmRSS:"));
+	table_bytes = figure_or_zero(proc_field_bytes(status, "\nVmPTE:"));
+	tables_needed = (rss_bytes >> page_shift) * (int64_t)sizeof(uint64_t);
+	live->span_bytes = table_bytes - 2 * tables_needed > MANY_EMPTY_TABLES_BYTES
+				   ? BATCH_SPARSE_PAGES * page_size()
+				   : 1ULL << 56;
+	live->deadline_cpu_s = clock_thread_cpu_s() + BASE_BUDGET_S +
+			       BUDGET_S_PER_GIB * (double)(rss_bytes + table_bytes) / (1 << 30);
+	return 0;
 }
 
 int memory_open(const struct target *target, const struct job *job, struct memory **memory)
@@ -310,7 +329,7 @@ int memory_open(const struct target *target, const struct job *job, struct memor
 		return pagemap;
 	live = g_new(struct live_memory, 1);
 	*live = (struct live_memory){ .target = target, .job = job, .pagemap = pagemap };
-	err = set_deadline(live);
+	err = set_limits(live);
 	if (!err && ioctl(pagemap, SCAN_IOCTL, &nothing) < 0)
 		err = read_populated(live);
 	if (!err)
@@ -322,12 +341,14 @@ int memory_open(const struct target *target, const struct job *job, struct memor
 	return err;
 }
 
-static int add_totals(int pagemap, uint64_t start, uint64_t end, struct rollup *rollup)
+static int add_totals(const struct live_memory *live, uint64_t start, uint64_t end,
+		      struct rollup *rollup)
 {
 	struct scan_run runs[BATCH_RUNS];
 
 	while (start < end) {
-		int count = scan_batch(pagemap, &start, end, &RESIDENT, runs);
+		int count = scan_batch(live->pagemap, &start, MIN(end, start + live->span_bytes),
+				       &RESIDENT, runs);
 
 		if (count < 0)
 			return count;
@@ -345,26 +366,29 @@ static int add_totals(int pagemap, uint64_t start, uint64_t end, struct rollup *
 
 int rollup_scan_pagemap(const struct target *target, struct rollup *rollup)
 {
-	int pagemap = target_open_proc(target, "pagemap");
+	struct live_memory live = { target, .pagemap = target_open_proc(target, "pagemap") };
 	g_autoptr(GArray) maps = NULL;
-	uint64_t end = 0;
+	int err;
 
-	if (pagemap < 0)
-		return pagemap;
-
-	int err = target_read_maps(target, &maps);
-
-	/* The kernel lists a page of its own, far above the others, and refuses to scan that. */
-	for (size_t i = 0; !err && i < maps->len; i++) {
-		uint64_t mapping_end = g_array_index(maps, struct mapping, i).end;
-
-		end = mapping_end >> 56 ? end : mapping_end;
-	}
+	if (live.pagemap < 0)
+		return live.pagemap;
 	*rollup = (struct rollup){ 0 };
+	err = set_limits(&live);
 	if (!err)
-		err = add_totals(pagemap, 0, end, rollup);
+		err = target_read_maps(target, &maps);
+	for (size_t i = 0; !err && i < maps->len; i++) {
+		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+		uint64_t start = mapping->start;
+
+		for (; i + 1 < maps->len && mapping[1].start == mapping->end; i++)
+			mapping++;
+		/* The kernel lists a page of its own, far above the others, and refuses to scan
+		 * that. */
+		if (!(mapping->end >> 56))
+			err = add_totals(&live, start, mapping->end, rollup);
+	}
 	if (!err)
-		err = check_image(pagemap);
-	close(pagemap);
+		err = check_image(live.pagemap);
+	close(live.pagemap);
 	return err;
 }

@@ -76,10 +76,14 @@ static int read_lazy(const struct target *target, struct rollup *rollup)
 
 static int read_totals(struct target *target, const char *status, struct rollup *rollup)
 {
-	figure events = read_host_events(), rss_bytes = proc_field_bytes(status, "\nVmRSS:");
+	figure events = read_host_events();
+	/* The kernel's walk takes as long for an empty page table as for a full one. */
+	figure walked_bytes =
+		MAX(proc_field_bytes(status, "\nVmRSS:"),
+		    figure_or_zero(proc_field_bytes(status, "\nVmPTE:")) / 8 << page_shift);
 	bool is_plain = events == target_plain_since(target), may_be_lazy;
 	/* A scan would count hugetlbfs pages, which are not in RSS. */
-	bool scans = rss_bytes > (is_plain ? LARGE_BYTES : VERY_LARGE_BYTES) &&
+	bool scans = walked_bytes > (is_plain ? LARGE_BYTES : VERY_LARGE_BYTES) &&
 		     proc_field_bytes(status, "\nHugetlbPages:") <= 0;
 	int err = 0;
 

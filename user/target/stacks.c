@@ -91,8 +91,10 @@ static void add_above_guard(struct stack_search *search, const struct mapping *m
 {
 	uint64_t top = mapping->start - guard_bytes + search->last_bytes;
 
-	if (mapping->end - mapping->start >= LEAST_STACK_BYTES &&
-	    is_top_hidden(search->memory, mapping->end))
+	if (top < mapping->end && is_top_hidden(search->memory, top))
+		add_stack(search, mapping->start, top);
+	else if (mapping->end - mapping->start >= LEAST_STACK_BYTES &&
+		 is_top_hidden(search->memory, mapping->end))
 		add_stack(search, mapping->start, mapping->end);
 	else if (top < mapping->end)
 		add_from_top(search, mapping, top);
