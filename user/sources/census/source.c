@@ -6,12 +6,13 @@
 #include "allocators/unread.h"
 #include "base/clock.h"
 #include "base/periodic.h"
+#include "model/ledger_urgency.h"
 #include "sources/census/census.h"
 
 #define FAILED_WARNING "census"
 #define UNSEEN_WARNING "census-unseen"
 
-enum { MIB = 1 << 20, MOVED_BYTES = 4 * MIB, NOTABLE_FREE_BYTES = 16 * MIB };
+enum { MIB = 1 << 20, NOTABLE_FREE_BYTES = 16 * MIB };
 
 /* A descendant is left alone until it is this old, so that short ones cost nothing. */
 static const double FIRST_AGE_S = 0.25;
@@ -19,13 +20,6 @@ static const double FIRST_AGE_S = 0.25;
 static const double PERIOD_S = 0.5, PERIOD_AT_REST_S = 5;
 /* The collector waits at its end for a fresh census if the last one cost less than this. */
 static const double CHEAP_S = 1;
-
-/*
- * After a large move, a census goes ahead of the queue's pace while this allowance, which
- * all processes share, lasts. The queue rests for it afterwards, so the average is kept.
- */
-static const double ALLOWANCE_S = 0.5, ALLOWANCE_SHARE = 0.005;
-static double allowance_spent_until_s;
 
 struct census_job {
 	struct target *target;
@@ -116,13 +110,11 @@ static void warn_of_unseen_blocks(struct process *process)
 static void collect(struct census_source *state, struct process *process)
 {
 	struct census_job *census = periodic_collect(&state->periodic);
-	double now_s = clock_now_s();
 
 	if (!census || process->plan.ledger != SOURCE_SHIM)
 		return;
 	if (state->periodic.pace == JOB_NOW)
-		allowance_spent_until_s = MAX(allowance_spent_until_s, now_s) +
-					  state->periodic.cpu_s / ALLOWANCE_SHARE;
+		ledger_urgency_spend(state->periodic.cpu_s);
 	periodic_rest(&state->periodic, census->ledger ? PERIOD_S : PERIOD_AT_REST_S);
 	if (census->error && census->error != -ESRCH)
 		process_warn(process, FAILED_WARNING, WARNING_NOTE, "%s: %s.",
@@ -144,49 +136,6 @@ static bool has_changed(const struct census_source *state, const struct process 
 	return process->now.allocs != state->then.allocs ||
 	       process->now.frees != state->then.frees ||
 	       process->now.rss_bytes != state->then.rss_bytes;
-}
-
-static bool is_far(figure now, figure then, int64_t distance)
-{
-	figure moved = figure_minus(now, then);
-
-	return figure_known(moved) && (moved > distance || moved < -distance);
-}
-
-static bool has_moved(const struct process *process)
-{
-	const struct ledger *ledger = process->ledger;
-	int64_t distance = MAX(MOVED_BYTES, ledger->rss_bytes / 10);
-
-	return is_far(process->now.rss_bytes, ledger->rss_bytes, distance) ||
-	       is_far(figure_minus(process->now.balance_bytes, ledger->untouched_bytes),
-		      ledger->live_bytes, distance);
-}
-
-static bool has_rested(const struct series *history, int64_t distance)
-{
-	struct swing lately;
-
-	if (!history->count)
-		return true;
-	lately = series_swing(history, PERIOD_S);
-	return lately.high - lately.low < distance;
-}
-
-/*
- * The allowance is spent once a large move has ended, or while RSS grows beside a steady balance
- * and only a ledger can say why.
- */
-static bool is_urgent(const struct census_source *state, const struct process *process)
-{
-	int64_t stir_bytes = MAX(MIB, process->now.rss_bytes / 100);
-
-	if (!process->ledger || !has_moved(process) ||
-	    allowance_spent_until_s - clock_now_s() >= ALLOWANCE_S / ALLOWANCE_SHARE)
-		return false;
-	return state->marked || (has_rested(&process->balance_history, stir_bytes) &&
-				 (process->verdict.kind == VERDICT_UNKNOWN ||
-				  has_rested(&process->rss_history, stir_bytes)));
 }
 
 static void *census_open(struct process *process, const struct settings *settings)
@@ -218,7 +167,7 @@ static void census_read(void *opaque, struct process *process)
 	late_s = clock_now_s() - state->periodic.due_s;
 	if (late_s < 0 || periodic_is_hurrying(&state->periodic))
 		return;
-	if (!state->periodic.starts || is_urgent(state, process))
+	if (!state->periodic.starts || ledger_is_urgent(process, state->marked))
 		start_census(state, process, JOB_NOW);
 	else if (!state->periodic.running &&
 		 (has_changed(state, process) || late_s >= PERIOD_AT_REST_S))

@@ -6,6 +6,7 @@
 #include "allocators/unread.h"
 #include "base/clock.h"
 #include "base/periodic.h"
+#include "model/ledger_urgency.h"
 #include "shm/segment.h"
 #include "sources/heap/publish.h"
 #include "sources/heap/walk.h"
@@ -127,6 +128,8 @@ static void keep_result(struct heap_source *state, const struct process *process
 {
 	double period_s = process->plan.ledger == SOURCE_SHIM ? PERIOD_BESIDE_SHIM_S : PERIOD_S;
 
+	if (state->heaps && state->periodic.pace == JOB_NOW)
+		ledger_urgency_spend(state->periodic.cpu_s);
 	g_clear_pointer(&state->heaps, g_array_unref);
 	state->heaps = g_array_ref(walk->heaps);
 	state->error = walk->error;
@@ -184,6 +187,12 @@ static bool is_overdue(const struct periodic *periodic, const struct process *pr
 	       clock_now_s() - periodic->due_s > MAX(periodic->cpu_s * PATIENCE, LEAST_PATIENCE_S);
 }
 
+static bool is_ledger_left_behind(const struct periodic *periodic, const struct process *process)
+{
+	return periodic->running && periodic->pace == JOB_PACED &&
+	       process->plan.ledger == SOURCE_HEAP && ledger_is_urgent(process, false);
+}
+
 static void heap_read(void *opaque, struct process *process)
 {
 	struct heap_source *state = opaque;
@@ -197,7 +206,8 @@ static void heap_read(void *opaque, struct process *process)
 	/* Whether it has a shim decides who makes the ledger. */
 	if (periodic_is_due_in_turn(&state->periodic, changed) && !process->searching)
 		start_walk(state, process, urgent ? JOB_NOW : JOB_PACED);
-	else if (is_overdue(&state->periodic, process))
+	else if (is_overdue(&state->periodic, process) ||
+		 is_ledger_left_behind(&state->periodic, process))
 		start_walk(state, process, JOB_NOW);
 }
 
