@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-enum { MIB = 1 << 20, MOVED_BYTES = 4 * MIB };
+enum { MIB = 1 << 20, MOVED_BYTES = 4 * MIB, FAR_BYTES = 16 * MIB };
 
 static const double REST_S = 0.5, ALLOWANCE_S = 0.5, ALLOWANCE_SHARE = 0.005;
 static double allowance_spent_until_s;
@@ -14,10 +14,9 @@ static bool is_far(figure now, figure then, int64_t distance)
 	return figure_known(moved) && (moved > distance || moved < -distance);
 }
 
-static bool has_moved(const struct process *process)
+static bool has_moved(const struct process *process, int64_t distance)
 {
 	const struct ledger *ledger = process->ledger;
-	int64_t distance = MAX(MOVED_BYTES, ledger->rss_bytes / 10);
 
 	return is_far(process->now.rss_bytes, ledger->rss_bytes, distance) ||
 	       (process->plan.ledger == SOURCE_SHIM &&
@@ -36,15 +35,19 @@ static bool has_rested(const struct series *history, int64_t distance)
 }
 
 /*
- * The allowance is spent once a large move has ended, or while RSS grows beside a steady balance
- * and only a ledger can say why.
+ * The allowance is spent on a move of a quarter at once. It is spent on one of 5% once that has
+ * ended, or while RSS grows beside a steady balance and only a ledger can say why.
  */
 bool ledger_is_urgent(const struct process *process, bool marked)
 {
 	int64_t stir_bytes = MAX(MIB, process->now.rss_bytes / 100);
 
-	if (!process->ledger || !has_moved(process) ||
+	if (!process->ledger ||
 	    allowance_spent_until_s - clock_now_s() >= ALLOWANCE_S / ALLOWANCE_SHARE)
+		return false;
+	if (has_moved(process, MAX(FAR_BYTES, process->ledger->rss_bytes / 4)))
+		return true;
+	if (!has_moved(process, MAX(MOVED_BYTES, process->ledger->rss_bytes / 20)))
 		return false;
 	return marked || (has_rested(&process->balance_history, stir_bytes) &&
 			  (process->verdict.kind == VERDICT_UNKNOWN ||
