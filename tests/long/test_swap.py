@@ -64,7 +64,9 @@ def test_the_ledger_survives_swap_and_leaves_it_there(out, setup, amount):
     # Reading its title brings back a page of the stack.
     assert brought_back <= ledger["own_bytes"] + 8 * KIB
     assert ledger["swapped_bytes"] == swapped
-    assert swapped <= process["outside_rss"]["swap_bytes"] <= swapped + brought_back
+    # This kernel's VmSwap lags by up to 64 pages.
+    assert process["outside_rss"]["swap_bytes"] == pytest.approx(swapped,
+                                                                 abs=brought_back + 256 * KIB)
     assert ledger["rss_bytes"] == pytest.approx(kernel_bytes(out / f"{name}.after", "Rss"), abs=MIB)
     assert ledger["allocator"] == setup.split("-")[0]
     assert named(ledger["regions"], "thread-stacks")["count"] == 13
