@@ -22,7 +22,10 @@
 
 enum {
 	FORMAT_VERSION = 1,
-	/* Light mode's, so that a reader that knows only version 1 takes no estimate for exact. */
+	/*
+	 * For light mode and for an injected shim, so that a reader that knows only version 1 takes
+	 * neither an estimate nor a part of the heap for the exact balance.
+	 */
 	FORMAT_VERSION_LIGHT = 2,
 	FORMAT_SLOTS = 1024,
 	FORMAT_SHARES = 8,
@@ -40,6 +43,7 @@ enum format_flag {
 	FORMAT_BYPASSED = 4,
 	FORMAT_UNHOOKED =
 		8, /* a hook on one of the allocator's own functions could not be applied */
+	FORMAT_INJECTED = 16, /* loaded into a running process: it counts only since hooked_ns */
 };
 
 /* How the program has restricted its own system calls. */
@@ -134,7 +138,9 @@ struct format_header {
 	uint64_t marks;
 	uint32_t slots_used;
 	uint32_t pools_used;
-	uint64_t spare2[4];
+	uint64_t spare2[2];
+	uint64_t hooked_ns;   /* when an injected shim's hooks last went in; 0 while they are out */
+	int64_t unseen_frees; /* likewise injected: blocks whose address was handed out again */
 	int64_t lost_underflows; /* of closed pools whose entries were used again */
 	int64_t lost_overruns;
 	uint32_t confinement;	    /* the strictest enum format_confinement so far */
@@ -270,6 +276,7 @@ enum format_stack_kind {
 	FORMAT_STACK_INHERITED,
 	FORMAT_STACK_GIANT,
 	FORMAT_STACK_FAILED,
+	FORMAT_STACK_BYPASSED, /* it was sampled, until a block of its was freed past the hooks */
 };
 
 enum {

@@ -16,6 +16,11 @@ SHIM_CFLAGS += $(if $(filter aarch64-%,$(SHIM_MACHINE)),-fno-stack-protector -mn
 SHIM_MACHINE := $(shell $(CC) -dumpmachine)
 SHIM_OBJCOPY = $(shell $(CC) -print-prog-name=objcopy)
 
+# These run at the start or seldom, so they are built for size.
+SHIM_COLD := core/life core/pools preload/exec preload/injected preload/loader preload/redirect \
+	preload/symbols sites/modules state/launcher state/publish
+$(SHIM_COLD:%=$(BUILD)/shim/%.o): SHIM_CFLAGS += -Os
+
 all: $(BUILD)/libaccountd.so $(BUILD)/libaccountd.a
 
 $(addprefix tidy/,$(SHIM_CORE) $(SHIM_PRELOAD) $(SHIM_LINKED)): TIDY_FLAGS = $(SHIM_CPPFLAGS)
@@ -39,7 +44,7 @@ SHIM_UNPACKED = $(shell $(CC) -Wl,--help 2>&1 | grep -om1 -e '-z nopack-relative
 $(BUILD)/libaccountd.so: $(BUILD)/shim/preloaded.whole.o shim/exports.map
 	$(call say,LINK)
 	$(Q)$(CC) -shared $(CFLAGS) $(LDFLAGS) -static-libgcc $(SHIM_UNPACKED) \
-		-Wl,--version-script=shim/exports.map \
+		-Wl,--version-script=shim/exports.map,--entry=hidden_anchor \
 		-Wl,-soname,libaccountd.so,-z,defs,-z,now,-z,relro,-z,nodelete,-z,noexecstack $< -o $@
 
 $(BUILD)/libaccountd.a: $(BUILD)/shim/linked.whole.o

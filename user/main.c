@@ -8,6 +8,7 @@
 
 #include "base/diag.h"
 #include "commands/cli.h"
+#include "inject/injector.h"
 #include "sources/probes/keeper.h"
 
 static const struct command *const commands[] = {
@@ -118,6 +119,8 @@ int main(int argc, char **argv)
 	fill_standard_descriptors();
 	if (argc == 1 && strcmp(argv[0], KEEPER_NAME) == 0)
 		return keeper_main();
+	if (argc == 1 && strcmp(argv[0], INJECTOR_NAME) == 0)
+		return injector_main();
 
 	int status = dispatch(argc, argv);
 

@@ -10,18 +10,23 @@ USER_CPPFLAGS = $(C_DIALECT) -Iuser -I. -isystem $(BUILD)/generated $(USER_INCLU
 	-DACCOUNTD_VERSION='"$(VERSION)"' -DACCOUNTD_MULTIARCH='"$(MULTIARCH)"'
 USER_LIBS = -Wl,--as-needed $(shell pkg-config --libs $(USER_MODULES)) -lZydis -liberty -lm -pthread
 
-# Of the files user/elf/code_MACHINE.c, only the one for the compiler's processor is built.
+# Of the files NAME_MACHINE.c and .S, only those for the compiler's processor are built.
 MACHINE := $(or $(firstword $(subst -, ,$(MULTIARCH))),$(shell uname -m))
 user/elf/code_$(MACHINE).c: ; $(if $(wildcard $@),,$(error the collector has not been ported to $(MACHINE)))
-USER_SOURCES := $(filter-out user/main.c user/elf/code_%.c,$(sort $(shell find user -name '*.c'))) \
-	user/elf/code_$(MACHINE).c
-USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
+USER_SOURCES := $(filter-out user/main.c user/elf/code_%.c user/inject/machine_%.c, \
+	$(sort $(shell find user -name '*.c'))) user/elf/code_$(MACHINE).c user/inject/machine_$(MACHINE).c
+USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/user/inject/stub_$(MACHINE).o
 
 # GENERATED lists the headers that other rules write into $(BUILD)/generated.
 $(BUILD)/user/%.o: user/%.c | $(GENERATED)
 	$(call say,CC)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(USER_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/user/%.o: user/%.S
+	$(call say,AS)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) -Iuser $(CPPFLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/libuser.a: $(USER_OBJECTS)
 	$(call say,AR)

@@ -94,15 +94,17 @@ struct hash_entry hash_table_add(struct layout_hash_table *table, uint64_t key)
 	return (struct hash_entry){ 0 };
 }
 
-void hash_table_visit(const struct layout_hash_table *table, void (*visit)(uint64_t value))
+void hash_table_visit(const struct layout_hash_table *table,
+		      void (*visit)(uint64_t key, uint64_t value))
 {
 	for (unsigned level = 0; level < table->level_count; level++) {
 		for (size_t i = 0; i < level_buckets(level) * LAYOUT_BUCKET_KEYS; i++) {
 			const struct layout_bucket *bucket =
 				&table->levels[level][i / LAYOUT_BUCKET_KEYS];
+			uint64_t key = load_relaxed(&bucket->keys[i % LAYOUT_BUCKET_KEYS]);
 
-			if (bucket->keys[i % LAYOUT_BUCKET_KEYS])
-				visit(bucket->values[i % LAYOUT_BUCKET_KEYS]);
+			if (key)
+				visit(key, bucket->values[i % LAYOUT_BUCKET_KEYS]);
 		}
 	}
 }

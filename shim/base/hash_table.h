@@ -24,8 +24,9 @@ struct hash_entry hash_table_find(const struct layout_hash_table *table, uint64_
 /* The new entry's value is 0, or 1 if it was used before. Its key is NULL if memory ran out. */
 struct hash_entry hash_table_add(struct layout_hash_table *table, uint64_t key);
 
-/* Visits the value of every key. Only while no other thread uses it. */
-void hash_table_visit(const struct layout_hash_table *table, void (*visit)(uint64_t value));
+/* Visits every key and its value. Keys that come and go meanwhile may be missed. */
+void hash_table_visit(const struct layout_hash_table *table,
+		      void (*visit)(uint64_t key, uint64_t value));
 
 /* How many of the kernel's pages its levels could fill. */
 size_t hash_table_pages(const struct layout_hash_table *table);

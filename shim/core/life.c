@@ -28,11 +28,18 @@ enum life_phase { PHASE_COLD, PHASE_STARTING, PHASE_RUNNING, PHASE_OFF };
 
 static enum life_phase phase;
 static pid_t owner_pid;
+static struct inject_request injected = { .sample_bytes = -1,
+					  .min_size_bytes = -1,
+					  .giant_bytes = -1 };
 
 const char *life_getenv(const char *name)
 {
 	size_t length = strlen(name);
 	char **variables = environ;
+
+	/* A running program may be changing its environment, which was not meant for the shim. */
+	if (injected.command)
+		return NULL;
 
 	/* The kernel leaves argc, argv, NULL and the environment where the stack began. */
 	if (!variables && &__libc_stack_end && phase == PHASE_STARTING &&
@@ -45,10 +52,12 @@ const char *life_getenv(const char *name)
 	return NULL;
 }
 
-static uint64_t read_setting(const char *name, uint64_t fallback)
+static uint64_t read_setting(const char *name, int64_t requested, uint64_t fallback)
 {
 	const char *text = life_getenv(name);
 
+	if (requested >= 0)
+		return clamp_bytes(requested);
 	if (!text || !*text || text[strspn(text, "0123456789")])
 		return fallback;
 	return clamp_bytes(libc_strtoull(text, NULL, 10));
@@ -75,10 +84,12 @@ static void fill_segment(struct format_head *head)
 {
 	struct format_header *header = &head->header;
 
-	header->version = settings.light ? FORMAT_VERSION_LIGHT : FORMAT_VERSION;
+	header->version =
+		settings.light || injected.command ? FORMAT_VERSION_LIGHT : FORMAT_VERSION;
 	header->flags = settings.flags;
 	header->id = new_segment_id();
 	header->opened_ns = kernel_now_ns();
+	header->hooked_ns = settings.hooked_ns;
 	header->pid = owner_pid;
 	header->ppid = ask_pid(SYS_getppid);
 	header->inherited_bytes = threads_inherit(head);
@@ -123,7 +134,7 @@ bool life_wants_light(void)
 {
 	const char *mode = life_getenv(HANDOFF_ENV_MODE);
 
-	return mode && strcmp(mode, "light") == 0;
+	return injected.light || (mode && strcmp(mode, "light") == 0);
 }
 
 /* The estimate needs samples even where no stacks are wanted. */
@@ -146,26 +157,32 @@ static bool start(void)
 		life_after_start();
 		return false;
 	}
-	settings.sample_bytes = read_setting(HANDOFF_ENV_SAMPLE, DEFAULT_SAMPLE_BYTES);
-	settings.min_size_bytes = read_setting(HANDOFF_ENV_MIN_SIZE, 0);
-	settings.giant_bytes = read_setting(HANDOFF_ENV_GIANT, DEFAULT_GIANT_BYTES);
+	settings.sample_bytes =
+		read_setting(HANDOFF_ENV_SAMPLE, injected.sample_bytes, DEFAULT_SAMPLE_BYTES);
+	settings.min_size_bytes = read_setting(HANDOFF_ENV_MIN_SIZE, injected.min_size_bytes, 0);
+	settings.giant_bytes =
+		read_setting(HANDOFF_ENV_GIANT, injected.giant_bytes, DEFAULT_GIANT_BYTES);
 	if (!settings.giant_bytes)
 		settings.giant_bytes = clamp_bytes(SIZE_MAX);
 	if (settings.giant_bytes < MIN_GIANT_BYTES)
 		settings.giant_bytes = MIN_GIANT_BYTES;
-	settings.first_thread = (uintptr_t)__builtin_thread_pointer();
+	if (!injected.command || ask_pid(SYS_gettid) == ask_pid(SYS_getpid))
+		settings.first_thread = (uintptr_t)__builtin_thread_pointer();
 	launcher_configure(life_getenv(HANDOFF_ENV));
 	table_root.heap.form = settings.form;
 	table_root.noted.form = LAYOUT_PLANES;
 	kernel_list_own_in(table_root.own);
 	kernel_list_own(&table_root, sizeof(table_root));
 	directory_start();
-	kernel_prepare_fence();
+	if (!injected.command)
+		kernel_prepare_fence();
 
 	bool started = choose_mode() && threads_start();
 
 	if (started) {
-		pthread_atfork(NULL, NULL, after_fork);
+		/* An injected shim leaves no handler behind: a child starts at its first sample. */
+		if (!injected.command)
+			pthread_atfork(NULL, NULL, after_fork);
 		started = open_segment();
 	} else {
 		launcher_send_segment(-1, errno);
@@ -198,12 +215,22 @@ OUTLINED bool life_wake(void)
 	return ready;
 }
 
+bool life_start_injected(const struct inject_request *request)
+{
+	if (phase == PHASE_COLD) {
+		injected = *request;
+		settings.flags = FORMAT_INJECTED;
+		settings.paused = true;
+	}
+	return life_ready();
+}
+
 /* The kernel forgets the peak RSS when the process ends, before a collector could read it. */
 __attribute__((destructor)) static void at_exit(void)
 {
 	int saved = errno;
 
-	if (life_running())
+	if (life_running() && !settings.paused)
 		store_relaxed(&published->exit_peak_rss_bytes, kernel_peak_rss_bytes());
 	/* A plug-in that links the shim may be unloaded. */
 	if (!(settings.flags & FORMAT_PRELOADED))

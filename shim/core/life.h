@@ -6,6 +6,7 @@
 #ifndef ACCOUNTD_LIFE_H
 #define ACCOUNTD_LIFE_H
 
+#include "inject.h"
 #include "state/settings.h"
 #include "table/directory.h"
 
@@ -17,6 +18,10 @@ bool life_before_start(void);
 void life_after_start(void);
 
 bool life_wake(void);
+
+/* As life_ready(). A first start takes its settings from the request, and leaves the shim paused.
+ */
+bool life_start_injected(const struct inject_request *request);
 
 /* The value of a variable, also before libc has set `environ`; NULL if it is not set. */
 const char *life_getenv(const char *name);

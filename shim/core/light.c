@@ -44,8 +44,9 @@ bool light_open_sized(unsigned share)
 	return load_relaxed(&inline_share) == share;
 }
 
-static void inherit(uint64_t value)
+static void inherit(uint64_t key, uint64_t value)
 {
+	(void)key;
 	if (value > 1)
 		estimate_add((union estimate_sample){ .bits = value });
 }
@@ -95,6 +96,17 @@ void light_remove(struct removed_block *old, void *block, unsigned share)
 		take_sample(old);
 }
 
+OUTLINED void *light_retire(void *block)
+{
+	struct removed_block stale;
+
+	if (life_ready()) {
+		light_remove(&stale, block, 0);
+		track_note_unseen_free(&stale);
+	}
+	return block;
+}
+
 static void put_sample(void *block, union estimate_sample sample, const struct block_sample *stack)
 {
 	uintptr_t address = (uintptr_t)block;
@@ -103,6 +115,7 @@ static void put_sample(void *block, union estimate_sample sample, const struct b
 	/* The allocator has reused this address, so a sample that is still there was freed unseen.
 	 */
 	light_remove(&stale, block, sample.share);
+	track_note_unseen_free(&stale);
 
 	struct hash_entry entry =
 		hash_table_add(&table_root.spilled, track_key(address, sample.share));
@@ -191,7 +204,7 @@ OUTLINED static void reach(const struct removed_block *old, void *block, size_t 
 	int saved = errno;
 
 	/* When the allocator calls one of its own entry points, only the outer call counts. */
-	if (renew_gap(bytes) && !self.forwarding) {
+	if (renew_gap(bytes) && !self.forwarding && !load_relaxed(&settings.paused)) {
 		if (block)
 			sample_block(&UNWIND_CALLER(), old, block, bytes, span);
 		else if (bytes > 0)

@@ -23,6 +23,9 @@ HOT_INLINE bool light_charge(size_t bytes)
 /* Samples the block, and draws the next gap. The arguments and result are track_alloc()'s. */
 void *light_reached(void *block, size_t bytes, size_t span, unsigned share);
 
+/* The allocator has just handed this block out, so a sample of it is stale. Returns the block. */
+void *light_retire(void *block);
+
 /* The rest do what their namesakes in track.h do, once life_ready() has said yes. */
 void *light_alloc(void *block, size_t bytes, size_t span, unsigned share);
 void light_remove(struct removed_block *old, void *block, unsigned share);

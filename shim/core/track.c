@@ -5,6 +5,7 @@
 #include "base/hash_table.h"
 #include "core/life.h"
 #include "core/light.h"
+#include "sites/stacks.h"
 #include "state/publish.h"
 
 static struct layout_table *track_table(unsigned share)
@@ -47,6 +48,18 @@ static void count_freed(struct movement *moved, const struct removed_block *old)
 	}
 }
 
+void track_note_unseen_free(const struct removed_block *stale)
+{
+	if (!(settings.flags & FORMAT_INJECTED) || stale->bytes == TABLE_NO_SIZE)
+		return;
+
+	struct format_stack *stack = stacks_at(stale->sample.stack_id);
+
+	add_relaxed(&published->unseen_frees, 1);
+	if (stack && stack->kind == FORMAT_STACK_SAMPLED)
+		store_relaxed(&stack->kind, FORMAT_STACK_BYPASSED);
+}
+
 /* The allocator has reused this address, so a block that is still there was freed unseen. */
 __attribute__((cold)) OUTLINED static void retire(uintptr_t address, unsigned share,
 						  struct movement *moved)
@@ -54,6 +67,7 @@ __attribute__((cold)) OUTLINED static void retire(uintptr_t address, unsigned sh
 	struct removed_block stale;
 
 	remove_block(&stale, (void *)address, share);
+	track_note_unseen_free(&stale);
 	count_freed(moved, &stale);
 }
 
@@ -179,7 +193,7 @@ OUTLINED void *track_alloc(void *block, size_t bytes, size_t span, unsigned shar
 	int saved = errno;
 
 	/* When the allocator calls one of its own entry points, only the outer call counts. */
-	if (self.forwarding || !life_ready())
+	if (self.forwarding || unlikely(load_relaxed(&settings.paused)) || !life_ready())
 		return block;
 	bytes = unrounded(block, bytes);
 	if (settings.light)
@@ -276,4 +290,23 @@ OUTLINED void track_renew(void)
 {
 	if (life_ready() && !settings.light)
 		thread_leave(thread_enter(false), 0, (struct movement){ 0 });
+}
+
+static void forget_block(uint64_t key, uint64_t value)
+{
+	(void)value;
+	if (!(key & LAYOUT_KEY_NOTED))
+		track_free((void *)key, 0);
+}
+
+/* Frees went unseen while the hooks were out, so nothing that is recorded can be trusted. */
+void track_forget_all(void)
+{
+	hash_table_visit(&table_root.spilled, forget_block);
+	table_empty();
+	threads_restart();
+	stacks_zero();
+	published->inherited_bytes = published->peak_balance_bytes = 0;
+	published->untracked_calls = published->lost_samples = published->unseen_frees = 0;
+	published->light.retired_variance = 0;
 }

@@ -55,6 +55,13 @@ void track_drop(const struct removed_block *old);
 /* After a call on the fast path that used up a budget: settles, and arms the slot again. */
 void track_renew(void);
 
+/* This block was still recorded when its address was handed out again. It may be no block at all.
+ */
+void track_note_unseen_free(const struct removed_block *stale);
+
+/* For an injected shim that is paused: starts every count from nothing. */
+void track_forget_all(void);
+
 /* Whether the preloaded shim has this block as one of malloc's. */
 bool track_is_mallocs(const void *block);
 

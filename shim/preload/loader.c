@@ -2,11 +2,13 @@
 
 #include <errno.h>
 
+#include "preload/injected.h"
 #include "preload/next.h"
 #include "preload/objects.h"
 #include "sites/modules.h"
+#include "sites/unwind.h"
 
-enum { MAX_HOOKS = 32 };
+enum { MAX_HOOKS = 48 };
 
 struct libc_functions libc = { .find_object = objects_find, .single_threaded = &(char){ 0 } };
 
@@ -70,7 +72,7 @@ static void find_libc(void)
 /* An executable's own operators cannot be hooked: it calls them directly. */
 static bool hook_if_runtime(const struct dl_phdr_info *module)
 {
-	return !(settings.flags & FORMAT_BYPASSED) && module->dlpi_name[0] &&
+	return !(settings.flags & (FORMAT_BYPASSED | FORMAT_INJECTED)) && module->dlpi_name[0] &&
 	       !redirect_header_at(module, PT_LOAD, (const void *)settings.next_malloc) &&
 	       runtimes_hook(module);
 }
@@ -80,7 +82,9 @@ static int hook_starting(struct dl_phdr_info *module, size_t bytes, void *all_ap
 	(void)bytes;
 	loads_at_start = module->dlpi_adds;
 	if (libc.find_object == objects_find)
-		objects_add(module, true);
+		objects_add(module, !(settings.flags & FORMAT_INJECTED));
+	if (settings.flags & FORMAT_INJECTED)
+		return 0;
 	if (!redirect_definitions(module, hooks, hook_count))
 		*(bool *)all_applied = false;
 	hook_if_runtime(module);
@@ -93,7 +97,7 @@ bool loader_start(void)
 
 	find_libc();
 	dl_iterate_phdr(hook_starting, &all_applied);
-	started = true;
+	started = !(settings.flags & FORMAT_INJECTED);
 	return all_applied;
 }
 
@@ -110,6 +114,43 @@ void loader_repoint(void)
 {
 	if (started && change(&repointed, false, true))
 		dl_iterate_phdr(repoint_starting, NULL);
+}
+
+struct hook_change {
+	struct redirect list[MAX_HOOKS];
+	bool failed;
+};
+
+static int change_hooks(struct dl_phdr_info *module, size_t bytes, void *context)
+{
+	enum { LOADERS_COPIES = 4 }; /* of malloc, free, calloc and realloc */
+	struct hook_change *change = context;
+
+	(void)bytes;
+	change->failed |= !redirect_definitions(module, change->list, hook_count);
+	change->failed |= !redirect_references(module, change->list, hook_count);
+	if (module->dlpi_addr == getauxval(AT_BASE))
+		change->failed |= !redirect_copies(module, change->list, LOADERS_COPIES);
+	return 0;
+}
+
+bool loader_set_hooks(bool in)
+{
+	struct hook_change change = { .failed = false };
+
+	for (size_t i = 0; i < hook_count; i++)
+		change.list[i] =
+			in ? hooks[i]
+			   : (struct redirect){ hooks[i].name, hooks[i].to, hooks[i].from };
+	if (in) {
+		/* Libraries may have come and gone while the hooks were out. */
+		objects_before_unload();
+		unwind_forget();
+		objects_after_unload();
+		dl_iterate_phdr(hook_starting, NULL);
+	}
+	dl_iterate_phdr(change_hooks, &change);
+	return !change.failed;
 }
 
 /* Its own _init does not call the shim, so it is looked for when any other module's does. */
@@ -157,7 +198,7 @@ void hidden_gmon_start(void)
 {
 	int saved = errno;
 
-	if (life_ready()) {
+	if (injected_by_name() ? load_acquire(&settings.hooked_ns) : life_ready()) {
 		loader_repoint();
 		dl_iterate_phdr(hook_late, __builtin_return_address(0));
 	}

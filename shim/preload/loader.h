@@ -23,6 +23,10 @@ bool loader_start(void);
 /* Repoints the modules that the process began with, once the loader has relocated them all. */
 void loader_repoint(void);
 
+/* For an injected shim: puts all the hooks in, or takes them out. False if one was left as it was.
+ */
+bool loader_set_hooks(bool in);
+
 /* Each of these files asks for its own hooks, during the start. */
 void mallocx_hook(const struct link_map *definer, bool light);
 void operators_hook(const struct link_map *allocator, bool light);

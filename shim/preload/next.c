@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/light.h"
+#include "preload/injected.h"
 #include "preload/loader.h"
 #include "state/launcher.h"
 
@@ -140,16 +141,48 @@ static void *guarded_realloc(void *old, size_t bytes)
 	return block;
 }
 
-static const struct link_map *next_definer(const char *name)
+/*
+ * A program may call free() through an address that it copied before the shim was injected. Light
+ * mode would keep the samples of those blocks for ever, so each new block is looked for among them.
+ */
+static struct next unchecked;
+
+HOT_INLINE void *checked(void *block)
+{
+	return unlikely(filter_may_have(block)) ? light_retire(block) : block;
+}
+
+static void *checked_malloc(size_t bytes)
+{
+	return checked(unchecked.malloc(bytes));
+}
+
+static void *checked_calloc(size_t count, size_t bytes)
+{
+	return checked(unchecked.calloc(count, bytes));
+}
+
+/* An injected shim comes last, and stands in front of the first definition. */
+const struct link_map *next_definer(const char *name)
 {
 	const struct link_map *shim = symbols_shim();
 
+	if (settings.flags & FORMAT_INJECTED) {
+		const struct link_map *first = symbols_definer(symbols_executable(), name);
+
+		return first == shim ? NULL : first;
+	}
 	return symbols_definer(shim ? shim->l_next : NULL, name);
 }
 
 void *next_find(const char *name)
 {
 	return symbols_address(next_definer(name), name);
+}
+
+bool next_has_own_reallocarray(void)
+{
+	return found.reallocarray;
 }
 
 static bool is_mallocs(const char *name)
@@ -215,7 +248,9 @@ static bool is_intercepted(void)
 bool life_before_start(void)
 {
 	const struct link_map *glibc = next_definer("gnu_get_libc_version");
-	bool bypassed = symbols_definer(symbols_executable(), "malloc") != symbols_shim();
+	bool injected = settings.flags & FORMAT_INJECTED;
+	bool bypassed =
+		!injected && symbols_definer(symbols_executable(), "malloc") != symbols_shim();
 
 	if (is_intercepted())
 		refusal = HANDOFF_INTERCEPTED;
@@ -229,7 +264,7 @@ bool life_before_start(void)
 		light_measure(0, symbols_address(allocator, "malloc_usable_size"),
 			      settings.form == LAYOUT_FLAT ? sizeof(size_t) : 0);
 	settings.next_malloc = (uintptr_t)found.malloc;
-	settings.flags = FORMAT_PRELOADED | (bypassed ? FORMAT_BYPASSED : 0);
+	settings.flags |= FORMAT_PRELOADED | (bypassed ? FORMAT_BYPASSED : 0);
 	exec_find_next();
 	hooks_find_next();
 	syscalls_find_next();
@@ -239,7 +274,11 @@ bool life_before_start(void)
 	/* Only jemalloc is known well enough for the hooks that end in a jump. */
 	bool light = settings.form == LAYOUT_ROWS && life_wants_light();
 
-	mallocx_hook(next_definer("mallocx"), light);
+	if (injected)
+		injected_hook_exports();
+	/* By the time of an injection, another module's mallocx may be one that can be unloaded. */
+	if (!injected || !found.mixed_mallocx)
+		mallocx_hook(next_definer("mallocx"), light);
 	/* glibc's own sized frees call free(). */
 	if (!bypassed && allocator != glibc)
 		operators_hook(allocator, light);
@@ -258,6 +297,11 @@ void life_after_start(void)
 		chosen.calloc = guarded_calloc;
 		chosen.realloc = guarded_realloc;
 	}
+	if (settings.flags & FORMAT_INJECTED && settings.light) {
+		unchecked = chosen;
+		chosen.malloc = checked_malloc;
+		chosen.calloc = checked_calloc;
+	}
 	next = chosen;
 	/* An early block must never reach the allocator's free. */
 	if (settings.light)
@@ -269,6 +313,8 @@ __attribute__((constructor)) static void start(void)
 {
 	int saved = errno;
 
+	if (injected_by_name())
+		return;
 	if (!life_ready() && refusal) {
 		launcher_configure(life_getenv(HANDOFF_ENV));
 		launcher_send_segment(-1, refusal);

@@ -7,6 +7,8 @@
 #ifndef ACCOUNTD_NEXT_H
 #define ACCOUNTD_NEXT_H
 
+#include <link.h>
+
 #include "core/life.h"
 #include "state/thread.h"
 #include "table/table.h"
@@ -29,8 +31,10 @@ struct next {
 
 extern INTERNAL struct next next;
 
-/* The next definition of a symbol, or NULL. For the start only. */
+/* The next definition of a symbol, and its module; or NULL. For the start only. */
+const struct link_map *next_definer(const char *name);
 void *next_find(const char *name);
+bool next_has_own_reallocarray(void);
 
 /* Each of these files finds its own functions, at the start. */
 void exec_find_next(void);

@@ -181,3 +181,23 @@ bool redirect_references(const struct dl_phdr_info *module, const struct redirec
 		symbols_value(&map, DT_PLTRELSZ) / sizeof(*data), list, count);
 	return finish(&patcher);
 }
+
+bool redirect_copies(const struct dl_phdr_info *module, const struct redirect *list, size_t count)
+{
+	struct patcher patcher = { .module = module };
+
+	for (size_t i = 0; i < module->dlpi_phnum; i++) {
+		const Elf64_Phdr *header = &module->dlpi_phdr[i];
+		uint64_t *words = (uint64_t *)(module->dlpi_addr + header->p_vaddr);
+
+		for (size_t at = 0;
+		     header->p_type == PT_GNU_RELRO && at < header->p_memsz / sizeof(*words);
+		     at++) {
+			for (const struct redirect *entry = list; entry < list + count; entry++) {
+				if (words[at] == (uintptr_t)entry->from)
+					patch(&patcher, &words[at], (uintptr_t)entry->to);
+			}
+		}
+	}
+	return finish(&patcher);
+}

@@ -36,6 +36,10 @@ bool redirect_definitions(const struct dl_phdr_info *module, const struct redire
 bool redirect_references(const struct dl_phdr_info *module, const struct redirect *list,
 			 size_t count);
 
+/* For the loader, which keeps addresses that it looked up in its read-only data, with no
+ * relocation. */
+bool redirect_copies(const struct dl_phdr_info *module, const struct redirect *list, size_t count);
+
 /* The module as symbols.h takes it. */
 struct link_map redirect_link_map(const struct dl_phdr_info *module);
 

@@ -68,3 +68,18 @@ uint32_t stacks_restart(void)
 	hash_table_clear(&known);
 	return append(FORMAT_STACK_INHERITED, NULL, 0);
 }
+
+void stacks_zero(void)
+{
+	const struct format_region *region = &published->regions[FORMAT_REGION_STACKS];
+	struct format_stack *stack;
+
+	for (size_t offset = 0;
+	     offset < load_acquire(&region->used_bytes) &&
+	     (stack = stacks_at(1 + offset / sizeof(uint64_t))) && stack->opening;
+	     offset += sizeof(*stack) + stack->depth * sizeof(*stack->frames)) {
+		stack->allocated_bytes = stack->allocs = stack->peak_bytes = 0;
+		if (stack->kind == FORMAT_STACK_BYPASSED)
+			stack->kind = FORMAT_STACK_SAMPLED;
+	}
+}

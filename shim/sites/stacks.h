@@ -19,4 +19,7 @@ static inline struct format_stack *stacks_at(uint32_t id)
 /* Forgets the previous segment's stacks. Returns the id of the first, for inherited blocks. */
 uint32_t stacks_restart(void);
 
+/* Keeps the stacks, and forgets what was ever allocated at each. */
+void stacks_zero(void);
+
 #endif

@@ -15,6 +15,10 @@ struct shim_settings {
 	enum layout_form form;	/* for the blocks of next_malloc */
 	uint32_t flags;		/* enum format_flag */
 	bool light;
+
+	/* Only these change, in an injected shim. While it is paused, no new block is recorded. */
+	bool paused;
+	uint64_t hooked_ns;
 };
 
 extern INTERNAL struct shim_settings settings;

@@ -194,6 +194,21 @@ int64_t threads_inherit(struct format_head *head)
 	return threads[0].net_bytes;
 }
 
+void threads_restart(void)
+{
+	struct format_slot *slots = thread_area->head.slots;
+	struct format_counts sums = { 0 };
+
+	for (uint32_t i = 0; i < load_relaxed(&slots_used); i++)
+		format_add_slot(&sums, &slots[i]);
+	add_relaxed(&slots->net_bytes, -sums.net_bytes);
+	add_relaxed(&slots->allocated_bytes, -sums.allocated_bytes);
+	add_relaxed(&slots->allocs, -sums.allocs);
+	add_relaxed(&slots->frees, -sums.frees);
+	add_relaxed(&thread_area->threads[0].net_bytes, -sums.net_bytes);
+	add_relaxed(&shared.balance_bytes, -sums.net_bytes);
+}
+
 int64_t threads_balance(void)
 {
 	int64_t balance = load_relaxed(&shared.balance_bytes);

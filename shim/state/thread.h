@@ -110,6 +110,9 @@ void threads_stop(void);
 /* In a forked child: moves the inherited balance to slot 0 of its segment, and returns it. */
 int64_t threads_inherit(struct format_head *head);
 
+/* Makes the sums of the slots zero, through slot 0. */
+void threads_restart(void);
+
 /* Adds to the settled balance, and so to its peak. It may reclaim, and leaves errno alone. */
 void threads_settle(int64_t drift_bytes);
 

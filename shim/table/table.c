@@ -168,3 +168,11 @@ enum table_outcome table_store(struct layout_table *table, uintptr_t address, si
 		return store_as(LAYOUT_ROWS, table, address, bytes, span, stale);
 	return store_as(LAYOUT_PLANES, table, address, bytes, span, stale);
 }
+
+void table_empty(void)
+{
+	for (struct layout_leaf *leaf = table_leaves(); leaf; leaf = leaf->next) {
+		kernel_advise(leaf_cells(leaf), layout_leaf_bytes(leaf->form), MADV_DONTNEED);
+		leaf->ready_pages = 0;
+	}
+}

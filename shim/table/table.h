@@ -232,4 +232,7 @@ HOT_INLINE bool table_take(uint64_t tag, enum layout_form form, uintptr_t addres
 	return granule_take(form, base, address, bytes);
 }
 
+/* Empties every cell. No thread may be filling one. */
+void table_empty(void);
+
 #endif

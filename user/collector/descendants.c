@@ -57,6 +57,20 @@ bool descendants_include(const GArray *ancestors, pid_t pid)
 	return has_ancestor(pid, is_listed, ancestors);
 }
 
+GArray *descendants_list(const GArray *ancestors)
+{
+	g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
+	GArray *pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+
+	for (const char *name; proc && (name = g_dir_read_name(proc));) {
+		pid_t pid = (pid_t)strtol(name, NULL, 10);
+
+		if (pid > 0 && !is_listed(ancestors, pid) && descendants_include(ancestors, pid))
+			g_array_append_val(pids, pid);
+	}
+	return pids;
+}
+
 /* Returns false for a process that need not be looked at again. */
 static bool consider(struct descendants *self, pid_t pid)
 {

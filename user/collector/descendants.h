@@ -11,4 +11,7 @@ struct group_source *descendants_follow(struct collector *collector);
 /* Whether a process lies anywhere below one of these, an array of pid_t. */
 bool descendants_include(const GArray *ancestors, pid_t pid);
 
+/* Those that do, and are not among them, as a new array. */
+GArray *descendants_list(const GArray *ancestors);
+
 #endif

@@ -113,11 +113,12 @@ bool planner_update(struct process *process, const struct settings *settings)
 		.sites =
 			has_shim && sites_are_wanted(process, settings) ? SOURCE_SHIM : SOURCE_PROC,
 		.audit = may_audit ? SOURCE_PROBES : SOURCE_PROC,
+		.injected = has_shim && segment_info(process->segment)->injected,
 		.light = has_shim && segment_info(process->segment)->light,
 	};
 
 	if (has_shim || figure_known(process->now.balance_bytes))
-		process->source = plan.balance;
+		process->source = plan.injected ? SOURCE_INJECTED : plan.balance;
 	else
 		process->source =
 			figure_known(process->now.allocator_bytes) ? SOURCE_HEAP : SOURCE_PROC;
@@ -126,10 +127,12 @@ bool planner_update(struct process *process, const struct settings *settings)
 	unread_name_ledger(process);
 	if (plan.attention != ATTENTION_GLANCE) {
 		plan.shim_misses_heap = choose_ledger(process) == SOURCE_HEAP;
-		plan.ledger = plan.shim_misses_heap || plan.light ? SOURCE_HEAP : SOURCE_SHIM;
+		plan.ledger = plan.shim_misses_heap || plan.light || plan.injected ? SOURCE_HEAP
+										   : SOURCE_SHIM;
 	}
 	/* One walk that gives no figure must not break the history of those before it. */
-	plan.heap_unread = plan.light && !figure_known(process->now.allocator_bytes) &&
+	plan.heap_unread = plan.light && !plan.injected &&
+			   !figure_known(process->now.allocator_bytes) &&
 			   (process->plan.heap_unread || !process->heaps->len);
 
 	bool ledger_changed = plan.ledger != process->plan.ledger;

@@ -320,6 +320,8 @@ bool watch_read(struct watch *watch)
 		process_forget_findings(process);
 		watch->derive.growth_due_s = 0;
 	}
+	if (process->segment && segment_is_abandoned(process->segment))
+		start_over(watch, false);
 	if (!read_proc(watch))
 		return false;
 	search_for_segment(watch);

@@ -131,8 +131,9 @@ const struct cli_option cli_report_options[] = {
 
 const struct cli_option cli_shim_options[] = {
 	{ "mode", "MODE",
-	  "exact (default), or light, which costs far less and estimates the balance", parse_mode,
-	  AT(mode), 0 },
+	  "exact, or light, which costs far less and estimates the balance (exact; light for "
+	  "--inject)",
+	  parse_mode, AT(mode), 0 },
 	{ "sample", "BYTES", "mean bytes between stacks: 1 is every allocation, 0 none (512K)",
 	  cli_size, AT(sample_bytes), 0 },
 	{ "min-size", "BYTES", "take no stacks of smaller blocks, which still count in the balance",

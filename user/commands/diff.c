@@ -53,6 +53,10 @@ static int add_processes(struct changes *changes, enum side side, struct recordi
 		} else {
 			lacking++;
 		}
+		if (sites && sites->since_attach)
+			diag_warning(
+				"%s: the sites of %s have only the blocks allocated since attach",
+				path, process->comm);
 		if (sites && sites->lost_samples)
 			diag_warning("%s: the shim lost some samples of %s", path, process->comm);
 		sites_unref(sites);
@@ -66,7 +70,8 @@ static int add_processes(struct changes *changes, enum side side, struct recordi
 		return STATUS_USAGE;
 	}
 	diag_error("%s holds no call sites", path);
-	diag_hint("record a process that runs under the shim, with a --sample other than 0");
+	diag_hint("record a process that runs under the shim, or with --inject, and with a "
+		  "--sample other than 0");
 	return STATUS_UNMEASURED;
 }
 

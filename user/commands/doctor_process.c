@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/doctor.h"
+#include "inject/visit.h"
 #include "sources/probes/outcome.h"
 #include "sources/probes/tracer.h"
 #include "sources/probes/validity.h"
@@ -35,6 +36,9 @@ static void examine_shim(struct process *process)
 	} else if (segment_info(process->segment)->bypassed) {
 		doctor_say(DOCTOR_NO, "shim", "loaded, but malloc resolves to code ahead of it");
 		doctor_advise("put the shim first in LD_PRELOAD, or link with libaccountd.a");
+	} else if (segment_info(process->segment)->injected) {
+		doctor_say(DOCTOR_OK, "shim",
+			   "injected, so it has the blocks allocated since then");
 	} else if (totals.samples.mean_bytes) {
 		doctor_say(DOCTOR_OK, "shim", "%s, in light mode, which estimates the balance",
 			   segment_info(process->segment)->preloaded ? "preloaded" : "linked");
@@ -45,6 +49,27 @@ static void examine_shim(struct process *process)
 	}
 	if (!error)
 		g_array_append_vals(process->shares, totals.shares, totals.share_count);
+}
+
+/* Nothing is stopped or written to, so a safe point is not looked for. */
+static void examine_injection(const struct process *process)
+{
+	struct objection objection;
+	bool has_filter;
+
+	if (!visit_foresee(process->target, &has_filter, &objection)) {
+		doctor_say(DOCTOR_NO, "--inject", "%s", objection.reason);
+		if (objection.remedy[0])
+			doctor_advise(objection.remedy);
+	} else if (has_filter) {
+		doctor_say(DOCTOR_LIMITED, "--inject",
+			   "it has a seccomp filter, which --inject reads first; it refuses if the "
+			   "filter is too strict");
+		doctor_advise("try 'accountd --pid PID --inject', as root");
+	} else {
+		doctor_say(DOCTOR_OK, "--inject",
+			   "it can take the shim, which gives call sites however busy it is");
+	}
 }
 
 static void report_audit(struct process *process, const struct window_result *result)
@@ -62,7 +87,7 @@ static void report_audit(struct process *process, const struct window_result *re
 			   units_count(audit->probe_calls).text);
 	} else if (audit->status == AUDIT_MISMATCH) {
 		doctor_say(DOCTOR_NO, "audit", "%s", audit->detail);
-		doctor_advise(OUTCOME_MISMATCH_REMEDY);
+		doctor_advise(outcome_mismatch_remedy(process));
 	} else {
 		doctor_say(DOCTOR_LIMITED, "audit", "%s", audit->detail);
 		doctor_advise("try again under load, or watch it with 'accountd --pid'");
@@ -186,6 +211,8 @@ static int examine(struct process *process)
 	text_copy(process->comm, sizeof(process->comm), g_strchomp(comm), -1);
 	printf("\nProcess %d (%s)\n", process->pid, process->comm);
 	examine_shim(process);
+	if (!process->segment)
+		examine_injection(process);
 
 	struct discovery *discovery = discovery_run(process->target, process->segment);
 

@@ -83,6 +83,8 @@ static int export_sites(FILE *out, struct recording *recording, const GPtrArray 
 		diag_warning(
 			"these are the sites of %s (pid %d) alone; --pid picks another process",
 			process->comm, process->pid);
+	if (sites->since_attach)
+		diag_warning("the sites have only the blocks allocated since attach");
 	if (sites->lost_samples)
 		diag_warning("the sites lack %lld samples", (long long)sites->lost_samples);
 	if (request->format == FORMAT_FOLDED)

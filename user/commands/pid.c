@@ -1,7 +1,9 @@
 #include "base/diag.h"
 #include "collector/descendants.h"
+#include "collector/shim_path.h"
 #include "commands/cli.h"
 #include "commands/watching.h"
+#include "inject/injection.h"
 #include "target/proc_stat.h"
 
 /* More pids than this are shown as one group, as they would not fit one screen. */
@@ -10,6 +12,7 @@ enum { MAX_SEPARATE_PIDS = 3 };
 struct pid_args {
 	GArray *pids;
 	bool tree;
+	bool inject;
 };
 
 /* Also takes what pgrep and pidof print: several, between spaces, line ends or commas. */
@@ -39,6 +42,14 @@ static const struct cli_option pid_options[] = {
 	{ 0 },
 };
 
+static const struct cli_option inject_options[] = {
+	{ "inject", NULL,
+	  "load the shim into it, for the call sites of what it allocates from now on. This writes "
+	  "to the process: see accountd(1)",
+	  cli_flag, offsetof(struct pid_args, inject), 0 },
+	{ 0 },
+};
+
 /* The first of the pids that lies below no other. */
 static pid_t first_root(const GArray *pids)
 {
@@ -64,7 +75,22 @@ static void add_group(struct collector *collector, const struct pid_args *args)
 			    args->tree ? descendants_follow(collector) : NULL);
 }
 
-static int watch_all(struct collector *collector, const struct pid_args *args)
+/* A descendant that refuses is only warned of. Those that are forked later inherit the hooks. */
+static bool inject_all(struct injection *injection, const struct pid_args *args)
+{
+	g_autoptr(GArray) descendants = args->tree ? descendants_list(args->pids) : NULL;
+
+	for (guint i = 0; i < args->pids->len; i++) {
+		if (!injection_add(injection, g_array_index(args->pids, pid_t, i), true))
+			return false;
+	}
+	for (guint i = 0; descendants && i < descendants->len; i++)
+		injection_add(injection, g_array_index(descendants, pid_t, i), false);
+	return true;
+}
+
+static int watch_all(struct collector *collector, const struct pid_args *args,
+		     struct injection *injection)
 {
 	const GArray *pids = args->pids;
 
@@ -72,6 +98,8 @@ static int watch_all(struct collector *collector, const struct pid_args *args)
 		if (collector_watch(collector, g_array_index(pids, pid_t, i), ROLE_NAMED) != 0)
 			return STATUS_UNMEASURED;
 	}
+	if (injection && !inject_all(injection, args))
+		return STATUS_UNMEASURED;
 	if (args->tree || pids->len > MAX_SEPARATE_PIDS)
 		add_group(collector, args);
 	if (!args->tree)
@@ -91,6 +119,8 @@ static int run(int argc, char **argv)
 		{ "Measuring", cli_pool_options, &settings },
 		{ "Measuring", cli_probe_options, &settings },
 		{ "Measuring", cli_oom_options, &settings },
+		{ "Injecting", inject_options, &args },
+		{ "Injecting", cli_shim_options, &settings },
 		{ "Output", cli_report_options, &settings },
 		{ "Output", cli_record_options, &settings },
 		{ 0 },
@@ -103,15 +133,25 @@ static int run(int argc, char **argv)
 				  argv[first]);
 	if (!pids->len)
 		return cli_misuse(&command_pid, "no process to watch");
+	if (!args.inject &&
+	    (settings.mode || figure_known(settings.sample_bytes) ||
+	     figure_known(settings.min_size_bytes) || figure_known(settings.giant_bytes)))
+		return cli_misuse(&command_pid,
+				  "--mode, --sample, --min-size and --giant need --inject");
+
+	g_autofree char *shim_path = args.inject ? shim_path_find() : NULL;
+	struct injection *injection = shim_path ? injection_open(shim_path, &settings) : NULL;
+
+	if (args.inject && !injection)
+		return STATUS_UNMEASURED;
 
 	struct collector *collector = watching_open(&settings, false);
+	int status = collector ? watch_all(collector, &args, injection) : STATUS_USAGE;
 
-	if (!collector)
-		return STATUS_USAGE;
-
-	int status = watch_all(collector, &args);
-
-	return collector_close(collector) != 0 ? STATUS_UNMEASURED : status;
+	if (collector && collector_close(collector) != 0)
+		status = STATUS_UNMEASURED;
+	injection_close(injection);
+	return status;
 }
 
 const struct command command_pid = {
@@ -120,6 +160,7 @@ const struct command command_pid = {
 	.usage = "--pid PID [OPTIONS]",
 	.examples = "  sudo accountd --pid 1234\n"
 		    "  sudo accountd --pid 1234 --tree\n"
+		    "  sudo accountd --pid 1234 --inject --duration 30s\n"
 		    "  sudo accountd --pid 1234 --duration 1min --html report.html\n"
 		    "  sudo accountd --pid \"$(pidof nginx)\" --interval 1s --jsonl - | jq "
 		    ".rss_bytes\n",

@@ -9,7 +9,13 @@
 #include <stdbool.h>
 
 /* In rising order of preference. As a supplier, SOURCE_PROC means that there is none. */
-enum source_kind { SOURCE_PROC, SOURCE_HEAP, SOURCE_PROBES, SOURCE_SHIM };
+enum source_kind { SOURCE_PROC, SOURCE_HEAP, SOURCE_PROBES, SOURCE_INJECTED, SOURCE_SHIM };
+
+/* Whether this source's balance and sites have only the blocks that were allocated since attach. */
+static inline bool source_is_since_attach(enum source_kind source)
+{
+	return source == SOURCE_PROBES || source == SOURCE_INJECTED;
+}
 
 /* How much of the collector's time a process may take, in rising order. */
 enum attention {
@@ -34,7 +40,11 @@ struct plan {
 	enum source_kind sites;
 	enum source_kind audit;
 
-	/* The two reasons, beside a shim, for the heap reader to give the ledger. */
+	/* The shim was injected. The fields above then say SOURCE_SHIM, and process->source does
+	 * not. */
+	bool injected;
+
+	/* The two other reasons, beside a shim, for the heap reader to give the ledger. */
 	bool shim_misses_heap;
 	bool light;	  /* there is no side table for a census to read */
 	bool heap_unread; /* in light mode: the heap reader has no figure, so far */
@@ -46,7 +56,8 @@ struct plan {
  */
 static inline bool plan_judges_balance(const struct plan *plan)
 {
-	return plan->balance == SOURCE_SHIM && (plan->ledger != SOURCE_HEAP || plan->heap_unread);
+	return plan->balance == SOURCE_SHIM && !plan->injected &&
+	       (plan->ledger != SOURCE_HEAP || plan->heap_unread);
 }
 
 #endif

@@ -225,7 +225,7 @@ int process_compare_ids(const void *a, const void *b)
 	return (first->id > second->id) - (first->id < second->id);
 }
 
-const char *const source_names[] = { "proc", "heap", "probes", "shim", NULL };
+const char *const source_names[] = { "proc", "heap", "probes", "injected", "shim", NULL };
 const char *const state_names[] = { "running", "exited", "killed", "gone", "left", NULL };
 const char *const descriptor_kinds[] = { "memfd", "tmpfs", "deleted", "unix", "tcp", "udp", NULL };
 const char *const allocator_use_names[] = { "unknown", "serving", "idle", NULL };

@@ -12,6 +12,7 @@ static const struct {
 	[SITE_GIANT] = { "giant", "(no stack)" },
 	[SITE_FAILED] = { "failed", "(no stack)" },
 	[SITE_OTHER] = { "other", "(smaller sites)" },
+	[SITE_BYPASSED] = { "bypassed", "(no stack)" },
 };
 
 static void clear_site(void *data)

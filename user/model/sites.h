@@ -18,8 +18,14 @@ struct frame {
 	bool wrapper; /* an allocation helper, such as zmalloc, which titles skip */
 };
 
-/* SITE_OTHER sums the sites that were too small to list. */
-enum site_kind { SITE_SAMPLED, SITE_INHERITED, SITE_GIANT, SITE_FAILED, SITE_OTHER };
+enum site_kind {
+	SITE_SAMPLED,
+	SITE_INHERITED,
+	SITE_GIANT,
+	SITE_FAILED,
+	SITE_OTHER,    /* the sum of the sites that were too small to list */
+	SITE_BYPASSED, /* its blocks are freed past an injected shim, so it is never listed */
+};
 
 /* The shim counts no further, so an allocated_bytes this large is only a lower bound. */
 #define SITE_MOST_BYTES (INT64_C(1) << 56)
@@ -43,6 +49,8 @@ struct sites {
 	double growth_span_s; /* growth_bytes is over this long before time_s; 0 if not known */
 	int64_t sample_bytes;
 	int64_t lost_samples;
+	bool since_attach;    /* older blocks are in none of them */
+	const char *bypassed; /* the titles of the SITE_BYPASSED that were left out, or NULL */
 	figure inferred_peak_bytes; /* known if no profile saw this peak, and it was reconstructed
 				     */
 	figure resident_age_ms;	    /* known if resident_bytes are from this long before time_s */
@@ -65,6 +73,8 @@ void sites_sort(struct sites *sites);
 
 /* The site with the segment's stack id, or NULL. */
 const struct site *sites_find(const struct sites *sites, uint32_t stack_id);
+
+#define SITES_SINCE_ATTACH "The call sites have only the blocks allocated since attach."
 
 /* The sum of the live bytes. */
 int64_t sites_live_bytes(const struct sites *sites);

@@ -216,10 +216,11 @@ static const struct table table_ledger_files = REGION_TABLE("ledger_files");
 #undef ROW
 
 #define ROW struct sites
-const struct table table_snapshots = TABLE(
-	"snapshots", "process_id", TABLE_KEYED, COLUMN(time_s, SECONDS),
-	COLUMN(growth_span_s, SECONDS), COLUMN(sample_bytes, INT64), COLUMN(lost_samples, INT64),
-	COLUMN(inferred_peak_bytes, FIGURE), COLUMN(resident_age_ms, FIGURE));
+const struct table table_snapshots =
+	TABLE("snapshots", "process_id", TABLE_KEYED, COLUMN(time_s, SECONDS),
+	      COLUMN(growth_span_s, SECONDS), COLUMN(sample_bytes, INT64),
+	      COLUMN(lost_samples, INT64), COLUMN(inferred_peak_bytes, FIGURE),
+	      COLUMN(resident_age_ms, FIGURE), COLUMN(since_attach, BOOL));
 #undef ROW
 
 #define ROW struct site_row

@@ -84,8 +84,15 @@ static int read_info(struct segment *segment)
 	if (header.pid <= 0 || header.ppid < 0 || !in_range(header.sample_bytes) ||
 	    !in_range(header.min_size_bytes) || !in_range(header.giant_bytes))
 		return -EPROTO;
-	if (header.version == FORMAT_VERSION_LIGHT && header.light.mean_bytes <= 0)
+
+	bool injected = header.flags & FORMAT_INJECTED;
+	bool light =
+		header.version == FORMAT_VERSION_LIGHT && (header.light.mean_bytes || !injected);
+
+	if (light && header.light.mean_bytes <= 0)
 		return -EPROTO;
+	if (injected && !header.hooked_ns)
+		return -ENOENT;
 
 	segment->table_address = header.table_address;
 	segment->table_version = header.table_version;
@@ -102,7 +109,9 @@ static int read_info(struct segment *segment)
 		.giant_bytes = header.giant_bytes,
 		.calls_tls_offset = header.calls_tls_offset,
 		.next_malloc = header.next_malloc,
-		.light = header.version == FORMAT_VERSION_LIGHT,
+		.light = light,
+		.injected = injected,
+		.hooked_ns = header.hooked_ns,
 		.preloaded = header.flags & FORMAT_PRELOADED,
 		.bypassed = header.flags & FORMAT_BYPASSED,
 		.unhooked = header.flags & FORMAT_UNHOOKED,
@@ -259,4 +268,12 @@ void segment_unref(struct segment *segment)
 const struct segment_info *segment_info(const struct segment *segment)
 {
 	return &segment->info;
+}
+
+bool segment_is_abandoned(const struct segment *segment)
+{
+	struct format_header header;
+
+	return segment->info.injected && segment_copy_header(segment, &header) == 0 &&
+	       header.hooked_ns != segment->info.hooked_ns;
 }

@@ -38,11 +38,16 @@ struct segment_info {
 	uint64_t next_malloc; /* where malloc forwards to; 0 if the shim is only linked */
 	bool light;	      /* it has no side table */
 	bool preloaded;	      /* false if the shim is only linked */
-	bool bypassed;	      /* malloc resolves to something ahead of the shim */
-	bool unhooked;	      /* the allocator's own new, delete or mallocx may go uncounted */
+	bool injected;	      /* then it counts as preloaded, but only since hooked_ns */
+	uint64_t hooked_ns;
+	bool bypassed; /* malloc resolves to something ahead of the shim */
+	bool unhooked; /* the allocator's own new, delete or mallocx may go uncounted */
 };
 
 const struct segment_info *segment_info(const struct segment *segment);
+
+/* Whether an injected shim's hooks have come out since, so that its figures no longer move. */
+bool segment_is_abandoned(const struct segment *segment);
 
 /*
  * Returns 0 if the target still runs the image that opened this segment, -ESTALE if it has called
@@ -63,6 +68,7 @@ struct segment_totals {
 	struct estimate_samples samples;
 	int64_t untracked_calls; /* allocations that the shim could not record */
 	int64_t unknown_frees;
+	int64_t unseen_frees; /* that an injected shim noticed later */
 	int64_t lost_samples;
 	int64_t lost_handoffs;	 /* messages, its own or its children's, that the launcher missed */
 	int64_t lost_pools;	 /* opened when the segment had no room for one */

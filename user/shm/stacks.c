@@ -65,7 +65,8 @@ static void convert_stack(const struct format_stack *raw, struct segment_stack *
 	static const enum site_kind kinds[] = { [FORMAT_STACK_SAMPLED] = SITE_SAMPLED,
 						[FORMAT_STACK_INHERITED] = SITE_INHERITED,
 						[FORMAT_STACK_GIANT] = SITE_GIANT,
-						[FORMAT_STACK_FAILED] = SITE_FAILED };
+						[FORMAT_STACK_FAILED] = SITE_FAILED,
+						[FORMAT_STACK_BYPASSED] = SITE_BYPASSED };
 
 	stack->id = raw->id;
 	stack->kind = kinds[raw->kind];
@@ -93,7 +94,7 @@ static ssize_t visit_chunk(const char *chunk, size_t bytes, uint64_t offset,
 
 		if (raw->tag != FORMAT_STACK_TAG ||
 		    raw->id != 1 + (offset + at) / sizeof(uint64_t) ||
-		    raw->kind > FORMAT_STACK_FAILED || raw->depth > FORMAT_FRAMES) {
+		    raw->kind > FORMAT_STACK_BYPASSED || raw->depth > FORMAT_FRAMES) {
 			at += sizeof(uint64_t);
 			continue;
 		}

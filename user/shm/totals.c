@@ -192,6 +192,7 @@ int segment_read_totals(const struct segment *segment, struct segment_totals *to
 		.allocated_bytes =
 			segment_clamp((int64_t)sums.all.allocated_bytes, SEGMENT_MAX_COUNT),
 		.untracked_calls = segment_clamp(header.untracked_calls, SEGMENT_MAX_BYTES),
+		.unseen_frees = segment_clamp(header.unseen_frees, SEGMENT_MAX_BYTES),
 		.unknown_frees = segment_clamp(header.unknown_frees, SEGMENT_MAX_BYTES),
 		.lost_samples = segment_clamp(header.lost_samples, SEGMENT_MAX_BYTES),
 		.lost_handoffs = segment_clamp(header.lost_handoffs, SEGMENT_MAX_BYTES),

@@ -75,7 +75,13 @@ static void warn_of_losses(struct shim *shim, struct process *process,
 			     "missing. %s.",
 			     units_count(totals->lost_handoffs).text, cause);
 	}
-	if (totals->unknown_frees != shim->warned.unknown_frees)
+	if (totals->unseen_frees != shim->warned.unseen_frees)
+		process_warn(process, "shim-unseen-frees", WARNING_BALANCE_PARTIAL,
+			     "Some frees bypass the hooks, as they do through an address of free() "
+			     "that was copied before the injection, so the net since attach is too "
+			     "high. To see every call, start it under 'accountd run'.");
+	/* To an injected shim, every older block is unknown. */
+	if (totals->unknown_frees != shim->warned.unknown_frees && !process->plan.injected)
 		process_warn(
 			process, "shim-unknown-frees", WARNING_NOTE,
 			"It freed %s blocks that the shim never saw allocated; they were never in "

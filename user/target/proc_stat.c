@@ -12,7 +12,7 @@
 
 /* Field numbers of proc(5), and the kernel's PF_FORKNOEXEC and PF_KTHREAD. */
 enum { STATE = 3, PPID = 4, SESSION = 6, FLAGS = 9, CHILD_FAULTS = 11 };
-enum { THREADS = 20, START = 22, EXIT_CODE = 52 };
+enum { THREADS = 20, START = 22, START_STACK = 28, EXIT_CODE = 52 };
 enum { FLAG_FORKED_NO_EXEC = 0x40, FLAG_KERNEL_THREAD = 0x200000 };
 
 int proc_stat_parse(const char *text, struct proc_stat *stat)
@@ -45,6 +45,7 @@ int proc_stat_parse(const char *text, struct proc_stat *stat)
 	stat->zombie = stat->leader_exited && fields[THREADS] <= 1;
 	stat->wait_status = (int)fields[EXIT_CODE];
 	stat->start_ticks = fields[START];
+	stat->start_stack = fields[START_STACK];
 	return 0;
 }
 

@@ -20,6 +20,7 @@ struct proc_stat {
 	int wait_status;      /* of a zombie */
 	bool reaped_children; /* it has waited for at least one */
 	uint64_t start_ticks;
+	uint64_t start_stack; /* an address that a fork keeps; 0 without the right to read it */
 };
 
 /* Both return 0 or a negative errno. */

@@ -57,7 +57,8 @@ static void put_reading(void *context, const struct process *process, const stru
 	if (trace->only && process != trace->only)
 		return;
 	put_counter(trace,
-		    row->source == SOURCE_PROBES ? "\"net_since_attach\"" : "\"" COMET_NATIVE "\"",
+		    source_is_since_attach(row->source) ? "\"net_since_attach\""
+							: "\"" COMET_NATIVE "\"",
 		    process, time_s, reading->balance_bytes);
 	put_counter(trace, "\"" COMET_RESERVED "\"", process, time_s, reading->reserved_bytes);
 	if (process_is_estimated(process))

@@ -116,10 +116,10 @@ json_t *data_of_sites(const struct sites *sites, size_t max_bytes)
 		growth_bytes += (double)MAX(site->growth_bytes, 0);
 	}
 	return json_pack(
-		"{sf sf sI sI si s{sf sf sf} so so}", "time_s", sites->time_s, "growth_span_s",
-		sites->growth_span_s, "sample_bytes", (json_int_t)sites->sample_bytes,
-		"lost_samples", (json_int_t)sites->lost_samples, "omitted_sites",
-		(int)(sites->list->len - json_array_size(packer.sites)), "omitted", "live_bytes",
-		live_bytes, "allocated_bytes", allocated_bytes, "growth_bytes", growth_bytes,
-		"sites", packer.sites, "frames", packer.frames);
+		"{sb sf sf sI sI si s{sf sf sf} so so}", "since_attach", sites->since_attach,
+		"time_s", sites->time_s, "growth_span_s", sites->growth_span_s, "sample_bytes",
+		(json_int_t)sites->sample_bytes, "lost_samples", (json_int_t)sites->lost_samples,
+		"omitted_sites", (int)(sites->list->len - json_array_size(packer.sites)), "omitted",
+		"live_bytes", live_bytes, "allocated_bytes", allocated_bytes, "growth_bytes",
+		growth_bytes, "sites", packer.sites, "frames", packer.frames);
 }

@@ -52,9 +52,9 @@ char *overview_headline(const struct process *process)
 		const char *name;
 		figure bytes;
 	} figures[] = {
-		{ process->source == SOURCE_PROBES ? "the net since attach"
-		  : process_is_estimated(process)  ? "the estimated balance"
-						   : "the balance",
+		{ source_is_since_attach(process->source) ? "the net since attach"
+		  : process_is_estimated(process)	  ? "the estimated balance"
+							  : "the balance",
 		  now->peak_balance_bytes },
 		{ "RSS", now->peak_rss_bytes },
 		{ "balance minus reserved", process->peak_unreserved_bytes },

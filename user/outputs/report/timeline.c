@@ -174,7 +174,7 @@ static void add_reading(void *timelines, const struct process *process,
 		timeline->opened_s = time_s;
 	timeline->latest_s = time_s;
 	timeline->shimmed |= row->source == SOURCE_SHIM;
-	timeline->probed |= row->source == SOURCE_PROBES;
+	timeline->probed |= source_is_since_attach(row->source);
 	for (int i = 0; i < TIMELINE_POOLS; i++) {
 		if (i != TIMELINE_ALLOCATOR || !is_allocator_stale(timeline, reading))
 			widen(timeline_curve(timeline, i), figure_get(reading, &fields[i]));

@@ -14,6 +14,7 @@ enum {
 	PROFILE_STRING = 6,
 	PROFILE_PERIOD_TYPE = 11,
 	PROFILE_PERIOD = 12,
+	PROFILE_COMMENT = 13,
 	PROFILE_DEFAULT_SAMPLE_TYPE = 14,
 };
 enum { VALUE_TYPE_NAME = 1, VALUE_TYPE_UNIT };
@@ -196,6 +197,8 @@ int sites_write_pprof(FILE *out, const struct sites *sites)
 	put_value_type(&writer, PROFILE_SAMPLE_TYPE, "inuse_space", "bytes");
 	put_value_type(&writer, PROFILE_PERIOD_TYPE, "space", "bytes");
 	put_number(profile, PROFILE_PERIOD, sites->sample_bytes);
+	if (sites->since_attach)
+		put_number(profile, PROFILE_COMMENT, string_index(&writer, SITES_SINCE_ATTACH));
 	put_number(profile, PROFILE_DEFAULT_SAMPLE_TYPE, string_index(&writer, "inuse_space"));
 	for (unsigned i = 0; i < sites->list->len; i++) {
 		const struct site *site = &g_array_index(sites->list, struct site, i);

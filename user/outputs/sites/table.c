@@ -15,6 +15,7 @@ static const int WIDTHS[FIGURE_COLUMNS + 1] = { 10, 5, 10, 10, 9, 7, 0 };
 struct sites_table {
 	struct text_table text;
 	bool shown[FIGURE_COLUMNS];
+	bool since_attach;
 };
 
 const char *sites_order_name(enum sites_order order)
@@ -104,6 +105,7 @@ static struct sites_table table_for(GString *out, const struct sites *sites, uns
 		{ [LIVE] = true,
 		  [ERROR] = true,
 		  [AGE] = !figure_known(sites->inferred_peak_bytes) },
+		sites->since_attach,
 	};
 
 	for (unsigned i = 0; i < sites->list->len; i++) {
@@ -135,7 +137,7 @@ static void write_heading(struct sites_table table)
 {
 	write_cells(table,
 		    (const char *[]){ "LIVE", "ERROR", "RESIDENT", "GROWTH", "ALLOCATED", "AGE" },
-		    "CALL SITE");
+		    table.since_attach ? "CALL SITE (since attach)" : "CALL SITE");
 }
 
 static void write_row(struct sites_table table, const struct site *site)

@@ -70,7 +70,7 @@ static void put_size(struct panel panel, const char *label, figure bytes,
 static void put_balance(struct panel panel, const struct process *process)
 {
 	const struct reading *now = &process->now;
-	bool is_net = process->source == SOURCE_PROBES;
+	bool is_net = source_is_since_attach(process->source);
 
 	if (process_is_estimated(process))
 		g_string_append(panel.detail, "estimate");
@@ -263,7 +263,7 @@ static void put_audit(struct panel panel, const struct process *process)
 				units_count(audit->windows).text, audit->windows == 1 ? "" : "s");
 	if (audit_ran(audit))
 		put_row(panel, "audit", audit_status_names[audit->status], NULL);
-	else if (audit->status == AUDIT_UNAVAILABLE && process->source == SOURCE_SHIM &&
+	else if (audit->status == AUDIT_UNAVAILABLE && process->source >= SOURCE_INJECTED &&
 		 !panel.spark_columns)
 		put_row(panel, "audit", "not run", NULL);
 }
@@ -304,7 +304,8 @@ void panel_append_line(GString *out, const struct process *process)
 	g_string_append_printf(out, "%7.1fs %s[%d]", now->time_s, process->comm, process->pid);
 	if (answer_is_problem(process))
 		g_string_append_printf(out, "  %s", answer_problem(process));
-	add_field(out, process->source == SOURCE_PROBES ? "net" : "balance", now->balance_bytes);
+	add_field(out, source_is_since_attach(process->source) ? "net" : "balance",
+		  now->balance_bytes);
 	add_field(out, "peak", now->peak_balance_bytes);
 	if (process_is_estimated(process))
 		g_string_append_printf(out, " (estimates, +/- %s and %s)",

@@ -34,7 +34,9 @@ static void append_sites(GString *out, const struct process *process,
 {
 	if (!process->sites)
 		return;
-	g_string_append_printf(out, "Call sites, by %s\n", sites_order_name(detail->sites_order));
+	g_string_append_printf(out, "Call sites%s, by %s\n",
+			       process->sites->since_attach ? " since attach" : "",
+			       sites_order_name(detail->sites_order));
 	if (!sites_write_table(out, process->sites, detail->sites_order, LISTED_SITES, columns))
 		g_string_append(out, "  none sampled\n");
 	sites_write_stacks(out, process->sites, detail->whole_stacks);

@@ -52,10 +52,10 @@ static struct top_row *row_of(const struct process *process)
 			    [TOP_VERDICT] = process->verdict.kind },
 		.pss_at_most = !figure_known(now->pss_bytes) && figure_known(now->rss_bytes),
 		.rounded = rounded,
-		.error_bytes = process_is_estimated(process)
+		.error_bytes = process_is_estimated(process) && !rounded
 				       ? figure_or_zero(now->balance_error_bytes)
 				       : 0,
-		.since_attach = process->source == SOURCE_PROBES && !rounded,
+		.since_attach = source_is_since_attach(process->source) && !rounded,
 		.partial = !rounded && figure_known(now->balance_bytes) &&
 			   process_balance_is_partial(process),
 	};

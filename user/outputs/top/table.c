@@ -199,6 +199,6 @@ char *top_table_legend(const struct top_row *row)
 
 	return g_strchomp(g_strconcat(row->error_bytes ? estimate : "",
 				      row->rounded ? "~ allocator's rounded sizes  " : "",
-				      row->since_attach ? "^ net since probes attached  " : "",
+				      row->since_attach ? "^ net since attach  " : "",
 				      row->partial ? "! partial" : "", NULL));
 }

@@ -116,7 +116,8 @@ void heap_publish(struct process *process, const GArray *heaps, int error)
 	}
 
 	/* Beside a shim, a heap that is not in use yet is no news. */
-	if (process->plan.balance == SOURCE_SHIM && !error && !process->heaps->len)
+	if (process->plan.balance == SOURCE_SHIM && !process->plan.injected && !error &&
+	    !process->heaps->len)
 		process_unwarn(process, HEAP_WARNING);
 	else
 		warn_of_reasons(process, error);
@@ -140,7 +141,8 @@ void heap_check_balance(struct process *process, const struct balance_span *bala
 		      (double)balance->blocks * MOST_ROUNDING_BYTES +
 		      ((double)balance->threads + 4) * MOST_THREAD_CACHE_BYTES;
 
-	if (!figure_known(balance->low_bytes) || process->plan.light || !all_read_closely(process))
+	if (!figure_known(balance->low_bytes) || process->plan.light || process->plan.injected ||
+	    !all_read_closely(process))
 		return;
 	/* An allocator that the shim does not cover has a warning already. */
 	if (held >= least && (held <= most || !process_is_covered(process))) {
@@ -176,7 +178,7 @@ void heap_anchor_estimate(struct process *process, const struct balance_span *ba
 					  .doubt_bytes =
 						  fabs(after->rounded - before->rounded) / 2 };
 
-	if (!balance->before.mean_bytes || !balance->after.mean_bytes)
+	if (!balance->before.mean_bytes || !balance->after.mean_bytes || process->plan.injected)
 		return;
 	anchor.samples.measured.requested = (before->requested + after->requested) / 2;
 	anchor.samples.measured.rounded = (before->rounded + after->rounded) / 2;

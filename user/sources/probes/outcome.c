@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "elf/symbolizer.h"
+#include "shm/segment.h"
 
 enum { MAX_CALLERS = 64, SHOWN_CALLERS = 3 };
 
@@ -153,9 +154,17 @@ void outcome_publish(struct outcome *outcome, struct process *process)
 	if (!outcome->mismatched_windows)
 		return;
 	audit->status = AUDIT_MISMATCH;
-	process_warn(
-		process, "audit", WARNING_BALANCE_PARTIAL,
-		"The balance is incomplete, as the audit found that %s: " OUTCOME_MISMATCH_REMEDY
-		".",
-		detail->str);
+	process_warn(process, "audit", WARNING_BALANCE_PARTIAL,
+		     "The balance is incomplete, as the audit found that %s: %s.", detail->str,
+		     outcome_mismatch_remedy(process));
+}
+
+const char *outcome_mismatch_remedy(const struct process *process)
+{
+	return process->segment && segment_info(process->segment)->injected
+		       ? "that code got the function's address before the injection, so to see its "
+			 "calls start the program under 'accountd run'"
+		       : "have that code call plain malloc and free, without RTLD_DEEPBIND, or "
+			 "link the program "
+			 "with libaccountd.a";
 }

@@ -5,9 +5,7 @@
 #include "model/process.h"
 #include "sources/probes/window.h"
 
-#define OUTCOME_MISMATCH_REMEDY                                                                    \
-	"have that code call plain malloc and free, without RTLD_DEEPBIND, or link the program "   \
-	"with libaccountd.a"
+const char *outcome_mismatch_remedy(const struct process *process);
 
 struct outcome {
 	int64_t windows; /* in which calls were compared */

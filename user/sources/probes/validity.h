@@ -4,7 +4,7 @@
 
 #include "bpf/wire.h"
 
-#define REMEDY_USE_THE_SHIM "start it under 'accountd run', or with the shim preloaded or linked"
+#define REMEDY_USE_THE_SHIM "add --inject to 'accountd --pid', or start it under 'accountd run'"
 
 /* Why the counts are permanently wrong, and the remedy, as a clause to g_free(); or NULL. */
 char *validity_fault(const struct wire_totals *totals, unsigned max_blocks);

@@ -1,6 +1,7 @@
 #include "sources/sites/listing.h"
 
 #include <math.h>
+#include <string.h>
 
 /* How many are listed by live bytes, and by each other measure. */
 enum { MOST_LIVE = 2000, MOST_OTHERWISE = 200 };
@@ -68,7 +69,7 @@ static bool *choose(const struct listing *listing, const struct profile *profile
 		const struct profile_stack *stack = profile_at(profile, i);
 
 		listed[i] |= stack->kind == SITE_GIANT || stack->kind == SITE_FAILED ||
-			     is_wanted(listing, stack->id);
+			     stack->kind == SITE_BYPASSED || is_wanted(listing, stack->id);
 	}
 	return listed;
 }
@@ -147,6 +148,30 @@ static void add_named_sites(struct sites *sites, const struct listing *listing,
 	}
 }
 
+/* Their samples outlive their blocks, and would look like leaks. */
+static void leave_out_bypassed(struct sites *sites)
+{
+	enum { MAX_TITLE_BYTES = 200 };
+	g_autoptr(GString) titles = g_string_new(NULL);
+
+	for (unsigned i = 0; i < sites->list->len;) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+
+		if (site->kind != SITE_BYPASSED) {
+			i++;
+			continue;
+		}
+
+		g_autofree char *title = site_title(site);
+
+		if (titles->len < MAX_TITLE_BYTES && !strstr(titles->str, title))
+			g_string_append_printf(titles, "%s%s", titles->len ? ", " : "", title);
+		g_array_remove_index(sites->list, i);
+	}
+	if (titles->len)
+		sites->bypassed = g_string_chunk_insert(sites->strings, titles->str);
+}
+
 int listing_make(const struct listing *listing, const struct profile *profile,
 		 const struct job *job, struct sites **made)
 {
@@ -176,9 +201,11 @@ int listing_make(const struct listing *listing, const struct profile *profile,
 	sites->growth_span_s = fmax(sites->time_s - listing->growth_from_s, 0);
 	sites->sample_bytes = profile->sample_bytes;
 	sites->lost_samples = profile->lost_samples;
+	sites->since_attach = segment_info(listing->segment)->injected;
 	add_named_sites(sites, listing, profile, chosen, job);
 	if (rest.stack.live_bytes || rest.stack.allocated_bytes)
 		add_site(sites, listing, profile, &rest);
 	sites_sort(sites);
+	leave_out_bypassed(sites);
 	return 0;
 }

@@ -266,6 +266,11 @@ static void collect(struct sites_source *source, struct process *process)
 		return;
 	}
 	warn_of_loss(process, run->sites->lost_samples);
+	if (run->sites->bypassed)
+		process_warn(process, "sites-bypassed", WARNING_SITES_PARTIAL,
+			     "These call sites are left out, because their blocks are freed past "
+			     "the hooks and would look leaked: %s.",
+			     run->sites->bypassed);
 	carry_residency(run->sites, process->sites);
 	if (run->peak_sites) {
 		sites_unref(process->peak_sites);

@@ -5,6 +5,11 @@ const recording = JSON.parse(byId('data').textContent || '');
 let shown = recording.processes[0];
 
 /** @param {Process} process */
+function isSinceAttach({ source }) {
+  return source === 'probes' || source === 'injected';
+}
+
+/** @param {Process} process */
 function verdictBadge({ verdict }) {
   return element(`span.verdict.${verdict}`, verdict === 'unknown' ? 'no verdict' : verdict);
 }
@@ -19,7 +24,7 @@ function keyFigures(process) {
   const heapsRead = process.heaps.length ? `; at ${formatSeconds(process.heaps[0].time_s)}` : '';
   /** @type {[string, Figure, string, ((figure: number) => string)?][]} */
   const tiles = [
-    [process.source === 'probes' ? 'Net since attach' : balance, process.balance_bytes,
+    [isSinceAttach(process) ? 'Net since attach' : balance, process.balance_bytes,
       `${error ? `± ${formatBytes(error)}, ` : ''}peak ${formatBytes(process.peak_balance_bytes)}` +
       (peakError === null ? '' : ` ± ${formatBytes(peakError)}`)],
     ['Allocator in use', process.allocator_bytes, `rounded, with caches${heapsRead}`],
@@ -92,7 +97,7 @@ function processesSection() {
   /** @param {string} heading @param {(process: Process) => Figure} key */
   const ifMeasured = (heading, key) =>
     processes.some(process => key(process) !== null) ? [bytesColumn(heading, key)] : [];
-  const shimmed = (/** @type {Process} */ process) => process.source !== 'probes';
+  const shimmed = (/** @type {Process} */ process) => !isSinceAttach(process);
   /** @type {Column<Process>[]} */
   const columns = [
     { heading: 'Process', kind: '.text.wide', key: p => p.comm, cell: p => p.comm },

@@ -23,6 +23,7 @@ const SITE_COLUMNS = [
 /** @param {Snapshot} snapshot */
 function snapshotNotes(snapshot) {
   return [
+    snapshot.since_attach && 'Only the blocks allocated since attach are counted.',
     snapshot.sample_bytes > 1 &&
       `Estimated from one stack in about every ${formatBytes(snapshot.sample_bytes)} allocated; ` +
       'the error is one standard error of the live bytes.',

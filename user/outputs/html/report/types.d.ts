@@ -96,6 +96,7 @@ interface Snapshot {
   growth_span_s: number;
   sample_bytes: number;
   lost_samples: number;
+  since_attach: boolean;
   omitted_sites: number;
   omitted: Record<Weight, number>;
   sites: Site[];

@@ -1,0 +1,83 @@
+/* Waits for a line of stdin in a place or a state that argv[1] names, and then prints "ok". */
+#include <errno.h>
+#include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+static void converse(void)
+{
+	char line[16];
+
+	if (write(STDOUT_FILENO, "ready\n", 6) != 6 || read(STDIN_FILENO, line, sizeof(line)) < 0 ||
+	    write(STDOUT_FILENO, "ok\n", 3) != 3)
+		abort();
+}
+
+static void in_handler(int signal)
+{
+	(void)signal;
+	converse();
+}
+
+static int in_callback(struct dl_phdr_info *module, size_t bytes, void *unused)
+{
+	(void)module, (void)bytes, (void)unused;
+	converse();
+	return 1;
+}
+
+static void run_coroutine(void)
+{
+	static char stack[1 << 16];
+	ucontext_t coroutine, caller;
+
+	getcontext(&coroutine);
+	coroutine.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
+	coroutine.uc_link = &caller;
+	makecontext(&coroutine, converse, 0);
+	swapcontext(&caller, &coroutine);
+}
+
+static void converse_under_filter(int number, unsigned action)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, action),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, filter }))
+		abort();
+	converse();
+}
+
+int main(int argc, char **argv)
+{
+	const char *where = argv[argc - 1];
+
+	if (strcmp(where, "handler") == 0 && signal(SIGUSR1, in_handler) != SIG_ERR)
+		raise(SIGUSR1);
+	else if (strcmp(where, "callback") == 0)
+		dl_iterate_phdr(in_callback, NULL);
+	else if (strcmp(where, "exit") == 0 && atexit(converse) == 0)
+		return 0;
+	else if (strcmp(where, "coroutine") == 0)
+		run_coroutine();
+	else if (strcmp(where, "fatal-filter") == 0)
+		converse_under_filter(SYS_memfd_create, SECCOMP_RET_KILL_PROCESS);
+	else if (strcmp(where, "lenient-filter") == 0)
+		converse_under_filter(SYS_reboot, SECCOMP_RET_KILL_PROCESS);
+	else if (strcmp(where, "strict") != 0 || prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0)
+		converse();
+	return (int)syscall(SYS_exit, 0);
+}

@@ -1,0 +1,53 @@
+/*
+ * machine: the part of injection that depends on the processor. The build chooses the files
+ * machine_MACHINE.c and stub_MACHINE.S.
+ */
+#ifndef ACCOUNTD_INJECT_MACHINE_H
+#define ACCOUNTD_INJECT_MACHINE_H
+
+#include <sys/user.h>
+
+#include "elf/unwinder.h"
+
+/* The architecture in a seccomp filter's terms (AUDIT_ARCH_*). */
+extern const uint32_t machine_audit_arch;
+
+/* A stopped thread's registers. */
+struct machine_state {
+	struct user_regs_struct registers;
+	bool is_ordinary; /* 64-bit, with no shadow stack */
+};
+
+/* Both return 0 or a negative errno. */
+int machine_get_state(pid_t tid, struct machine_state *state);
+int machine_set_state(pid_t tid, const struct machine_state *state);
+
+uint64_t machine_stack_pointer(const struct machine_state *state);
+void machine_start_unwinding(const struct machine_state *state, struct unwinder_start *start);
+
+/* The number of the system call that the stop interrupted, or -1. It gives the arguments too. */
+long machine_interrupted_call(const struct machine_state *state, uint64_t arguments[6]);
+void machine_set_argument(struct machine_state *state, unsigned index, uint64_t value);
+
+/*
+ * A few calls, such as epoll_wait(), fail with EINTR at any stop. This makes the kernel restart
+ * such a call, unless a signal handler runs first. It says whether the thread was in one.
+ */
+bool machine_undo_failure(struct machine_state *state);
+
+/* What the stub needs to leave by itself. It lies between the routine and the thread's stack. */
+struct machine_frame {
+	uint64_t address;
+	size_t bytes;
+	uint64_t words[48];
+};
+
+void machine_make_frame(const struct machine_state *state, uint64_t signal_mask, int ring_signal,
+			struct machine_frame *frame);
+
+/* The state in which a thread begins the stub. The routine lies below the frame. */
+struct machine_state machine_enter_stub(const struct machine_state *state, uint64_t stub_address,
+					const struct machine_frame *frame,
+					uint64_t routine_address);
+
+#endif
