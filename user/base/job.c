@@ -9,7 +9,7 @@
  * The share of a core that a queue's paced jobs may take. Scans and surveys of descriptors never
  * end, and together leave room under 2% for the loop itself.
  */
-static const double PACED_DUTY = 0.014, DESCRIPTORS_DUTY = 0.002;
+static const double PACED_DUTY = 0.012, DESCRIPTORS_DUTY = 0.002;
 
 struct job {
 	enum worker_queue worker;

@@ -106,7 +106,7 @@ GStringChunk *name_groups_find(GArray *members)
 {
 	g_autoptr(GHashTable) by_shape = g_hash_table_new_full(NULL, NULL, NULL, series_free);
 	g_autoptr(GHashTable) by_length = g_hash_table_new_full(NULL, NULL, NULL, series_free);
-	g_autofree struct name_series **found = g_new(struct name_series *, 2 * members->len + 1);
+	g_autoptr(GPtrArray) found = g_ptr_array_new(); /* both series of each member */
 	GStringChunk *strings = g_string_chunk_new(4096);
 
 	for (size_t i = 0; i < members->len; i++) {
@@ -121,11 +121,12 @@ GStringChunk *name_groups_find(GArray *members)
 		if (!random->shapes)
 			random->shapes = g_hash_table_new(NULL, NULL);
 		g_hash_table_add(random->shapes, (char *)shape);
-		found[2 * i] = numbered;
-		found[2 * i + 1] = random;
+		g_ptr_array_add(found, numbered);
+		g_ptr_array_add(found, random);
 	}
 	for (size_t i = 0; i < members->len; i++) {
-		const struct name_series *numbered = found[2 * i], *random = found[2 * i + 1];
+		const struct name_series *numbered = found->pdata[2 * i];
+		const struct name_series *random = found->pdata[2 * i + 1];
 
 		member_at(members, i)->group =
 			g_hash_table_size(random->shapes) >= LEAST_RANDOM_NAMES

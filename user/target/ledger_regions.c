@@ -197,7 +197,7 @@ static void add_rest(struct region_pass *pass)
 
 void ledger_add_regions(struct ledger_builder *builder, const struct rollup *rollup)
 {
-	g_autofree double *lazy_shares = g_new0(double, rollup->lazy ? rollup->lazy->len : 1);
+	double *lazy_shares = g_new0(double, rollup->lazy ? rollup->lazy->len : 1);
 	struct region_pass pass = { builder, rollup->lazy, lazy_shares };
 	struct ledger_region stacks = ledger_region_new(LEDGER_THREAD_STACKS, LEDGER_STACKS);
 
@@ -211,5 +211,6 @@ void ledger_add_regions(struct ledger_builder *builder, const struct rollup *rol
 		add_named(&pass, named->region, named->ranges);
 	}
 	add_rest(&pass);
+	g_free(lazy_shares);
 	g_array_sort(builder->ledger->regions, ledger_compare_regions);
 }

@@ -22,6 +22,7 @@ enum { PAGE_OUT = 21, COLLAPSE = 25, INSTALL_GUARD = 102 };
 
 static size_t answer, first, second; /* of the step under way */
 static sem_t done;
+static void *volatile kept; /* the latest of the blocks that are never freed */
 
 static char *touched(void *memory, size_t bytes)
 {
@@ -136,7 +137,7 @@ static void bursts(void)
 static void leak(void)
 {
 	for (size_t i = 0; i < first; i++)
-		touched(malloc(second * KIB), second * KIB);
+		kept = touched(malloc(second * KIB), second * KIB);
 }
 
 /* Freeing a mapped block of so many MiB raises glibc's thresholds. */
@@ -325,6 +326,14 @@ static void take(const char *word)
 	abort();
 }
 
+__attribute__((noreturn)) static void repeat(char **words)
+{
+	for (;; usleep(50000)) {
+		for (char **word = words; *word; word++)
+			take(*word);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	char line[100];
@@ -335,10 +344,8 @@ int main(int argc, char **argv)
 	for (; at < argc && strcmp(argv[at], "forever") != 0; at++)
 		take(argv[at]);
 	printf("%zu\n", answer);
-	for (; at < argc; usleep(50000)) {
-		for (int i = at + 1; i < argc; i++)
-			take(argv[i]);
-	}
+	if (at < argc)
+		repeat(argv + at + 1);
 	while (fgets(line, sizeof(line), stdin)) {
 		take(line);
 		printf("%zu\n", answer);

@@ -134,10 +134,11 @@ static void search_first_thread(struct cache_search *search)
 
 figure jemalloc_tcache_bytes(struct ledger_builder *builder, const struct jemalloc_layout *layout)
 {
-	g_autofree uint64_t *words = g_malloc(SEARCHED_BYTES);
-	struct cache_search search = { builder->memory, layout, words, 0, FIGURE_ABSENT };
+	struct cache_search search = { builder->memory, layout, g_malloc(SEARCHED_BYTES), 0,
+				       FIGURE_ABSENT };
 
 	search_stacks(&search, ledger_builder_stacks(builder));
 	search_first_thread(&search);
+	g_free(search.words);
 	return search.bytes;
 }

@@ -153,11 +153,11 @@ static int ask_for_list(int diag, const struct protocol *protocol)
 
 static int add_protocol(struct socket_set *set, int diag, const struct protocol *protocol)
 {
-	g_autofree struct nlmsghdr *reply = g_malloc(REPLY_BYTES);
+	struct nlmsghdr reply[REPLY_BYTES / sizeof(struct nlmsghdr)];
 	int err = ask_for_list(diag, protocol);
 
 	while (!err) {
-		ssize_t left = recv(diag, reply, REPLY_BYTES, 0);
+		ssize_t left = recv(diag, reply, sizeof(reply), 0);
 
 		if (left <= 0)
 			return left ? -errno : -EIO;
