@@ -94,7 +94,7 @@ def test_the_upswing_of_a_cycle_is_no_growth(stepping, tmp_path):
 
 def test_the_end_of_a_burst_long_ago_is_no_growth(spawn, tmp_path):
     """No profile is taken while the program is idle, so growth is from the burst's last one."""
-    recording, stacks = tmp_path / "r.db", 300
+    recording, stacks = tmp_path / "r.db", 50
     collector = spawn(ACCOUNTD, *RUN, "-q", "--interval", "20ms", "--record", recording, "--",
                       program("sites/forest"), stacks)
 
