@@ -300,9 +300,9 @@ static void append_processes(GString *out, struct closing *closing, const char *
 		g_ptr_array_add(shown, notable);
 	g_ptr_array_sort(shown, problems_first);
 	for (guint i = 0; i < shown->len; i++) {
-		const char *role = shown->pdata[i] != notable		? ""
-				   : answer_is_problem(shown->pdata[i]) ? "Another process: "
-									: "The largest: ";
+		const char *role = !notable || shown->pdata[i] != notable ? ""
+				   : answer_is_problem(notable)		  ? "Another process: "
+									  : "The largest: ";
 
 		g_string_append(out, i ? "\n" : "");
 		append_process(out, i ? role : prefix, shown->pdata[i], closing->style, columns);
