@@ -172,6 +172,50 @@ doomed() {
 	while read -r pid; do kill -9 "$pid" || true; done <$root/doomed/cgroup.procs
 }
 
+# The kill comes when both the limit and the allowance of swap are used up.
+swap() {
+	mkswap /dev/ram1 >/dev/null
+	swapon /dev/ram1
+	make_cgroup swap 24M
+	if [ "$version" = 2 ]; then
+		echo 32M >$root/swap/memory.swap.max
+	else
+		echo 56M >$root/swap/memory.memsw.limit_in_bytes
+	fi
+	start swap charger leak
+	accountd --cgroup swap --interval 500ms --summary swap.json --record swap.db >swap.txt
+	wait
+	swapoff /dev/ram1
+}
+
+# The cgroup is gone before the collector can look at its count.
+removed() {
+	make_cgroup removed.slice
+	[ "$version" = 1 ] || echo +memory >$root/removed.slice/cgroup.subtree_control
+	make_cgroup removed.slice/job 24M
+	start removed.slice/job charger spike 3
+	target=$!
+	sleep 0.5
+	accountd --pid $target $pace --summary removed.json --jsonl /tmp/removed.jsonl >removed.txt &
+	until_has /tmp/removed.jsonl pid
+	kill -STOP $!
+	wait $target || true
+	rmdir $root/removed.slice/job
+	kill -CONT $!
+	wait
+}
+
+# In the root cgroup, by the OOM killer of the whole host.
+host() {
+	# shellcheck disable=SC2016
+	accountd run $pace --audit off --summary host.json -- sh -c \
+		'echo 1000 >/proc/$$/oom_score_adj && exec charger hold' >/tmp/host 2>host.txt &
+	until_has /tmp/host ready
+	sleep 1
+	echo f >/proc/sysrq-trigger
+	wait
+}
+
 refusals() {
 	! accountd --cgroup / 2>root.txt && ! accountd --cgroup nothing 2>nothing.txt
 }
@@ -179,7 +223,8 @@ refusals() {
 mke2fs /dev/ram0 >/dev/null
 mkdir /disk
 mount -t ext4 /dev/ram0 /disk
-for situation in each leak spike plain both cache dentries memfd tmpfs serve doomed refusals; do
+for situation in each leak spike plain both cache dentries memfd tmpfs serve doomed swap removed \
+	host refusals; do
 	echo "$situation at $(cut -d' ' -f1 /proc/uptime) s"
 	$situation
 done

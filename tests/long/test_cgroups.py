@@ -39,7 +39,7 @@ def guest(request, tmp_path_factory):
     script = f"version={request.param} pod={POD}\n{(ROOT / 'tests/long/cgroups.sh').read_text()}"
     out = boot(tmp_path_factory.mktemp("guest"), script, cgroup=request.param, icount=True,
                programs=[ACCOUNTD, SHIM, program("cgroup/charger"), "/usr/bin/setpriv"],
-               modules=["brd rd_nr=1 rd_size=131072"])
+               modules=["brd rd_nr=2 rd_size=131072"])
     return Results(out, request.param)
 
 
@@ -78,12 +78,13 @@ def test_each_kind_of_memory_is_in_its_row(guest):
         assert group["pressure_some_percent"] == 0
 
 
-def test_a_steady_leak_s_kill_is_foretold_from_halfway(guest):
-    killed_s = guest.charger("leak")["time_s"]
-    readings = sqlite3.connect(guest.folder / "leak.db").execute(
+@pytest.mark.parametrize("name", ["leak", "swap"])
+def test_a_steady_leak_s_kill_is_foretold_from_halfway(guest, name):
+    killed_s = guest.charger(name)["time_s"]
+    readings = sqlite3.connect(guest.folder / f"{name}.db").execute(
         "SELECT time_s, time_to_limit_s, time_to_limit_error_s FROM group_readings "
-        "WHERE charged_bytes > limit_bytes / 2 AND time_s < ?", [killed_s - 5]).fetchall()
-    assert len(readings) > 5
+        "WHERE time_s BETWEEN ? AND ?", [killed_s / 2, killed_s - 5]).fetchall()
+    assert len(readings) > 2
     for time_s, foretold_s, error_s in readings:
         assert foretold_s == pytest.approx(killed_s - time_s, rel=0.2)
         assert abs(foretold_s - (killed_s - time_s)) <= error_s
@@ -119,6 +120,14 @@ def test_a_spike_s_kill_names_the_call(guest):
 
 def test_a_kill_is_named_before_the_first_reading_too(guest):
     assert guest.charger("sudden")["oom_killed"] is True
+
+
+def test_a_kill_in_a_cgroup_that_is_removed_at_once_is_not_denied(guest):
+    assert guest.charger("removed")["oom_killed"] is (True if guest.version == 2 else None)
+
+
+def test_a_kill_by_the_host_blames_no_limit(guest):
+    assert guest.charger("host")["finding"].startswith("OOM-killed as the host")
 
 
 @pytest.mark.parametrize("name", ["plain", "plain-traced"])

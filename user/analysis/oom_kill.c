@@ -42,6 +42,22 @@ static void append_context(GString *text, const struct oom_kill *kill)
 	}
 }
 
+static const char *remedy_of(const GArray *findings, bool at_limit)
+{
+	for (guint i = 0; i < findings->len; i++) {
+		const struct finding *finding = &g_array_index(findings, struct finding, i);
+
+		if (finding->growth_bytes_per_s > 0 && finding->verdict != VERDICT_STEADY &&
+		    finding->bound != BOUND_EXISTS)
+			return "Stop the growth that led there. More memory would only delay the "
+			       "kill.";
+	}
+	return at_limit
+		       ? "Raise the limit, or have the program take less at once, in smaller parts."
+		       : "See what else uses the memory, with 'accountd top'. The kernel's log "
+			 "(dmesg) lists every process at the kill.";
+}
+
 static void add_kill(GArray *findings, const struct oom_kill *kill, const struct process *process)
 {
 	bool at_limit = figure_known(kill->limit_bytes);
@@ -60,12 +76,7 @@ static void add_kill(GArray *findings, const struct oom_kill *kill, const struct
 	findings_add(findings,
 		     (struct finding){ FINDING_OOM_KILL, VERDICT_UNKNOWN, kill->limit_bytes,
 				       .growth_bytes_per_s = FIGURE_ABSENT },
-		     at_limit ? "If the memory kept growing, mend that: a higher limit only delays "
-				"the kill. If it was needed at once, take it in smaller parts, or "
-				"raise the limit."
-			      : "See what else uses the memory, with 'accountd top'. The kernel's "
-				"log (dmesg) lists every process at the kill.",
-		     "%s", text->str);
+		     remedy_of(findings, at_limit), "%s", text->str);
 }
 
 void rule_oom_kill(const struct evidence *evidence, GArray *findings)

@@ -73,7 +73,8 @@ static void hold_new(struct cgroup_table *table)
 		struct cgroup_monitor *monitor = each->data;
 
 		/* A path that was cleaned could give two cgroups the same labels. */
-		if (monitor->gone || g_hash_table_contains(table->held, monitor) ||
+		if (monitor->gone || monitor_is_host(monitor) ||
+		    g_hash_table_contains(table->held, monitor) ||
 		    monitor_find(monitor->name) != monitor)
 			continue;
 

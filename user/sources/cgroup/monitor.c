@@ -37,25 +37,17 @@ static struct cgroup_monitor *acquire_above(enum cgroup_version version, const c
 	return g_str_equal(above, path) ? NULL : monitor_acquire(version, above);
 }
 
-struct cgroup_monitor *monitor_acquire(enum cgroup_version version, const char *path)
+/* Takes over the folder and the parent. */
+static struct cgroup_monitor *monitor_new(enum cgroup_version version, const char *path,
+					  char *folder, struct cgroup_monitor *parent)
 {
-	struct cgroup_monitor *monitor = monitor_find(path);
+	struct cgroup_monitor *monitor = g_new(struct cgroup_monitor, 1);
 
-	if (monitor)
-		return monitor_ref(monitor);
-
-	g_autofree char *folder = locate(version, path);
-
-	if (!folder)
-		return NULL;
-	if (!cgroup_is_charged(folder, version))
-		return acquire_above(version, path);
-	monitor = g_new(struct cgroup_monitor, 1);
 	*monitor = (struct cgroup_monitor){
 		.name = text_clean(path, -1),
-		.folder = g_steal_pointer(&folder),
+		.folder = folder,
 		.version = version,
-		.parent = acquire_above(version, path),
+		.parent = parent,
 		.own_limit_bytes = FIGURE_ABSENT,
 		.limit_bytes = FIGURE_ABSENT,
 		.events = { FIGURE_ABSENT, FIGURE_ABSENT },
@@ -75,6 +67,29 @@ struct cgroup_monitor *monitor_acquire(enum cgroup_version version, const char *
 	monitor_read_events(monitor, 0);
 	monitor_read_limit(monitor, 0);
 	return monitor;
+}
+
+struct cgroup_monitor *monitor_acquire(enum cgroup_version version, const char *path)
+{
+	struct cgroup_monitor *monitor = monitor_find(path);
+
+	if (monitor)
+		return monitor_ref(monitor);
+
+	g_autofree char *folder = locate(version, path);
+
+	if (!folder)
+		return NULL;
+	if (!cgroup_is_charged(folder, version))
+		return acquire_above(version, path);
+	return monitor_new(version, path, g_steal_pointer(&folder), acquire_above(version, path));
+}
+
+struct cgroup_monitor *monitor_acquire_host(void)
+{
+	struct cgroup_monitor *monitor = monitor_find("");
+
+	return monitor ? monitor_ref(monitor) : monitor_new(CGROUP_V2, "", g_strdup("/proc"), NULL);
 }
 
 struct cgroup_monitor *monitor_acquire_own(void)
@@ -181,6 +196,14 @@ static void notice_replacement(struct cgroup_monitor *monitor)
 	monitor->inode = status.st_ino;
 }
 
+static struct cgroup_events read_host_events(void)
+{
+	g_autofree char *vmstat = cgroup_read_text("/proc", "vmstat");
+	figure kills = cgroup_key(vmstat, "oom_kill");
+
+	return (struct cgroup_events){ kills, figure_known(kills) ? 0 : FIGURE_ABSENT };
+}
+
 void monitor_read_events(struct cgroup_monitor *monitor, double max_age_s)
 {
 	double previous_s = monitor->events_s;
@@ -190,7 +213,9 @@ void monitor_read_events(struct cgroup_monitor *monitor, double max_age_s)
 	notice_replacement(monitor);
 
 	struct cgroup_events before = monitor->events;
-	struct cgroup_events now = cgroup_read_events(monitor->folder, monitor->version);
+	struct cgroup_events now = monitor_is_host(monitor)
+					   ? read_host_events()
+					   : cgroup_read_events(monitor->folder, monitor->version);
 	bool vanished = !monitor->gone && !figure_known(now.limit_hits);
 
 	/* Read second, a parent has every kill that its child has. */

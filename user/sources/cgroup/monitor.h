@@ -52,8 +52,14 @@ struct cgroup_monitor {
 struct cgroup_monitor *monitor_acquire(enum cgroup_version version, const char *path);
 struct cgroup_monitor *monitor_acquire_own(void);		    /* the collector's */
 GPtrArray *monitor_acquire_below(const struct cgroup_monitor *top); /* each before its children */
+struct cgroup_monitor *monitor_acquire_host(void); /* no cgroup: it only counts all kills */
 struct cgroup_monitor *monitor_ref(struct cgroup_monitor *monitor);
 void monitor_release(struct cgroup_monitor *monitor); /* NULL is fine */
+
+static inline bool monitor_is_host(const struct cgroup_monitor *monitor)
+{
+	return !monitor->path[0];
+}
 
 /* The one that is held for a raw path, which may be NULL; else NULL. It is not acquired. */
 struct cgroup_monitor *monitor_find(const char *path);

@@ -25,7 +25,7 @@ static const double NEAR_SHARE = 0.8, HIDDEN_SHARE = 0.5;
 
 struct membership {
 	struct process *process;
-	struct cgroup_monitor *monitor; /* or NULL */
+	struct cgroup_monitor *monitor; /* NULL before the first reading */
 	double expires_s;		/* 0 before the first look */
 	double cleared_s;		/* no kill that was seen until then was this process's */
 	bool judged;
@@ -65,11 +65,13 @@ static void look_up(struct membership *membership, struct process *process)
 	/* Under v1, a process that is ending shows the root. */
 	if (target_read_proc(process->target, "cgroup", &text) ||
 	    !(path = cgroup_memory_path(text, &version)) ||
-	    (membership->monitor && g_str_equal(path, "/")))
+	    (process->cgroup && g_str_equal(path, "/")))
 		return;
 
 	struct cgroup_monitor *monitor = monitor_acquire(version, path);
 
+	if (!monitor)
+		monitor = monitor_acquire_host();
 	monitor_release(membership->monitor);
 	membership->monitor = monitor;
 	g_free(process->cgroup);
@@ -149,9 +151,8 @@ static void cgroup_read(void *state, struct process *process)
 		membership->expires_s = process->now.time_s + lifetime_s(membership, process);
 		look_up(membership, process);
 	}
-	process->now.cgroup_limit_bytes = FIGURE_ABSENT;
 	if (!membership->monitor)
-		return;
+		membership->monitor = monitor_acquire_host();
 	monitor_read_events(membership->monitor, glance ? HOST_EVENTS_AGE_S : EVENTS_AGE_S);
 	monitor_read_limit(membership->monitor, REFRESH_S);
 	process->now.cgroup_limit_bytes = membership->monitor->limit_bytes;
@@ -197,6 +198,9 @@ static enum oom_answer judge_end(const struct membership *membership)
 		return OOM_SPARED;
 	if (!kills)
 		return uncounted ? OOM_UNKNOWN : OOM_SPARED;
+	/* On a whole host, some process ends in every interval. */
+	if (monitor_is_host(monitor) && process->state == PROCESS_GONE)
+		return OOM_UNKNOWN;
 	kills = monitor_count_unclaimed(monitor, membership->cleared_s);
 	for (const GList *link = memberships.head; link; link = link->next)
 		kills -= outranks(link->data, membership);
