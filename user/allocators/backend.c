@@ -2,12 +2,6 @@
 
 #include <string.h>
 
-static const char *opaque_retention_remedy(const struct ledger *ledger)
-{
-	(void)ledger;
-	return "See the allocator's own settings for returning free pages to the kernel.";
-}
-
 /* It asks the kernel for aligned addresses between 2 and 30 TiB, where little else goes. */
 static bool seems_mimalloc(const struct mapping *mapping)
 {
@@ -29,10 +23,8 @@ static bool seems_tcmalloc(const struct mapping *mapping)
 #define OPAQUE(allocator, guess)                                                                   \
 	{                                                                                          \
 		.name = (allocator), .seems_to_own = (guess), .trim_action = "A purge",            \
+		.metadata_share = 0.06,                                                            \
 		.missed_reason = "only " BACKENDS_WALKABLE " can be read from outside",            \
-		.retention_remedy = opaque_retention_remedy,                                       \
-		.fragmentation_remedy = "Allocate the long-lived blocks apart from the "           \
-					"short-lived ones, or copy the survivors.",                \
 	}
 
 static const struct backend backend_mimalloc = OPAQUE("mimalloc", seems_mimalloc);

@@ -88,10 +88,10 @@ struct backend {
 	/* Whether a census can tell the blocks that bypassed the shim from free space. */
 	bool tells_used_bytes;
 
-	/* Advice. The remedies are whole sentences, and trim_action is the subject of one. */
-	const char *trim_action;
-	const char *(*retention_remedy)(const struct ledger *ledger);
-	const char *fragmentation_remedy;
+	/* The most that its own records, outside its heap, add to a growth of that heap. */
+	double metadata_share;
+
+	const char *trim_action; /* the subject of a sentence */
 };
 
 /* Where the regions of two overlap, the address belongs to the one that is listed first. */

@@ -282,6 +282,8 @@ void coverage_list(struct coverage *coverage, const struct process *process, GAr
 		g_strlcpy(allocator.name, families[implementation->family].name,
 			  sizeof(allocator.name));
 		text_copy(allocator.prefix, sizeof(allocator.prefix), implementation->prefix, -1);
+		text_copy(allocator.settings_prefix, sizeof(allocator.settings_prefix),
+			  known->instance->module->settings_prefix, -1);
 		text_copy(allocator.path, sizeof(allocator.path), known->instance->code.path, -1);
 		g_array_append_val(allocators, allocator);
 	}

@@ -3,15 +3,21 @@
  * that kind that is large or growing. For the loop's thread.
  *
  * To add one, write it in a file of its own, declare it here, and list it in verdict.c. A rule
- * keeps no state and need not care about order, which findings_sort() decides.
+ * keeps no state and need not care about order, which findings_sort() decides. It may read the
+ * findings of the rules that are listed before it.
  */
 #ifndef ACCOUNTD_ANALYSIS_RULES_H
 #define ACCOUNTD_ANALYSIS_RULES_H
 
-#include "analysis/evidence.h"
+#include "analysis/phrases.h"
 
 typedef void rule(const struct evidence *evidence, GArray *findings);
 
-rule rule_oom_kill;
+rule rule_heap;
+rule rule_idle; /* retention, fragmentation, thread caches, huge pages and lazily freed pages */
+rule rule_stacks, rule_files, rule_shared, rule_mmap;
+rule rule_swap, rule_page_tables, rule_open_files, rule_sockets;
+rule rule_unexplained;
+rule rule_spike, rule_oom_kill;
 
 #endif

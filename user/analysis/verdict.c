@@ -1,334 +1,279 @@
 /*
- * The rules of the verdict, as docs/reference/verdict.md states them. Readings are frequent and say
- * whether memory grows; ledgers may be minutes apart, and say which row it is.
+ * Applies the rules, as docs/reference/verdict.md states them, and gives the verdict of the most
+ * important finding. With no finding it is steady, if there has been time to see that.
  */
-#include <math.h>
-
 #include "analysis/rules.h"
-#include "analysis/verdict_census.h"
 #include "model/source.h"
 
-enum {
-	MIB = 1 << 20,
-	MIN_BALANCE_GROWTH_BYTES = MIB / 4,
-	/* A rise of this fraction of the least growth is no growth, but is told. */
-	CREEP_DIVISOR = 8,
-	LARGE_BYTES = 16 * MIB,
-	MIN_MOVEMENT_BYTES = 4 * MIB,
-	/* Rounding and the side table can make RSS grow this many times as fast as the balance. */
-	PLAIN_RSS_PER_BALANCE = 3,
-	HISTORY_POINTS = 256,
+/* Rules about the present. A process that ends keeps what they last found. */
+static rule *const present_rules[] = {
+	rule_heap,
+	rule_idle,
+	rule_stacks,
+	rule_files,
+	rule_shared,
+	rule_mmap,
+	rule_open_files,
+	rule_sockets,
+	rule_page_tables,
+	rule_swap,
+	/* This one comes last, for what the others left. */
+	rule_unexplained,
+	NULL,
 };
 
-static const double LARGE_SHARE = 0.3, MOVEMENT_SHARE = 0.1, GROWTH_SHARE = 0.01;
-static const double SETTLE_S = 1, PAUSE_S = 2, CYCLE_S = 5, HISTORY_S = 3600;
-static const double JUDGE_EVERY_S = 0.2, HOST_JUDGE_EVERY_S = 5;
+/* Rules about events. They run from the first reading on, and once more after the end. */
+static rule *const event_rules[] = { rule_spike, rule_oom_kill, NULL };
 
-struct verdict_rules {
+/* A rise of this fraction of the least growth is no growth, but is told. */
+enum { CREEP_DIVISOR = 8 };
+
+static const double HOLD_S = 1, JUDGE_EVERY_S = 0.2, HOST_JUDGE_EVERY_S = 5;
+
+struct judge {
+	struct dossier dossier;
 	double due_s;
-	double grew_s; /* when the rules last found growth */
-	/* Anonymous and shared memory. On the host, RSS stands in for it and this stays empty. */
-	struct series memory_history;
-	GArray *censuses;
+	double grew_s[FINDING_CAUSES]; /* when each was last found to grow */
+	struct verdict *otherwise;     /* if there is no finding; NULL until the dossier suffices */
+	int64_t moved_bytes;	       /* and no finding says why */
 };
 
-static const struct series *memory_history(const struct verdict_rules *judge,
-					   const struct process *process)
+static struct verdict verdict_of(enum verdict_kind kind, struct phrase finding, const char *remedy)
 {
-	return process->plan.attention == ATTENTION_GLANCE ? &process->rss_history
-							   : &judge->memory_history;
-}
+	struct verdict verdict = { .kind = kind };
 
-static figure memory_bytes(const struct process *process)
-{
-	if (!figure_known(process->now.rss_anon_bytes))
-		return process->now.rss_bytes;
-	return process->now.rss_anon_bytes + figure_or_zero(process->now.rss_shmem_bytes);
-}
-
-static bool has_evidence(const struct series *history)
-{
-	return history->count >= GROWTH_MIN_POINTS && series_span_s(history) >= VERDICT_MIN_SPAN_S;
-}
-
-static struct growth growth_of(const struct series *history, int64_t min_bytes, double min_share)
-{
-	return growth_ongoing(history, (struct growth_query){ .min_span_s = VERDICT_MIN_SPAN_S,
-							      .min_bytes = min_bytes,
-							      .min_share = min_share });
-}
-
-/* Whether memory rose because the heap was built up once, and that has since been freed. */
-static bool heap_rose_and_fell(const struct verdict_rules *judge, const struct process *process,
-			       double from_s)
-{
-	double span_s = process->now.time_s - from_s;
-	struct swing heap = series_swing(&process->balance_history, span_s);
-	struct swing memory = series_swing(memory_history(judge, process), span_s);
-	int64_t least = (memory.high - memory.first) / PLAIN_RSS_PER_BALANCE;
-
-	return heap.high - MAX(heap.first, heap.last) > least && heap.rebound_bytes < least;
-}
-
-/* False if nothing of the program's grows. */
-static bool judge_growth(const struct verdict_rules *judge, const struct process *process,
-			 struct verdict *verdict)
-{
-	struct growth heap = growth_of(
-		&process->balance_history,
-		MAX(MIN_BALANCE_GROWTH_BYTES, process_heap_noise_bytes(process)), GROWTH_SHARE);
-	struct growth memory =
-		growth_of(memory_history(judge, process), MIN_RSS_GROWTH_BYTES, GROWTH_SHARE);
-	enum cause cause = CAUSE_HEAP;
-	struct growth row = { 0 };
-	enum attribution attribution = censuses_attribute(judge->censuses, memory, &cause, &row);
-	bool heap_leads = heap.bytes > 0;
-
-	/* A free fills these rows in one jump, which is no growth of theirs. */
-	if (attribution == ROW_GROWS && (cause == CAUSE_RETAINED || cause == CAUSE_PINNED) &&
-	    heap_rose_and_fell(judge, process, row.from_s))
-		attribution = NOTHING_GROWS;
-	/* Two censuses at different points of a cycle can show a row growing faster than memory. */
-	if (attribution == ROW_GROWS && cause != CAUSE_HEAP)
-		heap_leads &= heap.bytes_per_s > MIN(row.bytes_per_s, memory.bytes_per_s / 2);
-	else if (attribution == SOMETHING_GROWS && judge->censuses)
-		heap_leads &= heap.bytes_per_s * PLAIN_RSS_PER_BALANCE >= memory.bytes_per_s;
-
-	if (heap_leads)
-		*verdict = verdict_of_balance(process, heap);
-	else if (attribution == ROW_GROWS)
-		*verdict = verdict_of_growing(process, cause, row);
-	else if (attribution == SOMETHING_GROWS)
-		*verdict = verdict_of_unexplained_growth(process, memory);
-	else
-		return false;
-	return true;
-}
-
-/* The range that a figure keeps to: that of its cycles if it has any, else that of late. */
-static struct swing range_of(const struct series *series, int64_t tolerance)
-{
-	struct swing cycles = series_swing(series, CYCLE_S), lately = series_swing(series, PAUSE_S);
-
-	if (cycles.rebound_bytes > tolerance && lately.high - lately.low > tolerance)
-		return cycles;
-	return series_swing(series, SETTLE_S);
-}
-
-static int64_t movement_of(struct swing range, int64_t tolerance)
-{
-	return range.rebound_bytes > tolerance ? 0 : range.high - range.low;
-}
-
-static bool in_range(int64_t value, struct swing range, int64_t tolerance)
-{
-	return value >= range.low - tolerance && value <= range.high + tolerance;
-}
-
-static bool is_large(int64_t bytes, int64_t rss_bytes)
-{
-	return bytes >= LARGE_BYTES && (double)bytes >= LARGE_SHARE * (double)rss_bytes;
-}
-
-/* The verdict of a ledger that is current. reused_bytes of its free space are in use by turns. */
-static struct verdict judge_ledger(const struct census *census, const struct process *process,
-				   int64_t reused_bytes)
-{
-	int64_t rss = process->ledger->rss_bytes - census->own_bytes;
-	enum cause cause = census->rows[CAUSE_PINNED] > census->rows[CAUSE_RETAINED]
-				   ? CAUSE_PINNED
-				   : CAUSE_RETAINED;
-
-	if (is_large(census->rows[cause] - reused_bytes, rss))
-		return verdict_of_large(process, cause, census->rows[cause]);
-	if (is_large(census->rows[cause], rss))
-		return verdict_of_cycling(reused_bytes);
-	if (is_large(census->unsplit_bytes - reused_bytes, rss))
-		return verdict_of_unexplained_size(process, census->unsplit_bytes);
-	return verdict_of_steady(process);
-}
-
-/* Whether the heap was, at the census, within the range that it keeps to now. */
-static bool heap_is_as_counted(const struct process *process, struct swing heap, int64_t tolerance,
-			       int64_t *reused_bytes)
-{
-	const struct series *history = &process->balance_history;
-	const struct ledger *ledger = process->ledger;
-	struct swing since;
-
-	*reused_bytes = heap.high - heap.low;
-	if (!history->count)
-		return true;
-	if (process->plan.ledger == SOURCE_SHIM) {
-		int64_t counted = figure_or_zero(ledger->live_bytes) +
-				  figure_or_zero(ledger->untouched_bytes);
-
-		*reused_bytes = MAX(0, heap.high - counted);
-		return in_range(counted, heap, tolerance);
-	}
-	/* The ledger and the history may measure different things, so compare over time. */
-	since = series_swing(history, process->now.time_s - ledger->time_s);
-	return (in_range(since.low, heap, tolerance) && in_range(since.high, heap, tolerance)) ||
-	       !plan_judges_balance(&process->plan);
-}
-
-static struct verdict judge_rest(const struct verdict_rules *judge, const struct process *process)
-{
-	const struct census *census = censuses_last(judge->censuses);
-	int64_t own = census ? census->own_bytes : 0, rss = process->now.rss_bytes - own;
-	int64_t tolerance = MAX(MIN_MOVEMENT_BYTES, (int64_t)(MOVEMENT_SHARE * (double)rss));
-	struct swing heap = range_of(&process->balance_history, tolerance);
-	struct swing memory = range_of(memory_history(judge, process), tolerance);
-	/* The heap reader's figure moves only with its ledger, and no sooner. */
-	int64_t moved = MAX(
-		plan_judges_balance(&process->plan) ? movement_of(heap, tolerance) : 0,
-		movement_of(memory, tolerance) -
-			censuses_own_growth_bytes(judge->censuses, process->now.time_s - SETTLE_S));
-	int64_t reused, unexplained;
-
-	if (moved > tolerance)
-		return verdict_of_movement(moved);
-	if (census && heap_is_as_counted(process, heap, tolerance, &reused) &&
-	    in_range(census_total(census) + own, memory, tolerance))
-		return judge_ledger(census, process, reused);
-
-	unexplained = memory_bytes(process) - own - MAX(0, heap.high);
-	return is_large(unexplained, rss) ? verdict_of_unexplained_size(process, unexplained)
-					  : verdict_of_steady(process);
+	g_strlcpy(verdict.finding, finding.text, sizeof(verdict.finding));
+	g_strlcpy(verdict.remedy, remedy, sizeof(verdict.remedy));
+	return verdict;
 }
 
 /* Beside a large heap, a young leak is too small for the rules. "Nothing grows" would be false. */
-static void tell_creep(const struct verdict_rules *judge, const struct process *process,
-		       struct verdict *verdict)
+static struct phrase creep(const struct evidence *evidence)
 {
-	struct growth heap = growth_of(
-		&process->balance_history,
-		MAX(MIN_BALANCE_GROWTH_BYTES / CREEP_DIVISOR, process_heap_noise_bytes(process)),
-		0);
-	struct growth memory =
-		growth_of(memory_history(judge, process), MIN_RSS_GROWTH_BYTES / CREEP_DIVISOR, 0);
-
-	if (heap.bytes)
-		*verdict = verdict_of_creep("The heap", heap);
-	else if (memory.bytes > 2 * censuses_own_growth_bytes(judge->censuses, memory.from_s) &&
-		 !heap_rose_and_fell(judge, process, memory.from_s))
-		*verdict = verdict_of_creep("RSS", memory);
-}
-
-/* Rules about the present. A process that ends keeps what they last found. */
-static rule *const present_rules[] = { NULL };
-
-/* Rules about events. They run from the first reading on, and once more after the end. */
-static rule *const event_rules[] = { rule_oom_kill, NULL };
-
-static void apply(rule *const *rules, struct process *process)
-{
-	const struct evidence evidence = { process };
-
-	for (; *rules; rules++)
-		(*rules)(&evidence, process->findings);
-	findings_sort(process->findings);
-	if (process->findings->len)
-		process->verdict = finding_to_verdict((struct finding *)process->findings->data);
-}
-
-static void list_findings(struct process *process, struct verdict verdict)
-{
-	static const enum finding_cause causes[VERDICT_COUNT] = {
-		[VERDICT_HEAP_GROWTH] = FINDING_HEAP_GROWTH,
-		[VERDICT_RETENTION] = FINDING_RETENTION,
-		[VERDICT_FRAGMENTATION] = FINDING_FRAGMENTATION,
-		[VERDICT_NON_HEAP_GROWTH] = FINDING_MMAP_GROWTH,
+	const struct process *process = evidence->process;
+	const struct series *memory = dossier_memory(evidence->dossier, process);
+	const struct {
+		const char *name;
+		const struct series *history;
+		int64_t least_bytes;
+	} figures[] = {
+		{ "The heap", &process->balance_history, MIN_HEAP_GROWTH_BYTES },
+		{ "RSS", memory, MIN_GROWTH_BYTES },
+		{ "Open files in memory", &process->open_file_history, MIN_GROWTH_BYTES },
+		{ "Socket buffers", &process->socket_history, MIN_GROWTH_BYTES },
+		{ "Page tables", &process->page_table_history, MIN_GROWTH_BYTES },
 	};
 
-	process->verdict = verdict;
-	g_array_set_size(process->findings, 0);
-	if (verdict.kind > VERDICT_STEADY)
-		findings_add(process->findings,
-			     (struct finding){ causes[verdict.kind], verdict.kind, FIGURE_ABSENT,
-					       .growth_bytes_per_s = FIGURE_ABSENT },
-			     verdict.remedy, "%s", verdict.finding);
-	apply(present_rules, process);
+	for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
+		struct growth growth = evidence_growth(figures[i].history,
+						       figures[i].least_bytes / CREEP_DIVISOR, 0);
+		int64_t own = censuses_own_growth_bytes(evidence->dossier->censuses, growth.from_s);
+
+		if (growth.bytes && (figures[i].history != memory ||
+				     (growth.bytes > 2 * own &&
+				      !evidence_heap_rose_and_fell(evidence, growth.from_s))))
+			return phrase_of("%s %s, which is too little so far to tell from drift.",
+					 figures[i].name, phrase_grew(growth, FIGURE_ABSENT).text);
+	}
+	return phrase_of("%s", "");
 }
 
-static void judge_now(struct verdict_rules *judge, struct process *process)
+static struct verdict verdict_of_steady(const struct evidence *evidence)
 {
-	double now_s = process->now.time_s;
-	struct verdict verdict;
+	const struct reading *now = &evidence->process->now;
+	struct phrase finding = creep(evidence);
 
-	if (!has_evidence(memory_history(judge, process)) || !figure_known(process->now.rss_bytes))
+	if (finding.text[0])
+		return verdict_of(VERDICT_STEADY, finding, "");
+	if (evidence_is_large(evidence, evidence->reused_bytes))
+		finding = phrase_of("Nothing keeps growing: the heap rises and falls, and uses %s "
+				    "of its free space by turns.",
+				    units_bytes(evidence->reused_bytes).text);
+	else
+		finding = phrase_of("Nothing keeps growing, and no large part of the %s of RSS "
+				    "lies idle.",
+				    units_bytes(now->rss_bytes).text);
+	if (!figure_known(now->open_file_bytes) || !figure_known(now->socket_bytes))
+		finding = phrase_of("%s Its %s were not measured.", finding.text,
+				    figure_known(now->open_file_bytes) ? "socket buffers"
+				    : figure_known(now->socket_bytes)  ? "open files"
+								       : "open files and sockets");
+	return verdict_of(VERDICT_STEADY, finding, "");
+}
+
+static struct phrase peaks(const struct process *process)
+{
+	const struct site *site = sites_cause_of_peak(process->peak_sites, NULL);
+
+	if (process->now.peak_balance_bytes < MIB)
+		return phrase_of("%s", "");
+	return phrase_of(" Its heap peaked at %s%s%s.",
+			 units_bytes(process->now.peak_balance_bytes).text,
+			 site ? ", with the most from " : "", site ? phrase_site(site).text : "");
+}
+
+static struct verdict verdict_without_findings(const struct judge *judge,
+					       const struct process *process)
+{
+	if (judge->otherwise && !judge->moved_bytes)
+		return *judge->otherwise;
+	if (process_is_dead(process) && judge->otherwise)
+		return verdict_of(VERDICT_UNKNOWN,
+				  phrase_of("It ended just after its memory had moved by %s, too "
+					    "soon to tell a trend.%s",
+					    units_bytes(judge->moved_bytes).text,
+					    peaks(process).text),
+				  "");
+	if (process_is_dead(process))
+		return verdict_of(VERDICT_UNKNOWN,
+				  phrase_of("It ended too soon to tell a trend, which takes four "
+					    "readings over %.0f s or more.%s",
+					    VERDICT_MIN_SPAN_S, peaks(process).text),
+				  "");
+	if (judge->otherwise)
+		return verdict_of(VERDICT_UNKNOWN,
+				  phrase_of("Memory has just moved by %s, too lately to tell a "
+					    "trend.",
+					    units_bytes(judge->moved_bytes).text),
+				  "Watch for a few seconds more.");
+	return verdict_of(VERDICT_UNKNOWN,
+			  phrase_of("A verdict needs four readings, over %.0f s or more.",
+				    VERDICT_MIN_SPAN_S),
+			  "");
+}
+
+static void apply(rule *const *rules, const struct evidence *evidence, GArray *findings)
+{
+	for (; *rules; rules++)
+		(*rules)(evidence, findings);
+}
+
+static void drop_cause(GArray *findings, enum finding_cause cause)
+{
+	for (guint i = findings->len; i-- > 0;) {
+		if (g_array_index(findings, struct finding, i).cause == cause)
+			g_array_remove_index(findings, i);
+	}
+}
+
+/*
+ * Growth stands for a moment, and while memory falls, so that freeing everything at exit does not
+ * hide it. Returns whether anything grows.
+ */
+static bool hold_growth(struct judge *judge, const struct evidence *evidence, const GArray *before,
+			GArray *findings)
+{
+	double now_s = evidence->process->now.time_s;
+	bool grows = false;
+
+	for (guint i = 0; i < findings->len; i++) {
+		const struct finding *finding = &g_array_index(findings, struct finding, i);
+
+		if (finding->growth_bytes_per_s > 0) {
+			judge->grew_s[finding->cause] = now_s;
+			grows = true;
+		}
+	}
+	for (guint i = 0; i < before->len; i++) {
+		const struct finding *old = &g_array_index(before, struct finding, i);
+		double age_s = now_s - judge->grew_s[old->cause];
+
+		if (old->growth_bytes_per_s > 0 && old->verdict != VERDICT_UNKNOWN && age_s > 0 &&
+		    old == findings_find(before, old->cause) &&
+		    (age_s <= HOLD_S || evidence->is_falling)) {
+			drop_cause(findings, old->cause);
+			g_array_append_val(findings, *old);
+			grows = true;
+		}
+	}
+	return grows;
+}
+
+static void judge_present(struct judge *judge, struct process *process)
+{
+	if (!dossier_suffices(&judge->dossier, process))
 		return;
-	if (!judge_growth(judge, process, &verdict))
-		verdict = judge_rest(judge, process);
-	else if (verdict.kind != VERDICT_UNKNOWN)
-		judge->grew_s = now_s;
-	if (verdict.kind == VERDICT_STEADY)
-		tell_creep(judge, process, &verdict);
 
-	/* Growth stands for a moment, so that freeing everything at exit does not hide it. */
-	if (judge->grew_s == now_s || now_s - judge->grew_s > SETTLE_S)
-		list_findings(process, verdict);
+	struct evidence evidence = evidence_gather(&judge->dossier, process);
+	g_autoptr(GArray) before = process->findings;
+
+	process->findings = findings_new();
+	apply(present_rules, &evidence, process->findings);
+	judge->moved_bytes =
+		hold_growth(judge, &evidence, before, process->findings) ? 0 : evidence.moved_bytes;
+	/* While memory moves, nothing has earned the word "steady". */
+	for (guint i = process->findings->len; judge->moved_bytes && i-- > 0;) {
+		if (g_array_index(process->findings, struct finding, i).verdict == VERDICT_STEADY)
+			g_array_remove_index(process->findings, i);
+	}
+	if (!judge->otherwise)
+		judge->otherwise = g_new0(struct verdict, 1);
+	if (!process->findings->len)
+		*judge->otherwise = verdict_of_steady(&evidence);
+	findings_sort(process->findings);
+}
+
+static void give_verdict(const struct judge *judge, struct process *process)
+{
+	const struct evidence evidence = { .process = process, .dossier = &judge->dossier };
+	GArray *findings = process->findings;
+
+	drop_cause(findings, FINDING_SPIKE);
+	drop_cause(findings, FINDING_OOM_KILL);
+	process->verdict = verdict_without_findings(judge, process);
+	apply(event_rules, &evidence, findings);
+	for (guint i = 0; i < findings->len; i++) {
+		if (finding_is_event(&g_array_index(findings, struct finding, i)))
+			g_array_index(findings, struct finding, i).verdict = process->verdict.kind;
+	}
+	findings_sort(findings);
+	if (findings->len)
+		process->verdict = finding_to_verdict(&g_array_index(findings, struct finding, 0));
 }
 
 static void *verdict_open(struct process *process, const struct settings *settings)
 {
-	struct verdict_rules *judge = g_new0(struct verdict_rules, 1);
+	struct judge *judge = g_new0(struct judge, 1);
 
 	(void)settings;
-	judge->grew_s = -INFINITY;
-	series_init(&judge->memory_history, HISTORY_POINTS, HISTORY_S);
-	process->verdict = verdict_of_youth();
+	dossier_init(&judge->dossier);
+	g_array_set_size(process->findings, 0);
+	process->verdict = verdict_without_findings(judge, process);
 	return judge;
-}
-
-/* A process that was read on the host before keeps that past, less the file pages it has now. */
-static void note_memory(struct verdict_rules *judge, const struct process *process)
-{
-	const struct series *past = &process->rss_history;
-	figure file_bytes = figure_minus(process->now.rss_bytes, memory_bytes(process));
-	size_t inherited = judge->memory_history.count ? 0 : past->count;
-
-	for (size_t i = 0; i < inherited && past->points[i].time_s < process->now.time_s; i++)
-		series_add(&judge->memory_history, past->points[i].time_s,
-			   figure_minus(past->points[i].low, file_bytes));
-	series_add(&judge->memory_history, process->now.time_s, memory_bytes(process));
 }
 
 static void verdict_read(void *state, struct process *process)
 {
-	struct verdict_rules *judge = state;
+	struct judge *judge = state;
 	bool on_host = process->plan.attention == ATTENTION_GLANCE;
 	double now_s = process->now.time_s;
 
-	if (!on_host)
-		note_memory(judge, process);
-	/* A source withdraws a ledger that it no longer trusts. */
-	if (!process->ledger)
-		g_clear_pointer(&judge->censuses, g_array_unref);
-	if (!censuses_note(&judge->censuses, process->ledger) && now_s < judge->due_s)
+	dossier_note_reading(&judge->dossier, process);
+	if (!dossier_note_ledger(&judge->dossier, process) && now_s < judge->due_s)
 		return;
-	judge_now(judge, process);
-	if (has_evidence(memory_history(judge, process)))
+	judge_present(judge, process);
+	give_verdict(judge, process);
+	if (judge->otherwise)
 		judge->due_s = now_s + (on_host ? HOST_JUDGE_EVERY_S : JUDGE_EVERY_S);
 }
 
-/* A process that ended keeps the verdict of its life; one that goes on may have a new census. */
+/* A process that ended keeps the findings of its life; one that goes on may have a new census. */
 static bool verdict_finish(void *state, struct process *process)
 {
-	struct verdict_rules *judge = state;
+	struct judge *judge = state;
 
-	if (process->state == PROCESS_LEFT && censuses_note(&judge->censuses, process->ledger))
-		judge_now(judge, process);
-	apply(event_rules, process);
+	if (process->state == PROCESS_LEFT && dossier_note_ledger(&judge->dossier, process))
+		judge_present(judge, process);
+	give_verdict(judge, process);
 	return true;
 }
 
 static void verdict_close(void *state)
 {
-	struct verdict_rules *judge = state;
+	struct judge *judge = state;
 
-	series_clear(&judge->memory_history);
-	g_clear_pointer(&judge->censuses, g_array_unref);
+	dossier_clear(&judge->dossier);
+	g_free(judge->otherwise);
 	g_free(judge);
 }
 

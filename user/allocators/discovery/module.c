@@ -239,6 +239,8 @@ static void *read_module(struct elf_file *file, const struct target *target)
 					.fingerprints = fingerprints_find(file) };
 
 	module->implementations = g_array_new(false, false, sizeof(struct implementation));
+	g_strlcpy(module->settings_prefix, reader.fingerprints.jemalloc_prefix,
+		  sizeof(module->settings_prefix));
 	read_linkage(module, file);
 	if (memchr(reader.fingerprints.found, true, sizeof(reader.fingerprints.found)))
 		add_families(&reader, target);

@@ -31,7 +31,8 @@ struct implementation {
 };
 
 struct module {
-	GArray *implementations; /* struct implementation */
+	GArray *implementations;  /* struct implementation */
+	char settings_prefix[32]; /* as in struct allocator */
 	bool exports_malloc;
 	bool is_shim;
 	unsigned imported_families; /* a bit for each family that it calls by a prefixed name */

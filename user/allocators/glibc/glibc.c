@@ -224,13 +224,6 @@ static void walk_all(struct ledger_builder *builder, usage_visitor *visit, void 
 	}
 }
 
-static const char *retention_remedy(const struct ledger *ledger)
-{
-	(void)ledger;
-	return "Call malloc_trim(0) after a burst. MALLOC_ARENA_MAX=2 limits what threads "
-	       "retain, and MALLOC_MMAP_THRESHOLD_=131072 returns large blocks at free.";
-}
-
 const struct backend backend_glibc = {
 	.name = "glibc",
 	.walk = walk_all,
@@ -240,8 +233,4 @@ const struct backend backend_glibc = {
 	.close_regions = glibc_close_regions,
 	.place_block = glibc_place_block,
 	.trim_action = "malloc_trim(0)",
-	.retention_remedy = retention_remedy,
-	.fragmentation_remedy = "malloc_trim cannot return these pages. Allocate the long-lived "
-				"blocks apart from the short-lived ones, or copy the survivors. "
-				"jemalloc keeps sizes apart, which often helps.",
 };

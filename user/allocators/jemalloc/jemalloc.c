@@ -185,20 +185,6 @@ static enum block_fit place_block(struct region_cursor *cursor, bool in_region,
 	return BLOCK_PLACED;
 }
 
-static const char *retention_remedy(const struct ledger *ledger)
-{
-	if (ledger->lazy_free_bytes > ledger->retained_bytes / 2)
-		return "Most of it is lazily freed: the kernel takes it back when memory is short. "
-		       "To have it leave RSS at once, set MALLOC_CONF=muzzy_decay_ms:0.";
-	if (figure_known(ledger->trimmable_bytes) &&
-	    ledger->trimmable_bytes < ledger->retained_bytes / 2)
-		return "A purge would return less than half. Huge pages or mlockall can keep the "
-		       "rest resident; for huge pages, set MALLOC_CONF=thp:never.";
-	return "Purge with mallctl(\"arena.4096.purge\") (in Redis, MEMORY PURGE), or set "
-	       "MALLOC_CONF=background_thread:true so that idle pages decay, and lower "
-	       "dirty_decay_ms to make them decay sooner.";
-}
-
 const struct backend backend_jemalloc = {
 	.name = "jemalloc",
 	.walk = walk_all,
@@ -210,8 +196,5 @@ const struct backend backend_jemalloc = {
 	.missed_reason = "it is unused, in swap, or neither version 5.2 nor 5.3",
 	.tells_used_bytes = true,
 	.trim_action = "A purge",
-	.retention_remedy = retention_remedy,
-	.fragmentation_remedy = "A purge cannot return these pages. Give the long-lived blocks an "
-				"arena of their own (MALLOCX_ARENA), or copy the survivors, as "
-				"Redis's activedefrag does where it is built in.",
+	.metadata_share = 0.06,
 };

@@ -1,0 +1,10 @@
+PACKAGES_test += libmimalloc2.0 libtcmalloc-minimal4
+
+# The same incidents, on a jemalloc that is built in under a prefix.
+TEST_FILES += $(BUILD)/tests/diagnosis/incident_prefixed
+$(BUILD)/tests/diagnosis/incident_prefixed: tests/diagnosis/programs/incident.c $(BUILD)/tests/libjemalloc_je.a
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(C_DIALECT) $(PROGRAM_FLAGS) -DPREFIXED -Wl,--wrap=secure_getenv \
+		$(foreach name,malloc aligned_alloc realloc free,-D$(name)=je_$(name)) \
+		$(filter %.c,$^) $(filter %.a,$^) -lm -o $@

@@ -1,0 +1,32 @@
+/* phrases: the pieces of sentences that several rules need. Each is returned by value. */
+#ifndef ACCOUNTD_ANALYSIS_PHRASES_H
+#define ACCOUNTD_ANALYSIS_PHRASES_H
+
+#include "analysis/evidence.h"
+#include "base/units.h"
+
+struct phrase {
+	char text[FINDING_TEXT_BYTES];
+};
+
+G_GNUC_PRINTF(1, 2) struct phrase phrase_of(const char *format, ...);
+
+/* "grew by 20 MiB in 10 s (2 MiB/s), to 64 MiB" */
+struct phrase phrase_grew(struct growth growth, figure to_bytes);
+
+/* "64 MiB (80% of RSS)" */
+struct phrase phrase_share(const struct evidence *evidence, int64_t bytes);
+
+/* "1 mapping", "2,000 mappings" */
+struct phrase phrase_count(int64_t count, const char *noun);
+
+/* "parse (request.c:41)" */
+struct phrase phrase_site(const struct site *site);
+
+/*
+ * A sentence that says how to get what is wanted, such as "To see which code allocates it", from
+ * the shim. It is empty if the shim sees the heap already, or no way is known to make it.
+ */
+struct phrase phrase_shim_advice(const struct process *process, const char *wanted);
+
+#endif

@@ -1,0 +1,244 @@
+/* Live blocks that grow: in number, by one block being enlarged, or by being touched. */
+#include "allocators/advice.h"
+#include "analysis/rules.h"
+
+enum { ENLARGEMENTS = 2 }; /* in a row make a habit */
+
+/* Of the heap's growth. It is over the sites' own span, so it is rough. */
+static double share_of(const struct site *site, const struct sites *sites, struct growth heap)
+{
+	double span_s = MIN(sites->growth_span_s, heap.span_s);
+
+	return span_s > 0 ? (double)site->growth_bytes / span_s / heap.bytes_per_s : 0;
+}
+
+/* The fastest-growing other site that frees nothing. It takes a few samples to tell. */
+static const struct site *hoarder_beside(const struct sites *sites, const struct site *first)
+{
+	const struct site *best = NULL;
+
+	for (guint i = 0; i < sites->list->len; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+
+		if (site != first && site->frames->len && site_never_frees(site) &&
+		    site->growth_bytes >= MAX(MIN_HEAP_GROWTH_BYTES, 2 * sites->sample_bytes) &&
+		    (!best || site->growth_bytes > best->growth_bytes) &&
+		    !g_str_equal(phrase_site(site).text, phrase_site(first).text))
+			best = site;
+	}
+	return best;
+}
+
+static const struct site *blamed_site(const struct sites *sites, struct growth heap)
+{
+	const struct site *site = sites_leaking(sites);
+	const struct site *hoarder = site ? hoarder_beside(sites, site) : NULL;
+
+	/* Under a cycle, the site on its upswing can have gained more than the leak. */
+	if (hoarder && !site_never_frees(site) && share_of(hoarder, sites, heap) > 0.5)
+		return hoarder;
+	return site && share_of(site, sites, heap) > 0.1 ? site : NULL;
+}
+
+static struct phrase blame(const struct sites *sites, const struct site *site)
+{
+	const struct site *other = site ? hoarder_beside(sites, site) : NULL;
+	struct phrase first;
+
+	if (!site)
+		return phrase_of("%s", "");
+	first = phrase_of(" The call site that grows is %s, which holds %s%s.",
+			  phrase_site(site).text, units_bytes(site->live_bytes).text,
+			  site_never_frees(site) ? " and whose blocks are never freed" : "");
+	if (!other)
+		return first;
+	return phrase_of("%s So does %s, with %s that is never freed.", first.text,
+			 phrase_site(other).text, units_bytes(other->live_bytes).text);
+}
+
+static struct phrase leak_remedy(const struct process *process, const struct site *site)
+{
+	const char *own = advice_on_growth(process);
+
+	if (own)
+		return phrase_of("%s", own);
+	if (site)
+		return phrase_of(
+			"Free what %s allocates, or if that is a cache or a queue, give it "
+			"a limit. No trim or allocator setting helps.",
+			phrase_site(site).text);
+
+	struct phrase advice =
+		process->plan.attention == ATTENTION_GLANCE && process->source == SOURCE_SHIM
+			? phrase_of("'accountd --pid %d' shows which code allocates it.",
+				    process->pid)
+			: phrase_shim_advice(process, "To see which code allocates it");
+
+	return phrase_of("It is a leak, or a cache or queue that needs a limit; no trim or "
+			 "allocator setting helps.%s%s",
+			 advice.text[0] ? " " : "", advice.text);
+}
+
+static figure heap_bytes(const struct evidence *evidence)
+{
+	const struct process *process = evidence->process;
+	figure bytes = plan_judges_balance(&process->plan) ? process->now.balance_bytes
+							   : process->now.allocator_bytes;
+
+	return figure_known(bytes) || !evidence->census ? bytes
+							: evidence->census->parts[PART_LIVE];
+}
+
+static void add_leak(const struct evidence *evidence, struct growth growth, GArray *findings)
+{
+	const struct process *process = evidence->process;
+	const struct site *site = blamed_site(process->sites, growth);
+	figure bytes = heap_bytes(evidence);
+	struct phrase aside = { "" };
+
+	if (!evidence->census &&
+	    evidence->memory.bytes_per_s > PLAIN_RSS_PER_BALANCE * growth.bytes_per_s)
+		aside = phrase_of(" RSS grows faster, at %s/s.",
+				  units_bytes((int64_t)evidence->memory.bytes_per_s).text);
+	findings_add(findings,
+		     finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, bytes, growth),
+		     leak_remedy(process, site).text, "The heap %s.%s%s",
+		     phrase_grew(growth, bytes).text, blame(process->sites, site).text, aside.text);
+}
+
+/*
+ * A buffer that doubles and is written whole each time rises in ever rarer steps, so no floor shows
+ * it. It goes on until the next step is overdue.
+ */
+static struct growth growth_in_steps(const struct evidence *evidence)
+{
+	const GArray *censuses = evidence->dossier->censuses;
+	const struct census *all = (const struct census *)censuses->data, *steps[ENLARGEMENTS + 1];
+	size_t count = 0;
+
+	for (size_t i = censuses->len - 1; i > 0 && count < G_N_ELEMENTS(steps); i--) {
+		if (all[i].largest_block_bytes > all[i - 1].largest_block_bytes)
+			steps[count++] = &all[i];
+	}
+	if (count < G_N_ELEMENTS(steps))
+		return (struct growth){ .state = GROWTH_NONE };
+
+	const struct census *last = steps[0], *first = steps[count - 1];
+	int64_t bytes = last->largest_block_bytes - first->largest_block_bytes;
+	double span_s = last->time_s - first->time_s;
+	double overdue_s = last->time_s + 2.5 * (last->time_s - steps[1]->time_s);
+
+	if (evidence->process->now.time_s > overdue_s || span_s < VERDICT_MIN_SPAN_S ||
+	    bytes < MAX(MIN_GROWTH_BYTES, first->largest_block_bytes) ||
+	    last->largest_block_resident_bytes < last->largest_block_bytes / 10 * 9)
+		return (struct growth){ .state = GROWTH_NONE };
+	return (struct growth){ GROWTH_ONGOING, first->time_s, span_s, bytes,
+				.bytes_per_s = (double)bytes / span_s };
+}
+
+/* The site that holds a block of this size, if only one can. */
+static const struct site *holder_of(const struct sites *sites, int64_t block_bytes)
+{
+	const struct site *holder = NULL;
+
+	for (guint i = 0; sites && i < sites->list->len; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+
+		/* The sites may be from before its latest doubling. */
+		if (site->live_bytes / MAX(site->live_blocks, 1) < block_bytes / 3)
+			continue;
+		if (holder)
+			return NULL;
+		holder = site;
+	}
+	return holder;
+}
+
+/* False if no block keeps being enlarged, or if that is the lesser part of the growth. */
+static bool add_enlargement(const struct evidence *evidence, GArray *findings)
+{
+	const struct process *process = evidence->process;
+	const struct ledger *ledger = process->ledger;
+
+	if (!evidence->census || ledger->largest_block_growths < ENLARGEMENTS)
+		return false;
+
+	struct growth growth = evidence->parts[PART_LIVE].bytes ? evidence->parts[PART_LIVE]
+			       : evidence->heap.bytes		? evidence->heap
+								: growth_in_steps(evidence);
+	const struct census *then = censuses_at(evidence->dossier->censuses, growth.from_s);
+	const struct site *site = holder_of(process->sites, ledger->largest_block_bytes);
+
+	if (!growth.bytes ||
+	    evidence->census->largest_block_resident_bytes - then->largest_block_resident_bytes <
+		    growth.bytes / 2)
+		return false;
+	findings_add(findings,
+		     finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH,
+				       heap_bytes(evidence), growth),
+		     "Empty that buffer as it is used, or give it a limit. No trim or allocator "
+		     "setting helps.",
+		     "One buffer%s%s keeps being enlarged, with no end in sight: %s so far, to %s. "
+		     "The heap in use %s.",
+		     site ? " from " : "", site ? phrase_site(site).text : "",
+		     phrase_count(ledger->largest_block_growths, "time").text,
+		     units_bytes(ledger->largest_block_bytes).text,
+		     phrase_grew(growth, FIGURE_ABSENT).text);
+	return true;
+}
+
+/* False unless the growth is that of blocks which were allocated earlier being written. */
+static bool add_touching(const struct evidence *evidence, GArray *findings)
+{
+	struct growth growth = evidence->parts[PART_LIVE];
+	const struct census *now = evidence->census;
+
+	if (!growth.bytes)
+		return false;
+
+	const struct census *then = censuses_at(evidence->dossier->censuses, growth.from_s);
+	struct finding finding = finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH,
+						   now->parts[PART_LIVE], growth);
+	int64_t room = now->largest_block_bytes - now->largest_block_resident_bytes;
+	/* Whether a buffer will be enlarged when it is full, only its past can tell. */
+	bool may_be_enlarged = room > now->untouched_bytes / 2 &&
+			       (!evidence->process->plan.from_birth ||
+				evidence->process->ledger->largest_block_growths > 0);
+
+	if (then->untouched_bytes - now->untouched_bytes < growth.bytes / 2 &&
+	    (evidence->heap.bytes || !may_be_enlarged))
+		return false;
+	finding.bound = may_be_enlarged ? BOUND_UNKNOWN : BOUND_EXISTS;
+	findings_add(findings, finding,
+		     may_be_enlarged ? "If the program enlarges that block when it is full, empty "
+				       "it as it is used, or give it a limit."
+				     : "Allow for that much more, or allocate less.",
+		     "The program is filling %s that it allocated earlier: the resident heap %s. "
+		     "Another %s is still to be written.",
+		     may_be_enlarged ? phrase_of("a block of %s",
+						 units_bytes(now->largest_block_bytes).text)
+					       .text
+				     : "blocks",
+		     phrase_grew(growth, now->parts[PART_LIVE]).text,
+		     units_bytes(now->untouched_bytes).text);
+	return true;
+}
+
+void rule_heap(const struct evidence *evidence, GArray *findings)
+{
+	const struct process *process = evidence->process;
+	/* The heap reader takes the blocks in threads' caches to be in use. */
+	bool fills_caches =
+		!plan_judges_balance(&process->plan) &&
+		evidence->parts[PART_CACHED].bytes_per_s > evidence->heap.bytes_per_s / 2;
+
+	if (fills_caches || add_enlargement(evidence, findings))
+		return;
+
+	bool touches = add_touching(evidence, findings);
+
+	if (evidence->heap.bytes)
+		add_leak(evidence, evidence->heap, findings);
+	else if (evidence->parts[PART_LIVE].bytes && !touches)
+		add_leak(evidence, evidence->parts[PART_LIVE], findings);
+}

@@ -1,0 +1,128 @@
+/* What is large or growing, and no other rule accounts for. */
+#include "allocators/backend.h"
+#include "analysis/rules.h"
+
+static const struct ledger_region *foremost_region(const struct ledger *ledger, bool by_growth)
+{
+	const struct ledger_region *best = NULL;
+
+	for (guint i = 0; ledger && i < ledger->regions->len; i++) {
+		const struct ledger_region *region =
+			&g_array_index(ledger->regions, struct ledger_region, i);
+
+		if (region->kind != LEDGER_ANONYMOUS && region->kind != LEDGER_ALLOCATOR)
+			continue;
+		if (by_growth ? region->growth_bytes_per_s > (best ? best->growth_bytes_per_s : 0)
+			      : !best)
+			best = region;
+	}
+	return best;
+}
+
+static struct phrase place_of(const struct ledger *ledger, const struct ledger_region *region)
+{
+	if (!region)
+		return phrase_of("%s", "");
+	if (region->kind == LEDGER_ALLOCATOR)
+		return phrase_of(
+			" %s seems to be the heap of %s, whose structures are not read, so "
+			"it may be in use or free.",
+			units_bytes(region->bytes).text,
+			backend_named(ledger->allocator) == &backend_other ? "an allocator"
+									   : ledger->allocator);
+	return phrase_of(" %s is in %s of '%s'.", units_bytes(region->bytes).text,
+			 phrase_count(MAX(region->count, 1), "mapping").text, region->name);
+}
+
+/* It names only a step that would show more of this very process. */
+static struct phrase next_step(const struct evidence *evidence, bool ledger_is_behind)
+{
+	const struct process *process = evidence->process;
+	const struct ledger *ledger = process->ledger;
+	struct phrase advice = { "" };
+
+	if (process->plan.attention == ATTENTION_GLANCE)
+		return phrase_of("Watch it with 'accountd --pid %d', which looks into its memory.",
+				 process->pid);
+	if (!ledger)
+		return phrase_of("Its memory has not been read. If that lasts, a note says why.");
+	if (ledger_is_behind)
+		return phrase_of("Watch for longer: to stay cheap, accountd looks into a large "
+				 "process only now and then.");
+	if (!figure_known(ledger->live_bytes) && backend_named(ledger->allocator) != &backend_other)
+		advice = phrase_shim_advice(process, "To tell live blocks from free ones");
+	if (advice.text[0])
+		return advice;
+	return phrase_of("The program manages this memory itself, as a pool or a runtime with a "
+			 "heap of its own does. See its own statistics.");
+}
+
+static void add_growth(const struct evidence *evidence, struct growth growth, GArray *findings)
+{
+	const struct ledger *ledger = evidence->process->ledger;
+	const struct ledger_region *region = foremost_region(ledger, true);
+	struct finding finding = finding_of_growth(
+		FINDING_UNEXPLAINED, VERDICT_UNKNOWN,
+		region ? evidence->census->parts[PART_UNSPLIT] : growth.bytes, growth);
+
+	finding.bound = BOUND_UNKNOWN;
+	findings_add(findings, finding, next_step(evidence, !region).text,
+		     "Memory %s, and I cannot explain why.%s",
+		     phrase_grew(growth, FIGURE_ABSENT).text, place_of(ledger, region).text);
+}
+
+static void add_size(const struct evidence *evidence, GArray *findings)
+{
+	const struct process *process = evidence->process;
+	const struct ledger *ledger = evidence->is_current ? process->ledger : NULL;
+	const struct finding *mapped = findings_find(findings, FINDING_MMAP_GROWTH);
+	struct finding finding = finding_of_size(FINDING_UNEXPLAINED, VERDICT_UNKNOWN, 0);
+
+	if (ledger) {
+		finding.bytes =
+			MAX(0, evidence->census->parts[PART_UNSPLIT] - evidence->reused_bytes) +
+			(mapped ? 0 : evidence->census->parts[PART_MAPPED]);
+	} else if (!evidence->moved_bytes && !evidence->heap.bytes && !evidence->memory.bytes) {
+		finding.bytes = evidence->rss_bytes - figure_or_zero(process->now.rss_file_bytes) -
+				MAX(0, series_swing(&process->balance_history, 5).high);
+		if (figure_known(process->now.rss_anon_bytes))
+			finding.bytes = MIN(finding.bytes,
+					    process->now.rss_anon_bytes +
+						    figure_or_zero(process->now.rss_shmem_bytes));
+		finding.growth_bytes_per_s = process->ledger ? FIGURE_ABSENT : 0;
+	}
+	if (!evidence_is_large(evidence, finding.bytes))
+		return;
+	findings_add(findings, finding, next_step(evidence, !ledger).text,
+		     "I cannot explain %.0f%% of RSS (%s), though that part is not growing.%s",
+		     100.0 * (double)finding.bytes /
+			     (double)MAX(process->now.rss_bytes, finding.bytes),
+		     units_bytes(finding.bytes).text,
+		     place_of(ledger, foremost_region(ledger, false)).text);
+}
+
+static bool any_grows(const GArray *findings)
+{
+	for (guint i = 0; i < findings->len; i++) {
+		if (g_array_index(findings, struct finding, i).growth_bytes_per_s > 0)
+			return true;
+	}
+	return false;
+}
+
+void rule_unexplained(const struct evidence *evidence, GArray *findings)
+{
+	const struct finding *swap = findings_find(findings, FINDING_SWAP);
+	struct growth growth = evidence->parts[PART_UNSPLIT];
+
+	/* With no ledger at all, a growing heap or swap is the best account that there is. */
+	if (!evidence->census && (evidence->heap.bytes || (swap && swap->growth_bytes_per_s > 0)))
+		return;
+	/* No part may grow unreported, even one that has no rule. */
+	for (enum part part = 0; part < PART_COUNT && !growth.bytes && !any_grows(findings); part++)
+		growth = evidence->parts[part];
+	if (growth.bytes)
+		add_growth(evidence, growth, findings);
+	else
+		add_size(evidence, findings);
+}
