@@ -232,7 +232,9 @@ static void readings_alone_claim_no_more_than_they_show(void **state)
 	expect((struct story){ small_share, 30, 0, true }, VERDICT_UNKNOWN);
 	expect((struct story){ emptied, 30, 0, false }, VERDICT_UNKNOWN);
 	expect((struct story){ retaining, 30, 0, false }, VERDICT_UNKNOWN);
-	expect((struct story){ leak, 30, 0, true }, VERDICT_UNKNOWN);
+	expect((struct story){ leak, 30, 0, true }, VERDICT_HEAP_GROWTH);
+	expect((struct story){ shared_leak, 30, 0, true }, VERDICT_NON_HEAP_GROWTH);
+	expect((struct story){ file_growth, 30, 0, true }, VERDICT_STEADY);
 }
 
 static void a_process_opened_on_the_host_keeps_its_past(void **state)

@@ -265,7 +265,7 @@ const char *advice_on_shim(const struct process *process)
 			       : "link the program with libaccountd.a, since its allocator is "
 				 "built in, where a preloaded shim cannot reach it";
 	}
-	if (plan_judges_balance(&process->plan))
+	if (process->plan.balance == SOURCE_SHIM && !process->plan.shim_misses_heap)
 		return NULL;
 	if (process->segment || process->plan.from_birth)
 		return "the shim must see its allocator, and a warning says why it does not";

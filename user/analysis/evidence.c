@@ -1,14 +1,15 @@
 #include "analysis/evidence.h"
 
-enum { MIN_MOVEMENT_BYTES = 4 * MIB, HUGE_BYTES = 1024 * MIB, HISTORY_POINTS = 256 };
+enum { MIN_MOVEMENT_BYTES = 4 * MIB, HUGE_BYTES = 1024 * MIB };
+enum { HISTORY_POINTS = 256, HOST_HISTORY_POINTS = 64 };
 
 static const double LARGE_SHARE = 0.3, HUGE_SHARE = 0.1, MOVEMENT_SHARE = 0.1, GROWTH_SHARE = 0.01;
 static const double SETTLE_S = 1, PAUSE_S = 2, CYCLE_S = 5, FRESH_S = 5, HISTORY_S = 3600;
 
-void dossier_init(struct dossier *dossier)
+void dossier_init(struct dossier *dossier, const struct process *process)
 {
 	*dossier = (struct dossier){ .peak_rss_bytes = FIGURE_ABSENT };
-	series_init(&dossier->memory, HISTORY_POINTS, HISTORY_S);
+	series_init(&dossier->memory, process->plan.attention == ATTENTION_GLANCE ? HOST_HISTORY_POINTS : HISTORY_POINTS, HISTORY_S);
 }
 
 void dossier_clear(struct dossier *dossier)
@@ -42,9 +43,7 @@ void dossier_note_reading(struct dossier *dossier, const struct process *process
 {
 	const struct reading *now = &process->now;
 
-	if (process->plan.attention != ATTENTION_GLANCE || now->swap_bytes > 0 ||
-	    dossier->memory.count)
-		note_memory(dossier, process);
+	note_memory(dossier, process);
 	if (dossier->readings++ == 0)
 		dossier->first_s = now->time_s;
 	dossier->rss_sum += (double)figure_or_zero(now->rss_bytes);
@@ -62,14 +61,9 @@ bool dossier_note_ledger(struct dossier *dossier, const struct process *process)
 	return censuses_note(&dossier->censuses, process->ledger);
 }
 
-const struct series *dossier_memory(const struct dossier *dossier, const struct process *process)
-{
-	return dossier->memory.count ? &dossier->memory : &process->rss_history;
-}
-
 bool dossier_suffices(const struct dossier *dossier, const struct process *process)
 {
-	const struct series *history = dossier_memory(dossier, process);
+	const struct series *history = &dossier->memory;
 
 	return history->count >= GROWTH_MIN_POINTS &&
 	       series_span_s(history) >= VERDICT_MIN_SPAN_S && figure_known(process->now.rss_bytes);
@@ -92,7 +86,7 @@ bool evidence_heap_rose_and_fell(const struct evidence *evidence, double from_s)
 	const struct process *process = evidence->process;
 	double span_s = process->now.time_s - from_s;
 	struct swing heap = series_swing(&process->balance_history, span_s);
-	struct swing memory = series_swing(dossier_memory(evidence->dossier, process), span_s);
+	struct swing memory = series_swing(&evidence->dossier->memory, span_s);
 	int64_t least = (memory.high - memory.first) / PLAIN_RSS_PER_BALANCE;
 
 	return heap.high - MAX(heap.first, heap.last) > least && heap.rebound_bytes < least;
@@ -233,7 +227,7 @@ static void measure_movement(struct evidence *evidence)
 	int64_t tolerance =
 		MAX(MIN_MOVEMENT_BYTES, (int64_t)(MOVEMENT_SHARE * (double)evidence->rss_bytes));
 	struct swing heap = range_of(&process->balance_history, tolerance);
-	struct swing memory = range_of(dossier_memory(evidence->dossier, process), tolerance);
+	struct swing memory = range_of(&evidence->dossier->memory, tolerance);
 	int64_t own_growth = censuses_own_growth_bytes(evidence->dossier->censuses,
 						       process->now.time_s - SETTLE_S);
 	/* The heap reader's figure moves only with its ledger, and no sooner. */
@@ -261,9 +255,9 @@ struct evidence evidence_gather(const struct dossier *dossier, const struct proc
 		.dossier = dossier,
 		.census = census,
 		.rss_bytes = process->now.rss_bytes - (census ? census->own_bytes : 0),
-		.heap = evidence_growth(&process->balance_history, MIN_HEAP_GROWTH_BYTES,
+		.heap = evidence_growth(&process->balance_history, MAX(MIN_HEAP_GROWTH_BYTES, process_heap_noise_bytes(process)),
 					GROWTH_SHARE),
-		.memory = evidence_growth(dossier_memory(dossier, process), MIN_GROWTH_BYTES,
+		.memory = evidence_growth(&dossier->memory, MIN_GROWTH_BYTES,
 					  GROWTH_SHARE),
 	};
 

@@ -19,7 +19,7 @@ enum {
 
 /* What is remembered of one image, beyond the histories in struct process. */
 struct dossier {
-	struct series memory; /* stays empty on the host, where RSS stands in until swap is used */
+	struct series memory;
 	GArray *censuses;
 	double first_s;
 	double rss_sum, readings;
@@ -27,14 +27,12 @@ struct dossier {
 	double peak_s;
 };
 
-void dossier_init(struct dossier *dossier);
+void dossier_init(struct dossier *dossier, const struct process *process);
 void dossier_clear(struct dossier *dossier);
 
 /* Takes in a reading, and then a ledger. The second returns whether that is a new one. */
 void dossier_note_reading(struct dossier *dossier, const struct process *process);
 bool dossier_note_ledger(struct dossier *dossier, const struct process *process);
-
-const struct series *dossier_memory(const struct dossier *dossier, const struct process *process);
 
 /* Whether there are enough readings to tell a trend. */
 bool dossier_suffices(const struct dossier *dossier, const struct process *process);

@@ -94,7 +94,10 @@ static void add_leak(const struct evidence *evidence, struct growth growth, GArr
 	const struct process *process = evidence->process;
 	const struct site *site = blamed_site(process->sites, growth);
 	figure bytes = heap_bytes(evidence);
-	struct phrase aside = { "" };
+	struct phrase aside = { "" }, error = { "" };
+
+	if (plan_judges_balance(&process->plan) && process_is_estimated(process))
+		error = phrase_of(" +/- %s (an estimate)", units_bytes(process->now.balance_error_bytes).text);
 
 	if (!evidence->census &&
 	    evidence->memory.bytes_per_s > PLAIN_RSS_PER_BALANCE * growth.bytes_per_s)
@@ -102,8 +105,7 @@ static void add_leak(const struct evidence *evidence, struct growth growth, GArr
 				  units_bytes((int64_t)evidence->memory.bytes_per_s).text);
 	findings_add(findings,
 		     finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, bytes, growth),
-		     leak_remedy(process, site).text, "The heap %s.%s%s",
-		     phrase_grew(growth, bytes).text, blame(process->sites, site).text, aside.text);
+		     leak_remedy(process, site).text, "The heap %s%s.%s%s", phrase_grew(growth, bytes).text, error.text, blame(process->sites, site).text, aside.text);
 }
 
 /*

@@ -15,8 +15,7 @@ static rule *const present_rules[] = {
 	rule_mmap,
 	rule_open_files,
 	rule_sockets,
-	rule_page_tables,
-	rule_swap,
+	rule_page_tables, rule_rss, rule_swap,
 	/* This one comes last, for what the others left. */
 	rule_unexplained,
 	NULL,
@@ -51,13 +50,13 @@ static struct verdict verdict_of(enum verdict_kind kind, struct phrase finding, 
 static struct phrase creep(const struct evidence *evidence)
 {
 	const struct process *process = evidence->process;
-	const struct series *memory = dossier_memory(evidence->dossier, process);
+	const struct series *memory = &evidence->dossier->memory;
 	const struct {
 		const char *name;
 		const struct series *history;
 		int64_t least_bytes;
 	} figures[] = {
-		{ "The heap", &process->balance_history, MIN_HEAP_GROWTH_BYTES },
+		{ "The heap", &process->balance_history, MAX(MIN_HEAP_GROWTH_BYTES, CREEP_DIVISOR * process_heap_noise_bytes(process)) },
 		{ "RSS", memory, MIN_GROWTH_BYTES },
 		{ "Open files in memory", &process->open_file_history, MIN_GROWTH_BYTES },
 		{ "Socket buffers", &process->socket_history, MIN_GROWTH_BYTES },
@@ -236,7 +235,7 @@ static void *verdict_open(struct process *process, const struct settings *settin
 	struct judge *judge = g_new0(struct judge, 1);
 
 	(void)settings;
-	dossier_init(&judge->dossier);
+	dossier_init(&judge->dossier, process);
 	g_array_set_size(process->findings, 0);
 	process->verdict = verdict_without_findings(judge, process);
 	return judge;
