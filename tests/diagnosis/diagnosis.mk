@@ -8,3 +8,9 @@ $(BUILD)/tests/diagnosis/incident_prefixed: tests/diagnosis/programs/incident.c 
 	$(Q)$(CC) $(C_DIALECT) $(PROGRAM_FLAGS) -DPREFIXED -Wl,--wrap=secure_getenv \
 		$(foreach name,malloc aligned_alloc realloc free,-D$(name)=je_$(name)) \
 		$(filter %.c,$^) $(filter %.a,$^) -lm -o $@
+
+TEST_FILES += $(BUILD)/tests/diagnosis/plugin.so
+$(BUILD)/tests/diagnosis/plugin.so: tests/diagnosis/plugin.c
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(C_DIALECT) -O1 -shared -fPIC $< -o $@

@@ -108,13 +108,8 @@ static const char *parse_verdicts(const char *text, void *field)
 	g_auto(GStrv) words = g_strsplit(*text ? text : " ", ",", -1);
 
 	for (char **word = words; *word; word++) {
-		enum verdict_kind kind = VERDICT_HEAP_GROWTH;
-
-		while (kind < VERDICT_COUNT && strcmp(g_strstrip(*word), verdict_names[kind]) != 0)
-			kind++;
-		if (kind == VERDICT_COUNT)
-			return "heap-growth, non-heap-growth, retention or fragmentation";
-		*(unsigned *)field |= 1U << kind;
+		if (!fail_on_add(field, g_strstrip(*word)))
+			return "heap-growth, non-heap-growth, retention, fragmentation, or a cause that --help lists";
 	}
 	return NULL;
 }
@@ -162,10 +157,9 @@ static const struct cli_option check_options[] = {
 	  0 },
 	{ "tolerance", "SIZE|PERCENT", "how much more --baseline (1K) and --scale allow",
 	  parse_tolerance, AT(checks.tolerance), 0 },
-	{ "fail-on", "VERDICT",
-	  "fail on heap-growth, non-heap-growth, retention or fragmentation; "
-	  "repeatable",
-	  parse_verdicts, AT(checks.failing_verdicts), 0 },
+	{ "fail-on", "WORD",
+	  "fail on heap-growth, non-heap-growth, retention or fragmentation, or on a cause: thread-caches, runtime-heap, mmap-growth, thread-stacks, mapped-files, shared-memory, open-files, socket-buffers, page-tables, swap, copy-on-write, huge-pages, lazy-free, spike, oom-kill or unexplained; repeatable",
+	  parse_verdicts, AT(checks.fail_on), 0 },
 	{ "suppressions", "FILE", "leave out the stacks that its leak:PATTERN lines match",
 	  cli_string, AT(checks.suppressions_path), 0 },
 	{ "ignore", "NAME", "do not judge the processes with this name; repeatable", cli_strings,
@@ -228,7 +222,7 @@ static const char *find_conflict(const struct gate_options *options)
 	if (checks->update_baseline && !checks->baseline_path)
 		return "--update-baseline needs --baseline FILE";
 	if (!judges_heap(checks) && !figure_known(checks->max_rss_bytes) &&
-	    !checks->failing_verdicts)
+	    !fail_on_is_set(checks->fail_on))
 		return "no check was given; for example: accountd gate --max-growth 1K/s -- "
 		       "./server";
 	if (!options->command[0])

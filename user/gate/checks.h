@@ -4,6 +4,7 @@
 
 #include <glib.h>
 
+#include "gate/fail_on.h"
 #include "model/figure.h"
 
 enum axis { AXIS_NONE, AXIS_TIME, AXIS_ITERATIONS };
@@ -34,7 +35,7 @@ struct checks {
 	figure max_unreserved_bytes;
 	struct growth_limit growth;
 	struct warmup warmup;
-	unsigned failing_verdicts; /* a bit for each enum verdict_kind */
+	struct fail_on fail_on;
 	GArray *sizes;		   /* int64_t, rising: --scale; or NULL */
 	const char *baseline_path;
 	bool update_baseline;

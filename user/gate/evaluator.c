@@ -158,21 +158,15 @@ static void consider_growth(struct evaluator *evaluator, struct statistics *stat
 	}
 }
 
-static int verdict_weight(const struct evaluator *evaluator, const struct statistics *stats)
-{
-	if (!stats || stats->verdict.kind == VERDICT_UNKNOWN)
-		return 0;
-	return evaluator->checks->failing_verdicts & 1U << stats->verdict.kind ? 2 : 1;
-}
-
 static void consider_verdict(struct evaluator *evaluator, struct statistics *stats)
 {
-	int weight = verdict_weight(evaluator, stats);
+	const struct statistics *worst = evaluator->verdicts.worst;
+	enum ruling_outcome outcome = stats->ruling.outcome;
 
-	evaluator->verdicts.failures += weight == 2;
-	evaluator->without_verdict += !weight;
-	extend_reach(&evaluator->verdict_reach, stats, weight > 0, stats->peak_rss.best);
-	if (weight > verdict_weight(evaluator, evaluator->verdicts.worst))
+	evaluator->verdicts.failures += outcome == RULING_FAILS;
+	evaluator->without_verdict += outcome == RULING_NONE;
+	extend_reach(&evaluator->verdict_reach, stats, outcome != RULING_NONE, stats->peak_rss.best);
+	if (outcome > (worst ? worst->ruling.outcome : RULING_NONE))
 		keep(&evaluator->verdicts, stats);
 }
 
@@ -208,7 +202,7 @@ void evaluator_consider(struct evaluator *evaluator, struct statistics *stats)
 	evaluator->rss_is_partial |= !stats->rss_is_final;
 	if (evaluator->checks->growth.axis != AXIS_NONE)
 		consider_growth(evaluator, stats);
-	if (evaluator->checks->failing_verdicts)
+	if (fail_on_is_set(evaluator->checks->fail_on))
 		consider_verdict(evaluator, stats);
 	credit_suppressions(evaluator, stats);
 }
@@ -332,7 +326,10 @@ static void report_growth(const struct evaluator *evaluator, struct gate_result 
 static void report_verdict(const struct evaluator *evaluator, struct gate_result *result)
 {
 	const struct statistics *worst = evaluator->verdicts.worst;
+	const char *unseen = fail_on_unseen_cause(evaluator->checks->fail_on);
 
+	if (unseen)
+		gate_result_add(result, "--fail-on", STATUS_UNMEASURED, "only a cgroup shows %s, and a gate watches none", unseen)->remedy = g_strdup("Watch the cgroup with 'accountd --cgroup'.");
 	if (!worst) {
 		gate_result_add(result, "--fail-on", STATUS_UNMEASURED,
 				"too little data for a verdict")
@@ -345,12 +342,12 @@ static void report_verdict(const struct evaluator *evaluator, struct gate_result
 
 	struct gate_finding *finding = gate_result_add(
 		result, "--fail-on", evaluator->verdicts.failures ? STATUS_CHECK_FAILED : STATUS_OK,
-		"%s is %s. %s", worst->name, verdict_names[worst->verdict.kind],
-		worst->verdict.finding);
+		"%s is %s. %s", worst->name, worst->ruling.name,
+		worst->ruling.verdict.finding);
 
-	if (evaluator->verdicts.failures && worst->verdict.remedy[0])
-		finding->remedy = g_strdup(worst->verdict.remedy);
-	if (evaluator->verdicts.failures && worst->verdict.kind == VERDICT_HEAP_GROWTH)
+	if (evaluator->verdicts.failures && worst->ruling.verdict.remedy[0])
+		finding->remedy = g_strdup(worst->ruling.verdict.remedy);
+	if (evaluator->verdicts.failures && worst->ruling.verdict.kind == VERDICT_HEAP_GROWTH)
 		blame_holders(finding, worst, HOLDING_AT_PEAK);
 	note_others(result, "--fail-on", &evaluator->verdicts);
 	if (evaluator->without_verdict)
@@ -382,7 +379,7 @@ void evaluator_report(const struct evaluator *evaluator, struct gate_result *res
 		report_limit(evaluator, result, i);
 	if (evaluator->checks->growth.axis != AXIS_NONE)
 		report_growth(evaluator, result);
-	if (evaluator->checks->failing_verdicts)
+	if (fail_on_is_set(evaluator->checks->fail_on))
 		report_verdict(evaluator, result);
 	note_suppressions(evaluator, result);
 }

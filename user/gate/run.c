@@ -19,6 +19,8 @@ struct gate_run {
 	char command_comm[64];
 	int64_t iteration; /* the furthest that any process has marked */
 	bool has_processes;
+	bool held; /* the load is over */
+	struct ruling tree; /* on the causes that only the whole tree shows */
 
 	unsigned audited, unaudited; /* counts of processes */
 	figure unaudited_allocs;     /* of the busiest that was not audited */
@@ -67,6 +69,14 @@ void gate_run_read(struct gate_run *run, const struct process *process)
 	if (marks->balance.count)
 		run->iteration = MAX(run->iteration,
 				     marks->iteration.points[marks->iteration.count - 1].high);
+}
+
+void gate_run_read_group(struct gate_run *run, const struct group *group)
+{
+	struct fail_on own = { .causes = run->checks->fail_on.causes & 1U << FINDING_COPY_ON_WRITE };
+
+	if (!run->held)
+		run->tree = fail_on_findings(own, group->findings);
 }
 
 static bool is_ignored(const struct gate_run *run, const struct process *process)
@@ -252,6 +262,7 @@ void gate_run_pause(struct gate_run *run, bool last)
 	g_hash_table_iter_init(&each, run->running);
 	while (g_hash_table_iter_next(&each, &process, &stats))
 		statistics_pause(stats, process, last);
+	run->held = last;
 }
 
 bool gate_run_has_processes(const struct gate_run *run)
@@ -262,6 +273,8 @@ bool gate_run_has_processes(const struct gate_run *run)
 void gate_run_evaluate(const struct gate_run *run)
 {
 	evaluator_report(run->evaluator, run->result);
+	if (run->tree.outcome == RULING_FAILS)
+		gate_result_add(run->result, "--fail-on", STATUS_CHECK_FAILED, "the tree has %s. %s", run->tree.name, run->tree.verdict.finding)->remedy = g_strdup(run->tree.verdict.remedy);
 	report_audit(run);
 }
 

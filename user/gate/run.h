@@ -4,7 +4,7 @@
 
 #include "gate/checks.h"
 #include "gate/result.h"
-#include "model/process.h"
+#include "model/group.h"
 
 struct gate_run;
 
@@ -13,6 +13,7 @@ struct gate_run *gate_run_new(const struct checks *checks, struct gate_result *r
 void gate_run_free(struct gate_run *run); /* NULL is fine */
 
 void gate_run_read(struct gate_run *run, const struct process *process);
+void gate_run_read_group(struct gate_run *run, const struct group *group);
 void gate_run_end(struct gate_run *run, const struct process *process);
 
 /* The server is ready: growth is judged from here. */

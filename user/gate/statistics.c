@@ -362,7 +362,7 @@ void statistics_read(struct statistics *stats, const struct process *process, in
 	read_peaks(stats, process);
 	if (stats->held)
 		return;
-	stats->verdict = process->verdict;
+	stats->ruling = fail_on_process(stats->checks->fail_on, process);
 	if (!process->segment)
 		return;
 	if (process->now.time_s >= stats->next_update_s) {

@@ -29,7 +29,7 @@ struct statistics {
 	double begun_s;
 	double settled_s; /* the points up to here have had their suppressed bytes set */
 	bool held;	  /* the load is over, and the samples are complete */
-	struct verdict verdict;
+	struct ruling ruling;
 
 	struct symbols *symbols;
 	struct periodic inventories;

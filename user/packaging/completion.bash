@@ -20,9 +20,11 @@ _accountd_value() {
 	*\ SIGNAL) _signals ;;
 	--audit\ *) _accountd_offer "auto off always" ;;
 	--format\ * | -f\ *) _accountd_offer "trace csv pprof folded" ;;
-	--fail-on\ *) _accountd_offer "heap-growth non-heap-growth retention fragmentation" ;;
 	--at\ *) _accountd_offer "first end peak" ;;
 	--list\ *) _accountd_offer "findings descriptors regions files sites peak_sites" ;;
+	--fail-on\ *) _accountd_offer "heap-growth non-heap-growth retention fragmentation thread-caches
+		runtime-heap mmap-growth thread-stacks mapped-files shared-memory open-files socket-buffers
+		page-tables swap copy-on-write huge-pages lazy-free spike oom-kill unexplained" ;;
 	--group\ *) _accountd_offer "cgroup container" ;;
 	esac
 }

@@ -2,8 +2,8 @@
  * incident NAME [fixed]: has one memory problem, or with `fixed` does the same work without it.
  *
  * It sets itself up, says "ready", and then takes a step twenty times a second. A line of input is
- * the name of a function that releases memory, such as malloc_trim; it answers "done". At the end
- * of its input it frees its queue and exits.
+ * the name of a function that releases memory, such as malloc_trim; it answers "done". At the
+ * line "exit" it frees its queue and ends.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -492,8 +492,11 @@ int main(int argc, char **argv)
 	for (; steps < MOST_STEPS; steps++) {
 		if (poll(&input, 1, 50) > 0) {
 			if (scanf("%63s", line) != 1)
+				input.fd = -1;
+			else if (strcmp(line, "exit") == 0)
 				break;
-			release(line);
+			else
+				release(line);
 		}
 		if (incident->step)
 			incident->step();
