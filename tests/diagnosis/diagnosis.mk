@@ -14,3 +14,10 @@ $(BUILD)/tests/diagnosis/plugin.so: tests/diagnosis/plugin.c
 	$(call say,CC)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(C_DIALECT) -O1 -shared -fPIC $< -o $@
+
+# The healthy programs of tests/long/test_healthy.py.
+PACKAGES_test-long += postgresql memcached
+LONG_TEST_FILES += $(BUILD)/tests/diagnosis/Busy.class
+$(BUILD)/tests/diagnosis/Busy.class: tests/diagnosis/samples/Busy.java
+	$(call say,JAVAC)
+	$(Q)$(JAVAC) -Xlint:all -Werror -d $(@D) $<

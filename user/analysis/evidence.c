@@ -9,7 +9,10 @@ static const double SETTLE_S = 1, PAUSE_S = 2, CYCLE_S = 5, FRESH_S = 5, HISTORY
 void dossier_init(struct dossier *dossier, const struct process *process)
 {
 	*dossier = (struct dossier){ .peak_rss_bytes = FIGURE_ABSENT };
-	series_init(&dossier->memory, process->plan.attention == ATTENTION_GLANCE ? HOST_HISTORY_POINTS : HISTORY_POINTS, HISTORY_S);
+	series_init(&dossier->memory,
+		    process->plan.attention == ATTENTION_GLANCE ? HOST_HISTORY_POINTS
+								: HISTORY_POINTS,
+		    HISTORY_S);
 }
 
 void dossier_clear(struct dossier *dossier)
@@ -255,10 +258,11 @@ struct evidence evidence_gather(const struct dossier *dossier, const struct proc
 		.dossier = dossier,
 		.census = census,
 		.rss_bytes = process->now.rss_bytes - (census ? census->own_bytes : 0),
-		.heap = evidence_growth(&process->balance_history, MAX(MIN_HEAP_GROWTH_BYTES, process_heap_noise_bytes(process)),
-					GROWTH_SHARE),
-		.memory = evidence_growth(&dossier->memory, MIN_GROWTH_BYTES,
-					  GROWTH_SHARE),
+		.heap = evidence_growth(
+			&process->balance_history,
+			MAX(MIN_HEAP_GROWTH_BYTES, process_heap_noise_bytes(process)),
+			GROWTH_SHARE),
+		.memory = evidence_growth(&dossier->memory, MIN_GROWTH_BYTES, GROWTH_SHARE),
 	};
 
 	measure_parts(&evidence);

@@ -97,7 +97,8 @@ static void add_leak(const struct evidence *evidence, struct growth growth, GArr
 	struct phrase aside = { "" }, error = { "" };
 
 	if (plan_judges_balance(&process->plan) && process_is_estimated(process))
-		error = phrase_of(" +/- %s (an estimate)", units_bytes(process->now.balance_error_bytes).text);
+		error = phrase_of(" +/- %s (an estimate)",
+				  units_bytes(process->now.balance_error_bytes).text);
 
 	if (!evidence->census &&
 	    evidence->memory.bytes_per_s > PLAIN_RSS_PER_BALANCE * growth.bytes_per_s)
@@ -105,7 +106,9 @@ static void add_leak(const struct evidence *evidence, struct growth growth, GArr
 				  units_bytes((int64_t)evidence->memory.bytes_per_s).text);
 	findings_add(findings,
 		     finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, bytes, growth),
-		     leak_remedy(process, site).text, "The heap %s%s.%s%s", phrase_grew(growth, bytes).text, error.text, blame(process->sites, site).text, aside.text);
+		     leak_remedy(process, site).text, "The heap %s%s.%s%s",
+		     phrase_grew(growth, bytes).text, error.text, blame(process->sites, site).text,
+		     aside.text);
 }
 
 /*

@@ -11,7 +11,8 @@ void rule_rss(const struct evidence *evidence, GArray *findings)
 	    !growth.bytes)
 		return;
 
-	int64_t private_bytes = figure_or_zero(now->rss_anon_bytes) + figure_or_zero(now->swap_bytes);
+	int64_t private_bytes =
+		figure_or_zero(now->rss_anon_bytes) + figure_or_zero(now->swap_bytes);
 	bool is_shared = private_bytes < growth.bytes / 2 && now->rss_shmem_bytes > private_bytes;
 	struct phrase remedy = phrase_of(
 		"Watch it with 'accountd --pid %d', which looks into its memory.", process->pid);

@@ -44,9 +44,12 @@ static struct phrase next_step(const struct evidence *evidence, bool ledger_is_b
 	if (process->plan.attention == ATTENTION_GLANCE)
 		return phrase_of("Watch it with 'accountd --pid %d', which looks into its memory.",
 				 process->pid);
-	if (process->plan.heap_unread && (!ledger || backend_named(ledger->allocator) != &backend_other))
-		return phrase_of("Light mode cannot split a heap that has not been read from outside. Exact mode can.");
-	if (!ledger) return phrase_of("Its memory has not been read. If that lasts, a note says why.");
+	if (process->plan.heap_unread &&
+	    (!ledger || backend_named(ledger->allocator) != &backend_other))
+		return phrase_of("Light mode cannot split a heap that has not been read from "
+				 "outside. Exact mode can.");
+	if (!ledger)
+		return phrase_of("Its memory has not been read. If that lasts, a note says why.");
 	if (ledger_is_behind)
 		return phrase_of("Watch for longer: to stay cheap, accountd looks into a large "
 				 "process only now and then.");
@@ -117,7 +120,9 @@ void rule_unexplained(const struct evidence *evidence, GArray *findings)
 	struct growth growth = evidence->parts[PART_UNSPLIT];
 
 	/* With no ledger at all, what the readings showed is the best account that there is. */
-	if (!evidence->census && (findings_find(findings, FINDING_HEAP_GROWTH) || findings_find(findings, FINDING_SHARED_MEMORY) || (swap && swap->growth_bytes_per_s > 0)))
+	if (!evidence->census && (findings_find(findings, FINDING_HEAP_GROWTH) ||
+				  findings_find(findings, FINDING_SHARED_MEMORY) ||
+				  (swap && swap->growth_bytes_per_s > 0)))
 		return;
 	/* No part may grow unreported, even one that has no rule. */
 	for (enum part part = 0; part < PART_COUNT && !growth.bytes && !any_grows(findings); part++)

@@ -15,7 +15,9 @@ static rule *const present_rules[] = {
 	rule_mmap,
 	rule_open_files,
 	rule_sockets,
-	rule_page_tables, rule_rss, rule_swap,
+	rule_page_tables,
+	rule_rss,
+	rule_swap,
 	/* This one comes last, for what the others left. */
 	rule_unexplained,
 	NULL,
@@ -56,7 +58,8 @@ static struct phrase creep(const struct evidence *evidence)
 		const struct series *history;
 		int64_t least_bytes;
 	} figures[] = {
-		{ "The heap", &process->balance_history, MAX(MIN_HEAP_GROWTH_BYTES, CREEP_DIVISOR * process_heap_noise_bytes(process)) },
+		{ "The heap", &process->balance_history,
+		  MAX(MIN_HEAP_GROWTH_BYTES, CREEP_DIVISOR * process_heap_noise_bytes(process)) },
 		{ "RSS", memory, MIN_GROWTH_BYTES },
 		{ "Open files in memory", &process->open_file_history, MIN_GROWTH_BYTES },
 		{ "Socket buffers", &process->socket_history, MIN_GROWTH_BYTES },

@@ -109,7 +109,8 @@ static const char *parse_verdicts(const char *text, void *field)
 
 	for (char **word = words; *word; word++) {
 		if (!fail_on_add(field, g_strstrip(*word)))
-			return "heap-growth, non-heap-growth, retention, fragmentation, or a cause that --help lists";
+			return "heap-growth, non-heap-growth, retention, fragmentation, or a cause "
+			       "that --help lists";
 	}
 	return NULL;
 }
@@ -158,7 +159,10 @@ static const struct cli_option check_options[] = {
 	{ "tolerance", "SIZE|PERCENT", "how much more --baseline (1K) and --scale allow",
 	  parse_tolerance, AT(checks.tolerance), 0 },
 	{ "fail-on", "WORD",
-	  "fail on heap-growth, non-heap-growth, retention or fragmentation, or on a cause: thread-caches, runtime-heap, mmap-growth, thread-stacks, mapped-files, shared-memory, open-files, socket-buffers, page-tables, swap, copy-on-write, huge-pages, lazy-free, spike, oom-kill or unexplained; repeatable",
+	  "fail on heap-growth, non-heap-growth, retention or fragmentation, or on a cause: "
+	  "thread-caches, runtime-heap, mmap-growth, thread-stacks, mapped-files, shared-memory, "
+	  "open-files, socket-buffers, page-tables, swap, copy-on-write, huge-pages, lazy-free, "
+	  "spike, oom-kill or unexplained; repeatable",
 	  parse_verdicts, AT(checks.fail_on), 0 },
 	{ "suppressions", "FILE", "leave out the stacks that its leak:PATTERN lines match",
 	  cli_string, AT(checks.suppressions_path), 0 },

@@ -36,7 +36,7 @@ struct checks {
 	struct growth_limit growth;
 	struct warmup warmup;
 	struct fail_on fail_on;
-	GArray *sizes;		   /* int64_t, rising: --scale; or NULL */
+	GArray *sizes; /* int64_t, rising: --scale; or NULL */
 	const char *baseline_path;
 	bool update_baseline;
 	struct tolerance tolerance;

@@ -265,6 +265,11 @@ static void on_reading(struct sink *sink, const struct process *process)
 	gate_run_read(((struct drive *)sink)->run, process);
 }
 
+static void on_group(struct sink *sink, const struct group *group)
+{
+	gate_run_read_group(((struct drive *)sink)->run, group);
+}
+
 static void on_ended(struct sink *sink, struct process *process)
 {
 	struct drive *drive = (struct drive *)sink;
@@ -346,6 +351,7 @@ bool gate_drive(struct collector *collector, char *const argv[], const struct dr
 {
 	struct drive drive = { .sink = { .reading = on_reading,
 					 .tick = on_tick,
+					 .group = on_group,
 					 .ended = on_ended,
 					 .close = on_close },
 			       .collector = collector,

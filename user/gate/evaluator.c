@@ -165,7 +165,8 @@ static void consider_verdict(struct evaluator *evaluator, struct statistics *sta
 
 	evaluator->verdicts.failures += outcome == RULING_FAILS;
 	evaluator->without_verdict += outcome == RULING_NONE;
-	extend_reach(&evaluator->verdict_reach, stats, outcome != RULING_NONE, stats->peak_rss.best);
+	extend_reach(&evaluator->verdict_reach, stats, outcome != RULING_NONE,
+		     stats->peak_rss.best);
 	if (outcome > (worst ? worst->ruling.outcome : RULING_NONE))
 		keep(&evaluator->verdicts, stats);
 }
@@ -329,7 +330,9 @@ static void report_verdict(const struct evaluator *evaluator, struct gate_result
 	const char *unseen = fail_on_unseen_cause(evaluator->checks->fail_on);
 
 	if (unseen)
-		gate_result_add(result, "--fail-on", STATUS_UNMEASURED, "only a cgroup shows %s, and a gate watches none", unseen)->remedy = g_strdup("Watch the cgroup with 'accountd --cgroup'.");
+		gate_result_add(result, "--fail-on", STATUS_UNMEASURED,
+				"only a cgroup shows %s, and a gate watches none", unseen)
+			->remedy = g_strdup("Watch the cgroup with 'accountd --cgroup'.");
 	if (!worst) {
 		gate_result_add(result, "--fail-on", STATUS_UNMEASURED,
 				"too little data for a verdict")
@@ -342,8 +345,7 @@ static void report_verdict(const struct evaluator *evaluator, struct gate_result
 
 	struct gate_finding *finding = gate_result_add(
 		result, "--fail-on", evaluator->verdicts.failures ? STATUS_CHECK_FAILED : STATUS_OK,
-		"%s is %s. %s", worst->name, worst->ruling.name,
-		worst->ruling.verdict.finding);
+		"%s is %s. %s", worst->name, worst->ruling.name, worst->ruling.verdict.finding);
 
 	if (evaluator->verdicts.failures && worst->ruling.verdict.remedy[0])
 		finding->remedy = g_strdup(worst->ruling.verdict.remedy);

@@ -19,7 +19,7 @@ struct gate_run {
 	char command_comm[64];
 	int64_t iteration; /* the furthest that any process has marked */
 	bool has_processes;
-	bool held; /* the load is over */
+	bool held;	    /* the load is over */
 	struct ruling tree; /* on the causes that only the whole tree shows */
 
 	unsigned audited, unaudited; /* counts of processes */
@@ -73,7 +73,8 @@ void gate_run_read(struct gate_run *run, const struct process *process)
 
 void gate_run_read_group(struct gate_run *run, const struct group *group)
 {
-	struct fail_on own = { .causes = run->checks->fail_on.causes & 1U << FINDING_COPY_ON_WRITE };
+	struct fail_on own = { .causes =
+				       run->checks->fail_on.causes & 1U << FINDING_COPY_ON_WRITE };
 
 	if (!run->held)
 		run->tree = fail_on_findings(own, group->findings);
@@ -274,7 +275,9 @@ void gate_run_evaluate(const struct gate_run *run)
 {
 	evaluator_report(run->evaluator, run->result);
 	if (run->tree.outcome == RULING_FAILS)
-		gate_result_add(run->result, "--fail-on", STATUS_CHECK_FAILED, "the tree has %s. %s", run->tree.name, run->tree.verdict.finding)->remedy = g_strdup(run->tree.verdict.remedy);
+		gate_result_add(run->result, "--fail-on", STATUS_CHECK_FAILED,
+				"the tree has %s. %s", run->tree.name, run->tree.verdict.finding)
+			->remedy = g_strdup(run->tree.verdict.remedy);
 	report_audit(run);
 }
 
