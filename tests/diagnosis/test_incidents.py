@@ -33,7 +33,7 @@ def test_a_process_that_ends_at_once_has_a_verdict_that_says_so():
                     "burst", input="exit\n")
     process = json.loads(done.stdout.removeprefix("ready\n"))["processes"][0]
     assert (process["verdict"], process["findings"]) == ("unknown", [])
-    assert "ended too soon" in process["finding"] and "peaked at 64" in process["finding"]
+    assert "ended too soon" in process["finding"] and "fill_batch" in process["finding"]
 
 
 # The incident, the cause to wait for, and the words of --fail-on, with the gate's status.

@@ -73,7 +73,7 @@ static struct outcome play(struct story story)
 {
 	const struct settings settings = SETTINGS_DEFAULT;
 	struct process *process = process_new(1, story.census_every_s > 0 ? ROLE_NAMED : ROLE_HOST);
-	void *judge = analysis_verdict.open(process, &settings);
+	void *judge;
 	struct outcome outcome = { 0 };
 
 	process->source = story.no_balance ? SOURCE_PROC : SOURCE_SHIM;
@@ -81,6 +81,7 @@ static struct outcome play(struct story story)
 									     : ATTENTION_GLANCE,
 				       .balance = process->source,
 				       .ledger = process->source };
+	judge = analysis_verdict.open(process, &settings);
 	for (int tick = 1; tick <= story.length_s * 10; tick++) {
 		take_reading(process, &story, tick / 10.0);
 		analysis_verdict.read(judge, process);

@@ -79,9 +79,17 @@ struct growth evidence_growth(const struct series *history, int64_t min_bytes, d
 	/* Most figures stand still, which is far cheaper to see than to measure. */
 	if (all.high - all.low < min_bytes)
 		return (struct growth){ .state = GROWTH_NONE };
-	return growth_ongoing(history, (struct growth_query){ .min_span_s = VERDICT_MIN_SPAN_S,
-							      .min_bytes = min_bytes,
-							      .min_share = min_share });
+
+	struct growth growth =
+		growth_ongoing(history, (struct growth_query){ .min_span_s = VERDICT_MIN_SPAN_S,
+							       .min_bytes = min_bytes,
+							       .min_share = min_share });
+	struct swing since = series_swing(history, growth.span_s);
+
+	/* The floors lag, so they still rise for a moment after everything was freed. */
+	if (growth.bytes && since.last - since.low < growth.bytes / 8)
+		return (struct growth){ .state = GROWTH_NONE };
+	return growth;
 }
 
 bool evidence_heap_rose_and_fell(const struct evidence *evidence, double from_s)

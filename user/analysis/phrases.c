@@ -1,5 +1,7 @@
 #include "analysis/phrases.h"
 
+#include <string.h>
+
 #include "allocators/advice.h"
 #include "base/text.h"
 
@@ -41,13 +43,52 @@ struct phrase phrase_count(int64_t count, const char *noun)
 	return phrase_of("%s %s%s", units_count(count).text, noun, count == 1 ? "" : "s");
 }
 
+/* Code in a library is seldom the reader's to fix, but the call into it is. */
+static const struct frame *call_into_library(const struct site *site)
+{
+	const struct frame *frames = (const struct frame *)site->frames->data;
+	unsigned caller = site_caller(site);
+
+	if (!site->frames->len || !frames[caller].module || !strstr(frames[caller].module, ".so"))
+		return NULL;
+	for (unsigned i = caller + 1; i < site->frames->len; i++) {
+		if (g_strcmp0(frames[i].module, frames[caller].module) != 0)
+			return frames[i].function &&
+					       !strstr(frames[i].module ? frames[i].module : "",
+						       "/libc.so")
+				       ? &frames[i]
+				       : NULL;
+	}
+	return NULL;
+}
+
 struct phrase phrase_site(const struct site *site)
 {
-	g_autofree char *title = site_title(site);
+	const struct frame *call = call_into_library(site);
+	g_autofree char *title = site_title(site), *outer = call ? frame_title(call) : NULL;
 	struct phrase phrase;
 
-	text_copy(phrase.text, SITE_TITLE_BYTES, title, -1);
+	text_copy(phrase.text, SITE_TITLE_BYTES,
+		  call ? phrase_of("%s under %s", title, outer).text : title, -1);
 	return phrase;
+}
+
+struct phrase phrase_region(const struct ledger_region *region)
+{
+	int64_t count = MAX(region->count, 1);
+	struct phrase fresh = { "" };
+
+	if (region->count_growth > 0)
+		fresh = phrase_of(" (%s of them new)",
+				  units_count(MIN(region->count_growth, count)).text);
+	if (g_str_equal(region->name, "anonymous"))
+		return phrase_of("%s%s", phrase_count(count, "anonymous mapping").text, fresh.text);
+	if (count == 1)
+		return phrase_of("'%s'", region->name);
+	return phrase_of(
+		"%s of '%s'%s",
+		phrase_count(count, region->kind == LEDGER_LIBRARY ? "load" : "mapping").text,
+		region->name, fresh.text);
 }
 
 struct phrase phrase_shim_advice(const struct process *process, const char *wanted)

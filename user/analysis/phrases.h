@@ -23,6 +23,9 @@ struct phrase phrase_count(int64_t count, const char *noun);
 /* "parse (request.c:41)" */
 struct phrase phrase_site(const struct site *site);
 
+/* "2,000 mappings of '/data/index' (300 of them new)" */
+struct phrase phrase_region(const struct ledger_region *region);
+
 /*
  * A sentence that says how to get what is wanted, such as "To see which code allocates it", from
  * the shim. It is empty if the shim sees the heap already, or no way is known to make it.

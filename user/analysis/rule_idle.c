@@ -7,10 +7,16 @@ static const double JOINT_SHARE = 0.5, LEAST_JOINT_SHARE = 0.15;
 
 static struct phrase live(const struct process *process)
 {
-	if (!figure_known(process->ledger->live_bytes))
+	const struct ledger *ledger = process->ledger;
+	/* The heap reader counts the blocks in threads' caches as live. */
+	int64_t cached = g_str_equal(ledger->source, "heap")
+				 ? figure_or_zero(ledger->thread_cache_bytes)
+				 : 0;
+
+	if (!figure_known(ledger->live_bytes))
 		return phrase_of("%s", "");
-	return phrase_of(" The program is using %s.",
-			 units_bytes(process->ledger->live_bytes).text);
+	return phrase_of(" Live blocks hold %s.",
+			 units_bytes(MAX(ledger->live_bytes - cached, 0)).text);
 }
 
 static struct phrase retained_is(const struct process *process)
@@ -73,8 +79,8 @@ static const struct idle_kind {
 	enum finding_bound bound;
 	struct phrase (*is)(const struct process *process);
 } kinds[] = {
-	{ PART_RETAINED, FINDING_RETENTION, VERDICT_RETENTION, BOUND_NONE, retained_is },
-	{ PART_PINNED, FINDING_FRAGMENTATION, VERDICT_FRAGMENTATION, BOUND_NONE, pinned_is },
+	{ PART_RETAINED, FINDING_RETENTION, VERDICT_RETENTION, BOUND_UNKNOWN, retained_is },
+	{ PART_PINNED, FINDING_FRAGMENTATION, VERDICT_FRAGMENTATION, BOUND_UNKNOWN, pinned_is },
 	{ PART_CACHED, FINDING_THREAD_CACHES, VERDICT_RETENTION, BOUND_EXISTS, cached_is },
 	{ PART_HUGE, FINDING_HUGE_PAGES, VERDICT_RETENTION, BOUND_UNKNOWN, huge_is },
 	{ PART_LAZY, FINDING_LAZY_FREE, VERDICT_STEADY, BOUND_EXISTS, lazy_is },
@@ -113,12 +119,12 @@ static void add_kind(const struct evidence *evidence, const struct idle_kind *ki
 		finding = finding_of_growth(kind->cause, kind->verdict, bytes, growth);
 		finding.bound = kind->bound;
 	}
-	findings_add(
-		findings, finding, remedy, "%s is %s%s", phrase_share(evidence, bytes).text,
-		kind->is(evidence->process).text,
-		growth.bytes
-			? phrase_of(" That part %s.", phrase_grew(growth, FIGURE_ABSENT).text).text
-			: "");
+	findings_add(findings, finding, remedy, "%s is %s%s", phrase_share(evidence, bytes).text,
+		     kind->is(evidence->process).text,
+		     growth.bytes ? phrase_of(" The idle part %s.",
+					      phrase_grew(growth, FIGURE_ABSENT).text)
+					    .text
+				  : "");
 }
 
 void rule_idle(const struct evidence *evidence, GArray *findings)

@@ -48,26 +48,6 @@ static struct growth rate_of(const struct ledger_region *region)
 	return (struct growth){ .bytes_per_s = (double)figure_or_zero(region->growth_bytes_per_s) };
 }
 
-/* " (300 more of late)" */
-static struct phrase count_rise(const struct ledger_region *region)
-{
-	if (region->count_growth <= 0)
-		return phrase_of("%s", "");
-	return phrase_of(" (%s more of late)", units_count(region->count_growth).text);
-}
-
-/* "2,000 mappings of NAME (300 more of late)" */
-static struct phrase mappings_of(const struct ledger_region *region)
-{
-	if (region->count <= 1)
-		return phrase_of("'%s'", region->name);
-	return phrase_of(
-		"%s of '%s'%s",
-		phrase_count(region->count, region->kind == LEDGER_LIBRARY ? "load" : "mapping")
-			.text,
-		region->name, count_rise(region).text);
-}
-
 /* Whether the growth only fills mappings that exist already, and so ends with them. */
 static bool is_filling(const struct evidence *evidence, const struct ledger_region *region)
 {
@@ -97,9 +77,10 @@ static void add_growing(const struct evidence *evidence, enum part part,
 		finding.bound = BOUND_EXISTS;
 		remedy = "Allow for that much, or map less.";
 		where = phrase_of(" It is filling %s, and ends when that is full, at %s.",
-				  mappings_of(region).text, units_bytes(region->mapped_bytes).text);
+				  phrase_region(region).text,
+				  units_bytes(region->mapped_bytes).text);
 	} else if (region) {
-		where = phrase_of(" It is in %s.", mappings_of(region).text);
+		where = phrase_of(" It is in %s.", phrase_region(region).text);
 	}
 	findings_add(findings, finding, remedy, "%s %s.%s",
 		     is_shared ? "Shared memory" : "Memory that is mapped outside the heap",
@@ -150,7 +131,7 @@ void rule_shared(const struct evidence *evidence, GArray *findings)
 			     "%s is shared memory%s%s, which counts in full in each process that "
 			     "maps it. It is not growing.",
 			     phrase_share(evidence, bytes).text, largest ? ", above all " : "",
-			     largest ? mappings_of(largest).text : "");
+			     largest ? phrase_region(largest).text : "");
 }
 
 void rule_stacks(const struct evidence *evidence, GArray *findings)
@@ -176,8 +157,7 @@ void rule_stacks(const struct evidence *evidence, GArray *findings)
 	if (growth.bytes)
 		size = phrase_grew(growth, bytes);
 	if (stacks && figure_known(stacks->count))
-		who = phrase_of(" There are %s%s.", phrase_count(stacks->count, "stack").text,
-				count_rise(stacks).text);
+		who = phrase_of(" It has %s.", phrase_count(stacks->count, "stack").text);
 	/* libc keeps a few stacks of joined threads for reuse. */
 	if (ended > CACHED_STACKS && ended > stacks->count_growth / 2) {
 		who = phrase_of("%s With only %s alive, the rest belong to threads that ended and "
@@ -202,7 +182,7 @@ static void add_leaked_files(const struct ledger_region *region, GArray *finding
 			       "file does not unmap it.",
 		     "Mapped files keep growing: %s, with %s resident of %s mapped, and %s/s more "
 		     "being mapped.",
-		     mappings_of(region).text, units_bytes(region->bytes).text,
+		     phrase_region(region).text, units_bytes(region->bytes).text,
 		     units_bytes(region->mapped_bytes).text,
 		     units_bytes(region->mapped_growth_bytes_per_s).text);
 }
@@ -243,6 +223,6 @@ void rule_files(const struct evidence *evidence, GArray *findings)
 		     !named   ? ""
 		     : paging ? ", among them "
 			      : ", above all ",
-		     named ? mappings_of(named).text : "",
+		     named ? phrase_region(named).text : "",
 		     paging ? " More of it is being read in, up to the size that is mapped." : "");
 }

@@ -30,8 +30,8 @@ static struct phrase place_of(const struct ledger *ledger, const struct ledger_r
 			units_bytes(region->bytes).text,
 			backend_named(ledger->allocator) == &backend_other ? "an allocator"
 									   : ledger->allocator);
-	return phrase_of(" %s is in %s of '%s'.", units_bytes(region->bytes).text,
-			 phrase_count(MAX(region->count, 1), "mapping").text, region->name);
+	return phrase_of(" %s is in %s.", units_bytes(region->bytes).text,
+			 phrase_region(region).text);
 }
 
 /* It names only a step that would show more of this very process. */

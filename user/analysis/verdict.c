@@ -172,7 +172,9 @@ static bool hold_growth(struct judge *judge, const struct evidence *evidence, co
 		const struct finding *finding = &g_array_index(findings, struct finding, i);
 
 		if (finding->growth_bytes_per_s > 0) {
-			judge->grew_s[finding->cause] = now_s;
+			/* What was said before the fall is the better account. */
+			if (!evidence->is_falling)
+				judge->grew_s[finding->cause] = now_s;
 			grows = true;
 		}
 	}

@@ -117,7 +117,7 @@ static void leak_beside_warm_up(void)
 
 	if (!pool)
 		pool = map((size_t)MOST_STEPS * STEP_BYTES, MAP_PRIVATE, -1);
-	written(pool + steps * STEP_BYTES, STEP_BYTES);
+	written(pool + (fixed ? 0 : steps * STEP_BYTES), STEP_BYTES);
 	record_request(STEP_BYTES / 4);
 }
 
@@ -230,7 +230,7 @@ static void fill_thread_caches(void)
 /* One block in twelve survives. The fix allocates those first. */
 static void scatter(void)
 {
-	enum { BLOCKS = 160000, BYTES = 256 };
+	enum { BLOCKS = 112000, BYTES = 256 };
 	void *batch = NULL;
 
 	for (size_t i = 0; i < BLOCKS; i++) {
@@ -240,8 +240,6 @@ static void scatter(void)
 			fill_batch(&batch, BYTES, BYTES);
 	}
 	free_chain(&batch);
-	if (fixed)
-		malloc_trim(0);
 }
 
 static void map_and_forget(int flags, int fd)
