@@ -60,6 +60,7 @@ static void count_free(struct address_map *map, uint64_t limit)
 			int64_t bytes = ledger_builder_claim(map->builder, map->counted, end);
 
 			region_add_free(map->builder->ledger, kind, bytes);
+			owner->free_bytes += bytes;
 			owner->blockless_bytes += kind == REGION_ACTIVE ? bytes : 0;
 		}
 		map->counted = end;

@@ -16,6 +16,7 @@ struct heap_owner {
 	int64_t requested_bytes; /* of the shim's blocks */
 	int64_t rounded_bytes;	 /* their footprints, resident or not */
 	int64_t used_bytes;	 /* by the allocator's own account */
+	int64_t free_bytes;	 /* resident, in pages that hold none of the shim's blocks */
 	int64_t blockless_bytes; /* resident, in active regions that hold none of the shim's blocks
 				  */
 };

@@ -35,7 +35,8 @@ static const struct backend *main_backend(const struct address_map *map, int64_t
 		if (owner->cursor.mistaken)
 			return &backend_other;
 		known_bytes += owner->requested_bytes;
-		if (owner->requested_bytes >= largest->requested_bytes)
+		if (owner->requested_bytes + owner->free_bytes >=
+		    largest->requested_bytes + largest->free_bytes)
 			largest = owner;
 	}
 	return foreign_bytes > MIN(known_bytes, MAX(MIB, known_bytes / 9)) ? &backend_other
@@ -110,9 +111,9 @@ static int count_heap(struct ledger_builder *builder, const struct target *targe
 	if (!err)
 		err = blocks_count(target, segment, job, &map, holders, &foreign_bytes);
 	if (!err) {
-		const struct backend *backend = main_backend(&map, foreign_bytes);
-
 		address_map_finish(&map);
+
+		const struct backend *backend = main_backend(&map, foreign_bytes);
 		builder->ledger->allocator = backend->name;
 		builder->heap_is_opaque = builder->infers_retained = !backend->walk;
 		for (size_t i = 0; i < map.owner_count; i++) {
