@@ -29,11 +29,11 @@ def test_freeing_everything_at_exit_hides_neither_the_growth_nor_its_site(tmp_pa
 
 
 def test_a_process_that_ends_at_once_has_a_verdict_that_says_so():
-    done = accountd("run", "--quiet", "--summary", "-", "--", program("diagnosis/incident"),
-                    "burst", input="exit\n")
+    done = accountd("run", "--quiet", "--summary", "-", "--interval", "1h", "--",
+                    program("diagnosis/incident"), "burst", input="exit\n")
     process = json.loads(done.stdout.removeprefix("ready\n"))["processes"][0]
     assert (process["verdict"], process["findings"]) == ("unknown", [])
-    assert "ended too soon" in process["finding"] and "fill_batch" in process["finding"]
+    assert "ended too soon" in process["finding"] and "heap peaked at" in process["finding"]
 
 
 # The incident, the cause to wait for, and the words of --fail-on, with the gate's status.

@@ -33,15 +33,14 @@ CASES = [
     ("burst", "tcmalloc", "shim", "retention", "TCMALLOC_AGGRESSIVE_DECOMMIT="),
     ("burst", "tcmalloc", "shim", "retention", "MallocExtension_ReleaseFreeMemory"),
     ("burst", "mimalloc", "shim", "retention", "MIMALLOC_PURGE_DELAY="),
-    ("burst", "mimalloc", "shim", "retention", "mi_collect"),
     ("lazy-free", "glibc", "outside", "lazy-free", "MADV_DONTNEED"),
     ("burst", "jemalloc", "outside", "lazy-free", "MALLOC_CONF="),
 ]
 if has_huge_pages():
     CASES += [("huge-pages", "glibc", "shim", "huge-pages", "PR_SET_THP_DISABLE")]
 
-CALLS = {"malloc_trim", "arena.4096.purge", "MallocExtension_ReleaseFreeMemory", "mi_collect"}
-MUZZY = {"MALLOC_CONF": "background_thread:true,dirty_decay_ms:100,muzzy_decay_ms:600000"}
+CALLS = {"malloc_trim", "arena.4096.purge", "MallocExtension_ReleaseFreeMemory"}
+MUZZY = {"MALLOC_CONF": "background_thread:true,dirty_decay_ms:100,muzzy_decay_ms:-1"}
 
 
 def promised(remedy, words):

@@ -51,7 +51,8 @@ static struct process *make_process(int index)
 		process_new(1000 + index, index ? ROLE_DESCENDANT : ROLE_LAUNCHED);
 	struct pool pool = { "pool" MARKUP, 0, 90 * MIB, 128 * MIB, 1, 2, true };
 	struct share share = { "jemalloc", 5 * MIB };
-	struct allocator allocator = { "jemalloc", "je_", "/lib/" MARKUP, ALLOCATOR_SERVING, true };
+	struct allocator allocator = { "jemalloc",	  "je_", "/lib/" MARKUP,
+				       ALLOCATOR_SERVING, true,	 "" };
 	struct heap heap = { .time_s = 1,
 			     .took_s = 0.25,
 			     .name = "glibc",

@@ -153,8 +153,8 @@ static char *on_mimalloc(const struct waste *waste, enum finding_cause cause)
 	if (cause != FINDING_RETENTION)
 		return NULL;
 	return g_strdup_printf("Start it with MIMALLOC_PURGE_DELAY=0 (before mimalloc 2.1, "
-			       "MIMALLOC_DECOMMIT_DELAY=0), or call mi_collect(true) after a "
-			       "burst: either should return about %s.",
+			       "MIMALLOC_DECOMMIT_DELAY=0), so that free pages go back at once: "
+			       "that should save about %s.",
 			       waste->size.text);
 }
 
