@@ -31,6 +31,12 @@ static const struct finding findings[] = {
 	  "=Some pages were given back.", "" },
 };
 
+static const struct content contents[] = {
+	{ "shop::Order<int>" MARKUP, CONTENT_MALLOC, 208, 100000, 20800000, 400000, 8 * MIB, MIB, 9,
+	  8 },
+	{ "", CONTENT_MALLOC, 4112, 1000, 4112000, 0, 0, 0, 9, 8 },
+};
+
 static const struct descriptor_group descriptors[] = {
 	{ DESCRIPTOR_MEMFD, "frame-*" MARKUP, 40, 20 * MIB },
 	{ DESCRIPTOR_TCP, DESCRIPTORS_UNREAD, 12, 6 * MIB },
@@ -75,7 +81,10 @@ static struct process *make_process(int index)
 	process_warn(process, "made-up", WARNING_NOTE, "A warning with %s in it.", MARKUP);
 	g_array_index(process->warnings, struct warning, 0).time_s = 0;
 	g_array_append_vals(process->descriptors, descriptors, G_N_ELEMENTS(descriptors));
+	g_array_append_vals(process->contents, contents, G_N_ELEMENTS(contents));
 	g_array_append_vals(process->findings, findings, G_N_ELEMENTS(findings));
+	process->runtime = (struct runtime){ "jvm", "17.0.15", MARKUP };
+	process->room = (struct room){ 512 * MIB, 96 * MIB };
 	process->verdict = finding_to_verdict(&findings[0]);
 	return process;
 }

@@ -49,6 +49,9 @@ static const struct figure_field region_fields[] = {
 	REGION_FIELD(growth_bytes_per_s),
 	REGION_FIELD(mapped_growth_bytes_per_s),
 	REGION_FIELD(count_growth),
+	REGION_FIELD(surviving_bytes),
+	REGION_FIELD(surviving_growth_bytes_per_s),
+	REGION_FIELD(peak_used_bytes),
 	{ NULL, 0, NULL },
 };
 

@@ -5,6 +5,7 @@
 #include <glib.h>
 
 #include "model/figure.h"
+#include "model/runtime.h"
 
 /* How well the pages that blocks of one size pin are used. */
 struct ledger_class {
@@ -53,10 +54,13 @@ struct ledger_region {
 	figure lazy_free_bytes; /* the part of `bytes` that the kernel may drop */
 	figure used_bytes;	/* of a managed heap, as its runtime reports */
 	figure limit_bytes;	/* likewise */
+	figure surviving_bytes; /* the part of used_bytes that has outlived a collection */
+	figure peak_used_bytes; /* the most in the last minute's ledgers; absent in the first */
 
 	/* Growth that still goes on, else 0. Absent while the history is too short to tell. */
 	figure growth_bytes_per_s;
 	figure mapped_growth_bytes_per_s;
+	figure surviving_growth_bytes_per_s;
 	figure count_growth; /* by how many the count rose during that growth */
 };
 
@@ -103,6 +107,7 @@ struct ledger {
 	figure largest_block_growths;
 	figure threads;
 	figure unexamined_bytes;
+	struct runtime runtime; /* for process_set_ledger() to hand on */
 
 	GArray *classes;  /* struct ledger_class, by rising size */
 	GArray *mappings; /* struct ledger_mapping, largest first */

@@ -12,10 +12,10 @@ enum {
 	LEAST_GROWTH_COUNT = 4,
 };
 
-static const double MIN_SPAN_S = 2, MIN_SHARE = 0.01;
+static const double MIN_SPAN_S = 2, MIN_SHARE = 0.01, PEAK_SPAN_S = 60;
 
 struct region_history {
-	struct series bytes, mapped_bytes, count;
+	struct series bytes, mapped_bytes, count, used_bytes, surviving_bytes;
 	unsigned last_ledger;
 };
 
@@ -26,6 +26,8 @@ static void region_history_free(void *data)
 	series_clear(&past->bytes);
 	series_clear(&past->mapped_bytes);
 	series_clear(&past->count);
+	series_clear(&past->used_bytes);
+	series_clear(&past->surviving_bytes);
 	g_free(past);
 }
 
@@ -41,6 +43,7 @@ static struct region_history *history_of(struct ledger_history *history,
 		past = g_new0(struct region_history, 1);
 		series_init(&past->bytes, HISTORY_POINTS, HISTORY_SPAN_S);
 		past->mapped_bytes = past->count = past->bytes;
+		past->used_bytes = past->surviving_bytes = past->bytes;
 		g_hash_table_insert(history->regions, g_strdup(key), past);
 	}
 	past->last_ledger = history->ledgers;
@@ -78,6 +81,11 @@ static void measure_region(struct ledger_history *history, struct ledger_region 
 		rate_of(extend(&past->bytes, time_s, region->bytes, LEAST_GROWTH_BYTES));
 	region->mapped_growth_bytes_per_s = rate_of(
 		extend(&past->mapped_bytes, time_s, region->mapped_bytes, LEAST_GROWTH_BYTES));
+	region->surviving_growth_bytes_per_s = rate_of(extend(
+		&past->surviving_bytes, time_s, region->surviving_bytes, LEAST_GROWTH_BYTES));
+	series_add(&past->used_bytes, time_s, region->used_bytes);
+	if (past->used_bytes.count > 1)
+		region->peak_used_bytes = series_swing(&past->used_bytes, PEAK_SPAN_S).high;
 }
 
 static bool grows(const struct ledger_region *region)

@@ -29,6 +29,7 @@ struct process *process_new(pid_t pid, enum process_role role)
 	process->heaps = g_array_new(FALSE, TRUE, sizeof(struct heap));
 	process->findings = findings_new();
 	process->descriptors = g_array_new(FALSE, TRUE, sizeof(struct descriptor_group));
+	process->contents = g_array_new(FALSE, TRUE, sizeof(struct content));
 	process->warnings = g_array_new(FALSE, TRUE, sizeof(struct warning));
 	g_array_set_clear_func(process->warnings, warning_clear);
 	series_init(&process->balance_history, HISTORY_POINTS, HISTORY_SPAN_S);
@@ -56,6 +57,9 @@ void process_forget_findings(struct process *process)
 	g_array_set_size(process->allocators, 0);
 	g_array_set_size(process->heaps, 0);
 	g_array_set_size(process->descriptors, 0);
+	g_array_set_size(process->contents, 0);
+	process->runtime = (struct runtime){ 0 };
+	process->room = (struct room){ FIGURE_ABSENT, FIGURE_ABSENT };
 	g_array_set_size(process->warnings, 0);
 	g_array_set_size(process->findings, 0);
 	process->audit =
@@ -89,6 +93,11 @@ void process_set_ledger(struct process *process, struct ledger *ledger)
 	ledger->threads = process->now.threads;
 	ledger_free(process->ledger);
 	process->ledger = ledger;
+	process->runtime = ledger->runtime;
+	if (process->runtime.reason[0])
+		process_warn(process, "runtime", WARNING_NOTE, "%s", process->runtime.reason);
+	else
+		process_unwarn(process, "runtime");
 }
 
 void process_begin_image(struct process *process)
@@ -114,6 +123,7 @@ static void process_clear(void *box)
 	g_array_unref(process->allocators);
 	g_array_unref(process->heaps);
 	g_array_unref(process->descriptors);
+	g_array_unref(process->contents);
 	g_array_unref(process->warnings);
 	g_array_unref(process->findings);
 	g_free(process->cmdline);

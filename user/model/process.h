@@ -13,6 +13,7 @@
 #include "model/allocator.h"
 #include "model/audit.h"
 #include "model/charge.h"
+#include "model/contents.h"
 #include "model/descriptors.h"
 #include "model/estimate.h"
 #include "model/finding.h"
@@ -114,8 +115,11 @@ struct process {
 	GArray *allocators;	 /* struct allocator */
 	GArray *heaps;		 /* struct heap */
 	GArray *descriptors;	 /* struct descriptor_group, largest first */
+	GArray *contents;	 /* struct content, largest first */
 	GArray *warnings;	 /* struct warning */
 	struct audit audit;
+	struct runtime runtime; /* as of the latest ledger */
+	struct room room;
 	struct ledger *ledger;	  /* or NULL; a new one has a later time_s */
 	struct sites *sites;	  /* likewise */
 	struct sites *peak_sites; /* or NULL; the same as sites while those are of the peak */

@@ -64,6 +64,31 @@ static json_t *descriptors_to_json(const void *element)
 			 (json_int_t)group->bytes);
 }
 
+static json_t *content_to_json(const void *element)
+{
+	const struct content *content = element;
+
+	return json_pack("{ss? ss sI sI sI sI so so sf sf}", "type",
+			 content->type[0] ? content->type : NULL, "heap", content->heap,
+			 "block_bytes", (json_int_t)content->block_bytes, "blocks",
+			 (json_int_t)content->blocks, "bytes", (json_int_t)content->bytes,
+			 "error_bytes", (json_int_t)content->error_bytes, "growth_bytes",
+			 figure_to_json(content->growth_bytes), "growth_bytes_per_s",
+			 figure_to_json(content->growth_bytes_per_s), "growth_span_s",
+			 content->growth_span_s, "time_s", content->time_s);
+}
+
+static json_t *runtime_to_json(const struct runtime *runtime, const struct room *room)
+{
+	if (!runtime->name[0])
+		return json_null();
+	return json_pack("{ss ss? ss? so so}", "name", runtime->name, "version",
+			 runtime->version[0] ? runtime->version : NULL, "reason",
+			 runtime->reason[0] ? runtime->reason : NULL, "heap_limit_bytes",
+			 figure_to_json(room->heap_limit_bytes), "room_bytes",
+			 figure_to_json(room->peak_bytes));
+}
+
 static void reading_to_json(json_t *object, const struct reading *reading)
 {
 	for (const struct figure_field *field = reading_fields; field < outside_rss_fields; field++)
@@ -139,6 +164,10 @@ json_t *process_to_json(const struct process *process, bool detail)
 		{ "shares", records_to_json(process->shares, share_to_json) },
 		{ "heaps", records_to_json(process->heaps, heap_to_json) },
 		{ "descriptors", records_to_json(process->descriptors, descriptors_to_json) },
+		{ "runtime", runtime_to_json(&process->runtime, &process->room) },
+		{ "contents", process->contents->len
+				      ? records_to_json(process->contents, content_to_json)
+				      : json_null() },
 		{ "pools", records_to_json(process->pools, pool_to_json) },
 		{ "ledger", process->ledger ? ledger_to_json(process->ledger) : json_null() },
 		{ "verdict", json_string(verdict_names[process->verdict.kind]) },

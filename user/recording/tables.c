@@ -57,7 +57,12 @@ const struct table table_processes = TABLE(
 	COLUMN(ledger_id, FIGURE), COLUMN(first_snapshot_id, FIGURE),
 	COLUMN(largest_snapshot_id, FIGURE), COLUMN(last_snapshot_id, FIGURE),
 	WITHIN(process, lost_readings, FIGURE), WITHIN(process, cmdline, STRING),
-	NAMED("oom_killed", process.oom_killed, MAYBE, NULL), WITHIN(process, mode, STATIC),
+	NAMED("oom_killed", process.oom_killed, MAYBE, NULL),
+	NAMED("runtime", process.runtime.name, CHARS, NULL),
+	NAMED("runtime_version", process.runtime.version, CHARS, NULL),
+	NAMED("runtime_reason", process.runtime.reason, CHARS, NULL),
+	WITHIN(process.room, heap_limit_bytes, FIGURE),
+	NAMED("room_bytes", process.room.peak_bytes, FIGURE, NULL), WITHIN(process, mode, STATIC),
 	WITHIN(process, peak_balance_error_bytes, FIGURE));
 #undef ROW
 
@@ -90,6 +95,14 @@ static const struct table table_heaps =
 static const struct table table_descriptors = TABLE(
 	"descriptors", "process_id", TABLE_INDEXED, NAMED("kind", kind, ENUM, descriptor_kinds),
 	COLUMN(name, CHARS), COLUMN(count, INT64), COLUMN(bytes, INT64));
+#undef ROW
+
+#define ROW struct content
+static const struct table table_contents =
+	TABLE("contents", "process_id", TABLE_INDEXED, COLUMN(time_s, SECONDS), COLUMN(type, CHARS),
+	      COLUMN(heap, CHARS), COLUMN(block_bytes, INT64), COLUMN(blocks, INT64),
+	      COLUMN(bytes, INT64), COLUMN(error_bytes, INT64), COLUMN(growth_bytes, FIGURE),
+	      COLUMN(growth_bytes_per_s, FIGURE), COLUMN(growth_span_s, SECONDS));
 #undef ROW
 
 #define ROW struct finding
@@ -210,7 +223,9 @@ static const struct table table_ledger_pins =
 	      COLUMN(count, FIGURE), COLUMN(mapped_bytes, FIGURE),                                 \
 	      COLUMN(lazy_free_bytes, FIGURE), COLUMN(used_bytes, FIGURE),                         \
 	      COLUMN(limit_bytes, FIGURE), COLUMN(growth_bytes_per_s, FIGURE),                     \
-	      COLUMN(mapped_growth_bytes_per_s, FIGURE), COLUMN(count_growth, FIGURE))
+	      COLUMN(mapped_growth_bytes_per_s, FIGURE), COLUMN(count_growth, FIGURE),             \
+	      COLUMN(surviving_bytes, FIGURE), COLUMN(surviving_growth_bytes_per_s, FIGURE),       \
+	      COLUMN(peak_used_bytes, FIGURE))
 static const struct table table_ledger_regions = REGION_TABLE("ledger_regions");
 static const struct table table_ledger_files = REGION_TABLE("ledger_files");
 #undef ROW
@@ -311,6 +326,7 @@ const struct table_list process_lists[] = {
 	{ &table_allocators, offsetof(struct process, allocators) },
 	{ &table_heaps, offsetof(struct process, heaps) },
 	{ &table_descriptors, offsetof(struct process, descriptors) },
+	{ &table_contents, offsetof(struct process, contents) },
 	{ &table_findings, offsetof(struct process, findings) },
 	{ &table_warnings, offsetof(struct process, warnings) },
 	{ NULL, 0 },
