@@ -1,9 +1,10 @@
 # `make bench` prints the tables of docs/reference/performance.md. BENCH='--quick pair rss' picks and shortens.
 
 PACKAGES_bench += $(PACKAGES_demo) python3 libjemalloc2 valgrind heaptrack bpftrace sqlite3 jq perl \
-	python3-pytest
+	python3-pytest libjemalloc-dev rustc
 
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls fill spawn tracker trapped)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls fill spawn tracker trapped \
+	pair-bare pair-counter pair-adapter)
 BENCH_FILES += $(BENCH_PROGRAMS) $(BUILD)/bench/libforward.so $(BUILD)/bench/libwitness.so \
 	$(BUILD)/tests/record/synthesize
 
@@ -18,6 +19,13 @@ $(BUILD)/bench/%: bench/programs/%.c
 	$(call say,CC)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(BENCH_FLAGS) $< $(BENCH_LIBS) -o $@
+
+$(BUILD)/bench/pair-%: bench/programs/pair.rs $(BUILD)/tests/libjemalloc_rjem.a \
+		$(RUST_CRATE_LINKED) $(BUILD)/libaccountd.a
+	$(call say,RUSTC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(RUSTC) --edition 2021 -C opt-level=3 --cfg $* $< --extern accountd=$(RUST_CRATE_LINKED) \
+		-L native=$(BUILD) -L native=$(BUILD)/tests -l static=jemalloc_rjem -o $@
 
 $(BUILD)/bench/lib%.so: bench/programs/%.c
 	$(call say,CC)

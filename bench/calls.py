@@ -1,15 +1,16 @@
 """The cost of one call, in time and in instructions."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from measure import Effort, Figures, Report, Results, Sample, interleave, percent_over
-from setups import (ALLOCATORS, BARE, EVERY_STACK, FLOOR, HEAPTRACK, NO_STACKS, PROF, PROGRAMS,
-                    SHIM, Argv, Setup, started, under, usable)
+from measure import Effort, Figures, Report, Results, Sample, in_rounds, interleave, percent_over
+from setups import (ALLOCATORS, BARE, EVERY_STACK, HEAPTRACK, LIGHT, NO_STACKS, ONE_CORE, PEERS,
+                    PROGRAMS, SHIM, Argv, Setup, started, under, usable)
 
-PEERS = [BARE, FLOOR, SHIM, NO_STACKS, PROF]
+PAIR_LIMITS = {"glibc": 1.15, "jemalloc": 1.2}
 
 
 @dataclass(frozen=True)
@@ -18,28 +19,48 @@ class Pattern:
     name: str
     live: int
     operations: int  # about a tenth of a second's worth
-    limits: tuple[tuple[str, float], ...] = ()
+    threads: int = 1
 
     def argv(self, operations: int) -> Argv:
         return [PROGRAMS / "calls", self.name, self.live, operations]
 
 
-PAIR = Pattern("Pair, 1,024 live", "pair", 1 << 10, 2_000_000, (("glibc", 1.25), ("jemalloc", 1.5)))
-MILLION = Pattern("Pair, a million live", "pair", 1 << 20, 1_000_000,
-                  (("glibc", 1.3), ("jemalloc", 1.6)))
+PAIR = Pattern("Pair, 1,024 live", "pair", 1 << 10, 4_000_000)
+MILLION = Pattern("Pair, a million live", "pair", 1 << 20, 1_000_000)
 CALLOC = Pattern("`free` + `calloc`", "calloc", 1 << 10, 1_500_000)
 REALLOC = Pattern("`realloc` growth", "realloc", 1 << 10, 1_500_000)
 LARGE = Pattern("Pair of 64 KiB", "large", 64, 400_000)
-THREADS = Pattern("Pair, two threads", "threads", 1 << 10, 2_000_000)
-HANDOFF = Pattern("Producer and consumer", "handoff", 1 << 14, 1_000_000)
+THREADS = Pattern("Pair, two threads", "threads", 1 << 10, 2_000_000, threads=2)
+HANDOFF = Pattern("Producer and consumer", "handoff", 1 << 14, 1_000_000, threads=2)
 
 
-def time_once(effort: Effort, allocator: str, case: tuple[Pattern, Setup]) -> Figures:
-    pattern, setup = case
-    argv = pattern.argv(effort.amount(pattern.operations) // setup.slowdown)
-    with under(setup, allocator, argv) as child:
-        child.resume()
-        return child.figures()
+def _side_by_side(effort: Effort, allocator: str, pattern: Pattern, setups: list[Setup],
+                  tool: Argv = ONE_CORE) -> list[Figures]:
+    """Each setup fills its heap, and then all run their loops at the same moment."""
+    with contextlib.ExitStack() as stack:
+        children = [stack.enter_context(under(
+            setup, allocator, pattern.argv(effort.amount(pattern.operations) // setup.slowdown),
+            tool)) for setup in setups]
+        for child in children:
+            child.expect("ready")
+        for child in children:
+            child.resume()
+        return [child.figures() for child in children]
+
+
+def _time_round(effort: Effort, allocator: str,
+                cases: list[tuple[Pattern, Setup]]) -> list[Figures]:
+    """Where two threads need both cores, or the work is unequal, the setups take turns."""
+    found = {}
+    for pattern in dict.fromkeys(pattern for pattern, _ in cases):
+        setups = [setup for each, setup in cases if each == pattern]
+        if pattern.threads > 1 or any(setup.slowdown > 1 for setup in setups):
+            results = [_side_by_side(effort, allocator, pattern, [setup], ())[0]
+                       for setup in setups]
+        else:
+            results = _side_by_side(effort, allocator, pattern, setups)
+        found.update({(pattern, setup): figures for setup, figures in zip(setups, results)})
+    return [found[case] for case in cases]
 
 
 def compare(effort: Effort, report: Report, title: str, patterns: Sequence[Pattern],
@@ -48,8 +69,8 @@ def compare(effort: Effort, report: Report, title: str, patterns: Sequence[Patte
     times = {}
     for allocator in ALLOCATORS:
         cases = [(pattern, setup) for pattern in patterns for setup in usable(setups, allocator)]
-        times[allocator] = interleave(cases, functools.partial(time_once, effort, allocator),
-                                      effort.rounds(rounds))
+        times[allocator] = in_rounds(cases, functools.partial(_time_round, effort, allocator),
+                                     effort.rounds(rounds))
     rows = []
     for pattern in patterns:
         for allocator, results in times.items():
@@ -63,19 +84,19 @@ def compare(effort: Effort, report: Report, title: str, patterns: Sequence[Patte
 
 def _against_limits(effort: Effort, report: Report, pattern: Pattern, rounds: int) -> None:
     times = compare(effort, report, pattern.title, [pattern], PEERS, rounds)
-    for allocator, limit in pattern.limits:
-        ratio = times[allocator][pattern, SHIM]["ns"] / times[allocator][pattern, BARE]["ns"]
-        report.at_most(f"{pattern.title}, {allocator}", limit, ratio, "x", 2)
+    for allocator, limit in PAIR_LIMITS.items():
+        ratio = times[allocator][pattern, LIGHT]["ns"] / times[allocator][pattern, BARE]["ns"]
+        report.at_most(f"{pattern.title}, light mode, {allocator}", limit, ratio, "x", 2)
 
 
 def pair(effort: Effort, report: Report) -> None:
     """free + malloc of 8-512 B, with 1,024 blocks live"""
-    _against_limits(effort, report, PAIR, 41)
+    _against_limits(effort, report, PAIR, 21)
 
 
 def million(effort: Effort, report: Report) -> None:
     """the same with a million blocks live"""
-    _against_limits(effort, report, MILLION, 15)
+    _against_limits(effort, report, MILLION, 9)
 
 
 def patterns(effort: Effort, report: Report) -> None:
@@ -85,7 +106,7 @@ def patterns(effort: Effort, report: Report) -> None:
 
 def threads(effort: Effort, report: Report) -> None:
     """the pair on two threads, against one"""
-    times = compare(effort, report, "One thread and two", [PAIR, THREADS], [BARE, SHIM], 21)
+    times = compare(effort, report, "One thread and two", [PAIR, THREADS], [BARE, LIGHT, SHIM], 21)
     for allocator, results in times.items():
         def cost(pattern: Pattern) -> Sample:
             return results[pattern, SHIM]["ns"] / results[pattern, BARE]["ns"]
@@ -132,7 +153,7 @@ def _count_instructions(pattern: Pattern, setup: Setup, allocator: str, operatio
 
 def instructions(effort: Effort, report: Report) -> None:
     """instructions for each operation, counted by callgrind"""
-    setups = [BARE, FLOOR, SHIM, PROF]
+    setups = PEERS
     rows = []
     for pattern in [PAIR] if effort.quick else [PAIR, CALLOC, REALLOC, LARGE]:
         for allocator in ALLOCATORS:

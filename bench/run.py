@@ -13,21 +13,25 @@ import calls
 import collector
 import footprint
 import probes
+import rust
 import server
 import work
 from measure import Effort, Invalid, Report, Unavailable
 
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (
     calls.pair, calls.million, calls.patterns, calls.threads, calls.instructions, calls.stacks,
-    calls.tracker, footprint.rss, footprint.size, footprint.spawn,
+    calls.tracker, rust.rust, footprint.rss_light, footprint.rss, footprint.size, footprint.spawn,
     work.work, work.run, work.tracing, server.redis,
     probes.probes, probes.audit, probes.traced,
     collector.census, collector.heap, collector.html, collector.serve,
 )}
+# What light mode is held to, beside exact mode and jemalloc's profiler.
+MODES = ["pair", "million", "rust", "work", "redis", "rss_light"]
 
 
 def parse_arguments() -> argparse.Namespace:
     listing = "".join(f"\n  {name:14}{run.__doc__}" for name, run in BENCHMARKS.items())
+    listing += f"\n  {'modes':14}short for: {' '.join(MODES)}"
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"benchmarks:{listing}",
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="BENCHMARK", help="by default, all")
@@ -36,6 +40,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--huge", action="store_true",
                         help="also read a heap of 10 GiB, which needs 15 GiB free")
     arguments = parser.parse_intermixed_args()
+    arguments.names = [name for word in arguments.names
+                       for name in (MODES if word == "modes" else [word])]
     for name in arguments.names:
         if name not in BENCHMARKS:
             parser.error(f"'{name}' is not a benchmark; --help lists them")

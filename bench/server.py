@@ -1,5 +1,6 @@
 """A real server: Redis under load."""
 
+import concurrent.futures
 import contextlib
 import csv
 import functools
@@ -8,14 +9,14 @@ import socket
 import subprocess
 from collections.abc import Iterator
 
-from measure import (MIB, Effort, Figures, Report, Results, interleave, joined, percent_over,
-                     require, rotated)
-from setups import (BARE, FLOOR, HEAPTRACK, PROF, RUN, SHIM, Setup, cpu_s, free_port, rss_bytes,
-                    under, wait_for)
+from measure import (MIB, Effort, Figures, Report, Results, in_rounds, interleave, joined,
+                     percent_over, require, rotated)
+from setups import (BARE, LIGHT, ONE_CORE, OTHER_CORE, PEERS, RUN_LIGHT, Argv, Setup, cpu_s,
+                    free_port, rss_bytes, under, wait_for)
 
-SETUPS = [BARE, FLOOR, SHIM, RUN, PROF, HEAPTRACK]
+SETUPS = [*PEERS, RUN_LIGHT]
 LOAD_COLUMNS = ["Throughput", "p99", "Server CPU for each request"]
-BURSTS = 12
+BURSTS = 8
 
 
 class Redis:
@@ -38,21 +39,22 @@ class Redis:
     def pid(self) -> int:
         return int(self.call("info", "server").split("process_id:")[1].split()[0])
 
-    def load(self, requests: int) -> Figures:
+    def load(self, requests: int, tool: Argv = ()) -> Figures:
         """Pipelined SETs, each of which allocates and frees: Redis at its hardest on malloc."""
         before_s = cpu_s(self.pid)
         table = subprocess.check_output(
-            ["redis-benchmark", "-p", str(self.port), "--csv", "-t", "set", "-n", str(requests),
-             "-r", "100000", "-d", "100", "-c", "16", "-P", "16"], text=True)
+            [*map(str, tool), "redis-benchmark", "-p", str(self.port), "--csv", "-t", "set",
+             "-n", str(requests), "-r", "100000", "-d", "100", "-c", "16", "-P", "16"], text=True)
         row = next(csv.DictReader(table.splitlines()))
         return {"per_s": float(row["rps"]), "p99_ms": float(row["p99_latency_ms"]),
                 "cpu_ns": (cpu_s(self.pid) - before_s) * 1e9 / requests}
 
 
 @contextlib.contextmanager
-def serving(setup: Setup, libraries: pathlib.Path | None = None) -> Iterator[Redis]:
+def serving(setup: Setup, libraries: pathlib.Path | None = None,
+            tool: Argv = ()) -> Iterator[Redis]:
     server = Redis()
-    with under(setup, "jemalloc", server.argv, libraries=libraries):
+    with under(setup, "jemalloc", server.argv, tool, libraries):
         wait_for(server.listening, "Redis to listen")
         yield server
         server.call("shutdown", "nosave")
@@ -65,40 +67,37 @@ def _fill(effort: Effort, server: Redis) -> Figures:
     return {"rss_bytes": rss_bytes(server.pid)}
 
 
-def _serve_in_turn(effort: Effort, order: list[Setup]) -> tuple[Results[Setup], ...]:
-    """Loads each server as it starts, then all in short turns, and at last fills them."""
-    servers: dict[Setup, Redis] = {}
-    with contextlib.ExitStack() as stack:
-        def start(setup: Setup) -> Figures:
-            servers[setup] = stack.enter_context(serving(setup))
-            return servers[setup].load(effort.amount(300_000))
+def _load_all(servers: list[Redis], requests: int) -> list[Figures]:
+    with concurrent.futures.ThreadPoolExecutor(len(servers)) as clients:
+        return list(clients.map(lambda server: server.load(requests, OTHER_CORE), servers))
 
-        first = interleave(order, start, 1)
-        steady = interleave(SETUPS, lambda setup: servers[setup].load(80_000),
-                            effort.amount(BURSTS))
+
+def _serve_side_by_side(effort: Effort, order: list[Setup]) -> tuple[Results[Setup], ...]:
+    """The servers share one core, and their clients another. They are loaded, and then filled."""
+    with contextlib.ExitStack() as stack:
+        servers = {setup: stack.enter_context(serving(setup, tool=ONE_CORE)) for setup in order}
+
+        def load(requests: int, setups: list[Setup]) -> list[Figures]:
+            return _load_all([servers[setup] for setup in setups], requests)
+
+        first = in_rounds(SETUPS, functools.partial(load, effort.amount(200_000)), 1)
+        steady = in_rounds(SETUPS, functools.partial(load, 100_000), effort.amount(BURSTS))
         filled = interleave(SETUPS, lambda setup: _fill(effort, servers[setup]), 1)
     return first, steady, filled
 
 
-def _load_rows(results: Results[Setup]) -> list[list[str]]:
-    bare = results[BARE]
-    rows = [[BARE.name, (bare["per_s"] * 1e-3).show("k/s", 0), bare["p99_ms"].show(" ms", 2),
-             bare["cpu_ns"].show(" ns", 0)]]
-    return rows + [[setup.name, *((figures[name] / bare[name]).times() for name in bare)]
-                   for setup, figures in results.items() if setup != BARE]
-
-
 def redis(effort: Effort, report: Report) -> None:
-    """Redis's throughput, p99 and RSS"""
-    launches = [_serve_in_turn(effort, rotated(SETUPS, number))
-                for number in range(effort.rounds(len(SETUPS)))]
+    """Redis's CPU time for each request, and its RSS"""
+    launches = [_serve_side_by_side(effort, rotated(SETUPS, number))
+                for number in range(effort.rounds(4))]
     first, steady, filled = (joined(parts) for parts in zip(*launches))
-    rss = {setup: figures["rss_bytes"] for setup, figures in filled.items()}
-    sizes = [(rss[BARE] * (1 / MIB)).show(" MiB")]
-    sizes += [(rss[setup] / rss[BARE]).times() for setup in SETUPS[1:]]
-    report.table("Redis", ["Setup", *LOAD_COLUMNS, "RSS"],
-                 [[*row, size] for row, size in zip(_load_rows(steady), sizes)])
-    report.table("Redis, in its first second", ["Setup", *LOAD_COLUMNS], _load_rows(first))
-    report.at_most("Redis, slower by", 3,
-                   percent_over(steady[BARE]["per_s"], steady[SHIM]["per_s"]), "%")
-    report.at_most("Redis, added RSS", 5, percent_over(rss[SHIM], rss[BARE]), "%")
+    columns = [(steady, "cpu_ns", 1, " ns"), (first, "cpu_ns", 1, " ns"),
+               (filled, "rss_bytes", 1 / MIB, " MiB")]
+    rows = [[BARE.name, *((results[BARE][name] * scale).show(unit, 0)
+                          for results, name, scale, unit in columns)]]
+    rows += [[setup.name, *((results[setup][name] / results[BARE][name]).show("x", 3)
+                            for results, name, _, _ in columns)] for setup in SETUPS[1:]]
+    report.table("Redis", ["Setup", "Server CPU for each request", "The same, as it starts", "RSS"],
+                 rows)
+    report.at_most("Redis, light mode, added CPU for each request", 2,
+                   percent_over(steady[LIGHT]["cpu_ns"], steady[BARE]["cpu_ns"]), "%")

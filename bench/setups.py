@@ -25,6 +25,10 @@ SHIM_LIBRARY = BUILD / "libaccountd.so"
 # The library that defines malloc.
 ALLOCATORS = {"glibc": "libc.so.6", "jemalloc": "libjemalloc.so.2"}
 
+# Setups that share a core are interleaved every few milliseconds, faster than the machine wanders.
+ONE_CORE = ("taskset", "--cpu-list", max(os.sched_getaffinity(0)))
+OTHER_CORE = ("taskset", "--cpu-list", min(os.sched_getaffinity(0)))
+
 Argv = Sequence[object]
 Found = TypeVar("Found")
 
@@ -42,6 +46,10 @@ class Setup:
     def counts(self) -> bool:
         return self.entry == SHIM_LIBRARY.name
 
+    @property
+    def is_light(self) -> bool:
+        return ("ACCOUNTD_MODE", "light") in self.variables or "light" in self.launcher
+
 
 def preloaded(name: str, slowdown: int = 1, **variables: str) -> Setup:
     return Setup(name, SHIM_LIBRARY, variables=tuple(variables.items()), entry=SHIM_LIBRARY.name,
@@ -57,10 +65,13 @@ FLOOR = Setup("Forward only", PROGRAMS / "libforward.so", entry="libforward.so")
 PROF = Setup("jemalloc prof", variables=(("MALLOC_CONF", "prof:true"),))
 HEAPTRACK = Setup("heaptrack", launcher=("heaptrack", "--output", "heaptrack"),
                   entry="libheaptrack_preload.so", slowdown=25)
-SHIM = preloaded("Shim")
-NO_STACKS = preloaded("Shim, `--sample 0`", ACCOUNTD_SAMPLE="0")
-EVERY_STACK = preloaded("Shim, `--sample 1`", slowdown=25, ACCOUNTD_SAMPLE="1")
+SHIM = preloaded("Exact mode")
+LIGHT = preloaded("Light mode", ACCOUNTD_MODE="light")
+NO_STACKS = preloaded("Exact, `--sample 0`", ACCOUNTD_SAMPLE="0")
+EVERY_STACK = preloaded("Exact, `--sample 1`", slowdown=25, ACCOUNTD_SAMPLE="1")
 RUN = launched("`accountd run`")
+RUN_LIGHT = launched("`run --mode light`", "--mode", "light")
+PEERS = [BARE, FLOOR, LIGHT, SHIM, PROF]
 
 
 def usable(setups: Sequence[Setup], allocator: str) -> list[Setup]:
@@ -165,7 +176,7 @@ def under(setup: Setup, allocator: str, argv: Argv, tool: Argv = (),
             child.finish()
         seen = _testimony(child, pathlib.Path(str(argv[0])).name)
         expected = {"allocator": allocator, "entry": setup.entry or ALLOCATORS[allocator],
-                    "counted": setup.counts, "profiled": setup == PROF}
+                    "counted": setup.counts, "light": setup.is_light, "profiled": setup == PROF}
         child.require(expected.items() <= seen.items(), f"expected {expected}, but saw {seen}")
         child.usage["peak_rss_bytes"] = seen["peak_rss_bytes"]
 

@@ -2,20 +2,18 @@
 
 import contextlib
 import functools
-import os
 import subprocess
 from collections.abc import Callable, Collection
 
 from measure import MIB, Effort, Figures, Report, Results, in_rounds, percent_over
-from setups import (ALLOCATORS, BARE, EVERY_STACK, FLOOR, HEAPTRACK, HERE, PROF, RUN, SHIM, Argv,
-                    Setup, under, usable)
+from setups import (ALLOCATORS, BARE, EVERY_STACK, HEAPTRACK, HERE, LIGHT, ONE_CORE, PEERS, PROF,
+                    RUN, RUN_LIGHT, SHIM, Argv, Setup, under, usable)
 
 WORKLOADS: dict[str, Argv] = {
     "sqlite3": ["sqlite3", "-init", "/dev/null", ":memory:", f".read '{HERE}/workloads/table.sql'"],
     "jq": ["jq", "--null-input", "--from-file", HERE / "workloads/group.jq"],
     "perl": ["perl", HERE / "workloads/hash.pl"],
 }
-PEERS = [BARE, FLOOR, SHIM, PROF]
 
 Runs = dict[tuple[str, str], Results[Setup]]
 
@@ -35,9 +33,7 @@ def _in_turn(argv: Argv, allocator: str, answer: str, setups: list[Setup]) -> li
 
 
 def _on_one_core(argv: Argv, allocator: str, answer: str, setups: list[Setup]) -> list[Figures]:
-    """The scheduler interleaves them every few milliseconds, faster than the machine wanders."""
-    return _at_once(argv, allocator, answer, setups,
-                    ["taskset", "--cpu-list", max(os.sched_getaffinity(0))])
+    return _at_once(argv, allocator, answer, setups, ONE_CORE)
 
 
 def _run_all(how: Callable[[Argv, str, str, list[Setup]], list[Figures]], setups: list[Setup],
@@ -65,17 +61,17 @@ def _print_ratios(report: Report, title: str, runs: Runs, setups: list[Setup], f
 
 def work(effort: Effort, report: Report) -> None:
     """sqlite3, jq and a perl hash build"""
-    runs = _run_all(_on_one_core, PEERS, ALLOCATORS, effort.rounds(11))
+    runs = _run_all(_on_one_core, PEERS, ALLOCATORS, effort.rounds(7))
     _print_ratios(report, "Real work: CPU time", runs, PEERS, "cpu_s")
-    _print_ratios(report, "Real work: peak RSS", runs, [BARE, SHIM, PROF], "peak_rss_bytes")
+    _print_ratios(report, "Real work: peak RSS", runs, [BARE, LIGHT, SHIM, PROF], "peak_rss_bytes")
     for (name, allocator), results in runs.items():
-        report.at_most(f"{name} on {allocator}, slower by", 5,
-                       percent_over(results[SHIM]["cpu_s"], results[BARE]["cpu_s"]), "%")
+        report.at_most(f"{name} on {allocator}, light mode, slower by", 2,
+                       percent_over(results[LIGHT]["cpu_s"], results[BARE]["cpu_s"]), "%")
 
 
 def run(effort: Effort, report: Report) -> None:
     """the same programs from start to exit, also under `accountd run`"""
-    setups = [BARE, SHIM, RUN]
+    setups = [BARE, SHIM, RUN, RUN_LIGHT]
     runs = _run_all(_in_turn, setups, ALLOCATORS, effort.rounds(9))
     _print_ratios(report, "Real work with the collector: elapsed time", runs, setups, "elapsed_s")
     _print_ratios(report, "Real work with the collector: CPU time of both", runs, setups, "cpu_s")

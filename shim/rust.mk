@@ -34,6 +34,6 @@ lint-rust:
 	$(Q)$(RUSTFMT) --check --edition 2021 $$(git ls-files -co --exclude-standard '*.rs')
 	$(Q)$(rust_lint) $(RUST_CRATE_FLAGS) $(RUST_LINKED_FLAGS)
 	$(Q)$(rust_lint) $(RUST_CRATE_FLAGS)
-	$(Q)for program in shim/rust/build.rs $(wildcard tests/*/programs/*.rs); do \
+	$(Q)for program in shim/rust/build.rs $(wildcard tests/*/programs/*.rs bench/*/*.rs); do \
 		$(rust_lint) --extern accountd=$(BUILD)/clippy/libaccountd.rmeta $$program || exit; \
 	done

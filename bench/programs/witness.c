@@ -14,7 +14,8 @@
 
 #include "accountd.h"
 
-enum { PROBE_BYTES = 4 << 20 };
+/* So large that light mode is sure to sample it. */
+enum { PROBE_BYTES = 16 << 20 };
 
 struct books {
 	size_t glibc_bytes;
@@ -84,9 +85,10 @@ static void testify(FILE *out)
 	dladdr(dlsym(RTLD_DEFAULT, "malloc"), &entry);
 	fprintf(out,
 		"{\"program\": \"%s\", \"allocator\": \"%s\", \"entry\": \"%s\", \"counted\": %d, "
-		"\"profiled\": %d, \"peak_rss_bytes\": %ld}\n",
+		"\"light\": %d, \"profiled\": %d, \"peak_rss_bytes\": %ld}\n",
 		program_invocation_short_name, allocator, basename(entry.dli_fname),
-		moved(before.shim_bytes, after.shim_bytes), profiled, peak_bytes);
+		moved(before.shim_bytes, after.shim_bytes),
+		accountd_light_found && accountd_light_found->is_on(), profiled, peak_bytes);
 }
 
 __attribute__((destructor)) static void at_exit(void)

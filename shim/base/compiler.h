@@ -88,6 +88,19 @@
 	})
 #endif
 
+/* The same value in a register of its own, so that only the paths which keep it have to save one.
+ */
+#ifdef __x86_64__
+#define copied(value)                                                                              \
+	({                                                                                         \
+		__typeof__(value) copy_;                                                           \
+		__asm__ volatile("mov %1, %0" : "=r"(copy_) : "r"(value));                         \
+		copy_;                                                                             \
+	})
+#else
+#define copied(value) (value)
+#endif
+
 /* The compiler must take the value as it is, and cannot work it out again in some longer way. */
 #define opaque(value)                                                                              \
 	({                                                                                         \
@@ -95,6 +108,9 @@
 		__asm__("" : "+r"(opaque_));                                                       \
 		opaque_;                                                                           \
 	})
+
+/* Stops the compiler from merging two branches that end alike, which would cost one a jump. */
+#define keep_apart(name) __asm__ volatile("/* " name " */")
 
 /* Keeps the compiler from moving accesses across it, as a signal handler would notice. */
 #define compiler_fence() __atomic_signal_fence(__ATOMIC_SEQ_CST)

@@ -5,14 +5,24 @@
 
 #include "preload/entry.h"
 
+/* SIZE_MAX if it overflows. */
+HOT_INLINE size_t product(size_t count, size_t size)
+{
+	size_t bytes;
+
+	return unlikely(__builtin_mul_overflow(count, size, &bytes)) ? SIZE_MAX : bytes;
+}
+
 /* These are apart so that light mode's fast paths need no stack frame, and end in a jump. */
 OUTLINED static void *malloc_sampled(size_t bytes)
 {
 	return light_reached(next.malloc(bytes), bytes, bytes, 0);
 }
 
-OUTLINED static void *calloc_sampled(size_t count, size_t size, size_t bytes)
+OUTLINED static void *calloc_sampled(size_t count, size_t size)
 {
+	size_t bytes = product(count, size);
+
 	return light_reached(next.calloc(count, size), bytes, bytes, 0);
 }
 
@@ -26,21 +36,19 @@ EXPORT HOT void *malloc(size_t bytes)
 	if (entry_count_is_light())
 		return unlikely(light_charge(bytes)) ? malloc_sampled(bytes) : next.malloc(bytes);
 
-	size_t kept = opaque(bytes); /* or the register that keeps it is saved before the test */
+	size_t kept_bytes = copied(bytes);
 
-	return entry_allocated(next.malloc(bytes), kept);
+	return entry_allocated(next.malloc(bytes), kept_bytes);
 }
 
 EXPORT HOT void *calloc(size_t count, size_t size)
 {
-	size_t bytes;
-
-	if (unlikely(__builtin_mul_overflow(count, size, &bytes)))
-		bytes = SIZE_MAX;
 	if (entry_count_is_light())
-		return unlikely(light_charge(bytes)) ? calloc_sampled(count, size, bytes)
-						     : next.calloc(count, size);
-	bytes = opaque(bytes);
+		return unlikely(light_charge(product(count, size))) ? calloc_sampled(count, size)
+								    : next.calloc(count, size);
+
+	size_t bytes = copied(product(copied(count), size));
+
 	return entry_allocated(next.calloc(count, size), bytes);
 }
 
@@ -65,10 +73,12 @@ OUTLINED static void free_near_sample(void *block)
 EXPORT HOT void free(void *block)
 {
 	if (entry_count_is_light()) {
-		if (unlikely(filter_is_near(block)))
+		if (unlikely(filter_is_near(block))) {
 			free_near_sample(block);
-		else
+		} else {
+			keep_apart("light");
 			next.free(block);
+		}
 		return;
 	}
 
@@ -78,6 +88,7 @@ EXPORT HOT void free(void *block)
 		free_slowly(block, step);
 		return;
 	}
+	keep_apart("exact");
 	next.free(block);
 }
 
@@ -112,7 +123,7 @@ HOT_INLINE void *realloc_fast(enum layout_form form, void *old, size_t bytes)
 		return realloc_slowly(old, bytes);
 
 	void *block = next.realloc(old, bytes);
-	uintptr_t armed = self.armed;
+	uintptr_t armed = self_anew.armed;
 
 	/* A block that grows past the least size for sampling is sampled as if it were new. */
 	if (likely(armed && old_bytes >= settings.min_size_bytes))
@@ -133,8 +144,8 @@ EXPORT HOT void *realloc(void *old, size_t bytes)
 		return unlikely(light_charge(bytes)) ? realloc_sampled(old, bytes)
 						     : next.realloc(old, bytes);
 	}
-	old = opaque(old);
-	bytes = opaque(bytes);
+	old = copied(old);
+	bytes = copied(bytes);
 	if (!old)
 		return entry_allocated(next.realloc(NULL, bytes), bytes);
 	if (self.armed & LAYOUT_FLAT)

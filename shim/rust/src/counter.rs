@@ -93,16 +93,16 @@ impl Counter {
                 return false;
             }
             let budget = slot.cast::<i64>().add(budget);
-            let left = *budget - bytes as i64;
-            if left <= 0 {
+            if *budget <= bytes as i64 {
                 return false;
             }
-            *budget = left;
-            // Relaxed: readers only add the slots up.
+            *budget -= bytes as i64;
+            // Relaxed: readers only add the slots up. A size within a budget is below FLOW_CALL, and
+            // with `|` the load and the store compile to one instruction.
             let flow = &*slot.add(flow).cast::<AtomicU64>();
             let sum = flow
                 .load(Ordering::Relaxed)
-                .wrapping_add(bytes as u64 + FLOW_CALL);
+                .wrapping_add(bytes as u64 | FLOW_CALL);
             flow.store(sum, Ordering::Relaxed);
         }
         true
