@@ -156,7 +156,7 @@ def test_no_output_replaces_its_own_input(tmp_path, synthetic, argv):
 
 
 @pytest.mark.parametrize("sql, message", [
-    ("PRAGMA user_version = 2", "version 2.*\n.*newer accountd"),
+    ("PRAGMA user_version = 3", "version 3.*\n.*newer accountd"),
     ("PRAGMA application_id = 0", "no recording"),
     ("DROP TABLE processes", "no process"),
     ("DELETE FROM processes", "no process"),

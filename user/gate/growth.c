@@ -109,9 +109,13 @@ struct growth_check growth_check(const struct statistics *stats)
 			 growth.gapped || (by_readings && growth.to_s - growth.from_s < MIN_SPAN_S);
 	struct growth_query query = { .marked = !by_readings, .finished = true };
 	struct growth found = growth_measure(&series, query);
+	/* Growth is a difference of two balances, each of which may be an estimate. */
+	double error_bytes = M_SQRT2 * (double)(by_readings ? stats->balance_error_bytes
+							    : stats->mark_error_bytes);
 
 	/* Slow growth over the whole run must not hide a later stretch that is over the limit. */
 	query.min_bytes_per_s = allowed;
+	query.min_bytes = (int64_t)error_bytes;
 	if (found.bytes_per_s <= allowed) {
 		struct growth over = growth_measure(&series, query);
 
@@ -122,11 +126,10 @@ struct growth_check growth_check(const struct statistics *stats)
 		return growth;
 	growth.rate = found.bytes_per_s;
 
-	/* The rate is a difference of two balances, each of which may be an estimate. */
-	double error = M_SQRT2 * (double)stats->balance_error_bytes / growth.span;
+	double error = error_bytes / (growth.rate > allowed ? found.span_s : growth.span);
 
+	growth.error = error;
 	if (growth.rate - error <= allowed && allowed < growth.rate + error) {
-		growth.error = error;
 		growth.outcome = GROWTH_UNCLEAR;
 		return growth;
 	}
@@ -240,9 +243,11 @@ void growth_rule(struct gate_result *result, const struct checks *checks,
 		return;
 	}
 
+	g_autofree char *doubt = g_strdup_printf(", give or take an estimate's error of %s",
+						 rate_text(limit, growth->error * limit->per).text);
 	g_autofree char *found =
-		g_strdup_printf("%s grew by %s over %s", stats->name, rate_text(limit, rate).text,
-				span_text(limit, growth->span).text);
+		g_strdup_printf("%s grew by %s over %s%s", stats->name, rate_text(limit, rate).text,
+				span_text(limit, growth->span).text, growth->error ? doubt : "");
 	struct units_text allowed = rate_text(limit, (double)limit->bytes);
 
 	if (growth->outcome == GROWTH_WITHIN)
@@ -254,12 +259,10 @@ void growth_rule(struct gate_result *result, const struct checks *checks,
 					     rate_text(limit, rate - (double)limit->bytes).text,
 					     allowed.text),
 			     stats, growth);
-	else if (growth->error)
+	else if (growth->error && !growth->too_recent)
 		gate_result_add(result, CHECK, STATUS_UNMEASURED,
-				"%s, give or take %s; the limit of %s lies within that", found,
-				rate_text(limit, growth->error * limit->per).text, allowed.text)
-			->remedy = g_strdup(
-			"The balance is an estimate. Run it for longer, or measure it exactly.");
+				"%s; the limit of %s lies within that", found, allowed.text)
+			->remedy = g_strdup("Run it for longer, or use --mode exact.");
 	else if (growth->too_recent)
 		gate_result_add(result, CHECK, STATUS_UNMEASURED,
 				"%s at its end, too briefly to judge", found)

@@ -218,11 +218,22 @@ static void consider(struct gate_run *run, const struct process *process, struct
 	note_memory_outside(run, process);
 	note_losses(run, process);
 	count_audit(run, process, stats->name);
-	if (stats->live_is_estimate)
+	if (stats->live_is_estimate && !process_is_estimated(process))
 		gate_result_note(
 			run->result,
 			"A fork of %s freed inherited blocks, so what it had live at exit is "
 			"estimated from samples; --sample 1 is exact.",
+			process->comm);
+	if (process_is_estimated(process) && run->checks->update_baseline)
+		report_unmeasured(
+			run, process,
+			"Its balance is an estimate, and a baseline must be exact. Write it "
+			"with --mode exact.");
+	else if (process_is_estimated(process) && run->checks->judges_balance)
+		gate_result_note(
+			run->result,
+			"The balance of %s is light mode's estimate, and its bounds hold 95%% "
+			"of the time. --mode exact judges to the byte.",
 			process->comm);
 	evaluator_consider(run->evaluator, stats);
 	if (run->checks->sizes || run->checks->baseline_path)

@@ -244,10 +244,10 @@ static void add_samples(struct statistics *stats, const struct process *process,
 	repeat_inventories(stats, process);
 }
 
-/* While a process runs, an exact balance's error is only the blur of that one reading. */
+/* An exact balance's error is only the blur of one reading, and does not count. */
 static int64_t estimation_error(const struct process *process)
 {
-	return process_is_dead(process) ? MAX(process->now.balance_error_bytes, 0) : 0;
+	return process_is_estimated(process) ? MAX(process->now.balance_error_bytes, 0) : 0;
 }
 
 /*
@@ -258,19 +258,15 @@ static int64_t estimation_error(const struct process *process)
 static struct bounds bound_peak(const struct statistics *stats, const struct process *process)
 {
 	const struct reading *now = &process->now;
-	double rise =
-		(double)now->peak_balance_bytes / (double)MAX(stats->highest_balance_bytes, 1);
-	/* A sampling error grows with the square root of what is sampled. */
-	struct bounds peak = bounds_around(
-		now->peak_balance_bytes,
-		(int64_t)((double)stats->balance_error_bytes * sqrt(CLAMP(rise, 1, 1e6))));
-	int64_t seen_bytes = stats->highest_balance_bytes - stats->balance_error_bytes;
+	struct bounds peak = bounds_around(now->peak_balance_bytes,
+					   figure_or_zero(process->peak_balance_error_bytes));
 
 	if (!figure_known(peak.best))
 		return peak;
-	peak.low = CLAMP(seen_bytes, peak.low - (stats->threads - 1) * PEAK_LAG_BYTES, peak.best);
+	peak.low = CLAMP(stats->proven_bytes, peak.low - (stats->threads - 1) * PEAK_LAG_BYTES,
+			 peak.best);
 	peak.high += stats->threads * PEAK_LAG_BYTES;
-	if (figure_known(now->allocated_bytes) && !stats->balance_error_bytes)
+	if (figure_known(now->allocated_bytes))
 		peak.high = CLAMP(now->allocated_bytes + figure_or_zero(process->inherited_bytes),
 				  peak.best, peak.high);
 	return peak;
@@ -322,15 +318,19 @@ static void read_peaks(struct statistics *stats, const struct process *process)
 {
 	const struct reading *now = &process->now;
 	struct segment_totals totals;
-	int64_t error_bytes = estimation_error(process);
-	figure balance_bytes = error_bytes
-				       ? now->balance_bytes
-				       : figure_minus(now->balance_bytes, now->balance_error_bytes);
 
 	if (process->segment && segment_read_totals(process->segment, &totals) == 0)
 		stats->threads = MAX(stats->threads, totals.peak_threads);
-	stats->highest_balance_bytes = MAX(stats->highest_balance_bytes, balance_bytes);
-	stats->balance_error_bytes = MAX(stats->balance_error_bytes, error_bytes);
+	/* Of many estimates, some lie beyond their bounds, so the highest proves nothing. */
+	if (!process_is_estimated(process))
+		stats->proven_bytes =
+			MAX(stats->proven_bytes,
+			    figure_minus(now->balance_bytes, now->balance_error_bytes));
+	stats->balance_error_bytes = MAX(stats->balance_error_bytes, estimation_error(process));
+	/* A program's own marks have the samples alone, and may lie far above any reading. */
+	stats->mark_error_bytes =
+		MAX(MAX(stats->mark_error_bytes, process_balance_noise_bytes(process)),
+		    process->peak_balance_error_bytes);
 	if (figure_known(now->peak_balance_bytes))
 		stats->image_peak = bound_peak(stats, process);
 	/* A pool that was closed is no longer listed, so earlier readings still count. */
@@ -353,7 +353,7 @@ void statistics_read(struct statistics *stats, const struct process *process, in
 		stats->image = process->image;
 		stats->image_peak = stats->image_unreserved = BOUNDS_ABSENT;
 		stats->threads = 1;
-		stats->highest_balance_bytes = stats->balance_error_bytes = 0;
+		stats->proven_bytes = stats->balance_error_bytes = stats->mark_error_bytes = 0;
 		statistics_restart(stats);
 		symbols_unref(stats->symbols);
 		stats->symbols = symbols_new(process->target, NAMING_ALL);
@@ -399,7 +399,9 @@ static void sum_live(struct statistics *stats, const struct process *process)
 	const struct inventory *last = stats->last;
 	int64_t own_bytes = 0;
 	double own_variance = 0;
-	bool freed_inherited = process->now.balance_bytes < process->inherited_bytes;
+	/* Light mode sees too few frees to rule it out. */
+	bool freed_inherited = process->now.balance_bytes < process->inherited_bytes ||
+			       (process_is_estimated(process) && process->inherited_bytes);
 
 	for (unsigned i = 0; i < last->profile->stacks->len; i++) {
 		const struct profile_stack *stack = profile_at(last->profile, i);
@@ -417,8 +419,11 @@ static void sum_live(struct statistics *stats, const struct process *process)
 	figure net_bytes = figure_minus(process->now.balance_bytes, process->inherited_bytes);
 
 	net_bytes = figure_minus(net_bytes, stats->suppressed_bytes);
-	stats->live = bounds_max(bounds_around(net_bytes, estimation_error(process)),
-				 bounds_around(0, 0));
+	/* What a child inherited is known from the samples alone. */
+	int64_t error_bytes = estimation_error(process) +
+			      (process->inherited_bytes ? process_balance_noise_bytes(process) : 0);
+
+	stats->live = bounds_max(bounds_around(net_bytes, error_bytes), bounds_around(0, 0));
 	stats->live_is_estimate = freed_inherited && !last->profile->exact;
 	if (!freed_inherited)
 		return;
@@ -429,9 +434,11 @@ static void sum_live(struct statistics *stats, const struct process *process)
 	 * sampling may have missed altogether. Blocks that are never sampled could be any amount.
 	 */
 	const struct segment_info *info = segment_info(process->segment);
-	int64_t most_bytes = MAX(MIN(process->now.allocated_bytes, process->now.balance_bytes), 0);
+	int64_t most_bytes = MAX(process->now.balance_bytes + estimation_error(process), 0);
 	struct bounds own = bounds_around(own_bytes, (int64_t)fmin(2 * sqrt(own_variance), 0x1p60));
 
+	if (figure_known(process->now.allocated_bytes))
+		most_bytes = MIN(most_bytes, process->now.allocated_bytes);
 	if (stats->live_is_estimate && info->sample_bytes && info->min_size_bytes <= 1)
 		own.high += 3 * MIN(info->sample_bytes, most_bytes);
 	else if (stats->live_is_estimate)

@@ -42,8 +42,9 @@ struct statistics {
 	int64_t threads;
 	struct bounds image_peak;
 	struct bounds image_unreserved;
-	int64_t highest_balance_bytes; /* of any reading */
-	int64_t balance_error_bytes;   /* of that reading, if the balance is only an estimate */
+	int64_t proven_bytes; /* the highest exact balance of any reading */
+	/* The widest bound of a reading and of a mark; 0 unless the balance is an estimate. */
+	int64_t balance_error_bytes, mark_error_bytes;
 
 	/* Over all its images, and complete at its end. */
 	struct bounds peak, peak_rss, peak_unreserved;

@@ -185,9 +185,9 @@ static bool has_known_version(struct store *store, const char *name)
 		diag_error("cannot read %s: %s", name, store_error(store));
 	} else if (application != RECORDING_APPLICATION_ID || version < 1) {
 		diag_error("%s is a SQLite database, but no recording of accountd's", name);
-	} else if (version > RECORDING_VERSION) {
+	} else if (version > RECORDING_VERSION_ESTIMATED) {
 		diag_error("%s is a recording of version %lld, and this accountd reads version %d",
-			   name, (long long)version, RECORDING_VERSION);
+			   name, (long long)version, RECORDING_VERSION_ESTIMATED);
 		diag_hint("read it with a newer accountd");
 	} else {
 		return true;

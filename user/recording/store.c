@@ -202,6 +202,13 @@ bool store_commit(struct store *store)
 	return true;
 }
 
+void store_set_version(struct store *store, int version)
+{
+	g_autofree char *sql = g_strdup_printf("PRAGMA user_version = %d", version);
+
+	execute(store, sql);
+}
+
 void store_checkpoint(struct store *store)
 {
 	/* If this fails, the log still holds everything. */

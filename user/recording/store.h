@@ -31,6 +31,9 @@ void store_begin(struct store *store);
 /* Whether the transaction was stored. If not, none of it was. */
 bool store_commit(struct store *store);
 
+/* As part of the transaction. */
+void store_set_version(struct store *store, int version);
+
 /* Moves what was committed from the write-ahead log into the file itself. */
 void store_checkpoint(struct store *store);
 

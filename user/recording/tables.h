@@ -15,6 +15,9 @@
 enum {
 	RECORDING_APPLICATION_ID = 0x61636374, /* "acct" */
 	RECORDING_VERSION = 1,
+	/* Of a file in which some balance is an estimate, which an older reader would take as
+	   exact. */
+	RECORDING_VERSION_ESTIMATED = 2,
 };
 
 struct recording_row {

@@ -76,6 +76,9 @@ static const char *name_of(const struct row_writer *writer)
 
 static void apply(struct store *store, const struct pending_row *change)
 {
+	if (change->table == &table_processes && change->row &&
+	    process_is_estimated(&((const struct process_row *)change->row)->process))
+		store_set_version(store, RECORDING_VERSION_ESTIMATED);
 	if (change->sites)
 		snapshot_put(store, change->id, change->owner, change->sites);
 	else if (change->row)
