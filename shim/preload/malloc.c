@@ -47,7 +47,7 @@ EXPORT HOT void *calloc(size_t count, size_t size)
 		return unlikely(light_charge(product(count, size))) ? calloc_sampled(count, size)
 								    : next.calloc(count, size);
 
-	size_t bytes = copied(product(copied(count), size));
+	size_t bytes = product(copied(count), size);
 
 	return entry_allocated(next.calloc(count, size), bytes);
 }

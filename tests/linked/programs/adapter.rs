@@ -154,6 +154,7 @@ fn main() {
         Some("collections") => collections,
         Some("system") => system,
         Some("pools") => pools,
+        Some("idle") => || (),
         other => panic!("{other:?} is not a scene"),
     };
     let mut input = std::io::stdin();
