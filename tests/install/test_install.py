@@ -86,6 +86,7 @@ def test_installed_files_name_the_prefix(prefix):
     assert f"ExecStart={prefix}/bin/accountd " in unit
     drop_in = (prefix / "share/accountd/fleet/accountd-shim.conf").read_text()
     assert f"LD_PRELOAD={prefix}/lib/libaccountd.so\n" in drop_in
+    assert "\nEnvironment=ACCOUNTD_MODE=light\n" in drop_in
     assert {"lib/accountd/wrap/je_.o", "lib/accountd/wrap/_rjem_.flags",
             "share/accountd/rust/src/lib.rs", "share/accountd/fleet/alerts.yml",
             "share/bash-completion/completions/accountd"} <= files_under(prefix)
