@@ -18,7 +18,7 @@ STORIES = {
     "fragmentation": ["scatter=40,256", "empty"],
 }
 CASES = [(verdict, library, mode) for verdict in STORIES for library in ("glibc", "jemalloc")
-         for mode in ("shim", "outside")]
+         for mode in ("shim", "light", "outside")]
 
 # A shim that does not cover the heap must leave the answer as it is with no shim.
 CASES += [(verdict, *setup) for verdict in STORIES
@@ -80,7 +80,8 @@ def outcomes(tmp_path_factory):
                 env = preloading(**JEMALLOC_SETTINGS)
                 start(case, ACCOUNTD, "run", *options, "--", program("census/shaper_bundled"),
                       *story, env=env)
-            elif mode in ("shim", "growing"):
+            elif mode in ("shim", "light", "growing"):
+                options += ["--mode", "light"] if mode == "light" else []
                 start(case, ACCOUNTD, "run", *options, "--", SHAPER, *story, env=env)
             else:
                 shaper = SHAPER if mode == "outside" else program("census/shaper_pool_only")

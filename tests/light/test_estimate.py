@@ -8,7 +8,7 @@ import sqlite3
 
 import pytest
 
-from harness import (ACCOUNTD, MIB, SHIM, accountd, needs_root, only_child, preloading,
+from harness import (ACCOUNTD, MIB, ROOT, SHIM, accountd, needs_root, only_child, preloading,
                      processes, program, readings, wait_for)
 from light.heaps import build, lightly, read, trials
 
@@ -106,3 +106,10 @@ def test_the_first_release_refuses_the_segment_and_the_recording(spawn, outputs)
         head = next(line for line in maps if "memfd:accountd" in line and " 00000000 " in line)
         memory.seek(int(head.split("-")[0], 16) + 8)
         assert memory.read(4) == b"\2\0\0\0"
+
+
+def test_a_recording_of_version_2_opens():
+    sample = ROOT / "tests/record/samples/fuzz_recording/version-2.db"
+    process, = json.loads(accountd("report", sample, "--summary", "-").stdout)["processes"]
+    fields = "mode", "balance_bytes", "balance_error_bytes", "peak_balance_error_bytes"
+    assert [process[field] for field in fields] == ["light", 20916298, 6329733, 7801339]

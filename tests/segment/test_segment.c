@@ -1,4 +1,4 @@
-/* The reader, on a segment that a shim of version 1 wrote, and on what a forger can make of it. */
+/* The reader, on segments that a shim of each version wrote, and on what a forger makes of them. */
 #include <errno.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -16,15 +16,26 @@ static union {
 
 static size_t sample_bytes;
 
-static int load_sample(void **state)
+static int load(const char *path)
 {
-	gzFile file = gzopen(SAMPLES "/version1.segment.gz", "rb");
+	gzFile file = gzopen(path, "rb");
 	int got = gzread(file, &sample, sizeof(sample));
 
-	(void)state;
 	gzclose(file);
 	sample_bytes = MAX(got, 0);
 	return got <= 0;
+}
+
+static int load_sample(void **state)
+{
+	(void)state;
+	return load(SAMPLES "/version1.segment.gz");
+}
+
+static int load_light_sample(void **state)
+{
+	(void)state;
+	return load(SAMPLES "/version2.segment.gz");
 }
 
 static int read_copy(size_t bytes)
@@ -87,10 +98,28 @@ static void reads_the_flows_of_version_1(void **state)
 	segment_unref(segment);
 }
 
+static void reads_version_2(void **state)
+{
+	struct reading_of_page all;
+	struct segment *segment;
+
+	(void)state;
+	assert_int_equal(segment_adopt(sealed_copy(&sample, sample_bytes, sample_bytes), &segment),
+			 0);
+	assert_int_equal(read_all(segment, &all), 0);
+	assert_true(segment_info(segment)->light);
+	assert_int_equal(all.totals.balance_bytes, 25288697);
+	assert_int_equal(all.totals.samples.mean_bytes, 512 << 10);
+	assert_int_equal(all.totals.samples.measured.rounded, 26750727);
+	assert_false(figure_known(all.totals.allocs));
+	clear_reading(&all);
+	segment_unref(segment);
+}
+
 static void refuses_a_newer_version(void **state)
 {
 	(void)state;
-	sample.head.header.version++;
+	sample.head.header.version = FORMAT_VERSION_LIGHT + 1;
 	assert_int_equal(read_copy(sample_bytes), -EPROTONOSUPPORT);
 }
 
@@ -187,6 +216,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(reads_version_1, load_sample),
 		cmocka_unit_test_setup(reads_the_flows_of_version_1, load_sample),
+		cmocka_unit_test_setup(reads_version_2, load_light_sample),
 		cmocka_unit_test_setup(refuses_a_newer_version, load_sample),
 		cmocka_unit_test_setup(refuses_what_is_not_a_sealed_memfd, load_sample),
 		cmocka_unit_test_setup(refuses_a_page_that_is_cut_short, load_sample),
