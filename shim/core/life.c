@@ -99,12 +99,11 @@ static void fill_segment(struct format_head *head)
 	header->calls_tls_offset = (char *)&self.calls - (char *)__builtin_thread_pointer();
 	header->next_malloc = settings.next_malloc;
 	header->owner_address = (uintptr_t)&directory.owner;
-	if (settings.light) {
+	/* Light mode's table is empty, but its root lists the shim's own memory. */
+	header->table_address = (uintptr_t)&table_root;
+	header->table_version = LAYOUT_VERSION;
+	if (settings.light)
 		light_fill_segment();
-	} else {
-		header->table_address = (uintptr_t)&table_root;
-		header->table_version = LAYOUT_VERSION;
-	}
 	header->peak_balance_bytes = header->inherited_bytes;
 	api_fill_segment(head);
 	modules_fill_segment();

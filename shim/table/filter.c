@@ -7,6 +7,8 @@ uint8_t *filter;
 bool filter_start(void)
 {
 	filter = kernel_map(FILTER_BYTES);
+	if (filter)
+		kernel_list_own(filter, FILTER_BYTES);
 	return filter;
 }
 

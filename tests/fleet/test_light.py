@@ -20,5 +20,6 @@ def test_serve_gives_the_mode_and_the_bound(island):
 
 def test_top_marks_an_estimate(island):
     holder = island.holder(holding=20 * MIB, prefix=LIGHTLY)
-    table = island.run(ACCOUNTD, "top", "--once").stdout
-    assert re.search(rf"^ *{holder.pid} .*\?\d", table, re.M) and "? estimate, +/- " in table
+    done = island.run(ACCOUNTD, "top", "--once")
+    assert re.search(rf"^ *{holder.pid} .*\?\d", done.stdout, re.M)
+    assert "? estimate, +/- " in done.stderr

@@ -27,6 +27,14 @@ def test_a_heap_that_cannot_be_read_has_a_wider_bound(spawn):
     assert error <= SURELY * bound and 0.08 < bound < 0.2
 
 
+def test_the_heap_reader_gives_the_ledger(spawn, allocator):
+    child = spawn(program("light/mixes"), "small", 30, env=lightly(allocator))
+    true_bytes = build(child, 1)
+    ledger = read(child.pid)["ledger"]
+    assert true_bytes <= ledger["live_bytes"] < 1.2 * true_bytes
+    assert 0 < ledger["own_bytes"] < MIB
+
+
 def test_exact_mode_is_the_default_and_is_no_estimate(spawn):
     child = spawn(program("light/mixes"), "small", 1, env=preloading(SHIM))
     true_bytes = build(child, 1)

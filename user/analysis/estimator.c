@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "allocators/backend.h"
+
 /* In standard errors: the bound, and a difference that chance does not explain. */
 static const double BOUND = 1.96, SIGNIFICANT = 3.5;
 /* The shim keeps a sample's rounded size to this precision. */
@@ -143,6 +145,46 @@ static void correct_largest_share(struct process *process)
 	shares[largest].balance_bytes = MAX(rest_bytes, 0);
 }
 
+static bool is_sampled(const struct process *process, const struct heap *heap)
+{
+	const struct estimate_samples *samples = &process->estimate.samples;
+	const struct allocator *allocator = process_allocator_of(process, heap);
+
+	return allocator && allocator->covered &&
+	       (allocator->prefix[0] ? samples->measures_prefixed : samples->measures_malloc);
+}
+
+/* At every reading, since which heaps were sampled may be known only after the walk. */
+static void update_anchor(struct process *process)
+{
+	const struct estimate_walk *walk = &process->estimate.walk;
+	const struct sample_sums *before = &walk->before.measured, *after = &walk->after.measured;
+	/* The walk saw the heap at some time between the two looks at the samples. */
+	struct estimate_anchor anchor = { .samples = walk->after,
+					  .doubt_bytes =
+						  fabs(after->rounded - before->rounded) / 2 };
+
+	if (!walk->before.mean_bytes || !walk->after.mean_bytes || process->plan.injected)
+		return;
+	anchor.samples.measured.requested = (before->requested + after->requested) / 2;
+	anchor.samples.measured.rounded = (before->rounded + after->rounded) / 2;
+	for (size_t i = 0; i < process->heaps->len; i++) {
+		const struct heap *heap = &g_array_index(process->heaps, struct heap, i);
+
+		if (!is_sampled(process, heap))
+			continue;
+		if (!figure_known(heap->allocator_bytes))
+			return;
+		anchor.valid = true;
+		anchor.heap_bytes += (double)heap->allocator_bytes;
+		anchor.doubt_bytes += (double)figure_or_zero(heap->error_bytes);
+		anchor.cache_bytes += (double)walk->threads *
+				      (double)backend_named(heap->name)->thread_cache_bytes;
+	}
+	if (anchor.valid)
+		process->estimate.anchor = anchor;
+}
+
 static void update_rate(struct estimate *estimate, double now_s)
 {
 	if (now_s < estimate->allocs_time_s + 1)
@@ -166,6 +208,7 @@ void estimator_update(struct process *process)
 
 	struct interval balance = { 0 };
 
+	update_anchor(process);
 	if (samples->measures_malloc || samples->measures_prefixed)
 		balance = measured_part(estimate, mean);
 	if (samples->has_unmeasured) {

@@ -31,7 +31,13 @@ struct estimate_samples {
 	int largest_share; /* the index in process->shares of the largest measured one, or -1 */
 };
 
-/* A heap walk, and the samples as they were during it. */
+/* What surrounded the walk that gave the process's heaps. */
+struct estimate_walk {
+	struct estimate_samples before, after;
+	int64_t threads;
+};
+
+/* The last walk that measured the sampled heaps, and the samples as they were during it. */
 struct estimate_anchor {
 	bool valid;
 	double heap_bytes;  /* in use by the allocators of samples.measured */
@@ -42,9 +48,10 @@ struct estimate_anchor {
 
 struct estimate {
 	struct estimate_samples samples; /* source_shim writes it */
-	struct estimate_anchor anchor;	 /* source_heap writes it */
+	struct estimate_walk walk;	 /* source_heap writes it */
 
 	/* The estimator writes the rest. */
+	struct estimate_anchor anchor;
 	int64_t sampling_error_bytes; /* the bound of the samples alone, and so of a program's marks
 				       */
 	double allocs_per_s;	      /* rough */

@@ -277,10 +277,7 @@ int table_visit_own(const struct segment *segment, const struct target *target,
 {
 	const struct own_visitor own = { visit, context };
 	struct table_walk walk = { 0 };
-	/* Light mode has no side table, only the segment. */
-	bool has_table = !segment->info.light;
-	int err = has_table ? open_walk(segment, target, &walk)
-			    : memory_open(target, NULL, &walk.memory);
+	int err = open_walk(segment, target, &walk);
 
 	for (guint i = 0; !err && i < memory_maps(walk.memory)->len; i++) {
 		const struct mapping *mapping =
@@ -289,12 +286,12 @@ int table_visit_own(const struct segment *segment, const struct target *target,
 		if (segment_is_mapping(mapping) && mapping->inode == segment->inode)
 			visit(context, mapping->start, mapping->end);
 	}
-	for (size_t i = 0; !err && has_table && i < LAYOUT_OWN_RANGES; i++)
+	for (size_t i = 0; !err && i < LAYOUT_OWN_RANGES; i++)
 		visit_range(&own, walk.root->own[i].start,
 			    walk.root->own[i].end - walk.root->own[i].start);
-	if (!err && has_table)
+	if (!err)
 		err = visit_table_ranges(&walk, &walk.root->heap, &own);
-	if (!err && has_table)
+	if (!err)
 		err = visit_table_ranges(&walk, &walk.root->noted, &own);
 	close_walk(&walk);
 	return err;

@@ -1,7 +1,6 @@
 #include "sources/heap/publish.h"
 
 #include <errno.h>
-#include <math.h>
 
 #include "allocators/backend.h"
 #include "base/units.h"
@@ -158,43 +157,4 @@ void heap_check_balance(struct process *process, const struct balance_span *bala
 					  : "blocks were allocated unseen by the shim, or with an "
 					    "alignment far above their size");
 	}
-}
-
-static bool is_sampled(const struct process *process, const struct heap *heap)
-{
-	const struct estimate_samples *samples = &process->estimate.samples;
-	const struct allocator *allocator = process_allocator_of(process, heap);
-
-	return allocator && allocator->covered &&
-	       (allocator->prefix[0] ? samples->measures_prefixed : samples->measures_malloc);
-}
-
-void heap_anchor_estimate(struct process *process, const struct balance_span *balance)
-{
-	const struct sample_sums *before = &balance->before.measured,
-				 *after = &balance->after.measured;
-	/* The walk saw the heap at some time between the two looks at the samples. */
-	struct estimate_anchor anchor = { .samples = balance->after,
-					  .doubt_bytes =
-						  fabs(after->rounded - before->rounded) / 2 };
-
-	if (!balance->before.mean_bytes || !balance->after.mean_bytes || process->plan.injected)
-		return;
-	anchor.samples.measured.requested = (before->requested + after->requested) / 2;
-	anchor.samples.measured.rounded = (before->rounded + after->rounded) / 2;
-	for (size_t i = 0; i < process->heaps->len; i++) {
-		const struct heap *heap = &g_array_index(process->heaps, struct heap, i);
-
-		if (!is_sampled(process, heap))
-			continue;
-		if (!figure_known(heap->allocator_bytes))
-			return;
-		anchor.valid = true;
-		anchor.heap_bytes += (double)heap->allocator_bytes;
-		anchor.doubt_bytes += (double)figure_or_zero(heap->error_bytes);
-		anchor.cache_bytes += (double)balance->threads *
-				      (double)backend_named(heap->name)->thread_cache_bytes;
-	}
-	if (anchor.valid)
-		process->estimate.anchor = anchor;
 }

@@ -10,7 +10,7 @@ struct balance_span {
 	int64_t high_bytes;
 	int64_t blocks;
 	int64_t threads;
-	struct estimate_samples before, after;
+	struct estimate_walk light;
 };
 
 /*
@@ -22,8 +22,5 @@ void heap_publish(struct process *process, const GArray *heaps, int error);
 /* Warns once the two figures have contradicted each other several times in a row. */
 void heap_check_balance(struct process *process, const struct balance_span *balance,
 			unsigned *contradictions);
-
-/* In light mode, gives the estimator this walk, if it measured the heaps that were sampled. */
-void heap_anchor_estimate(struct process *process, const struct balance_span *balance);
 
 #endif

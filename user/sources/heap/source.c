@@ -48,7 +48,6 @@ struct heap_source {
 	/* From the last walk that found the process alive. */
 	GArray *heaps; /* NULL before the first */
 	int error;
-	struct balance_span balance;
 	struct ledger *ledger; /* until the process takes it; or NULL */
 };
 
@@ -60,7 +59,8 @@ static void widen_balance(const struct segment *segment, struct balance_span *sp
 	if (!segment || segment_read_totals(segment, &totals))
 		return;
 	blocks = figure_minus(totals.allocs, totals.frees);
-	*(figure_known(span->low_bytes) ? &span->after : &span->before) = totals.samples;
+	*(figure_known(span->low_bytes) ? &span->light.after : &span->light.before) =
+		totals.samples;
 	span->low_bytes = figure_known(span->low_bytes) ? MIN(span->low_bytes, totals.balance_bytes)
 							: totals.balance_bytes;
 	span->high_bytes = MAX(span->high_bytes, totals.balance_bytes);
@@ -86,8 +86,8 @@ static void work(void *data, const struct job *job)
 	walk->error = heap_walk(walk->target, walk->segment, job, walk->unread, walk->heaps,
 				walk->wants_ledger ? &walk->ledger : NULL);
 	widen_balance(walk->segment, &walk->balance);
-	if (walk->balance.after.mean_bytes)
-		walk->balance.threads = count_threads(walk->target);
+	if (walk->balance.light.after.mean_bytes)
+		walk->balance.light.threads = count_threads(walk->target);
 	if (walk->supplies_ledger && !walk->ledger && walk->error != -ESRCH &&
 	    walk->error != -ECANCELED)
 		walk->ledger = unread_make_ledger(walk->target, walk->segment, job);
@@ -154,10 +154,8 @@ static void collect(struct heap_source *state, struct process *process)
 		heap_publish(process, state->heaps, state->error);
 	if (has_news) {
 		heap_check_balance(process, &walk->balance, &state->contradictions);
-		state->balance = walk->balance;
+		process->estimate.walk = walk->balance.light;
 	}
-	/* Likewise: which heaps were sampled is known only once discovery is done. */
-	heap_anchor_estimate(process, &state->balance);
 
 	if (!state->ledger || process->plan.ledger != SOURCE_HEAP)
 		return;
