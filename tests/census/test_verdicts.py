@@ -88,7 +88,7 @@ def outcomes(tmp_path_factory):
                 child = start(case, shaper, *story, env=env)
                 child.stdout.readline()
                 start(case, ACCOUNTD, "--pid", child.pid, *options)
-        wait_for(all_found, "every verdict", timeout=90)
+        wait_for(all_found, "every verdict", timeout=40)
     except AssertionError:
         pass  # Each case that is left fails by itself, with its last reading.
     finally:
