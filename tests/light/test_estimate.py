@@ -31,7 +31,7 @@ def test_the_heap_reader_gives_the_ledger(spawn, allocator):
     child = spawn(program("light/mixes"), "small", 30, env=lightly(allocator))
     true_bytes = build(child, 1)
     ledger = read(child.pid)["ledger"]
-    assert true_bytes <= ledger["live_bytes"] < 1.2 * true_bytes
+    assert true_bytes <= ledger["live_bytes"] + ledger["untouched_bytes"] < 1.2 * true_bytes
     assert 0 < ledger["own_bytes"] < MIB
 
 

@@ -31,7 +31,7 @@ def test_a_leak_that_no_sample_hit_is_no_pass(tmp_path):
 
 
 def test_growth_that_stands_out_is_judged():
-    report = gate(*LIGHT, "--max-growth", "1K/iter", *corpus("leak_large", 200), status=FAILED)
+    report = gate(*LIGHT, "--max-growth", "1K/iter", *corpus("leak_large", 1000), status=FAILED)
     assert "give or take" in report and "leak_large" in first_culprit(report)
     gate(*LIGHT, "--max-growth", "100K/iter", *corpus("churn", 200), status=PASSED)
 

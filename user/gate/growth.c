@@ -113,10 +113,13 @@ struct growth_check growth_check(const struct statistics *stats)
 	double error_bytes = M_SQRT2 * (double)(by_readings ? stats->balance_error_bytes
 							    : stats->mark_error_bytes);
 
-	/* Slow growth over the whole run must not hide a later stretch that is over the limit. */
+	/*
+	 * Slow growth over the whole run must not hide a later stretch that is over the limit, nor
+	 * a few lucky samples at its end a longer stretch that stands out from their noise.
+	 */
 	query.min_bytes_per_s = allowed;
 	query.min_bytes = (int64_t)error_bytes;
-	if (found.bytes_per_s <= allowed) {
+	if (found.bytes_per_s <= allowed || found.bytes < query.min_bytes) {
 		struct growth over = growth_measure(&series, query);
 
 		found = over.bytes_per_s > allowed ? over : found;
@@ -126,10 +129,11 @@ struct growth_check growth_check(const struct statistics *stats)
 		return growth;
 	growth.rate = found.bytes_per_s;
 
-	double error = error_bytes / (growth.rate > allowed ? found.span_s : growth.span);
+	double span = growth.rate > allowed ? found.span_s : growth.span;
 
-	growth.error = error;
-	if (growth.rate - error <= allowed && allowed < growth.rate + error) {
+	growth.error = error_bytes / span;
+	if (growth.rate - growth.error <= allowed && allowed < growth.rate + growth.error) {
+		growth.span = span;
 		growth.outcome = GROWTH_UNCLEAR;
 		return growth;
 	}
