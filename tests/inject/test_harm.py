@@ -14,6 +14,8 @@ from inject.injecting import LEAKY, ask, has_shim, line_from, proc, start
 
 WAITER, CORNERED = program("inject/waiter"), program("inject/cornered")
 FOR_EVER_MS = 600_000
+HIDING_THE_SHIM = ["unshare", "--mount", "sh", "-c",
+                   f'mount --bind /dev/null {ACCOUNTD.parent}/libaccountd.so && exec "$@"', "sh"]
 
 pytestmark = needs_root
 
@@ -83,10 +85,8 @@ def test_a_signal_with_sa_restart_restarts_the_call(spawn):
 @pytest.mark.parametrize("hidden", [False, True], ids=["by-path", "by-memfd"])
 def test_the_injector_may_die_at_any_step(spawn, hidden):
     """Up to the step after its last. A new process each time, so that each step is a first load."""
-    hide = ["unshare", "--mount", "sh", "-c",
-            f'mount --bind /dev/null {ACCOUNTD.parent}/libaccountd.so && exec "$@"', "sh"]
     for step in itertools.count(1):
-        waiter = start(spawn, *hide * hidden, WAITER, "nanosleep", FOR_EVER_MS)
+        waiter = start(spawn, *HIDING_THE_SHIM * hidden, WAITER, "nanosleep", FOR_EVER_MS)
         wait_for(lambda: is_asleep(waiter.pid), "the call")
         before = state_of(waiter.pid)
         done = inject(waiter.pid, env=fatal(step), status=None)
@@ -113,6 +113,21 @@ def test_a_signal_still_interrupts_if_the_injector_dies_meanwhile(spawn):
     assert ending(waiter)[:2] == [-1, errno.EINTR] and has_shim(waiter.pid)
 
 
+def test_a_stray_signal_is_not_taken_for_the_end_of_the_routine(spawn):
+    """The stub stops for the injector by sending itself SIGURG."""
+    waiter = start(spawn, *HIDING_THE_SHIM, WAITER, "pause", FOR_EVER_MS)
+    wait_for(lambda: is_asleep(waiter.pid), "the call")
+    done = inject(waiter.pid, env=fatal(14, SIGNAL=signal.SIGURG, PID=waiter.pid, SURVIVES=1))
+    assert "stops: 1," in done.stderr.splitlines()[0] and "hooks removed" in done.stderr
+
+
+def test_a_thread_that_changes_its_user_does_not_deadlock_the_load(spawn):
+    """seteuid() signals every thread, and waits for them with a lock that dlopen() takes."""
+    for _ in range(5):
+        target = start(spawn, CORNERED, "setting-ids")
+        assert "hooks removed" in inject(target.pid).stderr and ask(target) == "ok"
+
+
 def assert_refused(done, pid, reason):
     assert done.returncode == 3 and reason in done.stderr, done.stderr
     assert "nothing in it was changed" in done.stderr and not has_shim(pid)
@@ -122,6 +137,8 @@ def test_it_refuses_where_no_point_is_safe(spawn):
     places = {"handler": "in a signal handler", "callback": "in a callback from the C library",
               "exit": "starting or ending", "coroutine": "no unwind tables"}
     targets = {reason: start(spawn, CORNERED, place) for place, reason in places.items()}
+    flusher = targets["fflush(NULL)"] = start(spawn, CORNERED, "flushing")
+    wait_for(lambda: all(map(is_asleep, os.listdir(f"/proc/{flusher.pid}/task"))), "the flush")
     writer = targets["in a system call that cannot be interrupted"] = start_waiter(spawn, "write")
     collectors = {reason: spawn(ACCOUNTD, "--pid", target.pid, "--inject", stderr=subprocess.PIPE)
                   for reason, target in targets.items()}

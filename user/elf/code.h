@@ -43,6 +43,12 @@ struct placement code_place(const struct elf_file *file, const GArray *slots,
  */
 bool code_refers_to(const struct elf_file *file, const GArray *functions, const GArray *ignored);
 
+/*
+ * For a function with no branch, which only clears one variable: that variable's address. It is 0
+ * if the function does anything else, or the variable has another size.
+ */
+uint64_t code_cleared_variable(const struct elf_file *file, struct function function, size_t bytes);
+
 /* Functions of the collector's own that do nothing, on which to time each kind of hit. */
 void code_emulated_sample(void);
 void code_stepped_sample(void);

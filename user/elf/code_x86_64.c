@@ -348,3 +348,30 @@ bool code_refers_to(const struct elf_file *file, const GArray *functions, const 
 	elf_file_scan(file, 0, search_piece, &search);
 	return search.found;
 }
+
+uint64_t code_cleared_variable(const struct elf_file *file, struct function function, size_t bytes)
+{
+	struct code_reader reader = { .file = file };
+	struct instruction instruction;
+	uint64_t start = UINT64_MAX, end = 0;
+
+	ZydisDecoderInit(&reader.decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	for (uint64_t at = function.address;
+	     at - function.address < function.size && decode(&reader, at, &instruction);
+	     at += instruction.decoded.length) {
+		const ZydisDecodedOperand *to = &instruction.operands[0];
+		ZyanU64 address;
+
+		if (instruction.decoded.mnemonic == ZYDIS_MNEMONIC_RET)
+			return end - start == bytes ? start : 0;
+		if (instruction.decoded.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE)
+			break;
+		if (instruction.decoded.operand_count && to->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+		    ZYAN_SUCCESS(
+			    ZydisCalcAbsoluteAddress(&instruction.decoded, to, at, &address))) {
+			start = MIN(start, address);
+			end = MAX(end, address + to->size / 8);
+		}
+	}
+	return 0;
+}

@@ -40,7 +40,7 @@ struct scanned_module {
 static const char *const function_names[LIBC_FUNCTIONS][2] = {
 	[LIBC_DLOPEN] = { "__libc_dlopen_mode", "dlopen" },
 	[LIBC_ERRNO_LOCATION] = { "__errno_location" },
-	[LIBC_LOCK_STREAMS] = { "_IO_list_lock" },
+	[LIBC_TRY_STREAM_LOCK] = { "ftrylockfile" },
 	[LIBC_UNLOCK_STREAMS] = { "_IO_list_unlock" },
 	[LIBC_REGISTER_ATFORK] = { "__register_atfork" },
 	[LIBC_CXA_FINALIZE] = { "__cxa_finalize" },
@@ -178,6 +178,36 @@ static void take_functions(struct linkage *linkage, const struct scanned_module 
 	}
 }
 
+static void add_set_id_code(struct linkage *linkage, const struct scanned_module *libc)
+{
+	static const char *const names[] = { "setuid",	  "setgid",    "seteuid",
+					     "setegid",	  "setreuid",  "setregid",
+					     "setresuid", "setresgid", "setgroups" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+		const struct elf_symbol *symbol = find(libc, names[i]);
+		uint64_t start = address_of(libc, names[i]);
+		struct owned_code code = { start, symbol ? start + symbol->size : 0, OWNER_SET_ID };
+
+		g_array_append_val(linkage->code, code);
+	}
+}
+
+/* The lock has no symbol, but the function that clears it in a forked child has one. */
+static uint64_t find_stream_list_lock(const struct scanned_module *libc)
+{
+	enum { LOCK_BYTES = 16 };
+	const struct elf_symbol *reset = find(libc, "_IO_list_resetlock");
+
+	if (!reset)
+		return 0;
+
+	uint64_t address = code_cleared_variable(
+		libc->file, (struct function){ reset->address, reset->size }, LOCK_BYTES);
+
+	return address ? libc->bias + address : 0;
+}
+
 /* glibc defines a symbol for each release whose interface it has, such as GLIBC_2.28. */
 static void take_libc(struct linkage_scan *scan, const struct scanned_module *libc)
 {
@@ -185,6 +215,8 @@ static void take_libc(struct linkage_scan *scan, const struct scanned_module *li
 	const struct elf_symbol *message = find(libc, "__libc_dlerror_result");
 
 	scan->has_libc = true;
+	scan->linkage->stream_list_lock = find_stream_list_lock(libc);
+	add_set_id_code(scan->linkage, libc);
 	if (error && message)
 		scan->linkage->dlerror_offset = message->address - error->address;
 	for (unsigned minor = 1; minor < 100; minor++) {
@@ -354,6 +386,9 @@ static bool check_complete(const struct linkage_scan *scan)
 			return refuse(scan->objection, REMEDY_RESTART, "its C library lacks %s",
 				      function_names[i][0]);
 	}
+	if (!linkage->stream_list_lock)
+		return refuse(scan->objection, REMEDY_RESTART,
+			      "accountd cannot find the lock that its fork() takes");
 	return linkage->stub_address ||
 	       refuse(scan->objection, REMEDY_RESTART,
 		      "none of its libraries has %zu unused bytes after its code", stub_bytes());

@@ -11,7 +11,7 @@
 enum linkage_function {
 	LIBC_DLOPEN,
 	LIBC_ERRNO_LOCATION,
-	LIBC_LOCK_STREAMS,
+	LIBC_TRY_STREAM_LOCK,
 	LIBC_UNLOCK_STREAMS,
 	LIBC_REGISTER_ATFORK,
 	LIBC_CXA_FINALIZE,
@@ -29,13 +29,22 @@ enum linkage_function {
 };
 
 /* Whose code an address is. */
-enum code_owner { OWNER_PROGRAM, OWNER_LIBC, OWNER_LOADER, OWNER_ALLOCATOR, OWNER_SHIM };
+enum code_owner {
+	OWNER_PROGRAM,
+	OWNER_LIBC,
+	OWNER_SET_ID, /* setuid() and its kin, which wait while holding a lock that dlopen() needs
+		       */
+	OWNER_LOADER,
+	OWNER_ALLOCATOR,
+	OWNER_SHIM,
+};
 
 struct linkage {
 	uint64_t functions[LIBC_FUNCTIONS]; /* an optional one may be 0 */
 	uint64_t dlerror_offset;   /* from errno to dlerror()'s state; 0 before glibc 2.34 */
 	uint64_t loader_lock;	   /* held throughout dlopen() and dlclose() */
 	uint64_t module_list_lock; /* held throughout dl_iterate_phdr() */
+	uint64_t stream_list_lock; /* held in fork() and fflush(NULL) */
 	uint64_t loader_state;	   /* the address of r_debug.r_state */
 	uint64_t stub_address;	   /* in the padding after some module's code */
 	uint64_t random_address;   /* of the bytes that each exec draws anew */

@@ -12,6 +12,13 @@
 /* The architecture in a seccomp filter's terms (AUDIT_ARCH_*). */
 extern const uint32_t machine_audit_arch;
 
+/*
+ * The signals that are blocked while a thread runs the stub: all but glibc's own signal 33. With
+ * that one, setuid() has every thread follow it, and it waits for them with a lock that dlopen()
+ * needs.
+ */
+#define MACHINE_HELD_SIGNALS (~(UINT64_C(1) << (33 - 1)))
+
 /* A stopped thread's registers. */
 struct machine_state {
 	struct user_regs_struct registers;

@@ -1,6 +1,7 @@
 #include "inject/routine.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -114,6 +115,22 @@ static void lock_loader(const struct routine_builder *builder)
 }
 
 /*
+ * The lock's holder may be waiting for this very thread: fflush(NULL) waits for the stream that a
+ * thread in fgets() has locked. So it is only tried. libc has no function for that, but the lock is
+ * of the same type as a stream's, and ftrylockfile() reads no other field of a FILE.
+ */
+static void lock_streams(const struct routine_builder *builder)
+{
+	const struct linkage *linkage = builder->linkage;
+	uint64_t *field = &builder->routine->stream_list_lock;
+
+	*field = linkage->stream_list_lock;
+	call(builder, STEP_LOCK_STREAMS, linkage->functions[LIBC_TRY_STREAM_LOCK],
+	     remote(builder, field) - offsetof(FILE, _lock), 0, 0);
+	call(builder, STEP_UNLOCK_STREAMS, linkage->functions[LIBC_UNLOCK_STREAMS], 0, 0, 0);
+}
+
+/*
  * A child that was forked meanwhile would inherit a half-loaded library and a lock that stays
  * taken. fork() takes the lock on stdio's list of streams, so holding that lock holds forks off.
  *
@@ -128,8 +145,7 @@ static void hold_forks(const struct routine_builder *builder, bool loads)
 	uint64_t handler = helper(builder, HELPER_FORK_HANDLER);
 
 	if (!loads || !linkage->allocator_has_fork_handler) {
-		call(builder, STEP_LOCK_STREAMS, functions[LIBC_LOCK_STREAMS], 0, 0, 0);
-		call(builder, STEP_UNLOCK_STREAMS, functions[LIBC_UNLOCK_STREAMS], 0, 0, 0);
+		lock_streams(builder);
 	} else if (builder->routine->steps[STEP_LOCK_LOADER].function) {
 		call(builder, STEP_HOLD_FORKS, functions[LIBC_REGISTER_ATFORK], handler, 0, 0);
 		builder->routine->steps[STEP_HOLD_FORKS].arguments[3] = handler;
@@ -173,6 +189,7 @@ static void link_steps(const struct routine_builder *builder)
 		builder->routine->steps[id].result = ROUTINE_NOT_RUN;
 		branch(builder, id, 0, id + 1, id + 1);
 	}
+	branch(builder, STEP_LOCK_STREAMS, UINT32_MAX, STEP_LOCK_STREAMS + 1, STEP_RESTORE_ERRNO);
 	branch(builder, STEP_LOCK_LOADER, UINT32_MAX, STEP_LOCK_LOADER + 1, STEP_UNLOCK_STREAMS);
 	branch(builder, STEP_LOCK_MODULE_LIST, UINT32_MAX, STEP_LOCK_MODULE_LIST + 1,
 	       STEP_UNLOCK_LOADER);

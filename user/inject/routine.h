@@ -70,7 +70,8 @@ enum routine_step_id {
 struct routine {
 	struct routine_step steps[ROUTINE_STEPS];
 	struct inject_request request;
-	int64_t lock_deadline[2]; /* a struct timespec */
+	int64_t lock_deadline[2];  /* a struct timespec */
+	uint64_t stream_list_lock; /* its address, as a FILE holds that of its own lock */
 	char file_name[16];
 	char text[256]; /* the path to load, and afterwards why that failed */
 };

@@ -10,7 +10,8 @@ static enum code_owner owner_of(const struct linkage *linkage, const struct unwi
 
 static const char *check_frame(const struct linkage *linkage, const struct unwinder_frame *frame)
 {
-	static const char *const places[] = { [OWNER_LOADER] = "in the dynamic loader",
+	static const char *const places[] = { [OWNER_SET_ID] = "changing its user or group",
+					      [OWNER_LOADER] = "in the dynamic loader",
 					      [OWNER_ALLOCATOR] = "in the allocator",
 					      [OWNER_SHIM] = "in the allocator" };
 

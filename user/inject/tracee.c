@@ -141,7 +141,7 @@ static int set_signal_mask(pid_t tid, uint64_t mask)
 	return ptrace(PTRACE_SETSIGMASK, tid, sizeof(mask), &mask) == 0 ? 0 : -errno;
 }
 
-/* Runs the thread until the stub rings. Only a signal that cannot be blocked can come between. */
+/* Runs the thread until the stub rings. A signal that is not blocked may come between. */
 static int run_until_ring(pid_t tid, int ring_signal)
 {
 	for (long signal = 0;;) {
@@ -157,6 +157,7 @@ static int run_until_ring(pid_t tid, int ring_signal)
 	}
 }
 
+/* Until the routine ends, a ring is a request for the shim, or the same signal from elsewhere. */
 static bool asks_for_shim(const struct routine *routine)
 {
 	return routine->steps[STEP_CREATE_FILE].result != ROUTINE_NOT_RUN &&
@@ -192,9 +193,10 @@ static int follow(const struct tracee *tracee, const struct tracee_task *task,
 		    sizeof(*routine))
 			return -ESRCH;
 		routine->text[sizeof(routine->text) - 1] = '\0';
-		if (passed || !asks_for_shim(routine))
+		if (!asks_for_shim(routine))
 			return 0;
-		pass_shim(tracee, task, routine, routine_address);
+		if (!passed)
+			pass_shim(tracee, task, routine, routine_address);
 	}
 }
 
@@ -220,7 +222,7 @@ int tracee_run(const struct tracee *tracee, const struct tracee_task *task, stru
 	err = err ? err : place_stub(tracee, task);
 	/* Signals are blocked only while the registers are the stub's, which would unblock them. */
 	err = err ? err : machine_set_state(tracee->tid, &entry);
-	err = err ? err : set_signal_mask(tracee->tid, UINT64_MAX);
+	err = err ? err : set_signal_mask(tracee->tid, MACHINE_HELD_SIGNALS);
 	err = err ? err : follow(tracee, task, routine, address);
 	err = err ? err : set_signal_mask(tracee->tid, mask);
 	return err ? err : machine_set_state(tracee->tid, &tracee->state);

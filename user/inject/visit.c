@@ -55,6 +55,14 @@ static bool loader_is_idle(const struct visit *visit)
 	return state == RT_CONSISTENT;
 }
 
+static bool stream_list_is_free(const struct visit *visit)
+{
+	int taken = 1;
+
+	target_read(visit->target, visit->linkage.stream_list_lock, &taken, sizeof(taken));
+	return !taken;
+}
+
 static bool has_stack_room(const struct visit *visit, uint64_t stack_pointer)
 {
 	const struct mapping *stack = target_find_mapping(visit->maps, stack_pointer);
@@ -99,6 +107,8 @@ static const char *find_obstacle(const struct visit *visit, const struct tracee 
 		return "in a restartable sequence";
 	if (!has_stack_room(visit, machine_stack_pointer(&tracee->state)))
 		return "short of stack";
+	if (!stream_list_is_free(visit))
+		return "safe, but another was in fork() or fflush(NULL)";
 	return loader_is_idle(visit) ? NULL : "safe, but the dynamic loader was busy";
 }
 
@@ -138,7 +148,7 @@ static enum visit_state judge(struct visit *visit, const struct routine *routine
 	if (routine->steps[STEP_LOAD].result == 0)
 		return judge_load_failure(visit, routine);
 	if (result == ROUTINE_NOT_RUN) {
-		visit->obstacle = "safe, but the dynamic loader was busy";
+		visit->obstacle = "safe, but another held a lock that the injection needs";
 		return VISIT_GOES_ON;
 	}
 	if (result == INJECT_NO_SEGMENT)

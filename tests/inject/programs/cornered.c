@@ -3,8 +3,10 @@
 #include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -46,6 +48,38 @@ static void run_coroutine(void)
 	swapcontext(&caller, &coroutine);
 }
 
+static void *flush_all(void *unused)
+{
+	fflush(NULL);
+	return unused;
+}
+
+/* The other thread holds stdio's list of streams until this one has had its line. */
+static void converse_while_flushing(void)
+{
+	pthread_t flusher;
+
+	flockfile(stdin);
+	pthread_create(&flusher, NULL, flush_all, NULL);
+	converse();
+	funlockfile(stdin);
+	pthread_join(flusher, NULL);
+}
+
+static void *set_ids(void *unused)
+{
+	while (seteuid(geteuid()) == 0)
+		usleep(1);
+	return unused;
+}
+
+static void converse_while_setting_ids(void)
+{
+	pthread_create(&(pthread_t){ 0 }, NULL, set_ids, NULL);
+	converse();
+	_exit(0);
+}
+
 static void converse_under_filter(int number, unsigned action)
 {
 	struct sock_filter filter[] = {
@@ -73,6 +107,10 @@ int main(int argc, char **argv)
 		return 0;
 	else if (strcmp(where, "coroutine") == 0)
 		run_coroutine();
+	else if (strcmp(where, "flushing") == 0)
+		converse_while_flushing();
+	else if (strcmp(where, "setting-ids") == 0)
+		converse_while_setting_ids();
 	else if (strcmp(where, "fatal-filter") == 0)
 		converse_under_filter(SYS_memfd_create, SECCOMP_RET_KILL_PROCESS);
 	else if (strcmp(where, "lenient-filter") == 0)
