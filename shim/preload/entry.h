@@ -43,22 +43,7 @@ HOT_INLINE bool entry_frees_lightly(const void *block)
 	return true;
 }
 
-/* The armed slot, if the call is the program's own and the allocator one that is not known. */
-static inline struct thread_counts *entry_in_planes(void)
-{
-	return settings.form == LAYOUT_PLANES && !self.forwarding && !settings.light
-		       ? thread_armed()
-		       : NULL;
-}
-
-OUTLINED __attribute__((unused)) static void *entry_allocated_slowly(void *block, size_t bytes)
-{
-	struct thread_counts *thread = entry_in_planes();
-
-	if (thread && track_fast_alloc(thread, LAYOUT_PLANES, 0, block, bytes))
-		return block;
-	return track_alloc(block, bytes, bytes, 0);
-}
+void *entry_allocated_slowly(void *block, size_t bytes);
 
 /* After the real call, for a block whose span is its size. Returns the block. */
 HOT_INLINE void *entry_allocated(void *block, size_t bytes)
@@ -77,10 +62,8 @@ HOT_INLINE void *entry_allocated(void *block, size_t bytes)
 	return entry_allocated_slowly(block, bytes);
 }
 
-OUTLINED __attribute__((unused)) static void *entry_aligned(void *block, size_t bytes, size_t span)
-{
-	return span == bytes ? entry_allocated(block, bytes) : track_alloc(block, bytes, span, 0);
-}
+/* The same for a block of any span. */
+void *entry_aligned(void *block, size_t bytes, size_t span);
 
 /* Before the real call. Unless it is done, entry_freeing_slowly() must follow. */
 HOT_INLINE enum track_step entry_freeing(void *block)
@@ -95,21 +78,6 @@ HOT_INLINE enum track_step entry_freeing(void *block)
 }
 
 /* Returns whether to make the real call. */
-static inline bool entry_freeing_slowly(void *block, enum track_step step)
-{
-	struct thread_counts *thread = entry_in_planes();
-
-	if (self.forwarding)
-		self.freed_inside = block;
-	if (thread)
-		step = track_fast_free(thread, LAYOUT_PLANES, 0, block);
-	if (step == TRACK_RENEW)
-		track_renew();
-	else if (next_is_early(block))
-		return false;
-	else if (step == TRACK_DECLINED)
-		track_free(block, 0);
-	return true;
-}
+bool entry_freeing_slowly(void *block, enum track_step step);
 
 #endif

@@ -36,7 +36,8 @@ SHIM_SANITIZE_address := address,undefined
 SHIM_SANITIZE_thread  := thread
 SHIM_RENAMED := malloc calloc realloc free reallocarray posix_memalign aligned_alloc memalign \
 	valloc pvalloc
-SHIM_RIG := $(SHIM_CORE) shim/preload/malloc.c shim/linked/libc.c $(wildcard tests/shim/units/*.c)
+SHIM_RIG := $(SHIM_CORE) shim/preload/entry.c shim/preload/malloc.c shim/linked/libc.c \
+	$(wildcard tests/shim/units/*.c)
 
 $(SHIM_TESTS)/rules_%: $(SHIM_RIG) $(wildcard shim/*.h shim/*/*.h tests/shim/units/*.h)
 	$(call say,CC)
