@@ -321,7 +321,9 @@ static bool walk_modules(struct linkage_scan *scan)
 		    entry.l_addr == scan->loader_base)
 			continue;
 		if (!open_module(scan, (uintptr_t)entry.l_ld, entry.l_addr, &module))
-			return refuse(scan->objection, "run accountd as root",
+			return refuse(scan->objection,
+				      geteuid() ? "run accountd as root"
+						: "give accountd CAP_CHECKPOINT_RESTORE",
 				      "%s is deleted, replaced or unreadable", mapping->path);
 
 		bool taken = take_module(scan, &module, i == 0);

@@ -1,6 +1,7 @@
 /* source_discovery: finds a process's allocators among its mapped files, again and again. */
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "allocators/coverage.h"
 #include "base/periodic.h"
@@ -80,9 +81,11 @@ static void warn_of_files(struct discovery_source *state, struct process *proces
 			process_warn(
 				process, "discovery", WARNING_BALANCE_PARTIAL,
 				"%s, so an allocator in it "
-				"would go unnoticed. Keep the file in place, or run as root, who "
-				"can read it while the process runs.",
-				file->problem);
+				"would go unnoticed. Keep the file in place, or %s can read it "
+				"while the process runs.",
+				file->problem,
+				geteuid() ? "run as root, who"
+					  : "give accountd CAP_CHECKPOINT_RESTORE, with which it");
 	}
 }
 

@@ -84,7 +84,10 @@ int refusal_report(pid_t pid, int err)
 		diag_hint("run accountd as root with sudo, or as the user who owns the process");
 	} else if (err == -EACCES || err == -EPERM) {
 		diag_error("no permission to read process %d", pid);
-		diag_hint("run accountd as root with sudo, or as the user who owns the process");
+		diag_hint(geteuid() ? "run accountd as root with sudo, or as the user who owns the "
+				      "process"
+				    : "give accountd CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, which "
+				      "root lacks in most containers");
 	} else {
 		diag_error("cannot watch process %d: %s", pid, strerror(-err));
 	}

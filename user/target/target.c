@@ -3,15 +3,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/openat2.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "target/in_root.h"
 #include "target/proc_stat.h"
 
 enum { MAX_PROC_FILE_BYTES = 256 << 20 };
@@ -229,6 +230,26 @@ void target_set_plain_since(struct target *target, int64_t events)
 	atomic_store(&target->plain_since, events);
 }
 
+/*
+ * Before Linux 6.8, maps names the inode beneath an overlay, and stat() may give another: after a
+ * chmod, that of the lower layer's file. So this maps the file, untouched, and sees what maps says.
+ */
+static bool maps_alike(int fd, const struct mapping *theirs)
+{
+	void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+	g_autoptr(GArray) maps = NULL;
+	const struct mapping *ours = NULL;
+	struct target *self = NULL;
+
+	if (page == MAP_FAILED)
+		return false;
+	if (target_open(getpid(), &self) == 0 && target_read_maps(self, &maps) == 0)
+		ours = target_find_mapping(maps, (uintptr_t)page);
+	target_unref(self);
+	munmap(page, 1);
+	return ours && ours->inode == theirs->inode && ours->device == theirs->device;
+}
+
 /* Consumes an O_PATH descriptor, which opened nothing, and opens its file if that is regular. */
 static int open_regular(int path_fd, const struct mapping *mapping)
 {
@@ -241,18 +262,17 @@ static int open_regular(int path_fd, const struct mapping *mapping)
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", path_fd);
 	if (fstat(path_fd, &file) != 0 || !S_ISREG(file.st_mode))
 		fd = -EINVAL;
-	else if (mapping && file.st_ino != mapping->inode)
-		fd = -ESTALE;
 	else if ((fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0)
 		fd = -errno;
 	close(path_fd);
-	return fd;
+	if (fd < 0 || !mapping || file.st_ino == mapping->inode || maps_alike(fd, mapping))
+		return fd;
+	close(fd);
+	return -ESTALE;
 }
 
 static int resolve(const struct target *target, const char *path)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
 	int root_fd = open_entry(target, "root", O_PATH | O_DIRECTORY);
 
 	if (root_fd < 0 && target->own_root)
@@ -262,10 +282,8 @@ static int resolve(const struct target *target, const char *path)
 	if (root_fd < 0)
 		return -EACCES;
 
-	int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+	int fd = in_root_resolve(root_fd, path);
 
-	if (fd < 0)
-		fd = -errno;
 	close(root_fd);
 	return fd;
 }
