@@ -10,7 +10,7 @@
 #include <cmocka.h>
 
 #include "elf/code.h"
-#include "sources/probes/kernel.h"
+#include "sources/probes/returns.h"
 
 /* NAME_probe labels the instruction that must get the probe. */
 #define SAMPLE(name, before, after)                                                                \
@@ -97,15 +97,15 @@ static void returns_are_found_beyond_a_tail_call(void **state)
 	assert_int_equal(g_array_index(found_returns, uint64_t, 2), linked(branches_end) - 1);
 }
 
-static void return_probes_are_refused_where_seccomp_kills_for_them(void **state)
+static void releases_that_expose_return_probes_to_seccomp_are_known(void **state)
 {
 	(void)state;
-	assert_true(kernel_has_safe_return_probes("6.8.0-51-generic"));
-	assert_false(kernel_has_safe_return_probes("6.11.0-29-generic"));
-	assert_false(kernel_has_safe_return_probes("6.12.9"));
-	assert_true(kernel_has_safe_return_probes("6.12.38+deb13-amd64"));
-	assert_false(kernel_has_safe_return_probes("6.13.2-arch1"));
-	assert_true(kernel_has_safe_return_probes("6.14.0"));
+	assert_false(returns_release_is_suspect("6.8.0-51-generic"));
+	assert_true(returns_release_is_suspect("6.11.0-29-generic"));
+	assert_true(returns_release_is_suspect("6.12.9"));
+	assert_false(returns_release_is_suspect("6.12.38+deb13-amd64"));
+	assert_true(returns_release_is_suspect("6.13.2-arch1"));
+	assert_false(returns_release_is_suspect("6.14.0"));
 }
 
 int main(void)
@@ -116,7 +116,7 @@ int main(void)
 		cmocka_unit_test(a_probe_stays_before_an_argument_or_the_stack_changes),
 		cmocka_unit_test(a_probe_stays_off_code_that_may_not_run_exactly_once),
 		cmocka_unit_test(returns_are_found_beyond_a_tail_call),
-		cmocka_unit_test(return_probes_are_refused_where_seccomp_kills_for_them),
+		cmocka_unit_test(releases_that_expose_return_probes_to_seccomp_are_known),
 	};
 
 	found_returns = g_array_new(false, false, sizeof(uint64_t));

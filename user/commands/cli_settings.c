@@ -71,7 +71,8 @@ const struct cli_option cli_pace_options[] = {
 const struct cli_option cli_probe_options[] = {
 	{ "audit", "MODE",
 	  "check the shim's counts with uprobes: auto (default), off, or always for windows back "
-	  "to back",
+	  "to back. Before Linux 6.10, a process that turns busy during a window can be slowed for "
+	  "0.1 s or more",
 	  parse_audit, AT(audit), 0 },
 	{ "max-overhead", "PERCENT",
 	  "how much probes may slow the target, or none (1% for the audit, 5% with no shim)",

@@ -7,6 +7,7 @@
 
 #include "commands/doctor.h"
 #include "sources/probes/kernel.h"
+#include "sources/probes/returns.h"
 
 static const struct privilege {
 	const char *topic;
@@ -93,16 +94,19 @@ static void examine_probes(void)
 
 		doctor_say(DOCTOR_LIMITED, "links",
 			   "%s, so probes take seconds to detach, and by default only quiet "
-			   "processes are audited",
+			   "processes are audited. One that turns busy during a window is slowed "
+			   "for 0.1 s or more, which --audit off avoids",
 			   kernel->why_slow);
 		doctor_advise(remedy);
 	}
-	if (kernel->return_probes_are_safe) {
+	if (!returns_meet_seccomp()) {
 		doctor_say(DOCTOR_OK, "returns", "return probes are safe under seccomp");
 	} else {
-		doctor_say(DOCTOR_NO, "returns",
-			   "a return probe can kill a process under seccomp, so there is no "
-			   "balance without the shim");
+		doctor_say(
+			DOCTOR_LIMITED, "returns",
+			"a return probe can kill a process under seccomp, so one that has a filter "
+			"gets no balance without the shim, and one that is about to install a "
+			"filter is at risk");
 		doctor_advise("use Linux 6.12.14, 6.13.3 or later");
 	}
 }

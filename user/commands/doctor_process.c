@@ -11,6 +11,7 @@
 #include "commands/doctor.h"
 #include "inject/visit.h"
 #include "sources/probes/outcome.h"
+#include "sources/probes/returns.h"
 #include "sources/probes/tracer.h"
 #include "sources/probes/validity.h"
 #include "target/refusal.h"
@@ -140,7 +141,7 @@ static void examine_calls(struct process *process, struct discovery *discovery,
 		coverage_add_calls(coverage, discovery, result.calls);
 		if (process->segment)
 			report_audit(process, &result);
-		else if (report_cost(&result) && kernel_get()->return_probes_are_safe)
+		else if (report_cost(&result) && returns_are_safe(process->target))
 			coverage_set_probed(coverage, discovery, probe_set.allocator_bits);
 	}
 	probe_set_close(&probe_set);

@@ -35,16 +35,6 @@ bool kernel_permits_probes(void)
 	       (kernel_has_capability(CAP_BPF) && kernel_has_capability(CAP_PERFMON));
 }
 
-static bool is_between(const char *release, const char *first, const char *fixed)
-{
-	return strverscmp(release, first) >= 0 && strverscmp(release, fixed) < 0;
-}
-
-bool kernel_has_safe_return_probes(const char *release)
-{
-	return !is_between(release, "6.11", "6.12.14") && !is_between(release, "6.13", "6.13.3");
-}
-
 char *kernel_explain_errno(int error)
 {
 	if (error == -ECHILD)
@@ -111,16 +101,27 @@ char *kernel_explain(int error)
 	return kernel_explain_errno(error);
 }
 
-extern const char __executable_start[]; /* the linker's name for the first loaded byte */
-
-static void add_sample(GArray *points, const struct elf_file *self, void (*sample)(void))
+/* Not through /proc/self/exe, which in the portable archive is the launcher. */
+static int open_samples(GArray *points)
 {
-	uint64_t base = g_array_index(self->segments, GElf_Phdr, 0).p_vaddr;
-	struct point point = { 0 };
+	const uintptr_t samples[] = { (uintptr_t)code_emulated_sample,
+				      (uintptr_t)code_stepped_sample };
+	g_autoptr(GArray) maps = NULL;
+	struct target *self = NULL;
+	int error = target_open(getpid(), &self);
 
-	elf_file_offset_of(self, (uintptr_t)sample - (uintptr_t)__executable_start + base,
-			   &point.offset);
-	g_array_append_val(points, point);
+	error = error ? error : target_read_maps(self, &maps);
+
+	const struct mapping *code = error ? NULL : target_find_mapping(maps, samples[0]);
+	int fd = code ? target_open_mapping(self, code) : error;
+
+	for (size_t i = 0; code && i < G_N_ELEMENTS(samples); i++) {
+		struct point point = { .offset = samples[i] - code->start + code->offset };
+
+		g_array_append_val(points, point);
+	}
+	target_unref(self);
+	return fd;
 }
 
 /* The least of several batches, which leaves out the first hit's page faults. */
@@ -147,18 +148,16 @@ static void time_hits(void *costs)
 static int try_links(enum link_kind kind, struct hit_costs *costs)
 {
 	g_autoptr(GArray) points = g_array_new(false, false, sizeof(struct point));
-	struct elf_file *self = elf_file_open(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), "");
+	int fd = open_samples(points);
 
-	if (!self)
-		return -errno;
-	add_sample(points, self, code_emulated_sample);
-	add_sample(points, self, code_stepped_sample);
+	if (fd < 0)
+		return fd;
 
 	int64_t hits = -EINTR;
 
 	while (hits == -EINTR)
-		hits = window_count_own_hits(kind, self->fd, points, time_hits, costs);
-	elf_file_close(self);
+		hits = window_count_own_hits(kind, fd, points, time_hits, costs);
+	close(fd);
 	if (hits < 0)
 		return hits;
 	return hits == 2 * TIMED_BATCHES * CALLS_PER_BATCH ? 0 : -ENODATA;
@@ -195,7 +194,6 @@ const struct kernel *kernel_get(void)
 	else
 		kernel.error = -EPERM;
 	uname(&name);
-	kernel.return_probes_are_safe = kernel_has_safe_return_probes(name.release);
 	kernel.links_outlive_first_thread = strverscmp(name.release, "6.12") >= 0;
 	if (!kernel.error)
 		diag_verbose("a probe's hit costs %.0f ns, or %.0f ns if it is single-stepped",

@@ -13,7 +13,6 @@ struct kernel {
 	const char *why_slow; /* why they are perf events, as a clause; else NULL */
 	const char *slow_remedy;
 	struct hit_costs costs;
-	bool return_probes_are_safe;
 	bool links_outlive_first_thread;
 };
 
@@ -24,9 +23,6 @@ bool kernel_has_capability(int capability);
 
 /* Whether the collector has the capabilities that probes need. It does not wait. */
 bool kernel_permits_probes(void);
-
-/* Since Linux 6.11 a return probe makes a system call, for which seccomp could at first kill. */
-bool kernel_has_safe_return_probes(const char *release);
 
 /*
  * Why probes do not work on this host at all, and the remedy, as one clause to g_free(). An errno

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static GArray *list_threads(const struct target *target)
+GArray *sleepers_list_threads(const struct target *target)
 {
 	GArray *threads = g_array_new(false, false, sizeof(pid_t));
 	int fd = target_open_proc(target, "task");
@@ -58,7 +58,7 @@ static bool is_asleep(const struct target *target, pid_t thread)
 
 void sleepers_read(const struct target *target, struct wire_window *window)
 {
-	g_autoptr(GArray) threads = list_threads(target);
+	g_autoptr(GArray) threads = sleepers_list_threads(target);
 
 	for (guint i = 0; i < MIN(threads->len, WIRE_MAX_SLEEPERS); i++) {
 		pid_t thread = g_array_index(

@@ -11,4 +11,7 @@
 /* Fills the window's sleepers. With more threads than fit, its number chooses which. */
 void sleepers_read(const struct target *target, struct wire_window *window);
 
+/* A new array of pid_t: all its threads, asleep or not. */
+GArray *sleepers_list_threads(const struct target *target);
+
 #endif

@@ -6,6 +6,7 @@
 #include "base/diag.h"
 #include "base/units.h"
 #include "sources/probes/probe_set.h"
+#include "sources/probes/returns.h"
 #include "sources/probes/validity.h"
 #include "tracer.skel.h"
 
@@ -121,6 +122,10 @@ static bool has_lost_probes(const struct probe_set *probe_set, bool must_clear)
 	return probe_set_process_lives(probe_set);
 }
 
+static const char UNSAFE_RETURNS[] = "it has a seccomp filter, under which a return probe on this "
+				     "kernel could kill it: use Linux "
+				     "6.12.14, 6.13.3 or later, or " REMEDY_USE_THE_SHIM;
+
 static char *find_failure(const struct tracer *tracer, const struct wire_tracer *counts)
 {
 	if (counts->meter.overdrawn)
@@ -130,6 +135,8 @@ static char *find_failure(const struct tracer *tracer, const struct wire_tracer 
 				       tracer->budget * 100);
 	if (counts->meter.abandoned)
 		return probe_set_explain(&tracer->probe_set, -EINTR);
+	if (!returns_are_safe(tracer->target))
+		return g_strdup(UNSAFE_RETURNS);
 	return validity_fault(&counts->totals, tracer->max_blocks);
 }
 
@@ -235,10 +242,8 @@ static void *run(void *data)
 
 	if (kernel_get()->error)
 		give_up(tracer, kernel_explain(kernel_get()->error));
-	else if (!kernel_get()->return_probes_are_safe)
-		give_up(tracer,
-			g_strdup("on this kernel a return probe can kill a process under seccomp: "
-				 "use Linux 6.12.14, 6.13.3 or later, or " REMEDY_USE_THE_SHIM));
+	else if (!returns_are_safe(tracer->target))
+		give_up(tracer, g_strdup(UNSAFE_RETURNS));
 	else
 		open_and_trace(tracer);
 	/* Atomic only because the loop's thread reads it; it orders nothing. */
