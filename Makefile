@@ -44,7 +44,7 @@ all: $(BUILD)/accountd
 
 FOR ?= demo test
 deps:
-	$(Q).ci/install-packages $(sort $(foreach goal,build $(FOR),$(PACKAGES_$(goal))))
+	$(Q).ci/install-packages $(patsubst %,'%',$(sort $(foreach goal,build $(FOR),$(PACKAGES_$(goal)))))
 
 clean:
 	$(Q)rm -rf $(BUILD)
@@ -59,6 +59,7 @@ help:
 	@echo 'make fuzz        fuzz every parser, FUZZ_SECONDS each'
 	@echo 'make bench       the figures of docs/reference/performance.md'
 	@echo 'make install     under DESTDIR and PREFIX; also uninstall and deb'
+	@echo 'make portable    an archive that runs on any host with glibc 2.28 or later'
 
 -include $(shell find $(BUILD) -name '*.d' -not -path '*/cargo/*' -type f 2>/dev/null)
 

@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 # The folders of user/, lowest first. A folder includes only itself and the layers below its own.
 LAYERS = ["base", "model", "target", "elf shm", "allocators runtimes inject",
-          "sources analysis recording", "collector", "outputs", "gate", "commands", "main.c"]
+          "sources analysis recording", "collector", "outputs", "gate", "commands",
+          "main.c packaging"]
 LAYER_OF = {folder: layer for layer, folders in enumerate(LAYERS) for folder in folders.split()}
 
 INCLUDE = re.compile(r'^[ \t]*#\s*include\s*["<](.+?)[">]', re.MULTILINE)

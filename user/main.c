@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/diag.h"
+#include "base/held_preload.h"
 #include "commands/cli.h"
 #include "inject/injector.h"
 #include "sources/probes/keeper.h"
@@ -113,8 +114,19 @@ static void stay_small(void)
 	mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BYTES);
 }
 
+/* The portable archive keeps LD_PRELOAD from its own loader. A launched command must still get it.
+ */
+static void restore_preload(void)
+{
+	for (char **variable = environ; *variable; variable++) {
+		if (g_str_has_prefix(*variable, HELD_PRELOAD))
+			*variable += strlen(HELD_PREFIX);
+	}
+}
+
 int main(int argc, char **argv)
 {
+	restore_preload();
 	stay_small();
 	fill_standard_descriptors();
 	if (argc == 1 && strcmp(argv[0], KEEPER_NAME) == 0)

@@ -154,11 +154,23 @@ static int add_starting(struct dl_phdr_info *object, size_t bytes, void *unused)
 	return 0;
 }
 
+/* After `ld.so PROGRAM`, /proc/self/exe is the loader, which puts the program in AT_EXECFN. */
+static bool loader_was_run(void)
+{
+	const ElfW(Phdr) *segments = (const void *)getauxval(AT_PHDR);
+
+	for (size_t i = getauxval(AT_BASE) ? 0 : getauxval(AT_PHNUM); i-- > 0;) {
+		if (segments[i].p_type == PT_INTERP)
+			return true;
+	}
+	return false;
+}
+
 void modules_fill_segment(void)
 {
 	if (starting_count == 0) {
-		if (syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", executable,
-			    sizeof(executable) - 1) < 0)
+		if (loader_was_run() || syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe",
+						executable, sizeof(executable) - 1) < 0)
 			publish_text(executable, sizeof(executable), (char *)getauxval(AT_EXECFN));
 		dl_iterate_phdr(add_starting, NULL);
 	}

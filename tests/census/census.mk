@@ -1,4 +1,4 @@
-PACKAGES_test += libmimalloc2.0 libtcmalloc-minimal4
+PACKAGES_test += libmimalloc-dev libtcmalloc-minimal4
 
 # Two programs whose heap a shim does not cover: one bundles jemalloc, and one links the shim.
 SHAPERS := $(addprefix $(BUILD)/tests/census/shaper_,bundled pool_only)

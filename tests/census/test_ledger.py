@@ -161,7 +161,7 @@ def test_the_site_that_pins_pages_is_named(shape, allocator):
     assert ledger["pins"][0]["pinned_bytes"] == pytest.approx(ledger["pinned_bytes"], rel=0.25)
 
 
-@pytest.mark.parametrize("library", ["libmimalloc.so.2", "libtcmalloc_minimal.so.4"])
+@pytest.mark.parametrize("library", ["libmimalloc.so", "libtcmalloc_minimal.so.4"])
 def test_another_allocator_has_only_the_rows_that_hold(shape, library):
     child = shape(library, "fill=32,1000", "empty", "fill=8,1000")
     ledger = census(child.pid)

@@ -8,7 +8,7 @@ from census.mapping import Mapper, named
 from census.shapes import NO_DECAY
 from harness import JEMALLOC, KIB, MIB, needs_root, program, wait_for
 
-TCMALLOC, MIMALLOC = "libtcmalloc_minimal.so.4", "libmimalloc.so.2"
+TCMALLOC, MIMALLOC = "libtcmalloc_minimal.so.4", "libmimalloc.so"
 KEEPS_PAGES = {"TCMALLOC_RELEASE_RATE": "0", "MIMALLOC_DECOMMIT_DELAY": "1000000",
                "MIMALLOC_PURGE_DELAY": "1000000"}
 RETURNS_PAGES = {"TCMALLOC_AGGRESSIVE_DECOMMIT": "true", "MIMALLOC_DECOMMIT_DELAY": "0",

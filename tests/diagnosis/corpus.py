@@ -12,7 +12,7 @@ import time
 from harness import ACCOUNTD, JEMALLOC, only_child, preloading, program, wait_for
 
 LIBRARIES = {"glibc": None, "jemalloc": JEMALLOC, "prefixed": None,
-             "tcmalloc": "libtcmalloc_minimal.so.4", "mimalloc": "libmimalloc.so.2"}
+             "tcmalloc": "libtcmalloc_minimal.so.4", "mimalloc": "libmimalloc.so"}
 WAYS = ["shim", "outside", "light"]
 # Readings are five a second. An answer counts once it has stood for so many.
 RIGHT_FOR, HEALTHY_FOR = 5, 20

@@ -1,4 +1,4 @@
-PACKAGES_test += libmimalloc2.0 libtcmalloc-minimal4
+PACKAGES_test += libmimalloc-dev libtcmalloc-minimal4
 
 # The same incidents, on a jemalloc that is built in under a prefix.
 TEST_FILES += $(BUILD)/tests/diagnosis/incident_prefixed

@@ -1,4 +1,4 @@
-PACKAGES_test += libmimalloc2.0 libtcmalloc-minimal4 strace nodejs default-jdk-headless \
+PACKAGES_test += libmimalloc-dev libtcmalloc-minimal4 strace nodejs default-jdk-headless \
 	nginx-light libnginx-mod-http-perl
 
 INJECT_TESTS := $(BUILD)/tests/inject

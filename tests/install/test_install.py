@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from harness import ACCOUNTD, AS_NOBODY, BUILD, MIB, ROOT, accountd, needs_root, run
+from harness import ACCOUNTD, AS_NOBODY, BUILD, JEMALLOC, MIB, ROOT, accountd, needs_root, run
 
 COMPLETION = ROOT / "user/packaging/completion.bash"
 PROGRAM = ROOT / "tests/install/samples/client.c"
@@ -68,6 +68,41 @@ def test_the_unpacked_package_works(prefix, package, tmp_path):
     assert_does_the_main_job(tmp_path / "root/usr", build_client(prefix, tmp_path), tmp_path)
 
 
+@pytest.fixture(scope="module")
+def portable(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("portable")
+    make("portable", f"PORTABLE_DIR={folder}")
+    archive, = folder.glob(f"accountd-*-{os.uname().machine}.tar.gz")
+    run("tar", "-xf", archive, cwd=folder)
+    return folder / archive.name.removesuffix(".tar.gz")
+
+
+def test_the_portable_archive_works_and_has_all_that_is_installed(prefix, portable, tmp_path):
+    assert_does_the_main_job(portable, build_client(prefix, tmp_path), tmp_path)
+    assert files_under(prefix) <= files_under(portable)
+
+
+def test_the_portable_archive_has_the_licence_of_each_library(portable):
+    rows = [line.split("\t") for line in (portable / "licences/INDEX").read_text().splitlines()[4:]]
+    carried = files_under(portable / "lib/accountd/runtime") - {"collector", "ld.so"}
+    assert carried | {"libiberty.a", "dygraph.min.js"} <= {file for file, _, _ in rows}
+    assert all((portable / "licences" / licence).stat().st_size for _, licence, _ in rows)
+    assert (portable / "licences/common/LGPL-2.1").exists()
+
+
+def test_the_portable_collector_passes_on_the_environment_untouched(portable):
+    env = {"odd-name": "1", "LD_PRELOAD": JEMALLOC, "LD_LIBRARY_PATH": "/nowhere"}
+    seen = [run(collector, "run", "--quiet", "--", "/usr/bin/env", env=env).stdout
+            for collector in (ACCOUNTD, portable / "accountd")]
+    plain, packed = (re.sub(r"ACCOUNTD_RUN=.*|/\S*/libaccountd", "", text) for text in seen)
+    assert packed == plain and f":{JEMALLOC}\n" in packed
+
+
+def test_the_portable_collector_can_mark_inside_a_gate(portable):
+    script = f"for i in 1 2 3; do {portable}/accountd mark $$; done"
+    run(portable / "accountd", "gate", "--max-live", "10M", "--", "sh", "-ec", script)
+
+
 def test_a_multiarch_libdir_works(prefix, tmp_path):
     multiarch = run("cc", "-print-multiarch").stdout.strip()
     make("install", f"DESTDIR={tmp_path}/a", "PREFIX=/usr", f"LIBDIR=/usr/lib/{multiarch}")
@@ -102,6 +137,35 @@ def test_uninstall_removes_what_install_placed_and_no_more(tmp_path):
     make("uninstall", f"DESTDIR={stage}", "PREFIX=/opt/a")
     assert files_under(stage) == {"opt/a/share/accountd/mine"}
     assert not (stage / "opt/a/lib/accountd").exists()
+
+
+def test_installing_again_removes_pages_that_are_gone(prefix):
+    before = files_under(prefix)
+    for page in "old.md", "reference/old.md":
+        (prefix / "share/doc/accountd" / page).touch()
+    make("install", f"PREFIX={prefix}")
+    assert files_under(prefix) == before
+
+
+@pytest.mark.parametrize("setting, complaint", [
+    ("BPFTOOL=false", "found no bpftool that runs"),
+    ("CLANG=false", "need clang 12"),
+    ("DYGRAPHS=/nowhere", "dygraphs was not found"),
+    ("PKG_CONFIG_PATH={folder}", "libbpf is version 0.5.0, and accountd needs 1.0"),
+])
+def test_an_unfit_builder_is_told_so_first(tmp_path, setting, complaint):
+    (tmp_path / "libbpf.pc").write_text("Name: libbpf\nDescription: old\nVersion: 0.5.0\n")
+    done = make(f"BUILD={tmp_path}/build", setting.format(folder=tmp_path),
+                tmp_path / "build/accountd", status=2)
+    assert complaint in done.stderr and "CC" not in done.stdout
+
+
+def test_a_bpftool_that_is_a_failing_wrapper_is_passed_over(tmp_path):
+    (tmp_path / "bpftool").write_text("#!/bin/sh\necho 'not found for this kernel' >&2; exit 2\n")
+    (tmp_path / "bpftool").chmod(0o755)
+    run("make", "-C", ROOT, f"BUILD={tmp_path}", tmp_path / "generated/oom.skel.h",
+        env={**ENV, "PATH": f"{tmp_path}:{ENV['PATH']}"})
+    assert "oom_bpf__open" in (tmp_path / "generated/oom.skel.h").read_text()
 
 
 def test_installing_again_does_not_write_into_a_mapped_shim(prefix):

@@ -14,7 +14,7 @@ SCENARIOS = {
     "limits": "no-descriptor killing-filter refusing-filter",
     "operators": "exhaustion",
 }
-OWN_OPERATORS = [JEMALLOC, "libmimalloc.so.2", "libtcmalloc_minimal.so.4"]
+OWN_OPERATORS = [JEMALLOC, "libmimalloc.so", "libtcmalloc_minimal.so.4"]
 
 
 def passes(name, *argv, env):

@@ -6,7 +6,7 @@ import pytest
 
 from harness import SHIM, preloading, run
 
-PYTHON = "/usr/bin/python3.11"
+PYTHON = "/usr/bin/python3"
 
 # The modules that lean hardest on what the shim touches: threads, fork, exec and the loader.
 MODULES = ["test_thread", "test_threading_local", "test_fork1", "test_wait4", "test_posix",

@@ -9,7 +9,7 @@ from harness import JEMALLOC
 from light.heaps import MIXES, trials
 
 # Each mix on one allocator, unless every pair is asked for. mimalloc's heap cannot be read.
-LIBRARIES = [None, JEMALLOC, "libmimalloc.so.2"]
+LIBRARIES = [None, JEMALLOC, "libmimalloc.so"]
 CASES = ([(mix, library) for mix in MIXES for library in LIBRARIES]
          if os.environ.get("ACCOUNTD_ALL_MIXES") else
          [("small", None), ("awkward", JEMALLOC), ("wide", JEMALLOC), ("large", None),

@@ -1,6 +1,6 @@
 # The programs that tests/probes watches: one source, over each way of bringing an allocator.
 
-PACKAGES_test += libmimalloc2.0 libtcmalloc-minimal4
+PACKAGES_test += libmimalloc-dev libtcmalloc-minimal4
 
 PROBES_BUILD := $(BUILD)/tests/probes
 PROBES_VARIANTS := puppet_je puppet_arrow puppet_plain puppet_unused puppet_static puppet_wrapped \

@@ -6,7 +6,7 @@ import signal
 
 from harness import ACCOUNTD, processes, program, wait_for
 
-MIMALLOC, TCMALLOC = "libmimalloc.so.2", "libtcmalloc_minimal.so.4"
+MIMALLOC, TCMALLOC = "libmimalloc.so", "libtcmalloc_minimal.so.4"
 UNLIMITED = ("--max-overhead", "none")
 FIGURES = ("balance_bytes", "allocs", "frees")
 

@@ -1,7 +1,7 @@
 # The programs that run under the shim, and valgrind, which counts some of them too.
 
 PACKAGES_test += valgrind sqlite3 jq git perl default-jdk-headless nodejs nginx-light stress-ng \
-	libmimalloc2.0 libtcmalloc-minimal4
+	libmimalloc-dev libtcmalloc-minimal4
 
 JAVAC ?= javac
 TEST_FILES += $(BUILD)/tests/real/Workers.class

@@ -27,7 +27,7 @@ PROGRAMS = {
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C.UTF-8"}
 FIGURES = {"balance_bytes": r"in use at exit: ([\d,]+) bytes", "allocs": r"([\d,]+) allocs",
            "frees": r"([\d,]+) frees", "allocated_bytes": r"([\d,]+) bytes allocated"}
-ALLOCATORS = {"glibc": "", "jemalloc": JEMALLOC, "mimalloc": "libmimalloc.so.2",
+ALLOCATORS = {"glibc": "", "jemalloc": JEMALLOC, "mimalloc": "libmimalloc.so",
               "tcmalloc": "libtcmalloc_minimal.so.4"}
 
 

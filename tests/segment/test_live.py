@@ -58,7 +58,7 @@ def own_resident_bytes(pid, segment):
     return total
 
 
-@pytest.mark.parametrize("over", [None, "libjemalloc.so.2", "libmimalloc.so.2"])
+@pytest.mark.parametrize("over", [None, "libjemalloc.so.2", "libmimalloc.so"])
 @pytest.mark.parametrize("sample", ["20000", "1"])
 def test_the_table_lists_each_live_block(spawn, over, sample):
     child = spawn(program("shim/model"), 7, 2, 15000, "hold",

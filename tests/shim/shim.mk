@@ -1,4 +1,4 @@
-PACKAGES_test += libmimalloc2.0 libtcmalloc-minimal4 musl-tools valgrind
+PACKAGES_test += libmimalloc-dev libtcmalloc-minimal4 musl-tools valgrind
 
 SHIM_TESTS := $(BUILD)/tests/shim
 TEST_FILES += $(addprefix $(SHIM_TESTS)/,libtls.so libwrapper.so libatfork.so libreplacing.so \

@@ -13,7 +13,7 @@ LIBC_EXPORTS = """aligned_alloc calloc dlclose execl execle execlp execv execve 
     posix_spawnp prctl pvalloc realloc reallocarray syscall system valloc""".split()
 HIDDEN_EXPORTS = ["__asan_default_options", "__gmon_start__"]
 HOOKED = "mallocx sdallocx free_sized free_aligned_sized _Znwm _ZdlPvm".split()
-OTHER_ALLOCATORS = ["libmimalloc.so.2", "libtcmalloc_minimal.so.4"]
+OTHER_ALLOCATORS = ["libmimalloc.so", "libtcmalloc_minimal.so.4"]
 BINDING, HOST, OPERATORS = (program(f"shim/{name}") for name in ("binding", "host", "operators"))
 
 

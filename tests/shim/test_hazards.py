@@ -20,7 +20,7 @@ SCENARIOS = {
 }
 STACKS = ("inside-libc odd-frames other-stacks interrupted wrong-tables generated-code released "
           "confined").split()
-OTHER_ALLOCATORS = ["libmimalloc.so.2", "libtcmalloc_minimal.so.4"]
+OTHER_ALLOCATORS = ["libmimalloc.so", "libtcmalloc_minimal.so.4"]
 SEEDS = range(int(os.environ.get("ACCOUNTD_SEEDS", 1)))
 
 

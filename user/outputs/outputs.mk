@@ -4,7 +4,11 @@ PACKAGES_build += libjs-dygraphs
 PACKAGES_lint += eslint node-typescript
 LINT_GOALS += lint-report
 
-DYGRAPHS ?= /usr/share/javascript/dygraphs/dygraph.min.js
+# Debian installs a package's copyright file even where it leaves out the other documents.
+DYGRAPHS ?= $(firstword $(wildcard $(addsuffix /dygraph.min.js,/usr/share/javascript/dygraphs \
+	/usr/lib/node_modules/dygraphs/dist /usr/local/lib/node_modules/dygraphs/dist)))
+DYGRAPHS_LICENCE ?= $(firstword $(wildcard $(dir $(DYGRAPHS))../LICENSE.txt \
+	/usr/share/doc/libjs-dygraphs/copyright))
 REPORT_DIR := user/outputs/html/report
 REPORT_SCRIPTS := $(addprefix $(REPORT_DIR)/,format.js dom.js plot.js charts.js ledger.js flame.js \
 	sites.js main.js)
@@ -21,12 +25,11 @@ $(REPORT_GENERATED)/report.js: $(REPORT_SCRIPTS)
 	$(Q)mkdir -p $(@D) && cat $^ >$@
 
 # Without the link to its source map, which is another file.
-$(REPORT_GENERATED)/dygraphs.js: $(DYGRAPHS)
+$(REPORT_GENERATED)/dygraphs.js: $(DYGRAPHS) | $(BUILD)/tools-checked
 	$(call say,GEN)
 	$(Q)mkdir -p $(@D) && grep -v '^//. sourceMappingURL=' $< >$@
 
-# Debian installs a package's copyright file even where it leaves out the other documents.
-$(REPORT_GENERATED)/dygraphs.txt: /usr/share/doc/libjs-dygraphs/copyright
+$(REPORT_GENERATED)/dygraphs.txt: $(DYGRAPHS_LICENCE) | $(BUILD)/tools-checked
 	$(call say,GEN)
 	$(Q)mkdir -p $(@D) && cp $< $@
 

@@ -1,4 +1,4 @@
-# install, uninstall and deb. Neither of the first two writes to the build folder.
+# install, uninstall, deb and portable. Neither of the first two writes to the build folder.
 
 BINDIR     ?= $(PREFIX)/bin
 LIBDIR     ?= $(PREFIX)/lib
@@ -13,7 +13,7 @@ PACKAGES_test += $(PACKAGES_deb) bash-completion mandoc \
 
 PACKAGING_ENV = VERSION='$(VERSION)' BUILD='$(BUILD)' WRAP_FILES='$(WRAP_FILES)'
 
-.PHONY: install uninstall deb
+.PHONY: install uninstall deb portable
 install: all
 install uninstall:
 	$(Q)$(PACKAGING_ENV) DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' BINDIR='$(BINDIR)' \
@@ -22,3 +22,14 @@ install uninstall:
 
 deb: all
 	$(Q)$(PACKAGING_ENV) MAINTAINER='$(MAINTAINER)' user/packaging/build-deb '$(or $(DEB_DIR),$(BUILD))'
+
+$(BUILD)/launcher: user/packaging/launcher.c user/base/held_preload.h
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(C_DIALECT) -Iuser $(WARNINGS) $(CFLAGS) -fPIE -static-pie $< -o $@
+
+TEST_FILES += $(BUILD)/launcher
+
+portable: all $(BUILD)/launcher
+	$(Q)$(PACKAGING_ENV) MACHINE=$(MACHINE) CC='$(CC)' DYGRAPHS='$(DYGRAPHS)' \
+		user/packaging/build-portable '$(or $(PORTABLE_DIR),$(BUILD))'
