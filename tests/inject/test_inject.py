@@ -12,10 +12,12 @@ from harness import (ACCOUNTD, AS_NOBODY, JEMALLOC, MIB, SHIM, accountd, needs_r
                      program, wait_for)
 from inject.injecting import (LEAKED_BYTES, LEAKY, Collector, ask, assert_names_leak, has_shim,
                               live_bytes, proc, start)
+from probes.rig import Puppet
+from probes.test_doctor import verdicts
 
 SERVICE = program("inject/service")
 ALLOCATORS = {"glibc": None, "jemalloc": JEMALLOC, "tcmalloc": "libtcmalloc_minimal.so.4",
-              "mimalloc": "libmimalloc.so.2"}
+              "mimalloc": "libmimalloc.so"}
 
 pytestmark = needs_root  # Yama may keep a user from tracing its own processes
 
@@ -59,6 +61,31 @@ def test_a_process_that_is_flat_out(spawn, tmp_path, allocator, threads):
     # The cache holds 2 MiB on each thread, however much passes through it.
     assert live_bytes(process, "parse_body") < -threads * 3 * MIB
     assert service.poll() is None
+
+
+def route_of(pid):
+    return verdicts(accountd("doctor", "--pid", pid))["route"][1]
+
+
+def test_a_busy_process_is_offered_it_and_then_the_verdict_names_the_leak(spawn, tmp_path,
+                                                                          allocator):
+    service = start(spawn, SERVICE, -1, env=preloading(allocator))
+    offer = f"'sudo accountd --pid {service.pid} --inject'"
+    wait_for(lambda: offer in route_of(service.pid), "doctor to find it busy")
+    onlooker = Collector(spawn, tmp_path, service.pid, inject=False)
+    onlooker.wait(lambda line: "add --inject" in str(line["warnings"])
+                  and offer in (line["remedy"] or ""), "the offer")
+    onlooker.leave()
+    collector = Collector(spawn, tmp_path, service.pid)
+    collector.wait(lambda line: "Free what leak_session" in (line["remedy"] or ""), "the name")
+
+
+def test_doctor_chooses_the_least_intrusive_route(spawn):
+    assert "uses probes" in route_of(start(spawn, SERVICE, 0).pid)
+    assert "reads its shim" in route_of(start(spawn, SERVICE, 0, env=preloading(SHIM)).pid)
+    busy = Puppet(spawn, "puppet_je")
+    busy.tell("spin")
+    wait_for(lambda: "neither probes nor --inject" in route_of(busy.pid), "doctor to find it busy")
 
 
 def test_an_executable_that_is_not_position_independent(spawn, tmp_path, allocator):

@@ -13,7 +13,7 @@ from inject.injecting import LEAKY, ask, injectors_of, start
 
 INJECTIONS = int(os.environ.get("INJECTIONS", 24))
 PER_PROCESS = 3  # the first loads the shim, and the others find it there
-ALLOCATORS = [None, JEMALLOC, "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
+ALLOCATORS = [None, JEMALLOC, "libtcmalloc_minimal.so.4", "libmimalloc.so"]
 
 
 def kill_part_way(collector, chance):

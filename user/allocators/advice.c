@@ -271,3 +271,22 @@ const char *advice_on_shim(const struct process *process)
 		return "the shim must see its allocator, and a warning says why it does not";
 	return has_library ? "start the program with 'accountd run'" : NULL;
 }
+
+bool advice_offers_injection(const struct process *process)
+{
+	bool has_library = false;
+
+	if (process->segment || process->plan.from_birth || process->state != PROCESS_RUNNING)
+		return false;
+	for (guint i = 0; process->coverage && i < process->allocators->len; i++) {
+		const struct allocator_instance *instance = coverage_instance(process->coverage, i);
+
+		if (instance_is_library(instance))
+			has_library = true;
+		else if (instance->serves_malloc ||
+			 g_array_index(process->allocators, struct allocator, i).use ==
+				 ALLOCATOR_SERVING)
+			return false;
+	}
+	return has_library;
+}

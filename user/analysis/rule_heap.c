@@ -72,6 +72,11 @@ static struct phrase leak_remedy(const struct process *process, const struct sit
 		process->plan.attention == ATTENTION_GLANCE && process->source == SOURCE_SHIM
 			? phrase_of("'accountd --pid %d' shows which code allocates it.",
 				    process->pid)
+		: advice_offers_injection(process)
+			? phrase_of("'sudo accountd --pid %d --inject' shows which code allocates "
+				    "it, "
+				    "with no restart.",
+				    process->pid)
 			: phrase_shim_advice(process, "To see which code allocates it");
 
 	return phrase_of("It is a leak, or a cache or queue that needs a limit; no trim or "

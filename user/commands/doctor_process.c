@@ -13,8 +13,13 @@
 #include "sources/probes/outcome.h"
 #include "sources/probes/returns.h"
 #include "sources/probes/tracer.h"
-#include "sources/probes/validity.h"
 #include "target/refusal.h"
+
+/* The ways to learn what a process without the shim allocates. */
+struct routes {
+	bool probes;	/* they fit their budget */
+	bool injection; /* it is possible, and would see every allocator that is at work */
+};
 
 static void examine_shim(struct process *process)
 {
@@ -27,7 +32,7 @@ static void examine_shim(struct process *process)
 		doctor_say(DOCTOR_LIMITED, "shim",
 			   "it has none, so probes can give at best the net bytes since they were "
 			   "attached");
-		doctor_advise(REMEDY_USE_THE_SHIM);
+		doctor_advise("take the route below, or start it under 'accountd run'");
 	} else if (error) {
 		doctor_say(DOCTOR_NO, "shim", "its segment cannot be read: %s", strerror(-error));
 		if (error == -EPERM || error == -EACCES)
@@ -52,13 +57,14 @@ static void examine_shim(struct process *process)
 		g_array_append_vals(process->shares, totals.shares, totals.share_count);
 }
 
-/* Nothing is stopped or written to, so a safe point is not looked for. */
-static void examine_injection(const struct process *process)
+/* Returns whether it is worth trying. Nothing is stopped, so a safe point is not looked for. */
+static bool examine_injection(const struct process *process)
 {
 	struct objection objection;
 	bool has_filter;
+	bool possible = visit_foresee(process->target, &has_filter, &objection);
 
-	if (!visit_foresee(process->target, &has_filter, &objection)) {
+	if (!possible) {
 		doctor_say(DOCTOR_NO, "--inject", "%s", objection.reason);
 		if (objection.remedy[0])
 			doctor_advise(objection.remedy);
@@ -71,6 +77,7 @@ static void examine_injection(const struct process *process)
 		doctor_say(DOCTOR_OK, "--inject",
 			   "it can take the shim, which gives call sites however busy it is");
 	}
+	return possible;
 }
 
 static void report_audit(struct process *process, const struct window_result *result)
@@ -111,13 +118,13 @@ static bool report_cost(const struct window_result *result)
 		DOCTOR_NO, "cost",
 		"just now it calls its allocator too often for probes to stay within %g%% overhead",
 		TRACER_DEFAULT_BUDGET * 100);
-	doctor_advise(REMEDY_USE_THE_SHIM ", or accept the cost with --max-overhead none");
+	doctor_advise("take the route below, or accept the cost with --max-overhead none");
 	return false;
 }
 
 /* Opens one window, to see which allocators are called, and how often. */
 static void examine_calls(struct process *process, struct discovery *discovery,
-			  struct coverage *coverage)
+			  struct coverage *coverage, struct routes *routes)
 {
 	struct window_result result;
 	struct probe_set probe_set;
@@ -141,7 +148,9 @@ static void examine_calls(struct process *process, struct discovery *discovery,
 		coverage_add_calls(coverage, discovery, result.calls);
 		if (process->segment)
 			report_audit(process, &result);
-		else if (report_cost(&result) && returns_are_safe(process->target))
+		else
+			routes->probes = report_cost(&result) && returns_are_safe(process->target);
+		if (routes->probes)
 			coverage_set_probed(coverage, discovery, probe_set.allocator_bits);
 	}
 	probe_set_close(&probe_set);
@@ -168,21 +177,31 @@ static void report_allocator(const struct process *process, const struct allocat
 	else if (!is_fine)
 		g_string_append(text, "; not covered");
 	doctor_say(is_fine ? DOCTOR_OK : DOCTOR_NO, allocator->name, "%s", text->str);
-	if (!is_fine)
+	if (!is_fine && !process->segment && instance_is_library(instance) &&
+	    instance->serves_malloc)
+		doctor_advise("take the route below");
+	else if (!is_fine)
 		doctor_advise(coverage_remedy(instance, process->segment));
 }
 
-static void examine_allocators(struct process *process, struct discovery *discovery)
+static void examine_allocators(struct process *process, struct discovery *discovery,
+			       struct routes *routes)
 {
 	struct coverage *coverage = coverage_new();
 
 	coverage_add_discovery(coverage, discovery);
 	if (!kernel_get()->error)
-		examine_calls(process, discovery, coverage);
+		examine_calls(process, discovery, coverage, routes);
 	coverage_list(coverage, process, process->allocators);
-	for (guint i = 0; i < process->allocators->len; i++)
-		report_allocator(process, &g_array_index(process->allocators, struct allocator, i),
-				 coverage_instance(coverage, i));
+	for (guint i = 0; i < process->allocators->len; i++) {
+		const struct allocator *allocator =
+			&g_array_index(process->allocators, struct allocator, i);
+		const struct allocator_instance *instance = coverage_instance(coverage, i);
+
+		report_allocator(process, allocator, instance);
+		if (allocator->use == ALLOCATOR_SERVING && !instance_is_library(instance))
+			routes->injection = false;
+	}
 	if (!process->allocators->len) {
 		doctor_say(DOCTOR_NO, "allocator",
 			   "none of " BACKENDS_KNOWN " was found in its files");
@@ -201,6 +220,29 @@ static void examine_allocators(struct process *process, struct discovery *discov
 	coverage_free(coverage);
 }
 
+/* The least intrusive way that will do. */
+static void report_route(const struct process *process, struct routes routes)
+{
+	if (process->segment) {
+		doctor_say(DOCTOR_OK, "route", "'accountd --pid %d' reads its shim", process->pid);
+	} else if (routes.probes) {
+		doctor_say(DOCTOR_OK, "route",
+			   "'sudo accountd --pid %d' uses probes, and writes nothing to it%s",
+			   process->pid, routes.injection ? "; add --inject if it turns busy" : "");
+	} else if (routes.injection) {
+		doctor_say(DOCTOR_OK, "route",
+			   "'sudo accountd --pid %d --inject', as probes cannot stay on it",
+			   process->pid);
+	} else {
+		doctor_say(DOCTOR_LIMITED, "route",
+			   "'accountd --pid %d' gives its ledger, but neither probes nor --inject "
+			   "can name the code that fills its heap",
+			   process->pid);
+		doctor_advise("restart it under 'accountd run', or linked with libaccountd.a if "
+			      "its allocator is built in");
+	}
+}
+
 static int examine(struct process *process)
 {
 	g_autofree char *comm = NULL;
@@ -212,14 +254,15 @@ static int examine(struct process *process)
 	text_copy(process->comm, sizeof(process->comm), g_strchomp(comm), -1);
 	printf("\nProcess %d (%s)\n", process->pid, process->comm);
 	examine_shim(process);
-	if (!process->segment)
-		examine_injection(process);
 
+	struct routes routes = { .injection = !process->segment && examine_injection(process) };
 	struct discovery *discovery = discovery_run(process->target, process->segment);
 
 	error = discovery->error;
-	if (!error)
-		examine_allocators(process, discovery);
+	if (!error) {
+		examine_allocators(process, discovery, &routes);
+		report_route(process, routes);
+	}
 	discovery_unref(discovery);
 	return error;
 }
