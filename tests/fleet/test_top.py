@@ -198,6 +198,17 @@ def test_an_opened_process_shows_its_chart_ledger_pools_and_sites(trio, tmux):
     tmux.expect(r"PID.* small ", without=" big ")
 
 
+def test_the_sites_of_an_injected_process_are_since_attach(island, tmux):
+    holder = island.holder("late", 40 * MIB, shim=None)
+    island.start(ACCOUNTD, "--pid", holder.pid, "--inject", "--quiet")
+    wait_for(lambda: once(island)["late"]["SOURCE"] == "injected", "the injection")
+    holder.tell("hold", 20 * MIB)
+    tmux.start("--filter", "late", lines=70)
+    tmux.expect(r"\^ net since attach.* injected .* \^20.0M")
+    tmux.press("Enter")
+    tmux.expect(r"Call sites since attach.*hold_block")
+
+
 def test_opening_a_process_keeps_its_verdict(island, tmux):
     holder = island.holder("calm", 40 * MIB)
     log = island.folder / "jsonl"

@@ -52,5 +52,6 @@ def test_no_injection_hangs_or_crashes_its_target(spawn):
         assert ask(target) == "ok", number
         pauses_ms += map(float, re.findall(r"longest of (\S+) ms", stderr))
     pauses_ms.sort()
-    print(f"\n{INJECTIONS} injections; pauses: median {pauses_ms[len(pauses_ms) // 2]} ms, 99th "
-          f"percentile {pauses_ms[len(pauses_ms) * 99 // 100]} ms, longest {pauses_ms[-1]} ms")
+    print(f"\n{INJECTIONS} injections; stops: median {pauses_ms[len(pauses_ms) // 2]} ms, longest "
+          f"{pauses_ms[-1]} ms; {sum(ms >= 5 for ms in pauses_ms)} of {len(pauses_ms)} took 5 ms "
+          f"or more; load average {os.getloadavg()[0]:.1f}")

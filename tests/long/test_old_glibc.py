@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import ROOT, SHIM, accountd, preloading, processes, run
+from harness import ROOT, SHIM, accountd, needs_root, preloading, processes, run
+from inject.injecting import Collector, ask, assert_names_leak, start
 
 SOURCES = ROOT / "tests/shim"
 HAZARDS = {
@@ -103,3 +104,31 @@ def test_threads_give_their_slots_back_when_libpthread_is_loaded_late(old, shim)
                       "return run(argc - 1, argv + 1); }")
     done = run(old.compile("late", source, "-ldl"), plugin, "short-threads", env=preloading(shim))
     assert done.stdout == "ok\n"
+
+
+@needs_root
+@pytest.mark.parametrize("threads", [0, 2])
+@pytest.mark.parametrize("name", ["glibc", "jemalloc"])
+def test_injection(old, spawn, tmp_path, name, threads):
+    library = old.compile("libleaky.so", "../inject/libraries/leaky.c", "-shared", "-fPIC")
+    built = old.compile("service", "../inject/programs/service.c", "-pthread", "-ldl")
+    jemalloc = old.libraries / "libjemalloc.so.2" if name == "jemalloc" else None
+    service = start(spawn, built, threads, env=preloading(jemalloc))
+    before = ask(service, "whose")
+    for command, function in ("leak", "leak_on_request"), (f"load {library}", "leak_in_library"):
+        collector = Collector(spawn, tmp_path, service.pid)
+        ask(service, command)
+        assert_names_leak(collector.leave(), function)
+        assert ask(service, "whose") == before
+
+
+@needs_root
+def test_injection_with_neither_libdl_nor_libpthread(old, spawn, tmp_path):
+    source = tmp_path / "plain.c"
+    source.write_text('#include <stdio.h>\nint main(void) { puts("ready"); fflush(stdout);\n'
+                      'getchar(); leak_in_library(); puts("ok"); fflush(stdout); pause(); }')
+    plain = start(spawn, old.compile("plain", source, "-include", "unistd.h", "-include",
+                                     ROOT / "tests/inject/libraries/leaky.c"))
+    collector = Collector(spawn, tmp_path, plain.pid)
+    assert ask(plain) == "ok"
+    assert_names_leak(collector.leave(), "leak_in_library")

@@ -1,6 +1,6 @@
-// Allocates, forks, throws, takes signals, loads a library and computes, on a thread each, and
-// checks every result. For each line of stdin it prints "ok" once every thread has gone round
-// again.
+// Allocates, forks, throws, takes signals, loads a library, computes and takes libc's locks, on a
+// thread each, and checks every result. For each line of stdin it prints "ok" once every thread has
+// gone round again.
 //
 // usage: chaos LIBRARY [restless]
 // A restless one has no thread that waits, so that the injector must use one that is running.
@@ -113,8 +113,14 @@ static void start_thread()
 		sched_yield();
 }
 
-static void (*const jobs[])() = { allocate,	   fork_and_wait, throw_and_catch,
-				  load_and_unload, compute,	  start_thread };
+// Each of these takes a lock of libc's that an injection needs too.
+static void take_libc_locks()
+{
+	CHECK(fflush(nullptr) == 0 && seteuid(geteuid()) == 0);
+}
+
+static void (*const jobs[])() = { allocate, fork_and_wait, throw_and_catch, load_and_unload,
+				  compute,  start_thread,  take_libc_locks };
 enum { JOBS = sizeof(jobs) / sizeof(*jobs) };
 static std::atomic<unsigned long> rounds[JOBS];
 
@@ -140,8 +146,10 @@ int main(int argc, char **argv)
 	struct sigaction action = {};
 	const itimerval often = { { 0, 1000 }, { 0, 1000 } };
 	pollfd input = { STDIN_FILENO, POLLIN, 0 };
-	char line[16];
+	char line[16], output[16];
 
+	// With jemalloc, allocating stdout's buffer could deadlock with fork() and fflush(NULL).
+	setvbuf(stdout, output, _IOLBF, sizeof(output));
 	library = argv[1];
 	restless = argc > 2;
 	action.sa_handler = [](int) { signals++; };
@@ -150,7 +158,6 @@ int main(int argc, char **argv)
 	setitimer(ITIMER_REAL, &often, nullptr);
 	for (int job = 0; job < JOBS; job++)
 		std::thread(repeat, job).detach();
-	setlinebuf(stdout);
 	puts("ready");
 	for (;;) {
 		if (poll(&input, 1, restless ? 0 : -1) <= 0) {
