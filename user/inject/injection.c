@@ -117,7 +117,8 @@ bool injection_add(struct injection *injection, pid_t pid, bool required)
 		shutdown(injection->socket, SHUT_RDWR);
 		answer.report.wrote = true;
 		refuse(&answer.report.objection, NULL,
-		       received ? "its thread does not respond, as in a frozen cgroup"
+		       received ? "its thread does not respond: it is in a frozen cgroup, or has "
+				  "deadlocked"
 				: "the process that injects has ended");
 	}
 	if (!answer.done)

@@ -32,6 +32,8 @@ static std::atomic<unsigned long> signals;
 // A child of a program that forks during its own dlopen() may not use the loader, so these take
 // turns.
 static std::atomic_flag loader_turn;
+// glibc can deadlock when seteuid(), pthread_create() and a dlopen() meet, so the first two do too.
+static std::atomic_flag thread_turn;
 
 static void allocate()
 {
@@ -104,11 +106,14 @@ static void start_thread()
 {
 	static std::atomic<bool> done;
 
+	if (thread_turn.test_and_set())
+		return;
 	done = false;
 	std::thread([] {
 		free(malloc(100));
 		done = true;
 	}).detach();
+	thread_turn.clear();
 	while (!done)
 		sched_yield();
 }
@@ -116,7 +121,11 @@ static void start_thread()
 // Each of these takes a lock of libc's that an injection needs too.
 static void take_libc_locks()
 {
-	CHECK(fflush(nullptr) == 0 && seteuid(geteuid()) == 0);
+	CHECK(fflush(nullptr) == 0);
+	if (thread_turn.test_and_set())
+		return;
+	CHECK(seteuid(geteuid()) == 0);
+	thread_turn.clear();
 }
 
 static void (*const jobs[])() = { allocate, fork_and_wait, throw_and_catch, load_and_unload,
