@@ -67,17 +67,18 @@ def route_of(pid):
     return verdicts(accountd("doctor", "--pid", pid))["route"][1]
 
 
-def test_a_busy_process_is_offered_it_and_then_the_verdict_names_the_leak(spawn, tmp_path,
-                                                                          allocator):
-    service = start(spawn, SERVICE, -1, env=preloading(allocator))
+@pytest.mark.parametrize("name", ["glibc", "jemalloc", "tcmalloc"])
+def test_a_busy_process_is_offered_it_and_then_the_verdict_names_the_leak(spawn, tmp_path, name):
+    service = start(spawn, SERVICE, -1, env=preloading(ALLOCATORS[name]))
     offer = f"'sudo accountd --pid {service.pid} --inject'"
     wait_for(lambda: offer in route_of(service.pid), "doctor to find it busy")
     onlooker = Collector(spawn, tmp_path, service.pid, inject=False)
     onlooker.wait(lambda line: "add --inject" in str(line["warnings"])
                   and offer in (line["remedy"] or ""), "the offer")
-    onlooker.leave()
+    assert offer in onlooker.leave()["remedy"]
     collector = Collector(spawn, tmp_path, service.pid)
     collector.wait(lambda line: "Free what leak_session" in (line["remedy"] or ""), "the name")
+    assert "cannot explain" not in str(collector.leave()["findings"])
 
 
 def test_doctor_chooses_the_least_intrusive_route(spawn):

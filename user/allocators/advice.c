@@ -276,7 +276,8 @@ bool advice_offers_injection(const struct process *process)
 {
 	bool has_library = false;
 
-	if (process->segment || process->plan.from_birth || process->state != PROCESS_RUNNING)
+	if (process->segment || process->plan.from_birth ||
+	    (process->state != PROCESS_RUNNING && process->state != PROCESS_LEFT))
 		return false;
 	for (guint i = 0; process->coverage && i < process->allocators->len; i++) {
 		const struct allocator_instance *instance = coverage_instance(process->coverage, i);

@@ -97,3 +97,10 @@ struct phrase phrase_shim_advice(const struct process *process, const char *want
 
 	return step ? phrase_of("%s, %s.", wanted, step) : phrase_of("%s", "");
 }
+
+struct phrase phrase_injection_advice(const struct process *process)
+{
+	return phrase_of("'sudo accountd --pid %d --inject' shows which code allocates it, with no "
+			 "restart.",
+			 process->pid);
+}

@@ -32,4 +32,7 @@ struct phrase phrase_region(const struct ledger_region *region);
  */
 struct phrase phrase_shim_advice(const struct process *process, const char *wanted);
 
+/* For a process of which advice_offers_injection() is true. */
+struct phrase phrase_injection_advice(const struct process *process);
+
 #endif

@@ -73,10 +73,7 @@ static struct phrase leak_remedy(const struct process *process, const struct sit
 			? phrase_of("'accountd --pid %d' shows which code allocates it.",
 				    process->pid)
 		: advice_offers_injection(process)
-			? phrase_of("'sudo accountd --pid %d --inject' shows which code allocates "
-				    "it, "
-				    "with no restart.",
-				    process->pid)
+			? phrase_injection_advice(process)
 			: phrase_shim_advice(process, "To see which code allocates it");
 
 	return phrase_of("It is a leak, or a cache or queue that needs a limit; no trim or "
@@ -234,6 +231,31 @@ static bool add_touching(const struct evidence *evidence, GArray *findings)
 	return true;
 }
 
+/*
+ * A heap that cannot be read shows only that its pages grow. The blocks allocated since attach rise
+ * for a full cache too, which takes no new pages. Together the two show live blocks that grow.
+ */
+static void add_leak_in_unread_heap(const struct evidence *evidence, GArray *findings)
+{
+	const struct process *process = evidence->process;
+	struct growth growth = evidence->parts[PART_UNSPLIT];
+	figure net_bytes = process->now.balance_bytes;
+
+	if (!growth.bytes || !source_is_since_attach(process->source) ||
+	    figure_or_zero(net_bytes) < growth.bytes / 2)
+		return;
+
+	const struct site *site = blamed_site(process->sites, growth);
+	figure bytes = evidence->census->parts[PART_UNSPLIT];
+
+	if (site)
+		findings_add(
+			findings,
+			finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, bytes, growth),
+			leak_remedy(process, site).text, "The heap's resident pages %s.%s",
+			phrase_grew(growth, bytes).text, blame(process->sites, site).text);
+}
+
 void rule_heap(const struct evidence *evidence, GArray *findings)
 {
 	const struct process *process = evidence->process;
@@ -251,4 +273,6 @@ void rule_heap(const struct evidence *evidence, GArray *findings)
 		add_leak(evidence, evidence->heap, findings);
 	else if (evidence->parts[PART_LIVE].bytes && !touches)
 		add_leak(evidence, evidence->parts[PART_LIVE], findings);
+	else if (!touches && !figure_known(process->now.allocator_bytes))
+		add_leak_in_unread_heap(evidence, findings);
 }

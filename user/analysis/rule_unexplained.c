@@ -1,4 +1,5 @@
 /* What is large or growing, and no other rule accounts for. */
+#include "allocators/advice.h"
 #include "allocators/backend.h"
 #include "analysis/rules.h"
 
@@ -39,6 +40,7 @@ static struct phrase next_step(const struct evidence *evidence, bool ledger_is_b
 {
 	const struct process *process = evidence->process;
 	const struct ledger *ledger = process->ledger;
+	const struct ledger_region *region = foremost_region(ledger, true);
 	struct phrase advice = { "" };
 
 	if (process->plan.attention == ATTENTION_GLANCE)
@@ -53,6 +55,9 @@ static struct phrase next_step(const struct evidence *evidence, bool ledger_is_b
 	if (ledger_is_behind)
 		return phrase_of("Watch for longer: to stay cheap, accountd looks into a large "
 				 "process only now and then.");
+	if (region && region->kind == LEDGER_ALLOCATOR && region->growth_bytes_per_s > 0 &&
+	    advice_offers_injection(process))
+		return phrase_injection_advice(process);
 	if (!figure_known(ledger->live_bytes) && backend_named(ledger->allocator) != &backend_other)
 		advice = phrase_shim_advice(process, "To tell live blocks from free ones");
 	if (advice.text[0])
@@ -123,6 +128,11 @@ void rule_unexplained(const struct evidence *evidence, GArray *findings)
 	if (!evidence->census && (findings_find(findings, FINDING_HEAP_GROWTH) ||
 				  findings_find(findings, FINDING_SHARED_MEMORY) ||
 				  (swap && swap->growth_bytes_per_s > 0)))
+		return;
+	/* The call sites have explained a heap that cannot be read. */
+	if (growth.bytes && source_is_since_attach(evidence->process->source) &&
+	    !figure_known(evidence->process->now.allocator_bytes) &&
+	    findings_find(findings, FINDING_HEAP_GROWTH))
 		return;
 	/* No part may grow unreported, even one that has no rule. */
 	for (enum part part = 0; part < PART_COUNT && !growth.bytes && !any_grows(findings); part++)
