@@ -160,6 +160,15 @@ def test_it_refuses_under_seccomp(spawn, place, reason):
     assert ask(target) == "ok"
 
 
+@pytest.mark.parametrize("place, hint", [("no-descriptors", "its limit on descriptors"),
+                                         ("no-address-space", "its limit on address space"),
+                                         ("no-file-size", "file size")])
+def test_a_process_at_a_limit_is_left_with_no_lock_taken(spawn, place, hint):
+    target = start(spawn, CORNERED, place)
+    assert hint in inject(target.pid, status=3).stderr
+    assert ask(target) == "ok" and target.wait(60) == 0
+
+
 def test_a_filter_that_allows_it_is_no_obstacle(spawn):
     target = start(spawn, CORNERED, "lenient-filter")
     assert "hooks removed" in inject(target.pid).stderr and ask(target) == "ok"

@@ -369,7 +369,8 @@ static bool take_loader(struct linkage_scan *scan)
 	add_code(scan, &loader, OWNER_LOADER);
 	close_module(&loader);
 	return (scan->debug_address && scan->linkage->loader_lock) ||
-	       refuse(scan->objection, "watch it without --inject",
+	       refuse(scan->objection,
+		      "if it has only just started, try again; else leave out --inject",
 		      "its dynamic loader is not glibc's, or not one that accountd knows");
 }
 

@@ -37,7 +37,8 @@ _Static_assert(offsetof(struct routine_step, result) == STEP_RESULT &&
 		       offsetof(struct routine_step, if_set) == STEP_IF_SET,
 	       "the stub reads it");
 
-#define ROUTINE_NOT_RUN UINT64_MAX
+/* Neither an address nor an int, so that no step returns it; -1 would be a failure's result. */
+#define ROUTINE_NOT_RUN (UINT64_C(1) << 63)
 
 /* In the order in which they run. A routine leaves out those that it does not need. */
 enum routine_step_id {

@@ -1,4 +1,5 @@
 /* Waits for a line of stdin in a place or a state that argv[1] names, and then prints "ok". */
+#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <linux/filter.h>
@@ -10,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -80,6 +82,27 @@ static void converse_while_setting_ids(void)
 	_exit(0);
 }
 
+static void *take_locks(void *unused)
+{
+	dlopen(NULL, RTLD_NOW);
+	fflush(NULL);
+	return unused;
+}
+
+/* It ends only if no lock of the loader's or of stdio's was left taken. */
+static void converse_with_none_of(int resource)
+{
+	struct rlimit limit;
+	pthread_t other;
+
+	getrlimit(resource, &limit);
+	setrlimit(resource, &(struct rlimit){ 0, limit.rlim_max });
+	converse();
+	setrlimit(resource, &limit);
+	pthread_create(&other, NULL, take_locks, NULL);
+	pthread_join(other, NULL);
+}
+
 static void converse_under_filter(int number, unsigned action)
 {
 	struct sock_filter filter[] = {
@@ -111,6 +134,12 @@ int main(int argc, char **argv)
 		converse_while_flushing();
 	else if (strcmp(where, "setting-ids") == 0)
 		converse_while_setting_ids();
+	else if (strcmp(where, "no-descriptors") == 0)
+		converse_with_none_of(RLIMIT_NOFILE);
+	else if (strcmp(where, "no-address-space") == 0)
+		converse_with_none_of(RLIMIT_AS);
+	else if (strcmp(where, "no-file-size") == 0)
+		converse_with_none_of(RLIMIT_FSIZE);
 	else if (strcmp(where, "fatal-filter") == 0)
 		converse_under_filter(SYS_memfd_create, SECCOMP_RET_KILL_PROCESS);
 	else if (strcmp(where, "lenient-filter") == 0)
