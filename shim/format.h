@@ -58,6 +58,14 @@ enum format_handoff_cause {
 	FORMAT_HANDOFF_SHELL = -2, /* system() or popen() got an environment without the shim */
 };
 
+/* Whether stacks have Python's frames. */
+enum format_python {
+	FORMAT_PYTHON_NONE, /* the process has no interpreter */
+	FORMAT_PYTHON_READ,
+	FORMAT_PYTHON_NO_READER, /* libaccountd-python.so could not be loaded */
+	FORMAT_PYTHON_UNKNOWN,	 /* it does not know this release or build */
+};
+
 enum format_region_id {
 	FORMAT_REGION_MODULES,
 	FORMAT_REGION_MARKS,
@@ -123,7 +131,7 @@ struct format_header {
 		owner_address; /* of a word that holds the id in this process, and 0 in its child */
 	uint64_t table_address; /* of the struct layout_root */
 	uint32_t table_version;
-	uint32_t spare0;
+	uint32_t python; /* enum format_python; it changes if an interpreter is loaded later */
 	uint64_t spare1[2];
 	uint64_t opened_ns; /* by CLOCK_MONOTONIC */
 
@@ -277,6 +285,7 @@ enum format_stack_kind {
 	FORMAT_STACK_GIANT,
 	FORMAT_STACK_FAILED,
 	FORMAT_STACK_BYPASSED, /* it was sampled, until a block of its was freed past the hooks */
+	FORMAT_STACK_SCRIPT_FRAME = 128, /* no stack, but a union format_script_frame */
 };
 
 enum {
@@ -305,6 +314,21 @@ struct format_stack {
 	uint64_t frames[];
 };
 static_assert(sizeof(struct format_stack) == 56, "wire format");
+
+/*
+ * A frame of an interpreted language. It lies among the stacks, ahead of all that have it, and a
+ * stack has FORMAT_SCRIPT_FRAME plus its id in place of a return address.
+ */
+union format_script_frame {
+	struct {
+		int32_t line; /* 0 if not known */
+		/* The function and the file, in UTF-8, each ending in a zero byte. */
+		char names[FORMAT_FRAMES * sizeof(uint64_t) - sizeof(int32_t)];
+	};
+	uint64_t words[FORMAT_FRAMES]; /* only as many as the names need */
+};
+
+#define FORMAT_SCRIPT_FRAME (UINT64_C(1) << 62)
 
 struct format_sample {
 	uint64_t address; /* written last; 0 in an empty entry */

@@ -34,13 +34,15 @@ struct inject_request {
 	int64_t sample_bytes;
 	int64_t min_size_bytes;
 	int64_t giant_bytes;
+	uint64_t python_path; /* the address of the path of libaccountd-python.so, or 0 */
 };
-_Static_assert(sizeof(struct inject_request) == 40, "wire format");
+_Static_assert(sizeof(struct inject_request) == 48, "wire format");
 
 struct inject_anchor {
 	/*
 	 * Returns an enum inject_result. The caller holds the loader's locks, and has blocked
-	 * signals and forks. It allocates nothing, and may set errno.
+	 * signals and forks. It may set errno. It allocates only to load python_path, with
+	 * dlopen().
 	 */
 	uint64_t (*serve)(const struct inject_request *request);
 	uint64_t magic;

@@ -1,9 +1,11 @@
 # The shim, twice: libaccountd.so to preload, and libaccountd.a to link. Both need only libc.
 # A folder includes only those before it: base, table, state, sites, core, then preload or linked.
+# python is a library of its own, which the shim loads into CPython.
 
 SHIM_CORE    := $(sort $(wildcard $(patsubst %,shim/%/*.c,base table state sites core)))
 SHIM_PRELOAD := $(sort $(wildcard shim/preload/*.c))
 SHIM_LINKED  := $(sort $(wildcard shim/linked/*.c))
+SHIM_PYTHON  := $(sort $(wildcard shim/python/*.c))
 SHIM_CPPFLAGS = $(C_DIALECT) -Ishim
 
 # These come after CFLAGS, as the shim is wrong without them. An exception from operator new and
@@ -17,7 +19,7 @@ SHIM_MACHINE := $(shell $(CC) -dumpmachine)
 SHIM_OBJCOPY = $(shell $(CC) -print-prog-name=objcopy)
 
 # These run at the start or seldom, so they are built for size.
-SHIM_COLD := core/life core/pools preload/exec preload/injected preload/loader preload/redirect \
+SHIM_COLD := core/life core/pools preload/exec preload/injected preload/interpreter preload/loader preload/redirect \
 	preload/symbols sites/modules state/launcher state/publish
 $(SHIM_COLD:%=$(BUILD)/shim/%.o): SHIM_CFLAGS += -Os
 $(addprefix $(BUILD)/shim/,sites/cfi.o state/reclaim.o preload/hooks.o): SHIM_CFLAGS += -Os
@@ -30,9 +32,9 @@ $(filter-out %/malloc.o,$(patsubst %.c,$(BUILD)/%.o,$(SHIM_CORE) $(SHIM_PRELOAD)
 
 all: $(BUILD)/libaccountd.so $(BUILD)/libaccountd.a
 
-$(addprefix tidy/,$(SHIM_CORE) $(SHIM_PRELOAD) $(SHIM_LINKED)): TIDY_FLAGS = $(SHIM_CPPFLAGS)
+$(addprefix tidy/,$(SHIM_CORE) $(SHIM_PRELOAD) $(SHIM_LINKED) $(SHIM_PYTHON)): TIDY_FLAGS = $(SHIM_CPPFLAGS)
 
-$(patsubst %.c,$(BUILD)/%.o,$(SHIM_CORE) $(SHIM_PRELOAD) $(SHIM_LINKED)): $(BUILD)/%.o: %.c
+$(patsubst %.c,$(BUILD)/%.o,$(SHIM_CORE) $(SHIM_PRELOAD) $(SHIM_LINKED) $(SHIM_PYTHON)): $(BUILD)/%.o: %.c
 	$(call say,CC)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(SHIM_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) $(SHIM_CFLAGS) -MMD -MP -c $< -o $@
@@ -48,11 +50,17 @@ $(BUILD)/shim/%.whole.o: $(SHIM_CORE:%.c=$(BUILD)/%.o) shim/text.ld
 # Packed relocations, which some distributions turn on, need glibc 2.36.
 SHIM_UNPACKED = $(shell $(CC) -Wl,--help 2>&1 | grep -om1 -e '-z nopack-relative-relocs')
 
-$(BUILD)/libaccountd.so: $(BUILD)/shim/preloaded.whole.o shim/exports.map
+$(BUILD)/libaccountd.so: $(BUILD)/shim/preloaded.whole.o shim/exports.map \
+		| $(BUILD)/libaccountd-python.so
 	$(call say,LINK)
 	$(Q)$(CC) -shared $(CFLAGS) $(LDFLAGS) -static-libgcc $(SHIM_UNPACKED) \
 		-Wl,--version-script=shim/exports.map,--entry=hidden_anchor \
 		-Wl,-soname,libaccountd.so,-z,defs,-z,now,-z,relro,-z,nodelete,-z,noexecstack $< -o $@
+
+$(BUILD)/libaccountd-python.so: $(SHIM_PYTHON:%.c=$(BUILD)/%.o)
+	$(call say,LINK)
+	$(Q)$(CC) -shared $(CFLAGS) $(LDFLAGS) -static-libgcc $(SHIM_UNPACKED) \
+		-Wl,-z,defs,-z,now,-z,relro,-z,nodelete,-z,noexecstack $^ -o $@
 
 $(BUILD)/libaccountd.a: $(BUILD)/shim/linked.whole.o
 	$(call say,AR)

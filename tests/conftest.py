@@ -54,7 +54,7 @@ def public_dir():
     """A folder that any user may write, holding copies of the collector and the shim."""
     with tempfile.TemporaryDirectory() as name:
         os.chmod(name, 0o777)
-        for built in harness.ACCOUNTD, harness.SHIM:
+        for built in harness.ACCOUNTD, harness.SHIM, harness.PYTHON_READER:
             shutil.copy(built, name)
         yield pathlib.Path(name)
 

@@ -13,6 +13,7 @@ ROOT = pathlib.Path(__file__).resolve().parent.parent
 BUILD = pathlib.Path(os.environ.get("ACCOUNTD_BUILD", ROOT / "build"))
 ACCOUNTD = BUILD / "accountd"
 SHIM = BUILD / "libaccountd.so"
+PYTHON_READER = BUILD / "libaccountd-python.so"
 JEMALLOC = "libjemalloc.so.2"
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]

@@ -87,6 +87,7 @@ static void fill_segment(struct format_head *head)
 	header->version =
 		settings.light || injected.command ? FORMAT_VERSION_LIGHT : FORMAT_VERSION;
 	header->flags = settings.flags;
+	header->python = settings.python;
 	header->id = new_segment_id();
 	header->opened_ns = kernel_now_ns();
 	header->hooked_ns = settings.hooked_ns;

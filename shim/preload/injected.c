@@ -11,6 +11,7 @@
 
 #include "core/track.h"
 #include "inject.h"
+#include "preload/interpreter.h"
 #include "preload/loader.h"
 #include "preload/next.h"
 #include "state/publish.h"
@@ -63,6 +64,8 @@ static enum inject_result hook(const struct inject_request *request)
 	if (!life_start_injected(request) || !publish_regions[FORMAT_REGION_STACKS].capacity_bytes)
 		return INJECT_NO_SEGMENT;
 	set_hooked(0);
+	if (request->python_path)
+		interpreter_find((const char *)request->python_path);
 	if (!loader_set_hooks(true))
 		published->flags = settings.flags |= FORMAT_UNHOOKED;
 	track_forget_all();

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "preload/injected.h"
+#include "preload/interpreter.h"
 #include "preload/next.h"
 #include "preload/objects.h"
 #include "sites/modules.h"
@@ -34,7 +35,7 @@ static void find_thread_keys(const struct link_map *module)
 	libc.key_create = symbols_address(module, "pthread_key_create");
 }
 
-static void *find_first(const char *name)
+void *loader_find(const char *name)
 {
 	return symbols_address(symbols_definer(symbols_executable(), name), name);
 }
@@ -43,7 +44,7 @@ static void *find_first(const char *name)
 INTERNAL int pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void))
 {
 	int (*glibcs)(void (*)(void), void (*)(void), void (*)(void), void *module) =
-		find_first("__register_atfork");
+		loader_find("__register_atfork");
 	__typeof__(pthread_atfork) *musls = next_find("pthread_atfork");
 
 	return glibcs ? glibcs(prepare, parent, child, NULL) : musls(prepare, parent, child);
@@ -53,9 +54,9 @@ static void find_libc(void)
 {
 	static const char *const optional_exports[] = { "execveat", "dlclose", "malloc_trim",
 							"pvalloc" };
-	void *find_object = find_first("_dl_find_object");
+	void *find_object = loader_find("_dl_find_object");
 	/* An executable that uses this variable has the copy that libc updates. */
-	const char *single_threaded = find_first("__libc_single_threaded");
+	const char *single_threaded = loader_find("__libc_single_threaded");
 
 	if (find_object)
 		libc.find_object = find_object;
@@ -170,13 +171,14 @@ static int find_late_libpthread(struct dl_phdr_info *module, size_t bytes, void 
 
 /*
  * A module that is loaded later finds the earlier hooks in the symbol tables. Only a C++ runtime
- * that came with it was bound before it was hooked. That runtime's _init ran first.
+ * that came with it was bound before it was hooked. That runtime's _init ran first. Returns 1 for
+ * a module that was loaded late.
  */
 static int hook_late(struct dl_phdr_info *module, size_t bytes, void *init_address)
 {
 	(void)bytes;
 	if (module->dlpi_adds == loads_at_start)
-		return 1;
+		return -1;
 	if (!redirect_header_at(module, PT_LOAD, init_address))
 		return 0;
 	if (libc.find_object == objects_find)
@@ -196,11 +198,14 @@ __asm__(".symver hidden_gmon_start, __gmon_start__@ACCOUNTD_HIDDEN");
 /* The first call comes before any constructor, and so before the shim's own. */
 void hidden_gmon_start(void)
 {
+	void *init = __builtin_return_address(0);
+	struct libc_object found;
 	int saved = errno;
 
 	if (injected_by_name() ? load_acquire(&settings.hooked_ns) : life_ready()) {
 		loader_repoint();
-		dl_iterate_phdr(hook_late, __builtin_return_address(0));
+		if (dl_iterate_phdr(hook_late, init) > 0 && libc.find_object(init, &found) == 0)
+			interpreter_attach(found.link_map, NULL);
 	}
 	errno = saved;
 }

@@ -14,6 +14,9 @@
 
 #include "preload/redirect.h"
 
+/* The first definition of a name, or NULL. The list of modules must not be changing. */
+void *loader_find(const char *name);
+
 /* During the start: hooks one definition, and returns the real function or NULL. */
 void *loader_hook(const struct link_map *definer, const char *name, void *hook);
 

@@ -6,6 +6,7 @@
 
 #include "core/light.h"
 #include "preload/injected.h"
+#include "preload/interpreter.h"
 #include "preload/loader.h"
 #include "state/launcher.h"
 
@@ -321,6 +322,7 @@ __attribute__((constructor)) static void start(void)
 	}
 	/* An executable built with -pg takes the calls of __gmon_start__ for itself. */
 	loader_repoint();
+	interpreter_find(NULL);
 	errno = saved;
 }
 

@@ -20,7 +20,8 @@ static struct layout_hash_table listed;
 /* An address in each module that the process began with, which a child lists again. */
 static uintptr_t starting[MAX_STARTING_MODULES];
 static size_t starting_count;
-static char executable[sizeof(((struct format_module *)0)->path)];
+
+char modules_executable[sizeof(((struct format_module *)0)->path)];
 
 static void copy_build_id(struct format_module *module, const char *notes, size_t bytes)
 {
@@ -79,7 +80,7 @@ static void describe(struct format_module *module, const struct libc_object *fou
 
 	module->bias = object->l_addr;
 	module->end = (uintptr_t)found->end;
-	copy_path(module, object->l_name[0] ? object->l_name : executable);
+	copy_path(module, object->l_name[0] ? object->l_name : modules_executable);
 	/* The loader may know an executable by its segments, one at a time. */
 	if (!object->l_name[0])
 		start = read_segments(module, (const void *)getauxval(AT_PHDR),
@@ -169,9 +170,11 @@ static bool loader_was_run(void)
 void modules_fill_segment(void)
 {
 	if (starting_count == 0) {
-		if (loader_was_run() || syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe",
-						executable, sizeof(executable) - 1) < 0)
-			publish_text(executable, sizeof(executable), (char *)getauxval(AT_EXECFN));
+		if (loader_was_run() ||
+		    syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", modules_executable,
+			    sizeof(modules_executable) - 1) < 0)
+			publish_text(modules_executable, sizeof(modules_executable),
+				     (char *)getauxval(AT_EXECFN));
 		dl_iterate_phdr(add_starting, NULL);
 	}
 	hash_table_clear(&listed);

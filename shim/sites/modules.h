@@ -7,6 +7,8 @@
 
 #include "base/libc.h"
 
+extern INTERNAL char modules_executable[]; /* its path */
+
 /* Lists the module that holds this code, unless it is listed. Safe from any thread. */
 void modules_note(uintptr_t address);
 

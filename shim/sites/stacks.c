@@ -8,6 +8,8 @@
 /* From the hash of a stack to its id. Two threads that meet a stack at once may both store it. */
 static struct layout_hash_table known;
 
+const struct python_reader *stacks_python;
+
 static uint32_t append(enum format_stack_kind kind, const uint64_t *frames, size_t depth)
 {
 	size_t offset;
@@ -24,13 +26,14 @@ static uint32_t append(enum format_stack_kind kind, const uint64_t *frames, size
 
 	for (size_t i = 0; i < depth; i++) {
 		stack->frames[i] = frames[i];
-		modules_note(frames[i] - 1);
+		if (kind != FORMAT_STACK_SCRIPT_FRAME)
+			modules_note(frames[i] - 1);
 	}
 	store_release(&stack->opening, first.opening);
 	return first.id;
 }
 
-static uint32_t intern(enum format_stack_kind kind, const uint64_t *frames, size_t depth)
+uint32_t stacks_intern(enum format_stack_kind kind, const uint64_t *frames, size_t depth)
 {
 	uint64_t hash = kind + 1;
 
@@ -56,7 +59,10 @@ static uint32_t intern(enum format_stack_kind kind, const uint64_t *frames, size
 uint32_t stacks_capture(const struct unwind_caller *caller, enum format_stack_kind kind)
 {
 	uint64_t frames[FORMAT_FRAMES];
-	uint32_t id = intern(kind, frames, unwind_stack(caller, frames, FORMAT_FRAMES));
+	const struct python_reader *python = load_acquire(&stacks_python);
+	size_t depth = unlikely(python) ? python->unwind(caller, frames)
+					: unwind_stack(caller, frames, NULL, FORMAT_FRAMES);
+	uint32_t id = stacks_intern(kind, frames, depth);
 
 	if (!id)
 		add_relaxed(&published->lost_samples, 1);

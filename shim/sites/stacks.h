@@ -2,8 +2,15 @@
 #ifndef ACCOUNTD_STACKS_H
 #define ACCOUNTD_STACKS_H
 
+#include "python.h"
 #include "sites/unwind.h"
 #include "state/publish.h"
+
+/* NULL unless the process has CPython. */
+extern INTERNAL const struct python_reader *stacks_python;
+
+/* Returns the id of these frames, storing them if they are new; 0 if there is no room. */
+uint32_t stacks_intern(enum format_stack_kind kind, const uint64_t *frames, size_t depth);
 
 /* Returns the id of the caller's stack, or 0 after counting a lost sample. */
 uint32_t stacks_capture(const struct unwind_caller *caller, enum format_stack_kind kind);

@@ -238,7 +238,8 @@ static struct stack_extent first_extent(uintptr_t address)
 	return stack;
 }
 
-size_t unwind_stack(const struct unwind_caller *caller, uint64_t *frames, size_t max_depth)
+size_t unwind_stack(const struct unwind_caller *caller, uint64_t *frames, uintptr_t *stack_pointers,
+		    size_t max_depth)
 {
 	if (unlikely(!self.stack_high))
 		find_own_stack();
@@ -255,6 +256,8 @@ size_t unwind_stack(const struct unwind_caller *caller, uint64_t *frames, size_t
 	/* A hook has a frame further out, if the allocator's new called malloc. */
 	do {
 		frames[depth] = at.code;
+		if (unlikely(stack_pointers))
+			stack_pointers[depth] = at.stack_pointer;
 		depth += !is_own(at.code);
 	} while (depth < max_depth && step(&at, &stack));
 	learn_own_stack(&stack);

@@ -23,8 +23,12 @@ struct unwind_caller {
 				 (uintptr_t)__builtin_dwarf_cfa(),                                 \
 				 *(const uintptr_t *)__builtin_frame_address(0) })
 
-/* Fills frames, innermost first and less the shim's own. Returns how many. */
-size_t unwind_stack(const struct unwind_caller *caller, uint64_t *frames, size_t max_depth);
+/*
+ * Fills frames, innermost first and less the shim's own, and returns how many. It also gives where
+ * each begins on the stack, unless stack_pointers is NULL.
+ */
+size_t unwind_stack(const struct unwind_caller *caller, uint64_t *frames, uintptr_t *stack_pointers,
+		    size_t max_depth);
 
 /* A library may have been unloaded, and another may take its addresses. */
 void unwind_forget(void);

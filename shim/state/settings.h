@@ -19,6 +19,8 @@ struct shim_settings {
 	/* Only these change, in an injected shim. While it is paused, no new block is recorded. */
 	bool paused;
 	uint64_t hooked_ns;
+
+	uint32_t python; /* enum format_python, once an interpreter is loaded */
 };
 
 extern INTERNAL struct shim_settings settings;

@@ -64,7 +64,7 @@ static const struct frame *call_into_library(const struct site *site)
 
 struct phrase phrase_site(const struct site *site)
 {
-	const struct frame *call = call_into_library(site);
+	const struct frame *call = site_script_caller(site) ?: call_into_library(site);
 	g_autofree char *title = site_title(site), *outer = call ? frame_title(call) : NULL;
 	struct phrase phrase;
 

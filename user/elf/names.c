@@ -22,6 +22,11 @@ static const char wrapper_functions[] =
 static const char wrapper_paths[] = "/include/c\\+\\+/|/library/(alloc|core|std)/src/"
 				    "|/(libc|libstdc\\+\\+|libc\\+\\+|ld-linux[^/]*)\\.so[.0-9]*$";
 
+static const char runtime_paths[] =
+	/* CPython, and its standard library in C and in Python */
+	"/(lib)?python3?[.0-9]*d?(\\.so[.0-9]*)?$|/libffi\\.so[.0-9]*$|^<frozen "
+	"|/lib(64)?/python3[.0-9]*/(?!(site|dist)-packages/)";
+
 bool names_is_mangled(const char *symbol)
 {
 	return g_str_has_prefix(symbol, "_Z") || g_str_has_prefix(symbol, "_R");
@@ -62,4 +67,11 @@ bool names_is_wrapper(const struct frame *frame)
 	return matches(&functions, wrapper_functions, frame->function) ||
 	       matches(&paths, wrapper_paths, frame->file) ||
 	       matches(&paths, wrapper_paths, frame->module);
+}
+
+bool names_is_runtime(const char *path)
+{
+	static GRegex *paths;
+
+	return matches(&paths, runtime_paths, path);
 }

@@ -12,4 +12,7 @@ char *names_readable(const char *symbol);
 /* True of allocation helpers, and of the standard libraries of C, C++ and Rust. */
 bool names_is_wrapper(const struct frame *frame);
 
+/* Whether a module or a source file, which may be NULL, is part of a language's runtime. */
+bool names_is_runtime(const char *path);
+
 #endif

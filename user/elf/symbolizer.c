@@ -19,7 +19,9 @@ struct symbols {
 	struct target *target;
 	enum naming naming;
 	GMutex lock;
-	GPtrArray *modules; /* struct known_module, each immutable; under the lock */
+	GPtrArray *modules;	       /* struct known_module, each immutable; under the lock */
+	struct script_frames *scripts; /* set once, atomically; or NULL */
+	GHashTable *runtime_paths;     /* under the lock */
 };
 
 static void free_module(void *data)
@@ -39,6 +41,7 @@ struct symbols *symbols_new(struct target *target, enum naming naming)
 	symbols->target = target_ref(target);
 	symbols->naming = naming;
 	symbols->modules = g_ptr_array_new_with_free_func(free_module);
+	symbols->runtime_paths = g_hash_table_new(NULL, NULL);
 	return symbols;
 }
 
@@ -52,6 +55,8 @@ static void clear_symbols(void *data)
 	struct symbols *symbols = data;
 
 	g_ptr_array_unref(symbols->modules);
+	script_frames_unref(symbols->scripts);
+	g_hash_table_unref(symbols->runtime_paths);
 	target_unref(symbols->target);
 	g_mutex_clear(&symbols->lock);
 }
@@ -93,6 +98,12 @@ void symbols_update(struct symbols *symbols, GArray *modules)
 	g_array_unref(modules);
 }
 
+void symbols_use_scripts(struct symbols *symbols, struct script_frames *scripts)
+{
+	if (g_atomic_pointer_compare_and_exchange(&symbols->scripts, NULL, scripts))
+		script_frames_ref(scripts);
+}
+
 /* Also NULL if one library was unloaded and another took its place: either name may be wrong. */
 static const struct known_module *find_module(struct symbols *symbols, uint64_t address)
 {
@@ -117,8 +128,15 @@ static void resolve(struct symbols *symbols, uint64_t return_address, enum namin
 		    GArray *frames)
 {
 	struct frame frame = { .offset = return_address - 1 };
-	const struct known_module *module = find_module(symbols, frame.offset);
+	const struct frame *script =
+		script_frames_find(g_atomic_pointer_get(&symbols->scripts), return_address);
+	const struct known_module *module = script ? NULL : find_module(symbols, frame.offset);
 
+	if (script) {
+		frame = *script;
+		g_array_append_val(frames, frame);
+		return;
+	}
 	if (module) {
 		frame.offset -= module->listed.bias;
 		frame.module = module->name;
@@ -134,20 +152,56 @@ static void resolve(struct symbols *symbols, uint64_t return_address, enum namin
 	g_array_append_val(frames, frame);
 }
 
+/* A frame's path lasts as long as the handle, so the answer is kept by its address. */
+static bool is_runtime(struct symbols *symbols, const struct frame *frame)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&symbols->lock);
+	const char *path = frame->module ?: frame->file ?: frame->function;
+	void *answer;
+
+	if (!g_hash_table_lookup_extended(symbols->runtime_paths, path, NULL, &answer)) {
+		answer = GINT_TO_POINTER(names_is_runtime(path));
+		g_hash_table_insert(symbols->runtime_paths, (void *)path, answer);
+	}
+	return answer;
+}
+
+/* Where a stack reaches the program's own language, the runtime is only the way there. */
+static void mark_runtime(struct symbols *symbols, GArray *stack)
+{
+	struct frame *frames = (struct frame *)stack->data;
+	bool has_script = false, has_own = false;
+
+	for (unsigned i = 0; !has_own && i < stack->len; i++) {
+		has_script |= frame_is_script(&frames[i]);
+		has_own = frame_is_script(&frames[i]) && !is_runtime(symbols, &frames[i]);
+	}
+	for (unsigned i = 0; has_script && i < stack->len; i++) {
+		if (has_own || !frame_is_script(&frames[i]))
+			frames[i].wrapper |= is_runtime(symbols, &frames[i]);
+	}
+}
+
+static void resolve_all(struct symbols *symbols, const uint64_t *return_addresses, size_t depth,
+			enum naming naming, GArray *frames)
+{
+	g_array_set_size(frames, 0);
+	for (size_t i = 0; i < depth; i++)
+		resolve(symbols, return_addresses[i], naming, frames);
+	mark_runtime(symbols, frames);
+}
+
 GArray *symbols_resolve_stack(struct symbols *symbols, const uint64_t *return_addresses,
 			      size_t depth)
 {
 	struct site site = { .frames = g_array_new(FALSE, FALSE, sizeof(struct frame)) };
 
-	for (size_t i = 0; i < depth; i++)
-		resolve(symbols, return_addresses[i], symbols->naming, site.frames);
+	resolve_all(symbols, return_addresses, depth, symbols->naming, site.frames);
 	if (symbols->naming == NAMING_ALL || !depth ||
 	    !g_array_index(site.frames, struct frame, site_caller(&site)).wrapper)
 		return site.frames;
 	/* A stack of nothing but wrappers takes its title from one of them. */
-	g_array_set_size(site.frames, 0);
-	for (size_t i = 0; i < depth; i++)
-		resolve(symbols, return_addresses[i], NAMING_ALL, site.frames);
+	resolve_all(symbols, return_addresses, depth, NAMING_ALL, site.frames);
 	return site.frames;
 }
 

@@ -8,6 +8,7 @@
 #define ACCOUNTD_ELF_SYMBOLIZER_H
 
 #include "model/loaded_module.h"
+#include "model/script_frames.h"
 #include "model/sites.h"
 #include "target/target.h"
 
@@ -32,6 +33,9 @@ void symbols_unref(struct symbols *symbols); /* NULL is fine */
  * later loses nothing. It is quick.
  */
 void symbols_update(struct symbols *symbols, GArray *modules);
+
+/* Says where the names of interpreted frames are. Only the first call counts. */
+void symbols_use_scripts(struct symbols *symbols, struct script_frames *scripts);
 
 /*
  * A new array of struct frame, innermost first, with as many names as the handle was asked for. The

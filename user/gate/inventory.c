@@ -93,6 +93,7 @@ bool inventory_take(struct inventory *inventory, const struct job *job)
 				 &inventory->profile))
 		return false;
 	symbols_update(inventory->symbols, segment_list_modules(inventory->segment));
+	symbols_use_scripts(inventory->symbols, segment_script_frames(inventory->segment));
 	return !inventory->suppressions || apply_suppressions(inventory) == 0;
 }
 

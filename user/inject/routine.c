@@ -8,6 +8,7 @@
 
 #include "inject/linkage.h"
 #include "inject/stub.h"
+#include "shim/python.h"
 
 enum {
 	LOCK_PATIENCE_NS = 1000000,
@@ -173,8 +174,21 @@ static void load(const struct routine_builder *builder, const struct routine_ord
 	call(builder, STEP_SERVE, helper(builder, HELPER_CALL_ANCHOR),
 	     remote(builder, &routine->request), 0, order->anchor_offset);
 	pass_result(builder, STEP_LOAD, STEP_SERVE, 1);
-	if (order->shim_path)
+	routine->request.python_path = remote(builder, routine->python_path);
+	if (order->shim_path) {
+		g_autofree char *folder = g_path_get_dirname(routine->text);
+
+		g_snprintf(routine->python_path, sizeof(routine->python_path), "%s/" PYTHON_LIBRARY,
+			   folder);
 		return;
+	}
+	/* Unless the collector answers, this is no file's path either. */
+	g_strlcpy(routine->python_path, INJECT_PATH_PREFIX "proc/" PYTHON_LIBRARY,
+		  sizeof(routine->python_path));
+	call(builder, STEP_CREATE_PYTHON_FILE, linkage->functions[LIBC_MEMFD_CREATE],
+	     remote(builder, strrchr(routine->python_path, '/') + 1), MFD_CLOEXEC, 0);
+	call(builder, STEP_CLOSE_PYTHON_FILE, helper(builder, HELPER_CLOSE), 0, 0, 0);
+	pass_result(builder, STEP_CREATE_PYTHON_FILE, STEP_CLOSE_PYTHON_FILE, 0);
 	g_strlcpy(routine->file_name, ROUTINE_FILE_NAME, sizeof(routine->file_name));
 	call(builder, STEP_CREATE_FILE, linkage->functions[LIBC_MEMFD_CREATE],
 	     remote(builder, routine->file_name), MFD_CLOEXEC, 0);

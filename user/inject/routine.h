@@ -52,6 +52,7 @@ enum routine_step_id {
 	STEP_LOCK_MODULE_LIST,
 	STEP_SAVE_DLERROR,
 	STEP_CREATE_FILE,
+	STEP_CREATE_PYTHON_FILE,
 	STEP_ASK_FOR_SHIM,
 	STEP_LOAD,
 	STEP_SERVE,
@@ -59,6 +60,7 @@ enum routine_step_id {
 	STEP_COPY_DLERROR,
 	STEP_CLEAR_DLERROR,
 	STEP_CLOSE_FILE,
+	STEP_CLOSE_PYTHON_FILE,
 	STEP_RESTORE_DLERROR,
 	STEP_UNLOCK_MODULE_LIST,
 	STEP_UNLOCK_LOADER,
@@ -74,7 +76,8 @@ struct routine {
 	int64_t lock_deadline[2];  /* a struct timespec */
 	uint64_t stream_list_lock; /* its address, as a FILE holds that of its own lock */
 	char file_name[16];
-	char text[256]; /* the path to load, and afterwards why that failed */
+	char python_path[256]; /* of libaccountd-python.so, which the shim loads into CPython */
+	char text[256];	       /* the path to load, and afterwards why that failed */
 };
 
 struct linkage;

@@ -5,6 +5,19 @@
 #include <unistd.h>
 
 #include "inject/routine.h"
+#include "shim/python.h"
+
+static struct shim_file *read_python_library(const char *shim_path)
+{
+	g_autofree char *folder = g_path_get_dirname(shim_path);
+	g_autofree char *path = g_build_filename(folder, PYTHON_LIBRARY, NULL);
+	struct shim_file file = { 0 };
+
+	if (g_file_get_contents(path, &file.bytes, &file.size, NULL) && file.size > SELFMAG)
+		return g_memdup2(&file, sizeof(file));
+	g_free(file.bytes);
+	return NULL;
+}
 
 bool shim_file_open(struct shim_file *file, const char *path, struct objection *objection)
 {
@@ -15,6 +28,7 @@ bool shim_file_open(struct shim_file *file, const char *path, struct objection *
 	if (!g_file_get_contents(path, &file->bytes, &file->size, &error))
 		return refuse(objection, NULL, "%s", error->message);
 	stat(path, &file->status);
+	file->python = read_python_library(path);
 	memcpy(&header, file->bytes, MIN(file->size, sizeof(header)));
 	file->anchor_offset = header.e_entry;
 
@@ -30,6 +44,9 @@ void shim_file_close(struct shim_file *file)
 {
 	g_free(file->path);
 	g_free(file->bytes);
+	if (file->python)
+		g_free(file->python->bytes);
+	g_free(file->python);
 }
 
 bool shim_file_is_visible(const struct shim_file *file, const struct target *target)

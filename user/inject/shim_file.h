@@ -13,6 +13,7 @@ struct shim_file {
 	size_t size;
 	uint64_t anchor_offset;
 	struct stat status;
+	struct shim_file *python; /* the bytes of libaccountd-python.so beside it, or NULL */
 };
 
 bool shim_file_open(struct shim_file *file, const char *path, struct objection *objection);

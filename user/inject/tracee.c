@@ -157,6 +157,9 @@ static int run_until_ring(pid_t tid, int ring_signal)
 	}
 }
 
+_Static_assert(sizeof(struct routine) + sizeof(struct machine_frame) + 256 <= TRACEE_STACK_BYTES,
+	       "they fit below the red zone");
+
 /* Until the routine ends, a ring is a request for the shim, or the same signal from elsewhere. */
 static bool asks_for_shim(const struct routine *routine)
 {
@@ -164,10 +167,10 @@ static bool asks_for_shim(const struct routine *routine)
 	       routine->steps[STEP_RESTORE_ERRNO].result == ROUTINE_NOT_RUN;
 }
 
-static void pass_shim(const struct tracee *tracee, const struct tracee_task *task,
-		      const struct routine *routine, uint64_t routine_address)
+/* Fills the thread's memfd of this number, and writes its path at an address. */
+static void pass_file(const struct tracee *tracee, const struct tracee_task *task, void *file,
+		      int number, uint64_t path_address)
 {
-	int number = (int)routine->steps[STEP_CREATE_FILE].result;
 	g_autofree char *ours = g_strdup_printf("/proc/%d/fd/%d", tracee->tid, number);
 	g_autofree char *theirs =
 		g_strdup_printf(INJECT_PATH_PREFIX "proc/thread-self/fd/%d", number);
@@ -175,9 +178,8 @@ static void pass_shim(const struct tracee *tracee, const struct tracee_task *tas
 
 	if (fd < 0)
 		return;
-	if (task->fill_file(task->context, fd))
-		write_exactly(task->memory_fd, theirs, strlen(theirs) + 1,
-			      routine_address + offsetof(struct routine, text));
+	if (task->fill_file(file, fd))
+		write_exactly(task->memory_fd, theirs, strlen(theirs) + 1, path_address);
 	close(fd);
 }
 
@@ -195,8 +197,14 @@ static int follow(const struct tracee *tracee, const struct tracee_task *task,
 		routine->text[sizeof(routine->text) - 1] = '\0';
 		if (!asks_for_shim(routine))
 			return 0;
-		if (!passed)
-			pass_shim(tracee, task, routine, routine_address);
+		if (passed)
+			continue;
+		pass_file(tracee, task, task->context, (int)routine->steps[STEP_CREATE_FILE].result,
+			  routine_address + offsetof(struct routine, text));
+		if (task->python_context)
+			pass_file(tracee, task, task->python_context,
+				  (int)routine->steps[STEP_CREATE_PYTHON_FILE].result,
+				  routine_address + offsetof(struct routine, python_path));
 	}
 }
 

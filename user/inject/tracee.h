@@ -40,6 +40,7 @@ struct tracee_task {
 	/* Fills the memfd that the thread has made, for an order with no path. */
 	bool (*fill_file)(void *context, int fd);
 	void *context;
+	void *python_context; /* the same for libaccountd-python.so; NULL if that is missing */
 };
 
 /* Has the thread run the order, and copies the routine back with its results. */

@@ -311,6 +311,7 @@ bool visit_run(struct target *target, int memory_fd, struct shim_file *file,
 					   .fill_file = shim_file_copy,
 					   .context = file };
 	if (file) {
+		visit.task.python_context = file->python;
 		visit.order.anchor_offset = file->anchor_offset;
 		visit.order.shim_path = shim_file_is_visible(file, target) ? file->path : NULL;
 	}

@@ -275,6 +275,19 @@ unsigned site_caller(const struct site *site)
 	return 0;
 }
 
+const struct frame *site_script_caller(const struct site *site)
+{
+	unsigned caller = site_caller(site);
+
+	for (unsigned i = caller; i < site->frames->len; i++) {
+		const struct frame *frame = &g_array_index(site->frames, struct frame, i);
+
+		if (frame_is_script(frame) && !frame->wrapper)
+			return i == caller ? NULL : frame;
+	}
+	return NULL;
+}
+
 static const char *last_component(const char *path)
 {
 	const char *slash = strrchr(path, '/');
@@ -319,6 +332,8 @@ static char *short_name(const struct frame *frame)
 
 static char *with_place(const char *name, const struct frame *frame)
 {
+	if (frame->file && !frame->line && frame_is_script(frame))
+		return g_strdup_printf("%s (%s)", name, last_component(frame->file));
 	if (frame->file && frame->line)
 		return g_strdup_printf("%s (%s:%d)", name, last_component(frame->file),
 				       frame->line);

@@ -18,6 +18,12 @@ struct frame {
 	bool wrapper; /* an allocation helper, such as zmalloc, which titles skip */
 };
 
+/* Whether it is interpreted or compiled at run time: it has a name, yet lies in no module. */
+static inline bool frame_is_script(const struct frame *frame)
+{
+	return frame->function && !frame->module;
+}
+
 enum site_kind {
 	SITE_SAMPLED,
 	SITE_INHERITED,
@@ -102,6 +108,9 @@ const char *site_kind_name(enum site_kind kind);
 
 /* The index of the innermost frame that is no wrapper; 0 if all are. */
 unsigned site_caller(const struct site *site);
+
+/* The innermost script frame beyond the caller, if the caller is native code; else NULL. */
+const struct frame *site_script_caller(const struct site *site);
 
 /* Free each of these with g_free(). */
 char *frame_name(const struct frame *frame);	   /* "parse", or "libfoo.so+0x1a2b" */

@@ -23,6 +23,7 @@ struct segment {
 	uint32_t table_version;
 	uint64_t owner_address;
 	struct segment_info info;
+	struct script_frames *script_frames;
 };
 
 /* Reads a part of the struct format_head. */

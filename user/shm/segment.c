@@ -121,6 +121,7 @@ static int read_info(struct segment *segment)
 
 static int finish_opening(struct segment *opened, int err, struct segment **segment)
 {
+	opened->script_frames = script_frames_new();
 	if (!err)
 		err = read_info(opened);
 	if (err)
@@ -257,6 +258,7 @@ static void clear(void *box)
 	if (segment->fd >= 0)
 		close(segment->fd);
 	target_unref(segment->target);
+	script_frames_unref(segment->script_frames);
 }
 
 void segment_unref(struct segment *segment)

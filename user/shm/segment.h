@@ -9,6 +9,7 @@
 
 #include "model/loaded_module.h"
 #include "model/process.h"
+#include "model/script_frames.h"
 #include "target/target.h"
 
 struct segment;
@@ -73,6 +74,7 @@ struct segment_totals {
 	int64_t lost_handoffs;	 /* messages, its own or its children's, that the launcher missed */
 	int64_t lost_pools;	 /* opened when the segment had no room for one */
 	int lost_handoff_cause;	 /* of the latest: an errno, enum format_handoff_cause, or 0 */
+	unsigned python;	 /* enum format_python */
 	unsigned confinement;	 /* enum format_confinement, or 0 */
 	int64_t lost_underflows; /* of closed pools that are no longer listed */
 	int64_t lost_overruns;
@@ -96,6 +98,9 @@ int segment_read_modules(const struct segment *segment, GArray *modules);
 
 /* The same as a new array, which is empty if they cannot be read. */
 GArray *segment_list_modules(const struct segment *segment);
+
+/* Names Python's frames in the stacks that have been read or visited. It is the segment's. */
+struct script_frames *segment_script_frames(const struct segment *segment);
 
 enum { SEGMENT_MAX_FRAMES = 64 };
 

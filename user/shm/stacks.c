@@ -80,8 +80,27 @@ static void convert_stack(const struct format_stack *raw, struct segment_stack *
 	memcpy(stack->frames, raw->frames, raw->depth * sizeof(*raw->frames));
 }
 
+struct script_frames *segment_script_frames(const struct segment *segment)
+{
+	return segment->script_frames;
+}
+
+static void keep_script_frame(const struct segment *segment, const struct format_stack *raw)
+{
+	union format_script_frame frame = { .words = { 0 } };
+
+	memcpy(frame.words, raw->frames, raw->depth * sizeof(*raw->frames));
+	frame.names[sizeof(frame.names) - 1] = '\0';
+
+	size_t file = MIN(strlen(frame.names) + 1, sizeof(frame.names) - 1);
+
+	script_frames_add(segment->script_frames, FORMAT_SCRIPT_FRAME | raw->id, frame.names,
+			  frame.names + file, frame.line);
+}
+
 /* Returns how many of the bytes it used: the rest begin a stack that the chunk cuts. */
-static ssize_t visit_chunk(const char *chunk, size_t bytes, uint64_t offset,
+static ssize_t visit_chunk(const struct segment *segment, const char *chunk, size_t bytes,
+			   uint64_t offset,
 			   bool (*visit)(void *context, const struct segment_stack *stack),
 			   void *context)
 {
@@ -94,13 +113,18 @@ static ssize_t visit_chunk(const char *chunk, size_t bytes, uint64_t offset,
 
 		if (raw->tag != FORMAT_STACK_TAG ||
 		    raw->id != 1 + (offset + at) / sizeof(uint64_t) ||
-		    raw->kind > FORMAT_STACK_BYPASSED || raw->depth > FORMAT_FRAMES) {
+		    (raw->kind > FORMAT_STACK_BYPASSED && raw->kind != FORMAT_STACK_SCRIPT_FRAME) ||
+		    raw->depth > FORMAT_FRAMES) {
 			at += sizeof(uint64_t);
 			continue;
 		}
 		if (at + length > bytes)
 			break;
 		at += length;
+		if (raw->kind == FORMAT_STACK_SCRIPT_FRAME) {
+			keep_script_frame(segment, raw);
+			continue;
+		}
 		convert_stack(raw, &stack);
 		if ((stack.kind != SITE_INHERITED || stack.peak_bytes > 0) &&
 		    !visit(context, &stack))
@@ -122,7 +146,8 @@ int segment_visit_stacks(const struct segment *segment,
 
 		err = segment_copy_region(segment, &region, offset, chunk, bytes);
 
-		ssize_t used = err ? err : visit_chunk(chunk, bytes, offset, visit, context);
+		ssize_t used =
+			err ? err : visit_chunk(segment, chunk, bytes, offset, visit, context);
 
 		if (used <= 0) {
 			err = (int)used;
@@ -141,7 +166,7 @@ static bool take_first(void *wanted, const struct segment_stack *stack)
 	return false;
 }
 
-int segment_read_stack(const struct segment *segment, uint32_t id, struct segment_stack *stack)
+static int read_record(const struct segment *segment, uint32_t id, struct segment_stack *stack)
 {
 	uint64_t chunk[sizeof(struct format_stack) / sizeof(uint64_t) + FORMAT_FRAMES];
 	uint64_t offset = ((uint64_t)id - 1) * sizeof(uint64_t);
@@ -156,7 +181,20 @@ int segment_read_stack(const struct segment *segment, uint32_t id, struct segmen
 
 	err = segment_copy_region(segment, &region, offset, chunk, bytes);
 	if (!err)
-		visit_chunk((const char *)chunk, bytes, offset, take_first, stack);
+		visit_chunk(segment, (const char *)chunk, bytes, offset, take_first, stack);
+	return err;
+}
+
+int segment_read_stack(const struct segment *segment, uint32_t id, struct segment_stack *stack)
+{
+	struct segment_stack unused;
+	int err = read_record(segment, id, stack);
+
+	for (size_t i = 0; !err && i < stack->depth; i++) {
+		if (stack->frames[i] & FORMAT_SCRIPT_FRAME &&
+		    !script_frames_find(segment->script_frames, stack->frames[i]))
+			err = read_record(segment, (uint32_t)stack->frames[i], &unused);
+	}
 	return err;
 }
 

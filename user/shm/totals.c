@@ -198,6 +198,7 @@ int segment_read_totals(const struct segment *segment, struct segment_totals *to
 		.lost_handoffs = segment_clamp(header.lost_handoffs, SEGMENT_MAX_BYTES),
 		.lost_pools = segment_clamp(header.lost_pools, SEGMENT_MAX_BYTES),
 		.lost_handoff_cause = header.lost_handoff_cause,
+		.python = header.python,
 		.confinement = header.confinement,
 		.lost_underflows = segment_clamp(header.lost_underflows, SEGMENT_MAX_BYTES),
 		.lost_overruns = segment_clamp(header.lost_overruns, SEGMENT_MAX_BYTES),

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "model/source.h"
 #include "shim/format.h"
+#include "shim/python.h"
 #include "shm/segment.h"
 
 struct shim {
@@ -55,9 +56,28 @@ static char *explain_lost_handoff(const struct segment_totals *totals)
 	return g_strdup("The cause is not known");
 }
 
+/* NULL if the stacks have Python's frames, or the process has no Python. */
+static const char *why_no_python_frames(const struct segment_totals *totals)
+{
+	if (totals->python == FORMAT_PYTHON_NO_READER)
+		return "it could not load " PYTHON_LIBRARY ", which belongs beside libaccountd.so";
+	if (totals->python == FORMAT_PYTHON_UNKNOWN)
+		return "accountd reads those of CPython 3.9 to 3.15, and not of a free-threaded "
+		       "build";
+	if (totals->python == FORMAT_PYTHON_READ && totals->confinement)
+		return "it has set no_new_privs or a seccomp filter, after which the shim cannot "
+		       "check what it reads";
+	return NULL;
+}
+
 static void warn_of_losses(struct shim *shim, struct process *process,
 			   const struct segment_totals *totals)
 {
+	const char *no_python = why_no_python_frames(totals);
+
+	if (no_python && no_python != why_no_python_frames(&shim->warned))
+		process_warn(process, "python-frames", WARNING_NOTE,
+			     "Its stacks lack Python's frames: %s.", no_python);
 	if (totals->untracked_calls != shim->warned.untracked_calls)
 		process_warn(
 			process, "shim-untracked", WARNING_BALANCE_PARTIAL,

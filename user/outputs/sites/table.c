@@ -84,10 +84,18 @@ static void append_title(GString *line, const struct site *site, int columns)
 	g_autofree char *title = columns || !site->frames->len
 					 ? site_title(site)
 					 : frame_full_title(&frames[site_caller(site)]);
+	const struct frame *script = site_script_caller(site);
 	unsigned shown = 0;
 
 	g_string_append(line, title);
-	for (unsigned i = site_caller(site) + 1;
+	/* The line of Python or Java says more than the native calls in between. */
+	if (script) {
+		g_autofree char *script_title = frame_title(script);
+
+		g_string_append_printf(line, " under %s", script_title);
+		shown++;
+	}
+	for (unsigned i = (script ? script - frames : site_caller(site)) + 1;
 	     i < site->frames->len && shown < TITLE_CALLERS && !is_main(&frames[i - 1]); i++) {
 		g_autofree char *name = frame_name(&frames[i]);
 

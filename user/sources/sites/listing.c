@@ -91,9 +91,9 @@ static char *identify(enum site_kind kind, const GArray *frames)
 	for (unsigned i = 0; i < frames->len; i++) {
 		const struct frame *frame = &g_array_index(frames, struct frame, i);
 
-		if (frame->function && frame->file && frame->line)
-			g_string_append_printf(text, "\n%s %s:%d", frame->function, frame->file,
-					       frame->line);
+		if ((frame->function && frame->file && frame->line) || frame_is_script(frame))
+			g_string_append_printf(text, "\n%s %s:%d", frame->function,
+					       frame->file ?: "", frame->line);
 		else
 			g_string_append_printf(text, "\n%s+%" G_GINT64_MODIFIER "x", frame->build_id ?: frame->module ?: "", frame->offset);
 	}

@@ -111,6 +111,7 @@ static void work(void *data, const struct job *job)
 				     : MIN(totals.balance_bytes, after.balance_bytes);
 
 	symbols_update(run->listing.symbols, segment_list_modules(segment));
+	symbols_use_scripts(run->listing.symbols, segment_script_frames(segment));
 	run->err = listing_make(&run->listing, profile, job, &run->sites);
 	run->checkpoint = profile_checkpoint_new(profile);
 	if (!run->err && !isnan(missed_s)) {

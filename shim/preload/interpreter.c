@@ -1,0 +1,56 @@
+#include "preload/interpreter.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "preload/loader.h"
+#include "preload/next.h"
+#include "python.h"
+#include "sites/modules.h"
+#include "sites/stacks.h"
+#include "state/settings.h"
+
+static const struct python_reader *open_reader(const char *path)
+{
+	__typeof__(dlopen) *open = loader_find("dlopen");
+	__typeof__(dlerror) *take_error = loader_find("dlerror");
+	const char *shim = symbols_shim()->l_name;
+	char beside[512];
+	size_t folder = strlen(shim);
+
+	while (folder && shim[folder - 1] != '/')
+		folder--;
+	if (!path && folder && folder + sizeof(PYTHON_LIBRARY) <= sizeof(beside)) {
+		memcpy(beside + folder, PYTHON_LIBRARY, sizeof(PYTHON_LIBRARY));
+		path = memcpy(beside, shim, folder);
+	}
+	if (!path || !open || !take_error || kernel_confined())
+		return NULL;
+
+	/* A handle is a struct link_map. */
+	const struct link_map *library = open(path, RTLD_NOW);
+
+	/* The program must not find this error. */
+	if (!library)
+		take_error();
+	return symbols_address(library, PYTHON_ENTRY);
+}
+
+void interpreter_attach(const struct link_map *module, const char *path)
+{
+	if (!symbols_entry(module, PYTHON_EVAL) || !life_ready())
+		return;
+
+	const struct python_reader *reader = stacks_python ?: open_reader(path);
+	struct python_host host = { unwind_stack,     stacks_intern,	     kernel_can_read,
+				    libc.find_object, (void *)symbols_entry, modules_executable };
+
+	published->python = settings.python =
+		reader ? reader->attach(&host, module) : FORMAT_PYTHON_NO_READER;
+	store_release(&stacks_python, reader);
+}
+
+void interpreter_find(const char *path)
+{
+	interpreter_attach(symbols_definer(symbols_executable(), PYTHON_EVAL), path);
+}

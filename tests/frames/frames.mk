@@ -1,0 +1,1 @@
+PACKAGES_test += libpython3-dev
