@@ -102,8 +102,8 @@ struct accountd_api {
 };
 
 /*
- * What came with light mode. All but the first call are for an adapter, such as the Rust crate,
- * whose frees all bring their sizes, and only if is_on(). Its share's balance is then exact.
+ * What came with light mode. The sized calls and thread_open are for an adapter, such as the Rust
+ * crate, whose frees all bring their sizes, and only if is_on(). Its share's balance is then exact.
  */
 #define ACCOUNTD_LIGHT_API_SYMBOL "accountd_light_api_v1"
 
@@ -116,6 +116,9 @@ struct accountd_light_api {
 				    size_t bytes);
 	/* Valid while the thread lives. NULL for all but the first share that asks. */
 	struct accountd_thread *(*thread_open)(unsigned share, const uint8_t **filter);
+	/* In either mode, and valid while the thread lives. Adding 1 is accountd_note_call(). */
+	uint64_t *(*thread_calls)(void);
+	const struct accountd_api *api; /* the same shim's */
 };
 
 /*

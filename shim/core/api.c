@@ -87,42 +87,75 @@ static unsigned share_open(const char *name)
 	return ACCOUNTD_SHARE_NOTED;
 }
 
+HOT_INLINE bool is_named(unsigned share)
+{
+	return share > ACCOUNTD_SHARE_NOTED && share < FORMAT_SHARES;
+}
+
 /* The default share is shown from its first use. */
 HOT_INLINE unsigned valid_share(unsigned share)
 {
 	uint64_t *named = &shares[ACCOUNTD_SHARE_NOTED].hash;
 
-	if (share > ACCOUNTD_SHARE_NOTED && share < FORMAT_SHARES)
+	if (is_named(share))
 		return share;
 	if (unlikely(!load_relaxed(named)) && change(named, 0, 1))
 		name_share(ACCOUNTD_SHARE_NOTED, noted_name);
 	return ACCOUNTD_SHARE_NOTED;
 }
 
-static void share_alloc(unsigned share, void *block, size_t bytes)
+HOT_INLINE void alloc_in_share(unsigned share, void *block, size_t bytes)
 {
 	struct thread_counts *thread = thread_armed();
 
-	share = valid_share(share);
 	/* The program gives the size, and one that no budget could cover must not wrap it. */
 	if (unlikely(!thread || bytes >= THREAD_BATCH_BYTES ||
-		     (settings.flags & FORMAT_PRELOADED && track_is_mallocs(block)) ||
 		     !track_fast_alloc(thread, LAYOUT_PLANES, share, block, bytes)))
 		track_alloc(block, bytes, bytes, share);
 }
 
-static void share_free(unsigned share, void *block)
+/* Apart, so that a named share in a linked program needs no stack frame. */
+OUTLINED static void share_alloc_carefully(unsigned share, void *block, size_t bytes)
+{
+	share = valid_share(share);
+	if (settings.flags & FORMAT_PRELOADED && track_is_mallocs(block))
+		track_alloc(block, bytes, bytes, share);
+	else
+		alloc_in_share(share, block, bytes);
+}
+
+static void share_alloc(unsigned share, void *block, size_t bytes)
+{
+	if (likely(is_named(share) && !(settings.flags & FORMAT_PRELOADED)))
+		alloc_in_share(share, block, bytes);
+	else
+		share_alloc_carefully(share, block, bytes);
+}
+
+HOT_INLINE void free_in_share(unsigned share, void *block)
 {
 	struct thread_counts *thread = thread_armed();
 	enum track_step step = TRACK_DECLINED;
 
-	share = valid_share(share);
 	if (likely(thread))
 		step = track_fast_free(thread, LAYOUT_PLANES, share, block);
 	if (unlikely(step == TRACK_DECLINED))
 		track_free(block, share);
 	else if (unlikely(step == TRACK_RENEW))
 		track_renew();
+}
+
+OUTLINED static void share_free_noted(void *block)
+{
+	free_in_share(valid_share(ACCOUNTD_SHARE_NOTED), block);
+}
+
+static void share_free(unsigned share, void *block)
+{
+	if (likely(is_named(share)))
+		free_in_share(share, block);
+	else
+		share_free_noted(block);
 }
 
 static void realloc_begin(struct accountd_realloc *state, unsigned share, void *block)
@@ -182,6 +215,11 @@ static struct accountd_thread *thread_open(unsigned share, const uint8_t **cells
 	return (struct accountd_thread *)&self;
 }
 
+static uint64_t *thread_calls(void)
+{
+	return &self.calls;
+}
+
 static void sized_alloc(unsigned share, void *block, size_t bytes)
 {
 	const struct removed_block none = { .bytes = TABLE_NO_SIZE, .share = valid_share(share) };
@@ -216,6 +254,8 @@ const struct accountd_light_api api_light_table = {
 	.sized_free = sized_free,
 	.sized_realloc_begin = sized_realloc_begin,
 	.thread_open = thread_open,
+	.thread_calls = thread_calls,
+	.api = &api_table,
 };
 
 const struct accountd_api api_table = {

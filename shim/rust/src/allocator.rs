@@ -1,6 +1,6 @@
 //! The `GlobalAlloc` adapter.
 
-use crate::counter::Counter;
+use crate::counter::{self, Counter};
 use crate::shim::{self, Api, LightApi, Name, Realloc};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::any::TypeId;
@@ -68,6 +68,18 @@ fn light_api() -> &'static LightApi {
     unsafe { &*LIGHT_API.load(Ordering::Relaxed) }
 }
 
+/// For a thread's first call, and for every call to a shim from before light mode.
+#[cold]
+fn note_call_by_shim() {
+    // SAFETY: as in api(), and neither call has preconditions.
+    unsafe {
+        if let Some(light) = LIGHT_API.load(Ordering::Relaxed).as_ref() {
+            counter::open_calls(light);
+        }
+        (api().note_call)()
+    }
+}
+
 impl<A: GlobalAlloc + 'static> Accounted<A> {
     #[inline(always)]
     fn state(&self) -> u32 {
@@ -79,13 +91,18 @@ impl<A: GlobalAlloc + 'static> Accounted<A> {
     fn open(&self) -> u32 {
         let mut state = NO_SHIM;
         if let Some(api) = shim::api() {
+            let light = shim::find_light_api();
+            // The shim's own table saves the step through libaccountd.a's functions.
+            let api = light.map_or(api, |light| light.api);
             API.store(api as *const Api as *mut Api, Ordering::Relaxed);
             // SAFETY: the name outlives the call, which copies it.
             state = unsafe { (api.share_open)(Name::new(self.name).as_ptr()) };
-            // SAFETY: the call has no preconditions.
-            if let Some(light) = shim::find_light_api().filter(|it| unsafe { (it.is_on)() } != 0) {
+            if let Some(light) = light {
                 LIGHT_API.store(light as *const LightApi as *mut LightApi, Ordering::Relaxed);
-                state += LIGHT;
+                // SAFETY: the call has no preconditions.
+                if unsafe { (light.is_on)() } != 0 {
+                    state += LIGHT;
+                }
             }
         }
         self.state.store(state, Ordering::Release);
@@ -99,9 +116,15 @@ impl<A: GlobalAlloc + 'static> Accounted<A> {
 
     #[inline]
     fn note_call(&self) {
+        if self.counts_calls() && !counter::note_call() {
+            note_call_by_shim();
+        }
+    }
+
+    #[inline(always)]
+    fn note_call_in(&self, counter: Counter) {
         if self.counts_calls() {
-            // SAFETY: the call has no preconditions.
-            unsafe { (api().note_call)() }
+            counter.note_call();
         }
     }
 
@@ -134,9 +157,12 @@ impl<A: GlobalAlloc + 'static> Accounted<A> {
         let state = self.state();
         let counter = match Counter::find(state) {
             Some(counter) => counter,
+            None if state < LIGHT => {
+                return unsafe { self.allocate_exactly::<ZEROED>(layout, state) }
+            }
             None => return unsafe { self.allocate_by_shim::<ZEROED>(layout, state) },
         };
-        counter.note_call();
+        self.note_call_in(counter);
         let block = unsafe { self.real_alloc::<ZEROED>(layout) };
         match counter.count_alloc(block, layout.size()) {
             true => block,
@@ -163,17 +189,27 @@ impl<A: GlobalAlloc + 'static> Accounted<A> {
     }
 
     #[inline(never)]
+    unsafe fn allocate_exactly<const ZEROED: bool>(&self, layout: Layout, share: u32) -> *mut u8 {
+        self.note_call();
+        let block = unsafe { self.real_alloc::<ZEROED>(layout) };
+        unsafe { (api().share_alloc)(share, block, layout.size()) };
+        block
+    }
+
+    #[inline(never)]
+    unsafe fn dealloc_exactly(&self, block: *mut u8, layout: Layout, share: u32) {
+        unsafe { (api().share_free)(share, block) };
+        self.note_call();
+        unsafe { self.inner.dealloc(block, layout) }
+    }
+
+    #[inline(never)]
     unsafe fn allocate_by_shim<const ZEROED: bool>(&self, layout: Layout, state: u32) -> *mut u8 {
         match self.route(state) {
             Route::Nowhere => unsafe { self.real_alloc::<ZEROED>(layout) },
-            Route::Exact(share) => unsafe {
-                self.note_call();
-                let block = self.real_alloc::<ZEROED>(layout);
-                (api().share_alloc)(share, block, layout.size());
-                block
-            },
+            Route::Exact(share) => unsafe { self.allocate_exactly::<ZEROED>(layout, share) },
             Route::Light(share) => {
-                Counter::open(light_api(), share + LIGHT, share, self.counts_calls());
+                Counter::open(light_api(), share + LIGHT, share);
                 self.note_call();
                 self.report_alloc(unsafe { self.real_alloc::<ZEROED>(layout) }, layout.size())
             }
@@ -184,13 +220,9 @@ impl<A: GlobalAlloc + 'static> Accounted<A> {
     unsafe fn dealloc_by_shim(&self, block: *mut u8, layout: Layout, state: u32) {
         match self.route(state) {
             Route::Nowhere => unsafe { self.inner.dealloc(block, layout) },
-            Route::Exact(share) => unsafe {
-                (api().share_free)(share, block);
-                self.note_call();
-                self.inner.dealloc(block, layout);
-            },
+            Route::Exact(share) => unsafe { self.dealloc_exactly(block, layout, share) },
             Route::Light(share) => {
-                Counter::open(light_api(), share + LIGHT, share, self.counts_calls());
+                Counter::open(light_api(), share + LIGHT, share);
                 unsafe { self.report_and_free(block, layout) }
             }
         }
@@ -222,10 +254,11 @@ unsafe impl<A: GlobalAlloc + 'static> GlobalAlloc for Accounted<A> {
         let state = self.state();
         match Counter::find(state) {
             Some(counter) if counter.count_free(block, layout.size()) => {
-                counter.note_call();
+                self.note_call_in(counter);
                 unsafe { self.inner.dealloc(block, layout) }
             }
             Some(_) => unsafe { self.report_and_free(block, layout) },
+            None if state < LIGHT => unsafe { self.dealloc_exactly(block, layout, state) },
             None => unsafe { self.dealloc_by_shim(block, layout, state) },
         }
     }

@@ -19,8 +19,6 @@ const FILTER_BYTES: usize = 1 << 22;
 struct Local {
     /// Of the one adapter that may count here. The other fields are set once it is not 0.
     key: u32,
-    /// 1 if the audit needs the adapter to count its calls, else 0.
-    call: u64,
     thread: *mut Thread,
     filter: *const u8,
 }
@@ -28,32 +26,49 @@ struct Local {
 thread_local! {
     // With a constant value and no destructor, it never allocates and outlasts the thread's teardown.
     static LOCAL: Cell<Local> = const {
-        Cell::new(Local { key: 0, call: 0, thread: ptr::null_mut(), filter: ptr::null() })
+        Cell::new(Local { key: 0, thread: ptr::null_mut(), filter: ptr::null() })
     };
+    static CALLS: Cell<*mut u64> = const { Cell::new(ptr::null_mut()) };
 }
 
-/// Proof that this thread has a counter.
+/// Lets this thread count its calls for the audit in its own code, in either mode.
+pub fn open_calls(api: &LightApi) {
+    // SAFETY: the call has no preconditions.
+    CALLS.with(|calls| calls.set(unsafe { (api.thread_calls)() }));
+}
+
+/// False if the shim must count the call instead.
+#[inline(always)]
+pub fn note_call() -> bool {
+    let calls = CALLS.with(Cell::get);
+    if !calls.is_null() {
+        // SAFETY: it is this thread's own, and lives as long.
+        unsafe { *calls += 1 }
+    }
+    !calls.is_null()
+}
+
+/// The counter of the thread that found it.
 #[derive(Clone, Copy)]
-pub struct Counter(());
+pub struct Counter(*mut Thread);
 
 impl Counter {
     /// The counter that `open` made under this key, which is not 0.
     #[inline(always)]
     pub fn find(key: u32) -> Option<Self> {
-        (LOCAL.with(Cell::get).key == key).then_some(Self(()))
+        let local = LOCAL.with(Cell::get);
+        (local.key == key).then_some(Self(local.thread))
     }
 
     /// Gives this thread a counter, if the shim has one for the share.
-    pub fn open(api: &LightApi, key: u32, share: c_uint, counts_calls: bool) {
+    pub fn open(api: &LightApi, key: u32, share: c_uint) {
         let mut filter = ptr::null();
         // SAFETY: the pointer outlives the call.
         let thread = unsafe { (api.thread_open)(share, &mut filter) };
         if !thread.is_null() {
-            let call = counts_calls.into();
             LOCAL.with(|local| {
                 local.set(Local {
                     key,
-                    call,
                     thread,
                     filter,
                 })
@@ -63,9 +78,8 @@ impl Counter {
 
     #[inline(always)]
     pub fn note_call(self) {
-        let local = LOCAL.with(Cell::get);
         // SAFETY: it is this thread's own, and lives as long.
-        unsafe { (*local.thread).calls += local.call }
+        unsafe { (*self.0).calls += 1 }
     }
 
     /// False if the shim must count the block instead.
@@ -88,7 +102,7 @@ impl Counter {
     fn count(self, budget: usize, flow: usize, bytes: usize) -> bool {
         // SAFETY: a slot that the shim names stays mapped, and only this thread writes it.
         unsafe {
-            let slot = *(*LOCAL.with(Cell::get).thread).slot;
+            let slot = *(*self.0).slot;
             if slot.is_null() {
                 return false;
             }

@@ -61,6 +61,8 @@ pub struct LightApi {
     pub sized_free: unsafe extern "C" fn(c_uint, *mut u8, usize),
     pub sized_realloc_begin: unsafe extern "C" fn(*mut Realloc, c_uint, *mut u8, usize),
     pub thread_open: unsafe extern "C" fn(c_uint, *mut *const u8) -> *mut Thread,
+    pub thread_calls: unsafe extern "C" fn() -> *mut u64,
+    pub api: &'static Api,
 }
 
 /// Looks the table up each time. There is none in a shim from before light mode.
