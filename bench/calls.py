@@ -29,6 +29,7 @@ PAIR = Pattern("Pair, 1,024 live", "pair", 1 << 10, 4_000_000)
 MILLION = Pattern("Pair, a million live", "pair", 1 << 20, 1_000_000)
 CALLOC = Pattern("`free` + `calloc`", "calloc", 1 << 10, 1_500_000)
 REALLOC = Pattern("`realloc` growth", "realloc", 1 << 10, 1_500_000)
+MEDIUM = Pattern("Pair of 8-32 KiB", "medium", 256, 400_000)
 LARGE = Pattern("Pair of 64 KiB", "large", 64, 400_000)
 THREADS = Pattern("Pair, two threads", "threads", 1 << 10, 2_000_000, threads=2)
 HANDOFF = Pattern("Producer and consumer", "handoff", 1 << 14, 1_000_000, threads=2)
@@ -100,8 +101,8 @@ def million(effort: Effort, report: Report) -> None:
 
 
 def patterns(effort: Effort, report: Report) -> None:
-    """calloc, realloc growth, 64 KiB blocks, and producer and consumer"""
-    compare(effort, report, "Other patterns", [CALLOC, REALLOC, LARGE, HANDOFF], PEERS, 9)
+    """calloc, realloc growth, larger blocks, and producer and consumer"""
+    compare(effort, report, "Other patterns", [CALLOC, REALLOC, MEDIUM, LARGE, HANDOFF], PEERS, 9)
 
 
 def threads(effort: Effort, report: Report) -> None:
@@ -155,7 +156,7 @@ def instructions(effort: Effort, report: Report) -> None:
     """instructions for each operation, counted by callgrind"""
     setups = PEERS
     rows = []
-    for pattern in [PAIR] if effort.quick else [PAIR, CALLOC, REALLOC, LARGE]:
+    for pattern in [PAIR] if effort.quick else [PAIR, CALLOC, REALLOC, MEDIUM, LARGE]:
         for allocator in ALLOCATORS:
             counts = {setup: _count_instructions(pattern, setup, allocator,
                                                  pattern.operations // 20)

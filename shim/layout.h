@@ -3,12 +3,13 @@
  * shim writes it, and the collector's census reads it from outside.
  *
  *   table       a radix tree over addresses: zones of 16 GiB, then leaves of 4 MiB
- *   cell        one or two bytes of a leaf, used only by the thread that owns the block
+ *   cell        one to four bytes of a leaf, used only by the thread that owns the block
  *   hash table  for what no cell can hold: large, sampled and misaligned blocks
  *
  * A leaf has one of three forms, chosen for the allocator:
  *
  *   flat    2 bytes per 32 of heap. glibc's blocks lie at least that far apart.
+ *           Blocks over about two pages have coarse cells instead: 4 bytes per 8 KiB.
  *   planes  four flat arrays, chosen by address bits 3 and 4, for any allocator.
  *   rows    jemalloc keeps one size class in a page, so each page gets a row of 1 byte per block.
  *           Blocks over 1 KiB have wide cells instead: 2 bytes per KiB.
@@ -22,7 +23,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { LAYOUT_VERSION = 1 };
+/* Version 2 adds coarse cells to flat leaves. A table of another form is still version 1. */
+enum { LAYOUT_FIRST_VERSION = 1, LAYOUT_VERSION = 2 };
 
 /* Each is one bit, which the fast paths test. */
 enum layout_form { LAYOUT_FLAT = 1, LAYOUT_ROWS = 2, LAYOUT_PLANES = 4 };
@@ -39,7 +41,7 @@ enum {
 
 /*
  * A cell is empty, or says that the hash table has the block, or that the block has 0 bytes, or
- * gives its size. A row's cell holds LAYOUT_SIZED + class - size. A two-byte cell holds
+ * gives its size. A row's cell holds LAYOUT_SIZED + class - size. A wider cell holds
  * LAYOUT_NO_BYTES + size, and in its top bits the address bits that its position does not imply.
  */
 enum { LAYOUT_EMPTY, LAYOUT_SPILLED, LAYOUT_NO_BYTES, LAYOUT_SIZED };
@@ -48,6 +50,9 @@ enum {
 	LAYOUT_FLAT_SHIFT = 5,
 	LAYOUT_FLAT_BITS = 1,
 	LAYOUT_FLAT_CELLS = LAYOUT_LEAF_SPAN >> LAYOUT_FLAT_SHIFT,
+	LAYOUT_COARSE_SHIFT = 13,
+	LAYOUT_COARSE_CELLS = LAYOUT_LEAF_SPAN >> LAYOUT_COARSE_SHIFT,
+	LAYOUT_COARSE_VALUE_BITS = 32 - LAYOUT_COARSE_SHIFT,
 	LAYOUT_PLANE_COUNT = 4,
 	LAYOUT_WIDE_SHIFT = 10,
 	LAYOUT_WIDE_BITS = 2,
@@ -80,6 +85,11 @@ union layout_binding {
 };
 
 enum { LAYOUT_INDEX_ONE = 1 << 12, LAYOUT_INDEX_MISALIGNED = 7 << 9, LAYOUT_SERIALS = 32 };
+
+struct layout_flat {
+	uint16_t cells[LAYOUT_FLAT_CELLS];
+	uint32_t coarse[LAYOUT_COARSE_CELLS];
+};
 
 /* The parts that a small heap uses lie side by side, and share pages. */
 struct layout_rows {
@@ -150,8 +160,9 @@ static inline size_t layout_leaf_bytes(enum layout_form form)
 {
 	if (form == LAYOUT_ROWS)
 		return sizeof(struct layout_rows);
-	return sizeof(uint16_t) * LAYOUT_FLAT_CELLS *
-	       (form == LAYOUT_FLAT ? 1 : LAYOUT_PLANE_COUNT);
+	if (form == LAYOUT_FLAT)
+		return sizeof(struct layout_flat);
+	return sizeof(uint16_t) * LAYOUT_FLAT_CELLS * LAYOUT_PLANE_COUNT;
 }
 
 static inline unsigned layout_binding_class(union layout_binding binding)
@@ -184,6 +195,17 @@ static inline struct layout_row layout_row_of(union layout_binding binding, uint
 static inline unsigned layout_value_mask(unsigned address_bits)
 {
 	return UINT16_MAX >> address_bits;
+}
+
+static inline uint32_t layout_coarse_value(uint32_t cell)
+{
+	return cell % (1 << LAYOUT_COARSE_VALUE_BITS);
+}
+
+/* Of the block that a coarse cell stands for, given any address that the cell covers. */
+static inline uint64_t layout_coarse_address(uint32_t cell, uint64_t near)
+{
+	return near - near % (1 << LAYOUT_COARSE_SHIFT) + (cell >> LAYOUT_COARSE_VALUE_BITS);
 }
 
 static inline unsigned layout_row_cells(unsigned class_bytes)

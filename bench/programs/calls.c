@@ -11,7 +11,8 @@
 
 #include "bench.h"
 
-enum { LARGE_BYTES = 64 * 1024, GROWTH_STEP_BYTES = 24, GROWTH_STEPS = 64, BATCH = 256 };
+enum { MEDIUM_BYTES = 8 * 1024, LARGE_BYTES = 64 * 1024 };
+enum { GROWTH_STEP_BYTES = 24, GROWTH_STEPS = 64, BATCH = 256 };
 
 /* Aligned, so that two workers share no cache line. */
 struct worker {
@@ -40,7 +41,7 @@ static inline char *touch(char *block)
 	return block;
 }
 
-enum refill { SMALL, ZEROED, LARGE };
+enum refill { SMALL, ZEROED, MEDIUM, LARGE };
 
 /* Frees a block at random and allocates another in its place. The choice folds away. */
 __attribute__((always_inline)) static inline void replace(const struct worker *worker, size_t count,
@@ -56,6 +57,8 @@ __attribute__((always_inline)) static inline void replace(const struct worker *w
 		free(*block);
 		if (refill == ZEROED)
 			*block = touch(calloc(1, small_size(random)));
+		else if (refill == MEDIUM)
+			*block = touch(malloc(MEDIUM_BYTES + 47 * small_size(random)));
 		else
 			*block = touch(malloc(refill == LARGE ? LARGE_BYTES : small_size(random)));
 	}
@@ -69,6 +72,11 @@ static void timed_pair(struct worker *worker)
 static void timed_calloc(struct worker *worker)
 {
 	replace(worker, worker->operations, 2, ZEROED);
+}
+
+static void timed_medium(struct worker *worker)
+{
+	replace(worker, worker->operations, 2, MEDIUM);
 }
 
 static void timed_large(struct worker *worker)
@@ -122,6 +130,7 @@ static const struct pattern {
 	{ "pair", { timed_pair } },
 	{ "calloc", { timed_calloc } },
 	{ "realloc", { timed_realloc } },
+	{ "medium", { timed_medium } },
 	{ "large", { timed_large } },
 	{ "threads", { timed_pair, timed_pair } },
 	{ "handoff", { timed_produce, timed_consume } },

@@ -23,6 +23,7 @@ enum { DEFAULT_SAMPLE_BYTES = 512 << 10, DEFAULT_GIANT_BYTES = 1 << 30 };
 
 /* No cell can hold this size, so a giant block always takes the slow path. */
 enum { MIN_GIANT_BYTES = 64 << 10 };
+_Static_assert((int)MIN_GIANT_BYTES > COARSE_MAX_BYTES, "the largest that a cell holds");
 
 enum life_phase { PHASE_COLD, PHASE_STARTING, PHASE_RUNNING, PHASE_OFF };
 
@@ -102,7 +103,8 @@ static void fill_segment(struct format_head *head)
 	header->owner_address = (uintptr_t)&directory.owner;
 	/* Light mode's table is empty, but its root lists the shim's own memory. */
 	header->table_address = (uintptr_t)&table_root;
-	header->table_version = LAYOUT_VERSION;
+	header->table_version =
+		settings.form == LAYOUT_FLAT ? LAYOUT_VERSION : LAYOUT_FIRST_VERSION;
 	if (settings.light)
 		light_fill_segment();
 	header->peak_balance_bytes = header->inherited_bytes;

@@ -14,15 +14,15 @@ static struct layout_table *track_table(unsigned share)
 }
 
 /* Takes a block out of the table and the hash table, and its sample out of the segment. */
-HOT_INLINE void remove_block(struct removed_block *old, void *block, unsigned share)
+HOT_INLINE void remove_block(struct removed_block *old, void *block, unsigned share,
+			     const struct occupant *found)
 {
 	uintptr_t address = (uintptr_t)block;
-	struct occupant found = table_find(track_table(share), address);
 
 	*old = (struct removed_block){ .block = block, .bytes = TABLE_NO_SIZE, .share = share };
-	if (found.address == address) {
-		table_clear(&found);
-		old->bytes = found.bytes;
+	if (found->address == address) {
+		table_clear(found);
+		old->bytes = found->bytes;
 	}
 	if (old->bytes != TABLE_NO_SIZE)
 		return;
@@ -61,12 +61,12 @@ void track_note_unseen_free(const struct removed_block *stale)
 }
 
 /* The allocator has reused this address, so a block that is still there was freed unseen. */
-__attribute__((cold)) OUTLINED static void retire(uintptr_t address, unsigned share,
-						  struct movement *moved)
+OUTLINED static void retire(uintptr_t address, unsigned share, const struct occupant *found,
+			    struct movement *moved)
 {
 	struct removed_block stale;
 
-	remove_block(&stale, (void *)address, share);
+	remove_block(&stale, (void *)address, share, found);
 	track_note_unseen_free(&stale);
 	count_freed(moved, &stale);
 }
@@ -78,10 +78,8 @@ HOT_INLINE bool store_cell(uintptr_t address, size_t bytes, size_t span, unsigne
 	enum table_outcome outcome;
 
 	while ((outcome = table_store(track_table(share), address, bytes, span, &stale)) ==
-	       TABLE_STALE) {
-		retire(stale.address, share, moved);
-		table_clear(&stale);
-	}
+	       TABLE_STALE)
+		retire(stale.address, share, &stale, moved);
 	return outcome == TABLE_STORED;
 }
 
@@ -96,7 +94,9 @@ HOT_INLINE bool place(void *block, size_t bytes, size_t span, unsigned share,
 		if (!sampled)
 			return true;
 	} else {
-		retire(address, share, moved);
+		struct occupant found = table_find(track_table(share), address);
+
+		retire(address, share, &found, moved);
 	}
 
 	struct hash_entry entry = hash_table_add(&table_root.spilled, track_key(address, share));
@@ -216,7 +216,9 @@ HOT_INLINE void remove_or_count_unknown(struct removed_block *old, void *block, 
 		return;
 	}
 
-	remove_block(old, block, share);
+	struct occupant found = table_find(track_table(share), (uintptr_t)block);
+
+	remove_block(old, block, share, &found);
 	if (old->bytes == TABLE_NO_SIZE && !self.forwarding && !counted_by_malloc(block, share))
 		add_relaxed(&published->unknown_frees, 1);
 }

@@ -65,6 +65,8 @@ void track_forget_all(void);
 /* Whether the preloaded shim has this block as one of malloc's. */
 bool track_is_mallocs(const void *block);
 
+_Static_assert((int)COARSE_MAX_BYTES <= THREAD_BATCH_BYTES, "a budget can count any cell's block");
+
 enum track_step {
 	TRACK_DECLINED,
 	TRACK_DONE,

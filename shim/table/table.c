@@ -83,6 +83,31 @@ HOT_INLINE struct occupant granule_find(enum layout_form form, uintptr_t base, u
 	};
 }
 
+static struct occupant coarse_find(uintptr_t base, uintptr_t address)
+{
+	uint32_t *cell = coarse_cell(base, address);
+	uint32_t held = load_relaxed(cell), value = layout_coarse_value(held);
+
+	if (value == LAYOUT_EMPTY)
+		return (struct occupant){ 0 };
+	return (struct occupant){
+		.address = layout_coarse_address(held, address),
+		.bytes = value == LAYOUT_SPILLED ? TABLE_NO_SIZE : value - LAYOUT_NO_BYTES,
+		.coarse = cell,
+	};
+}
+
+HOT_INLINE struct occupant flat_find(uintptr_t base, uintptr_t address)
+{
+	struct occupant found = granule_find(LAYOUT_FLAT, base, address);
+
+	if (found.address)
+		return found;
+	/* Another block in the coarse cell may well be a live neighbour. */
+	found = coarse_find(base, address);
+	return found.address == address ? found : (struct occupant){ 0 };
+}
+
 struct occupant table_find(struct layout_table *table, uintptr_t address)
 {
 	struct layout_leaf *leaf = table_leaf(table, address);
@@ -90,7 +115,7 @@ struct occupant table_find(struct layout_table *table, uintptr_t address)
 	if (!leaf || !load_acquire(&leaf->cells))
 		return (struct occupant){ 0 };
 	if (table->form == LAYOUT_FLAT)
-		return granule_find(LAYOUT_FLAT, leaf_base(leaf), address);
+		return flat_find(leaf_base(leaf), address);
 	if (table->form == LAYOUT_PLANES)
 		return granule_find(LAYOUT_PLANES, leaf_base(leaf), address);
 
@@ -103,6 +128,8 @@ void table_clear(const struct occupant *occupant)
 {
 	if (occupant->narrow)
 		store_release(occupant->narrow, LAYOUT_EMPTY);
+	else if (occupant->coarse)
+		store_release(occupant->coarse, LAYOUT_EMPTY);
 	else
 		store_release(occupant->wide, LAYOUT_EMPTY);
 }
@@ -132,8 +159,10 @@ HOT_INLINE enum table_outcome store_as(enum layout_form form, struct layout_tabl
 				       struct occupant *stale)
 {
 	bool in_row = form == LAYOUT_ROWS && span <= LAYOUT_ROW_MAX_CLASS;
+	bool coarse = form == LAYOUT_FLAT && coarse_holds(span);
 
-	if (span > granule_max_bytes(form) || (!in_row && address % granule_of(form).align))
+	if ((span > granule_max_bytes(form) && !coarse) ||
+	    (!in_row && address % granule_of(form).align))
 		return TABLE_NO_CELL;
 
 	struct layout_leaf *leaf = open_leaf(table, address);
@@ -142,20 +171,24 @@ HOT_INLINE enum table_outcome store_as(enum layout_form form, struct layout_tabl
 		return TABLE_NO_CELL;
 	if (in_row)
 		return rows_store(leaf, address, bytes, span, stale);
-	if (form == LAYOUT_FLAT)
+	if (form == LAYOUT_FLAT && !coarse)
 		ready_ahead(leaf, address);
 
 	uintptr_t base = leaf_base(leaf);
 	struct occupant found = granule_find(form, base, address);
+	size_t value = bytes == TABLE_NO_SIZE ? LAYOUT_SPILLED : LAYOUT_NO_BYTES + bytes;
 
+	if (coarse && !found.address)
+		found = coarse_find(base, address);
 	if (unlikely(found.address)) {
 		*stale = found;
 		return TABLE_STALE;
 	}
-	store_relaxed(
-		granule_cell(form, base, address),
-		granule_encode(form, address,
-			       bytes == TABLE_NO_SIZE ? LAYOUT_SPILLED : LAYOUT_NO_BYTES + bytes));
+	if (coarse)
+		store_relaxed(coarse_cell(base, address), coarse_encode(address, value));
+	else
+		store_relaxed(granule_cell(form, base, address),
+			      granule_encode(form, address, value));
 	return TABLE_STORED;
 }
 

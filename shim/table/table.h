@@ -36,6 +36,7 @@ struct occupant {
 	size_t bytes;	   /* or TABLE_NO_SIZE */
 	uint8_t *narrow;   /* one of these is the cell */
 	uint16_t *wide;
+	uint32_t *coarse;
 };
 
 /* The block in this address's cell. If it has another address, it was freed unseen. */
@@ -103,9 +104,12 @@ HOT_INLINE struct granule granule_of(enum layout_form form)
 /*
  * Flat cells take a sixteenth of the addresses that a heap spans, even where the program never
  * touches its blocks. An untouched block of 30,000 bytes costs the program one page, and would cost
- * 1,875 bytes of cells. So a block of more than about two pages goes to the hash table.
+ * 1,875 bytes of cells. So a block of more than about two pages has a coarse cell, or in planes
+ * goes to the hash table.
  */
-enum { GRANULE_FLAT_MAX_BYTES = 2 * LAYOUT_PAGE + 256 };
+enum { GRANULE_FLAT_MAX_BYTES = 2 * LAYOUT_PAGE + 256, COARSE_MAX_BYTES = 64 * 1024 - 1 };
+_Static_assert(GRANULE_FLAT_MAX_BYTES >= 1 << LAYOUT_COARSE_SHIFT,
+	       "no two live blocks share a coarse cell");
 
 HOT_INLINE size_t granule_max_bytes(enum layout_form form)
 {
@@ -153,6 +157,49 @@ HOT_INLINE bool granule_take(enum layout_form form, uintptr_t base, uintptr_t ad
 		return false;
 	poke(cell, LAYOUT_EMPTY);
 	*bytes = value - LAYOUT_NO_BYTES;
+	return true;
+}
+
+HOT_INLINE bool coarse_holds(size_t bytes)
+{
+	return bytes > GRANULE_FLAT_MAX_BYTES && bytes <= COARSE_MAX_BYTES;
+}
+
+HOT_INLINE uint32_t *coarse_cell(uintptr_t base, uintptr_t address)
+{
+	struct layout_flat *flat =
+		(void *)granule_cell(LAYOUT_FLAT, base, address & -(uintptr_t)LAYOUT_LEAF_SPAN);
+
+	return &flat->coarse[(address >> LAYOUT_COARSE_SHIFT) % LAYOUT_COARSE_CELLS];
+}
+
+HOT_INLINE uint32_t coarse_encode(uintptr_t address, size_t value)
+{
+	return value + (address << LAYOUT_COARSE_VALUE_BITS);
+}
+
+/* The flat cell is only read, so its page takes no memory. */
+HOT_INLINE bool coarse_put(uintptr_t base, uintptr_t address, size_t bytes)
+{
+	uint32_t *cell = coarse_cell(base, address);
+
+	if (!coarse_holds(bytes) || peek(granule_cell(LAYOUT_FLAT, base, address)) || peek(cell))
+		return false;
+	poke(cell, coarse_encode(address, LAYOUT_NO_BYTES + bytes));
+	return true;
+}
+
+/* The cell may be a neighbour's, whose address bits then put the size out of range. */
+HOT_INLINE bool coarse_take(uintptr_t base, uintptr_t address, size_t *bytes)
+{
+	uint32_t *cell = coarse_cell(base, address);
+	uint32_t held = opaque(peek(cell)) - coarse_encode(address, LAYOUT_NO_BYTES);
+
+	compiler_fence();
+	if (!coarse_holds(held) || peek(granule_cell(LAYOUT_FLAT, base, address)))
+		return false;
+	poke(cell, LAYOUT_EMPTY);
+	*bytes = held;
 	return true;
 }
 
@@ -215,6 +262,8 @@ HOT_INLINE bool table_put(uint64_t tag, enum layout_form form, uintptr_t address
 		return false;
 	if (form != LAYOUT_FLAT && unlikely(address % granule_of(form).align))
 		return false;
+	if (form == LAYOUT_FLAT && unlikely(bytes - 1 >= GRANULE_FLAT_MAX_BYTES))
+		return coarse_put(base, address, bytes);
 	return granule_put(form, base, address, bytes);
 }
 
@@ -229,7 +278,8 @@ HOT_INLINE bool table_take(uint64_t tag, enum layout_form form, uintptr_t addres
 		return true;
 	if (form != LAYOUT_FLAT && unlikely(address % granule_of(form).align))
 		return false;
-	return granule_take(form, base, address, bytes);
+	return likely(granule_take(form, base, address, bytes)) ||
+	       (form == LAYOUT_FLAT && coarse_take(base, address, bytes));
 }
 
 /* Empties every cell. No thread may be filling one. */

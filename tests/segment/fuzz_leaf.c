@@ -1,4 +1,4 @@
-/* The first byte picks a form, and the rest is repeated to fill a leaf of the side table. */
+/* The first byte picks a form and a version, and the rest is repeated to fill a leaf. */
 #include "shm/leaf.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -8,8 +8,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size < 2)
 		return 0;
 
-	struct leaf leaf = { .form = 1 << data[0] % 3 };
-	size_t bytes = layout_leaf_bytes(leaf.form);
+	struct leaf leaf = { .form = 1 << data[0] % 3, .version = 1 + data[0] / 3 % 2 };
+	size_t bytes = leaf_bytes(leaf.form, leaf.version);
 	uint8_t *cells = g_malloc(bytes);
 
 	for (size_t at = 0; at < bytes; at += size - 1)

@@ -72,6 +72,10 @@ def test_an_exec_of_bad_pointers_fails_as_it_does_bare(confined):
     assert accountd("run", "--", *argv).stdout == bare
 
 
+def test_blocks_that_meet_at_a_coarse_cell_keep_their_own_sizes():
+    passes("calls", "coarse-cells", env=preloading(SHIM, ACCOUNTD_SAMPLE="0"))
+
+
 def test_untouched_blocks_cost_little():
     for size in 5000, 8400, 16000, 30000, 60000:
         bare, shimmed = (int(run(program("shim/limits"), "untouched", size, env=env).stdout)

@@ -19,11 +19,26 @@ static void add_wide(struct leaf *leaf, unsigned cell, uint64_t start, unsigned 
 			  value - LAYOUT_NO_BYTES);
 }
 
-static void decode_flat(struct leaf *leaf, const uint16_t *cells, uint64_t start)
+/* Where a flat cell and a coarse one have the same address, the coarse one is stale. */
+static void decode_flat(struct leaf *leaf, const struct layout_flat *flat, uint64_t start)
 {
-	for (uint64_t i = 0; i < LAYOUT_FLAT_CELLS; i++)
-		add_wide(leaf, cells[i], start + (i << LAYOUT_FLAT_SHIFT), LAYOUT_FLAT_SHIFT,
-			 LAYOUT_FLAT_BITS);
+	enum { PER_COARSE = LAYOUT_FLAT_CELLS / LAYOUT_COARSE_CELLS };
+
+	for (uint64_t i = 0; i < LAYOUT_COARSE_CELLS; i++) {
+		uint32_t cell = leaf->version > LAYOUT_FIRST_VERSION ? flat->coarse[i] : 0;
+		uint32_t value = layout_coarse_value(cell);
+		uint64_t offset = layout_coarse_address(cell, i << LAYOUT_COARSE_SHIFT);
+		uint64_t place =
+			value >= LAYOUT_NO_BYTES ? offset >> LAYOUT_FLAT_SHIFT : UINT64_MAX;
+
+		for (uint64_t j = i * PER_COARSE; j < (i + 1) * PER_COARSE; j++) {
+			if (flat->cells[j])
+				add_wide(leaf, flat->cells[j], start + (j << LAYOUT_FLAT_SHIFT),
+					 LAYOUT_FLAT_SHIFT, LAYOUT_FLAT_BITS);
+			else if (j == place)
+				add_block(leaf, start + offset, value - LAYOUT_NO_BYTES);
+		}
+	}
 }
 
 static void decode_planes(struct leaf *leaf, const uint16_t *cells, uint64_t start)
@@ -87,6 +102,13 @@ void leaf_decode(struct leaf *leaf, const void *cells, uint64_t heap_start)
 		decode_planes(leaf, cells, heap_start);
 }
 
+size_t leaf_bytes(enum layout_form form, uint32_t version)
+{
+	if (form == LAYOUT_FLAT && version == LAYOUT_FIRST_VERSION)
+		return offsetof(struct layout_flat, coarse);
+	return layout_leaf_bytes(form);
+}
+
 int leaf_read(struct leaf *leaf, struct memory *memory, uint64_t cells_address, uint64_t heap_start)
 {
 	leaf->count = 0;
@@ -96,7 +118,7 @@ int leaf_read(struct leaf *leaf, struct memory *memory, uint64_t cells_address, 
 		leaf->cells = g_malloc(layout_leaf_bytes(leaf->form));
 
 	int err = memory_read_sparse(memory, cells_address, leaf->cells,
-				     layout_leaf_bytes(leaf->form));
+				     leaf_bytes(leaf->form, leaf->version));
 
 	if (!err)
 		leaf_decode(leaf, leaf->cells, heap_start);

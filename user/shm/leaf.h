@@ -6,14 +6,17 @@
 #include "shm/side_table.h"
 #include "target/memory.h"
 
-/* Set the first two fields and zero the rest. */
+/* Set the first three fields and zero the rest. */
 struct leaf {
 	enum layout_form form;
 	bool noted;
+	uint32_t version;
 	void *cells;
 	struct table_block *blocks; /* in address order */
 	size_t count;
 };
+
+size_t leaf_bytes(enum layout_form form, uint32_t version);
 
 /* Replaces the list with the blocks of the leaf whose cells are at an address; 0 has none. */
 int leaf_read(struct leaf *leaf, struct memory *memory, uint64_t cells_address,

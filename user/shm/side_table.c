@@ -18,10 +18,11 @@ struct table_walk {
 	size_t leaves;
 	struct memory *memory;
 	struct layout_root *root;
+	uint32_t version;
 	bool (*visit)(void *context, const struct table_block *block);
 	void *context;
 
-	GArray *spilled;      /* struct table_block, sorted: the lowest after those visited */
+	GArray *spilled; /* struct table_block, sorted: the lowest after those visited */
 	guint next_spilled;   /* the first of them not yet visited */
 	uint64_t clear_order; /* none is left to visit before this */
 	uint64_t low_order;   /* where the batch begins */
@@ -31,9 +32,11 @@ struct table_walk {
 static int open_walk(const struct segment *segment, const struct target *target,
 		     struct table_walk *walk)
 {
-	int err = segment->table_version == LAYOUT_VERSION ? 0 : -EPROTONOSUPPORT;
+	uint32_t version = segment->table_version;
+	int err = version && version <= LAYOUT_VERSION ? 0 : -EPROTONOSUPPORT;
 	uint64_t id = 0;
 
+	walk->version = version;
 	walk->root = g_new(struct layout_root, 1);
 	if (!err)
 		err = memory_open(target, walk->job, &walk->memory);
@@ -230,6 +233,7 @@ int table_visit_blocks(const struct segment *segment, const struct target *targe
 	if (!err) {
 		heap.form = walk.root->heap.form;
 		noted.form = walk.root->noted.form;
+		heap.version = noted.version = walk.version;
 	}
 	for (size_t zone = 0; !err && zone < LAYOUT_ZONES; zone++) {
 		if (walk.root->heap.zones[zone] || walk.root->noted.zones[zone])
@@ -266,7 +270,7 @@ static int visit_table_ranges(struct table_walk *walk, const struct layout_table
 		visit_range(own, (uintptr_t)table->zones[zone], LAYOUT_LEAVES * sizeof(*leaves));
 		for (size_t i = 0; i < LAYOUT_LEAVES; i++)
 			visit_range(own, (uintptr_t)leaves[i].cells,
-				    layout_leaf_bytes(table->form));
+				    leaf_bytes(table->form, walk->version));
 	}
 	g_free(leaves);
 	return err;

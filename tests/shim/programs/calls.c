@@ -95,6 +95,39 @@ static void unseen_free(void)
 	}
 }
 
+/* For glibc, which gives these blocks from the top of its heap, one after another. */
+static void coarse_cells(void)
+{
+	void *(*real_malloc)(size_t) = unseen("malloc");
+	void (*real_free)(void *) = unseen("free");
+	char *top = real_malloc(20000);
+
+	/* The next block begins early in a cell's 8 KiB, so the one after it shares that cell. */
+	check(realloc(top, 24576 - (uintptr_t)top % 8192) == top);
+
+	struct counts counts = counts_now();
+	char *first = real_malloc(3000), *second = malloc(20000);
+
+	check_equal((uintptr_t)first / 8192, (uintptr_t)second / 8192);
+	free(first);
+	counts.unknown_frees++;
+	check_moved(&counts, 20000, 1, 0);
+	free(second);
+	check_moved(&counts, -20000, 0, 1);
+
+	/* A block that was freed unseen gives way, and a live one at its address stays. */
+	check(malloc(30000) == first);
+	real_free(first);
+	check(malloc(3000) == first && malloc(20000) == second);
+	check_moved(&counts, 23000, 3, 1);
+	real_free(second);
+	check(malloc(65535) == second);
+	check_moved(&counts, 45535, 1, 1);
+	free(first);
+	free(second);
+	check_moved(&counts, -68535, 0, 2);
+}
+
 /* Under jemalloc this block is glibc's, and only glibc can free it. */
 static void two_allocators(void)
 {
@@ -197,6 +230,7 @@ int main(int argc, char **argv)
 		{ "over-4-gib", over_4_gib },
 		{ "unseen-allocation", unseen_allocation },
 		{ "unseen-free", unseen_free },
+		{ "coarse-cells", coarse_cells },
 		{ "two-allocators", two_allocators },
 		{ "other-thread", other_thread },
 		{ "contract", contract },

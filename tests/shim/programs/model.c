@@ -40,7 +40,7 @@ static volatile size_t too_many = SIZE_MAX / 4 * 3;
 /* The sizes drift from round to round, so that the allocator reuses pages for other classes. */
 static size_t random_size(struct worker *worker)
 {
-	static const size_t edges[] = { 0, 8, 16, 1024, 14336, 16381, 32765, 65533 };
+	static const size_t edges[] = { 0, 8, 16, 1024, 8447, 14336, 16381, 32765, 65535 };
 	uint64_t choice = next_random(&worker->random), value = next_random(&worker->random);
 
 	if (choice % 64 == 0)
