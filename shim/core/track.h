@@ -104,7 +104,7 @@ HOT_INLINE bool track_fast_remove(enum layout_form form, unsigned share, const v
 HOT_INLINE enum track_step track_fast_free(struct thread_counts *thread, enum layout_form form,
 					   unsigned share, const void *block)
 {
-	size_t bytes;
+	size_t bytes = 0;
 
 	if (unlikely(!track_fast_remove(form, share, block, &bytes)))
 		return TRACK_DECLINED;

@@ -117,7 +117,7 @@ OUTLINED static void *realloc_slowly(void *block, size_t bytes)
 HOT_INLINE void *realloc_fast(enum layout_form form, void *old, size_t bytes)
 {
 	enum track_step step = TRACK_DECLINED;
-	size_t old_bytes;
+	size_t old_bytes = 0;
 
 	if (unlikely(!track_fast_remove(form, 0, old, &old_bytes)))
 		return realloc_slowly(old, bytes);

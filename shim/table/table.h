@@ -278,8 +278,9 @@ HOT_INLINE bool table_take(uint64_t tag, enum layout_form form, uintptr_t addres
 		return true;
 	if (form != LAYOUT_FLAT && unlikely(address % granule_of(form).align))
 		return false;
-	return likely(granule_take(form, base, address, bytes)) ||
-	       (form == LAYOUT_FLAT && coarse_take(base, address, bytes));
+	if (likely(granule_take(form, base, address, bytes)))
+		return true;
+	return form == LAYOUT_FLAT && coarse_take(base, address, bytes);
 }
 
 /* Empties every cell. No thread may be filling one. */

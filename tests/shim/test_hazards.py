@@ -196,7 +196,9 @@ def test_the_launcher_is_told_when_there_is_no_segment(tmp_path):
 
 @needs_root
 def test_mlockall_does_not_make_the_table_resident(allocator):
-    bare, shimmed = (int(run(program("shim/limits"), "locked", env=env).stdout) * KIB
+    """At one layout of addresses in 50, jemalloc itself maps 6 MiB more, so the least counts."""
+    bare, shimmed = (min(int(run(program("shim/limits"), "locked", env=env).stdout) * KIB
+                         for _ in range(4))
                      for env in (preloading(allocator), preloading(SHIM, allocator)))
     assert shimmed - bare < 4 * MIB
 

@@ -22,7 +22,7 @@ struct table_walk {
 	bool (*visit)(void *context, const struct table_block *block);
 	void *context;
 
-	GArray *spilled; /* struct table_block, sorted: the lowest after those visited */
+	GArray *spilled;      /* struct table_block, sorted: the lowest after those visited */
 	guint next_spilled;   /* the first of them not yet visited */
 	uint64_t clear_order; /* none is left to visit before this */
 	uint64_t low_order;   /* where the batch begins */
