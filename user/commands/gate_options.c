@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "commands/cli.h"
+#include "gate/identity.h"
 
 #define DEFAULT_INTERVAL_S 0.02
 
@@ -152,10 +153,14 @@ static const struct cli_option check_options[] = {
 	  "run once for each size, with {n} replaced, and fail if the last "
 	  "step held more",
 	  parse_scale, AT(checks.sizes), 0 },
+	{ "no-confirm", NULL, "fail --scale at once, without more runs at up to 8 times the size",
+	  cli_flag, AT(checks.no_confirm), 0 },
 	{ "baseline", "FILE", "fail if it holds more than this file records", cli_string,
 	  AT(checks.baseline_path), 0 },
 	{ "update-baseline", NULL, "write that file instead", cli_flag, AT(checks.update_baseline),
 	  0 },
+	{ "name", "NAME", "keep this command apart from the others that share that file", cli_string,
+	  AT(checks.name), 0 },
 	{ "tolerance", "SIZE|PERCENT", "how much more --baseline (1K) and --scale allow",
 	  parse_tolerance, AT(checks.tolerance), 0 },
 	{ "fail-on", "WORD",
@@ -168,6 +173,8 @@ static const struct cli_option check_options[] = {
 	  cli_string, AT(checks.suppressions_path), 0 },
 	{ "ignore", "NAME", "do not judge the processes with this name; repeatable", cli_strings,
 	  AT(checks.ignored), 0 },
+	{ "allow-uncovered", NULL, "judge what the balance covers, and say which allocators it misses",
+	  cli_flag, AT(checks.allow_uncovered), 0 },
 	{ 0 },
 };
 
@@ -225,6 +232,12 @@ static const char *find_conflict(const struct gate_options *options)
 
 	if (checks->update_baseline && !checks->baseline_path)
 		return "--update-baseline needs --baseline FILE";
+	if (checks->name && !checks->baseline_path)
+		return "--name needs --baseline FILE";
+	if (checks->name && (!*checks->name || !g_utf8_validate(checks->name, -1, NULL)))
+		return "--name needs some text, in UTF-8";
+	if (checks->no_confirm && !checks->sizes)
+		return "--no-confirm needs --scale";
 	if (!judges_heap(checks) && !figure_known(checks->max_rss_bytes) &&
 	    !fail_on_is_set(checks->fail_on))
 		return "no check was given; for example: accountd gate --max-growth 1K/s -- "
@@ -262,6 +275,14 @@ static void apply_defaults(struct gate_options *options)
 			options->checks.judges_balance || options->checks.suppressions_path
 				? 1
 				: RSS_SAMPLE_BYTES;
+	/* A test runner has the gate's options in a file, where they are not to be edited each time. */
+	if (options->checks.baseline_path && !g_strcmp0(g_getenv("ACCOUNTD_UPDATE_BASELINE"), "1"))
+		options->checks.update_baseline = true;
+	if (!options->checks.name) {
+		g_autofree char *name = identity_of_cargo_test(options->command[0]);
+
+		options->checks.name = g_intern_string(name);
+	}
 	if (!options->plan.rounds)
 		options->plan.rounds = DEFAULT_ROUNDS;
 	options->checks.has_rounds = options->plan.load != NULL;

@@ -2,13 +2,19 @@
 
 #include <math.h>
 
-enum { FORMAT = 1 };
+/* How many sites each measure lists, the largest first. */
+enum { FORMAT = 2, MAX_SITES = 1000, FORMAT_1_SITES = 25 };
+
+struct baseline {
+	json_t *root;
+	figure format;
+};
 
 static const struct {
-	const char *bytes, *sites;
+	const char *bytes, *sites, *unlisted;
 } fields[HOLDINGS] = {
-	[HOLDING_AT_END] = { "live_bytes", "live_sites" },
-	[HOLDING_AT_PEAK] = { "peak_bytes", "peak_sites" },
+	[HOLDING_AT_END] = { "live_bytes", "live_sites", "live_largest_unlisted_bytes" },
+	[HOLDING_AT_PEAK] = { "peak_bytes", "peak_sites", "peak_largest_unlisted_bytes" },
 };
 
 /* Absent unless it is a whole number of bytes, which other tools may write as 4000.0. */
@@ -22,12 +28,15 @@ static figure size_of(const json_t *value)
 }
 
 /* Returns the name of the field that is wrong, or NULL. */
-static const char *read_measure(struct measure *measure, enum holding holding, const json_t *entry)
+static const char *read_measure(struct measure *measure, enum holding holding, const json_t *entry,
+				figure format)
 {
 	json_t *sites = json_object_get(entry, fields[holding].sites), *value;
+	json_t *unlisted = json_object_get(entry, fields[holding].unlisted);
+	struct profile *profile = measure->sites[SITES_BY_LAST_CALLS] = profile_new();
+	int64_t least_bytes = INT64_MAX;
 	const char *key;
 
-	measure->sites = profile_new();
 	measure->bytes = size_of(json_object_get(entry, fields[holding].bytes));
 	if (!figure_known(measure->bytes))
 		return fields[holding].bytes;
@@ -38,13 +47,37 @@ static const char *read_measure(struct measure *measure, enum holding holding, c
 
 		if (!figure_known(stack.live_bytes))
 			return fields[holding].sites;
-		g_array_append_val(measure->sites->stacks, stack);
+		least_bytes = MIN(least_bytes, stack.live_bytes);
+		g_array_append_val(profile->stacks, stack);
 	}
-	profile_finish(measure->sites);
-	return NULL;
+	profile_finish(profile);
+	if (unlisted)
+		measure->unlisted_bytes = size_of(unlisted);
+	else if (format == 1 && profile->stacks->len >= FORMAT_1_SITES)
+		measure->unlisted_bytes = least_bytes;
+	return figure_known(measure->unlisted_bytes) ? NULL : fields[holding].unlisted;
 }
 
-static GTree *read_programs(json_t *programs, const char *path)
+static const char *read_program(struct footprint_program *program, const json_t *entry,
+				figure format)
+{
+	const json_t *others = json_object_get(entry, "runners_up");
+	const char *field = NULL;
+
+	program->processes =
+		(unsigned)CLAMP(size_of(json_object_get(entry, "processes")), 1, G_MAXINT);
+	for (size_t rank = 0; !field; rank++) {
+		for (size_t i = 0; i < HOLDINGS && !field; i++)
+			field = read_measure(&program->measures[i], i, entry, format);
+		entry = json_array_get(others, rank);
+		if (!entry)
+			break;
+		program = program->runner_up = g_new0(struct footprint_program, 1);
+	}
+	return field;
+}
+
+static GTree *read_programs(json_t *programs, figure format, const char *path)
 {
 	g_autoptr(GTree) footprint = footprint_new();
 	const char *name;
@@ -52,82 +85,140 @@ static GTree *read_programs(json_t *programs, const char *path)
 
 	json_object_foreach(programs, name, entry)
 	{
-		struct footprint_program *program = footprint_program(footprint, name);
+		const char *field = read_program(footprint_program(footprint, name), entry, format);
 
-		for (size_t i = 0; i < HOLDINGS; i++) {
-			const char *field = read_measure(&program->measures[i], i, entry);
-
-			if (field) {
-				diag_error(
-					"%s: \"%s\" of \"%.80s\" must be in whole bytes, 0 or more",
-					path, field, name);
-				return NULL;
-			}
+		if (field) {
+			diag_error("%s: \"%s\" of \"%.80s\" must be in whole bytes, 0 or more", path,
+				   field, name);
+			return NULL;
 		}
 	}
 	return g_steal_pointer(&footprint);
 }
 
-GTree *baseline_parse(const char *text, const char *path)
+static bool is_sound(json_t *root, figure format, const char *path)
+{
+	g_autoptr(GTree) unnamed = read_programs(json_object_get(root, "programs"), format, path);
+	const char *name;
+	json_t *programs;
+
+	json_object_foreach(json_object_get(root, "commands"), name, programs)
+	{
+		g_autoptr(GTree) named = read_programs(programs, format, path);
+
+		if (!named)
+			return false;
+	}
+	return unnamed != NULL;
+}
+
+struct baseline *baseline_parse(const char *text, const char *path)
 {
 	json_error_t error;
 	json_auto_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &error);
-	json_t *programs = json_object_get(root, "programs");
+	const json_t *commands = json_object_get(root, "commands");
 	figure format = size_of(json_object_get(root, "format"));
 
 	if (!root) {
 		diag_error("%s:%d: not a baseline: %s", path, error.line, error.text);
 	} else if (format > FORMAT) {
-		diag_error("%s is a baseline of format %lld, and this accountd reads format %d",
+		diag_error("%s is a baseline of format %lld, and this accountd reads up to format %d",
 			   path, (long long)format, FORMAT);
 		diag_hint("upgrade accountd");
 		return NULL;
-	} else if (format != FORMAT || !json_is_object(programs)) {
+	} else if (format < 1 || !json_is_object(json_object_get(root, "programs")) ||
+		   (commands && !json_is_object(commands))) {
 		diag_error("%s is not a baseline: it needs \"format\": %d and \"programs\"", path,
 			   FORMAT);
-	} else {
-		return read_programs(programs, path);
+	} else if (is_sound(root, format, path)) {
+		return g_memdup2(&(struct baseline){ json_incref(root), format },
+				 sizeof(struct baseline));
 	}
 	diag_hint("to start afresh, delete it and run with --update-baseline");
 	return NULL;
 }
 
-static json_t *largest_sites(const struct profile *sites)
+void baseline_free(struct baseline *baseline)
 {
-	g_autoptr(GArray) ranked = profile_diff(NULL, sites);
-	json_t *object = json_object();
+	if (baseline)
+		json_decref(baseline->root);
+	g_free(baseline);
+}
 
-	for (unsigned i = 0; i < MIN(ranked->len, BASELINE_SITES); i++) {
+bool baseline_has_short_names(const struct baseline *baseline)
+{
+	return baseline->format == 1;
+}
+
+GTree *baseline_footprint(const struct baseline *baseline, const char *name)
+{
+	json_t *commands = json_object_get(baseline->root, "commands");
+	json_t *programs = name && baseline->format > 1 ? json_object_get(commands, name)
+							: json_object_get(baseline->root, "programs");
+
+	if (!programs || (!json_object_size(programs) && json_object_size(commands)))
+		return NULL;
+	return read_programs(programs, baseline->format, "the baseline");
+}
+
+static void add_measure(json_t *entry, struct measure *measure, enum holding holding)
+{
+	g_autoptr(GArray) ranked =
+		profile_diff(NULL, measure_sites(measure, holding, SITES_BY_LAST_CALLS));
+	json_t *sites = json_object();
+
+	for (unsigned i = 0; i < MIN(ranked->len, MAX_SITES + 1); i++) {
 		const struct profile_change *site =
 			&g_array_index(ranked, struct profile_change, i);
+		json_t *bytes = json_integer(site->growth_bytes);
 
-		json_object_set_new(object, g_quark_to_string(site->id),
-				    json_integer(site->growth_bytes));
+		if (i < MAX_SITES)
+			json_object_set_new(sites, g_quark_to_string(site->id), bytes);
+		else
+			json_object_set_new(entry, fields[holding].unlisted, bytes);
 	}
-	return object;
+	json_object_set_new(entry, fields[holding].bytes, json_integer(measure->bytes));
+	json_object_set_new(entry, fields[holding].sites, sites);
+}
+
+static json_t *rank_to_json(struct footprint_program *program)
+{
+	json_t *entry = json_object();
+
+	for (size_t i = 0; i < HOLDINGS; i++)
+		add_measure(entry, &program->measures[i], i);
+	return entry;
 }
 
 static gboolean add_program(void *name, void *value, void *programs)
 {
 	struct footprint_program *program = value;
-	json_t *entry = json_object();
+	json_t *entry = rank_to_json(program);
 
-	for (size_t i = 0; i < HOLDINGS; i++) {
-		json_object_set_new(entry, fields[i].bytes,
-				    json_integer(program->measures[i].bytes));
-		json_object_set_new(entry, fields[i].sites,
-				    largest_sites(measure_sites(&program->measures[i], i)));
+	if (program->runner_up) {
+		json_t *others = json_array();
+
+		json_object_set_new(entry, "processes", json_integer(program->processes));
+		while ((program = program->runner_up))
+			json_array_append_new(others, rank_to_json(program));
+		json_object_set_new(entry, "runners_up", others);
 	}
 	json_object_set_new(programs, name, entry);
 	return FALSE;
 }
 
-void baseline_write(FILE *out, GTree *footprint)
+void baseline_write(FILE *out, const struct baseline *old, const char *name, GTree *footprint)
 {
 	json_t *programs = json_object();
-	json_auto_t *root = json_pack("{si so}", "format", FORMAT, "programs", programs);
+	json_auto_t *root = old && old->format == FORMAT
+				    ? json_deep_copy(old->root)
+				    : json_pack("{si s{}}", "format", FORMAT, "programs");
 
 	g_tree_foreach(footprint, add_program, programs);
+	if (name && !json_object_get(root, "commands"))
+		json_object_set_new(root, "commands", json_object());
+	json_object_set_new(name ? json_object_get(root, "commands") : root, name ?: "programs",
+			    programs);
 	json_dumpf(root, out, JSON_INDENT(2) | JSON_SORT_KEYS);
 	fputc('\n', out);
 }

@@ -12,7 +12,7 @@ GArray *charges_new(void)
 void charges_add(GArray *charges, const struct profile_stack *stack, int64_t bytes,
 		 const char *verb)
 {
-	struct stack_charge charge = { stack, bytes, verb };
+	struct stack_charge charge = { .stack = stack, .bytes = bytes, .verb = verb };
 
 	if (bytes > 0)
 		g_array_append_val(charges, charge);
@@ -44,25 +44,68 @@ GArray *charges_of_holders(const struct inventory *inventory, enum holding holdi
 	return charges;
 }
 
+static char *charge_phrase(const struct stack_charge *charge, int64_t blocks, bool exact)
+{
+	GString *phrase = g_string_new(NULL);
+
+	if (charge->others)
+		g_string_printf(phrase, "and %u more with the same last calls ", charge->others);
+	g_string_append_printf(phrase, "%s %s%s", charge->verb, exact ? "" : "about ",
+			       units_bytes(charge->bytes).text);
+	if (blocks && !charge->others)
+		g_string_append_printf(phrase, " (%s block%s live)", units_count(blocks).text,
+				       blocks == 1 ? "" : "s");
+	return g_string_free(phrase, FALSE);
+}
+
+/* The sure charges come first. */
+static int by_certainty(const void *left, const void *right)
+{
+	const struct stack_charge *a = left, *b = right;
+
+	return a->is_upper_bound - b->is_upper_bound ?: by_bytes(a, b);
+}
+
+static void describe_rest(struct gate_finding *finding, const GArray *charges, unsigned shown)
+{
+	int64_t bytes = 0, stacks = 0;
+
+	for (unsigned i = shown; i < charges->len; i++) {
+		const struct stack_charge *charge = &g_array_index(charges, struct stack_charge, i);
+
+		bytes += charge->is_upper_bound ? 0 : charge->bytes;
+		stacks += charge->is_upper_bound ? 0 : 1 + charge->others;
+	}
+	if (stacks)
+		gate_finding_advise(finding, "%s more stack%s for %s; --stacks N shows more.",
+				    units_count(stacks).text, stacks == 1 ? " accounts" : "s account",
+				    units_bytes(bytes).text);
+}
+
 void blame(struct gate_finding *finding, const struct inventory *inventory, GArray *charges)
 {
-	bool exact = inventory->profile->exact;
+	unsigned shown = MIN(charges->len, MAX(MAX_CULPRITS, finding->whole_stacks));
 
-	g_array_sort(charges, by_bytes);
-	finding->culprits = sites_new();
-	for (unsigned i = 0; i < MIN(charges->len, MAX(MAX_CULPRITS, finding->whole_stacks)); i++) {
-		const struct stack_charge *charge = &g_array_index(charges, struct stack_charge, i);
-		int64_t blocks = inventory_add_site(inventory, charge->stack, finding->culprits)
-					 ->live_blocks;
-		GString *phrase = g_string_new(charge->verb);
-
-		g_string_append_printf(phrase, " %s%s", exact ? "" : "about ",
-				       units_bytes(charge->bytes).text);
-		if (blocks)
-			g_string_append_printf(phrase, " (%s block%s live)",
-					       units_count(blocks).text, blocks == 1 ? "" : "s");
-		g_ptr_array_add(finding->charges, g_string_free(phrase, FALSE));
+	if (!inventory) {
+		gate_finding_advise(finding, "There are no stacks, as the shim did not see its heap.");
+		return;
 	}
-	if (inventory->profile->sample_bytes != 1 && !finding->remedy)
-		finding->remedy = g_strdup("The stacks are sampled; --sample 1 names every one.");
+	g_array_sort(charges, by_certainty);
+	finding->culprits = sites_new();
+	for (unsigned i = 0; i < shown; i++) {
+		const struct stack_charge *charge = &g_array_index(charges, struct stack_charge, i);
+		const struct site *site =
+			inventory_add_site(inventory, charge->stack, finding->culprits);
+
+		g_ptr_array_add(finding->charges,
+				charge_phrase(charge, site->live_blocks, inventory->profile->exact));
+	}
+	describe_rest(finding, charges, shown);
+	if (inventory->profile->sample_bytes != 1)
+		gate_finding_advise(finding, "The stacks are sampled; --sample 1 names every one.");
+	else if (!shown)
+		gate_finding_advise(
+			finding,
+			"No stack accounts for it. The bytes are outside the heap, under --min-size or "
+			"counted without a stack, or else the stacks' peaks only came to overlap.");
 }

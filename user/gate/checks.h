@@ -37,10 +37,13 @@ struct checks {
 	struct warmup warmup;
 	struct fail_on fail_on;
 	GArray *sizes; /* int64_t, rising: --scale; or NULL */
+	bool no_confirm;
 	const char *baseline_path;
+	const char *name; /* of the command, in a baseline that several share; or NULL */
 	bool update_baseline;
 	struct tolerance tolerance;
 	GPtrArray *ignored; /* names of programs, or NULL */
+	bool allow_uncovered;
 	const char *suppressions_path;
 	GArray *suppressions; /* struct suppression, or NULL */
 	bool judges_balance;  /* and not only RSS or the verdict */

@@ -3,16 +3,15 @@
 #include <math.h>
 
 #include "base/units.h"
-#include "gate/baseline.h"
 
 enum {
 	BASELINE_TOLERANCE_BYTES = 1024,
-	/* Between these, --scale allows a byte an iteration. */
+	/* Between these, --scale allows just under a byte an iteration. */
 	SCALE_MIN_TOLERANCE_BYTES = 64,
 	SCALE_MAX_TOLERANCE_BYTES = 4096,
 	/* An error in the peak up to this, or a tenth of it, is part of what is allowed. */
 	SMALL_PEAK_ERROR_BYTES = 1024 * 1024,
-	CACHE_MIN_BLOCKS = 8,
+	MANY_BLOCKS = 8,
 };
 
 /* A peak moves with how threads overlap, and a longer run has more chances at a high one. */
@@ -25,7 +24,7 @@ enum {
  */
 #define CACHE_NOISE 4.2
 
-static const char *const holding_names[HOLDINGS] = { "at exit", "at its peak" };
+const char *const holding_names[HOLDINGS] = { "at exit", "at its peak" };
 
 struct comparison {
 	struct gate_result *result;
@@ -34,7 +33,8 @@ struct comparison {
 	GTree *earlier;
 	double iterations; /* between the two runs; 0 against a baseline */
 	char earlier_name[48];
-	bool failed;
+	bool has_short_names; /* the earlier footprint is a baseline of format 1 */
+	bool failed, in_doubt;
 	struct measure_change {
 		const char *program;
 		enum holding holding;
@@ -44,20 +44,23 @@ struct comparison {
 	} tightest; /* of those that passed, the one that left the least room */
 };
 
-static int64_t allowance(const struct comparison *comparison, int64_t before_bytes)
+int64_t compare_allowance(const struct checks *checks, double iterations, int64_t before_bytes)
 {
-	const struct tolerance *tolerance = &comparison->checks->tolerance;
-	const struct growth_limit *limit = &comparison->checks->growth;
+	const struct tolerance *tolerance = &checks->tolerance;
 	double bytes = (double)tolerance->bytes + tolerance->fraction * (double)before_bytes;
 
-	if (!tolerance->given && comparison->iterations)
-		bytes = CLAMP(comparison->iterations, SCALE_MIN_TOLERANCE_BYTES,
-			      SCALE_MAX_TOLERANCE_BYTES);
+	if (!tolerance->given && iterations)
+		bytes = CLAMP(iterations - 1, SCALE_MIN_TOLERANCE_BYTES, SCALE_MAX_TOLERANCE_BYTES);
 	else if (!tolerance->given)
 		bytes = BASELINE_TOLERANCE_BYTES;
-	if (limit->axis == AXIS_ITERATIONS)
-		bytes = fmax(bytes, (double)limit->bytes * comparison->iterations);
+	if (checks->growth.axis == AXIS_ITERATIONS)
+		bytes = fmax(bytes, (double)checks->growth.bytes * iterations);
 	return (int64_t)fmin(bytes, 0x1p61);
+}
+
+static int64_t allowance(const struct comparison *comparison, int64_t before_bytes)
+{
+	return compare_allowance(comparison->checks, comparison->iterations, before_bytes);
 }
 
 static int64_t peak_lag(const struct measure *measure)
@@ -70,9 +73,9 @@ static bool lag_is_small(const struct measure *measure)
 	return peak_lag(measure) <= MAX(SMALL_PEAK_ERROR_BYTES, measure->bytes / 10);
 }
 
-static int64_t peak_uncertainty(const struct comparison *comparison, const struct measure *after)
+int64_t compare_peak_allowance(const struct measure *after, bool is_scaled)
 {
-	double fraction = comparison->iterations ? SCALED_PEAK_FRACTION : 0;
+	double fraction = is_scaled ? SCALED_PEAK_FRACTION : 0;
 
 	if (after->stats->threads > 1)
 		fraction = THREADED_PEAK_FRACTION;
@@ -93,40 +96,102 @@ static struct bounds bound_change(const struct measure_change *change)
 				change->bytes + after->above_bytes + before->below_bytes };
 }
 
-/* A site that the earlier list lacks may have been just too small for it. */
-static int64_t unlisted_bytes(const struct profile *sites)
-{
-	int64_t least = INT64_MAX;
-
-	for (unsigned i = 0; i < sites->stacks->len; i++)
-		least = MIN(least, profile_at(sites, i)->live_bytes);
-	return sites->stacks->len >= BASELINE_SITES ? least : 0;
-}
-
 static GArray *diff_sites(const struct measure_change *change)
 {
-	return profile_diff(measure_sites(change->before, change->holding),
-			    measure_sites(change->after, change->holding));
+	enum site_naming naming = change->before->stats ? SITES_BY_WHOLE_STACK : SITES_BY_LAST_CALLS;
+
+	return profile_diff(measure_sites(change->before, change->holding, naming),
+			    measure_sites(change->after, change->holding, naming));
 }
 
 /* Returns the most that any stack grew, and adds a charge for each that did. */
 static int64_t charge_growth(const struct measure_change *change, bool only_hoards, GArray *charges)
 {
 	g_autoptr(GArray) sites = diff_sites(change);
-	int64_t unlisted = unlisted_bytes(change->before->sites), most = 0;
+	int64_t most = 0;
 
 	for (unsigned i = 0; i < sites->len; i++) {
 		const struct profile_change *site = &g_array_index(sites, struct profile_change, i);
 		const struct profile_stack *stack =
 			profile_find(change->after->stats->last->profile, site->after->origin);
-		int64_t bytes = site->growth_bytes - (site->before->id ? 0 : unlisted);
 
-		if (stack && (!only_hoards || inventory_hoards(stack))) {
-			charges_add(charges, stack, bytes, "grew by");
-			most = MAX(most, bytes);
+		if (site->growth_bytes > 0 && (!only_hoards || inventory_hoards(stack))) {
+			charges_add(charges, stack, site->growth_bytes, "grew by");
+			most = MAX(most, site->growth_bytes);
 		}
 	}
 	return most;
+}
+
+/* From the id of each site to how many stacks it stands for. */
+static GHashTable *count_stacks(const struct measure_change *change)
+{
+	const struct inventory *inventory = change->after->stats->last;
+	g_autoptr(GArray) holders = charges_of_holders(inventory, change->holding);
+	GHashTable *counts = g_hash_table_new(NULL, NULL);
+
+	for (unsigned i = 0; i < holders->len; i++) {
+		void *id = GUINT_TO_POINTER(footprint_site_id(
+			inventory, g_array_index(holders, struct stack_charge, i).stack));
+
+		g_hash_table_insert(
+			counts, id,
+			GUINT_TO_POINTER(GPOINTER_TO_UINT(g_hash_table_lookup(counts, id)) + 1));
+	}
+	return counts;
+}
+
+/* A site that the baseline lacks may have been just too small for its list. */
+static void charge_against_baseline(const struct measure_change *change, GArray *charges)
+{
+	g_autoptr(GArray) sites = diff_sites(change);
+	g_autoptr(GHashTable) counts = count_stacks(change);
+
+	for (unsigned i = 0; i < sites->len; i++) {
+		const struct profile_change *site = &g_array_index(sites, struct profile_change, i);
+		int64_t unlisted = site->before->id ? 0 : change->before->unlisted_bytes;
+		bool may_be_old = site->growth_bytes <= unlisted;
+		struct stack_charge charge = {
+			.stack = profile_find(change->after->stats->last->profile,
+					      site->after->origin),
+			.bytes = site->growth_bytes - (may_be_old ? 0 : unlisted),
+			.verb = may_be_old ? "grew by at most"
+				: unlisted ? "grew by at least"
+					   : "grew by",
+			.others = GPOINTER_TO_UINT(
+					  g_hash_table_lookup(counts, GUINT_TO_POINTER(site->id))) -
+				  1,
+			.is_upper_bound = may_be_old,
+		};
+
+		if (site->growth_bytes > 0)
+			g_array_append_val(charges, charge);
+	}
+}
+
+/*
+ * What the stacks gained that grew by many blocks, and about in proportion to the size. A cold
+ * first run, a higher peak elsewhere or noise can keep that out of the total.
+ */
+static int64_t proportional_gain(const struct comparison *comparison,
+				 const struct measure_change *change)
+{
+	const GArray *sizes = comparison->checks->sizes;
+	double share = comparison->iterations / (double)g_array_index(sizes, int64_t, sizes->len - 1);
+	g_autoptr(GArray) sites = diff_sites(change);
+	int64_t bytes = 0;
+
+	for (unsigned i = 0; i < sites->len; i++) {
+		const struct profile_change *site = &g_array_index(sites, struct profile_change, i);
+		const struct profile_stack *now = site->after, *then = site->before;
+		double gain = (double)site->growth_bytes;
+
+		if (then->id && now->allocs > then->allocs &&
+		    gain >= 0.75 * share * (double)now->live_bytes &&
+		    gain >= MANY_BLOCKS * (double)now->allocated_bytes / (double)now->allocs)
+			bytes += site->growth_bytes;
+	}
+	return bytes;
 }
 
 /*
@@ -142,7 +207,7 @@ static int64_t cache_noise(const struct measure_change *change)
 		const struct profile_change *site = &g_array_index(sites, struct profile_change, i);
 		const struct profile_stack *now = site->after, *then = site->before;
 
-		if (now->live_blocks >= CACHE_MIN_BLOCKS && now->live_blocks <= then->live_blocks &&
+		if (now->live_blocks >= MANY_BLOCKS && now->live_blocks <= then->live_blocks &&
 		    now->allocs > then->allocs && site->growth_bytes > 0 &&
 		    (double)site->growth_bytes <
 			    (double)then->live_bytes * CACHE_NOISE / sqrt(now->live_blocks))
@@ -207,6 +272,23 @@ static struct gate_finding *report(const struct comparison *comparison,
 			       units_bytes(change->allowed_bytes).text);
 }
 
+static void report_failure(const struct comparison *comparison, const struct measure_change *change)
+{
+	struct gate_finding *finding = report(comparison, change, STATUS_CHECK_FAILED);
+	g_autoptr(GArray) charges = charges_new();
+
+	if (comparison->iterations)
+		charge_growth(change, change->in_one_stack, charges);
+	else
+		charge_against_baseline(change, charges);
+	blame(finding, change->after->stats->last, charges);
+	if (change->before->unlisted_bytes)
+		gate_finding_advise(finding,
+				    "The baseline lists no site of under %s, so some figures are "
+				    "bounds.",
+				    units_bytes(change->before->unlisted_bytes).text);
+}
+
 /* Returns false if it failed. */
 static bool evaluate_change(struct comparison *comparison, struct measure_change *change)
 {
@@ -218,7 +300,7 @@ static bool evaluate_change(struct comparison *comparison, struct measure_change
 	change->bytes = change->after->bytes - change->before->bytes;
 	change->allowed_bytes = allowance(comparison, change->before->bytes);
 	if (change->holding == HOLDING_AT_PEAK) {
-		change->allowed_bytes += peak_uncertainty(comparison, change->after);
+		change->allowed_bytes += compare_peak_allowance(change->after, comparison->iterations > 0);
 		if (stacks_compare)
 			change->allowed_bytes += overlap(change);
 		if (stacks_compare && change->bytes <= change->allowed_bytes)
@@ -227,6 +309,9 @@ static bool evaluate_change(struct comparison *comparison, struct measure_change
 		   !comparison->checks->tolerance.given) {
 		change->allowed_bytes += cache_noise(change);
 	}
+
+	comparison->in_doubt |= stacks_compare && proportional_gain(comparison, change) >
+							  allowance(comparison, change->before->bytes);
 
 	struct bounds bounds = bound_change(change);
 
@@ -239,11 +324,7 @@ static bool evaluate_change(struct comparison *comparison, struct measure_change
 		return false;
 	}
 	if (change->bytes > change->allowed_bytes) {
-		g_autoptr(GArray) charges = charges_new();
-
-		charge_growth(change, change->in_one_stack, charges);
-		blame(report(comparison, change, STATUS_CHECK_FAILED), change->after->stats->last,
-		      charges);
+		report_failure(comparison, change);
 		comparison->failed = true;
 		return false;
 	}
@@ -276,11 +357,31 @@ static bool evaluate_rank(struct comparison *comparison, const char *name,
 	return true;
 }
 
+/* Format 1 has the kernel's name, which may stand for several programs. */
+static struct footprint_program *find_by_short_name(const struct comparison *comparison,
+						    const struct statistics *stats)
+{
+	g_autofree char *name = g_strconcat(stats->comm, stats->forked ? FOOTPRINT_FORKED : "", NULL);
+	struct footprint_program *program = g_tree_lookup(comparison->earlier, name);
+
+	if (program) {
+		gate_result_note(comparison->result,
+				 "The baseline is of format 1, which has one figure for all programs "
+				 "whose names start with '%s', so a leak in a smaller one passes. "
+				 "Rewrite it with --update-baseline.",
+				 stats->comm);
+		comparison->result->overrides_quiet = true;
+	}
+	return program;
+}
+
 static gboolean evaluate_program(void *name, void *value, void *context)
 {
 	struct comparison *comparison = context;
 	struct footprint_program *before = g_tree_lookup(comparison->earlier, name), *after = value;
 
+	if (!before && comparison->has_short_names)
+		before = find_by_short_name(comparison, after->measures[0].stats);
 	if (!before && comparison->iterations) {
 		gate_result_add(comparison->result, comparison->check, STATUS_UNMEASURED,
 				"%s did not run %s", (const char *)name, comparison->earlier_name)
@@ -312,7 +413,7 @@ static void compare(struct comparison *comparison, GTree *later)
 		report(comparison, &comparison->tightest, STATUS_OK);
 }
 
-void compare_sizes(struct gate_result *result, const struct checks *checks, GTree *smaller,
+bool compare_sizes(struct gate_result *result, const struct checks *checks, GTree *smaller,
 		   GTree *larger)
 {
 	const int64_t *last = &g_array_index(checks->sizes, int64_t, checks->sizes->len - 1);
@@ -325,16 +426,31 @@ void compare_sizes(struct gate_result *result, const struct checks *checks, GTre
 	g_snprintf(comparison.earlier_name, sizeof(comparison.earlier_name), "with n = %s",
 		   units_count(last[-1]).text);
 	compare(&comparison, larger);
+	return comparison.in_doubt;
 }
 
-void compare_with_baseline(struct gate_result *result, const struct checks *checks, GTree *baseline,
-			   GTree *footprint)
+void compare_with_baseline(struct gate_result *result, const struct checks *checks,
+			   const struct baseline *baseline, GTree *footprint)
 {
+	g_autoptr(GTree) earlier = baseline_footprint(baseline, checks->name);
 	struct comparison comparison = { .result = result,
 					 .checks = checks,
 					 .check = "--baseline",
-					 .earlier = baseline,
-					 .earlier_name = "the baseline" };
+					 .earlier = earlier,
+					 .earlier_name = "the baseline",
+					 .has_short_names = baseline_has_short_names(baseline) };
 
+	if (!earlier) {
+		gate_result_add(result, comparison.check, STATUS_UNMEASURED, "%s has nothing for %s",
+				checks->baseline_path, checks->name ?: "a command with no --name")
+			->remedy = g_strdup("Add it with --update-baseline, or with "
+					    "ACCOUNTD_UPDATE_BASELINE=1 in the environment.");
+		return;
+	}
+	if (checks->name && comparison.has_short_names) {
+		gate_result_note(result, "The baseline is of format 1, which holds one command, and "
+					 "it may not be this one. Rewrite it with --update-baseline.");
+		result->overrides_quiet = true;
+	}
 	compare(&comparison, footprint);
 }

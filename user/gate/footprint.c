@@ -4,13 +4,12 @@
 
 #include "gate/suppressions.h"
 
-#define FORKED " forked"
-
-enum { MAX_NAMED_STACKS = 2000, KEY_FRAMES = 3, MAX_RANKS = 8 };
+enum { KEY_FRAMES = 3, MAX_RANKS = 8 };
 
 static void clear_measure(struct measure *measure)
 {
-	g_clear_pointer(&measure->sites, profile_free);
+	for (size_t i = 0; i < SITE_NAMINGS; i++)
+		g_clear_pointer(&measure->sites[i], profile_free);
 	g_clear_pointer(&measure->stats, statistics_unref);
 }
 
@@ -89,12 +88,11 @@ static int64_t suppressed_peaks(const struct inventory *inventory)
 
 void footprint_add(GTree *footprint, const char *name, struct statistics *stats, struct bounds peak)
 {
-	g_autofree char *full_name = g_strconcat(name, stats->forked ? FORKED : "", NULL);
+	g_autofree char *full_name = g_strconcat(name, stats->forked ? FOOTPRINT_FORKED : "", NULL);
 	struct footprint_program *program = footprint_program(footprint, full_name);
 
 	/* Only the highest fork is compared, since chance decides how forks share the work. */
-	if (program->processes++ && program->processes <= MAX_RANKS && stats->checks->sizes &&
-	    !stats->forked)
+	if (program->processes++ && program->processes <= MAX_RANKS && !stats->forked)
 		add_rank(program);
 	offer(program, HOLDING_AT_END, stats, stats->live);
 	offer(program, HOLDING_AT_PEAK, stats, bounds_minus(peak, suppressed_peaks(stats->last)));
@@ -102,38 +100,94 @@ void footprint_add(GTree *footprint, const char *name, struct statistics *stats,
 
 void footprint_name_command(GTree *footprint, const char *name)
 {
-	g_autofree char *forks = g_strconcat(name, FORKED, NULL);
+	g_autofree char *forks = g_strconcat(name, FOOTPRINT_FORKED, NULL);
 	void *key, *program;
 
 	if (g_tree_lookup_extended(footprint, forks, &key, &program)) {
 		g_tree_steal(footprint, forks);
-		g_tree_insert(footprint, g_strdup(FOOTPRINT_COMMAND FORKED), program);
+		g_tree_insert(footprint, g_strdup(FOOTPRINT_COMMAND FOOTPRINT_FORKED), program);
 		g_free(key);
 	}
 }
 
-const struct profile *measure_sites(struct measure *measure, enum holding holding)
+uint32_t footprint_site_id(const struct inventory *inventory, const struct profile_stack *stack)
 {
-	if (measure->sites)
-		return measure->sites;
-
-	g_autoptr(GArray) charges =
-		measure->stats ? charges_of_holders(measure->stats->last, holding) : charges_new();
 	struct sites *named = sites_new();
+	g_autofree char *key = site_key(inventory_add_site(inventory, stack, named), KEY_FRAMES);
 
-	measure->sites = profile_new();
-	for (unsigned i = 0; i < MIN(charges->len, MAX_NAMED_STACKS); i++) {
+	sites_unref(named);
+	return g_quark_from_string(key);
+}
+
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+	return hash ^ hash >> 32;
+}
+
+/* It leaves out the address, which differs from run to run. */
+static uint64_t hash_call(struct symbols *symbols, uint64_t address)
+{
+	g_autoptr(GArray) frames = symbols_resolve_stack(symbols, &address, 1);
+	uint64_t hash = 1;
+
+	for (unsigned i = 0; i < frames->len; i++) {
+		const struct frame *frame = &g_array_index(frames, struct frame, i);
+
+		hash = mix(hash, frame->function ? g_str_hash(frame->function) : 0);
+		hash = mix(hash, frame->line ? (uint64_t)frame->line
+				 : frame->module ? frame->offset
+						 : 0);
+	}
+	return hash;
+}
+
+/* The table goes from each return address so far to its hash. */
+static uint32_t whole_stack_id(const struct inventory *inventory, const struct profile_stack *stack,
+			       GHashTable *known)
+{
+	struct segment_stack listed;
+	uint64_t hash = stack->kind;
+	char name[17];
+
+	segment_read_stack(inventory->segment, stack->id, &listed);
+	for (size_t i = 0; i < listed.depth; i++) {
+		void *address = GSIZE_TO_POINTER(listed.frames[i]);
+		void *call = g_hash_table_lookup(known, address);
+
+		if (!call) {
+			call = GSIZE_TO_POINTER(hash_call(inventory->symbols, listed.frames[i]));
+			g_hash_table_insert(known, address, call);
+		}
+		hash = mix(hash, GPOINTER_TO_SIZE(call));
+	}
+	g_snprintf(name, sizeof(name), "%" G_GINT64_MODIFIER "x", hash);
+	return g_quark_from_string(name);
+}
+
+const struct profile *measure_sites(struct measure *measure, enum holding holding,
+				    enum site_naming naming)
+{
+	if (measure->sites[naming])
+		return measure->sites[naming];
+
+	const struct inventory *inventory = measure->stats ? measure->stats->last : NULL;
+	g_autoptr(GArray) charges =
+		inventory ? charges_of_holders(inventory, holding) : charges_new();
+	g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
+	struct profile *sites = measure->sites[naming] = profile_new();
+
+	for (unsigned i = 0; i < charges->len; i++) {
 		const struct stack_charge *charge = &g_array_index(charges, struct stack_charge, i);
 		struct profile_stack stack = *charge->stack;
-		g_autofree char *key = site_key(
-			inventory_add_site(measure->stats->last, &stack, named), KEY_FRAMES);
 
 		stack.origin = stack.id;
-		stack.id = g_quark_from_string(key);
+		stack.id = naming == SITES_BY_WHOLE_STACK
+				   ? whole_stack_id(inventory, charge->stack, known)
+				   : footprint_site_id(inventory, charge->stack);
 		stack.live_bytes = charge->bytes;
-		g_array_append_val(measure->sites->stacks, stack);
+		g_array_append_val(sites->stacks, stack);
 	}
-	sites_unref(named);
-	profile_finish(measure->sites);
-	return measure->sites;
+	profile_finish(sites);
+	return sites;
 }

@@ -56,6 +56,18 @@ struct gate_finding *gate_result_add(struct gate_result *result, const char *che
 	return finding;
 }
 
+void gate_finding_advise(struct gate_finding *finding, const char *format, ...)
+{
+	g_autofree char *before = finding->remedy;
+	va_list args;
+
+	va_start(args, format);
+	g_autofree char *sentence = format_clean(format, args);
+	va_end(args);
+
+	finding->remedy = g_strconcat(before ?: "", before ? " " : "", sentence, NULL);
+}
+
 void gate_result_note(struct gate_result *result, const char *format, ...)
 {
 	va_list args;

@@ -32,6 +32,10 @@ __attribute__((format(printf, 4, 5))) struct gate_finding *
 gate_result_add(struct gate_result *result, const char *check, enum status status,
 		const char *format, ...);
 
+/* Appends a sentence to its remedy. */
+__attribute__((format(printf, 2, 3))) void gate_finding_advise(struct gate_finding *finding,
+							       const char *format, ...);
+
 /* A note that it already has is not repeated. */
 __attribute__((format(printf, 2, 3))) void gate_result_note(struct gate_result *result,
 							    const char *format, ...);

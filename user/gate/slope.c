@@ -1,0 +1,333 @@
+#include "gate/slope.h"
+
+#include <math.h>
+
+#include "base/units.h"
+#include "gate/compare.h"
+
+#define CHECK "--scale"
+
+/* A leak this large is not run at a further size just to be surer. */
+#define LARGE_GAIN_BYTES (256.0 * 1024 * 1024)
+
+/* In rising order of weight. */
+enum slope_outcome { SLOPE_NONE, SLOPE_OPEN, SLOPE_UNCLEAR, SLOPE_FOUND };
+
+/* What one program held, at exit or at its peak, in every run. */
+struct subject {
+	const struct scale_runs *runs;
+	enum holding holding;
+	struct measure *measures[TREND_MAX_POINTS], *repeat;
+	struct trend_points total;
+	double allowed_rate;
+
+	enum slope_outcome outcome;
+	bool by_stacks; /* the outcome comes from the stacks, and not from the total */
+};
+
+struct judging {
+	struct gate_result *result;
+	const struct checks *checks;
+	const struct scale_runs *runs;
+	GArray *subjects;    /* struct subject */
+	const char *missing; /* a program that some run lacks, or NULL */
+};
+
+static const struct profile *stacks_of(const struct subject *subject, struct measure *measure)
+{
+	return measure_sites(measure, subject->holding, SITES_BY_WHOLE_STACK);
+}
+
+static struct profile_stack stack_in(const struct subject *subject, struct measure *measure,
+				     uint32_t id)
+{
+	const struct profile_stack *stack = profile_find(stacks_of(subject, measure), id);
+
+	return stack ? *stack : (struct profile_stack){ 0 };
+}
+
+static struct trend_points stack_points(const struct subject *subject, uint32_t id)
+{
+	struct trend_points points = subject->total;
+
+	for (unsigned i = 0; i < points.count; i++) {
+		struct profile_stack stack = stack_in(subject, subject->measures[i], id);
+
+		points.bytes[i] = (double)stack.live_bytes;
+		points.blocks[i] = stack.live_blocks;
+	}
+	points.noise_bytes =
+		fabs((double)stack_in(subject, subject->repeat, id).live_bytes - points.bytes[1]);
+	return points;
+}
+
+static double last_span(const struct subject *subject)
+{
+	return trend_span(&subject->total, subject->total.count - 1);
+}
+
+static double last_gain(const struct subject *subject)
+{
+	return trend_gain(&subject->total, subject->total.count - 1);
+}
+
+static struct trend stack_trend(const struct subject *subject, const struct trend_points *points)
+{
+	bool stands_out = trend_gain(points, points->count - 1) > 4 * subject->total.noise_bytes;
+
+	/* A peak may be garbage that awaits its collection, so it is given longer to level off. */
+	return trend_of(points, subject->holding == HOLDING_AT_END && stands_out);
+}
+
+static bool has_every_stack(const struct subject *subject)
+{
+	bool exact = subject->repeat->stats->last->profile->exact;
+
+	for (unsigned i = 0; i < subject->total.count; i++)
+		exact &= subject->measures[i]->stats->last->profile->exact;
+	return exact;
+}
+
+static enum slope_outcome outcome_of(const double rates[TREND_SLOPE + 1], double allowed_rate)
+{
+	double climbing = rates[TREND_SLOPE] + rates[TREND_CLIMBS];
+
+	return rates[TREND_SLOPE] > allowed_rate	     ? SLOPE_FOUND
+	       : climbing > allowed_rate		     ? SLOPE_UNCLEAR
+	       : climbing + rates[TREND_OPEN] > allowed_rate ? SLOPE_OPEN
+							     : SLOPE_NONE;
+}
+
+static enum slope_outcome judge_stacks(const struct subject *subject)
+{
+	const struct profile *stacks = stacks_of(subject, subject->measures[subject->total.count - 1]);
+	double rates[TREND_SLOPE + 1] = { 0 }, net_bytes = 0, noise_bytes = 0;
+
+	for (unsigned i = 0; i < stacks->stacks->len; i++) {
+		struct trend_points points = stack_points(subject, profile_at(stacks, i)->id);
+		struct trend trend = stack_trend(subject, &points);
+
+		rates[trend.kind] += trend.rate;
+		noise_bytes += points.noise_bytes;
+	}
+	/* A cache that one stack filled, and that another refills, does not grow. */
+	net_bytes = last_gain(subject) + 2 * fmax(noise_bytes, subject->total.noise_bytes);
+	if (subject->holding == HOLDING_AT_END &&
+	    net_bytes <= subject->allowed_rate * last_span(subject))
+		return SLOPE_NONE;
+	return outcome_of(rates, subject->allowed_rate);
+}
+
+/* The total shows a leak whose stack differs from run to run, or that has none. */
+static enum slope_outcome judge_total(const struct subject *subject)
+{
+	struct trend trend = trend_of(&subject->total, false);
+	double rates[TREND_SLOPE + 1] = { 0 }, allowed_rate = subject->allowed_rate;
+
+	if (subject->holding == HOLDING_AT_PEAK)
+		allowed_rate +=
+			(double)compare_peak_allowance(subject->measures[subject->total.count - 1],
+						       true) /
+			last_span(subject);
+	if (trend.kind == TREND_OPEN && last_gain(subject) > LARGE_GAIN_BYTES &&
+	    trend_gain(&subject->total, subject->total.count - 2) > LARGE_GAIN_BYTES / 4)
+		trend.kind = TREND_SLOPE;
+	/* Noise may have hidden the rise before this one. */
+	if (trend.kind == TREND_STEP && subject->total.noise_bytes)
+		trend.kind = TREND_OPEN;
+	rates[trend.kind] = trend.rate;
+	return outcome_of(rates, allowed_rate);
+}
+
+static void add_subject(struct judging *judging, struct footprint_program *const programs[],
+			struct footprint_program *repeat, enum holding holding)
+{
+	const struct scale_runs *runs = judging->runs;
+	struct subject subject = { .runs = runs,
+				   .holding = holding,
+				   .repeat = &repeat->measures[holding],
+				   .total.count = runs->count };
+
+	for (unsigned i = 0; i < runs->count; i++) {
+		subject.measures[i] = &programs[i]->measures[holding];
+		subject.total.sizes[i] = (double)runs->sizes[i];
+		subject.total.bytes[i] = (double)subject.measures[i]->bytes;
+	}
+
+	const struct measure *first = subject.measures[0], *second = subject.measures[1];
+	double span = trend_span(&subject.total, 1);
+
+	subject.total.noise_bytes = (double)ABS(subject.repeat->bytes - second->bytes);
+	if (second->stats->balance_error_bytes)
+		subject.total.noise_bytes = fmax(subject.total.noise_bytes, (double)second->above_bytes);
+	subject.allowed_rate = (double)compare_allowance(judging->checks, span, first->bytes) / span;
+
+	enum slope_outcome total = judge_total(&subject);
+	enum slope_outcome stacks = has_every_stack(&subject) ? judge_stacks(&subject) : SLOPE_NONE;
+
+	subject.outcome = MAX(total, stacks);
+	subject.by_stacks = stacks >= total;
+	g_array_append_val(judging->subjects, subject);
+}
+
+static gboolean add_program(void *name, void *value, void *context)
+{
+	struct judging *judging = context;
+	const struct scale_runs *runs = judging->runs;
+	struct footprint_program *repeat = value, *programs[TREND_MAX_POINTS] = { 0 };
+	bool by_rank = true;
+
+	for (unsigned i = 0; i < runs->count; i++) {
+		programs[i] = g_tree_lookup(runs->footprints[i], name);
+		if (!programs[i]) {
+			judging->missing = name;
+			return FALSE;
+		}
+		by_rank &= programs[i]->processes == repeat->processes;
+	}
+	for (; repeat; repeat = by_rank ? repeat->runner_up : NULL) {
+		add_subject(judging, programs, repeat, HOLDING_AT_END);
+		/* A leak that stays is in the peak too, and is reported once. */
+		if (g_array_index(judging->subjects, struct subject, judging->subjects->len - 1)
+			    .outcome != SLOPE_FOUND)
+			add_subject(judging, programs, repeat, HOLDING_AT_PEAK);
+		for (unsigned i = 0; i < runs->count; i++)
+			programs[i] = programs[i]->runner_up;
+	}
+	return FALSE;
+}
+
+/* Charges each stack behind the outcome with what it gained up to this size. Returns the sum. */
+static double charge_stacks(const struct subject *subject, unsigned index, GArray *charges)
+{
+	struct measure *measure = subject->measures[index];
+	const struct profile *stacks = stacks_of(subject, measure);
+	enum trend_kind least = !subject->by_stacks		  ? TREND_STEP
+				: subject->outcome == SLOPE_FOUND ? TREND_SLOPE
+								  : TREND_CLIMBS;
+	double sum = 0;
+
+	for (unsigned i = 0; i < stacks->stacks->len; i++) {
+		const struct profile_stack *named = profile_at(stacks, i);
+		struct trend_points points = stack_points(subject, named->id);
+		double gain = trend_gain(&points, index);
+
+		if (gain <= 0 || stack_trend(subject, &points).kind < least)
+			continue;
+		sum += gain;
+		if (charges)
+			charges_add(charges,
+				    profile_find(measure->stats->last->profile, named->origin),
+				    (int64_t)gain, "grew by");
+	}
+	return subject->by_stacks ? sum : trend_gain(&subject->total, index);
+}
+
+/* The user's own sizes, unless a step or noise gave them another rate than the last ones had. */
+static unsigned index_to_report(const struct subject *subject)
+{
+	unsigned last = subject->total.count - 1;
+	double own = charge_stacks(subject, 1, NULL) / trend_span(&subject->total, 1);
+	double latest = charge_stacks(subject, last, NULL) / last_span(subject);
+
+	return own > subject->allowed_rate && fabs(own - latest) <= latest / 10 ? 1 : last;
+}
+
+static void report_rise(struct judging *judging, const struct subject *subject)
+{
+	const int64_t *sizes = subject->runs->sizes;
+	int64_t largest = sizes[subject->runs->count - 1];
+	unsigned index = index_to_report(subject);
+	const struct statistics *stats = subject->measures[index]->stats;
+	g_autoptr(GArray) charges = charges_new();
+	double gain = charge_stacks(subject, index, charges), span = trend_span(&subject->total, index);
+	g_autofree char *rise = g_strdup_printf(
+		"%s%s held %s more %s with n = %s than with n = %s: %.1f bytes per iteration",
+		gain == trend_gain(&subject->total, index) ? "" : "stacks of ", stats->name,
+		units_bytes((int64_t)gain).text, holding_names[subject->holding],
+		units_count(sizes[index]).text, units_count(sizes[index - 1]).text, gain / span);
+	struct gate_finding *finding;
+
+	if (subject->outcome == SLOPE_FOUND) {
+		finding = gate_result_add(judging->result, CHECK, STATUS_CHECK_FAILED,
+					  "%s, confirmed up to n = %s; %s more is allowed", rise,
+					  units_count(largest).text,
+					  units_bytes(llround(subject->allowed_rate * span)).text);
+	} else {
+		/* A leak at this rate must gain several times the noise between the two sizes. */
+		double needed = 8 * subject->total.noise_bytes / (gain / span);
+		long long size = llround(ceil(CLAMP(needed / (double)largest, 1, 1000))) * largest;
+
+		finding = gate_result_add(
+			judging->result, CHECK, STATUS_UNMEASURED,
+			"%s, but too unevenly to tell a leak from warm-up or noise; like runs differ "
+			"by %s",
+			rise, units_bytes((int64_t)subject->total.noise_bytes).text);
+		finding->remedy = g_strdup_printf(
+			"--scale %lld,%lld would tell. --max-growth %.0f/iter allows this much.", size,
+			2 * size, ceil(2 * gain / span));
+	}
+	blame(finding, stats->last, charges);
+}
+
+static void report_pass(struct judging *judging)
+{
+	const struct scale_runs *runs = judging->runs;
+	const struct subject *noisiest = NULL;
+
+	for (unsigned i = 0; i < judging->subjects->len; i++) {
+		const struct subject *subject = &g_array_index(judging->subjects, struct subject, i);
+
+		if (!noisiest || subject->total.noise_bytes > noisiest->total.noise_bytes)
+			noisiest = subject;
+	}
+	gate_result_add(judging->result, CHECK, STATUS_OK,
+			"what rose from n = %s to %s was a step, a warm-up or noise: it did not keep "
+			"its pace up to n = %s",
+			units_count(runs->sizes[0]).text, units_count(runs->sizes[1]).text,
+			units_count(runs->sizes[runs->count - 1]).text);
+
+	double unseen = noisiest ? 2 * noisiest->total.noise_bytes / last_span(noisiest) : 0;
+
+	if (noisiest && unseen > noisiest->allowed_rate)
+		gate_result_note(
+			judging->result,
+			"Like runs of %s differ by %s %s. In the stacks that vary, a leak of under "
+			"%.0f bytes per iteration could go unseen; larger sizes would show it.",
+			noisiest->repeat->stats->program,
+			units_bytes((int64_t)noisiest->total.noise_bytes).text,
+			holding_names[noisiest->holding], ceil(unseen));
+}
+
+bool slope_judge(struct gate_result *result, const struct checks *checks,
+		 const struct scale_runs *runs, bool last_chance)
+{
+	g_autoptr(GArray) subjects = g_array_new(FALSE, FALSE, sizeof(struct subject));
+	struct judging judging = { result, checks, runs, subjects, NULL };
+	enum slope_outcome worst = SLOPE_NONE;
+
+	g_tree_foreach(runs->repeat, add_program, &judging);
+	for (unsigned i = 0; i < subjects->len; i++) {
+		struct subject *subject = &g_array_index(subjects, struct subject, i);
+
+		/* Only after every further size is a rise that slows known to be a warm-up. */
+		if (subject->outcome == SLOPE_OPEN && last_chance && runs->count < TREND_MAX_POINTS) {
+			subject->outcome = SLOPE_UNCLEAR;
+			subject->by_stacks = false;
+		}
+		worst = MAX(worst, subject->outcome);
+	}
+	if (worst != SLOPE_NONE && worst != SLOPE_FOUND && !last_chance)
+		return false;
+	for (unsigned i = 0; worst >= SLOPE_UNCLEAR && i < subjects->len; i++) {
+		if (g_array_index(subjects, struct subject, i).outcome == worst)
+			report_rise(&judging, &g_array_index(subjects, struct subject, i));
+	}
+	if (judging.missing)
+		gate_result_add(result, CHECK, STATUS_UNMEASURED, "%s did not run at every size",
+				judging.missing)
+			->remedy = g_strdup("Choose larger sizes, or leave it out with --ignore.");
+	else if (worst < SLOPE_UNCLEAR)
+		report_pass(&judging);
+	return true;
+}
