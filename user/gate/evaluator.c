@@ -45,6 +45,7 @@ struct evaluator {
 	const struct checks *checks;
 	struct standing limits[LIMIT_COUNT];
 	bool rss_is_partial;
+	bool has_balance; /* of any process; else the reason has been given */
 
 	struct standing growing;
 	struct growth_check growth; /* of the worst */
@@ -188,19 +189,32 @@ static void credit_suppressions(struct evaluator *evaluator, const struct statis
 	}
 }
 
+static void consider_limit(struct evaluator *evaluator, struct statistics *stats, size_t index)
+{
+	const struct limit *limit = &limits[index];
+	struct standing *standing = &evaluator->limits[index];
+	struct bounds found = bounds_of(stats, limit);
+	figure allowed = allowed_by(evaluator, limit);
+
+	if (!figure_known(allowed))
+		return;
+	standing->failures += bounds_compare(found, allowed) == BOUNDS_OVER;
+	if (fares_worse(found, bounds_of(standing->worst, limit), allowed))
+		keep(standing, stats);
+}
+
+void evaluator_consider_rss(struct evaluator *evaluator, struct statistics *stats)
+{
+	consider_limit(evaluator, stats, LIMIT_RSS);
+	evaluator->rss_is_partial = true;
+}
+
 void evaluator_consider(struct evaluator *evaluator, struct statistics *stats)
 {
-	for (size_t i = 0; i < LIMIT_COUNT; i++) {
-		struct bounds found = bounds_of(stats, &limits[i]);
-		figure allowed = allowed_by(evaluator, &limits[i]);
-
-		if (!figure_known(allowed))
-			continue;
-		evaluator->limits[i].failures += bounds_compare(found, allowed) == BOUNDS_OVER;
-		if (fares_worse(found, bounds_of(evaluator->limits[i].worst, &limits[i]), allowed))
-			keep(&evaluator->limits[i], stats);
-	}
+	for (size_t i = 0; i < LIMIT_COUNT; i++)
+		consider_limit(evaluator, stats, i);
 	evaluator->rss_is_partial |= !stats->rss_is_final;
+	evaluator->has_balance = true;
 	if (evaluator->checks->growth.axis != AXIS_NONE)
 		consider_growth(evaluator, stats);
 	if (fail_on_is_set(evaluator->checks->fail_on))
@@ -219,7 +233,7 @@ static void note_others(struct gate_result *result, const char *check,
 static void blame_holders(struct gate_finding *finding, const struct statistics *stats,
 			  enum holding holding)
 {
-	g_autoptr(GArray) charges = charges_of_holders(stats->last, holding);
+	g_autoptr(GArray) charges = stats->last ? charges_of_holders(stats->last, holding) : charges_new();
 
 	blame(finding, stats->last, charges);
 }
@@ -244,15 +258,15 @@ static bool report_rss_bound(const struct evaluator *evaluator, struct gate_resu
 	if (bound > allowed)
 		gate_result_add(
 			result, limit->check, STATUS_UNMEASURED,
-			"a process ended without exit(), and may have had up to %s resident; the "
+			"a process ended without exit() or without the shim, and may have had up to %s resident; the "
 			"limit is %s",
 			units_bytes(bound).text, units_bytes(allowed).text)
 			->remedy = g_strdup("Lower --interval, or check --max-peak instead.");
-	else if (!standing->worst)
+	else if (!standing->worst || !standing->worst->last)
 		gate_result_add(result, limit->check, STATUS_OK,
 				"no process had more than %s resident; the limit is %s",
 				units_bytes(bound).text, units_bytes(allowed).text);
-	return bound > allowed || !standing->worst;
+	return bound > allowed || !standing->worst || !standing->worst->last;
 }
 
 /* "11.4 MiB", or "64.0 KiB (64.0 KiB to 128 KiB)" where the bounds are over 1% wide. */
@@ -377,6 +391,10 @@ static void note_suppressions(const struct evaluator *evaluator, struct gate_res
 
 void evaluator_report(const struct evaluator *evaluator, struct gate_result *result)
 {
+	if (!evaluator->has_balance) {
+		report_limit(evaluator, result, LIMIT_RSS);
+		return;
+	}
 	for (size_t i = 0; i < LIMIT_COUNT; i++)
 		report_limit(evaluator, result, i);
 	if (evaluator->checks->growth.axis != AXIS_NONE)

@@ -16,6 +16,9 @@ void evaluator_free(struct evaluator *evaluator);
 /* For a process that has ended. */
 void evaluator_consider(struct evaluator *evaluator, struct statistics *stats);
 
+/* The same for one that has no balance to trust. */
+void evaluator_consider_rss(struct evaluator *evaluator, struct statistics *stats);
+
 /* Adds a finding for each check. */
 void evaluator_report(const struct evaluator *evaluator, struct gate_result *result);
 

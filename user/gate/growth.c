@@ -154,19 +154,34 @@ struct growth_check growth_check(const struct statistics *stats)
 	return growth;
 }
 
-static void charge_growth(GArray *charges, const struct profile_stack *stack,
+static void charge_growth(GArray *charges, const struct profile_stack *stack, int64_t late_bytes,
 			  const struct profile_checkpoint *opening)
 {
 	int64_t reached_bytes = births_tell(stack) ? stack->live_bytes : stack->peak_bytes;
 
 	if (opening)
 		charges_add(charges, stack,
-			    reached_bytes - profile_checkpoint_bytes(opening, stack->id),
+			    reached_bytes - late_bytes - profile_checkpoint_bytes(opening, stack->id),
 			    "grew by");
 	else if (births_tell(stack))
-		charges_add(charges, stack, stack->recent_bytes, "grew by");
+		charges_add(charges, stack, stack->recent_bytes - late_bytes, "grew by");
 	else
-		charges_add(charges, stack, stack->peak_bytes, "grew to");
+		charges_add(charges, stack, stack->peak_bytes - late_bytes, "grew to");
+}
+
+/* Whether a stack that peaked after the last mark, as in a shutdown, held anything before it. */
+static bool held_before_last_mark(const struct statistics *stats, const struct inventory *inventory,
+				  const struct profile_stack *stack)
+{
+	bool held = stack->peak_time_s <= inventory->until_s ||
+		    stack->live_bytes > inventory_late_bytes(inventory, stack);
+
+	for (const GList *link = stats->history.head; link && !held; link = link->next) {
+		const struct profile_checkpoint *kept = link->data;
+
+		held = kept->time_s <= inventory->until_s && profile_checkpoint_bytes(kept, stack->id);
+	}
+	return held;
 }
 
 /* A leak sets new highs to the end. A cache that has filled, or a sawtooth, stopped long before. */
@@ -177,20 +192,27 @@ static void blame_growth(struct gate_finding *finding, const struct statistics *
 	const struct profile_checkpoint *opening = opening_checkpoint(stats, growth);
 	const GArray *stacks = inventory->profile->stacks;
 	double halfway_s = (growth->from_s + growth->to_s) / 2;
-	g_autoptr(GArray) rising = charges_new(), others = charges_new();
+	g_autoptr(GArray) rising = charges_new(), others = charges_new(), unsure = charges_new();
 
 	for (unsigned i = 0; i < stacks->len; i++) {
 		const struct profile_stack *stack = &g_array_index(stacks, struct profile_stack, i);
+		int64_t late_bytes = inventory_late_bytes(inventory, stack);
 
 		if (!inventory_counts(inventory, stack))
 			continue;
-		if (stack->allocs > 1 &&
-		    stack->peak_time_s > (inventory_hoards(stack) ? growth->from_s : halfway_s))
-			charge_growth(rising, stack, opening);
-		else
-			charges_add(others, stack, stack->recent_bytes,
+		if (!held_before_last_mark(stats, inventory, stack)) {
+			if (!stack->live_bytes && inventory_hoards(stack))
+				charges_add(unsure, stack, stack->peak_bytes,
+					    "held, perhaps only after the last mark, up to");
+		} else if (stack->allocs > 1 &&
+			   stack->peak_time_s > (inventory_hoards(stack) ? growth->from_s : halfway_s)) {
+			charge_growth(rising, stack, late_bytes, opening);
+		} else {
+			charges_add(others, stack, stack->recent_bytes - late_bytes,
 				    "has kept, since the warm-up,");
+		}
 	}
+	g_array_append_vals(others, unsure->data, unsure->len);
 	blame(finding, inventory, rising->len ? rising : others);
 }
 

@@ -1,5 +1,7 @@
 #include "gate/inventory.h"
 
+#include <math.h>
+
 #include "base/clock.h"
 #include "gate/suppressions.h"
 
@@ -28,12 +30,19 @@ static int match_address(const struct rule_matcher *matcher, uint64_t address)
 static bool match_stack(void *context, const struct segment_stack *listed)
 {
 	const struct rule_matcher *matcher = context;
-	const struct profile *profile = matcher->inventory->profile;
+	struct inventory *inventory = matcher->inventory;
+	const struct profile *profile = inventory->profile;
 	const struct profile_stack *stack = profile_find(profile, listed->id);
-	int *rule = stack ? &matcher->inventory->rules[stack - profile_at(profile, 0)] : NULL;
+	int *rule = stack ? &inventory->rules[stack - profile_at(profile, 0)] : NULL;
 
 	for (size_t i = 0; rule && i < listed->depth && *rule == SUPPRESSION_NONE; i++)
 		*rule = match_address(matcher, listed->frames[i]);
+	if (rule && *rule == SUPPRESSION_NONE && suppressions_have_chain(inventory->suppressions)) {
+		g_autoptr(GArray) frames =
+			symbols_resolve_stack(inventory->symbols, listed->frames, listed->depth);
+
+		*rule = suppressions_match_chain(inventory->suppressions, frames);
+	}
 	return true;
 }
 
@@ -87,6 +96,25 @@ static int apply_suppressions(struct inventory *inventory)
 	return err;
 }
 
+static bool add_late(void *context, const struct segment_sample *sample)
+{
+	struct inventory *inventory = context;
+	const struct profile *profile = inventory->profile;
+	const struct profile_stack *stack =
+		clock_from_monotonic_ns(sample->birth_ns) > inventory->until_s
+			? profile_find(profile, sample->stack_id)
+			: NULL;
+
+	if (stack) {
+		int64_t *sum = &inventory->late_bytes[stack - profile_at(profile, 0)];
+
+		*sum += llround(fmax(fmin((double)sample->bytes * sample->weight,
+					  (double)(stack->recent_bytes - *sum)),
+				     0));
+	}
+	return true;
+}
+
 bool inventory_take(struct inventory *inventory, const struct job *job)
 {
 	if (segment_read_profile(inventory->segment, inventory->since_s, NULL, job,
@@ -94,6 +122,12 @@ bool inventory_take(struct inventory *inventory, const struct job *job)
 		return false;
 	symbols_update(inventory->symbols, segment_list_modules(inventory->segment));
 	symbols_use_scripts(inventory->symbols, segment_script_frames(inventory->segment));
+	/* One that is taken in the background is not the closing one. */
+	if (!job && isfinite(inventory->until_s)) {
+		inventory->late_bytes = g_new0(int64_t, inventory->profile->stacks->len + 1);
+		if (segment_visit_samples(inventory->segment, add_late, inventory))
+			return false;
+	}
 	return !inventory->suppressions || apply_suppressions(inventory) == 0;
 }
 
@@ -107,6 +141,7 @@ void inventory_free(struct inventory *inventory)
 	g_array_unref(inventory->times);
 	profile_free(inventory->profile);
 	g_free(inventory->rules);
+	g_free(inventory->late_bytes);
 	g_free(inventory->suppressed_bytes);
 	g_free(inventory);
 }
@@ -142,6 +177,12 @@ bool inventory_hoards(const struct profile_stack *stack)
 	enum { MIN_ALLOCS = 8 };
 
 	return stack->allocs >= MIN_ALLOCS && stack->allocated_bytes / 2 <= stack->peak_bytes;
+}
+
+int64_t inventory_late_bytes(const struct inventory *inventory, const struct profile_stack *stack)
+{
+	return inventory->late_bytes ? inventory->late_bytes[stack - profile_at(inventory->profile, 0)]
+				     : 0;
 }
 
 int64_t inventory_suppressed_at(const struct inventory *inventory, double time_s)

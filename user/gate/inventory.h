@@ -14,11 +14,13 @@ struct inventory {
 	struct symbols *symbols;
 	GArray *suppressions; /* or NULL */
 	double since_s;	      /* for the profile's recent_bytes */
+	double until_s;	      /* for inventory_late_bytes(); may be INFINITY */
 	GArray *times;	      /* double, rising: when the suppressed bytes are wanted */
 
 	struct profile *profile;
 	int *rules; /* for each stack, the suppression that matches it; NULL with no suppressions */
 	int64_t *suppressed_bytes; /* in the live blocks that were allocated by each of the times */
+	int64_t *late_bytes;	   /* for each stack; or NULL */
 };
 
 /* False if the segment cannot be read. The job may be NULL. */
@@ -37,6 +39,9 @@ bool inventory_counts(const struct inventory *inventory, const struct profile_st
 
 /* Whether a stack freed little before its peak, as a growing list or a doubling vector does. */
 bool inventory_hoards(const struct profile_stack *stack);
+
+/* The live bytes of one of its profile's stacks that were allocated after until_s. */
+int64_t inventory_late_bytes(const struct inventory *inventory, const struct profile_stack *stack);
 
 /* The suppressed bytes at one of the times that were asked for, else 0. */
 int64_t inventory_suppressed_at(const struct inventory *inventory, double time_s);

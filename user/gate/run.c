@@ -4,6 +4,7 @@
 
 #include "gate/evaluator.h"
 #include "gate/footprint.h"
+#include "gate/identity.h"
 
 #define CHECK "measurement"
 
@@ -16,7 +17,7 @@ struct gate_run {
 	GTree *footprint;
 	GHashTable *running;	/* struct process, to its struct statistics */
 	GHashTable *unmeasured; /* each program and reason that was reported */
-	char command_comm[64];
+	char command_name[256];
 	int64_t iteration; /* the furthest that any process has marked */
 	bool has_processes;
 	bool held;	    /* the load is over */
@@ -52,7 +53,7 @@ void gate_run_free(struct gate_run *run)
 	g_free(run);
 }
 
-void gate_run_read(struct gate_run *run, const struct process *process)
+static struct statistics *statistics_of(struct gate_run *run, const struct process *process)
 {
 	struct statistics *stats = g_hash_table_lookup(run->running, process);
 
@@ -60,8 +61,13 @@ void gate_run_read(struct gate_run *run, const struct process *process)
 		stats = statistics_new(run->checks);
 		g_hash_table_insert(run->running, (void *)process, stats);
 	}
-	if (process->role == ROLE_LAUNCHED)
-		g_strlcpy(run->command_comm, process->comm, sizeof(run->command_comm));
+	return stats;
+}
+
+void gate_run_read(struct gate_run *run, const struct process *process)
+{
+	struct statistics *stats = statistics_of(run, process);
+
 	statistics_read(stats, process, run->iteration);
 
 	const struct samples *marks = statistics_marks(stats);
@@ -80,51 +86,86 @@ void gate_run_read_group(struct gate_run *run, const struct group *group)
 		run->tree = fail_on_findings(own, group->findings);
 }
 
-static bool is_ignored(const struct gate_run *run, const struct process *process)
+static bool is_ignored(const struct gate_run *run, const struct process *process,
+		       const struct statistics *stats)
 {
 	const GPtrArray *names = run->checks->ignored;
+	bool is_whole = !g_str_equal(stats->program, process->comm);
 
 	for (unsigned i = 0; names && i < names->len; i++) {
-		if (strncmp(names->pdata[i], process->comm, COMM_BYTES) == 0)
+		g_autofree char *name = identity_without_hash(names->pdata[i]);
+
+		if (g_str_equal(name, stats->program) || g_str_equal(name, process->comm) ||
+		    (!is_whole && strncmp(name, process->comm, COMM_BYTES) == 0))
 			return true;
 	}
 	return false;
 }
 
-static void report_unmeasured(struct gate_run *run, const struct process *process, const char *why)
+/* Returns the finding, or NULL if there are enough like it. */
+static struct gate_finding *report_unmeasured(struct gate_run *run, const struct process *process,
+					      const char *why)
 {
-	if (g_hash_table_size(run->unmeasured) >= MAX_UNMEASURED ||
-	    !g_hash_table_add(run->unmeasured, g_strconcat(process->comm, why, NULL)))
-		return;
+	g_autofree char *name = identity_of_process(process);
 
-	struct gate_finding *finding =
-		gate_result_add(run->result, CHECK, STATUS_UNMEASURED, "%s (pid %d): %s",
-				process->comm, process->pid, why);
+	if (g_hash_table_size(run->unmeasured) >= MAX_UNMEASURED ||
+	    !g_hash_table_add(run->unmeasured, g_strconcat(name, why, NULL)))
+		return NULL;
+
+	struct gate_finding *finding = gate_result_add(run->result, CHECK, STATUS_UNMEASURED,
+						       "%s (pid %d): %s", name, process->pid, why);
 
 	if (process->role != ROLE_LAUNCHED)
-		finding->remedy = g_strdup_printf("If it is not under test, add --ignore '%s'.",
-						  process->comm);
+		gate_finding_advise(finding, "If it is not under test, add --ignore '%s'.", name);
+	return finding;
 }
 
-static bool is_measured(struct gate_run *run, const struct process *process)
+static bool judges_only_rss(const struct checks *checks)
 {
-	bool partial = false;
+	return !checks->judges_balance && !fail_on_is_set(checks->fail_on);
+}
+
+/* What the balance does cover is still exact, so the process is judged on that. */
+static void report_uncovered(struct gate_run *run, const struct process *process, const char *why)
+{
+	struct gate_finding *finding = NULL;
+
+	if (run->checks->allow_uncovered || judges_only_rss(run->checks)) {
+		gate_result_note(run->result, "Left out of the heap and the stacks of %s: %s",
+				 process->comm, why);
+		run->result->overrides_quiet |= !judges_only_rss(run->checks);
+	} else {
+		finding = report_unmeasured(run, process, why);
+	}
+	if (finding)
+		gate_finding_advise(finding, "--allow-uncovered lets the rest pass without it.");
+}
+
+static bool has_balance(struct gate_run *run, const struct process *process)
+{
+	bool is_needed = !judges_only_rss(run->checks), partial = false;
 
 	for (unsigned i = 0; i < process->warnings->len; i++) {
 		const struct warning *warning =
 			&g_array_index(process->warnings, struct warning, i);
 
-		if (warning->effect == WARNING_BALANCE_PARTIAL) {
-			report_unmeasured(run, process, warning->text);
-			partial = true;
+		if (warning->effect != WARNING_BALANCE_PARTIAL)
+			continue;
+		if (g_str_has_prefix(warning->key, "allocator:")) {
+			report_uncovered(run, process, warning->text);
+			continue;
 		}
+		if (is_needed)
+			report_unmeasured(run, process, warning->text);
+		partial = true;
 	}
 	if (partial)
 		return false;
 	if (process->source == SOURCE_SHIM && process->segment &&
 	    figure_known(process->now.balance_bytes))
 		return true;
-	report_unmeasured(run, process, "It ran without the shim, so there is no balance.");
+	if (is_needed)
+		report_unmeasured(run, process, "It ran without the shim, so there is no balance.");
 	return false;
 }
 
@@ -237,21 +278,26 @@ static void consider(struct gate_run *run, const struct process *process, struct
 			process->comm);
 	evaluator_consider(run->evaluator, stats);
 	if (run->checks->sizes || run->checks->baseline_path)
-		footprint_add(run->footprint, is_command ? FOOTPRINT_COMMAND : process->comm, stats,
+		footprint_add(run->footprint, is_command ? FOOTPRINT_COMMAND : stats->program, stats,
 			      bounds_minus(stats->image_peak, process->inherited_bytes));
 }
 
 void gate_run_end(struct gate_run *run, const struct process *process)
 {
-	struct statistics *stats = g_hash_table_lookup(run->running, process);
+	struct statistics *stats = statistics_of(run, process);
 
-	if (is_ignored(run, process)) {
-		gate_result_note(run->result, "%s was ignored.", process->comm);
-	} else if (is_measured(run, process)) {
-		if (!stats || !statistics_end(stats, process))
-			report_unmeasured(run, process, "The shim's shared memory is corrupt.");
-		else if (has_sites_enough(run, process, stats))
-			consider(run, process, stats);
+	statistics_name(stats, process);
+	if (process->role == ROLE_LAUNCHED)
+		g_strlcpy(run->command_name, stats->program, sizeof(run->command_name));
+	if (is_ignored(run, process, stats)) {
+		gate_result_note(run->result, "%s was ignored.", stats->program);
+	} else if (!has_balance(run, process)) {
+		evaluator_consider_rss(run->evaluator, stats);
+		run->has_processes |= figure_known(run->checks->max_rss_bytes);
+	} else if (!stats->symbols || !statistics_end(stats, process)) {
+		report_unmeasured(run, process, "The shim's shared memory is corrupt.");
+	} else if (has_sites_enough(run, process, stats)) {
+		consider(run, process, stats);
 	}
 	g_hash_table_remove(run->running, process);
 }
@@ -294,6 +340,6 @@ void gate_run_evaluate(const struct gate_run *run)
 
 GTree *gate_run_footprint(const struct gate_run *run)
 {
-	footprint_name_command(run->footprint, run->command_comm);
+	footprint_name_command(run->footprint, run->command_name);
 	return run->footprint;
 }

@@ -26,6 +26,21 @@ static bool settles(const struct confirmation *confirmation, GTree *smaller, GTr
 	return settled;
 }
 
+/* What two runs left unmeasured stays so, whatever became of the failure beside it. */
+static void keep_unmeasured(const struct confirmation *confirmation)
+{
+	struct gate_result *trial = gate_result_new((char *[]){ NULL });
+
+	compare_sizes(trial, confirmation->checks, confirmation->runs.footprints[0],
+		      confirmation->runs.repeat);
+	for (unsigned i = trial->findings->len; i-- > 0;) {
+		if (((struct gate_finding *)trial->findings->pdata[i])->status == STATUS_UNMEASURED)
+			g_ptr_array_add(confirmation->result->findings,
+					g_ptr_array_steal_index(trial->findings, i));
+	}
+	gate_result_free(trial);
+}
+
 static bool add_run(struct confirmation *confirmation, int64_t size)
 {
 	struct scale_runs *runs = &confirmation->runs;
@@ -55,13 +70,17 @@ static bool confirm(struct confirmation *confirmation, int64_t small_size, int64
 	}
 	if (!add_run(confirmation, large_size))
 		return false;
-	while (add_run(confirmation, 2 * runs->sizes[runs->count - 1])) {
-		if (slope_judge(confirmation->result, confirmation->checks, runs,
-				runs->count == TREND_MAX_POINTS))
-			return true;
-	}
-	return runs->count > 2 &&
-	       slope_judge(confirmation->result, confirmation->checks, runs, true);
+
+	bool judged = false;
+
+	while (!judged && add_run(confirmation, 2 * runs->sizes[runs->count - 1]))
+		judged = slope_judge(confirmation->result, confirmation->checks, runs,
+				     runs->count == TREND_MAX_POINTS);
+	if (!judged && runs->count > 2)
+		judged = slope_judge(confirmation->result, confirmation->checks, runs, true);
+	if (judged && gate_result_status(confirmation->result) == STATUS_OK)
+		keep_unmeasured(confirmation);
+	return judged;
 }
 
 void scale_check(struct gate_result *result, const struct checks *checks, GTree *smaller,

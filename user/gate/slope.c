@@ -166,7 +166,11 @@ static void add_subject(struct judging *judging, struct footprint_program *const
 	enum slope_outcome stacks = has_every_stack(&subject) ? judge_stacks(&subject) : SLOPE_NONE;
 
 	subject.outcome = MAX(total, stacks);
-	subject.by_stacks = stacks >= total;
+	subject.by_stacks = stacks >= total && stacks != SLOPE_NONE;
+	/* An estimate cannot rule out a leak that lies within its error. */
+	if (second->stats->balance_error_bytes &&
+	    subject.total.noise_bytes > subject.allowed_rate * last_span(&subject))
+		subject.outcome = MAX(subject.outcome, SLOPE_UNCLEAR);
 	g_array_append_val(judging->subjects, subject);
 }
 
@@ -255,7 +259,7 @@ static void report_rise(struct judging *judging, const struct subject *subject)
 					  units_bytes(llround(subject->allowed_rate * span)).text);
 	} else {
 		/* A leak at this rate must gain several times the noise between the two sizes. */
-		double needed = 8 * subject->total.noise_bytes / (gain / span);
+		double rate = fmax(gain / span, 1), needed = 8 * subject->total.noise_bytes / rate;
 		long long size = llround(ceil(CLAMP(needed / (double)largest, 1, 1000))) * largest;
 
 		finding = gate_result_add(
@@ -265,7 +269,7 @@ static void report_rise(struct judging *judging, const struct subject *subject)
 			rise, units_bytes((int64_t)subject->total.noise_bytes).text);
 		finding->remedy = g_strdup_printf(
 			"--scale %lld,%lld would tell. --max-growth %.0f/iter allows this much.", size,
-			2 * size, ceil(2 * gain / span));
+			2 * size, ceil(2 * rate));
 	}
 	blame(finding, stats->last, charges);
 }

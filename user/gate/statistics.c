@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "gate/identity.h"
 #include "gate/suppressions.h"
 
 #define UPDATE_PERIOD_S 0.25
@@ -114,12 +115,16 @@ static struct inventory *prepare_inventory(const struct statistics *stats,
 	GArray *suppressions = stats->checks->suppressions;
 	size_t first;
 	const struct samples *judged = statistics_judged(stats, &first);
+	bool by_marks = judged != &stats->samples[SAMPLES_READINGS];
 	struct inventory inventory = {
 		.segment = segment_ref(process->segment),
 		.symbols = symbols_ref(stats->symbols),
 		.suppressions = suppressions ? g_array_ref(suppressions) : NULL,
 		.since_s = first < judged->balance.count ? judged->balance.points[first].time_s
 							 : INFINITY,
+		.until_s = by_marks && judged->balance.count
+				   ? judged->balance.points[judged->balance.count - 1].time_s
+				   : INFINITY,
 		.times = g_array_new(FALSE, FALSE, sizeof(double)),
 	};
 
@@ -448,11 +453,20 @@ static void sum_live(struct statistics *stats, const struct process *process)
 	stats->live = bounds_max(stats->live, own);
 }
 
+void statistics_name(struct statistics *stats, const struct process *process)
+{
+	g_autofree char *whole = identity_of_process(process);
+	g_autofree char *program = identity_without_hash(whole);
+
+	g_strlcpy(stats->comm, process->comm, sizeof(stats->comm));
+	g_strlcpy(stats->program, program, sizeof(stats->program));
+	snprintf(stats->name, sizeof(stats->name), "%s (pid %d)", stats->program, process->pid);
+}
+
 bool statistics_end(struct statistics *stats, const struct process *process)
 {
 	struct segment_totals totals;
 
-	snprintf(stats->name, sizeof(stats->name), "%s (pid %d)", process->comm, process->pid);
 	stats->last = take_now(stats, process);
 	if (!stats->last || segment_read_totals(process->segment, &totals) < 0)
 		return false;

@@ -50,7 +50,9 @@ struct statistics {
 	struct bounds peak, peak_rss, peak_unreserved;
 
 	/* Set at its end. */
-	char name[96]; /* "redis-server (pid 12)" */
+	char comm[64];
+	char program[256]; /* its whole name, less any hash that changes with its version */
+	char name[280];	   /* "redis-server (pid 12)" */
 	bool forked;
 	struct bounds live;    /* less what it inherited and what is suppressed */
 	bool rss_is_final;     /* else the kernel's mark may have risen after the last reading */
@@ -71,7 +73,10 @@ void statistics_restart(struct statistics *stats);
 /* Takes an inventory now, and waits for it. With hold, nothing later is added to the samples. */
 void statistics_pause(struct statistics *stats, const struct process *process, bool hold);
 
-/* False if its call sites could not be read. */
+/* Call it at the end, whether or not the process has a balance. */
+void statistics_name(struct statistics *stats, const struct process *process);
+
+/* For one with a balance. False if its call sites could not be read. */
 bool statistics_end(struct statistics *stats, const struct process *process);
 
 /* The marks that count its iterations, which may be none. */

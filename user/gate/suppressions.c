@@ -5,6 +5,7 @@
 #include "base/diag.h"
 
 #define PREFIX "leak:"
+#define CALLED_BY " < "
 
 static void clear_rule(void *data)
 {
@@ -12,15 +13,20 @@ static void clear_rule(void *data)
 
 	g_free(rule->pattern);
 	g_strfreev(rule->pieces);
+	g_clear_pointer(&rule->links, g_array_unref);
 }
 
-/* Returns what is wrong with the line, or NULL. */
-static const char *add_rule(GArray *rules, char *line, unsigned number)
+static GArray *rules_new(void)
 {
-	if (g_ascii_strncasecmp(line, PREFIX, strlen(PREFIX)) != 0)
-		return "does not start with '" PREFIX "'";
+	GArray *rules = g_array_new(FALSE, FALSE, sizeof(struct suppression));
 
-	const char *pattern = g_strchug(line + strlen(PREFIX));
+	g_array_set_clear_func(rules, clear_rule);
+	return rules;
+}
+
+/* Returns what is wrong with the pattern, or NULL. */
+static const char *add_pattern(GArray *rules, const char *pattern, unsigned number)
+{
 	struct suppression rule = {
 		.line = number,
 		.at_start = g_str_has_prefix(pattern, "^"),
@@ -35,15 +41,51 @@ static const char *add_rule(GArray *rules, char *line, unsigned number)
 		return "is not UTF-8";
 	rule.pattern = g_strdup(pattern);
 	rule.pieces = g_strsplit(body, "*", -1);
+	rule.names_title = g_regex_match_simple(" \\(|\\+0x|…|:[0-9]", body, 0, 0);
 	g_array_append_val(rules, rule);
 	return NULL;
 }
 
+/* Cuts off a comment, and the build id that accountd prints after a nameless frame. */
+static void cut_trailer(char *line)
+{
+	static const char *const trailers[] = { " #", "\t#", " (build id " };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(trailers); i++) {
+		char *found = strstr(line, trailers[i]);
+
+		if (found)
+			*found = '\0';
+	}
+}
+
+/* Returns what is wrong with the line, or NULL. */
+static const char *add_rule(GArray *rules, const char *line, unsigned number)
+{
+	if (g_ascii_strncasecmp(line, PREFIX, strlen(PREFIX)) != 0)
+		return "does not start with '" PREFIX "'";
+
+	g_autofree char *pattern = g_strdup(line + strlen(PREFIX));
+
+	cut_trailer(pattern);
+
+	const char *fault = add_pattern(rules, g_strstrip(pattern), number);
+
+	if (fault || !strstr(pattern, CALLED_BY))
+		return fault;
+
+	g_auto(GStrv) calls = g_strsplit(pattern, CALLED_BY, -1);
+	GArray *links = g_array_index(rules, struct suppression, rules->len - 1).links = rules_new();
+
+	for (char **call = calls; *call && !fault; call++)
+		fault = add_pattern(links, g_strstrip(*call), number);
+	return fault;
+}
+
 GArray *suppressions_parse(const char *text, const char *path)
 {
-	g_autoptr(GArray) rules = g_array_new(FALSE, FALSE, sizeof(struct suppression));
+	g_autoptr(GArray) rules = rules_new();
 
-	g_array_set_clear_func(rules, clear_rule);
 	for (unsigned number = 1; *text; number++) {
 		size_t length = strcspn(text, "\r\n");
 		g_autofree char *line = g_strstrip(g_strndup(text, length));
@@ -77,14 +119,62 @@ static bool matches(const struct suppression *rule, const char *name)
 	return name != NULL;
 }
 
+static bool matches_frame(const struct suppression *rule, const struct frame *frame)
+{
+	if (matches(rule, frame->function) || matches(rule, frame->file) ||
+	    matches(rule, frame->module))
+		return true;
+	if (!rule->names_title)
+		return false;
+
+	g_autofree char *title = frame_title(frame), *full_title = frame_full_title(frame);
+
+	return matches(rule, title) || matches(rule, full_title);
+}
+
 int suppressions_match(const GArray *rules, const struct frame *frame)
 {
 	for (unsigned i = 0; i < rules->len; i++) {
-		const struct suppression *rule = &g_array_index(rules, struct suppression, i);
-
-		if (matches(rule, frame->function) || matches(rule, frame->file) ||
-		    matches(rule, frame->module))
+		if (matches_frame(&g_array_index(rules, struct suppression, i), frame))
 			return (int)i;
+	}
+	return SUPPRESSION_NONE;
+}
+
+bool suppressions_have_chain(const GArray *rules)
+{
+	for (unsigned i = 0; i < rules->len; i++) {
+		if (g_array_index(rules, struct suppression, i).links)
+			return true;
+	}
+	return false;
+}
+
+/* accountd leaves wrappers out of the chains that it prints. */
+static bool chain_starts_at(const GArray *links, const GArray *frames, unsigned first)
+{
+	unsigned matched = 0;
+
+	for (unsigned i = first; i < frames->len && matched < links->len; i++) {
+		const struct frame *frame = &g_array_index(frames, struct frame, i);
+
+		if (matches_frame(&g_array_index(links, struct suppression, matched), frame))
+			matched++;
+		else if (!matched || !frame->wrapper)
+			return false;
+	}
+	return matched == links->len;
+}
+
+int suppressions_match_chain(const GArray *rules, const GArray *frames)
+{
+	for (unsigned i = 0; i < rules->len; i++) {
+		const GArray *links = g_array_index(rules, struct suppression, i).links;
+
+		for (unsigned first = 0; links && first < frames->len; first++) {
+			if (chain_starts_at(links, frames, first))
+				return (int)i;
+		}
 	}
 	return SUPPRESSION_NONE;
 }

@@ -10,6 +10,8 @@ struct suppression {
 
 	char **pieces; /* between its stars */
 	bool at_start, at_end;
+	bool names_title; /* it has a frame as accountd prints one: "parse (request.c:41)" */
+	GArray *links;	  /* struct suppression, for a chain such as "parse < main"; else NULL */
 };
 
 /* An array of struct suppression, or NULL after reporting why. The path is for messages. */
@@ -19,5 +21,9 @@ enum { SUPPRESSION_NONE = -1 };
 
 /* The index of the first rule that matches the frame's function, file or module. */
 int suppressions_match(const GArray *rules, const struct frame *frame);
+
+/* The same for the chains, which match a function and its callers among the struct frame. */
+bool suppressions_have_chain(const GArray *rules);
+int suppressions_match_chain(const GArray *rules, const GArray *frames);
 
 #endif
