@@ -153,6 +153,13 @@ void coverage_set_probed(struct coverage *coverage, struct discovery *discovery,
 	}
 }
 
+#define ARROW_POOL "ARROW_DEFAULT_MEMORY_POOL"
+
+static bool is_arrows(const struct allocator_instance *instance)
+{
+	return strstr(instance->code.path, "/libarrow.so") != NULL;
+}
+
 static enum allocator_use judge_use(const struct coverage *coverage, const struct known *known,
 				    const struct process *process)
 {
@@ -216,6 +223,8 @@ const struct allocator_instance *coverage_instance(const struct coverage *covera
 const char *coverage_remedy(const struct allocator_instance *instance,
 			    const struct segment *segment)
 {
+	if (is_arrows(instance))
+		return "set " ARROW_POOL "=system, which has Arrow call malloc instead";
 	if (instance_is_library(instance) && instance->serves_malloc)
 		return "preload the shim, first in LD_PRELOAD, as 'accountd run' does";
 	if (instance_is_library(instance))

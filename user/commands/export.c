@@ -90,7 +90,7 @@ static int export_sites(FILE *out, struct recording *recording, const GPtrArray 
 	if (request->format == FORMAT_FOLDED)
 		sites_write_folded(out, sites);
 	else
-		err = sites_write_pprof(out, sites);
+		err = sites_write_pprof(out, sites, recording->header.start_unix_s);
 	if (err)
 		diag_error("cannot compress the profile: %s", strerror(-err));
 	sites_unref(sites);

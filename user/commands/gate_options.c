@@ -159,8 +159,8 @@ static const struct cli_option check_options[] = {
 	  AT(checks.baseline_path), 0 },
 	{ "update-baseline", NULL, "write that file instead", cli_flag, AT(checks.update_baseline),
 	  0 },
-	{ "name", "NAME", "keep this command apart from the others that share that file", cli_string,
-	  AT(checks.name), 0 },
+	{ "name", "NAME", "keep this command apart from the others that share that file",
+	  cli_string, AT(checks.name), 0 },
 	{ "tolerance", "SIZE|PERCENT", "how much more --baseline (1K) and --scale allow",
 	  parse_tolerance, AT(checks.tolerance), 0 },
 	{ "fail-on", "WORD",
@@ -173,8 +173,9 @@ static const struct cli_option check_options[] = {
 	  cli_string, AT(checks.suppressions_path), 0 },
 	{ "ignore", "NAME", "do not judge the processes with this name; repeatable", cli_strings,
 	  AT(checks.ignored), 0 },
-	{ "allow-uncovered", NULL, "judge what the balance covers, and say which allocators it misses",
-	  cli_flag, AT(checks.allow_uncovered), 0 },
+	{ "allow-uncovered", NULL,
+	  "judge what the balance covers, and say which allocators it misses", cli_flag,
+	  AT(checks.allow_uncovered), 0 },
 	{ 0 },
 };
 
@@ -275,7 +276,8 @@ static void apply_defaults(struct gate_options *options)
 			options->checks.judges_balance || options->checks.suppressions_path
 				? 1
 				: RSS_SAMPLE_BYTES;
-	/* A test runner has the gate's options in a file, where they are not to be edited each time. */
+	/* A test runner has the gate's options in a file, where they are not to be edited each
+	 * time. */
 	if (options->checks.baseline_path && !g_strcmp0(g_getenv("ACCOUNTD_UPDATE_BASELINE"), "1"))
 		options->checks.update_baseline = true;
 	if (!options->checks.name) {

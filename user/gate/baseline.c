@@ -88,8 +88,8 @@ static GTree *read_programs(json_t *programs, figure format, const char *path)
 		const char *field = read_program(footprint_program(footprint, name), entry, format);
 
 		if (field) {
-			diag_error("%s: \"%s\" of \"%.80s\" must be in whole bytes, 0 or more", path,
-				   field, name);
+			diag_error("%s: \"%s\" of \"%.80s\" must be in whole bytes, 0 or more",
+				   path, field, name);
 			return NULL;
 		}
 	}
@@ -122,8 +122,9 @@ struct baseline *baseline_parse(const char *text, const char *path)
 	if (!root) {
 		diag_error("%s:%d: not a baseline: %s", path, error.line, error.text);
 	} else if (format > FORMAT) {
-		diag_error("%s is a baseline of format %lld, and this accountd reads up to format %d",
-			   path, (long long)format, FORMAT);
+		diag_error(
+			"%s is a baseline of format %lld, and this accountd reads up to format %d",
+			path, (long long)format, FORMAT);
 		diag_hint("upgrade accountd");
 		return NULL;
 	} else if (format < 1 || !json_is_object(json_object_get(root, "programs")) ||
@@ -153,8 +154,9 @@ bool baseline_has_short_names(const struct baseline *baseline)
 GTree *baseline_footprint(const struct baseline *baseline, const char *name)
 {
 	json_t *commands = json_object_get(baseline->root, "commands");
-	json_t *programs = name && baseline->format > 1 ? json_object_get(commands, name)
-							: json_object_get(baseline->root, "programs");
+	json_t *programs = name && baseline->format > 1
+				   ? json_object_get(commands, name)
+				   : json_object_get(baseline->root, "programs");
 
 	if (!programs || (!json_object_size(programs) && json_object_size(commands)))
 		return NULL;

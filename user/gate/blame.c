@@ -78,8 +78,24 @@ static void describe_rest(struct gate_finding *finding, const GArray *charges, u
 	}
 	if (stacks)
 		gate_finding_advise(finding, "%s more stack%s for %s; --stacks N shows more.",
-				    units_count(stacks).text, stacks == 1 ? " accounts" : "s account",
+				    units_count(stacks).text,
+				    stacks == 1 ? " accounts" : "s account",
 				    units_bytes(bytes).text);
+}
+
+/* Says so if the call that allocated has no line. */
+static void hint_at_debug_information(struct gate_finding *finding, const struct site *site)
+{
+	const struct frame *frame =
+		site->frames->len ? &g_array_index(site->frames, struct frame, site_caller(site))
+				  : NULL;
+
+	if (frame && frame->module && !frame->line)
+		gate_finding_advise(
+			finding,
+			"%s has no debug information. For %s, build it with -g and do not "
+			"strip it, or install its debug package.",
+			frame->module, frame->function ? "lines" : "names and lines");
 }
 
 void blame(struct gate_finding *finding, const struct inventory *inventory, GArray *charges)
@@ -87,7 +103,8 @@ void blame(struct gate_finding *finding, const struct inventory *inventory, GArr
 	unsigned shown = MIN(charges->len, MAX(MAX_CULPRITS, finding->whole_stacks));
 
 	if (!inventory) {
-		gate_finding_advise(finding, "There are no stacks, as the shim did not see its heap.");
+		gate_finding_advise(finding,
+				    "There are no stacks, as the shim did not see its heap.");
 		return;
 	}
 	g_array_sort(charges, by_certainty);
@@ -97,15 +114,18 @@ void blame(struct gate_finding *finding, const struct inventory *inventory, GArr
 		const struct site *site =
 			inventory_add_site(inventory, charge->stack, finding->culprits);
 
-		g_ptr_array_add(finding->charges,
-				charge_phrase(charge, site->live_blocks, inventory->profile->exact));
+		g_ptr_array_add(finding->charges, charge_phrase(charge, site->live_blocks,
+								inventory->profile->exact));
 	}
 	describe_rest(finding, charges, shown);
+	if (shown)
+		hint_at_debug_information(finding, (struct site *)finding->culprits->list->data);
 	if (inventory->profile->sample_bytes != 1)
 		gate_finding_advise(finding, "The stacks are sampled; --sample 1 names every one.");
 	else if (!shown)
 		gate_finding_advise(
 			finding,
-			"No stack accounts for it. The bytes are outside the heap, under --min-size or "
+			"No stack accounts for it. The bytes are outside the heap, under "
+			"--min-size or "
 			"counted without a stack, or else the stacks' peaks only came to overlap.");
 }

@@ -10,7 +10,7 @@ struct stack_charge {
 	const struct profile_stack *stack;
 	int64_t bytes;
 	const char *verb; /* "holds" */
-	unsigned others;  /* how many more stacks, with the same last calls, the bytes are also of */
+	unsigned others; /* how many more stacks, with the same last calls, the bytes are also of */
 	bool is_upper_bound;
 };
 

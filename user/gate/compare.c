@@ -98,7 +98,8 @@ static struct bounds bound_change(const struct measure_change *change)
 
 static GArray *diff_sites(const struct measure_change *change)
 {
-	enum site_naming naming = change->before->stats ? SITES_BY_WHOLE_STACK : SITES_BY_LAST_CALLS;
+	enum site_naming naming =
+		change->before->stats ? SITES_BY_WHOLE_STACK : SITES_BY_LAST_CALLS;
 
 	return profile_diff(measure_sites(change->before, change->holding, naming),
 			    measure_sites(change->after, change->holding, naming));
@@ -177,7 +178,8 @@ static int64_t proportional_gain(const struct comparison *comparison,
 				 const struct measure_change *change)
 {
 	const GArray *sizes = comparison->checks->sizes;
-	double share = comparison->iterations / (double)g_array_index(sizes, int64_t, sizes->len - 1);
+	double share =
+		comparison->iterations / (double)g_array_index(sizes, int64_t, sizes->len - 1);
 	g_autoptr(GArray) sites = diff_sites(change);
 	int64_t bytes = 0;
 
@@ -300,7 +302,8 @@ static bool evaluate_change(struct comparison *comparison, struct measure_change
 	change->bytes = change->after->bytes - change->before->bytes;
 	change->allowed_bytes = allowance(comparison, change->before->bytes);
 	if (change->holding == HOLDING_AT_PEAK) {
-		change->allowed_bytes += compare_peak_allowance(change->after, comparison->iterations > 0);
+		change->allowed_bytes +=
+			compare_peak_allowance(change->after, comparison->iterations > 0);
 		if (stacks_compare)
 			change->allowed_bytes += overlap(change);
 		if (stacks_compare && change->bytes <= change->allowed_bytes)
@@ -310,8 +313,9 @@ static bool evaluate_change(struct comparison *comparison, struct measure_change
 		change->allowed_bytes += cache_noise(change);
 	}
 
-	comparison->in_doubt |= stacks_compare && proportional_gain(comparison, change) >
-							  allowance(comparison, change->before->bytes);
+	comparison->in_doubt |=
+		stacks_compare && proportional_gain(comparison, change) >
+					  allowance(comparison, change->before->bytes);
 
 	struct bounds bounds = bound_change(change);
 
@@ -361,15 +365,17 @@ static bool evaluate_rank(struct comparison *comparison, const char *name,
 static struct footprint_program *find_by_short_name(const struct comparison *comparison,
 						    const struct statistics *stats)
 {
-	g_autofree char *name = g_strconcat(stats->comm, stats->forked ? FOOTPRINT_FORKED : "", NULL);
+	g_autofree char *name =
+		g_strconcat(stats->comm, stats->forked ? FOOTPRINT_FORKED : "", NULL);
 	struct footprint_program *program = g_tree_lookup(comparison->earlier, name);
 
 	if (program) {
-		gate_result_note(comparison->result,
-				 "The baseline is of format 1, which has one figure for all programs "
-				 "whose names start with '%s', so a leak in a smaller one passes. "
-				 "Rewrite it with --update-baseline.",
-				 stats->comm);
+		gate_result_note(
+			comparison->result,
+			"The baseline is of format 1, which has one figure for all programs "
+			"whose names start with '%s', so a leak in a smaller one passes. "
+			"Rewrite it with --update-baseline.",
+			stats->comm);
 		comparison->result->overrides_quiet = true;
 	}
 	return program;
@@ -441,15 +447,17 @@ void compare_with_baseline(struct gate_result *result, const struct checks *chec
 					 .has_short_names = baseline_has_short_names(baseline) };
 
 	if (!earlier) {
-		gate_result_add(result, comparison.check, STATUS_UNMEASURED, "%s has nothing for %s",
-				checks->baseline_path, checks->name ?: "a command with no --name")
+		gate_result_add(result, comparison.check, STATUS_UNMEASURED,
+				"%s has nothing for %s", checks->baseline_path,
+				checks->name ?: "a command with no --name")
 			->remedy = g_strdup("Add it with --update-baseline, or with "
 					    "ACCOUNTD_UPDATE_BASELINE=1 in the environment.");
 		return;
 	}
 	if (checks->name && comparison.has_short_names) {
-		gate_result_note(result, "The baseline is of format 1, which holds one command, and "
-					 "it may not be this one. Rewrite it with --update-baseline.");
+		gate_result_note(result,
+				 "The baseline is of format 1, which holds one command, and "
+				 "it may not be this one. Rewrite it with --update-baseline.");
 		result->overrides_quiet = true;
 	}
 	compare(&comparison, footprint);

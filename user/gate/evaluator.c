@@ -233,7 +233,8 @@ static void note_others(struct gate_result *result, const char *check,
 static void blame_holders(struct gate_finding *finding, const struct statistics *stats,
 			  enum holding holding)
 {
-	g_autoptr(GArray) charges = stats->last ? charges_of_holders(stats->last, holding) : charges_new();
+	g_autoptr(GArray) charges =
+		stats->last ? charges_of_holders(stats->last, holding) : charges_new();
 
 	blame(finding, stats->last, charges);
 }
@@ -256,11 +257,11 @@ static bool report_rss_bound(const struct evaluator *evaluator, struct gate_resu
 	int64_t bound = children.ru_maxrss * 1024;
 
 	if (bound > allowed)
-		gate_result_add(
-			result, limit->check, STATUS_UNMEASURED,
-			"a process ended without exit() or without the shim, and may have had up to %s resident; the "
-			"limit is %s",
-			units_bytes(bound).text, units_bytes(allowed).text)
+		gate_result_add(result, limit->check, STATUS_UNMEASURED,
+				"a process ended without exit() or without the shim, and may have "
+				"had up to %s resident; the "
+				"limit is %s",
+				units_bytes(bound).text, units_bytes(allowed).text)
 			->remedy = g_strdup("Lower --interval, or check --max-peak instead.");
 	else if (!standing->worst || !standing->worst->last)
 		gate_result_add(result, limit->check, STATUS_OK,

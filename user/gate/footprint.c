@@ -135,7 +135,7 @@ static uint64_t hash_call(struct symbols *symbols, uint64_t address)
 		const struct frame *frame = &g_array_index(frames, struct frame, i);
 
 		hash = mix(hash, frame->function ? g_str_hash(frame->function) : 0);
-		hash = mix(hash, frame->line ? (uint64_t)frame->line
+		hash = mix(hash, frame->line	 ? (uint64_t)frame->line
 				 : frame->module ? frame->offset
 						 : 0);
 	}

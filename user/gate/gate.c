@@ -1,18 +1,22 @@
 #include "gate/gate.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/outfile.h"
 #include "gate/baseline.h"
 #include "gate/compare.h"
 #include "gate/result_text.h"
+#include "gate/scale.h"
 #include "gate/suppressions.h"
 #include "outputs/files.h"
 
-enum { MAX_MIB = 4, MAX_BYTES = MAX_MIB << 20 };
+enum { MAX_SUPPRESSIONS_MIB = 4, MAX_BASELINE_MIB = 64 };
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -24,7 +28,7 @@ struct gate_report {
 
 struct gate {
 	struct gate_options *options;
-	GTree *baseline; /* as read; or NULL */
+	struct baseline *baseline; /* as read; or NULL */
 	struct outfile *baseline_file;
 	struct gate_report junit, markdown;
 	struct gate_result *result;
@@ -33,12 +37,13 @@ struct gate {
 };
 
 /* Returns the text less any byte order mark, for g_free(); or NULL after reporting why. */
-static char *read_text(const char *path, const char *what)
+static char *read_text(const char *path, const char *what, int max_mib)
 {
-	g_autoptr(GString) buffer = g_string_sized_new(MAX_BYTES + 1);
+	size_t max_bytes = (size_t)max_mib << 20;
+	g_autoptr(GString) buffer = g_string_sized_new(max_bytes + 1);
 	char *text = buffer->str;
 	FILE *file = fopen(path, "re");
-	size_t length = file ? fread(text, 1, MAX_BYTES + 1, file) : 0;
+	size_t length = file ? fread(text, 1, max_bytes + 1, file) : 0;
 	int err = !file || ferror(file) ? errno : 0;
 
 	if (file)
@@ -47,8 +52,8 @@ static char *read_text(const char *path, const char *what)
 		diag_error("cannot read the %s %s: %s", what, path, strerror(err));
 		return NULL;
 	}
-	if (length > MAX_BYTES) {
-		diag_error("the %s %s is larger than the limit of %d MiB", what, path, MAX_MIB);
+	if (length > max_bytes) {
+		diag_error("the %s %s is larger than the limit of %d MiB", what, path, max_mib);
 		return NULL;
 	}
 	if (memchr(text, '\0', length)) {
@@ -62,7 +67,8 @@ static char *read_text(const char *path, const char *what)
 
 static bool read_suppressions(struct checks *checks)
 {
-	g_autofree char *text = read_text(checks->suppressions_path, "suppressions file");
+	g_autofree char *text =
+		read_text(checks->suppressions_path, "suppressions file", MAX_SUPPRESSIONS_MIB);
 
 	checks->suppressions = text ? suppressions_parse(text, checks->suppressions_path) : NULL;
 	return checks->suppressions != NULL;
@@ -75,10 +81,11 @@ static bool read_baseline(struct gate *gate)
 	struct stat status;
 	bool missing = stat(checks->baseline_path, &status) != 0 && errno == ENOENT;
 
+	g_clear_pointer(&gate->baseline, baseline_free);
 	if (checks->update_baseline && (missing || !S_ISREG(status.st_mode) || !status.st_size))
 		return true;
 
-	g_autofree char *text = read_text(checks->baseline_path, "baseline");
+	g_autofree char *text = read_text(checks->baseline_path, "baseline", MAX_BASELINE_MIB);
 
 	if (missing)
 		diag_hint("--update-baseline makes one");
@@ -147,9 +154,9 @@ static char *with_size(const char *text, const char *size)
 }
 
 /* The size is NULL without --scale. */
-static bool run_once(struct gate *gate, struct collector *collector, const char *size)
+static bool run_command(const struct gate_options *options, struct collector *collector,
+			const char *size, struct gate_run *run, struct gate_result *result)
 {
-	const struct gate_options *options = gate->options;
 	g_autoptr(GPtrArray) argv = g_ptr_array_new_with_free_func(g_free);
 	g_autofree char *ready = with_size(options->plan.ready, size);
 	g_autofree char *load = with_size(options->plan.load, size);
@@ -160,10 +167,17 @@ static bool run_once(struct gate *gate, struct collector *collector, const char 
 	for (char **word = options->command; *word; word++)
 		g_ptr_array_add(argv, with_size(*word, size));
 	g_ptr_array_add(argv, NULL);
+	return gate_drive(collector, (char **)argv->pdata, &plan, run, result);
+}
+
+static bool run_once(struct gate *gate, struct collector *collector, const char *size)
+{
+	const struct gate_options *options = gate->options;
+
 	gate_run_free(gate->previous);
 	gate->previous = gate->run;
 	gate->run = gate_run_new(&options->checks, gate->result);
-	if (!gate_drive(collector, (char **)argv->pdata, &plan, gate->run, gate->result))
+	if (!run_command(options, collector, size, gate->run, gate->result))
 		return false;
 	if (!gate_run_has_processes(gate->run) && gate_result_status(gate->result) == STATUS_OK)
 		gate_result_add(gate->result, "measurement", STATUS_UNMEASURED,
@@ -187,6 +201,48 @@ static bool can_open_collector(const struct settings *settings)
 	return collector && collector_close(collector) == 0;
 }
 
+/* The first finding of a further run that none of the user's runs had, or NULL. */
+static const struct gate_finding *new_trouble(const struct gate *gate,
+					      const struct gate_result *further)
+{
+	unsigned known = 0;
+
+	for (unsigned i = 0; i < gate->result->findings->len; i++)
+		known += g_str_equal(
+			((struct gate_finding *)gate->result->findings->pdata[i])->check,
+			"measurement");
+	return further->findings->len > known ? further->findings->pdata[further->findings->len - 1]
+					      : NULL;
+}
+
+/* A scale_runner. Only --scale is judged on such a run. */
+static GTree *run_again(void *context, int64_t number)
+{
+	struct gate *gate = context;
+	const struct gate_options *options = gate->options;
+	const struct settings plain = settings_without_files(options->settings);
+	g_autofree char *size = g_strdup_printf("%lld", (long long)number);
+
+	if (!options->quiet)
+		diag_print("accountd: ", "confirming a rise, with n = %s", size);
+
+	struct collector *collector = files_open_collector(&plain);
+	struct gate_result *further = gate_result_new(options->command);
+	struct gate_run *run = gate_run_new(&options->checks, further);
+	bool ran = collector && run_command(options, collector, size, run, further) &&
+		   gate_run_has_processes(run);
+	const struct gate_finding *trouble = new_trouble(gate, further);
+	GTree *footprint = ran && !trouble ? g_tree_ref(gate_run_footprint(run)) : NULL;
+
+	if (!footprint)
+		gate_result_note(gate->result,
+				 "A further run, with n = %s, could not be judged: %s", size,
+				 trouble ? trouble->text : "it did not end as planned");
+	gate_run_free(run);
+	gate_result_free(further);
+	return footprint;
+}
+
 static void evaluate(struct gate *gate)
 {
 	const struct checks *checks = &gate->options->checks;
@@ -194,7 +250,8 @@ static void evaluate(struct gate *gate)
 
 	gate_run_evaluate(gate->run);
 	if (checks->sizes)
-		compare_sizes(gate->result, checks, gate_run_footprint(gate->previous), footprint);
+		scale_check(gate->result, checks, gate_run_footprint(gate->previous), footprint,
+			    run_again, gate);
 	if (checks->baseline_path && !checks->update_baseline)
 		compare_with_baseline(gate->result, checks, gate->baseline, footprint);
 }
@@ -227,17 +284,35 @@ static bool run_all(struct gate *gate)
 	return true;
 }
 
+/* Tests that share a baseline may update it at once, so it is read again under a lock. */
+static bool rewrite_baseline(struct gate *gate)
+{
+	const struct checks *checks = &gate->options->checks;
+	g_autofree char *folder = g_path_get_dirname(checks->baseline_path);
+	int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	bool written = false;
+
+	flock(lock, LOCK_EX);
+	if (read_baseline(gate)) {
+		baseline_write(outfile_stream(gate->baseline_file), gate->baseline, checks->name,
+			       gate_run_footprint(gate->run));
+		written = outfile_commit(g_steal_pointer(&gate->baseline_file)) == 0;
+	}
+	if (lock >= 0)
+		close(lock);
+	return written;
+}
+
 static void update_baseline(struct gate *gate)
 {
-	const char *path = gate->options->checks.baseline_path;
+	const struct checks *checks = &gate->options->checks;
+	const char *path = checks->baseline_path;
 
-	if (gate_result_status(gate->result) != STATUS_OK) {
+	if (gate_result_status(gate->result) != STATUS_OK)
 		gate_result_note(gate->result, "%s was left as it was.", path);
-		return;
-	}
-	baseline_write(outfile_stream(gate->baseline_file), gate_run_footprint(gate->run));
-	if (outfile_commit(g_steal_pointer(&gate->baseline_file)) == 0)
-		gate_result_add(gate->result, "--update-baseline", STATUS_OK, "wrote %s", path);
+	else if (rewrite_baseline(gate))
+		gate_result_add(gate->result, "--update-baseline", STATUS_OK, "wrote %s%s%s", path,
+				checks->name ? ", for " : "", checks->name ?: "");
 	else
 		gate_result_add(gate->result, "--update-baseline", STATUS_UNMEASURED,
 				"could not write %s", path);
@@ -311,7 +386,7 @@ int gate_execute(struct gate_options *options)
 	gate_run_free(gate.run);
 	gate_run_free(gate.previous);
 	g_clear_pointer(&gate.result, gate_result_free);
-	g_clear_pointer(&gate.baseline, g_tree_unref);
+	g_clear_pointer(&gate.baseline, baseline_free);
 	g_clear_pointer(&gate.baseline_file, outfile_discard);
 	g_clear_pointer(&gate.junit.file, outfile_discard);
 	g_clear_pointer(&gate.markdown.file, outfile_discard);

@@ -161,7 +161,8 @@ static void charge_growth(GArray *charges, const struct profile_stack *stack, in
 
 	if (opening)
 		charges_add(charges, stack,
-			    reached_bytes - late_bytes - profile_checkpoint_bytes(opening, stack->id),
+			    reached_bytes - late_bytes -
+				    profile_checkpoint_bytes(opening, stack->id),
 			    "grew by");
 	else if (births_tell(stack))
 		charges_add(charges, stack, stack->recent_bytes - late_bytes, "grew by");
@@ -179,7 +180,8 @@ static bool held_before_last_mark(const struct statistics *stats, const struct i
 	for (const GList *link = stats->history.head; link && !held; link = link->next) {
 		const struct profile_checkpoint *kept = link->data;
 
-		held = kept->time_s <= inventory->until_s && profile_checkpoint_bytes(kept, stack->id);
+		held = kept->time_s <= inventory->until_s &&
+		       profile_checkpoint_bytes(kept, stack->id);
 	}
 	return held;
 }
@@ -205,7 +207,8 @@ static void blame_growth(struct gate_finding *finding, const struct statistics *
 				charges_add(unsure, stack, stack->peak_bytes,
 					    "held, perhaps only after the last mark, up to");
 		} else if (stack->allocs > 1 &&
-			   stack->peak_time_s > (inventory_hoards(stack) ? growth->from_s : halfway_s)) {
+			   stack->peak_time_s >
+				   (inventory_hoards(stack) ? growth->from_s : halfway_s)) {
 			charge_growth(rising, stack, late_bytes, opening);
 		} else {
 			charges_add(others, stack, stack->recent_bytes - late_bytes,

@@ -181,8 +181,9 @@ bool inventory_hoards(const struct profile_stack *stack)
 
 int64_t inventory_late_bytes(const struct inventory *inventory, const struct profile_stack *stack)
 {
-	return inventory->late_bytes ? inventory->late_bytes[stack - profile_at(inventory->profile, 0)]
-				     : 0;
+	return inventory->late_bytes
+		       ? inventory->late_bytes[stack - profile_at(inventory->profile, 0)]
+		       : 0;
 }
 
 int64_t inventory_suppressed_at(const struct inventory *inventory, double time_s)

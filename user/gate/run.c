@@ -278,8 +278,8 @@ static void consider(struct gate_run *run, const struct process *process, struct
 			process->comm);
 	evaluator_consider(run->evaluator, stats);
 	if (run->checks->sizes || run->checks->baseline_path)
-		footprint_add(run->footprint, is_command ? FOOTPRINT_COMMAND : stats->program, stats,
-			      bounds_minus(stats->image_peak, process->inherited_bytes));
+		footprint_add(run->footprint, is_command ? FOOTPRINT_COMMAND : stats->program,
+			      stats, bounds_minus(stats->image_peak, process->inherited_bytes));
 }
 
 void gate_run_end(struct gate_run *run, const struct process *process)

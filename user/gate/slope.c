@@ -100,7 +100,8 @@ static enum slope_outcome outcome_of(const double rates[TREND_SLOPE + 1], double
 
 static enum slope_outcome judge_stacks(const struct subject *subject)
 {
-	const struct profile *stacks = stacks_of(subject, subject->measures[subject->total.count - 1]);
+	const struct profile *stacks =
+		stacks_of(subject, subject->measures[subject->total.count - 1]);
 	double rates[TREND_SLOPE + 1] = { 0 }, net_bytes = 0, noise_bytes = 0;
 
 	for (unsigned i = 0; i < stacks->stacks->len; i++) {
@@ -125,10 +126,9 @@ static enum slope_outcome judge_total(const struct subject *subject)
 	double rates[TREND_SLOPE + 1] = { 0 }, allowed_rate = subject->allowed_rate;
 
 	if (subject->holding == HOLDING_AT_PEAK)
-		allowed_rate +=
-			(double)compare_peak_allowance(subject->measures[subject->total.count - 1],
-						       true) /
-			last_span(subject);
+		allowed_rate += (double)compare_peak_allowance(
+					subject->measures[subject->total.count - 1], true) /
+				last_span(subject);
 	if (trend.kind == TREND_OPEN && last_gain(subject) > LARGE_GAIN_BYTES &&
 	    trend_gain(&subject->total, subject->total.count - 2) > LARGE_GAIN_BYTES / 4)
 		trend.kind = TREND_SLOPE;
@@ -159,8 +159,10 @@ static void add_subject(struct judging *judging, struct footprint_program *const
 
 	subject.total.noise_bytes = (double)ABS(subject.repeat->bytes - second->bytes);
 	if (second->stats->balance_error_bytes)
-		subject.total.noise_bytes = fmax(subject.total.noise_bytes, (double)second->above_bytes);
-	subject.allowed_rate = (double)compare_allowance(judging->checks, span, first->bytes) / span;
+		subject.total.noise_bytes =
+			fmax(subject.total.noise_bytes, (double)second->above_bytes);
+	subject.allowed_rate =
+		(double)compare_allowance(judging->checks, span, first->bytes) / span;
 
 	enum slope_outcome total = judge_total(&subject);
 	enum slope_outcome stacks = has_every_stack(&subject) ? judge_stacks(&subject) : SLOPE_NONE;
@@ -244,7 +246,8 @@ static void report_rise(struct judging *judging, const struct subject *subject)
 	unsigned index = index_to_report(subject);
 	const struct statistics *stats = subject->measures[index]->stats;
 	g_autoptr(GArray) charges = charges_new();
-	double gain = charge_stacks(subject, index, charges), span = trend_span(&subject->total, index);
+	double gain = charge_stacks(subject, index, charges),
+	       span = trend_span(&subject->total, index);
 	g_autofree char *rise = g_strdup_printf(
 		"%s%s held %s more %s with n = %s than with n = %s: %.1f bytes per iteration",
 		gain == trend_gain(&subject->total, index) ? "" : "stacks of ", stats->name,
@@ -262,14 +265,15 @@ static void report_rise(struct judging *judging, const struct subject *subject)
 		double rate = fmax(gain / span, 1), needed = 8 * subject->total.noise_bytes / rate;
 		long long size = llround(ceil(CLAMP(needed / (double)largest, 1, 1000))) * largest;
 
-		finding = gate_result_add(
-			judging->result, CHECK, STATUS_UNMEASURED,
-			"%s, but too unevenly to tell a leak from warm-up or noise; like runs differ "
-			"by %s",
-			rise, units_bytes((int64_t)subject->total.noise_bytes).text);
+		finding = gate_result_add(judging->result, CHECK, STATUS_UNMEASURED,
+					  "%s, but too unevenly to tell a leak from warm-up or "
+					  "noise; like runs differ "
+					  "by %s",
+					  rise,
+					  units_bytes((int64_t)subject->total.noise_bytes).text);
 		finding->remedy = g_strdup_printf(
-			"--scale %lld,%lld would tell. --max-growth %.0f/iter allows this much.", size,
-			2 * size, ceil(2 * rate));
+			"--scale %lld,%lld would tell. --max-growth %.0f/iter allows this much.",
+			size, 2 * size, ceil(2 * rate));
 	}
 	blame(finding, stats->last, charges);
 }
@@ -280,16 +284,18 @@ static void report_pass(struct judging *judging)
 	const struct subject *noisiest = NULL;
 
 	for (unsigned i = 0; i < judging->subjects->len; i++) {
-		const struct subject *subject = &g_array_index(judging->subjects, struct subject, i);
+		const struct subject *subject =
+			&g_array_index(judging->subjects, struct subject, i);
 
 		if (!noisiest || subject->total.noise_bytes > noisiest->total.noise_bytes)
 			noisiest = subject;
 	}
-	gate_result_add(judging->result, CHECK, STATUS_OK,
-			"what rose from n = %s to %s was a step, a warm-up or noise: it did not keep "
-			"its pace up to n = %s",
-			units_count(runs->sizes[0]).text, units_count(runs->sizes[1]).text,
-			units_count(runs->sizes[runs->count - 1]).text);
+	gate_result_add(
+		judging->result, CHECK, STATUS_OK,
+		"what rose from n = %s to %s was a step, a warm-up or noise: it did not keep "
+		"its pace up to n = %s",
+		units_count(runs->sizes[0]).text, units_count(runs->sizes[1]).text,
+		units_count(runs->sizes[runs->count - 1]).text);
 
 	double unseen = noisiest ? 2 * noisiest->total.noise_bytes / last_span(noisiest) : 0;
 
@@ -315,7 +321,8 @@ bool slope_judge(struct gate_result *result, const struct checks *checks,
 		struct subject *subject = &g_array_index(subjects, struct subject, i);
 
 		/* Only after every further size is a rise that slows known to be a warm-up. */
-		if (subject->outcome == SLOPE_OPEN && last_chance && runs->count < TREND_MAX_POINTS) {
+		if (subject->outcome == SLOPE_OPEN && last_chance &&
+		    runs->count < TREND_MAX_POINTS) {
 			subject->outcome = SLOPE_UNCLEAR;
 			subject->by_stacks = false;
 		}

@@ -115,7 +115,7 @@ static struct inventory *prepare_inventory(const struct statistics *stats,
 	GArray *suppressions = stats->checks->suppressions;
 	size_t first;
 	const struct samples *judged = statistics_judged(stats, &first);
-	bool by_marks = judged != &stats->samples[SAMPLES_READINGS];
+	bool by_marks = judged != &stats->samples[SAMPLES_READINGS] && !stats->checks->has_rounds;
 	struct inventory inventory = {
 		.segment = segment_ref(process->segment),
 		.symbols = symbols_ref(stats->symbols),

@@ -75,7 +75,8 @@ static const char *add_rule(GArray *rules, const char *line, unsigned number)
 		return fault;
 
 	g_auto(GStrv) calls = g_strsplit(pattern, CALLED_BY, -1);
-	GArray *links = g_array_index(rules, struct suppression, rules->len - 1).links = rules_new();
+	GArray *links = g_array_index(rules, struct suppression, rules->len - 1).links =
+		rules_new();
 
 	for (char **call = calls; *call && !fault; call++)
 		fault = add_pattern(links, g_strstrip(*call), number);

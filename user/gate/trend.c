@@ -52,7 +52,8 @@ struct trend trend_of(const struct trend_points *points, bool is_quiet)
 		return (struct trend){ gained_many_blocks(points, last) ? TREND_OPEN : TREND_STEP,
 				       rate };
 
-	double earlier = rate_between(points, last - (rises < SURE_RISES ? 2 : SURE_RISES), last - 1);
+	double earlier =
+		rate_between(points, last - (rises < SURE_RISES ? 2 : SURE_RISES), last - 1);
 	double lower = fmin(rate, earlier), higher = fmax(rate, earlier);
 
 	if (sure_rises >= SURE_RISES && rate >= STEADY_SHARE * earlier)

@@ -19,10 +19,10 @@ struct trend_points {
 };
 
 enum trend_kind {
-	TREND_FLAT,    /* it did not rise to the last size */
-	TREND_STEP,    /* it rose to the last size only, and in a few blocks */
-	TREND_OPEN,    /* it may be a slope, or be levelling off: a further size would tell */
-	TREND_CLIMBS,  /* it keeps rising, but unevenly or within the noise */
+	TREND_FLAT,   /* it did not rise to the last size */
+	TREND_STEP,   /* it rose to the last size only, and in a few blocks */
+	TREND_OPEN,   /* it may be a slope, or be levelling off: a further size would tell */
+	TREND_CLIMBS, /* it keeps rising, but unevenly or within the noise */
 	TREND_SLOPE,
 };
 

@@ -84,6 +84,7 @@ struct site *profile_stack_to_site(const struct profile_stack *stack, const GArr
 	site->live_blocks = llround(fmin(stack->live_blocks, 0x1p62));
 	site->error_bytes = llround(fmin(sqrt(stack->variance), 0x1p62));
 	site->allocated_bytes = stack->allocated_bytes;
+	site->allocs = stack->allocs;
 	site->age_s = stack->age_s;
 	for (unsigned i = 0; i < frames->len; i++)
 		sites_add_frame(sites, site, &g_array_index(frames, struct frame, i));

@@ -58,6 +58,7 @@ struct site *sites_add(struct sites *sites, enum site_kind kind)
 		.net_change_bytes = FIGURE_ABSENT,
 		.growth_bytes = FIGURE_ABSENT,
 		.allocated_bytes = FIGURE_ABSENT,
+		.allocs = FIGURE_ABSENT,
 		.frames = g_array_new(FALSE, TRUE, sizeof(struct frame)),
 	};
 
@@ -263,6 +264,15 @@ static bool serves_wrapper(const struct site *site, unsigned index)
 			return frame->wrapper && g_strcmp0(frame->module, module) == 0;
 	}
 	return false;
+}
+
+bool site_is_cut(const struct site *site)
+{
+	unsigned frames = 0;
+
+	for (unsigned i = 0; i < site->frames->len; i++)
+		frames += !g_array_index(site->frames, struct frame, i).inlined;
+	return frames >= SITE_MAX_FRAMES;
 }
 
 unsigned site_caller(const struct site *site)

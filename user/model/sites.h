@@ -6,6 +6,8 @@
 
 #include "model/figure.h"
 
+enum { SITE_MAX_FRAMES = 64 }; /* not counting those that were inlined */
+
 /* The strings belong to the struct sites. One that is not known is NULL. */
 struct frame {
 	const char *function;
@@ -46,6 +48,7 @@ struct site {
 	figure net_change_bytes; /* in live_bytes, over the span */
 	figure growth_bytes;	 /* the same, less any rise that only regained an earlier high */
 	figure allocated_bytes;
+	figure allocs;
 	double age_s;	/* mean age of the live bytes */
 	GArray *frames; /* struct frame, innermost first */
 };
@@ -105,6 +108,9 @@ json_t *sites_to_json(const struct sites *sites, unsigned most);
 json_t *site_frames_to_json(const struct site *site);
 
 const char *site_kind_name(enum site_kind kind);
+
+/* Whether its stack is as deep as one is ever taken, so that outer callers may be missing. */
+bool site_is_cut(const struct site *site);
 
 /* The index of the innermost frame that is no wrapper; 0 if all are. */
 unsigned site_caller(const struct site *site);

@@ -283,6 +283,25 @@ static void add_line(struct import *import, const char *line, bool whole)
 	}
 }
 
+/* Reads to the end of the next event, or of the line if that comes first. Returns the length. */
+static size_t read_event(FILE *file, char text[MAX_LINE_BYTES], bool *whole)
+{
+	bool quoted = false, escaped = false;
+	size_t length = 0;
+	int depth = 0, c;
+
+	*whole = false;
+	while (!*whole && length < MAX_LINE_BYTES - 1 && (c = getc_unlocked(file)) != EOF) {
+		text[length++] = (char)c;
+		quoted ^= c == '"' && !escaped;
+		escaped = c == '\\' && !escaped;
+		depth += quoted ? 0 : (c == '{') - (c == '}');
+		*whole = c == '\n' || (c == '}' && !quoted && !depth);
+	}
+	text[length] = '\0';
+	return length;
+}
+
 static void add_lines(struct import *import, FILE *file)
 {
 	char line[MAX_LINE_BYTES];
@@ -290,16 +309,15 @@ static void add_lines(struct import *import, FILE *file)
 	struct progress progress =
 		progress_start("importing", fstat(fileno(file), &status) == 0 ? status.st_size : 0);
 	int64_t done_bytes = 0;
+	size_t length;
+	bool whole;
 
-	while (!store_error(import->store) && fgets_unlocked(line, MAX_LINE_BYTES, file)) {
-		size_t length = strlen(line);
-		bool whole = length && line[length - 1] == '\n';
-
-		import->line++;
+	import->line = 1;
+	while (!store_error(import->store) && (length = read_event(file, line, &whole))) {
 		if (!whole && length == MAX_LINE_BYTES - 1)
-			store_fail(import->store,
-				   "a line is over 64 KiB, where a trace has one event a line");
+			store_fail(import->store, "an event is over 64 KiB");
 		add_line(import, line, whole);
+		import->line += line[length - 1] == '\n';
 		done_bytes += (int64_t)length;
 		progress_update(&progress, done_bytes);
 	}
@@ -345,7 +363,7 @@ struct store *comet_import(FILE *file, const char *name)
 	g_hash_table_unref(import.runs);
 	if (!import.readings)
 		store_fail(import.store, "it has no " COMET_NATIVE " or " COMET_JEMALLOC
-					 " counter, with one event a line");
+					 " counter, in an event that is all on one line");
 	if (store_commit(import.store))
 		return import.store;
 	diag_error("cannot read the trace %s: %s", name, store_error(import.store));

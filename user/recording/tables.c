@@ -239,13 +239,13 @@ const struct table table_snapshots =
 #undef ROW
 
 #define ROW struct site_row
-const struct table table_sites =
-	TABLE("sites", "snapshot_id", TABLE_INDEXED, COLUMN(stack, INT64),
-	      WITHIN(site, stack_id, INT32), NAMED("kind", site.kind, ENUM, site_kinds),
-	      WITHIN(site, live_bytes, INT64), WITHIN(site, live_blocks, INT64),
-	      WITHIN(site, error_bytes, INT64), WITHIN(site, growth_bytes, FIGURE),
-	      WITHIN(site, allocated_bytes, FIGURE), WITHIN(site, age_s, SECONDS),
-	      WITHIN(site, resident_bytes, FIGURE), WITHIN(site, net_change_bytes, FIGURE));
+const struct table table_sites = TABLE(
+	"sites", "snapshot_id", TABLE_INDEXED, COLUMN(stack, INT64), WITHIN(site, stack_id, INT32),
+	NAMED("kind", site.kind, ENUM, site_kinds), WITHIN(site, live_bytes, INT64),
+	WITHIN(site, live_blocks, INT64), WITHIN(site, error_bytes, INT64),
+	WITHIN(site, growth_bytes, FIGURE), WITHIN(site, allocated_bytes, FIGURE),
+	WITHIN(site, age_s, SECONDS), WITHIN(site, resident_bytes, FIGURE),
+	WITHIN(site, net_change_bytes, FIGURE), WITHIN(site, allocs, FIGURE));
 #undef ROW
 
 /* A stack and a frame are each stored once, under a hash of their content. */

@@ -1,5 +1,6 @@
 /* Writes the few messages of pprof's profile.proto that a heap profile needs. */
 #include <errno.h>
+#include <math.h>
 #include <zlib.h>
 
 #include "outputs/sites/formats.h"
@@ -12,6 +13,8 @@ enum {
 	PROFILE_LOCATION = 4,
 	PROFILE_FUNCTION = 5,
 	PROFILE_STRING = 6,
+	PROFILE_TIME_NS = 9,
+	PROFILE_DURATION_NS = 10,
 	PROFILE_PERIOD_TYPE = 11,
 	PROFILE_PERIOD = 12,
 	PROFILE_COMMENT = 13,
@@ -30,6 +33,7 @@ struct writer {
 	GString *profile;
 	/* Each maps the encoded entry, less its id, to that id. */
 	GHashTable *strings, *mappings, *functions, *locations;
+	bool has_allocs;
 };
 
 static void put_varint(GString *out, uint64_t value)
@@ -144,6 +148,8 @@ static void put_sample(struct writer *writer, const struct site *site)
 			  site->frames->len);
 	else
 		put_stack(writer, sample, &(struct frame){ .function = title }, 1);
+	if (writer->has_allocs)
+		put_number(sample, SAMPLE_VALUE, MAX(site->allocs, 0));
 	put_number(sample, SAMPLE_VALUE, MAX(site->allocated_bytes, 0));
 	put_number(sample, SAMPLE_VALUE, site->live_blocks);
 	put_number(sample, SAMPLE_VALUE, site->live_bytes);
@@ -178,25 +184,39 @@ static int write_gzip(FILE *out, const GString *data)
 	return status == Z_STREAM_END ? 0 : -ENOMEM;
 }
 
+static uint64_t to_ns(double seconds)
+{
+	return (uint64_t)fmin(fmax(seconds * 1e9, 0), 0x1p62);
+}
+
 static GHashTable *table_new(void)
 {
 	return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
 				     NULL);
 }
 
-int sites_write_pprof(FILE *out, const struct sites *sites)
+int sites_write_pprof(FILE *out, const struct sites *sites, double start_unix_s)
 {
 	g_autoptr(GString) profile = g_string_new(NULL);
 	g_autoptr(GHashTable) strings = table_new(), mappings = table_new();
 	g_autoptr(GHashTable) functions = table_new(), locations = table_new();
-	struct writer writer = { profile, strings, mappings, functions, locations };
+	struct writer writer = { profile, strings, mappings, functions, locations, false };
 
+	for (unsigned i = 0; i < sites->list->len; i++)
+		writer.has_allocs |=
+			figure_known(g_array_index(sites->list, struct site, i).allocs);
 	string_index(&writer, ""); /* the format wants it first */
+	if (writer.has_allocs)
+		put_value_type(&writer, PROFILE_SAMPLE_TYPE, "alloc_objects", "count");
 	put_value_type(&writer, PROFILE_SAMPLE_TYPE, "alloc_space", "bytes");
 	put_value_type(&writer, PROFILE_SAMPLE_TYPE, "inuse_objects", "count");
 	put_value_type(&writer, PROFILE_SAMPLE_TYPE, "inuse_space", "bytes");
 	put_value_type(&writer, PROFILE_PERIOD_TYPE, "space", "bytes");
 	put_number(profile, PROFILE_PERIOD, sites->sample_bytes);
+	if (start_unix_s > 0) {
+		put_number(profile, PROFILE_TIME_NS, to_ns(start_unix_s + sites->time_s));
+		put_number(profile, PROFILE_DURATION_NS, to_ns(sites->time_s));
+	}
 	if (sites->since_attach)
 		put_number(profile, PROFILE_COMMENT, string_index(&writer, SITES_SINCE_ATTACH));
 	put_number(profile, PROFILE_DEFAULT_SAMPLE_TYPE, string_index(&writer, "inuse_space"));

@@ -277,26 +277,113 @@ void sites_write_stacks(GString *out, const struct sites *sites, int64_t count)
 	}
 }
 
+static bool has_any(const char *text, const char *const *parts, bool at_start)
+{
+	for (; text && *parts; parts++) {
+		if (at_start ? g_str_has_prefix(text, *parts) : strstr(text, *parts) != NULL)
+			return true;
+	}
+	return false;
+}
+
+/* A test harness, an iterator's adapters or a thread's start, which every stack there has. */
+static bool is_scaffolding(const struct frame *frame)
+{
+	static const char *const functions[] = {
+		"core::iter::",
+		"core::ops::function::",
+		"core::panic::",
+		"std::panic",
+		"std::rt::",
+		"std::sys::",
+		"std::sys_common::",
+		"std::thread::",
+		"test::run_test",
+		"test::__rust_begin",
+		"test::types::",
+		"test::assert_test_result",
+		"__rust_try",
+		"testing::",
+		"Catch::",
+		"doctest::",
+		"boost::unit_test::",
+		"std::__invoke",
+		"std::_Function_handler",
+		NULL,
+	};
+	static const char *const files[] = {
+		"/library/core/src/iter/",
+		"/library/core/src/ops/function.rs",
+		"/library/test/",
+		"/library/core/src/panic/",
+		"/library/std/src/panic",
+		"/library/std/src/thread/",
+		"/library/std/src/sys",
+		"/_pytest/",
+		"/pluggy/",
+		"/pytest_accountd.py",
+		"/unittest/",
+		NULL,
+	};
+	const char *function = frame->function;
+
+	return has_any(function && *function == '<' ? function + 1 : function, functions, true) ||
+	       (function && (strstr(function, " as core::iter::") ||
+			     strstr(function, " as core::ops::function::"))) ||
+	       has_any(frame->file, files, false);
+}
+
+static unsigned count_scaffolding(const struct site *site, unsigned first)
+{
+	unsigned end = first;
+
+	while (end < site->frames->len &&
+	       is_scaffolding(&g_array_index(site->frames, struct frame, end)))
+		end++;
+	return end - first;
+}
+
+static void write_frame(GString *out, const struct frame *frame, const char *indent)
+{
+	g_autofree char *title = frame_full_title(frame);
+
+	g_string_append_printf(out, "%s%s", indent, title);
+	if (!frame->function && frame->build_id)
+		g_string_append_printf(out, " (build id %s)", frame->build_id);
+	g_string_append_c(out, '\n');
+}
+
 void site_write_stack(GString *out, const struct site *site, const char *indent,
 		      unsigned max_frames)
 {
 	bool whole = max_frames == SITE_WHOLE_STACK;
-	unsigned first = whole ? 0 : site_caller(site);
+	unsigned first = whole ? 0 : site_caller(site), count = site->frames->len;
 
-	if (!site->frames->len) {
+	if (!count) {
 		g_autofree char *title = site_title(site);
 
 		g_string_append_printf(out, "%s%s\n", indent, title);
 	}
-	for (unsigned i = first; i < site->frames->len && (whole || i < first + max_frames); i++) {
+	for (unsigned i = first, shown = 0; i < count; i++) {
 		const struct frame *frame = &g_array_index(site->frames, struct frame, i);
-		g_autofree char *title = frame_full_title(frame);
+		unsigned folded = whole || i == first ? 0 : count_scaffolding(site, i);
 
-		g_string_append_printf(out, "%s%s", indent, title);
-		if (!frame->function && frame->build_id)
-			g_string_append_printf(out, " (build id %s)", frame->build_id);
-		g_string_append_c(out, '\n');
+		if (folded > 1) {
+			g_string_append_printf(out, "%s… %u frames of a harness or an iterator\n",
+					       indent, folded);
+			i += folded - 1;
+			continue;
+		}
+		if (!whole && shown++ == max_frames) {
+			g_string_append_printf(out, "%s… %u more frame%s\n", indent, count - i,
+					       count - i == 1 ? "" : "s");
+			return;
+		}
+		write_frame(out, frame, indent);
 		if (!whole && is_main(frame))
-			break;
+			return;
 	}
+	if (site_is_cut(site))
+		g_string_append_printf(out, "%s… the frames beyond these were not recorded\n",
+				       indent);
 }
