@@ -123,7 +123,7 @@ def test_format_1_is_read_as_an_editor_saves_it(tmp_path):
 @pytest.mark.parametrize("text, reason", [
     ('{"name": "package"}', "not a baseline"),
     ("{\n<<<<<<< HEAD", ":2: not a baseline"),
-    ('{"format": 2}', "upgrade accountd"),
+    ('{"format": 3}', "upgrade accountd"),
     ('{"format": 1, "programs": {"a": {"live_bytes": "4K"}}}', '"live_bytes" of "a"'),
 ])
 def test_another_file_is_neither_read_nor_replaced(tmp_path, text, reason):

@@ -27,7 +27,7 @@ static void write_everything(FILE *out, struct recording *recording)
 	closing_append_process(text, process, (struct sites_style){ .whole_stacks = 1 }, 100);
 	if (process->sites) {
 		sites_write_folded(out, process->sites);
-		sites_write_pprof(out, process->sites);
+		sites_write_pprof(out, process->sites, 1);
 	}
 }
 

@@ -22,7 +22,9 @@ struct subject {
 	double allowed_rate;
 
 	enum slope_outcome outcome;
-	bool by_stacks; /* the outcome comes from the stacks, and not from the total */
+	bool by_stacks;		    /* the outcome comes from the stacks, and not from the total */
+	enum trend_kind least_kind; /* of the stacks that it comes from */
+	double excused_rate; /* of the stacks that kept rising, but by less than others moved */
 };
 
 struct judging {
@@ -88,42 +90,57 @@ static bool has_every_stack(const struct subject *subject)
 	return exact;
 }
 
-static enum slope_outcome outcome_of(const double rates[TREND_SLOPE + 1], double allowed_rate)
+/*
+ * The arguments are sums of rates by kind, and the rate at which all else rose or fell. Among the
+ * many stacks of a JIT compiler a few always rise several times running. So a rise must stand out
+ * from that background, or else follow a straight line to the largest size.
+ */
+static enum slope_outcome weigh(struct subject *subject, const double rates[TREND_KINDS],
+				double background, double allowed)
 {
-	double climbing = rates[TREND_SLOPE] + rates[TREND_CLIMBS];
+	double line = rates[TREND_LINE], slope = line + rates[TREND_SLOPE];
+	double climbing = slope + rates[TREND_CLIMBS];
 
-	return rates[TREND_SLOPE] > allowed_rate	     ? SLOPE_FOUND
-	       : climbing > allowed_rate		     ? SLOPE_UNCLEAR
-	       : climbing + rates[TREND_OPEN] > allowed_rate ? SLOPE_OPEN
-							     : SLOPE_NONE;
+	subject->least_kind = TREND_SLOPE;
+	if (slope > fmax(allowed, background))
+		return SLOPE_FOUND;
+	subject->least_kind = TREND_LINE;
+	if (line > allowed && subject->total.count == TREND_MAX_POINTS)
+		return SLOPE_FOUND;
+	subject->least_kind = TREND_CLIMBS;
+	if (climbing > fmax(allowed, background))
+		return SLOPE_UNCLEAR;
+	subject->excused_rate = fmax(subject->excused_rate, climbing);
+	return climbing + rates[TREND_OPEN] > allowed ? SLOPE_OPEN : SLOPE_NONE;
 }
 
-static enum slope_outcome judge_stacks(const struct subject *subject)
+static enum slope_outcome judge_stacks(struct subject *subject)
 {
-	const struct profile *stacks =
-		stacks_of(subject, subject->measures[subject->total.count - 1]);
-	double rates[TREND_SLOPE + 1] = { 0 }, net_bytes = 0, noise_bytes = 0;
+	unsigned last = subject->total.count - 1;
+	const struct profile *stacks = stacks_of(subject, subject->measures[last]);
+	double rates[TREND_KINDS] = { 0 }, background_bytes = 0;
 
 	for (unsigned i = 0; i < stacks->stacks->len; i++) {
 		struct trend_points points = stack_points(subject, profile_at(stacks, i)->id);
 		struct trend trend = stack_trend(subject, &points);
 
 		rates[trend.kind] += trend.rate;
-		noise_bytes += points.noise_bytes;
+		if (trend.kind < TREND_CLIMBS)
+			background_bytes += fabs(trend_gain(&points, last));
 	}
 	/* A cache that one stack filled, and that another refills, does not grow. */
-	net_bytes = last_gain(subject) + 2 * fmax(noise_bytes, subject->total.noise_bytes);
 	if (subject->holding == HOLDING_AT_END &&
-	    net_bytes <= subject->allowed_rate * last_span(subject))
+	    last_gain(subject) + 2 * subject->total.noise_bytes <=
+		    subject->allowed_rate * last_span(subject))
 		return SLOPE_NONE;
-	return outcome_of(rates, subject->allowed_rate);
+	return weigh(subject, rates, background_bytes / last_span(subject), subject->allowed_rate);
 }
 
 /* The total shows a leak whose stack differs from run to run, or that has none. */
-static enum slope_outcome judge_total(const struct subject *subject)
+static enum slope_outcome judge_total(struct subject *subject)
 {
 	struct trend trend = trend_of(&subject->total, false);
-	double rates[TREND_SLOPE + 1] = { 0 }, allowed_rate = subject->allowed_rate;
+	double rates[TREND_KINDS] = { 0 }, allowed_rate = subject->allowed_rate;
 
 	if (subject->holding == HOLDING_AT_PEAK)
 		allowed_rate += (double)compare_peak_allowance(
@@ -136,7 +153,27 @@ static enum slope_outcome judge_total(const struct subject *subject)
 	if (trend.kind == TREND_STEP && subject->total.noise_bytes)
 		trend.kind = TREND_OPEN;
 	rates[trend.kind] = trend.rate;
-	return outcome_of(rates, allowed_rate);
+	return weigh(subject, rates, 4 * subject->total.noise_bytes / last_span(subject),
+		     allowed_rate);
+}
+
+/* Two totals may agree by chance, so what their stacks differ by counts too. */
+static double measure_noise(const struct subject *subject)
+{
+	struct measure *second = subject->measures[1];
+	int64_t total_bytes = ABS(subject->repeat->bytes - second->bytes), stack_bytes = 0;
+
+	if (second->stats->balance_error_bytes)
+		return (double)MAX(total_bytes, second->above_bytes);
+	if (!has_every_stack(subject))
+		return (double)total_bytes;
+
+	g_autoptr(GArray) changes =
+		profile_diff(stacks_of(subject, second), stacks_of(subject, subject->repeat));
+
+	for (unsigned i = 0; i < changes->len; i++)
+		stack_bytes += ABS(g_array_index(changes, struct profile_change, i).growth_bytes);
+	return (double)MAX(total_bytes, stack_bytes / 2);
 }
 
 static void add_subject(struct judging *judging, struct footprint_program *const programs[],
@@ -157,10 +194,7 @@ static void add_subject(struct judging *judging, struct footprint_program *const
 	const struct measure *first = subject.measures[0], *second = subject.measures[1];
 	double span = trend_span(&subject.total, 1);
 
-	subject.total.noise_bytes = (double)ABS(subject.repeat->bytes - second->bytes);
-	if (second->stats->balance_error_bytes)
-		subject.total.noise_bytes =
-			fmax(subject.total.noise_bytes, (double)second->above_bytes);
+	subject.total.noise_bytes = measure_noise(&subject);
 	subject.allowed_rate =
 		(double)compare_allowance(judging->checks, span, first->bytes) / span;
 
@@ -208,9 +242,7 @@ static double charge_stacks(const struct subject *subject, unsigned index, GArra
 {
 	struct measure *measure = subject->measures[index];
 	const struct profile *stacks = stacks_of(subject, measure);
-	enum trend_kind least = !subject->by_stacks		  ? TREND_STEP
-				: subject->outcome == SLOPE_FOUND ? TREND_SLOPE
-								  : TREND_CLIMBS;
+	enum trend_kind least = subject->by_stacks ? subject->least_kind : TREND_STEP;
 	double sum = 0;
 
 	for (unsigned i = 0; i < stacks->stacks->len; i++) {
@@ -278,6 +310,12 @@ static void report_rise(struct judging *judging, const struct subject *subject)
 	blame(finding, stats->last, charges);
 }
 
+/* The largest leak that may have been taken for noise or for a warm-up. */
+static double unseen_rate(const struct subject *subject)
+{
+	return fmax(2 * subject->total.noise_bytes / last_span(subject), subject->excused_rate);
+}
+
 static void report_pass(struct judging *judging)
 {
 	const struct scale_runs *runs = judging->runs;
@@ -287,7 +325,7 @@ static void report_pass(struct judging *judging)
 		const struct subject *subject =
 			&g_array_index(judging->subjects, struct subject, i);
 
-		if (!noisiest || subject->total.noise_bytes > noisiest->total.noise_bytes)
+		if (!noisiest || unseen_rate(subject) > unseen_rate(noisiest))
 			noisiest = subject;
 	}
 	gate_result_add(
@@ -296,17 +334,14 @@ static void report_pass(struct judging *judging)
 		"its pace up to n = %s",
 		units_count(runs->sizes[0]).text, units_count(runs->sizes[1]).text,
 		units_count(runs->sizes[runs->count - 1]).text);
-
-	double unseen = noisiest ? 2 * noisiest->total.noise_bytes / last_span(noisiest) : 0;
-
-	if (noisiest && unseen > noisiest->allowed_rate)
+	if (noisiest && unseen_rate(noisiest) > noisiest->allowed_rate)
 		gate_result_note(
 			judging->result,
 			"Like runs of %s differ by %s %s. In the stacks that vary, a leak of under "
 			"%.0f bytes per iteration could go unseen; larger sizes would show it.",
 			noisiest->repeat->stats->program,
 			units_bytes((int64_t)noisiest->total.noise_bytes).text,
-			holding_names[noisiest->holding], ceil(unseen));
+			holding_names[noisiest->holding], ceil(unseen_rate(noisiest)));
 }
 
 bool slope_judge(struct gate_result *result, const struct checks *checks,

@@ -35,6 +35,18 @@ static double rate_between(const struct trend_points *points, unsigned from, uns
 	       (points->sizes[to] - points->sizes[from]);
 }
 
+/* Whether the last so many rates are much the same. */
+static bool is_even(const struct trend_points *points, unsigned rates)
+{
+	double lowest = INFINITY, highest = 0;
+
+	for (unsigned i = points->count - rates; i < points->count; i++) {
+		lowest = fmin(lowest, rate_between(points, i - 1, i));
+		highest = fmax(highest, rate_between(points, i - 1, i));
+	}
+	return lowest >= EVEN_SHARE * highest;
+}
+
 static bool gained_many_blocks(const struct trend_points *points, unsigned index)
 {
 	return points->blocks[index] - points->blocks[index - 1] >= MANY_BLOCKS;
@@ -54,12 +66,13 @@ struct trend trend_of(const struct trend_points *points, bool is_quiet)
 
 	double earlier =
 		rate_between(points, last - (rises < SURE_RISES ? 2 : SURE_RISES), last - 1);
-	double lower = fmin(rate, earlier), higher = fmax(rate, earlier);
+	double lower = fmin(rate, earlier);
 
 	if (sure_rises >= SURE_RISES && rate >= STEADY_SHARE * earlier)
-		return (struct trend){ TREND_SLOPE, lower };
-	if (sure_rises >= 2 && is_quiet && lower >= EVEN_SHARE * higher &&
-	    gained_many_blocks(points, last) && gained_many_blocks(points, last - 1))
+		return (struct trend){ is_even(points, SURE_RISES) ? TREND_LINE : TREND_SLOPE,
+				       lower };
+	if (sure_rises >= 2 && is_quiet && is_even(points, 2) && gained_many_blocks(points, last) &&
+	    gained_many_blocks(points, last - 1))
 		return (struct trend){ TREND_SLOPE, lower };
 	if (rises >= SURE_RISES && rate >= CLIMBING_SHARE * earlier)
 		return (struct trend){ TREND_CLIMBS, lower };

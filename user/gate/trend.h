@@ -24,6 +24,8 @@ enum trend_kind {
 	TREND_OPEN,   /* it may be a slope, or be levelling off: a further size would tell */
 	TREND_CLIMBS, /* it keeps rising, but unevenly or within the noise */
 	TREND_SLOPE,
+	TREND_LINE, /* a slope whose last three rates are much the same */
+	TREND_KINDS,
 };
 
 struct trend {
