@@ -17,3 +17,8 @@ def gate(*argv, status, **options):
 def first_culprit(report):
     """The lines of the first stack that a report blames, joined."""
     return report.split("This stack ")[1]
+
+
+def growing(behaviours, size="{n}"):
+    """It writes a file, so run it in a folder of the test's own."""
+    return ["--", program("gate/growing"), size, *behaviours.split()]

@@ -58,7 +58,7 @@ def test_a_leak_of_small_python_objects_is_no_pass():
 
 
 def test_memory_outside_the_balance_is_noted(tmp_path):
-    seen = """until grep -qE '"other_anon_bytes": ?[0-9]{8}' log; do sleep 0.1; done"""
+    seen = """until grep -qE '"(other_anon|unexamined)_bytes": ?[0-9]{8}' log; do sleep .1; done"""
     report = gate("--max-live", "1M", "--jsonl", "log", "--rounds", 1, "--timeout", "60s",
                   "--load", seen, *corpus("leak_mappings", 100000, 2000), status=PASSED,
                   cwd=tmp_path)
@@ -120,8 +120,9 @@ def test_a_large_process_hides_no_leak_in_another_of_its_name():
     (["--fail-on", "heap-growth"], "until grep -q 'stead[y]' log; do sleep 0.3; done"),
 ], ids=["growth", "verdict"])
 def test_a_flat_script_is_no_pass_for_a_program_too_short_to_judge(tmp_path, check, script):
+    """The program makes one allocation and ends, so that it is short on the busiest machine."""
     report = gate(*check, "--jsonl", "log", "--timeout", "60s", "--", "sh", "-c",
-                  f"{CORPUS} 150 0 leak_large; {script}", status=UNMEASURED, cwd=tmp_path)
+                  f"{CORPUS} 1 0 spike; {script}", status=UNMEASURED, cwd=tmp_path)
     assert "too little data on corpus" in report
 
 
@@ -184,6 +185,24 @@ def test_an_allocator_that_is_not_covered_is_no_pass():
     report = gate("--max-live", "1G", *corpus("leak_list", build="corpus_prefixed"),
                   status=UNMEASURED)
     assert "jemalloc" in report
+
+
+def test_the_covered_part_can_fail_and_may_be_let_pass():
+    command = corpus("leak_list", build="corpus_prefixed")
+    report = gate("-q", "--max-live", "1G", "--allow-uncovered", *command, status=PASSED)
+    assert "Left out" in report and "jemalloc" in report
+    both = f"{program('gate/corpus_prefixed')} 10 0; {CORPUS} 1000 0 leak_list; true"
+    gate("--max-live", "30K", "--", "sh", "-c", both, status=FAILED)
+    gate("--max-live", "1G", "--allow-uncovered", *corpus("cache", build="corpus_static"),
+         status=UNMEASURED)
+
+
+@pytest.mark.parametrize("build", ["corpus_prefixed", "corpus_bundled", "corpus_static"])
+def test_rss_needs_no_balance(build):
+    gate("--max-rss", "200M", *corpus("spike", build=build), status=PASSED)
+    gate("--max-rss", "24M", "--rounds", 1, "--load",
+         "until awk '/VmHWM/ { exit $2 < 32000 }' /proc/$ACCOUNTD_PID/status; do sleep .1; done",
+         *corpus("spike", 100000, 2000, build), status=FAILED)
 
 
 def test_lost_samples_are_no_pass(tmp_path):

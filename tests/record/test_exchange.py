@@ -76,6 +76,16 @@ def test_other_forms_of_a_trace_read_alike(text):
     assert summarize(text) == summarize(TRACE)
 
 
+def test_a_trace_on_one_line_reads_alike():
+    events = [json.loads(counter(name, 1, i * 1000, i * size).rstrip(",\n"))
+              for i in range(2000) for name, size in [(NATIVE, 30), (TOTAL, 20)]]
+    events.insert(7, {"name": 'a "}" \\', "ph": "B"})
+    on_lines = summarize("[ " + "".join(json.dumps(event) + ",\n" for event in events))
+    assert on_lines[0]["balance_bytes"] == 1999 * 30
+    assert summarize(json.dumps(events, separators=",:")) == on_lines
+    assert summarize(TRACE.replace("\n", "")) == summarize(TRACE)
+
+
 def test_a_restart_that_appended_is_another_process():
     first, second = summarize(TRACE + '{ "name": "nat' + "[ " + counter(NATIVE, 2, 5, 42))
     assert (first["balance_bytes"], second["balance_bytes"]) == (700, 42)
@@ -87,8 +97,8 @@ def test_a_broken_line_is_counted():
 
 
 @pytest.mark.parametrize("text, message", [
-    ("[1, 2]\n", "no native_allocated"), (TRACE.replace("\n", "") * 100, "one event a line")],
-    ids=["no counter", "one line"])
+    ("[1, 2]\n", "no native_allocated"), ('[{"name": "' + "x" * 70000, "over 64 KiB")],
+    ids=["no counter", "huge event"])
 def test_a_trace_that_cannot_be_used_says_why(text, message):
     assert message in accountd("report", "-", input=text, status=2).stderr
 

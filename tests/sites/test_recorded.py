@@ -53,6 +53,13 @@ def test_pprof_reads_the_export(recordings, tmp_path):
                      r" +parse_request \S+\n +main ", traces.stdout)
 
 
+def test_pprof_has_counts_of_allocations_and_a_time(recordings, tmp_path):
+    accountd("export", recordings / "before", "--format", "pprof", "-o", tmp_path / "heap.pb.gz")
+    top = run("go", "tool", "pprof", "-top", "-alloc_objects", tmp_path / "heap.pb.gz").stdout
+    assert re.search(r"^ +1000 .* small_blocks", top, flags=re.M)
+    assert re.search(r"^Time: .*20[2-9]\d", top, flags=re.M)
+
+
 def test_the_recording_follows_the_balance(spawn, tmp_path):
     collector = spawn(ACCOUNTD, "run", "-q", "--audit", "off", "--sample", 1, "--record",
                       tmp_path / "r", "--", program("sites/callers"), "steps", 2)

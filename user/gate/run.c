@@ -195,6 +195,8 @@ static void note_memory_outside(struct gate_run *run, const struct process *proc
 	const struct ledger *ledger = process->ledger;
 	figure bytes = ledger ? figure_minus(ledger->other_anon_bytes, ledger->stack_bytes) : 0;
 
+	if (!figure_known(bytes))
+		bytes = ledger->unexamined_bytes;
 	if (run->checks->judges_balance && bytes >= NOTABLE_OUTSIDE_BYTES &&
 	    bytes >= ledger->rss_bytes / 10)
 		gate_result_note(
