@@ -117,12 +117,12 @@ def test_a_large_process_hides_no_leak_in_another_of_its_name():
 
 @pytest.mark.parametrize("check, script", [
     (["--max-growth", "1K/s"], "until [ $(wc -l <log) -gt 150 ]; do sleep 0.3; done"),
-    (["--fail-on", "heap-growth"], "until grep -q 'stead[y]' log; do sleep 0.3; done"),
+    (["--fail-on", "heap-growth"],
+     """until grep -q '"pid":'$$,'.*"stead[y]"' log; do sleep 0.3; done"""),
 ], ids=["growth", "verdict"])
 def test_a_flat_script_is_no_pass_for_a_program_too_short_to_judge(tmp_path, check, script):
-    """The program makes one allocation and ends, so that it is short on the busiest machine."""
     report = gate(*check, "--jsonl", "log", "--timeout", "60s", "--", "sh", "-c",
-                  f"{CORPUS} 1 0 spike; {script}", status=UNMEASURED, cwd=tmp_path)
+                  f"{CORPUS} 150 0 leak_large; {script}", status=UNMEASURED, cwd=tmp_path)
     assert "too little data on corpus" in report
 
 
@@ -198,11 +198,11 @@ def test_the_covered_part_can_fail_and_may_be_let_pass():
 
 
 @pytest.mark.parametrize("build", ["corpus_prefixed", "corpus_bundled", "corpus_static"])
-def test_rss_needs_no_balance(build):
+def test_rss_needs_no_balance(tmp_path, build):
     gate("--max-rss", "200M", *corpus("spike", build=build), status=PASSED)
-    gate("--max-rss", "24M", "--rounds", 1, "--load",
-         "until awk '/VmHWM/ { exit $2 < 32000 }' /proc/$ACCOUNTD_PID/status; do sleep .1; done",
-         *corpus("spike", 100000, 2000, build), status=FAILED)
+    seen = """until grep -qE '"peak_rss_bytes":3[0-9]{7}' log; do sleep 0.1; done"""
+    gate("--max-rss", "24M", "--jsonl", "log", "--rounds", 1, "--timeout", "60s", "--load", seen,
+         *corpus("spike", 100000, 2000, build), status=FAILED, cwd=tmp_path)
 
 
 def test_lost_samples_are_no_pass(tmp_path):

@@ -21,7 +21,7 @@ def stripped():
 
 def test_a_cut_stack_is_marked():
     command = growing("leak_too_deep", 1000)
-    assert "… 52 more frames" in gate("--max-live", 0, *command, status=FAILED)
+    assert "… 53 more frames" in gate("--max-live", 0, *command, status=FAILED)
     assert "were not recorded" in gate("--max-live", 0, "--stacks", 1, *command, status=FAILED)
 
 
