@@ -82,7 +82,8 @@ def check_tags(files: dict[pathlib.Path, str]) -> Iterator[str]:
         for tag in TAG.findall(COMMENT_OR_STRING.sub(" ", text)):
             places[tag].append(str(file))
     for tag, where in sorted(places.items()):
-        if len(where) > 1:
+        # A build has the files of only one processor.
+        if any(sum(other not in place for place in where) > 1 for other in ("x86_64", "aarch64")):
             yield f"the type tag '{tag}' is defined more than once: {', '.join(where)}"
 
 

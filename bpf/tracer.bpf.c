@@ -176,7 +176,7 @@ static __always_inline void enter_alloc(struct traced_thread *thread, union wire
 	thread->last_allocated = 0;
 	thread->throwing_has_called = call == &thread->plain;
 	if (call == &thread->throwing)
-		thread->throwing_return_address = machine_return_address(call->stack);
+		thread->throwing_return_address = machine_return_address(regs);
 }
 
 /* Returns the block that the call gave, or 0 if it failed. */
@@ -239,7 +239,7 @@ static __always_inline void drop_ended_calls(struct traced_thread *thread, __u64
 	}
 	if (thread->throwing.stack &&
 	    (!encloses(&thread->throwing, stack, probe) ||
-	     machine_return_address(thread->throwing.stack) != thread->throwing_return_address)) {
+	     machine_frame_is_gone(thread->throwing.stack, thread->throwing_return_address))) {
 		thread->throwing.stack = 0;
 		if (!thread->throwing_has_called)
 			count_fault(&tracer.totals.lost_calls);

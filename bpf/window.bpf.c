@@ -114,7 +114,7 @@ int on_call(struct pt_regs *regs)
 
 	struct last_call call = { .window = window.number,
 				  .stack = machine_stack(regs),
-				  .return_address = machine_return_address(machine_stack(regs)),
+				  .return_address = machine_return_address(regs),
 				  .cookie = probe.cookie };
 	__u64 counter = machine_thread_pointer(&current_task()->thread) + window.calls_tls_offset;
 

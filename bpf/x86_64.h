@@ -29,13 +29,25 @@ static __always_inline __u64 machine_result(const struct pt_regs *regs)
 	return regs->ax;
 }
 
-/* Given the stack as it was at a function's entry. 0 if it cannot be read. */
-static __always_inline __u64 machine_return_address(__u64 stack)
+/* 0 if it cannot be read. */
+static __always_inline __u64 word_on_stack(__u64 stack)
 {
-	__u64 address = 0;
+	__u64 word = 0;
 
-	bpf_probe_read_user(&address, sizeof(address), (const void *)stack);
-	return address;
+	bpf_probe_read_user(&word, sizeof(word), (const void *)stack);
+	return word;
+}
+
+/* At a function's entry. */
+static __always_inline __u64 machine_return_address(const struct pt_regs *regs)
+{
+	return word_on_stack(regs->sp);
+}
+
+/* Whether a call has certainly ended, given its stack pointer and return address at its entry. */
+static __always_inline int machine_frame_is_gone(__u64 stack, __u64 return_address)
+{
+	return word_on_stack(stack) != return_address;
 }
 
 static __always_inline __u64 machine_thread_pointer(const struct thread_struct *thread)

@@ -52,3 +52,5 @@ $(BUILD)/libuser.a: $(USER_OBJECTS)
 $(BUILD)/accountd: $(BUILD)/user/main.o $(USER_OBJECTS)
 	$(call say,LINK)
 	$(Q)$(CC) $(CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS) $^ $(USER_LIBS) -o $@
+
+tidy/%_aarch64.c: TIDY_FLAGS += --target=aarch64-linux-gnu -idirafter /usr/include

@@ -18,6 +18,7 @@
 		"_end:\n.popsection");                                                             \
 	extern const char name[], name##_probe[], name##_end[] /* NOLINT(bugprone-macro-*) */
 
+#ifdef __x86_64__
 SAMPLE(pushes, "", "push %r12; pop %r12; ret");
 SAMPLE(branches, "endbr64; cmp $4096, %rdi", "ja 1f; ret; 1: ret");
 SAMPLE(moves, "mov %rdi, %r9; xor %edi, %edi", "jz 1f; 1: ret");
@@ -31,6 +32,24 @@ SAMPLE(returns, "", "xor %eax, %eax; ret; jmp returns");
 SAMPLE(cold, "", "jmp rejoins + 2");
 SAMPLE(rejoins, "", "xor %eax, %eax; test %rdi, %rdi; jz cold; ret");
 SAMPLE(leaves, "test %rdi, %rdi", "jz branches; ret");
+#define SAVED_AT(x86_64, aarch64) offsetof(struct user_regs_struct, x86_64)
+enum { RETURN_BYTES = 1 };
+#else
+SAMPLE(branches, "hint 34; cmp x0, 4096; mrs x9, tpidr_el0", "b.hi 1f; ret; 1: ret");
+SAMPLE(clobbers, "", "lsr x0, x0, 3; cbz x0, 1f; 1: ret");
+SAMPLE(truncates, "", "mov w0, w0; cbz x0, 1f; 1: ret");
+SAMPLE(multiplies, "", "mul x2, x0, x1; cbz x2, 1f; 1: ret");
+SAMPLE(reserves, "", "sub sp, sp, 16; cbz x0, 1f; 1: add sp, sp, 16; ret");
+SAMPLE(signs, "", "hint 25; cbz x0, 1f; 1: hint 29; ret");
+SAMPLE(loops, "", "mov x9, 0; 1: adds x9, x9, 1; b.ne 1b; ret");
+SAMPLE(switches, "", "cmp x0, 0; b.eq 1f; br x9; 1: ret");
+SAMPLE(returns, "", "mov x9, 0; ret; b returns");
+SAMPLE(cold, "", "b rejoins + 4");
+SAMPLE(rejoins, "", "mov x9, 0; cmp x0, 0; b.eq cold; ret");
+SAMPLE(leaves, "mov x9, x0", "tbz x9, 1, branches; ret");
+#define SAVED_AT(x86_64, aarch64) offsetof(struct user_regs_struct, aarch64)
+enum { RETURN_BYTES = 4 };
+#endif
 
 extern const char __executable_start[];
 static struct elf_file *file;
@@ -59,16 +78,26 @@ static struct placement place(const char *start, const char *probe, const char *
 static void a_probe_slides_to_the_first_emulated_instruction(void **state)
 {
 	(void)state;
+#ifdef __x86_64__
 	assert_true(PLACE(pushes, 1).emulated);
+#endif
 	assert_true(PLACE(branches, 1).emulated);
-	assert_int_equal(PLACE(branches, 2).registers[1], offsetof(struct user_regs_struct, rsi));
+	assert_int_equal(PLACE(branches, 2).registers[1], SAVED_AT(rsi, regs[1]));
 }
 
+#ifdef __x86_64__
 static void an_argument_is_followed_to_its_copy(void **state)
 {
 	(void)state;
 	assert_int_equal(PLACE(moves, 1).registers[0], offsetof(struct user_regs_struct, r9));
 }
+#else
+static void a_probe_stays_before_the_return_address_is_signed(void **state)
+{
+	(void)state;
+	assert_false(PLACE(signs, 1).emulated);
+}
+#endif
 
 static void a_probe_stays_before_an_argument_or_the_stack_changes(void **state)
 {
@@ -93,8 +122,10 @@ static void returns_are_found_beyond_a_tail_call(void **state)
 	(void)state;
 	PLACE(leaves, 1);
 	assert_int_equal(found_returns->len, 3);
-	assert_int_equal(g_array_index(found_returns, uint64_t, 0), linked(leaves_end) - 1);
-	assert_int_equal(g_array_index(found_returns, uint64_t, 2), linked(branches_end) - 1);
+	assert_int_equal(g_array_index(found_returns, uint64_t, 0),
+			 linked(leaves_end) - RETURN_BYTES);
+	assert_int_equal(g_array_index(found_returns, uint64_t, 2),
+			 linked(branches_end) - RETURN_BYTES);
 }
 
 static void releases_that_expose_return_probes_to_seccomp_are_known(void **state)
@@ -112,7 +143,11 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_probe_slides_to_the_first_emulated_instruction),
+#ifdef __x86_64__
 		cmocka_unit_test(an_argument_is_followed_to_its_copy),
+#else
+		cmocka_unit_test(a_probe_stays_before_the_return_address_is_signed),
+#endif
 		cmocka_unit_test(a_probe_stays_before_an_argument_or_the_stack_changes),
 		cmocka_unit_test(a_probe_stays_off_code_that_may_not_run_exactly_once),
 		cmocka_unit_test(returns_are_found_beyond_a_tail_call),

@@ -1,6 +1,6 @@
 /*
- * code: all that depends on the processor. The build chooses code_MACHINE.c, of which there is one,
- * for x86-64. Addresses are link-time ones. Safe from any thread.
+ * code: all that depends on the processor. The build chooses code_MACHINE.c, for x86-64 or arm64.
+ * Addresses are link-time ones. Safe from any thread.
  */
 #ifndef ACCOUNTD_ELF_CODE_H
 #define ACCOUNTD_ELF_CODE_H
@@ -9,7 +9,14 @@
 
 enum { CODE_MAX_ARGUMENTS = 4 };
 
-extern const uint8_t code_breakpoint; /* the byte that a uprobe writes over an instruction */
+/* What a uprobe writes over an instruction. */
+extern const struct breakpoint {
+	uint8_t bytes[4];
+	size_t length;
+} code_breakpoint;
+
+/* The bits of a saved address that are the address. On arm64 the others may hold a signature. */
+extern const uint64_t code_address_mask;
 
 struct function {
 	uint64_t address;

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "elf/code.h"
+
 struct unwinder {
 	struct target *target;
 	GArray *maps;
@@ -137,15 +139,21 @@ static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *co
 	const struct unwinder_start *start = ((struct unwinder *)context)->start;
 
 	(void)dwfl;
-	return start->read_word(start->context, address, word);
+	if (!start->read_word(start->context, address, word))
+		return false;
+	*word &= code_address_mask;
+	return true;
 }
 
 static bool set_registers(Dwfl_Thread *thread, void *context)
 {
 	const struct unwinder_start *start = ((struct unwinder *)context)->start;
+	Dwarf_Word registers[UNWINDER_MAX_REGISTERS];
 
+	for (unsigned i = 0; i < start->register_count; i++)
+		registers[i] = start->registers[i] & code_address_mask;
 	dwfl_thread_state_register_pc(thread, start->pc);
-	return dwfl_thread_state_registers(thread, 0, start->register_count, start->registers);
+	return dwfl_thread_state_registers(thread, 0, start->register_count, registers);
 }
 
 /* libdw falls back on frame pointers without saying so. This asks the table again. */

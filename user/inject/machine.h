@@ -19,14 +19,35 @@ extern const uint32_t machine_audit_arch;
  */
 #define MACHINE_HELD_SIGNALS (~(UINT64_C(1) << (33 - 1)))
 
+/* The results of a call that the kernel may restart. No program ever sees these. */
+enum {
+	RESTART_IF_ASKED = -512, /* unless a handler without SA_RESTART runs */
+	RESTART_ALWAYS = -513,
+	RESTART_IF_UNHANDLED = -514,
+	RESUME_IF_UNHANDLED = -516, /* by restart_syscall(), which knows the time that is left */
+};
+
+static inline bool machine_is_restart(int64_t result)
+{
+	return result == RESTART_IF_ASKED || result == RESTART_ALWAYS ||
+	       result == RESTART_IF_UNHANDLED || result == RESUME_IF_UNHANDLED;
+}
+
 /* A stopped thread's registers. */
 struct machine_state {
 	struct user_regs_struct registers;
-	bool is_ordinary; /* 64-bit, with no shadow stack */
+	const char *obstacle; /* what it is doing that the stub could not keep intact, or NULL */
+	unsigned stops;	      /* how many it took to get here */
+
+	/* Only arm64 needs these. */
+	bool is_at_exit; /* from a system call */
+	uint64_t first_argument;
 };
 
-/* Both return 0 or a negative errno. */
-int machine_get_state(pid_t tid, struct machine_state *state);
+/* Stops a seized thread. Returns the status of the stop (stops.h), or a negative errno. */
+int machine_stop(pid_t tid, struct machine_state *state);
+
+/* Returns 0 or a negative errno. */
 int machine_set_state(pid_t tid, const struct machine_state *state);
 
 uint64_t machine_stack_pointer(const struct machine_state *state);
@@ -46,7 +67,7 @@ bool machine_undo_failure(struct machine_state *state);
 struct machine_frame {
 	uint64_t address;
 	size_t bytes;
-	uint64_t words[48];
+	uint64_t words[144];
 };
 
 void machine_make_frame(const struct machine_state *state, uint64_t signal_mask, int ring_signal,
@@ -56,5 +77,12 @@ void machine_make_frame(const struct machine_state *state, uint64_t signal_mask,
 struct machine_state machine_enter_stub(const struct machine_state *state, uint64_t stub_address,
 					const struct machine_frame *frame,
 					uint64_t routine_address);
+
+/*
+ * Called when the stub has rung, before the state is put back. It brings the thread to a stop from
+ * which the kernel will restart its call. Returns 0 or a negative errno.
+ */
+int machine_prepare_return(pid_t tid, const struct machine_state *state,
+			   const struct machine_state *entry);
 
 #endif

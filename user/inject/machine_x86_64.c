@@ -9,29 +9,28 @@
 #include <sys/uio.h>
 
 #include "inject/frame_x86_64.h"
-
-/* What the kernel leaves in rax for a call that it may restart. No program ever sees these. */
-enum {
-	RESTART_IF_ASKED = -512, /* unless a handler without SA_RESTART runs */
-	RESTART_ALWAYS = -513,
-	RESTART_IF_UNHANDLED = -514,
-	RESUME_IF_UNHANDLED = -516, /* by restart_syscall(), which knows the time that is left */
-};
+#include "inject/stops.h"
 
 enum { SYSCALL_BYTES = 2, USER_CODE_SEGMENT = 0x33, NOTE_SHADOW_STACK = 0x204 };
 
 const uint32_t machine_audit_arch = AUDIT_ARCH_X86_64;
 
-int machine_get_state(pid_t tid, struct machine_state *state)
+int machine_stop(pid_t tid, struct machine_state *state)
 {
 	uint64_t shadow_stack;
 	struct iovec room = { &shadow_stack, sizeof(shadow_stack) };
+	int status = stop_interrupt(tid);
 
+	*state = (struct machine_state){ .stops = 1 };
+	if (status < 0)
+		return status;
 	if (ptrace(PTRACE_GETREGS, tid, NULL, &state->registers) != 0)
 		return -errno;
-	state->is_ordinary = state->registers.cs == USER_CODE_SEGMENT &&
-			     ptrace(PTRACE_GETREGSET, tid, (long)NOTE_SHADOW_STACK, &room) != 0;
-	return 0;
+	if (state->registers.cs != USER_CODE_SEGMENT)
+		state->obstacle = "running 32-bit code";
+	else if (ptrace(PTRACE_GETREGSET, tid, (long)NOTE_SHADOW_STACK, &room) == 0)
+		state->obstacle = "using a shadow stack";
+	return status;
 }
 
 int machine_set_state(pid_t tid, const struct machine_state *state)
@@ -59,11 +58,7 @@ void machine_start_unwinding(const struct machine_state *state, struct unwinder_
 
 static bool is_restartable(const struct user_regs_struct *r)
 {
-	int64_t result = (int64_t)r->rax;
-
-	return (int64_t)r->orig_rax >= 0 &&
-	       (result == RESTART_IF_ASKED || result == RESTART_ALWAYS ||
-		result == RESTART_IF_UNHANDLED || result == RESUME_IF_UNHANDLED);
+	return (int64_t)r->orig_rax >= 0 && machine_is_restart((int64_t)r->rax);
 }
 
 long machine_interrupted_call(const struct machine_state *state, uint64_t arguments[6])
@@ -152,4 +147,12 @@ struct machine_state machine_enter_stub(const struct machine_state *state, uint6
 	entry.registers.rsp = entry.registers.rbp = routine_address;
 	entry.registers.orig_rax = (uint64_t)-1; /* so that the kernel restarts nothing */
 	return entry;
+}
+
+/* The ring's own stop will do. */
+int machine_prepare_return(pid_t tid, const struct machine_state *state,
+			   const struct machine_state *entry)
+{
+	(void)tid, (void)state, (void)entry;
+	return 0;
 }

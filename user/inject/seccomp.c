@@ -29,6 +29,9 @@ static const struct needed_call {
 	NEEDED(munmap),
 	NEEDED(close),
 	NEEDED(restart_syscall),
+#ifdef __aarch64__
+	NEEDED(rt_sigreturn),
+#endif
 	TRIED(futex),
 	TRIED(ppoll),
 	TRIED(mmap),

@@ -5,32 +5,15 @@
 #include <linux/rseq.h>
 #include <string.h>
 #include <sys/ptrace.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "inject/stops.h"
 #include "inject/stub.h"
 #include "inject/waits.h"
 
 _Static_assert(sizeof(struct routine) + sizeof(struct machine_frame) + 256 <= TRACEE_STACK_BYTES,
 	       "both fit, below any red zone");
-
-/* Returns the status of the next stop, or -ESRCH. */
-static int await_stop(pid_t tid)
-{
-	int status;
-
-	while (waitpid(tid, &status, __WALL) < 0) {
-		if (errno != EINTR)
-			return -ESRCH;
-	}
-	return WIFSTOPPED(status) ? status : -ESRCH;
-}
-
-static bool is_event(int status)
-{
-	return status >> 16 != 0;
-}
 
 static uint64_t pc_of(const struct tracee *tracee)
 {
@@ -40,14 +23,14 @@ static uint64_t pc_of(const struct tracee *tracee)
 	return start.pc;
 }
 
-/* The count rises by one, for the stop itself, if this is still the wait that was measured. */
+/* The count rises only for the stops themselves if this is still the wait that was measured. */
 static void cut_timeout(struct tracee *tracee, int64_t waits_before, double elapsed_s)
 {
 	uint64_t arguments[6];
 	long number = machine_interrupted_call(&tracee->state, arguments);
 
 	if (elapsed_s <= 0 || wait_classify(number, arguments) != WAIT_MILLISECONDS ||
-	    wait_count(tracee->tid) != waits_before + 1)
+	    wait_count(tracee->tid) != waits_before + tracee->state.stops)
 		return;
 
 	double left_ms = (int)arguments[WAIT_MILLISECONDS_ARGUMENT] - elapsed_s * 1e3;
@@ -61,29 +44,24 @@ int tracee_stop(struct tracee *tracee, pid_t tid, const struct linkage *linkage)
 	int64_t waits = wait_count(tid);
 	double elapsed_s = wait_look(tid) == WAIT_MILLISECONDS ? wait_elapsed_s(tid) : -1;
 
-	if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0)
+	if (ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACESYSGOOD) != 0)
 		return -errno;
-	ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+	*tracee = (struct tracee){ .tid = tid };
 
-	int status = await_stop(tid);
+	int status = machine_stop(tid, &tracee->state);
 
-	*tracee = (struct tracee){ .tid = tid, .stopped_s = clock_now_s() };
-	if (status < 0)
-		return status;
-
-	int err = machine_get_state(tid, &tracee->state);
-
-	if (!err && machine_undo_failure(&tracee->state)) {
+	tracee->stopped_s = clock_now_s();
+	if (status >= 0 && machine_undo_failure(&tracee->state)) {
 		machine_set_state(tid, &tracee->state);
 		/* Other code that makes the call itself may count on the register afterwards. */
 		if (linkage_owner(linkage, pc_of(tracee)) == OWNER_LIBC)
 			cut_timeout(tracee, waits, elapsed_s);
 		machine_set_state(tid, &tracee->state);
 	}
-	if (!err && is_event(status) && WSTOPSIG(status) == SIGTRAP)
+	if (status >= 0 && stop_is_ours(status))
 		return 0;
-	ptrace(PTRACE_DETACH, tid, NULL, is_event(status) ? 0L : (long)WSTOPSIG(status));
-	return err ? err : -EAGAIN;
+	ptrace(PTRACE_DETACH, tid, NULL, status < 0 ? 0 : stop_signal(status));
+	return status < 0 ? status : -EAGAIN;
 }
 
 double tracee_release(const struct tracee *tracee)
@@ -92,7 +70,7 @@ double tracee_release(const struct tracee *tracee)
 
 	/* A thread that was killed meanwhile stays a zombie until its tracer has seen that. */
 	if (ptrace(PTRACE_DETACH, tracee->tid, NULL, NULL) != 0)
-		await_stop(tracee->tid);
+		stop_await(tracee->tid);
 	return held_s;
 }
 
@@ -147,11 +125,11 @@ static int run_until_ring(pid_t tid, int ring_signal)
 	for (long signal = 0;;) {
 		ptrace(PTRACE_CONT, tid, NULL, signal);
 
-		int status = await_stop(tid);
+		int status = stop_await(tid);
 
 		if (status < 0)
 			return status;
-		signal = is_event(status) ? 0 : WSTOPSIG(status);
+		signal = stop_signal(status);
 		if (signal == ring_signal)
 			return 0;
 	}
@@ -232,6 +210,7 @@ int tracee_run(const struct tracee *tracee, const struct tracee_task *task, stru
 	err = err ? err : machine_set_state(tracee->tid, &entry);
 	err = err ? err : set_signal_mask(tracee->tid, MACHINE_HELD_SIGNALS);
 	err = err ? err : follow(tracee, task, routine, address);
+	err = err ? err : machine_prepare_return(tracee->tid, &tracee->state, &entry);
 	err = err ? err : set_signal_mask(tracee->tid, mask);
 	return err ? err : machine_set_state(tracee->tid, &tracee->state);
 }

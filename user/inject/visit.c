@@ -92,8 +92,8 @@ static const char *find_obstacle(const struct visit *visit, const struct tracee 
 	long number = machine_interrupted_call(&tracee->state, arguments);
 	bool is_waiting = wait_classify(number, arguments) < WAIT_NONE;
 
-	if (!tracee->state.is_ordinary)
-		return "using a shadow stack";
+	if (tracee->state.obstacle)
+		return tracee->state.obstacle;
 	machine_start_unwinding(&tracee->state, &start);
 
 	size_t depth = unwinder_walk(visit->unwinder, &start, frames, MAX_FRAMES);

@@ -89,21 +89,28 @@ char *wait_read_proc(pid_t tid, const char *name)
 	return g_file_get_contents(path, &text, NULL, NULL) ? text : g_strdup("");
 }
 
-enum wait_kind wait_look(pid_t tid)
+struct wait_call wait_read_call(pid_t tid)
 {
 	g_autofree char *text = wait_read_proc(tid, "syscall");
-	uint64_t arguments[6];
 	char *at;
-	long number = strtol(text, &at, 10);
+	struct wait_call call = { .number = strtol(text, &at, 10),
+				  .is_running = g_str_has_prefix(text, "running") };
 
-	if (g_str_has_prefix(text, "running"))
-		return WAIT_NONE;
+	if (at == text)
+		call.number = -1;
+	for (size_t i = 0; call.number >= 0 && i < G_N_ELEMENTS(call.arguments); i++)
+		call.arguments[i] = strtoull(at, &at, 16);
+	return call;
+}
+
+enum wait_kind wait_look(pid_t tid)
+{
+	struct wait_call call = wait_read_call(tid);
+
 	/* It has ended, or it waits outside any call, as for a page. */
-	if (at == text || number < 0)
+	if (call.number < 0 && !call.is_running)
 		return WAIT_UNSUITABLE;
-	for (size_t i = 0; i < G_N_ELEMENTS(arguments); i++)
-		arguments[i] = strtoull(at, &at, 16);
-	return wait_classify(number, arguments);
+	return wait_classify(call.number, call.arguments);
 }
 
 int64_t wait_count(pid_t tid)

@@ -7,6 +7,7 @@
 #ifndef ACCOUNTD_INJECT_WAITS_H
 #define ACCOUNTD_INJECT_WAITS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -26,7 +27,14 @@ enum { WAIT_MILLISECONDS_ARGUMENT = 3 };
 /* Classifies a call by its number, which is negative for none. */
 enum wait_kind wait_classify(long number, const uint64_t arguments[6]);
 
-/* Looks at a thread without stopping it. */
+struct wait_call {
+	long number; /* negative for none */
+	uint64_t arguments[6];
+	bool is_running;
+};
+
+/* These look at a thread without stopping it. */
+struct wait_call wait_read_call(pid_t tid);
 enum wait_kind wait_look(pid_t tid);
 
 /* How many times the thread has gone to sleep, or -1. It tells one wait from the next. */

@@ -140,7 +140,8 @@ static bool is_resident(struct memory *memory, uint64_t address, bool afresh)
 	struct window *window = &memory->windows[page / WINDOW_PAGES % WINDOWS];
 
 	if (afresh || window->start != start || window->generation != memory->generation) {
-		/* The kernel refuses a range that includes the last page below 2^47. */
+		/* The kernel refuses a range that includes the last page below 2^47, where
+		 * x86-64's addresses end. */
 		uint64_t end = start + WINDOW_PAGES * page_size();
 
 		*window = (struct window){ .start = start, .generation = memory->generation };

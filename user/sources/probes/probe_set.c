@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/capability.h>
+#include <string.h>
 #include <unistd.h>
 
 static bool thread_lives(const struct target *target, pid_t thread)
@@ -172,11 +173,12 @@ static bool holds_breakpoint(const struct probe_set *probe_set,
 {
 	const struct mapping *code = &allocator->instance->code;
 	const struct point *first = &g_array_index(allocator->points, struct point, 0);
-	uint8_t byte;
+	struct breakpoint found;
 
-	return target_read(probe_set->target, code->start - code->offset + first->offset, &byte,
-			   1) == 1 &&
-	       byte == code_breakpoint;
+	return target_read(probe_set->target, code->start - code->offset + first->offset,
+			   found.bytes,
+			   code_breakpoint.length) == (ssize_t)code_breakpoint.length &&
+	       memcmp(found.bytes, code_breakpoint.bytes, code_breakpoint.length) == 0;
 }
 
 bool probe_set_breakpoints_remain(const struct probe_set *probe_set)

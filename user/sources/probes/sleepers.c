@@ -22,25 +22,58 @@ GArray *sleepers_list_threads(const struct target *target)
 	return threads;
 }
 
-/*
- * Only ptrace, which stops a thread, can read its thread pointer. But glibc registers a list of
- * robust futexes that lies in the thread's control block, and that block begins at the thread
- * pointer with a word that points to itself. A wrong result does no harm, because the BPF program
- * compares it with the real one. Returns 0 if there is no such word.
- */
-static uint64_t find_thread_pointer(const struct target *target, pid_t thread)
+/* On x86-64 the control block begins at the thread pointer, with a word that points to itself. */
+static uint64_t search_below(const struct target *target, uint64_t list)
 {
-	uint64_t list, words[128];
-	size_t list_bytes;
+	uint64_t words[128];
 
-	if (syscall(SYS_get_robust_list, thread, &list, &list_bytes) ||
-	    target_read(target, list - sizeof(words), words, sizeof(words)) != sizeof(words))
+	if (target_read(target, list - sizeof(words), words, sizeof(words)) != sizeof(words))
 		return 0;
 	for (size_t i = G_N_ELEMENTS(words); i-- > 0;) {
 		if (words[i] == list - sizeof(words) + i * sizeof(words[0]))
 			return words[i];
 	}
 	return 0;
+}
+
+/*
+ * On arm64 the control block ends at the thread pointer. The word there points to the thread's
+ * table of thread-local blocks, and the first of those blocks comes just after that word.
+ */
+static uint64_t search_above(const struct target *target, uint64_t list)
+{
+	enum { HEADER_BYTES = 16, MAX_PADDING_BYTES = 256, FIRST_BLOCK_OFFSET = 16 };
+	uint64_t words[384], start = list / HEADER_BYTES * HEADER_BYTES, block;
+	ssize_t bytes = target_read(target, start, words, sizeof(words));
+
+	for (ssize_t i = 0; i + 1 < bytes / (ssize_t)sizeof(*words); i += 2) {
+		uint64_t pointer = start + i * sizeof(*words);
+
+		if (words[i] && !words[i + 1] &&
+		    target_read(target, words[i] + FIRST_BLOCK_OFFSET, &block, sizeof(block)) ==
+			    sizeof(block) &&
+		    block - (pointer + HEADER_BYTES) < MAX_PADDING_BYTES)
+			return pointer;
+	}
+	return 0;
+}
+
+/*
+ * Only ptrace, which stops a thread, can read its thread pointer. But glibc registers a list of
+ * robust futexes that lies in the thread's control block, which is next to it. A wrong result does
+ * no harm, because the BPF program compares it with the real one. Returns 0 if none is found.
+ */
+static uint64_t find_thread_pointer(const struct target *target, pid_t thread)
+{
+	uint64_t list;
+	size_t list_bytes;
+
+	if (syscall(SYS_get_robust_list, thread, &list, &list_bytes))
+		return 0;
+
+	uint64_t pointer = search_below(target, list);
+
+	return pointer ? pointer : search_above(target, list);
 }
 
 /*
