@@ -17,7 +17,7 @@ static void write_everything(FILE *out, struct recording *recording)
 	g_autoptr(GString) text = g_string_new(NULL);
 	struct process *process = ranked->pdata[0];
 
-	html_write(out, recording, ranked);
+	html_write(out, &(struct html_run){ recording, ranked, NULL }, 1, NULL);
 	svg_write(out, recording, process);
 	export_csv(out, recording, NULL);
 	export_trace(out, recording, NULL);

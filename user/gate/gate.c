@@ -11,6 +11,7 @@
 #include "base/outfile.h"
 #include "gate/baseline.h"
 #include "gate/compare.h"
+#include "gate/html_report.h"
 #include "gate/result_text.h"
 #include "gate/scale.h"
 #include "gate/suppressions.h"
@@ -30,7 +31,7 @@ struct gate {
 	struct gate_options *options;
 	struct baseline *baseline; /* as read; or NULL */
 	struct outfile *baseline_file;
-	struct gate_report junit, markdown;
+	struct gate_report junit, markdown, html;
 	struct gate_result *result;
 	struct gate_run *run;	   /* the latest */
 	struct gate_run *previous; /* under --scale, the one before */
@@ -139,6 +140,7 @@ static bool open_files(struct gate *gate)
 	       open_output(checks->update_baseline ? checks->baseline_path : NULL,
 			   &gate->baseline_file) &&
 	       open_output(options->junit_path, &gate->junit.file) &&
+	       open_output(options->settings.html_path, &gate->html.file) &&
 	       open_output(options->markdown_path, &gate->markdown.file);
 }
 
@@ -185,18 +187,19 @@ static bool run_once(struct gate *gate, struct collector *collector, const char 
 	return gate_run_has_processes(gate->run);
 }
 
-/* Only the last run is written to the collector's files. */
+/* Only the last run is written to the collector's files. The report shows them all. */
 static struct settings settings_without_files(struct settings settings)
 {
 	settings.summary_path = settings.jsonl_path = settings.record_path = NULL;
-	settings.html_path = settings.svg_path = NULL;
+	settings.svg_path = NULL;
 	return settings;
 }
 
 /* Tries the output files now, so that a bad path is reported before the earlier runs. */
 static bool can_open_collector(const struct settings *settings)
 {
-	struct collector *collector = files_open_collector(settings);
+	struct recording *none = NULL;
+	struct collector *collector = files_open_collector_keeping(settings, &none);
 
 	return collector && collector_close(collector) == 0;
 }
@@ -266,15 +269,21 @@ static bool run_all(struct gate *gate)
 	if (sizes && !can_open_collector(&gate->options->settings))
 		return false;
 	for (unsigned i = 0; i < runs; i++) {
-		struct collector *collector =
-			files_open_collector(i + 1 < runs ? &plain : &gate->options->settings);
+		struct recording *recording = NULL;
+		struct collector *collector = files_open_collector_keeping(
+			i + 1 < runs ? &plain : &gate->options->settings, &recording);
 		g_autofree char *size =
 			sizes ? g_strdup_printf("%lld", (long long)g_array_index(sizes, int64_t, i))
 			      : NULL;
 
 		if (!collector)
 			return false;
-		if (run_once(gate, collector, size))
+
+		bool ran = run_once(gate, collector, size);
+		g_autofree char *label = size ? g_strdup_printf("n = %s", size) : NULL;
+
+		html_report_add_run(gate->result, recording, label);
+		if (ran)
 			continue;
 		if (size)
 			gate_result_note(gate->result, "That was with n = %s.", size);
@@ -364,6 +373,7 @@ static int run_and_report(struct gate *gate)
 	if (gate->baseline_file)
 		update_baseline(gate);
 	gate->result->elapsed_s = clock_now_s() - start_s;
+	write_report(gate, &gate->html);
 	write_reports(gate);
 
 	int status = gate_result_status(gate->result);
@@ -378,6 +388,7 @@ int gate_execute(struct gate_options *options)
 	struct gate gate = {
 		.options = options,
 		.junit = { "--junit", options->junit_path, gate_result_write_junit, NULL },
+		.html = { "--html", options->settings.html_path, html_report_write, NULL },
 		.markdown = { "--markdown", options->markdown_path, gate_result_write_markdown,
 			      NULL },
 	};
@@ -388,6 +399,7 @@ int gate_execute(struct gate_options *options)
 	g_clear_pointer(&gate.result, gate_result_free);
 	g_clear_pointer(&gate.baseline, baseline_free);
 	g_clear_pointer(&gate.baseline_file, outfile_discard);
+	g_clear_pointer(&gate.html.file, outfile_discard);
 	g_clear_pointer(&gate.junit.file, outfile_discard);
 	g_clear_pointer(&gate.markdown.file, outfile_discard);
 	return status;

@@ -29,6 +29,7 @@ void gate_result_free(struct gate_result *result)
 	g_free(result->command);
 	g_ptr_array_unref(result->findings);
 	g_ptr_array_unref(result->notes);
+	g_clear_pointer(&result->html_runs, g_array_unref);
 	g_free(result);
 }
 

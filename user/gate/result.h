@@ -21,6 +21,7 @@ struct gate_result {
 	int64_t whole_stacks; /* how many of each finding's culprits show every frame */
 	GPtrArray *findings;  /* struct gate_finding */
 	GPtrArray *notes;     /* sentences */
+	GArray *html_runs;    /* of gate/html_report.h; or NULL */
 	bool overrides_quiet; /* a note says that something asked for was not done */
 };
 

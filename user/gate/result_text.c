@@ -18,6 +18,16 @@ static const struct {
 	[STATUS_COMMAND_FAILED] = { "ERROR", "could not judge a command that failed", "error" },
 };
 
+const char *gate_status_tag(enum status status)
+{
+	return statuses[status].tag;
+}
+
+const char *gate_status_outcome(enum status status)
+{
+	return statuses[status].outcome;
+}
+
 /* The culprits' stacks and the remedy, in whole lines; free it with g_free(). */
 static char *details(const struct gate_finding *finding, const char *indent)
 {

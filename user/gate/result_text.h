@@ -11,4 +11,7 @@ void gate_result_write_text(FILE *out, const struct gate_result *result);
 void gate_result_write_junit(FILE *out, const struct gate_result *result);
 void gate_result_write_markdown(FILE *out, const struct gate_result *result);
 
+const char *gate_status_tag(enum status status);     /* "FAIL", beside a finding */
+const char *gate_status_outcome(enum status status); /* "failed", of the whole gate */
+
 #endif

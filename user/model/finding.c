@@ -96,7 +96,7 @@ struct verdict finding_to_verdict(const struct finding *finding)
 	return verdict;
 }
 
-static json_t *finding_to_json(const void *element)
+json_t *finding_to_json(const void *element)
 {
 	const struct finding *finding = element;
 

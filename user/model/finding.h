@@ -72,6 +72,7 @@ const struct finding *findings_find(const GArray *findings, enum finding_cause c
 /* The verdict that a finding gives when it comes first. */
 struct verdict finding_to_verdict(const struct finding *finding);
 
+json_t *finding_to_json(const void *element); /* a struct finding */
 json_t *findings_to_json(GArray *findings);
 
 #endif

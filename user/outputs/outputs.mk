@@ -10,8 +10,9 @@ DYGRAPHS ?= $(firstword $(wildcard $(addsuffix /dygraph.min.js,/usr/share/javasc
 DYGRAPHS_LICENCE ?= $(firstword $(wildcard $(dir $(DYGRAPHS))../LICENSE.txt \
 	/usr/share/doc/libjs-dygraphs/copyright))
 REPORT_DIR := user/outputs/html/report
-REPORT_SCRIPTS := $(addprefix $(REPORT_DIR)/,format.js dom.js plot.js charts.js ledger.js flame.js \
-	sites.js main.js)
+REPORT_SCRIPTS := $(addprefix $(REPORT_DIR)/,format.js dom.js table.js terms.js address.js plot.js \
+	gestures.js charts.js answer.js missing.js ledger.js stack.js flame.js sites.js groups.js gate.js \
+	processes.js main.js)
 REPORT_GENERATED := $(BUILD)/generated/report
 
 USER_CPPFLAGS += -DHTML_GENERATED='"$(REPORT_GENERATED)"'

@@ -38,7 +38,8 @@ int pictures_write(struct pictures *pictures, struct recording *recording, pid_t
 	int err = ranked ? 0 : -ESRCH;
 
 	if (!err && pictures->html) {
-		err = html_write(outfile_stream(pictures->html), recording, ranked);
+		err = html_write(outfile_stream(pictures->html),
+				 &(struct html_run){ recording, ranked, NULL }, 1, NULL);
 		if (!err)
 			err = outfile_commit(g_steal_pointer(&pictures->html));
 	}

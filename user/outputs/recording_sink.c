@@ -11,6 +11,7 @@ struct recording_sink {
 	struct claim *claim;
 	struct recorder *recorder;
 	struct pictures pictures;
+	struct recording **kept; /* or NULL */
 };
 
 static void recording_sink_reading(struct sink *sink, const struct process *process)
@@ -34,9 +35,17 @@ static int draw(struct recording_sink *self, struct store *store)
 {
 	struct recording *recording =
 		recording_of_store(store, self->path ? self->path : "the temporary recording");
-	int err = recording ? pictures_write(&self->pictures, recording, 0) : -EIO;
 
-	recording_close(recording);
+	if (!recording)
+		return -EIO;
+	recording->temporary = !self->path;
+
+	int err = pictures_write(&self->pictures, recording, 0);
+
+	if (self->kept)
+		*self->kept = recording;
+	else
+		recording_close(recording);
 	return err;
 }
 
@@ -46,7 +55,7 @@ static int recording_sink_close(struct sink *sink)
 	struct store *store;
 	int err = recorder_finish(self->recorder, &store);
 
-	if (store && (self->pictures.html || self->pictures.svg)) {
+	if (store && (self->pictures.html || self->pictures.svg || self->kept)) {
 		int draw_err = draw(self, store);
 
 		err = err ? err : draw_err;
@@ -57,7 +66,7 @@ static int recording_sink_close(struct sink *sink)
 	return err;
 }
 
-struct sink *recording_sink_open(const struct settings *settings)
+struct sink *recording_sink_open(const struct settings *settings, struct recording **kept)
 {
 	struct recording_sink *self = g_new0(struct recording_sink, 1);
 	const char *path = settings->record_path;
@@ -66,9 +75,11 @@ struct sink *recording_sink_open(const struct settings *settings)
 				    .group = recording_sink_group,
 				    .close = recording_sink_close };
 	self->path = path;
+	self->kept = settings->html_path ? kept : NULL;
 	self->claim = path ? claim_take(path, settings->overwrite) : NULL;
 	if ((path && !self->claim) ||
-	    !pictures_open(&self->pictures, path, settings->html_path, settings->svg_path)) {
+	    !pictures_open(&self->pictures, path, kept ? NULL : settings->html_path,
+			   settings->svg_path)) {
 		recording_sink_free(self);
 		return NULL;
 	}

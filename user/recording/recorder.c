@@ -21,6 +21,8 @@ struct stored {
 	double snapshot_s;
 	double warning_s;
 	double peak_snapshot_s;
+	GArray *episodes; /* struct episode_row */
+	uint32_t causes;  /* a bit for each cause that the previous reading found */
 };
 
 struct recorder {
@@ -36,6 +38,12 @@ struct recorder {
 	int64_t dropped_readings; /* those of the lost that the disk could not take in time */
 };
 
+static void stored_free(void *stored)
+{
+	g_array_unref(((struct stored *)stored)->episodes);
+	g_free(stored);
+}
+
 struct recorder *recorder_new(const char *path, struct claim *claim, double interval_s)
 {
 	struct recorder *recorder = g_new0(struct recorder, 1);
@@ -47,7 +55,7 @@ struct recorder *recorder_new(const char *path, struct claim *claim, double inte
 		.interval_s = interval_s,
 	};
 	text_copy(recorder->header.host, sizeof(recorder->header.host), g_get_host_name(), -1);
-	recorder->by_id = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	recorder->by_id = g_hash_table_new_full(NULL, NULL, NULL, stored_free);
 	return recorder;
 }
 
@@ -95,6 +103,47 @@ static void put_events(struct recorder *recorder, struct stored *stored,
 			put_event(recorder, process, warning->time_s, EVENT_WARNING, warning->text);
 		stored->warning_s = MAX(stored->warning_s, warning->time_s);
 	}
+}
+
+static struct episode_row *episode_of(GArray *episodes, enum finding_cause cause, double time_s)
+{
+	struct episode_row first = { .finding = { .cause = cause, .bytes = FIGURE_ABSENT },
+				     .first_s = time_s };
+	guint at = 0;
+
+	while (at < episodes->len &&
+	       g_array_index(episodes, struct episode_row, at).finding.cause != cause)
+		at++;
+	if (at == episodes->len)
+		g_array_append_val(episodes, first);
+	return &g_array_index(episodes, struct episode_row, at);
+}
+
+/* The list of findings has only the latest. This keeps each cause as it was when largest. */
+static void put_episodes(struct recorder *recorder, struct stored *stored,
+			 const struct process *process)
+{
+	double time_s = process->now.time_s;
+	uint32_t causes = 0;
+
+	G_STATIC_ASSERT(FINDING_CAUSES <= 32);
+	for (guint i = 0; i < process->findings->len; i++) {
+		const struct finding *finding =
+			&g_array_index(process->findings, struct finding, i);
+		struct episode_row *episode = episode_of(stored->episodes, finding->cause, time_s);
+
+		causes |= 1U << finding->cause;
+		episode->last_s = time_s;
+		if (finding->bytes > episode->finding.bytes || !episode->finding.message[0]) {
+			episode->finding = *finding;
+			episode->time_s = time_s;
+		}
+	}
+	if (causes != stored->causes || (causes && process->state != PROCESS_RUNNING)) {
+		writer_delete_owned(recorder->writer, &table_episodes, (int64_t)process->id);
+		put_all(recorder, &table_episodes, (int64_t)process->id, stored->episodes);
+	}
+	stored->causes = causes;
 }
 
 static void put_lists(struct recorder *recorder, struct stored *stored,
@@ -199,6 +248,7 @@ static void put_reading(struct recorder *recorder, const struct process *process
 		stored = g_new0(struct stored, 1);
 		stored->row.ledger_id = FIGURE_ABSENT;
 		stored->warning_s = -INFINITY;
+		stored->episodes = g_array_new(FALSE, FALSE, sizeof(struct episode_row));
 		g_hash_table_insert(recorder->by_id, key, stored);
 	}
 	recorder->header.lost_readings +=
@@ -210,6 +260,7 @@ static void put_reading(struct recorder *recorder, const struct process *process
 	put_all(recorder, &table_pool_readings, recorder->readings, process->pools);
 	put_all(recorder, &table_marks, (int64_t)process->id, process->new_marks);
 	put_events(recorder, stored, process);
+	put_episodes(recorder, stored, process);
 	put_lists(recorder, stored, process);
 	put_audit(recorder, stored, process);
 	put_ledger(recorder, stored, process);

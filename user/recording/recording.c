@@ -238,8 +238,10 @@ struct recording *recording_open(const char *path)
 
 	struct recording *recording = store ? recording_of_store(store, path) : NULL;
 
-	if (recording)
+	if (recording) {
 		recording->growing = growing;
+		recording->temporary = !database;
+	}
 	return recording;
 }
 
@@ -286,7 +288,7 @@ char *recording_caveat(const struct recording *recording)
 		g_string_append_printf(
 			text,
 			"%s readings were lost: the collector was stopped or held up, "
-			"or its disk could not take them in time. ",
+			"or the disk could not take them in time. ",
 			units_count(header->lost_readings).text);
 	g_strchomp(text->str);
 	return g_string_free(text, !text->len);

@@ -23,8 +23,10 @@ struct recording {
 	char *name; /* for messages */
 	struct store *store;
 	struct recording_row header;
-	bool growing; /* a collector is still writing it */
-		      /* Each struct process as it last stood, the launched or named one first. */
+	bool growing;	/* a collector is still writing it */
+	bool temporary; /* the user has no such file */
+
+	/* Each struct process as it last stood, the launched or named one first. */
 	GPtrArray *processes;
 	GPtrArray *groups; /* each struct group as it last stood */
 	GHashTable *by_id; /* struct recorded */

@@ -45,7 +45,7 @@ void snapshot_put(struct store *store, int64_t id, int64_t process_id, const str
 	}
 }
 
-static void get_stack(struct store *store, int64_t stack, struct sites *sites, struct site *site)
+void snapshot_get_stack(struct store *store, int64_t stack, struct sites *sites, struct site *site)
 {
 	struct store_query query =
 		store_select(store, &table_stack_frames, TABLE_SELECT_OWNED, stack);
@@ -78,7 +78,7 @@ struct sites *snapshot_get(struct store *store, figure id)
 
 		row.site.frames = site->frames;
 		*site = row.site;
-		get_stack(store, row.stack, sites, site);
+		snapshot_get_stack(store, row.stack, sites, site);
 		frames += site->frames->len;
 		if (frames > MAX_SNAPSHOT_FRAMES)
 			store_fail(store, "a snapshot has over 4,000,000 frames");

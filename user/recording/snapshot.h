@@ -9,4 +9,7 @@ void snapshot_put(struct store *store, int64_t id, int64_t process_id, const str
 /* A new reference, or NULL if there is no such snapshot. */
 struct sites *snapshot_get(struct store *store, figure id);
 
+/* Gives one of the sites the frames that a struct site_row refers to. */
+void snapshot_get_stack(struct store *store, int64_t stack, struct sites *sites, struct site *site);
+
 #endif

@@ -116,6 +116,16 @@ static const struct table table_group_findings =
 	TABLE("group_findings", "group_id", TABLE_INDEXED, FINDING);
 #undef ROW
 
+#define ROW struct episode_row
+const struct table table_episodes = TABLE(
+	"episodes", "process_id", TABLE_INDEXED,
+	NAMED("cause", finding.cause, ENUM, finding_cause_names),
+	NAMED("verdict", finding.verdict, ENUM, verdict_names), WITHIN(finding, bytes, FIGURE),
+	WITHIN(finding, growth_bytes_per_s, FIGURE), NAMED("bounded", finding.bound, MAYBE, NULL),
+	WITHIN(finding, message, CHARS), WITHIN(finding, remedy, CHARS), COLUMN(time_s, SECONDS),
+	COLUMN(first_s, SECONDS), COLUMN(last_s, SECONDS));
+#undef ROW
+
 #define ROW struct warning
 static const struct table table_warnings =
 	TABLE("warnings", "process_id", TABLE_INDEXED, COLUMN(time_s, SECONDS), COLUMN(key, STRING),
@@ -344,11 +354,14 @@ const struct table_list ledger_lists[] = {
 };
 
 static const struct table_list other_tables[] = {
-	{ &table_recording, 0 },     { &table_processes, 0 },	   { &table_readings, 0 },
-	{ &table_pool_readings, 0 }, { &table_marks, 0 },	   { &table_events, 0 },
-	{ &table_audits, 0 },	     { &table_ledgers, 0 },	   { &table_snapshots, 0 },
-	{ &table_sites, 0 },	     { &table_stack_frames, 0 },   { &table_frames, 0 },
-	{ &table_groups, 0 },	     { &table_group_readings, 0 }, { NULL, 0 },
+	{ &table_recording, 0 },    { &table_processes, 0 },
+	{ &table_readings, 0 },	    { &table_pool_readings, 0 },
+	{ &table_marks, 0 },	    { &table_events, 0 },
+	{ &table_audits, 0 },	    { &table_ledgers, 0 },
+	{ &table_snapshots, 0 },    { &table_sites, 0 },
+	{ &table_stack_frames, 0 }, { &table_frames, 0 },
+	{ &table_groups, 0 },	    { &table_group_readings, 0 },
+	{ &table_episodes, 0 },	    { NULL, 0 },
 };
 
 const struct table_list *const all_tables[] = { other_tables, process_lists, ledger_lists,

@@ -54,6 +54,16 @@ struct event_row {
 	char *text;
 };
 
+/*
+ * One cause through a process's run: the finding as it was when largest. The rows are renewed
+ * whenever a cause comes or goes, so only those of causes that are over are sure to be current.
+ */
+struct episode_row {
+	struct finding finding;
+	double time_s;
+	double first_s, last_s; /* when it was first and last found */
+};
+
 struct audit_row {
 	double time_s;
 	struct audit audit;
@@ -70,7 +80,7 @@ struct stack_frame_row {
 };
 
 extern const struct table table_recording, table_processes, table_readings, table_events,
-	table_audits, table_sites, table_stack_frames;
+	table_episodes, table_audits, table_sites, table_stack_frames;
 
 /* The rows of these are the model's own structs. A pool's reading is a struct pool. */
 extern const struct table table_pool_readings, table_marks, table_ledgers, table_snapshots,

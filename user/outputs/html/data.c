@@ -5,24 +5,30 @@
 #include "outputs/report/annotations.h"
 #include "outputs/report/layers.h"
 #include "outputs/report/overview.h"
+#include "outputs/terminal/answer.h"
 #include "outputs/terminal/panel.h"
 
-/* To bound the report's size, only the first processes are in full detail, and share one budget. */
-enum { MAX_FEATURED = 20, MAX_LISTED = 500 };
+/*
+ * To bound the report's size, only the first processes are in full detail, and share one budget.
+ * The runs of a gate divide these numbers among them.
+ */
+enum { MAX_FEATURED = 20, MAX_LISTED = 500, MAX_GROUPS = 4, MAX_GROUP_ROWS = 2000 };
 
 struct budget {
 	int values;
 	guint layers;
 	guint annotations;
-	size_t site_bytes; /* of one snapshot */
+	guint snapshots;
+	size_t site_bytes;
 	bool featured;
 };
 
-static struct budget budget_for(guint rank, guint count)
+static struct budget budget_for(guint rank, guint count, guint runs)
 {
-	guint sharers = CLAMP(count, 4, MAX_FEATURED);
+	guint featured = MIN(count, MAX(MAX_FEATURED / runs, 1));
+	guint sharers = MAX(featured * runs, 4);
 
-	if (rank >= MAX_FEATURED)
+	if (rank >= featured)
 		return (struct budget){
 			.values = 500, .layers = 12, .annotations = 4, .site_bytes = 1500
 		};
@@ -30,7 +36,8 @@ static struct budget budget_for(guint rank, guint count)
 		.values = 240000 / (int)sharers,
 		.layers = 4000 / sharers,
 		.annotations = 1000 / sharers,
-		.site_bytes = 600000 / sharers,
+		.snapshots = 400 / sharers,
+		.site_bytes = 1200000 / sharers,
 		.featured = true,
 	};
 }
@@ -119,16 +126,40 @@ static json_t *census_to_json(const struct ledger *ledger, const char *label,
 	return census;
 }
 
-static void add_ledgers(json_t *entry, struct recording *recording, const struct process *process,
-			const struct timeline *timeline, struct budget budget,
-			struct sites *const snapshots[2])
+/* The last ledger, and the notable ones that are not the same. */
+static json_t *censuses_of(struct recording *recording, const struct process *process,
+			   const struct notable_ledgers *notable)
 {
-	figure wasteful_id;
-	g_autoptr(GArray) all =
-		layers_load(recording, process, timeline, budget.layers, &wasteful_id);
-	struct ledger *wasteful =
-		budget.featured ? recording_load_ledger(recording, wasteful_id) : NULL;
-	json_t *array = json_array(), *censuses = json_array();
+	figure last_id = recording_find(recording, (int64_t)process->id)->row.ledger_id;
+	const figure ids[] = { last_id, notable->largest_id, notable->wasteful_id };
+	const char *const labels[] = { "Last", "Largest", "Most waste" };
+	struct sites *snapshots[2] = { NULL, NULL };
+	json_t *censuses = json_array();
+
+	for (size_t i = 0; i < G_N_ELEMENTS(ids); i++) {
+		bool repeats = (i > 0 && ids[i] == ids[0]) || (i > 1 && ids[i] == ids[1]);
+		struct ledger *ledger = repeats ? NULL : recording_load_ledger(recording, ids[i]);
+
+		if (!ledger)
+			continue;
+		if (ledger->pins->len && !snapshots[0] &&
+		    recording_load_sites(recording, process, SNAPSHOT_LAST, &snapshots[0]) == 0 &&
+		    snapshots[0])
+			recording_load_sites(recording, process, SNAPSHOT_LARGEST, &snapshots[1]);
+		json_array_append_new(censuses, census_to_json(ledger, labels[i], snapshots));
+		ledger_free(ledger);
+	}
+	sites_unref(snapshots[0]);
+	sites_unref(snapshots[1]);
+	return censuses;
+}
+
+static void add_ledgers(json_t *entry, struct recording *recording, const struct process *process,
+			const struct timeline *timeline, struct budget budget)
+{
+	struct notable_ledgers notable;
+	g_autoptr(GArray) all = layers_load(recording, process, timeline, budget.layers, &notable);
+	json_t *array = json_array();
 
 	for (guint i = 0; i < all->len; i++) {
 		const struct layers *layers = &g_array_index(all, struct layers, i);
@@ -139,27 +170,35 @@ static void add_ledgers(json_t *entry, struct recording *recording, const struct
 						"follows", layers->follows, "bytes",
 						figures_of(layers->bytes, LAYERS)));
 	}
-	if (process->ledger)
-		json_array_append_new(censuses, census_to_json(process->ledger, "Last", snapshots));
-	if (wasteful && (!process->ledger || wasteful->time_s != process->ledger->time_s))
-		json_array_append_new(censuses, census_to_json(wasteful, "Most waste", snapshots));
-	ledger_free(wasteful);
+	if (!budget.featured)
+		notable = (struct notable_ledgers){ FIGURE_ABSENT, FIGURE_ABSENT };
 	json_object_del(entry, "ledger");
 	json_object_set_new(entry, "layers", array);
-	json_object_set_new(entry, "censuses", censuses);
+	json_object_set_new(entry, "censuses", censuses_of(recording, process, &notable));
 }
 
-static void add_snapshots(json_t *entry, struct sites *const snapshots[2], struct budget budget)
+/* The causes that the process had and no longer has. */
+static json_t *past_episodes(struct recording *recording, const struct process *process)
 {
+	struct store_query query = store_select(recording->store, &table_episodes,
+						TABLE_SELECT_OWNED, (int64_t)process->id);
 	json_t *array = json_array();
+	struct episode_row row = { 0 };
 
-	for (int i = 0; i < 2 && snapshots[i]; i++) {
-		json_t *snapshot = data_of_sites(snapshots[i], budget.site_bytes);
+	while (json_array_size(array) < FINDING_CAUSES && query_next(&query, &row)) {
+		if (findings_find(process->findings, row.finding.cause))
+			continue;
 
-		json_object_set_new(snapshot, "label", json_string(i ? "Largest" : "Last"));
-		json_array_append_new(array, snapshot);
+		json_t *episode = finding_to_json(&row.finding);
+
+		json_object_update_new(episode, json_pack("{ss so so so}", "verdict",
+							  verdict_names[row.finding.verdict],
+							  "time_s", seconds_to_json(row.time_s),
+							  "first_s", seconds_to_json(row.first_s),
+							  "last_s", seconds_to_json(row.last_s)));
+		json_array_append_new(array, episode);
 	}
-	json_object_set_new(entry, "snapshots", array);
+	return array;
 }
 
 static void add_sentences(json_t *entry, struct recording *recording, const struct process *process)
@@ -171,32 +210,47 @@ static void add_sentences(json_t *entry, struct recording *recording, const stru
 
 	panel_append_title(title, process);
 	json_object_update_new(entry,
-			       json_pack("{ss? ss ss ss?}", "earlier", earlier, "title", title->str,
-					 "finding", headline, "headroom", headroom));
+			       json_pack("{ss? ss ss ss? ss? so}", "earlier", earlier, "title",
+					 title->str, "finding", headline, "headroom", headroom,
+					 "problem", answer_problem(process), "episodes",
+					 past_episodes(recording, process)));
 }
 
-/* NULL after reporting a failure to read. */
 static json_t *entry_of(struct recording *recording, const struct process *process,
-			const struct timeline *timeline, struct budget budget)
+			const struct timeline *timeline, GHashTable *snapshots,
+			struct budget budget)
 {
-	const struct process_row *row = &recording_find(recording, (int64_t)process->id)->row;
-	struct sites *snapshots[2] = { NULL, NULL };
 	json_t *entry = process_to_json(process, false);
-	int err = recording_load_sites(recording, process, SNAPSHOT_LAST, &snapshots[0]);
 
-	if (!err && budget.featured && row->largest_snapshot_id != row->last_snapshot_id)
-		err = recording_load_sites(recording, process, SNAPSHOT_LARGEST, &snapshots[1]);
-	add_sentences(entry, recording, process);
+	json_object_set_new(entry, "id", json_integer((json_int_t)process->id));
 	json_object_set_new(entry, "timeline", timeline_to_json(timeline));
+	json_object_set_new(
+		entry, "profile",
+		data_of_sites(recording, process, snapshots, budget.snapshots, budget.site_bytes));
+	add_sentences(entry, recording, process);
 	add_annotations(entry, recording, process, budget);
-	add_ledgers(entry, recording, process, timeline, budget, snapshots);
-	add_snapshots(entry, snapshots, budget);
-	sites_unref(snapshots[0]);
-	sites_unref(snapshots[1]);
-	if (!err && recording_check(recording) == 0)
-		return entry;
-	json_decref(entry);
-	return NULL;
+	add_ledgers(entry, recording, process, timeline, budget);
+	return entry;
+}
+
+static json_t *groups_of(struct recording *recording, guint runs)
+{
+	json_t *array = json_array();
+
+	for (guint i = 0; i < MIN(recording->groups->len, MAX_GROUPS); i++) {
+		const struct group *group = recording->groups->pdata[i];
+		struct timeline *timeline =
+			timeline_of_group(recording, group, MAX_GROUP_ROWS / (int)runs);
+		json_t *entry = group_to_json(group);
+
+		json_object_update_new(entry,
+				       json_pack("{sb so}", "leads",
+						 !group->implied || group_has_own_finding(group),
+						 "timeline", timeline_to_json(timeline)));
+		json_array_append_new(array, entry);
+		timeline_free(timeline);
+	}
+	return array;
 }
 
 static json_t *layer_names_to_json(void)
@@ -217,31 +271,63 @@ static json_t *layer_names_to_json(void)
 	return array;
 }
 
-json_t *data_of_recording(struct recording *recording, const GPtrArray *ranked)
+static json_t *charge_rows_to_json(void)
 {
-	guint listed = MIN(ranked->len, MAX_LISTED);
+	static const char *const reclaims[] = {
+		[RECLAIM_NO] = "no", [RECLAIM_YES] = "yes", [RECLAIM_UNKNOWN] = "not known"
+	};
+	json_t *array = json_array();
+
+	for (int row = 0; row < CHARGE_ROWS; row++)
+		json_array_append_new(array,
+				      json_pack("{ss ss ss ss}", "name", charge_row_names[row],
+						"field", charge_row_fields[row].name, "label",
+						charge_row_fields[row].help, "reclaimable",
+						reclaims[charge_row_reclaim(row)]));
+	return array;
+}
+
+/* NULL after reporting a failure to read. */
+static json_t *run_to_json(const struct html_run *run, guint runs)
+{
+	struct recording *recording = run->recording;
+	void **ranked = run->ranked->pdata;
+	guint listed = MIN(run->ranked->len, MAX(MAX_LISTED / runs, 1));
 	g_autoptr(GHashTable) timelines =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)timeline_free);
-	json_auto_t *entries = json_array();
+	g_autoptr(GHashTable) snapshots = data_index_snapshots(recording);
 	g_autofree char *caveat = recording_caveat(recording);
 
 	for (guint i = 0; i < listed; i++)
 		g_hash_table_insert(
-			timelines, ranked->pdata[i],
-			timeline_new(recording, ranked->pdata[i], budget_for(i, listed).values));
+			timelines, ranked[i],
+			timeline_new(recording, ranked[i], budget_for(i, listed, runs).values));
 	if (timelines_fill(recording, timelines))
 		return NULL;
-	for (guint i = 0; i < listed; i++) {
-		json_t *entry = entry_of(recording, ranked->pdata[i],
-					 g_hash_table_lookup(timelines, ranked->pdata[i]),
-					 budget_for(i, listed));
 
-		if (!entry)
+	json_auto_t *entries = json_array(), *groups = groups_of(recording, runs);
+
+	for (guint i = 0; i < listed; i++)
+		json_array_append_new(entries, entry_of(recording, ranked[i],
+							g_hash_table_lookup(timelines, ranked[i]),
+							snapshots, budget_for(i, listed, runs)));
+	if (recording_check(recording))
+		return NULL;
+	return json_pack("{ss? ss sI sb ss? si sO sO}", "label", run->label, "host",
+			 recording->header.host, "start_unix_s",
+			 (json_int_t)recording->header.start_unix_s, "recorded",
+			 !recording->temporary, "caveat", caveat, "omitted_processes",
+			 (int)(run->ranked->len - listed), "groups", groups, "processes", entries);
+}
+
+json_t *data_of_runs(const struct html_run *runs, guint count)
+{
+	json_auto_t *array = json_array();
+
+	for (guint i = 0; i < count; i++) {
+		if (json_array_append_new(array, run_to_json(&runs[i], count)))
 			return NULL;
-		json_array_append_new(entries, entry);
 	}
-	return json_pack("{ss sI ss? si so sO}", "host", recording->header.host, "start_unix_s",
-			 (json_int_t)recording->header.start_unix_s, "caveat", caveat,
-			 "omitted_processes", (int)(ranked->len - listed), "layer_names",
-			 layer_names_to_json(), "processes", entries);
+	return json_pack("{so so sO}", "layer_names", layer_names_to_json(), "charge_rows",
+			 charge_rows_to_json(), "runs", array);
 }

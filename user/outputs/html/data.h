@@ -2,12 +2,19 @@
 #ifndef ACCOUNTD_HTML_DATA_H
 #define ACCOUNTD_HTML_DATA_H
 
-#include "recording/recording.h"
+#include "outputs/html/html.h"
 
 /* NULL after reporting a failure to read. */
-json_t *data_of_recording(struct recording *recording, const GPtrArray *ranked);
+json_t *data_of_runs(const struct html_run *runs, guint count);
 
-/* The leading sites in every order, in about max_bytes, and the rest as one sum. */
-json_t *data_of_sites(const struct sites *sites, size_t max_bytes);
+/* Maps the id of each process to an array of its snapshots, for data_of_sites(). */
+GHashTable *data_index_snapshots(struct recording *recording);
+
+/*
+ * The leading call sites of a process's last image in about max_bytes, with their figures in up to
+ * max_snapshots that are spread over the run. The last and the largest are always among them.
+ */
+json_t *data_of_sites(struct recording *recording, const struct process *process, GHashTable *index,
+		      guint max_snapshots, size_t max_bytes);
 
 #endif

@@ -42,12 +42,13 @@ static const char *put_until(FILE *out, const char *rest, const char *placeholde
 	return found + strlen(placeholder);
 }
 
-int html_write(FILE *out, struct recording *recording, const GPtrArray *ranked)
+int html_write(FILE *out, const struct html_run *runs, guint count, json_t *gate)
 {
-	json_auto_t *data = data_of_recording(recording, ranked);
+	json_auto_t *data = data_of_runs(runs, count);
 
 	if (!data)
 		return -EIO;
+	json_object_set(data, "gate", gate ? gate : json_null());
 
 	const char *rest = put_until(out, html_template, "@STYLE@");
 

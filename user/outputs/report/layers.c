@@ -138,7 +138,7 @@ static void mark_gaps(GArray *all, const GArray *gaps)
 }
 
 GArray *layers_load(struct recording *recording, const struct process *process,
-		    const struct timeline *timeline, guint most, figure *wasteful_id)
+		    const struct timeline *timeline, guint most, struct notable_ledgers *notable)
 {
 	struct store_query query = store_select(recording->store, &table_ledgers,
 						TABLE_SELECT_OWNED, (int64_t)process->id);
@@ -146,18 +146,21 @@ GArray *layers_load(struct recording *recording, const struct process *process,
 	const struct recorded *recorded = recording_find(recording, (int64_t)process->id);
 	double stretch_s = (process->now.time_s - recorded->first_reading_s) / most;
 	double opened_s = -INFINITY, most_waste_bytes = 0;
-	figure highest_bytes = FIGURE_ABSENT;
+	figure highest_bytes = FIGURE_ABSENT, largest_bytes = FIGURE_ABSENT;
 	struct ledger ledger;
 
-	*wasteful_id = FIGURE_ABSENT;
+	*notable = (struct notable_ledgers){ FIGURE_ABSENT, FIGURE_ABSENT };
 	while (query_next(&query, &ledger)) {
 		struct layers layers = layers_of(&ledger);
 		double waste_bytes = size_of(ledger.slack_bytes) + size_of(ledger.retained_bytes);
 
-		if (waste_bytes >= most_waste_bytes &&
-		    ledger.time_s >= recorded->row.image_start_s) {
-			most_waste_bytes = waste_bytes;
-			*wasteful_id = query.id;
+		if (ledger.time_s >= recorded->row.image_start_s) {
+			if (waste_bytes >= most_waste_bytes)
+				notable->wasteful_id = query.id;
+			if (ledger.rss_bytes >= largest_bytes)
+				notable->largest_id = query.id;
+			most_waste_bytes = MAX(most_waste_bytes, waste_bytes);
+			largest_bytes = MAX(largest_bytes, ledger.rss_bytes);
 		}
 		/* The first and the last are always kept, so that the areas span the run. */
 		if (all->len < 2 || query.id == recorded->row.ledger_id ||

@@ -3,7 +3,7 @@
  *
  * Censuses are far rarer than readings, and straight edges between them would contradict the lines
  * drawn on top. So between two censuses, layers are fitted to the RSS and the balance that were
- * read. They are for drawing only: no figure of theirs is shown.
+ * read. Whatever shows a figure of theirs must mark it as an estimate.
  */
 #ifndef ACCOUNTD_OUTPUTS_REPORT_LAYERS_H
 #define ACCOUNTD_OUTPUTS_REPORT_LAYERS_H
@@ -28,11 +28,14 @@ extern const struct layer_name {
 	const char *label;
 } layer_names[LAYERS];
 
-/*
- * An array of about `most` struct layers, which keeps the highest RSS of each stretch of time. It
- * sets *wasteful_id to the ledger with the most slack and retained bytes, or to absent.
- */
+/* Among the ledgers of a process's last image. Each is absent if it has none. */
+struct notable_ledgers {
+	figure largest_id;  /* with the highest RSS */
+	figure wasteful_id; /* with the most slack and retained bytes */
+};
+
+/* An array of about `most` struct layers, which keeps the highest RSS of each stretch of time. */
 GArray *layers_load(struct recording *recording, const struct process *process,
-		    const struct timeline *timeline, guint most, figure *wasteful_id);
+		    const struct timeline *timeline, guint most, struct notable_ledgers *notable);
 
 #endif

@@ -39,24 +39,53 @@ static struct curve *add_curve(struct timeline *timeline, const char *name)
 	return timeline_curve(timeline, timeline->curves->len - 1);
 }
 
-struct timeline *timeline_new(const struct recording *recording, const struct process *process,
-			      int max_values)
+#define GROUP_FIELD(name, member)                                                                  \
+	{                                                                                          \
+		name, offsetof(struct group_reading, member), NULL                                 \
+	}
+
+static const struct figure_field group_curves[] = {
+	GROUP_FIELD("pss_bytes", pss_bytes),
+	GROUP_FIELD("private_bytes", private_bytes),
+	GROUP_FIELD("charged_bytes", charge.charged_bytes),
+	GROUP_FIELD("limit_bytes", charge.limit_bytes),
+	GROUP_FIELD("working_set_bytes", charge.working_set_bytes),
+	GROUP_FIELD("unreclaimable_bytes", charge.unreclaimable_bytes),
+};
+
+/* The readings that a timeline will be given. */
+struct extent {
+	int64_t readings;
+	double first_s, last_s;
+};
+
+static struct timeline *empty_timeline(const struct recording *recording, struct extent extent,
+				       int max_rows)
 {
-	const struct recorded *recorded = recording_find(recording, (int64_t)process->id);
 	struct timeline *timeline = g_new0(struct timeline, 1);
 	double interval_s = recording->header.interval_s;
-	int columns = 1 + TIMELINE_POOLS + (int)MIN(process->pools->len, MAX_POOLS);
-	int buckets = MAX(max_values / columns / 2, MIN_BUCKETS);
+	int buckets = MAX(max_rows / 2, MIN_BUCKETS);
 
 	timeline->times = g_array_new(FALSE, FALSE, sizeof(double));
 	timeline->gaps = g_array_new(FALSE, FALSE, sizeof(double));
 	timeline->curves = g_array_new(FALSE, FALSE, sizeof(struct curve));
-	timeline->max_pools = CLAMP(process->pools->len, MIN_POOLS, MAX_POOLS);
 	timeline->gap_s = interval_s > 0 ? MAX(GAP_INTERVALS * interval_s, MIN_GAP_S) : INFINITY;
-	timeline->latest_s = recorded->first_reading_s;
-	if (recorded->readings > 2 * buckets)
-		timeline->bucket_s =
-			MAX((process->now.time_s - recorded->first_reading_s) / buckets, 1e-6);
+	timeline->latest_s = extent.first_s;
+	if (extent.readings > 2 * buckets)
+		timeline->bucket_s = MAX((extent.last_s - extent.first_s) / buckets, 1e-6);
+	return timeline;
+}
+
+struct timeline *timeline_new(const struct recording *recording, const struct process *process,
+			      int max_values)
+{
+	const struct recorded *recorded = recording_find(recording, (int64_t)process->id);
+	struct extent extent = { recorded->readings, recorded->first_reading_s,
+				 process->now.time_s };
+	int columns = 1 + TIMELINE_POOLS + (int)MIN(process->pools->len, MAX_POOLS);
+	struct timeline *timeline = empty_timeline(recording, extent, max_values / columns);
+
+	timeline->max_pools = CLAMP(process->pools->len, MIN_POOLS, MAX_POOLS);
 	for (int i = 0; i < TIMELINE_POOLS; i++)
 		add_curve(timeline, fields[i].name);
 	return timeline;
@@ -147,18 +176,11 @@ static bool is_allocator_stale(struct timeline *timeline, const struct reading *
 		       MAX(STALE_BYTES, STALE_SHARE * (double)reading->allocator_bytes);
 }
 
-static void add_reading(void *timelines, const struct process *process,
-			const struct reading_row *row, const GArray *pools)
+/* Opens the bucket that a reading at this time belongs to, after a gap if there was one. */
+static void advance(struct timeline *timeline, double reading_s)
 {
-	const struct reading *reading = &row->reading;
-	struct timeline *timeline = g_hash_table_lookup(timelines, process);
-
-	if (!timeline)
-		return;
-
-	double time_s = MAX(reading->time_s, timeline->latest_s);
+	double time_s = MAX(reading_s, timeline->latest_s);
 	double silence_s = time_s - timeline->latest_s;
-	uint64_t taken = 0;
 
 	if (silence_s > timeline->gap_s &&
 	    (silence_s > timeline->bucket_s || timeline->gaps->len < MAX_NARROW_GAPS)) {
@@ -173,6 +195,18 @@ static void add_reading(void *timelines, const struct process *process,
 	if (!timeline->in_bucket++)
 		timeline->opened_s = time_s;
 	timeline->latest_s = time_s;
+}
+
+static void add_reading(void *timelines, const struct process *process,
+			const struct reading_row *row, const GArray *pools)
+{
+	const struct reading *reading = &row->reading;
+	struct timeline *timeline = g_hash_table_lookup(timelines, process);
+	uint64_t taken = 0;
+
+	if (!timeline)
+		return;
+	advance(timeline, reading->time_s);
 	timeline->shimmed |= row->source == SOURCE_SHIM;
 	timeline->probed |= source_is_since_attach(row->source);
 	for (int i = 0; i < TIMELINE_POOLS; i++) {
@@ -200,6 +234,37 @@ int timelines_fill(struct recording *recording, GHashTable *timelines)
 	while (g_hash_table_iter_next(&each, NULL, &timeline))
 		close_bucket(timeline);
 	return err;
+}
+
+static struct store_query select_readings(struct recording *recording, const struct group *group)
+{
+	return store_select(recording->store, &table_group_readings, TABLE_SELECT_OWNED,
+			    (int64_t)group->id);
+}
+
+struct timeline *timeline_of_group(struct recording *recording, const struct group *group,
+				   int max_rows)
+{
+	struct store_query query = select_readings(recording, group);
+	struct extent extent = { 0 };
+	struct group row = { 0 };
+
+	for (; query_next(&query, &row); extent.last_s = row.now.time_s) {
+		if (!extent.readings++)
+			extent.first_s = row.now.time_s;
+	}
+
+	struct timeline *timeline = empty_timeline(recording, extent, max_rows);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(group_curves); i++)
+		add_curve(timeline, group_curves[i].name);
+	for (query = select_readings(recording, group); query_next(&query, &row);) {
+		advance(timeline, row.now.time_s);
+		for (guint i = 0; i < G_N_ELEMENTS(group_curves); i++)
+			widen(timeline_curve(timeline, i), figure_get(&row.now, &group_curves[i]));
+	}
+	close_bucket(timeline);
+	return timeline;
 }
 
 const char *timeline_balance_name(const struct timeline *timeline)

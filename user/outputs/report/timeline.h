@@ -1,5 +1,5 @@
 /*
- * timeline: a process's readings, thinned to what a chart can hold.
+ * timeline: the readings of a process or a group, thinned to what a chart can hold.
  *
  * Where they are too many, time is cut into buckets, and each gives two rows: every series' lowest
  * and highest reading, in the order in which they came. So each value was really read, and no peak
@@ -55,6 +55,10 @@ void timeline_free(struct timeline *timeline);
 
 /* Fills a table from struct process to struct timeline, in one pass. Reports a failure. */
 int timelines_fill(struct recording *recording, GHashTable *timelines);
+
+/* Filled at once. Its curves are named for fields of the group, and it has no pools. */
+struct timeline *timeline_of_group(struct recording *recording, const struct group *group,
+				   int max_rows);
 
 /* What its TIMELINE_BALANCE may be called. */
 const char *timeline_balance_name(const struct timeline *timeline);

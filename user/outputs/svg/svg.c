@@ -77,9 +77,8 @@ int svg_write(FILE *out, struct recording *recording, const struct process *proc
 		return err;
 
 	int64_t omitted = 0;
-	figure wasteful_id;
-	g_autoptr(GArray) layers =
-		layers_load(recording, process, timeline, MAX_LAYERS, &wasteful_id);
+	struct notable_ledgers notable;
+	g_autoptr(GArray) layers = layers_load(recording, process, timeline, MAX_LAYERS, &notable);
 	g_autoptr(GArray) annotations =
 		annotations_load(recording, process, MAX_ANNOTATIONS, &omitted);
 	g_autoptr(GString) body = g_string_new(NULL);

@@ -271,18 +271,6 @@ static void append_named_group(GString *out, const struct closing *closing, cons
 	}
 }
 
-/* Whether a group has found something that none of its processes shows by itself. */
-static bool has_own_finding(const struct group *group)
-{
-	for (guint i = 0; i < group->findings->len; i++) {
-		const struct finding *finding = &g_array_index(group->findings, struct finding, i);
-
-		if (finding->cause == FINDING_COPY_ON_WRITE)
-			return true;
-	}
-	return false;
-}
-
 static void append_processes(GString *out, struct closing *closing, const char *prefix, int columns)
 {
 	g_autoptr(GPtrArray) shown = g_ptr_array_new();
@@ -314,7 +302,7 @@ void closing_append(GString *out, struct closing *closing, const char *prefix, i
 	g_autoptr(GList) programs =
 		g_list_sort(g_hash_table_get_values(closing->programs), problems_then_largest);
 	const struct group *group = closing->group;
-	bool group_leads = group && has_own_finding(group);
+	bool group_leads = group && group_has_own_finding(group);
 
 	if (group && !group->implied) {
 		append_named_group(out, closing, prefix, columns);

@@ -90,33 +90,47 @@ function drawAnnotations(canvas, area, graph, notes, strip) {
   canvas.restore();
 }
 
-/** The legend of the areas, which shows the census nearest to a time.
- * @param {Layers[]} all @param {LayerName[]} names */
-function layersLegend(all, names) {
-  const clock = element('span.muted');
-  const entries = names
-    .map(({ key, label }, i) => ({ i, ...legendEntry(painted('span.swatch', key), label) }))
-    .filter(({ i }) => all.some(({ bytes }) => bytes[i]));
-  /** @param {number} timeS */
-  const hover = timeS => {
-    if (!all.length) return;
-    const nearest = all.filter(({ measured }) => measured).reduce((best, next) =>
-      Math.abs(next.time_s - timeS) < Math.abs(best.time_s - timeS) ? next : best);
-    clock.textContent = `census at ${formatSeconds(nearest.time_s)}`;
-    for (const { i, value } of entries) value.textContent = formatBytes(nearest.bytes[i]);
-  };
-  return { hover, node: element('div.legend.layers', ...entries.map(({ node }) => node), clock) };
+/** The rows that the areas show at a reading, made to add up to its RSS. The last is "not split".
+ * @param {Layers[]} all @param {number} timeS @param {Figure} rss */
+function layersAt(all, timeS, rss) {
+  const nearest = all[nearestRow(all.map(({ time_s: time }) => time), timeS)];
+  const sizes = nearest.bytes.map(bytes => timeS < all[0].time_s ? 0 : Math.max(Number(bytes), 0));
+  const sum = sizes.reduce((a, b) => a + b);
+  if (rss === null) return { sizes: sizes.map(() => null), exact: true };
+  if (nearest.measured && nearest.time_s === timeS && sum === rss) return { sizes, exact: true };
+  sizes[sizes.length - 1] += Math.max(rss - sum, 0);
+  return { sizes: sizes.map(bytes => sum > rss ? bytes * rss / sum : bytes), exact: false };
 }
 
-/** @param {HTMLElement} parent @param {Process} process @param {LayerName[]} names */
-function addMemoryPlot(parent, process, names) {
-  const { curves, balance_name: balanceName } = process.timeline;
-  const legend = layersLegend(process.layers, names);
+/** The legend of the areas.
+ * @param {Process} process */
+function layersLegend({ layers: all, timeline: { times, curves } }) {
+  const clock = element('span.muted');
+  const entries = report.layer_names
+    .map(({ key, label }, i) => ({ i, key, ...legendEntry(painted('span.swatch', key), label) }))
+    .filter(({ i, key }) => all.some(({ bytes }) => bytes[i] || key === 'unsplit'));
+  /** @param {number} row */
+  const show = row => {
+    if (!all.length || !curves.rss_bytes) return;
+    const { sizes, exact } = layersAt(all, times[row], curves.rss_bytes[row]);
+    clock.textContent = exact ? '' : '≈ fitted to RSS from the nearest censuses';
+    for (const { i, value } of entries) {
+      value.textContent = (exact ? '' : '≈ ') + formatBytes(sizes[i]);
+    }
+  };
+  return { show, node: element('div.legend.layers', ...entries.map(({ node }) => node), clock) };
+}
+
+/** @param {HTMLElement} parent @param {Process} process */
+function addMemoryPlot(parent, process) {
+  const { times, curves, balance_name: balanceName } = process.timeline;
+  const legend = layersLegend(process);
   const strip = element('div.flags');
+  const nearby = element('p.small.nearby');
   const notes = process.annotations.filter(({ kind }) => kind !== 'warning' && kind !== 'verdict');
-  addPlot(parent, process, {
+  const added = addPlot(parent, times, {
     name: 'memory',
-    height: 360,
+    height: innerWidth < 600 ? 240 : 340,
     lines: [
       { label: 'RSS', colour: 'rss', values: curves.rss_bytes },
       { label: balanceName, colour: 'balance', values: curves.balance_bytes },
@@ -126,19 +140,25 @@ function addMemoryPlot(parent, process, names) {
       limitLine('cgroup limit', process.cgroup_limit_bytes, [curves.rss_bytes], NEAR_LIMIT),
     ],
     above: element('div', legend.node, strip),
-    hover: legend.hover,
+    // A flag may be cut short or shrunk to a stub, so those near the cursor are also spelt out.
+    hover: (row, reachS) => {
+      legend.show(row);
+      nearby.textContent = notes.filter(note => Math.abs(note.time_s - times[row]) <= reachS)
+        .slice(-3).map(note => `${formatSeconds(note.time_s)}: ${flagLabel(note)}`).join(' · ');
+    },
     underlay: (canvas, area, graph) => {
-      drawLayers(canvas, area, graph, process.layers, names);
+      drawLayers(canvas, area, graph, process.layers, report.layer_names);
       drawAnnotations(canvas, area, graph, notes, strip);
     },
   });
+  parent.append(nearby, element('p.small', added ? chartNotes(process) : 'Nothing was measured.'));
 }
 
 /** What a reader must know to take the chart rightly.
  * @param {Process} process */
 function chartNotes(process) {
   const { timeline, layers, omitted_annotations: omitted } = process;
-  return [
+  return sentences(
     process.peak_balance_error_bytes !== null && 'The balance is light mode’s estimate: ' +
       `± ${formatBytes(process.peak_balance_error_bytes)} at its peak.`,
     timeline.curves.allocator_bytes &&
@@ -149,17 +169,16 @@ function chartNotes(process) {
       'and fitted to the lines between.',
     timeline.bucket_s && `Each ${formatSeconds(timeline.bucket_s)} is thinned to its lowest and ` +
       'highest reading.',
-    omitted && `${formatCount(omitted)} more marks and events are in the recording.`,
-  ].filter(note => note).join(' ');
+    omitted && `${formatCount(omitted)} more marks and events are ${leftOut()}.`);
 }
 
 /** @param {HTMLElement} parent @param {Process} process */
 function addPoolPlots(parent, process) {
-  const { curves, pools, lacks_pools: lacksPools } = process.timeline;
+  const { times, curves, pools, lacks_pools: lacksPools } = process.timeline;
   if (!curves.unreserved_bytes && !pools.length) return;
   const box = section('Pools', null, process.headroom && element('p', process.headroom));
   parent.append(box);
-  addPlot(box, process, {
+  addPlot(box, times, {
     name: 'unreserved',
     height: 160,
     lines: [{ label: 'balance − reserved', colour: 'balance', filled: true,
@@ -167,7 +186,7 @@ function addPoolPlots(parent, process) {
   });
   for (const { name, values, limit_bytes: limit } of pools) {
     box.append(element('h3', name));
-    addPlot(box, process, {
+    addPlot(box, times, {
       name: 'pool',
       height: 130,
       lines: [
@@ -176,30 +195,26 @@ function addPoolPlots(parent, process) {
       ],
     });
   }
-  if (lacksPools) box.append(element('p.small', 'More pools are in the recording.'));
+  if (lacksPools) box.append(element('p.small', `More pools are ${leftOut()}.`));
 }
 
 /** @param {HTMLElement} parent @param {Process} process */
 function addRatePlots(parent, process) {
-  const { allocs_per_s: calls, allocated_bytes_per_s: bytes } = process.timeline.curves;
+  const { times, curves: { allocs_per_s: calls, allocated_bytes_per_s: bytes } } = process.timeline;
   if (!calls && !bytes) return;
   const box = section('Allocation rate', null);
   const common = { height: 120, suffix: '/s' };
   parent.append(box);
-  addPlot(box, process, { ...common, name: 'calls', counts: true,
+  addPlot(box, times, { ...common, name: 'calls', counts: true,
     lines: [{ label: 'allocations', colour: 'balance', filled: true, values: calls }] });
-  addPlot(box, process, { ...common, name: 'bytes',
+  addPlot(box, times, { ...common, name: 'bytes',
     lines: [{ label: 'requested', colour: 'balance', filled: true, values: bytes }] });
 }
 
-/** @param {HTMLElement} parent @param {Process} process @param {LayerName[]} names */
-function addCharts(parent, process, names) {
-  const box = section(`Memory of ${process.comm}`,
-    element('span.small', 'Drag to zoom, shift-drag to pan, double-click to reset'));
+/** @param {HTMLElement} parent @param {Process} process */
+function addMemoryChart(parent, process) {
+  const box = section(`Memory of ${process.comm}`, zoomButtons(process.timeline.times));
   parent.append(box);
-  addMemoryPlot(box, process, names);
-  box.append(element('p.small', plots.length ? chartNotes(process) : 'Nothing was measured.'));
-  addPoolPlots(parent, process);
-  addRatePlots(parent, process);
+  addMemoryPlot(box, process);
 }
 

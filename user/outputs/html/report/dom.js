@@ -1,6 +1,6 @@
-// Elements, tables and choices. Text reaches the report only as text nodes, so markup stays text.
+// Elements, choices and keys. Text reaches the report only as text nodes, so markup stays text.
 
-/** @typedef {Node | string | null | false} Child */
+/** @typedef {Node | string | null | undefined | false} Child */
 
 /** @param {string} kind a tag and its classes, as in 'p.small' @param {...Child} children */
 function element(kind, ...children) {
@@ -40,80 +40,77 @@ function section(heading, aside, ...children) {
   return element('section', element('div.head', element('h2', heading), aside), ...children);
 }
 
-/** Buttons of which one is pressed, the first to begin with. One option needs no buttons.
- * @template T
- * @param {T[]} options @param {(option: T) => string} name @param {(option: T) => void} choose */
-function choices(options, name, choose) {
-  const buttons = options.map(option => element('button', name(option)));
+/** @param {HTMLElement} node @param {Record<string, string>} attributes */
+function withAttributes(node, attributes) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  return node;
+}
+
+/** @param {string} label @param {() => void} press */
+function button(label, press) {
+  const made = element('button', label);
+  made.addEventListener('click', press);
+  return made;
+}
+
+/** Makes any element answer as a button does.
+ * @param {HTMLElement} node @param {() => void} press */
+function onPress(node, press) {
+  node.addEventListener('click', press);
+  node.addEventListener('keydown', event => {
+    if (event.key !== 'Enter' && event.key !== ' ') return;
+    event.preventDefault();
+    press();
+  });
+}
+
+/** @param {HTMLElement} parent @param {HTMLElement} item the one at which Tab now stops */
+function moveTabStop(parent, item) {
+  parent.querySelectorAll('[tabindex="0"]').forEach(other => other.setAttribute('tabindex', '-1'));
+  item.tabIndex = 0;
+}
+
+/** Tab stops once among the items, however many they are, and the arrows move between them.
+ * @param {HTMLElement} parent @param {string} selector of the items */
+function oneTabStop(parent, selector) {
+  const items = () => /** @type {HTMLElement[]} */ ([...parent.querySelectorAll(selector)]);
+  items().forEach((item, i) => item.setAttribute('tabindex', i ? '-1' : '0'));
+  parent.addEventListener('keydown', event => {
+    const all = items();
+    const at = all.indexOf(/** @type {HTMLElement} */ (event.target));
+    /** @type {Record<string, number | undefined>} */
+    const places = { ArrowLeft: at - 1, ArrowUp: at - 1, ArrowRight: at + 1, ArrowDown: at + 1,
+      Home: 0, End: all.length - 1 };
+    const next = all[Number(places[event.key])];
+    if (!next || event.altKey) return;
+    event.preventDefault();
+    moveTabStop(parent, next);
+    next.focus();
+  });
+  return parent;
+}
+
+/** Buttons of which one is pressed. One option needs no buttons.
+ * @param {string[]} names @param {number} first @param {(chosen: number) => void} choose */
+function choices(names, first, choose) {
+  if (names.length < 2) return element('span.small', names[0]);
   /** @param {number} chosen */
-  const press = chosen => {
-    buttons.forEach((button, i) => button.setAttribute('aria-pressed', String(i === chosen)));
-    choose(options[chosen]);
-  };
-  buttons.forEach((button, i) => button.addEventListener('click', () => press(i)));
-  press(0);
-  return options.length > 1 ? element('div.choices', ...buttons)
-    : element('span.small', name(options[0]));
-}
-
-/** @template T
- * @typedef {object} Column
- * @property {string} heading
- * @property {(row: T) => Child} cell
- * @property {(row: T) => Figure | string} [key] makes it sortable
- * @property {string} [kind] classes, as in '.text'
- */
-
-/** Absent figures go last, whichever way the rest are sorted.
- * @param {Figure | string} a @param {Figure | string} b @param {boolean} rising */
-function compareKeys(a, b, rising) {
-  if (a === null || b === null) return Number(a === null) - Number(b === null);
-  return (Number(a > b) - Number(a < b)) * (rising ? 1 : -1);
-}
-
-/** @template T @param {Column<T>[]} columns @param {T} row */
-function tableRow(columns, row) {
-  return element('tr', ...columns.map(column => {
-    const cell = element(`td${column.kind || ''}`, column.cell(row));
-    if (cell.classList.contains('wide')) cell.title = cell.textContent || '';
-    return cell;
+  const mark = chosen =>
+    buttons.forEach((one, i) => one.setAttribute('aria-pressed', String(i === chosen)));
+  const buttons = names.map((name, i) => button(name, () => {
+    mark(i);
+    choose(i);
   }));
+  mark(first);
+  return oneTabStop(element('div.choices', ...buttons), 'button');
 }
 
-/** @template T
- * @param {Column<T>[]} columns @param {T[]} rows
- * @param {(row: T) => void} [choose] called for the first row, and for each that is picked */
-function table(columns, rows, choose) {
-  const lines = rows.map(row => ({ row, node: tableRow(columns, row) }));
-  const body = element('tbody', ...lines.map(line => line.node));
-  const heads = columns.map(({ heading, key, kind }) => {
-    const head = element(`th${kind || ''}`, key ? element('button', heading) : heading);
-    if (key) head.addEventListener('click', () => {
-      const before = head.getAttribute('aria-sort');
-      const rising = before ? before === 'descending' : head.classList.contains('text');
-      heads.forEach(other => other.removeAttribute('aria-sort'));
-      head.setAttribute('aria-sort', rising ? 'ascending' : 'descending');
-      lines.sort((a, b) => compareKeys(key(a.row), key(b.row), rising));
-      body.append(...lines.map(line => line.node));
-    });
-    return head;
-  });
-  if (choose) lines.forEach(({ row, node }, i) => {
-    const pick = () => {
-      lines.forEach(line => line.node.classList.toggle('chosen', line.node === node));
-      choose(row);
-    };
-    node.tabIndex = 0;
-    node.addEventListener('click', pick);
-    node.addEventListener('keydown', event => event.key === 'Enter' && pick());
-    if (i === 0) pick();
-  });
-  return element('div.scroll', element('table', element('thead', element('tr', ...heads)), body));
-}
+/** @typedef {[label: string, value: string | null, detail: string]} Tile */
 
-/** A sortable column of sizes.
- * @template T @param {string} heading @param {(row: T) => Figure} key @returns {Column<T>} */
-function bytesColumn(heading, key) {
-  return { heading, key, cell: row => formatBytes(key(row)) };
+/** @param {Tile[]} all those with no value are left out */
+function tiles(all) {
+  return element('dl.tiles', ...all.map(([label, value, detail]) =>
+    value !== null && value !== ABSENT && element('div', element('dt', label),
+      element('dd.value', value), element('dd.small', detail))));
 }
 

@@ -1,38 +1,48 @@
-// A flame graph of call sites, outermost frame on top. A click widens a frame; its callers go back.
+// A flame graph of call sites, outermost frame on top. A frame that is pressed widens, and gives
+// the stack of the largest site beneath it.
 
 /** @typedef {object} FlameNode
  * @property {string} name
  * @property {number} bytes
  * @property {Map<string, FlameNode>} children
- * @property {FlameNode[]} callers from the root down
+ * @property {FlameNode | null} caller
+ * @property {number} depth
+ * @property {SiteRow | null} largest the site beneath it with the most bytes
  */
 
-const FLAME_ROW_HEIGHT = 20;
-const FLAME_LEAST_SHARE = 0.002;
+/** @typedef {{node: FlameNode, name: string, left: number, width: number}} FlameBox */
 
-/** @param {Snapshot} snapshot @param {Weight} weight */
-function flameTree(snapshot, weight) {
-  /** @type {FlameNode} */
-  const root = { name: 'all', bytes: 0, children: new Map(), callers: [] };
-  /** @param {string[]} names @param {number} bytes */
-  const add = (names, bytes) => {
-    if (bytes <= 0) return;
+const FLAME_ROW_HEIGHT = 22;
+const FLAME_LEAST_SHARE = 0.004;
+/** Rows below the last that is this full would be mostly blank, and wait for a press. */
+const FLAME_LEAST_ROW_SHARE = 0.05;
+/** Of a run of frames with no branch, this many stay at each end and the rest become one. */
+const FLAME_RUN_ENDS = 3;
+
+/** @param {Profile} profile @param {SitesView} view @param {Weight} weight */
+function flameTree(profile, view, weight) {
+  /** @param {string} name @param {FlameNode | null} caller @returns {FlameNode} */
+  const make = (name, caller) => ({ name, bytes: 0, children: new Map(), caller,
+    depth: caller ? caller.depth + 1 : 0, largest: null });
+  const root = make('all', null);
+  /** @param {string[]} names @param {number} bytes @param {SiteRow | null} row */
+  const add = (names, bytes, row) => {
     let node = root;
-    root.bytes += bytes;
-    for (const name of names) {
-      const child = node.children.get(name) ||
-        { name, bytes: 0, children: new Map(), callers: [...node.callers, node] };
-      node.children.set(name, child);
-      child.bytes += bytes;
+    for (let i = 0; bytes > 0 && i <= names.length; i++) {
+      node.bytes += bytes;
+      if (!node.largest || (row && bytes > Number(node.largest[weight]))) node.largest = row;
+      if (i === names.length) break;
+      const child = node.children.get(names[i]) || make(names[i], node);
+      node.children.set(names[i], child);
       node = child;
     }
   };
   // What a failed call asked for was never allocated, and can dwarf all that was.
-  for (const site of snapshot.sites.filter(({ kind }) => kind !== 'failed')) {
-    const names = site.stack.map(frame => snapshot.frames[frame][0]).reverse();
-    add(names.length ? names : [site.title], Number(site[weight]));
+  for (const row of view.rows.filter(({ site }) => site.kind !== 'failed')) {
+    const names = row.site.stack.map(frame => profile.frames[frame][0]).reverse();
+    add(names.length ? names : [row.site.title], Number(row[weight]), row);
   }
-  add(['(sites not in this report)'], snapshot.omitted[weight]);
+  add(['(sites not in this report)'], view.omitted[weight], null);
   return root;
 }
 
@@ -43,46 +53,93 @@ function flameHue(name) {
   return 192 + hash % 26;
 }
 
-/** @param {HTMLElement} box @param {FlameNode} focus */
-function drawFlame(box, focus) {
-  const total = (focus.callers[0] || focus).bytes;
-  let rows = 0;
-  /** @param {FlameNode} node @param {number} left @param {number} width */
-  const addFrame = (node, left, width) => {
-    const frame = element('div', width > 0.02 && `${node.name}  ${formatBytes(node.bytes)}`);
-    frame.title = `${node.name}\n${formatBytes(node.bytes)}, ${formatShare(node.bytes, total)}`;
-    frame.style.cssText = `left: ${100 * left}%; width: ${100 * width}%; ` +
-      `top: ${node.callers.length * FLAME_ROW_HEIGHT}px; --hue: ${flameHue(node.name)}`;
-    frame.addEventListener('click', () => drawFlame(box, node));
-    rows = Math.max(rows, node.callers.length + 1);
-    box.append(frame);
-  };
-  /** @param {FlameNode} node @param {number} left */
-  const addTree = (node, left) => {
-    if (node.bytes / focus.bytes < FLAME_LEAST_SHARE) return;
-    addFrame(node, left, node.bytes / focus.bytes);
+/** @param {FlameNode[]} run each the only one drawn beneath the one before */
+function foldRun(run) {
+  const shown = run.map(node => ({ node, name: node.name }));
+  const folded = run.length - 2 * FLAME_RUN_ENDS;
+  if (folded > 1) {
+    shown.splice(FLAME_RUN_ENDS, folded,
+      { node: run[FLAME_RUN_ENDS], name: `… ${folded} frames` });
+  }
+  return shown;
+}
+
+/** @param {FlameNode} focus */
+function flameRows(focus) {
+  /** @type {FlameBox[][]} */
+  const rows = [];
+  /** @param {FlameNode[]} run @param {number} row @param {number} left */
+  const place = (run, row, left) => {
+    const childrenOf = (/** @type {FlameNode} */ node) => [...node.children.values()]
+      .filter(({ bytes }) => bytes >= FLAME_LEAST_SHARE * focus.bytes)
+      .sort((a, b) => b.bytes - a.bytes);
+    let children = childrenOf(run[run.length - 1]);
+    while (children.length === 1 && children[0].bytes >= 0.99 * run[0].bytes) {
+      run.push(children[0]);
+      children = childrenOf(children[0]);
+    }
+    const shown = foldRun(run);
+    shown.forEach(({ node, name }, i) => {
+      rows[row + i] = rows[row + i] || [];
+      rows[row + i].push({ node, name, left, width: Math.min(node.bytes / focus.bytes, 1) });
+    });
     let next = left;
-    for (const child of [...node.children.values()].sort((a, b) => b.bytes - a.bytes)) {
-      addTree(child, next);
+    for (const child of children) {
+      place([child], row + shown.length, next);
       next += child.bytes / focus.bytes;
     }
   };
-  fill(box);
-  for (const caller of focus.callers) addFrame(caller, 0, 1);
-  addTree(focus, 0);
-  box.style.height = `${rows * FLAME_ROW_HEIGHT}px`;
+  /** @type {FlameNode[]} */
+  const callers = [];
+  for (let node = focus.caller; node; node = node.caller) callers.unshift(node);
+  for (const { node, name } of foldRun(callers)) rows.push([{ node, name, left: 0, width: 1 }]);
+  place([focus], rows.length, 0);
+  return rows;
 }
 
-/** @param {Snapshot} snapshot */
-function flameGraph(snapshot) {
+/** @param {HTMLElement} box @param {FlameNode} root @param {FlameNode} focus
+ * @param {(node: FlameNode) => void} choose */
+function drawFlame(box, root, focus, choose) {
+  const all = flameRows(focus);
+  const rows = all.filter(row =>
+    row.reduce((sum, { width }) => sum + width, 0) >= FLAME_LEAST_ROW_SHARE);
+  const graph = element('div.flame', ...rows.flatMap((row, top) => row.map(place => {
+    const { node, name, left, width } = place;
+    const frame = button(width > 0.02 ? `${name}  ${formatBytes(node.bytes)}` : '', () => {
+      drawFlame(box, root, node, choose);
+      /** @type {HTMLElement} */ (box.querySelector('.focus')).focus({ preventScroll: true });
+      choose(node);
+    });
+    frame.title = `${name}\n${formatBytes(node.bytes)}, ${formatShare(node.bytes, root.bytes)}`;
+    frame.classList.toggle('focus', node === focus);
+    frame.style.cssText = `left: ${100 * left}%; width: ${100 * width}%; ` +
+      `top: ${top * FLAME_ROW_HEIGHT}px; --hue: ${flameHue(node.name)}`;
+    return frame;
+  })));
+  graph.style.height = `${rows.length * FLAME_ROW_HEIGHT}px`;
+  fill(box, oneTabStop(graph, 'button'), rows.length < all.length &&
+    element('p.small', 'Narrow stacks go deeper. Choose a frame to widen it.'));
+  moveTabStop(graph, /** @type {HTMLElement} */ (graph.querySelector('.focus')));
+}
+
+/** @param {Profile} profile @param {SitesView} view @param {(node: FlameNode) => void} choose */
+function flameGraph(profile, view, choose) {
   /** @type {[Weight, string][]} */
   const weights = [['live_bytes', 'Live bytes'], ['growth_bytes', 'Growth'],
     ['allocated_bytes', 'Total allocated']];
-  const trees = weights.map(([weight, label]) => ({ label, root: flameTree(snapshot, weight) }))
+  const trees = weights
+    .map(([weight, label]) => ({ weight, label, root: flameTree(profile, view, weight) }))
     .filter(({ root }) => root.bytes > 0);
   if (!trees.length) return null;
-  const box = element('div.flame');
-  const picker = choices(trees, ({ label }) => label, ({ root }) => drawFlame(box, root));
-  return element('div', element('div.head', element('h3', 'Flame graph'), picker), box);
+  const box = element('div');
+  const draw = (/** @type {number} */ i) => drawFlame(box, trees[i].root, trees[i].root, choose);
+  const first = Math.max(trees.findIndex(({ weight }) =>
+    weight === (viewed('flame') || view.weight)), 0);
+  const picker = choices(trees.map(({ label }) => label), first, chosen => {
+    setView({ flame: trees[chosen].weight });
+    draw(chosen);
+  });
+  draw(first);
+  return element('div.flames', element('div.head', element('h3', 'Flame graph'), picker), box);
 }
 

@@ -3,21 +3,28 @@
 
 const ABSENT = '–';
 
-/** @param {Figure} bytes */
-function formatBytes(bytes) {
+/** Three digits, or as many more as tell it from a size `stepBytes` away.
+ * @param {Figure} bytes @param {number} [stepBytes] */
+function formatBytes(bytes, stepBytes = Infinity) {
   if (bytes === null) return ABSENT;
   const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB'];
   let value = bytes;
   let unit = 0;
   for (; Math.abs(value) >= 1023.5; unit++) value /= 1024;
   const size = Math.abs(value);
-  const decimals = unit === 0 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2;
-  return `${value.toFixed(decimals)} ${units[unit]}`;
+  const usual = size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2;
+  const needed = Math.ceil(Math.log10(1024 ** unit / Math.max(stepBytes, 1)));
+  return `${value.toFixed(unit === 0 ? 0 : Math.max(usual, needed))} ${units[unit]}`;
 }
 
 /** @param {Figure} bytes */
 function formatChange(bytes) {
   return (bytes !== null && bytes > 0 ? '+' : '') + formatBytes(bytes);
+}
+
+/** @param {Figure} bytesPerS */
+function formatRate(bytesPerS) {
+  return bytesPerS === null ? ABSENT : `${formatChange(bytesPerS)}/s`;
 }
 
 /** @param {Figure} count */
@@ -42,6 +49,12 @@ function formatSeconds(seconds, stepS = seconds < 1 ? 0.001 : seconds < 120 ? 0.
     `${Number((rounded % 60).toFixed(decimals))} s`,
   ];
   return parts.filter(part => !part.startsWith('0 ')).join(' ') || '0';
+}
+
+/** Joins the sentences that apply.
+ * @param {unknown[]} parts */
+function sentences(...parts) {
+  return parts.filter(part => typeof part === 'string' && part).join(' ');
 }
 
 /** @param {string} text */

@@ -1,4 +1,4 @@
-// One chart over dygraphs, with a legend of our own. A process's charts share zoom and cursor.
+// One chart over dygraphs, with a legend of our own. All charts share zoom and cursor.
 
 /** @typedef {object} Line
  * @property {string} label
@@ -17,20 +17,25 @@
  * @property {boolean} [counts] rather than bytes
  * @property {string} [suffix] of a value
  * @property {(canvas: CanvasRenderingContext2D, area: Area, graph: Dygraph) => void} [underlay]
- * @property {(timeS: number) => void} [hover]
+ * @property {(row: number, reachS: number) => void} [hover] is told how long a fingertip is wide
  * @property {Child} [above] goes between the legend and the chart
  */
 
 /** @typedef {object} Plot
  * @property {string} name
  * @property {Dygraph} graph
- * @property {(row: number | null) => void} show
+ * @property {HTMLElement} surface lies over the chart, and takes the pointer and the keys
+ * @property {number[]} times
+ * @property {Line[]} drawn
+ * @property {number} row that the legend shows
+ * @property {(row: number) => void} show
  */
 
 /** @type {Plot[]} */
 const plots = [];
 
 const AXIS_WIDTH = 68;
+const FINGERTIP_PIXELS = 14;
 const TIME_STEPS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 43200];
 
 /** @param {number} least */
@@ -63,107 +68,149 @@ const countTicker = ticker(34, least => decimalStep(Math.max(least, 1)), count =
 /** @param {Child} swatch @param {string} label */
 function legendEntry(swatch, label) {
   const value = element('b');
-  return { value, node: element('span', swatch, label, value) };
+  return { value, node: withMeaning(element('span', swatch, label, value), label) };
 }
 
-/** @param {[number, number]} range */
-function zoomPlots(range) {
-  for (const { graph } of plots) {
-    if (String(graph.xAxisRange()) !== String(range)) graph.updateOptions({ dateWindow: range });
-  }
+/** @param {number[]} times in order @param {number} timeS */
+function nearestRow(times, timeS) {
+  const after = times.findIndex(time => time >= timeS);
+  if (after < 1) return after ? times.length - 1 : 0;
+  return times[after] - timeS <= timeS - times[after - 1] ? after : after - 1;
 }
 
-/** @param {number | null} row */
-function pointPlots(row) {
-  for (const { graph, show } of plots) {
-    if (row === null) graph.clearSelection();
-    else graph.setSelection(row);
-    show(row);
-  }
-}
-
-/** @param {Process} process @returns {[number, number]} */
-function wholeRange({ timeline: { times } }) {
+/** @param {number[]} times @returns {Span} */
+function wholeRange(times) {
   return [times[0], Math.max(times[times.length - 1], times[0] + 0.01)];
 }
 
-/** @param {Process} process @param {PlotSpec} spec @param {Line[]} lines */
-function graphOptions(process, spec, lines) {
-  const whole = wholeRange(process);
-  // dygraphs writes labels as HTML, so it is never given a name.
-  const labels = lines.map((line, i) => `s${i}`);
+/** @param {Span | null} range null shows everything */
+function zoomPlots(range) {
+  for (const { graph, times } of plots) {
+    graph.updateOptions({ dateWindow: range || wholeRange(times) });
+  }
+  pointPlots(null);
+}
+
+/** With no time, each legend shows the last reading in view.
+ * @param {number | null} timeS */
+function pointPlots(timeS) {
+  for (const plot of plots) {
+    plot.row = nearestRow(plot.times, timeS === null ? plot.graph.xAxisRange()[1] : timeS);
+    if (timeS === null) plot.graph.clearSelection();
+    else plot.graph.setSelection(plot.row);
+    plot.show(plot.row);
+  }
+}
+
+/** The mean step between the values in view, which a legend must be able to show.
+ * @param {Figure[]} values @param {number[]} times @param {Span} range */
+function stepInView(values, times, [startS, endS]) {
+  const seen = values.filter((value, row) =>
+    value !== null && times[row] >= startS && times[row] <= endS).map(Number);
+  const step = (Math.max(...seen) - Math.min(...seen)) / Math.min(seen.length - 1, 100);
+  return step > 0 ? step : undefined;
+}
+
+/** dygraphs writes labels as HTML, so it is never given a name.
+ * @param {Line[]} lines */
+function colourOptions(lines) {
   return {
-    labels: ['time', ...labels],
-    series: Object.fromEntries(lines.map((line, i) => [labels[i], {
+    series: Object.fromEntries(lines.map((line, i) => [`s${i}`, {
       color: colour(line.colour),
       strokeWidth: line.dashed || line.thin ? 1.1 : 1.8,
       strokePattern: line.dashed ? [3, 3] : null,
       fillGraph: Boolean(line.filled),
     }])),
-    legend: 'never',
-    showLabelsOnHighlight: false,
-    dateWindow: whole,
-    includeZero: true,
-    rightGap: 4,
-    panEdgeFraction: 1e-9,
-    pointSize: 2,
     axisLineColor: colour('edge'),
     gridLineColor: colour('grid'),
+  };
+}
+
+/** A canvas takes new colours only when it is drawn again. */
+function recolourPlots() {
+  for (const { graph, drawn } of plots) graph.updateOptions(colourOptions(drawn));
+}
+
+/** @param {number[]} times @param {PlotSpec} spec @param {Line[]} lines */
+function graphOptions(times, spec, lines) {
+  return {
+    ...colourOptions(lines),
+    labels: ['time', ...lines.map((line, i) => `s${i}`)],
+    legend: 'never',
+    showLabelsOnHighlight: false,
+    dateWindow: viewedRange() || wholeRange(times),
+    includeZero: true,
+    rightGap: 4,
+    pointSize: 2,
     gridLineWidth: 1,
     axes: {
       x: { ticker: timeTicker, drawGrid: false, axisLabelWidth: 100 },
       y: { ticker: spec.counts ? countTicker : bytesTicker, axisLabelWidth: AXIS_WIDTH },
     },
-    interactionModel: {
-      ...Dygraph.defaultInteractionModel,
-      dblclick: () => zoomPlots(whole),
-    },
+    interactionModel: {},
     underlayCallback: spec.underlay,
-    highlightCallback: (/** @type {unknown[]} */ ...args) => pointPlots(Number(args[3])),
-    unhighlightCallback: () => pointPlots(null),
-    drawCallback: (/** @type {Dygraph} */ graph, /** @type {boolean} */ first) => {
-      if (!first) zoomPlots(graph.xAxisRange());
-    },
   };
 }
 
-/** Appends a chart, unless none of its lines was measured. The parent must be in the report.
- * @param {HTMLElement} parent @param {Process} process @param {PlotSpec} spec */
-function addPlot(parent, process, spec) {
-  const { times } = process.timeline;
-  const lines = spec.lines.filter(line => line.values);
-  const drawn = lines.filter(line => !line.unplotted);
-  if (!drawn.length) return;
-
-  const format = spec.counts ? formatCount : formatBytes;
-  const valueOf = (/** @type {Line} */ line, /** @type {number} */ row) =>
-    /** @type {Figure[]} */ (line.values)[row];
+/** @param {Line[]} lines @param {number[]} times @param {PlotSpec} spec */
+function plotLegend(lines, times, spec) {
   const clock = element('span.muted');
   const entries = lines.map(line => legendEntry(
     painted(`span.swatch.line${line.dashed ? '.dashed' : ''}`, line.colour), line.label));
-  const canvas = element('div.canvas');
-  canvas.style.height = `${spec.height}px`;
-  const legend = element('div.legend', ...entries.map(({ node }) => node), clock);
-  parent.append(element('div.plot', legend, spec.above || null, canvas));
-
-  /** With no row, it shows the last.
-   * @param {number | null} pointed */
-  const show = pointed => {
-    const row = pointed === null ? times.length - 1 : pointed;
-    clock.textContent = `at ${formatSeconds(times[row])}`;
-    entries.forEach(({ value }, i) => {
-      const figure = valueOf(lines[i], row);
-      value.textContent = format(figure) + (figure === null ? '' : spec.suffix || '');
-    });
-    if (spec.hover) spec.hover(times[row]);
+  /** Returns the same as one phrase, for a screen reader.
+   * @param {number} row @param {Span} range */
+  const show = (row, range) => {
+    const stepS = Math.min(stepInView(times, times, range) || 0.1, 1);
+    clock.textContent = `at ${formatSeconds(times[row], stepS)}`;
+    return [clock.textContent, ...lines.map(({ label, values = [] }, i) => {
+      const text = spec.counts ? formatCount(values[row])
+        : formatBytes(values[row], viewedRange() ? stepInView(values, times, range) : undefined);
+      entries[i].value.textContent = text + (values[row] === null ? '' : spec.suffix || '');
+      return `${label} ${text}`;
+    })].join(', ');
   };
-  const rows = times.map((time, row) => [time, ...drawn.map(line => valueOf(line, row))]);
-  const graph = new Dygraph(canvas, rows, graphOptions(process, spec, drawn));
-  plots.push({ name: spec.name, graph, show });
-  show(null);
+  return { show, node: element('div.legend', ...entries.map(({ node }) => node), clock) };
 }
 
-function removePlots() {
-  for (const { graph } of plots.splice(0)) graph.destroy();
+/** Appends a chart, unless none of its lines was measured. The parent must be in the report.
+ * @param {HTMLElement} parent @param {number[]} times @param {PlotSpec} spec */
+function addPlot(parent, times, spec) {
+  const lines = spec.lines.filter(line => line.values);
+  const drawn = lines.filter(line => !line.unplotted);
+  if (!drawn.length) return false;
+
+  const legend = plotLegend(lines, times, spec);
+  const canvas = element('div.canvas');
+  const [firstS, lastS] = wholeRange(times).map(String);
+  const surface = withAttributes(element('div.surface'), { tabindex: '0', role: 'slider',
+    'aria-label': `Chart of ${drawn.map(({ label }) => label).join(', ')}. The arrows move in ` +
+      'time, plus and minus zoom, and 0 shows all.',
+    'aria-valuemin': firstS, 'aria-valuemax': lastS });
+  canvas.style.height = `${spec.height}px`;
+  parent.append(element('div.plot', legend.node, spec.above || null,
+    element('div.stage', canvas, surface)));
+
+  const rows = times.map((time, row) => [time, ...drawn.map(({ values = [] }) => values[row])]);
+  const graph = new Dygraph(canvas, rows, graphOptions(times, spec, drawn));
+  /** @param {number} row */
+  const show = row => {
+    withAttributes(surface, { 'aria-valuenow': String(times[row]),
+      'aria-valuetext': legend.show(row, graph.xAxisRange()) });
+    if (spec.hover) spec.hover(row, graph.toDataXCoord(FINGERTIP_PIXELS) - graph.toDataXCoord(0));
+  };
+  const row = nearestRow(times, graph.xAxisRange()[1]);
+  const plot = { name: spec.name, graph, surface, times, drawn, row, show };
+  plots.push(plot);
+  addGestures(plot);
+  show(row);
+  return true;
+}
+
+/** @param {HTMLElement} parent whose charts are about to go */
+function removePlots(parent) {
+  for (const plot of plots.filter(({ surface }) => parent.contains(surface))) {
+    plot.graph.destroy();
+    plots.splice(plots.indexOf(plot), 1);
+  }
 }
 

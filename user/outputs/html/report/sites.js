@@ -1,63 +1,161 @@
-// Call sites: a table in any order, the stack of the chosen one, and the flame graph.
+// Call sites at one moment or over the zoomed range: a table, the flame graph and one stack.
 
 // The shim counts no further, so a total this large is only a lower bound.
 const SITE_MOST_BYTES = 2 ** 56;
 
-/** @type {Column<Site>[]} */
+/** @typedef {Record<Weight, Figure> & {site: Site, place: number, error_bytes: number,
+ *   blocks: number, resident_bytes: Figure, age_s: Figure}} SiteRow */
+
+/** @typedef {object} SitesView
+ * @property {SiteRow[]} rows
+ * @property {Record<Weight, number>} omitted
+ * @property {Weight} weight that leads
+ * @property {Snapshot} snapshot of the live bytes
+ * @property {string} span what growth is over, as a sentence
+ */
+
+/** @type {Column<SiteRow>[]} */
 const SITE_COLUMNS = [
-  { heading: 'Call site', kind: '.text.wide.code', key: site => site.title, cell: site =>
-    site.kind === 'giant' || site.kind === 'failed' ? `[${site.kind}] ${site.title}` : site.title },
-  bytesColumn('Live', site => site.live_bytes),
-  { heading: 'Error', kind: '.muted', cell: site =>
-    site.error_bytes ? `± ${formatBytes(site.error_bytes)}` : site.live_bytes ? 'exact' : ABSENT },
-  { heading: 'Blocks', key: site => site.live_blocks, cell: site => formatCount(site.live_blocks) },
-  { heading: 'Growth', key: site => site.growth_bytes,
-    cell: site => formatChange(site.growth_bytes) },
-  { heading: 'Total allocated', key: site => site.allocated_bytes, cell: site =>
-    (Number(site.allocated_bytes) >= SITE_MOST_BYTES ? 'at least ' : '') +
-    formatBytes(site.allocated_bytes) },
-  { heading: 'Age', key: site => site.live_bytes ? site.age_s : null,
-    cell: site => site.live_bytes ? formatSeconds(site.age_s) : ABSENT },
+  textColumn('Call site', ({ site: { kind, title } }) =>
+    ['giant', 'failed', 'mmap'].includes(kind) ? `[${kind}] ${title}` : title, '.wide.code'),
+  bytesColumn('Live', row => row.live_bytes),
+  { heading: 'Error', kind: '.muted', cell: row =>
+    row.error_bytes ? `± ${formatBytes(row.error_bytes)}` : row.live_bytes ? 'exact' : ABSENT },
+  bytesColumn('Growth', row => row.growth_bytes, formatChange),
+  bytesColumn('Resident', row => row.resident_bytes),
+  bytesColumn('Blocks', row => row.blocks, formatCount),
+  bytesColumn('Total allocated', row => row.allocated_bytes,
+    bytes => (Number(bytes) >= SITE_MOST_BYTES ? 'at least ' : '') + formatBytes(bytes)),
+  bytesColumn('Age', row => row.age_s, age => age === null ? ABSENT : formatSeconds(age)),
 ];
 
-/** @param {Snapshot} snapshot */
-function snapshotNotes(snapshot) {
-  return [
+/** @param {Site} site @param {number} place @param {number} at @returns {SiteRow} */
+function siteRow(site, place, at) {
+  const [live, error, blocks, allocated, growth, resident, ageS] =
+    site.figures[at] || [0, 0, 0, 0, 0, null, 0];
+  return { site, place, live_bytes: live, error_bytes: error, blocks, allocated_bytes: allocated,
+    growth_bytes: growth, resident_bytes: resident, age_s: live ? ageS : null };
+}
+
+/** @param {Process} process @param {number} at @returns {SitesView} */
+function viewAt({ profile, verdict }, at) {
+  const snapshot = profile.snapshots[at];
+  const spanS = snapshot.growth_span_s;
+  const rows = profile.sites.map((site, place) => siteRow(site, place, at))
+    .filter(({ site }) => site.figures[at]);
+  const grows = verdict.endsWith('growth') && rows.some(row => Number(row.growth_bytes) > 0);
+  return { rows, snapshot, omitted: snapshot.omitted, weight: grows ? 'growth_bytes' : 'live_bytes',
+    span: spanS ? `Growth is over ${formatSeconds(spanS)}.` : '' };
+}
+
+/** The first and the last profile in a range, or with fewer than two in it, those around it.
+ * A start of -1 stands for the time before anything was allocated.
+ * @param {Snapshot[]} snapshots @param {Span} range */
+function profilesAround(snapshots, [startS, endS]) {
+  const first = snapshots.filter(({ time_s: time }) => time < startS).length;
+  const last = snapshots.filter(({ time_s: time }) => time <= endS).length - 1;
+  if (first < last) return [first, last];
+  const after = Math.min(last + 1, snapshots.length - 1);
+  return [Math.min(first, after) - 1, after];
+}
+
+/** @param {Profile} profile @param {Span} range @returns {SitesView} */
+function viewOver({ snapshots, sites }, range) {
+  const [from, to] = profilesAround(snapshots, range);
+  const rows = sites.map((site, place) => {
+    const [before, row] = [siteRow(site, place, from), siteRow(site, place, to)];
+    const known = row.allocated_bytes !== null && site.figures[to];
+    return { ...row, growth_bytes: Number(row.live_bytes) - Number(before.live_bytes),
+      allocated_bytes:
+        known ? Number(row.allocated_bytes) - Number(before.allocated_bytes) : null };
+  }).filter(({ site }) => site.figures[from] || site.figures[to]);
+  const { omitted } = snapshots[to];
+  const risen = (/** @type {Weight} */ weight) =>
+    omitted[weight] - (from < 0 ? 0 : snapshots[from].omitted[weight]);
+  const timeOf = (/** @type {number} */ at) =>
+    at < 0 ? 'the start' : `the profile at ${formatSeconds(snapshots[at].time_s, 0.1)}`;
+  return {
+    rows,
+    snapshot: snapshots[to],
+    weight: 'growth_bytes',
+    omitted: { ...omitted, growth_bytes: risen('live_bytes'),
+      allocated_bytes: risen('allocated_bytes') },
+    span: `Growth and total allocated are from ${timeOf(from)} to ${timeOf(to)}, the nearest ` +
+      'to the zoomed range.',
+  };
+}
+
+/** @param {Profile} profile @param {SitesView} view */
+function sitesNotes(profile, { snapshot, span }) {
+  return sentences(span,
     snapshot.since_attach && 'Only the blocks allocated since attach are counted.',
+    snapshot.inferred && 'No profile saw this peak: it is worked out from those beside it.',
     snapshot.sample_bytes > 1 &&
       `Estimated from one stack in about every ${formatBytes(snapshot.sample_bytes)} allocated; ` +
       'the error is one standard error of the live bytes.',
-    snapshot.growth_span_s && `Growth is over ${formatSeconds(snapshot.growth_span_s)}.`,
     snapshot.lost_samples && `${formatCount(snapshot.lost_samples)} samples were lost.`,
-    snapshot.omitted_sites && `${formatCount(snapshot.omitted_sites)} more sites, with ` +
-      `${formatBytes(snapshot.omitted.live_bytes)} live, are in the recording.`,
-  ].filter(note => note).join(' ');
+    profile.omitted_sites && `${formatCount(profile.omitted_sites)} more sites, with ` +
+      `${formatBytes(snapshot.omitted.live_bytes)} live, are ${leftOut()}.`);
 }
 
-/** @param {HTMLElement} body @param {Snapshot} snapshot */
-function showSnapshot(body, snapshot) {
-  const stack = element('ol.stack.code');
-  const sites = [...snapshot.sites].sort((a, b) => compareKeys(a.live_bytes, b.live_bytes, false));
-  const grid = table(SITE_COLUMNS, sites, site => fill(stack, ...site.stack.map(frame => {
-    const [name, place] = snapshot.frames[frame];
-    return element('li', name, element('span.muted', place));
-  })));
-  fill(body, element('p.small', snapshotNotes(snapshot)), grid,
-    element('details', element('summary.small', 'Stack of the chosen site'), stack),
-    flameGraph(snapshot));
-  grid.addEventListener('click', event => {
-    const details = /** @type {HTMLDetailsElement} */ (stack.parentElement);
-    if (/** @type {HTMLElement} */ (event.target).closest('td')) details.open = true;
-  });
+/** The last profile says nothing of a program that has cleaned up, so then its peak leads.
+ * @param {Profile} profile */
+function showsPeak({ sites, snapshots, last, peak }) {
+  const liveAt = (/** @type {number} */ at) => sites.reduce((sum, site, place) =>
+    sum + Number(siteRow(site, place, at).live_bytes), snapshots[at].omitted.live_bytes);
+  return viewed('profile') ? viewed('profile') === 'peak' : liveAt(last) < 0.75 * liveAt(peak);
 }
 
-/** @param {Process} process */
-function sitesSection({ snapshots }) {
-  const filled = snapshots.filter(({ sites }) => sites.length);
-  if (!filled.length) return null;
+/** @param {Profile} profile @param {SiteRow} row @param {number} [marked] */
+function siteStack({ frames }, { site, live_bytes: live, growth_bytes: growth }, marked) {
+  const caption = `${site.title}: ${formatBytes(live)} live` +
+    (growth ? `, growth ${formatChange(growth)}` : '');
+  return stackPanel(caption, site.stack.map(frame => frames[frame].join('')), site.cut, marked);
+}
+
+/** @param {HTMLElement} body @param {Process} process @param {SitesView} view */
+function fillSites(body, process, view) {
+  const { profile } = process;
+  const stack = element('div.chosen');
+  /** @param {SiteRow} row @param {number} [marked] */
+  const show = (row, marked) => {
+    grid.mark(other => other === row);
+    fill(stack, siteStack(profile, row, marked));
+  };
+  /** @param {SiteRow} row @param {number} [marked] */
+  const choose = (row, marked) => {
+    setView({ site: row.place });
+    show(row, marked);
+  };
+  const grid = table('Call sites', measuredColumns(SITE_COLUMNS, view.rows), view.rows,
+    { choose, sortedBy: view.weight === 'growth_bytes' ? 'Growth' : 'Live' });
+  const flame = flameGraph(profile, view, ({ largest, depth }) =>
+    largest && choose(largest, largest.site.stack.length - depth));
+  const notes = element('p.small', sitesNotes(profile, view));
+  if (!view.rows.length) return void fill(body, notes, 'Nothing was live or allocated then.');
+  fill(body, notes, grid.node, element('div.columns', flame, stack));
+  show(view.rows.find(({ place }) => String(place) === viewed('site')) || grid.first());
+}
+
+/** Fills the section of call sites, if there is one, with what the address asks for. */
+function showSites() {
+  const box = document.getElementById('sites');
+  if (!box) return;
+  const process = viewedProcess();
+  const { profile } = process;
+  const range = viewedRange();
   const body = element('div.sites');
-  const picker = choices(filled, ({ label, time_s: time }) => `${label}, at ${formatSeconds(time)}`,
-    snapshot => showSnapshot(body, snapshot));
-  return section('Call sites', picker, body);
+  const moments = [...new Set([profile.last, profile.peak])];
+  const names = moments.map((at, i) =>
+    `${i ? 'At the peak' : 'Last'}, ${formatSeconds(profile.snapshots[at].time_s)}`);
+  const first = showsPeak(profile) ? moments.length - 1 : 0;
+  const picker = range ? element('span.small', 'Over the zoomed range')
+    : choices(names, first, chosen => {
+      setView({ profile: chosen ? 'peak' : 'last' });
+      fillSites(body, process, viewAt(process, moments[chosen]));
+    });
+  fill(box, section('Call sites', picker, body));
+  fillSites(body, process, range ? viewOver(profile, range) : viewAt(process, moments[first]));
+  explainTerms(box);
 }
 
