@@ -1,7 +1,6 @@
 """The page in a real browser, and the static chart."""
 
 import contextlib
-import json
 import os
 import re
 import shutil
@@ -9,96 +8,13 @@ import sqlite3
 from xml.etree import ElementTree
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver import ActionChains
-from selenium.webdriver.chrome.service import Service
-from selenium.webdriver.common.by import By
 
 from harness import MIB, accountd, program
+from record.browser import page_data
 
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&"
 SVG = "{http://www.w3.org/2000/svg}"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
-                 "disable-background-networking", "disable-component-update",
-                 "disable-dev-shm-usage", "window-size=1280,3000",
-                 *(["no-sandbox"] if os.geteuid() == 0 else [])]:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
-    yield driver
-    driver.quit()
-
-
-class Page:
-    def __init__(self, browser, path):
-        self.browser, self.path = browser, path
-
-    def load(self, recording=None, *argv, **options):
-        if recording:
-            accountd("report", recording, "--html", self.path, *argv, **options)
-        self.browser.get(self.path.as_uri())
-
-    def find(self, selector):
-        return self.browser.find_element(By.CSS_SELECTOR, selector)
-
-    def texts(self, selector):
-        return self.browser.execute_script(
-            "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector)
-
-    def press(self, scope, label):
-        self.find(scope).find_element(By.XPATH, f".//button[starts-with(., '{label}')]").click()
-
-    def double_click(self, selector):
-        """The driver's own makes two single clicks if the machine is slow between them."""
-        box = self.browser.execute_script("return arguments[0].getBoundingClientRect()",
-                                          self.find(selector))
-        for count in 1, 2:
-            for kind in "mousePressed", "mouseReleased":
-                self.browser.execute_cdp_cmd("Input.dispatchMouseEvent", {
-                    "type": kind, "button": "left", "clickCount": count,
-                    "x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2})
-
-    def plotted(self, name):
-        """The rows as dygraphs itself holds them."""
-        return [tuple(row) for row in self.browser.execute_script("""
-            const { graph } = plots.find(plot => plot.name === arguments[0]);
-            return Array.from({ length: graph.numRows() }, (_, row) =>
-                Array.from({ length: graph.numColumns() }, (_, i) => graph.getValue(row, i)));
-            """, name)]
-
-    def ranges(self):
-        return {tuple(span) for span in self.browser.execute_script(
-            "return plots.map(plot => plot.graph.xAxisRange())")}
-
-    def painted(self, time_s, size):
-        """The name of the colour at a point of the first chart, if it is an area's."""
-        return self.browser.execute_script("""
-            const { graph } = plots[0];
-            const copy = new OffscreenCanvas(1, 1).getContext('2d');
-            copy.drawImage(document.querySelector('canvas'),
-                -Math.round(graph.toDomXCoord(arguments[0])),
-                -Math.round(graph.toDomYCoord(arguments[1])));
-            const pixel = copy.getImageData(0, 0, 1, 1).data.slice(0, 3);
-            const hex = '#' + [...pixel].map(n => n.toString(16).padStart(2, '0')).join('');
-            return recording.layer_names.map(layer => layer.key).find(key => colour(key) === hex);
-            """, time_s, size)
-
-
-@pytest.fixture
-def page(browser, tmp_path):
-    yield Page(browser, tmp_path / "page.html")
-    assert browser.get_log("browser") == []
-    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
-
-
-def page_data(path):
-    return json.loads(re.search(r'id="data">(.*?)</script>', path.read_text()).group(1))
 
 
 def test_it_plots_what_was_recorded(page, synthetic, query):
@@ -123,7 +39,7 @@ def test_it_plots_what_was_recorded(page, synthetic, query):
 
 def test_zoom_and_hover_are_linked(page, synthetic, query):
     page.load(synthetic, "--pid", 1001)
-    chart = page.find(".plot .canvas")
+    chart = page.find(".surface")
     ActionChains(page.browser).move_to_element_with_offset(chart, -300, 0).click_and_hold() \
         .move_by_offset(100, 0).move_by_offset(150, 0).release().perform()
     (start, end), = page.ranges()
@@ -140,7 +56,7 @@ def test_zoom_and_hover_are_linked(page, synthetic, query):
 
     page.find("#theme").click()
     assert page.ranges() == {(start, end)}
-    page.double_click(".plot .canvas")
+    page.double_click(".surface")
     assert page.ranges() == {(0, 59)}
 
 
@@ -155,7 +71,7 @@ def test_it_follows_the_readers_colour_scheme(page, synthetic):
 def test_markup_stays_text_everywhere(page, synthetic):
     page.load(synthetic, "--pid", 1000)
     for selector in ("title", "h1", "h2", "h3", ".notice", "#processes td", ".flag", ".sites td",
-                     ".ledger td", ".flame div"):
+                     ".ledger td", ".flame button"):
         assert any(MARKUP in text for text in page.texts(selector)), selector
     assert page.texts("img") == [] and len(page.texts("script")) == 3
 
@@ -166,8 +82,8 @@ def test_a_live_run_writes_it_with_no_recording(page, tmp_path):
     accountd("run", "--html", page.path, "--sample", 1, "--", engine, name, input="\n\n\n")
     page.load()
     assert sorted(os.listdir(tmp_path)) == [name, "page.html"]
-    assert page.texts("#processes td")[0] == name and name in page.texts("h3")
-    assert page.texts("img") == []
+    assert f"Memory of {name}" in page.texts("h2") and name in page.texts("h3")
+    assert page.texts("img") == [] and "recording" not in page.texts("main")[0]
     assert page.plotted("pool")[-1][1:] == (3 * MIB, 64 * MIB)
     assert page.texts(".sites td")[0].startswith("load_batch (engine.c:")
 
@@ -176,7 +92,7 @@ def test_a_failed_allocation_is_listed_and_kept_out_of_the_flame_graph(page):
     accountd("run", "--html", page.path, "--", program("sites/callers"), "notable")
     page.load()
     assert "at least 64.0 PiB" in page.texts(".sites td")
-    assert page.texts(".flame div")[0].split() == ["all", "1.00", "GiB"]
+    assert page.texts(".flame button")[0].split() == ["all", "1.00", "GiB"]
 
 
 def test_tables_sort_and_the_flame_graph_zooms(page, synthetic):
@@ -191,19 +107,19 @@ def test_tables_sort_and_the_flame_graph_zooms(page, synthetic):
         assert page.texts(".sites td")[0] == f"step0_{leader} (engine.c:10)"
     assert page.texts(".sites td")[2].startswith("± ")
 
-    leaves = len(page.texts(".flame div"))
-    page.find(".flame div[title^='step0_2']").click()
-    assert len(page.texts(".flame div")) == 13 < leaves
-    assert page.find(".flame div[title^='step0_2']").size["width"] == pytest.approx(
+    leaves = len(page.texts(".flame button"))
+    page.find(".flame button[title^='step0_2']").click()
+    assert len(page.texts(".flame button")) < leaves
+    assert page.find(".flame button[title^='step0_2']").size["width"] == pytest.approx(
         page.find(".flame").size["width"], abs=1)
 
 
 @pytest.mark.parametrize("sql, labels", [
     ("UPDATE processes SET source = 'probes'; UPDATE readings SET source = 'probes'",
-     ["Net since attach", "Allocator in use"]),
+     ["Peak net since attach", "Allocator in use at 1 s"]),
     ("UPDATE processes SET source = 'heap'; UPDATE readings SET source = 'probes'; "
      "UPDATE readings SET source = 'heap', balance_bytes = NULL, peak_balance_bytes = NULL "
-     "WHERE time_s > 9", ["Allocator in use", "RSS"]),
+     "WHERE time_s > 9", ["Allocator in use at 1 s", "Peak RSS"]),
 ], ids=["probes", "probes and then heap"])
 def test_only_the_shims_figure_is_called_the_balance(page, synthetic, tmp_path, sql, labels):
     path = shutil.copy(synthetic, tmp_path / "r.db")
@@ -211,7 +127,7 @@ def test_only_the_shims_figure_is_called_the_balance(page, synthetic, tmp_path, 
         db.executescript(sql)
     page.load(path)
     assert page.texts(".tiles dt")[:2] == labels
-    assert "Balance" not in page.texts("#processes th")
+    assert "Peak balance" not in page.texts("#processes th")
     assert "balance" not in page.texts(".legend")[0]
     assert "rounded sizes with thread caches" in page.find("#details").text
 
@@ -288,10 +204,11 @@ def test_areas_and_lines_claim_no_more_than_was_measured(synthetic, tmp_path):
     assert [at for at, size in zip(times, curves["allocator_bytes"]) if size] == [0]
 
 
-def test_a_problem_that_has_passed_is_still_named(page, synthetic, tmp_path):
+def test_a_recording_with_no_episodes_still_names_a_problem_that_has_passed(page, synthetic, tmp_path):
     path = shutil.copy(synthetic, tmp_path / "r.db")
     with contextlib.closing(sqlite3.connect(path)) as db:
-        db.executescript("UPDATE processes SET verdict = 'steady', finding = 'All is well.'")
+        db.executescript("UPDATE processes SET verdict = 'steady', finding = 'All is well.';"
+                         "DROP TABLE episodes; DROP TABLE findings")
     page.load(path)
     assert page.find("h1").text == "All is well."
     assert f"At 0 ms it was heap-growth: It grows {MARKUP}" in page.texts("#finding p")

@@ -126,7 +126,7 @@ function keyFigures(process) {
     [`Reserved ${when}`, formatBytes(process.reserved_bytes), 'in all pools'],
     ['Peak unreserved', formatBytes(process.peak_unreserved_bytes),
       `at ${formatSeconds(Number(unreservedS))}`],
-    ['Peak room above -Xmx', runtime && formatBytes(runtime.room_bytes),
+    ['Peak room above -Xmx', runtime ? formatBytes(runtime.room_bytes) : null,
       'RSS outside the Java heap and the pools'],
     ['Allocations', formatCount(process.allocs), `${formatBytes(process.allocated_bytes)} in all`],
   ]);

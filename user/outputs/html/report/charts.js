@@ -105,7 +105,6 @@ function layersAt(all, timeS, rss) {
 /** The legend of the areas.
  * @param {Process} process */
 function layersLegend({ layers: all, timeline: { times, curves } }) {
-  const clock = element('span.muted');
   const entries = report.layer_names
     .map(({ key, label }, i) => ({ i, key, ...legendEntry(painted('span.swatch', key), label) }))
     .filter(({ i, key }) => all.some(({ bytes }) => bytes[i] || key === 'unsplit'));
@@ -113,12 +112,11 @@ function layersLegend({ layers: all, timeline: { times, curves } }) {
   const show = row => {
     if (!all.length || !curves.rss_bytes) return;
     const { sizes, exact } = layersAt(all, times[row], curves.rss_bytes[row]);
-    clock.textContent = exact ? '' : '≈ fitted to RSS from the nearest censuses';
     for (const { i, value } of entries) {
       value.textContent = (exact ? '' : '≈ ') + formatBytes(sizes[i]);
     }
   };
-  return { show, node: element('div.legend.layers', ...entries.map(({ node }) => node), clock) };
+  return { show, node: element('div.legend.layers', ...entries.map(({ node }) => node)) };
 }
 
 /** @param {HTMLElement} parent @param {Process} process */
@@ -165,8 +163,8 @@ function chartNotes(process) {
       '“Allocator in use” is rounded sizes with thread caches, not what the program asked for.',
     timeline.balance_name !== 'balance' &&
       '“Net since attach” leaves out all that was allocated before.',
-    layers.length && 'The areas split RSS. They are measured at the ticks along their floor, ' +
-      'and fitted to the lines between.',
+    layers.length && 'The areas split RSS. Each tick along their floor is a census; between ' +
+      'those they are fitted to the lines, which “≈” marks.',
     timeline.bucket_s && `Each ${formatSeconds(timeline.bucket_s)} is thinned to its lowest and ` +
       'highest reading.',
     omitted && `${formatCount(omitted)} more marks and events are ${leftOut()}.`);
