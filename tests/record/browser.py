@@ -41,17 +41,18 @@ class Page:
     def keys(self, *keys):
         ActionChains(self.browser).send_keys(*keys).perform()
 
-    def point(self, time_s, down=0):
-        """Actions that begin with the mouse at a time of the first chart."""
+    def point(self, time_s, down=0, actions=None):
+        """Actions that end with the mouse at a time of the first chart."""
         chart = self.find(".surface")
         x = self.script("""arguments[0].scrollIntoView({ block: 'center' });
-            return plots[0].graph.toDomXCoord(arguments[1])""", chart, time_s)
-        return ActionChains(self.browser, duration=0).move_to_element_with_offset(
-            chart, round(x - chart.size["width"] / 2), down)
+            return plots[0].graph.toDomXCoord(arguments[1]) - arguments[0].offsetWidth / 2""",
+                        chart, time_s)
+        actions = actions or ActionChains(self.browser, duration=0)
+        return actions.move_to_element_with_offset(chart, round(x), down)
 
     def zoom(self, start_s, end_s, steepness=0):
-        self.point(start_s, -steepness).click_and_hold().perform()
-        self.point(end_s, steepness).release().perform()
+        pressed = self.point(start_s, -steepness).click_and_hold()
+        self.point(end_s, steepness, pressed).release().perform()
 
     def legend(self):
         """The first chart's values by their labels, and its time."""

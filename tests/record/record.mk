@@ -1,4 +1,5 @@
 PACKAGES_test += chromium chromium-driver python3-selenium
+PACKAGES_test-long += firefox-esr
 TEST_FILES += $(BUILD)/tests/record/synthesize
 
 $(BUILD)/tests/record/synthesize: tests/record/synthesize.c $(BUILD)/libuser.a

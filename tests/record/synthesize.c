@@ -43,12 +43,25 @@ static const struct descriptor_group descriptors[] = {
 };
 
 static const struct ledger_region stacks = {
-	LEDGER_THREAD_STACKS, LEDGER_STACKS, 30 * MIB, 120,	 960 * MIB, 0,
-	FIGURE_ABSENT,	      FIGURE_ABSENT, MIB,      32 * MIB, 60
+	.name = LEDGER_THREAD_STACKS,
+	.kind = LEDGER_STACKS,
+	.bytes = 30 * MIB,
+	.count = 120,
+	.mapped_bytes = 960 * MIB,
+	.used_bytes = FIGURE_ABSENT,
+	.limit_bytes = FIGURE_ABSENT,
+	.growth_bytes_per_s = MIB,
+	.mapped_growth_bytes_per_s = 32 * MIB,
+	.count_growth = 60,
 };
 static const struct ledger_region mapped = {
-	"/data/part-*" MARKUP, LEDGER_FILE,   50 * MIB, 25, 100 * MIB, 0,
-	FIGURE_ABSENT,	       FIGURE_ABSENT, 0,	0,  0
+	.name = "/data/part-*" MARKUP,
+	.kind = LEDGER_FILE,
+	.bytes = 50 * MIB,
+	.count = 25,
+	.mapped_bytes = 100 * MIB,
+	.used_bytes = FIGURE_ABSENT,
+	.limit_bytes = FIGURE_ABSENT,
 };
 
 static struct process *make_process(int index)

@@ -1,7 +1,9 @@
 """A recording that lacks a column or a table reads as if that had not been measured."""
 
 import contextlib
+import itertools
 import json
+import re
 import shutil
 import sqlite3
 
@@ -45,12 +47,20 @@ def small(synthesize):
 def test_each_missing_column_reads_as_null(tmp_path, small, query):
     columns = [row[:2] for row in query(small, SCHEMA) if not row[3]]
     assert len(columns) > 100
-    for table, column in columns:
+    # One column of each table at a time. A link between tables would hide the rest, so goes alone.
+    links = [one for one in columns if one[1].endswith("_id") or one[1] == "stack"]
+    plain = [[one for one in columns if one[0] == table and one not in links]
+             for table in sorted({table for table, _ in columns})]
+    batches = [list(filter(None, batch)) for batch in itertools.zip_longest(*plain)]
+    for batch in batches + [[link] for link in links]:
         path = tmp_path / "r.db"
-        missing, said = read(altered(small, path, f"ALTER TABLE {table} DROP COLUMN {column}"))
-        null, _ = read(altered(small, path, f"UPDATE {table} SET {column} = NULL"), 2)
-        assert missing[:2] == null, (table, column)
-        assert said == "" or f"lacks {table}.{column}," in said
+        missing, said = read(altered(small, path, ";".join(
+            f"ALTER TABLE {table} DROP COLUMN {column}" for table, column in batch)))
+        null, _ = read(altered(small, path, ";".join(
+            f"UPDATE {table} SET {column} = NULL" for table, column in batch)), 2)
+        assert missing[:2] == null, batch
+        named = set(re.findall(r"lacks (\w+)\.(\w+),", said))
+        assert named <= set(batch) and bool(named) == bool(said)
 
 
 def test_each_missing_table_reads_as_empty(tmp_path, small, query):

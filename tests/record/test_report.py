@@ -70,6 +70,7 @@ def test_it_follows_the_readers_colour_scheme(page, synthetic):
 
 def test_markup_stays_text_everywhere(page, synthetic):
     page.load(synthetic, "--pid", 1000)
+    page.press(".flames", "Live bytes")
     for selector in ("title", "h1", "h2", "h3", ".notice", "#processes td", ".flag", ".sites td",
                      ".ledger td", ".flame button"):
         assert any(MARKUP in text for text in page.texts(selector)), selector
@@ -102,11 +103,12 @@ def test_tables_sort_and_the_flame_graph_zooms(page, synthetic):
     page.find("#processes tbody tr:nth-child(2)").click()
     assert "Memory of worker-1" in page.texts("h2")
 
-    for order, leader in ("Growth", 2), ("Total allocated", 3), ("Age", 5), ("Live", 0):
+    for order, leader in ("Total allocated", 3), ("Growth", 2), ("Age", 5), ("Live", 0):
         page.press(".sites thead", order)
         assert page.texts(".sites td")[0] == f"step0_{leader} (engine.c:10)"
     assert page.texts(".sites td")[2].startswith("± ")
 
+    page.press(".flames", "Live bytes")
     leaves = len(page.texts(".flame button"))
     page.find(".flame button[title^='step0_2']").click()
     assert len(page.texts(".flame button")) < leaves
@@ -136,7 +138,8 @@ def test_a_comet_trace_with_one_sample_makes_a_page(page):
     page.load("-", input='[ { "name": "native_allocated", "ph": "C", "pid": 1, "tid": 1, '
               '"ts": 500000, "args": { "native_allocated": 2048 } },\n')
     assert page.plotted("memory") == [(0.5, 2048, 2048)]
-    assert page.find("h1").text.startswith("The balance peaked at 2.00 KiB. A trace holds no RSS")
+    assert page.find("h1").text == "The balance peaked at 2.00 KiB."
+    assert page.texts("#finding p")[0].startswith("A trace holds no RSS")
 
 
 def test_thousands_of_processes_make_a_bounded_page(page, synthesize):

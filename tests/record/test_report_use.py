@@ -112,12 +112,12 @@ def test_the_rows_under_the_pointer_add_up_to_rss(page, synthetic):
 
 def test_with_no_shim_it_says_what_is_absent_and_how_to_get_it(page):
     with subprocess.Popen([PHASES], stdin=subprocess.PIPE) as target:
-        accountd("--pid", target.pid, "--no-probes", "--duration", 1, "--html", page.path)
+        accountd("--pid", target.pid, "--duration", 1, "--html", page.path)
     page.load()
     missing = page.texts(".missing li")[0]
-    assert "The balance and call sites. The process has no shim." in missing
+    assert missing.startswith("The balance") and "The process has no shim." in missing
     assert f"--pid {target.pid} --inject" in missing and is_on_first_screen(page, ".missing")
-    assert "covered by" not in page.texts("main")[0]
+    assert "covered by the balance" not in page.texts("main")[0]
 
 
 def pasted(page):

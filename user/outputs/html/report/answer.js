@@ -96,7 +96,7 @@ function earlierFindings({ episodes, earlier }, main) {
 
 /** @param {Figure} bytes @param {Figure} error */
 function withError(bytes, error) {
-  return formatBytes(bytes) + (error ? ` ± ${formatBytes(error)}` : '');
+  return formatBytes(bytes) + (error && bytes !== null ? ` ± ${formatBytes(error)}` : '');
 }
 
 /** A program frees most of its memory as it ends, so one that has ended leads with its peaks.
