@@ -36,7 +36,11 @@ class Page:
         self.browser.get(self.path.as_uri())
 
     def script(self, text, *arguments):
-        return self.browser.execute_script(text, *arguments)
+        """Firefox runs a test's script where the page's constants cannot be seen."""
+        return self.browser.execute_script("""
+            const bridge = document.createElement('script');
+            bridge.textContent = 'window.plots = plots; document.currentScript.remove()';
+            document.body.append(bridge);""" + text, *arguments)
 
     def keys(self, *keys):
         ActionChains(self.browser).send_keys(*keys).perform()
@@ -104,7 +108,7 @@ class Page:
             """, name)]
 
     def ranges(self):
-        return {tuple(span) for span in self.browser.execute_script(
+        return {tuple(span) for span in self.script(
             "return plots.map(plot => plot.graph.xAxisRange())")}
 
     def painted(self, time_s, size):

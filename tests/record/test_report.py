@@ -207,7 +207,7 @@ def test_areas_and_lines_claim_no_more_than_was_measured(synthetic, tmp_path):
     assert [at for at, size in zip(times, curves["allocator_bytes"]) if size] == [0]
 
 
-def test_a_recording_with_no_episodes_still_names_a_problem_that_has_passed(page, synthetic, tmp_path):
+def test_with_no_episodes_a_problem_that_has_passed_is_still_named(page, synthetic, tmp_path):
     path = shutil.copy(synthetic, tmp_path / "r.db")
     with contextlib.closing(sqlite3.connect(path)) as db:
         db.executescript("UPDATE processes SET verdict = 'steady', finding = 'All is well.';"
