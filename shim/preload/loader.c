@@ -97,6 +97,7 @@ bool loader_start(void)
 	bool all_applied = true;
 
 	find_libc();
+	settings.has_v8 = loader_find("_ZN2v87Isolate10GetCurrentEv");
 	dl_iterate_phdr(hook_starting, &all_applied);
 	started = !(settings.flags & FORMAT_INJECTED);
 	return all_applied;

@@ -22,12 +22,13 @@ union cfi_rule {
 		uint64_t plain : 1; /* it reads only between the frame's base and the frame */
 		int64_t frame_words : 23;
 		int64_t return_words : 16;
-		int64_t saved_words : 16; /* where the caller's frame pointer is saved */
+		int64_t saved_words : 15; /* where the caller's frame pointer is saved */
 		uint64_t frame_base : 2;
 		uint64_t return_base : 2;
 		uint64_t saved_base : 2;
 		uint64_t indirect : 1; /* the frame is what its place holds */
 		uint64_t signal : 1;   /* the caller was interrupted, perhaps on another stack */
+		uint64_t guessed : 1;  /* no table says so */
 	};
 	uint64_t bits;
 };

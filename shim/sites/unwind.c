@@ -11,6 +11,7 @@ enum {
 	CACHE_WAYS = 4,
 	PROBE_BYTES = 4096,
 	MAX_STEP_BYTES = 8 << 20,
+	MAX_JIT_FRAME_BYTES = 16 << 10, /* further away, the register holds something else */
 	MAX_OWN_FRAMES = 8,
 	MAX_GAP_BYTES = 256 << 10, /* between a walk and the part of its stack that is known */
 };
@@ -67,6 +68,16 @@ static void remember(uint64_t key, union cfi_rule rule)
 	store_relaxed(&ways[0].check, key ^ rule.bits);
 }
 
+/* A JIT's frame, if it keeps a frame pointer: that leads to the caller's, and the return address.
+ */
+static const union cfi_rule by_frame_pointer = { .frame_base = CFI_FRAME_POINTER,
+						 .frame_words = 2,
+						 .return_base = CFI_FRAME,
+						 .return_words = -1,
+						 .saved_base = CFI_FRAME,
+						 .saved_words = -2,
+						 .guessed = true };
+
 /* Code that can be unloaded is cached under a key that tells it from what had its place before. */
 OUTLINED static union cfi_rule look_up(uintptr_t address)
 {
@@ -74,7 +85,7 @@ OUTLINED static union cfi_rule look_up(uintptr_t address)
 	struct libc_object found;
 
 	if (libc.find_object((void *)address, &found) != 0)
-		return rule;
+		return by_frame_pointer;
 
 	uint64_t salt = (uintptr_t)found.eh_frame_hdr ^ (uintptr_t)found.end << 24 ^
 			load_relaxed(&unloads) << 48;
@@ -82,6 +93,8 @@ OUTLINED static union cfi_rule look_up(uintptr_t address)
 
 	if (!recall(key, &rule)) {
 		rule = cfi_find(found.eh_frame_hdr, address);
+		if (!rule.bits && settings.has_v8)
+			rule = by_frame_pointer;
 		remember(modules_is_permanent(&found) ? key_of(address) : key, rule);
 	}
 	return rule;
@@ -145,6 +158,9 @@ OUTLINED static bool step_by(union cfi_rule rule, struct unwind_caller *at,
 		(rule.frame_base == CFI_STACK_POINTER ? at->stack_pointer : at->frame_pointer) +
 		rule.frame_words * sizeof(uintptr_t);
 
+	if (rule.guessed &&
+	    (frame - at->stack_pointer > MAX_JIT_FRAME_BYTES || frame % sizeof(frame)))
+		return false;
 	if (unlikely(rule.indirect))
 		frame = load(stack, frame);
 	if (unlikely(frame <= at->stack_pointer) && !rule.signal)

@@ -2,8 +2,8 @@
  * unwind: the caller's return addresses, from the unwind tables that compilers always emit.
  *
  * Safe from any thread and in a signal handler: it takes no lock, never allocates, and reads no
- * stack page that it does not know to be there. A stack ends at code with no tables, such as a
- * JIT's. It may set errno.
+ * stack page that it does not know to be there. In a JIT's code, which has no tables, it follows
+ * the frame pointer while that is plausible. It may set errno.
  */
 #ifndef ACCOUNTD_UNWIND_H
 #define ACCOUNTD_UNWIND_H

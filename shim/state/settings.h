@@ -15,6 +15,7 @@ struct shim_settings {
 	enum layout_form form;	/* for the blocks of next_malloc */
 	uint32_t flags;		/* enum format_flag */
 	bool light;
+	bool has_v8; /* whose built-in functions lie in a module, but have no unwind tables */
 
 	/* Only these change, in an injected shim. While it is paused, no new block is recorded. */
 	bool paused;

@@ -15,4 +15,10 @@ bool names_is_wrapper(const struct frame *frame);
 /* Whether a module or a source file, which may be NULL, is part of a language's runtime. */
 bool names_is_runtime(const char *path);
 
+/* Splits a name from a perf map. Both results are clean and new, and the file may be NULL. */
+void names_split_jit(const char *entry, char **function, char **file);
+
+/* Whether a frame, by its function, stands for some interpreted Java or JavaScript. */
+bool names_is_interpreter(const char *function);
+
 #endif

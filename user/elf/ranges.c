@@ -26,7 +26,7 @@ void ranges_sort(GArray *ranges)
 	g_array_sort(ranges, by_start);
 }
 
-const struct indexed_range *ranges_find(const GArray *ranges, uint64_t address)
+unsigned ranges_count_up_to(const GArray *ranges, uint64_t address)
 {
 	unsigned low = 0, high = ranges->len;
 
@@ -38,6 +38,13 @@ const struct indexed_range *ranges_find(const GArray *ranges, uint64_t address)
 		else
 			high = middle;
 	}
+	return low;
+}
+
+const struct indexed_range *ranges_find(const GArray *ranges, uint64_t address)
+{
+	unsigned low = ranges_count_up_to(ranges, address);
+
 	if (!low || address >= g_array_index(ranges, struct indexed_range, low - 1).end)
 		return NULL;
 	return &g_array_index(ranges, struct indexed_range, low - 1);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "elf/debuginfo.h"
 #include "elf/names.h"
+#include "elf/perf_map.h"
 
 enum { MAX_MODULES = 4096 };
 
@@ -21,6 +22,7 @@ struct symbols {
 	GMutex lock;
 	GPtrArray *modules;	       /* struct known_module, each immutable; under the lock */
 	struct script_frames *scripts; /* set once, atomically; or NULL */
+	struct perf_map *perf_map;     /* under the lock */
 	GHashTable *runtime_paths;     /* under the lock */
 };
 
@@ -41,6 +43,7 @@ struct symbols *symbols_new(struct target *target, enum naming naming)
 	symbols->target = target_ref(target);
 	symbols->naming = naming;
 	symbols->modules = g_ptr_array_new_with_free_func(free_module);
+	symbols->perf_map = perf_map_new(target);
 	symbols->runtime_paths = g_hash_table_new(NULL, NULL);
 	return symbols;
 }
@@ -56,6 +59,7 @@ static void clear_symbols(void *data)
 
 	g_ptr_array_unref(symbols->modules);
 	script_frames_unref(symbols->scripts);
+	perf_map_free(symbols->perf_map);
 	g_hash_table_unref(symbols->runtime_paths);
 	target_unref(symbols->target);
 	g_mutex_clear(&symbols->lock);
@@ -77,6 +81,7 @@ static gboolean is_listed_as(const void *module, const void *entry)
 void symbols_update(struct symbols *symbols, GArray *modules)
 {
 	g_mutex_lock(&symbols->lock);
+	perf_map_expire(symbols->perf_map);
 	for (unsigned i = 0; i < modules->len && symbols->modules->len < MAX_MODULES; i++) {
 		const struct loaded_module *entry =
 			&g_array_index(modules, struct loaded_module, i);
@@ -124,6 +129,19 @@ static const struct known_module *find_module(struct symbols *symbols, uint64_t 
 	return found;
 }
 
+static bool is_in_a_module(struct symbols *symbols, uint64_t address)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&symbols->lock);
+
+	for (unsigned i = 0; i < symbols->modules->len; i++) {
+		const struct known_module *module = symbols->modules->pdata[i];
+
+		if (address >= module->listed.start && address < module->listed.end)
+			return true;
+	}
+	return false;
+}
+
 static void resolve(struct symbols *symbols, uint64_t return_address, enum naming naming,
 		    GArray *frames)
 {
@@ -137,7 +155,11 @@ static void resolve(struct symbols *symbols, uint64_t return_address, enum namin
 		g_array_append_val(frames, frame);
 		return;
 	}
-	if (module) {
+	if (!module) {
+		g_mutex_lock(&symbols->lock);
+		perf_map_find(symbols->perf_map, frame.offset, &frame);
+		g_mutex_unlock(&symbols->lock);
+	} else {
 		frame.offset -= module->listed.bias;
 		frame.module = module->name;
 		frame.build_id = module->listed.build_id[0] ? module->listed.build_id : NULL;
@@ -166,28 +188,57 @@ static bool is_runtime(struct symbols *symbols, const struct frame *frame)
 	return answer;
 }
 
-/* Where a stack reaches the program's own language, the runtime is only the way there. */
+/*
+ * Where a stack reaches the program's own language, the runtime is only the way there. But a title
+ * must not skip a frame that has no name or is only known to be interpreted: it may be the culprit.
+ */
 static void mark_runtime(struct symbols *symbols, GArray *stack)
 {
 	struct frame *frames = (struct frame *)stack->data;
 	bool has_script = false, has_own = false;
 
 	for (unsigned i = 0; !has_own && i < stack->len; i++) {
-		has_script |= frame_is_script(&frames[i]);
+		if (frame_is_unnamed(&frames[i]) || names_is_interpreter(frames[i].function))
+			break;
+		has_script |= frame_is_script(&frames[i]) && frames[i].line;
 		has_own = frame_is_script(&frames[i]) && !is_runtime(symbols, &frames[i]);
 	}
-	for (unsigned i = 0; has_script && i < stack->len; i++) {
+	for (unsigned i = 0; (has_own || has_script) && i < stack->len; i++) {
 		if (has_own || !frame_is_script(&frames[i]))
 			frames[i].wrapper |= is_runtime(symbols, &frames[i]);
 	}
 }
 
+/* Bare addresses would only split one site by how its callers were compiled at the time. */
+static void cut_unnamed(GArray *stack)
+{
+	unsigned length = stack->len;
+
+	for (unsigned i = stack->len; i-- > 0;) {
+		const struct frame *frame = &g_array_index(stack, struct frame, i);
+
+		if (frame_is_script(frame))
+			break;
+		if (frame_is_unnamed(frame))
+			length = i + 1;
+	}
+	g_array_set_size(stack, length);
+}
+
 static void resolve_all(struct symbols *symbols, const uint64_t *return_addresses, size_t depth,
 			enum naming naming, GArray *frames)
 {
+	bool is_jit = false;
+
 	g_array_set_size(frames, 0);
-	for (size_t i = 0; i < depth; i++)
+	for (size_t i = 0; i < depth; i++) {
 		resolve(symbols, return_addresses[i], naming, frames);
+		is_jit = is_jit ||
+			 (frame_is_unnamed(&g_array_index(frames, struct frame, frames->len - 1)) &&
+			  !is_in_a_module(symbols, return_addresses[i] - 1));
+	}
+	if (is_jit)
+		cut_unnamed(frames);
 	mark_runtime(symbols, frames);
 }
 

@@ -292,8 +292,10 @@ const struct frame *site_script_caller(const struct site *site)
 	for (unsigned i = caller; i < site->frames->len; i++) {
 		const struct frame *frame = &g_array_index(site->frames, struct frame, i);
 
+		/* A name in brackets is a JIT's stub or interpreter, and what follows is further
+		 * out. */
 		if (frame_is_script(frame) && !frame->wrapper)
-			return i == caller ? NULL : frame;
+			return i == caller || frame->function[0] == '(' ? NULL : frame;
 	}
 	return NULL;
 }
@@ -343,7 +345,10 @@ static char *short_name(const struct frame *frame)
 static char *with_place(const char *name, const struct frame *frame)
 {
 	if (frame->file && !frame->line && frame_is_script(frame))
-		return g_strdup_printf("%s (%s)", name, last_component(frame->file));
+		return g_strdup_printf("%s (%s)", name,
+				       g_str_has_prefix(frame->file, "node:")
+					       ? frame->file
+					       : last_component(frame->file));
 	if (frame->file && frame->line)
 		return g_strdup_printf("%s (%s:%d)", name, last_component(frame->file),
 				       frame->line);

@@ -26,6 +26,12 @@ static inline bool frame_is_script(const struct frame *frame)
 	return frame->function && !frame->module;
 }
 
+/* Whether it is a bare address, as in code from a JIT that has written no perf map. */
+static inline bool frame_is_unnamed(const struct frame *frame)
+{
+	return !frame->function && !frame->module;
+}
+
 enum site_kind {
 	SITE_SAMPLED,
 	SITE_INHERITED,

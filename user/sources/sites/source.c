@@ -6,6 +6,7 @@
 #include "base/periodic.h"
 #include "base/units.h"
 #include "model/source.h"
+#include "sources/sites/jit_hint.h"
 #include "sources/sites/listing.h"
 #include "sources/sites/peak.h"
 
@@ -280,6 +281,7 @@ static void collect(struct sites_source *source, struct process *process)
 	}
 	sites_unref(process->sites);
 	process->sites = g_steal_pointer(&run->sites);
+	jit_hint_update(process);
 	keep_checkpoint(source, g_steal_pointer(&run->checkpoint));
 	/* The job is kept until the next one ends, and this may be large. */
 	g_clear_pointer(&run->listing.earlier, g_atomic_rc_box_release);
