@@ -27,6 +27,7 @@ class Truth:
     remedy: str = ""      # in the remedy
     site: str = ""        # in the message, where there are call sites
     grows: bool = True
+    measured: bool = True  # else the finding has no bytes and no rate
     bounded: bool = False
     beside: tuple = ()    # causes that must follow
     may_have: tuple = ()  # and those that are true as well, but may be too small to show
@@ -70,7 +71,20 @@ TRUTHS = {
     "huge-pages": large("huge-pages", "retention", remedy="PR_SET_THP_DISABLE"),
     "lazy-free": large("lazy-free", "steady", "no leak", "MADV_DONTNEED"),
     "spike": large("spike", "steady", "spiked to", "smaller pieces", site="load_export"),
+    "coroutines": large("unexplained", "unknown", "stacks of coroutines", "munmap the rest"),
+    "jit": Truth("mmap-growth", OTHER, "JIT compiler", "Release what was compiled"),
+    "pipes": Truth("kernel-memory", OTHER, "'pipe'", "Close each", measured=False),
+    "copies": Truth("copy-on-write", OTHER, "since a fork", "Write less", bounded=True,
+                    ways=("outside",)),
+    "slow-peer": Truth(HEAP, HEAP, "peer that does not read", "for each connection"),
+    "many-stacks": Truth(HEAP, HEAP, site="record_request"),
 }
+if os.geteuid() == 0:
+    # Only root may lock so much.
+    TRUTHS["locked-stacks"] = large("thread-stacks", "steady", "is locked", "MCL_ONFAULT",
+                                    allocators=("glibc",))
+    TRUTHS["locked-pool"] = large("unexplained", "unknown", "is locked", "MCL_ONFAULT",
+                                  allocators=("glibc",))
 
 # With these, jemalloc returns free pages at once, so that only the incident's own memory is left.
 EAGER = {"MALLOC_CONF": "dirty_decay_ms:0"}
@@ -155,7 +169,8 @@ def mistakes(truth, way, reading):
         return [f"the causes are {found}"]
     first, rate = reading["findings"][0], reading["findings"][0]["growth_bytes_per_s"]
     # From outside, nothing says whether a block that is being filled was enlarged before.
-    bounded = None if not truth.grows or (truth.bounded and way == "outside") else truth.bounded
+    is_unsure = truth.bounded and truth.cause == HEAP and way == "outside"
+    bounded = None if not truth.grows or is_unsure else truth.bounded
     checks = {
         "the verdict": reading["verdict"] == truth.verdict,
         "the released fields": (reading["finding"], reading["remedy"]) == (first["message"],
@@ -164,7 +179,8 @@ def mistakes(truth, way, reading):
         "the site": way == "outside" or truth.site in first["message"],
         "the remedy": truth.remedy in (first["remedy"] or ""),
         "a circular remedy": way == "outside" or "accountd run" not in (first["remedy"] or ""),
-        "the rate": 0 < rate < 2 * RATE if truth.grows else rate == 0,
+        "the rate": (rate is None if not truth.measured else
+                     0 < rate < 2 * RATE if truth.grows else rate == 0),
         "the bound": not truth.grows or first["bounded"] is bounded,
         "the other causes": set(truth.beside) <= set(found[1:]) <= {*truth.beside, *truth.may_have},
     }
@@ -178,7 +194,7 @@ def is_healthy(reading):
 def try_case(folder, name, allocator, way, fixed):
     """Nothing if the diagnosis is right, else what is wrong with it."""
     truth = TRUTHS[name]
-    words = ["fixed"] if fixed and not truth.settings else []
+    words = [label([fixed])] if fixed and not truth.settings else []
     with incident(folder, name, allocator, way, *words,
                   **(truth.settings if fixed else {})) as watch:
         if fixed:
@@ -209,11 +225,16 @@ ALL_CASES = [(name, allocator, way, fixed) for name, truth in TRUTHS.items()
              for allocator in truth.allocators for way in truth.ways for fixed in (False, True)
              if name != "huge-pages" or has_huge_pages()]
 
+# The incidents whose remedy offers a second way, which is applied too.
+ALL_CASES += [(name, "glibc", "outside", "otherwise")
+              for name in ("unjoined", "sockets", "page-tables", "huge-pages", "locked-stacks")
+              if (name, "glibc", "outside", True) in ALL_CASES]
+
 
 def quick_slice():
     """Each incident and its twin once, taking the allocators and the ways in turn."""
     for index, name in enumerate(TRUTHS):
-        setups = [case for case in ALL_CASES if case[0] == name]
+        setups = [case for case in ALL_CASES if case[0] == name and case[3] != "otherwise"]
         start = 2 * index % max(len(setups), 1)
         yield from setups[start:start + 2]
 

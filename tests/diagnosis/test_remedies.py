@@ -4,14 +4,15 @@ The remedies that change code are applied by the twins of test_incidents.py.
 """
 
 import re
+import socket
 import time
 
 import pytest
 
 from census.shapes import rollup
-from diagnosis.corpus import (Watch, causes, has_huge_pages, incident, is_healthy, label,
-                              side_by_side)
-from harness import MIB, Redis, needs_root, preloading
+from diagnosis.corpus import (HEALTHY_FOR, Watch, causes, has_huge_pages, incident, is_healthy,
+                              label, side_by_side)
+from harness import MIB, Redis, needs_root, preloading, program
 
 UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 
@@ -30,6 +31,7 @@ CASES = [
     ("burst", "prefixed", "shim", "retention", "arena.4096.purge"),
     ("thread-caches", "jemalloc", "shim", "thread-caches", "MALLOC_CONF="),
     ("thread-caches", "jemalloc", "outside", "thread-caches", "thread.tcache.flush"),
+    ("small-caches", "glibc", "shim", "thread-caches", "GLIBC_TUNABLES="),
     ("burst", "tcmalloc", "shim", "retention", "TCMALLOC_AGGRESSIVE_DECOMMIT="),
     ("burst", "tcmalloc", "shim", "retention", "MallocExtension_ReleaseFreeMemory"),
     ("burst", "mimalloc", "shim", "retention", "MIMALLOC_PURGE_DELAY="),
@@ -115,6 +117,41 @@ def test_the_remedy_saves_what_it_says(outcomes, case):
 
 
 @needs_root
+def test_locked_memory_is_not_promised_to_a_trim(tmp_path):
+    with incident(tmp_path, "locked", "glibc", "outside") as watch:
+        remedy, before = diagnosis(watch, "retention"), anonymous(watch.pid)
+        assert "Do without mlockall" in remedy and "about" not in remedy
+        watch.tell("malloc_trim")
+        assert before - anonymous(watch.pid) < MIB
+
+
+def spool(folder, word):
+    """The spool is a tmpfs that only the program sees, and that goes with it."""
+    script = 'mount -t tmpfs spool /dev/shm && exec "$@"'
+    if word == "shared":
+        script = script.replace("exec", "{ for i in 1 2; do mkdir /dev/shm/$i; "
+                                'SPOOL=/dev/shm/$i "$@" & done; } && exec')
+    argv = ["unshare", "--mount", "sh", "-c", script, "-", program("diagnosis/incident"), "spool"]
+    fix = [word] if word in ("fixed", "otherwise") else []
+    with Watch(folder, [*argv, *fix], preloading(SPOOL="/dev/shm")) as watch:
+        if word == "shared":
+            return watch.until(lambda reading: "files on tmpfs grew" in reading["finding"])
+        if fix:
+            return watch.until(is_healthy, HEALTHY_FOR)
+        return watch.until(lambda reading: causes(reading) == ["open-files"])
+
+
+@needs_root
+def test_files_that_are_closed_and_left_on_tmpfs_are_found(tmp_path):
+    done = side_by_side(spool, tmp_path, [("alone",), ("shared",), ("fixed",), ("otherwise",)])
+    found, shared, deleted, on_disk = (each.result() for each in done.values())
+    assert causes(found) == ["open-files"] and found["verdict"] == "non-heap-growth"
+    assert "files in /dev/shm" in found["finding"] and "an inference" in found["finding"]
+    assert is_healthy(shared) and "files on tmpfs grew" in shared["finding"]
+    assert is_healthy(deleted) and is_healthy(on_disk)
+
+
+@needs_root
 def test_locked_memory_is_not_promised_to_a_purge(tmp_path):
     with incident(tmp_path, "locked", "jemalloc", "outside",
                   MALLOC_CONF="dirty_decay_ms:0") as watch:
@@ -173,6 +210,19 @@ def bound_redis(redis, watch):
     assert is_healthy(watch.until(is_healthy, times=10))
 
 
+def drop_subscriber(redis, watch):
+    redis.call("config", "set", "client-output-buffer-limit", "pubsub 0 0 0")
+    with socket.create_connection(("127.0.0.1", redis.port)) as subscriber:
+        subscriber.sendall(b"SUBSCRIBE news\r\n")
+        watch.start("redis-cli", "-p", redis.port, "-r", 3000, "-i", 0.05, "eval",
+                    "redis.call('publish', 'news', string.rep('x', 200000))", 0)
+        last = watch.until(lambda each: "client-output-buffer-limit" in (each["remedy"] or ""))
+        assert "client-output-buffer-limit" in last["remedy"], last["finding"]
+        redis.call("config", "set", "client-output-buffer-limit", "pubsub 4mb 0 0")
+        last = watch.until(lambda each: "heap-growth" not in causes(each), times=10)
+        assert "heap-growth" not in causes(last)
+
+
 def try_redis(folder, name):
     redis = Redis(folder)
     env = preloading(MALLOC_CONF="dirty_decay_ms:-1")
@@ -181,7 +231,8 @@ def try_redis(folder, name):
         REDIS[name](redis, watch)
 
 
-REDIS = {"purge": purge_redis, "restart": restart_redis, "maxmemory": bound_redis}
+REDIS = {"purge": purge_redis, "restart": restart_redis, "maxmemory": bound_redis,
+         "subscriber": drop_subscriber}
 
 
 def test_redis_is_given_its_own_commands(tmp_path):

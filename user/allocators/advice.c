@@ -230,6 +230,11 @@ char *advice_on_idle(const struct process *process, enum finding_cause cause, in
 				     allocator_of(process) };
 	char *advice = NULL;
 
+	/* The tops of arenas go back by munmap, which a lock does not prevent. */
+	if (cause == FINDING_RETENTION && process_is_locked(process) &&
+	    waste.ledger->arena_top_bytes < bytes / 2)
+		return g_strdup("Do without mlockall, or mlock only the buffers that need it: no "
+				"trim or purge can return a locked page.");
 	for (size_t i = 0; i < G_N_ELEMENTS(advisers); i++) {
 		if (!g_strcmp0(advisers[i].allocator, process->ledger->allocator))
 			advice = advisers[i].advise(&waste, cause);
@@ -237,10 +242,16 @@ char *advice_on_idle(const struct process *process, enum finding_cause cause, in
 	return advice ? advice : on_any(&waste, cause);
 }
 
-const char *advice_on_growth(const struct process *process)
+const char *advice_on_growth(const struct process *process, bool peers_stall)
 {
 	if (!is_redis(process))
 		return NULL;
+	if (peers_stall)
+		return "Run CONFIG SET client-output-buffer-limit, so that Redis drops a client "
+		       "that "
+		       "does not read; CLIENT LIST shows it by its omem. If MEMORY STATS shows "
+		       "that "
+		       "it is keys instead, set maxmemory.";
 	return "If keys are piling up, let them expire, or run CONFIG SET maxmemory with a "
 	       "maxmemory-policy such as allkeys-lru. MEMORY STATS shows whether it is keys, or "
 	       "clients' buffers.";

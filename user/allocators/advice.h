@@ -17,7 +17,7 @@ const char *advice_allocator_name(const struct ledger *ledger);
 char *advice_on_idle(const struct process *process, enum finding_cause cause, int64_t bytes);
 
 /* Whole sentences for a program that has its own settings to limit its heap, else NULL. */
-const char *advice_on_growth(const struct process *process);
+const char *advice_on_growth(const struct process *process, bool peers_stall);
 
 /* The step that would let the shim see the heap, as a clause. NULL if it does, or none is known. */
 const char *advice_on_shim(const struct process *process);

@@ -13,11 +13,15 @@ void dossier_init(struct dossier *dossier, const struct process *process)
 		    process->plan.attention == ATTENTION_GLANCE ? HOST_HISTORY_POINTS
 								: HISTORY_POINTS,
 		    HISTORY_S);
+	series_init(&dossier->private_memory, HOST_HISTORY_POINTS, HISTORY_S);
+	series_init(&dossier->private_less_rss, HOST_HISTORY_POINTS, HISTORY_S);
 }
 
 void dossier_clear(struct dossier *dossier)
 {
 	series_clear(&dossier->memory);
+	series_clear(&dossier->private_memory);
+	series_clear(&dossier->private_less_rss);
 	g_clear_pointer(&dossier->censuses, g_array_unref);
 }
 
@@ -42,11 +46,26 @@ static void note_memory(struct dossier *dossier, const struct process *process)
 	series_add(&dossier->memory, process->now.time_s, memory_bytes(&process->now));
 }
 
+/* Any other process is part of a group, which counts the copies of all its members. */
+static void note_sharing(struct dossier *dossier, const struct process *process)
+{
+	const struct sharing *sharing = &process->sharing;
+
+	if (process->role != ROLE_NAMED || !figure_known(process->now.pss_bytes) ||
+	    sharing->time_s <= dossier->sharing_s)
+		return;
+	dossier->sharing_s = sharing->time_s;
+	series_add(&dossier->private_memory, sharing->time_s, sharing->private_bytes);
+	series_add(&dossier->private_less_rss, sharing->time_s,
+		   sharing->private_bytes - sharing->rss_bytes);
+}
+
 void dossier_note_reading(struct dossier *dossier, const struct process *process)
 {
 	const struct reading *now = &process->now;
 
 	note_memory(dossier, process);
+	note_sharing(dossier, process);
 	if (dossier->readings++ == 0)
 		dossier->first_s = now->time_s;
 	dossier->rss_sum += (double)figure_or_zero(now->rss_bytes);

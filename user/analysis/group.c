@@ -115,8 +115,7 @@ static double find_copy_on_write(const struct group_history *history, struct gro
 				       .bytes = history->copied_bytes,
 				       .growth_bytes_per_s = llround(growth.bytes_per_s),
 				       .bound = BOUND_EXISTS },
-		     "The copies go when the forked child ends. Have it end sooner, write less "
-		     "while it runs, or leave room for the whole heap twice.",
+		     REMEDY_FOR_COPIES,
 		     "Copy-on-write has added %s, which no process's RSS shows: pages shared since "
 		     "a fork are copied as they are written. Together the processes use %s.%s",
 		     units_bytes(history->copied_bytes).text, units_bytes(total->pss_bytes).text,

@@ -120,7 +120,9 @@ double members_lift_findings(GArray *findings, const GPtrArray *processes, bool 
 				&g_array_index(process->findings, struct finding, j);
 			enum finding_cause cause = finding->cause;
 
-			if (is_of_shared_pages(finding) && !pss_grows && processes->len > 1)
+			/* A group counts its copies itself, and each only once. */
+			if (processes->len > 1 && (cause == FINDING_COPY_ON_WRITE ||
+						   (is_of_shared_pages(finding) && !pss_grows)))
 				continue;
 			bytes_per_s += (double)MAX(0, figure_known(finding->growth_bytes_per_s)
 							      ? finding->growth_bytes_per_s

@@ -5,7 +5,7 @@
 #include "allocators/advice.h"
 #include "base/text.h"
 
-enum { SITE_TITLE_BYTES = 140 };
+enum { SITE_TITLE_BYTES = 140, MANY_STACKS = 16 };
 
 struct phrase phrase_of(const char *format, ...)
 {
@@ -71,6 +71,63 @@ struct phrase phrase_site(const struct site *site)
 	text_copy(phrase.text, SITE_TITLE_BYTES,
 		  call ? phrase_of("%s under %s", title, outer).text : title, -1);
 	return phrase;
+}
+
+static bool is_same_place(const struct frame *a, const struct frame *b)
+{
+	return a && b ? a->module == b->module && a->function == b->function &&
+				a->offset == b->offset
+		      : a == b;
+}
+
+static const struct frame *caller_of(const struct site *site)
+{
+	return site->frames->len ? &g_array_index(site->frames, struct frame, site_caller(site))
+				 : NULL;
+}
+
+struct site site_with_namesakes(const struct sites *sites, const struct site *site)
+{
+	const struct frame *caller = caller_of(site), *call = call_into_library(site);
+	struct site sum = *site;
+
+	for (guint i = 0; caller && i < sites->list->len; i++) {
+		const struct site *other = &g_array_index(sites->list, struct site, i);
+
+		if (other == site || other->growth_bytes <= 0 ||
+		    site_never_frees(other) != site_never_frees(site) ||
+		    !is_same_place(caller, caller_of(other)) ||
+		    !is_same_place(call, call_into_library(other)))
+			continue;
+		if (__builtin_add_overflow(sum.live_bytes, other->live_bytes, &sum.live_bytes) ||
+		    __builtin_add_overflow(sum.growth_bytes, other->growth_bytes,
+					   &sum.growth_bytes))
+			return *site;
+	}
+	return sum;
+}
+
+struct hint hint_of_region(const struct process *process, const struct ledger_region *region)
+{
+	if (!region || region->kind != LEDGER_ANONYMOUS)
+		return (struct hint){ "", "" };
+	if (g_str_equal(region->name, LEDGER_ANONYMOUS_CODE))
+		return (struct hint){
+			" That is machine code, as a JIT compiler writes it.",
+			"Release what was compiled (a pattern, a closure, a module) "
+			"with its own library's call: free() does not munmap its code."
+		};
+	if (region->guarded >= MAX(MANY_STACKS, region->count / 10 * 9))
+		return (struct hint){
+			" They lie above guard pages, as the stacks of coroutines do.",
+			"If they are stacks of coroutines or fibers, keep only a few "
+			"for reuse, and munmap the rest as each one ends."
+		};
+	if (process_is_locked(process) && region->bytes > region->mapped_bytes / 10 * 9)
+		return (struct hint){ " It is locked, and so resident whether it is used or not.",
+				      "Add MCL_ONFAULT to mlockall, so that only pages in use are "
+				      "resident, or map less." };
+	return (struct hint){ "", "" };
 }
 
 struct phrase phrase_region(const struct ledger_region *region)

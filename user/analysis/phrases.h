@@ -26,6 +26,17 @@ struct phrase phrase_site(const struct site *site);
 /* "2,000 mappings of '/data/index' (300 of them new)" */
 struct phrase phrase_region(const struct ledger_region *region);
 
+/* What an anonymous region seems to be for, and what to do if so. Both are "" if nothing tells. */
+struct hint {
+	const char *sentence; /* with a space before it */
+	const char *remedy;
+};
+
+struct hint hint_of_region(const struct process *process, const struct ledger_region *region);
+
+/* The site, with the bytes of all others that phrase_site() names alike and that behave alike. */
+struct site site_with_namesakes(const struct sites *sites, const struct site *site);
+
 /*
  * A sentence that says how to get what is wanted, such as "To see which code allocates it", from
  * the shim. It is empty if the shim sees the heap already, or no way is known to make it.

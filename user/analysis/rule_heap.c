@@ -4,12 +4,16 @@
 
 enum { ENLARGEMENTS = 2 }; /* in a row make a habit */
 
+enum { FULL_SOCKET_BYTES = 64 * 1024 };
+
 /* Of the heap's growth. It is over the sites' own span, so it is rough. */
 static double share_of(const struct site *site, const struct sites *sites, struct growth heap)
 {
 	double span_s = MIN(sites->growth_span_s, heap.span_s);
 
-	return span_s > 0 ? (double)site->growth_bytes / span_s / heap.bytes_per_s : 0;
+	return span_s > 0 ? (double)site_with_namesakes(sites, site).growth_bytes / span_s /
+				    heap.bytes_per_s
+			  : 0;
 }
 
 /* The fastest-growing other site that frees nothing. It takes a few samples to tell. */
@@ -48,7 +52,8 @@ static struct phrase blame(const struct sites *sites, const struct site *site)
 	if (!site)
 		return phrase_of("%s", "");
 	first = phrase_of(" The call site that grows is %s, which holds %s%s.",
-			  phrase_site(site).text, units_bytes(site->live_bytes).text,
+			  phrase_site(site).text,
+			  units_bytes(site_with_namesakes(sites, site).live_bytes).text,
 			  site_never_frees(site) ? " and whose blocks are never freed" : "");
 	if (!other)
 		return first;
@@ -56,12 +61,35 @@ static struct phrase blame(const struct sites *sites, const struct site *site)
 			 phrase_site(other).text, units_bytes(other->live_bytes).text);
 }
 
-static struct phrase leak_remedy(const struct process *process, const struct site *site)
+/* Sockets that stayed full while the heap grew, or NULL. What they refuse waits in the heap. */
+static const struct descriptor_group *stalled_sockets(const struct process *process,
+						      struct growth heap)
 {
-	const char *own = advice_on_growth(process);
+	struct swing queued = series_swing(&process->socket_history, heap.span_s / 2);
+
+	for (guint i = 0; i < process->descriptors->len; i++) {
+		const struct descriptor_group *group =
+			&g_array_index(process->descriptors, struct descriptor_group, i);
+
+		if (!descriptor_is_file(group->kind) &&
+		    g_str_equal(group->name, DESCRIPTORS_UNSENT) &&
+		    group->bytes >= group->count * FULL_SOCKET_BYTES &&
+		    queued.rebound_bytes < queued.low / 8)
+			return group;
+	}
+	return NULL;
+}
+
+static struct phrase leak_remedy(const struct process *process, const struct site *site,
+				 bool peers_stall)
+{
+	const char *own = advice_on_growth(process, peers_stall);
 
 	if (own)
 		return phrase_of("%s", own);
+	if (peers_stall)
+		return phrase_of("Limit what is queued for each connection, and pause or close one "
+				 "that reaches the limit. If that is not it, look for a leak.");
 	if (site)
 		return phrase_of(
 			"Free what %s allocates, or if that is a cache or a queue, give it "
@@ -96,6 +124,7 @@ static void add_leak(const struct evidence *evidence, struct growth growth, GArr
 	const struct process *process = evidence->process;
 	const struct site *site = blamed_site(process->sites, growth);
 	figure bytes = heap_bytes(evidence);
+	const struct descriptor_group *stalled = stalled_sockets(process, growth);
 	struct phrase aside = { "" }, error = { "" };
 
 	if (plan_judges_balance(&process->plan) && process_is_estimated(process))
@@ -106,9 +135,14 @@ static void add_leak(const struct evidence *evidence, struct growth growth, GArr
 	    evidence->memory.bytes_per_s > PLAIN_RSS_PER_BALANCE * growth.bytes_per_s)
 		aside = phrase_of(" RSS grows faster, at %s/s.",
 				  units_bytes((int64_t)evidence->memory.bytes_per_s).text);
+	if (stalled)
+		aside = phrase_of("%s It may be output for a peer that does not read: %s stays "
+				  "unsent in %s.",
+				  aside.text, units_bytes(stalled->bytes).text,
+				  phrase_count(stalled->count, "socket").text);
 	findings_add(findings,
 		     finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, bytes, growth),
-		     leak_remedy(process, site).text, "The heap %s%s.%s%s",
+		     leak_remedy(process, site, stalled).text, "The heap %s%s.%s%s",
 		     phrase_grew(growth, bytes).text, error.text, blame(process->sites, site).text,
 		     aside.text);
 }
@@ -252,7 +286,7 @@ static void add_leak_in_unread_heap(const struct evidence *evidence, GArray *fin
 		findings_add(
 			findings,
 			finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, bytes, growth),
-			leak_remedy(process, site).text, "The heap's resident pages %s.%s",
+			leak_remedy(process, site, false).text, "The heap's resident pages %s.%s",
 			phrase_grew(growth, bytes).text, blame(process->sites, site).text);
 }
 

@@ -80,7 +80,10 @@ static void add_growing(const struct evidence *evidence, enum part part,
 				  phrase_region(region).text,
 				  units_bytes(region->mapped_bytes).text);
 	} else if (region) {
-		where = phrase_of(" It is in %s.", phrase_region(region).text);
+		struct hint hint = hint_of_region(evidence->process, region);
+
+		where = phrase_of(" It is in %s.%s", phrase_region(region).text, hint.sentence);
+		remedy = hint.remedy[0] ? hint.remedy : remedy;
 	}
 	findings_add(findings, finding, remedy, "%s %s.%s",
 		     is_shared ? "Shared memory" : "Memory that is mapped outside the heap",
@@ -156,6 +159,9 @@ void rule_stacks(const struct evidence *evidence, GArray *findings)
 		return;
 	if (growth.bytes)
 		size = phrase_grew(growth, bytes);
+	else if (multiplies(stacks))
+		size = phrase_of("pile up, %s of them new, and %s",
+				 units_count(stacks->count_growth).text, size.text);
 	if (stacks && figure_known(stacks->count))
 		who = phrase_of(" It has %s.", phrase_count(stacks->count, "stack").text);
 	/* libc keeps a few stacks of joined threads for reuse. */
@@ -167,6 +173,12 @@ void rule_stacks(const struct evidence *evidence, GArray *findings)
 	} else if (stacks && stacks->count_growth > 0) {
 		who = phrase_of("%s Their threads are alive.", who.text);
 		remedy = "Threads pile up: let each one end, or use a pool of a fixed size.";
+	} else if (stacks && process_is_locked(evidence->process) &&
+		   stacks->bytes > stacks->mapped_bytes / 10 * 9) {
+		who = phrase_of("%s Its memory is locked, so all of each is resident, used or not.",
+				who.text);
+		remedy = "Add MCL_ONFAULT to mlockall, so that only pages in use are resident, or "
+			 "give threads smaller stacks with pthread_attr_setstacksize.";
 	}
 	findings_add(findings, finding, remedy, "Thread stacks %s.%s", size.text, who.text);
 }

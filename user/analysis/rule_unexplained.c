@@ -20,8 +20,10 @@ static const struct ledger_region *foremost_region(const struct ledger *ledger, 
 	return best;
 }
 
-static struct phrase place_of(const struct ledger *ledger, const struct ledger_region *region)
+static struct phrase place_of(const struct process *process, const struct ledger_region *region)
 {
+	const struct ledger *ledger = process->ledger;
+
 	if (!region)
 		return phrase_of("%s", "");
 	if (region->kind == LEDGER_ALLOCATOR)
@@ -31,18 +33,20 @@ static struct phrase place_of(const struct ledger *ledger, const struct ledger_r
 			units_bytes(region->bytes).text,
 			backend_named(ledger->allocator) == &backend_other ? "an allocator"
 									   : ledger->allocator);
-	return phrase_of(" %s is in %s.", units_bytes(region->bytes).text,
-			 phrase_region(region).text);
+	return phrase_of(" %s is in %s.%s", units_bytes(region->bytes).text,
+			 phrase_region(region).text, hint_of_region(process, region).sentence);
 }
 
 /* It names only a step that would show more of this very process. */
-static struct phrase next_step(const struct evidence *evidence, bool ledger_is_behind)
+static struct phrase next_step(const struct evidence *evidence, const struct ledger_region *region,
+			       bool ledger_is_behind)
 {
 	const struct process *process = evidence->process;
 	const struct ledger *ledger = process->ledger;
-	const struct ledger_region *region = foremost_region(ledger, true);
 	struct phrase advice = { "" };
 
+	if (hint_of_region(process, region).remedy[0])
+		return phrase_of("%s", hint_of_region(process, region).remedy);
 	if (process->plan.attention == ATTENTION_GLANCE)
 		return phrase_of("Watch it with 'accountd --pid %d', which looks into its memory.",
 				 process->pid);
@@ -75,15 +79,17 @@ static void add_growth(const struct evidence *evidence, struct growth growth, GA
 		region ? evidence->census->parts[PART_UNSPLIT] : growth.bytes, growth);
 
 	finding.bound = BOUND_UNKNOWN;
-	findings_add(findings, finding, next_step(evidence, !region).text,
+	findings_add(findings, finding, next_step(evidence, region, !region).text,
 		     "Memory %s, and I cannot explain why.%s",
-		     phrase_grew(growth, FIGURE_ABSENT).text, place_of(ledger, region).text);
+		     phrase_grew(growth, FIGURE_ABSENT).text,
+		     place_of(evidence->process, region).text);
 }
 
 static void add_size(const struct evidence *evidence, GArray *findings)
 {
 	const struct process *process = evidence->process;
 	const struct ledger *ledger = evidence->is_current ? process->ledger : NULL;
+	const struct ledger_region *region = foremost_region(ledger, false);
 	const struct finding *mapped = findings_find(findings, FINDING_MMAP_GROWTH);
 	struct finding finding = finding_of_size(FINDING_UNEXPLAINED, VERDICT_UNKNOWN, 0);
 
@@ -102,12 +108,11 @@ static void add_size(const struct evidence *evidence, GArray *findings)
 	}
 	if (!evidence_is_large(evidence, finding.bytes))
 		return;
-	findings_add(findings, finding, next_step(evidence, !ledger).text,
+	findings_add(findings, finding, next_step(evidence, region, !ledger).text,
 		     "I cannot explain %.0f%% of RSS (%s), though that part is not growing.%s",
 		     100.0 * (double)finding.bytes /
 			     (double)MAX(process->now.rss_bytes, finding.bytes),
-		     units_bytes(finding.bytes).text,
-		     place_of(ledger, foremost_region(ledger, false)).text);
+		     units_bytes(finding.bytes).text, place_of(process, region).text);
 }
 
 static bool any_grows(const GArray *findings)

@@ -17,6 +17,7 @@ rule rule_heap;
 rule rule_idle; /* retention, fragmentation, thread caches, huge pages and lazily freed pages */
 rule rule_stacks, rule_files, rule_shared, rule_mmap;
 rule rule_swap, rule_page_tables, rule_open_files, rule_sockets;
+rule rule_kernel_objects, rule_closed_files, rule_copy_on_write;
 rule rule_spike, rule_oom_kill;
 rule rule_rss, rule_unexplained;
 

@@ -15,6 +15,9 @@ static rule *const present_rules[] = {
 	rule_mmap,
 	rule_open_files,
 	rule_sockets,
+	rule_closed_files,
+	rule_kernel_objects,
+	rule_copy_on_write,
 	rule_page_tables,
 	rule_rss,
 	rule_swap,
@@ -28,6 +31,8 @@ static rule *const event_rules[] = { rule_spike, rule_oom_kill, NULL };
 
 /* A rise of this fraction of the least growth is no growth, but is told. */
 enum { CREEP_DIVISOR = 8 };
+
+enum { HOARDED_BLOCKS = 8 };
 
 static const double HOLD_S = 1, JUDGE_EVERY_S = 0.2, HOST_JUDGE_EVERY_S = 5;
 
@@ -80,21 +85,93 @@ static struct phrase creep(const struct evidence *evidence)
 	return phrase_of("%s", "");
 }
 
+/* A site that frees nothing, and whose blocks are not all from the start; or NULL. */
+static const struct site *hoarder(const struct sites *sites, double span_s)
+{
+	const struct site *best = NULL;
+
+	for (guint i = 0; sites && i < sites->list->len; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+
+		if (site->frames->len && site_never_frees(site) &&
+		    site->live_blocks >= HOARDED_BLOCKS && site->age_s < 0.7 * span_s &&
+		    site->growth_bytes >= MAX(MIB, 4 * sites->sample_bytes) &&
+		    (!best || site->growth_bytes > best->growth_bytes))
+			best = site;
+	}
+	return best;
+}
+
+/* The floor of a heap that has risen and fallen only a few times says little. */
+static struct verdict verdict_of_few_teeth(const struct evidence *evidence, unsigned teeth)
+{
+	const struct process *process = evidence->process;
+	const struct site *site = hoarder(process->sites, series_span_s(&process->balance_history));
+	struct phrase doubt = phrase_of(
+		"The heap rises and falls, and has done so only %s: a leak beneath that would not "
+		"show yet.",
+		phrase_count(teeth, "time").text);
+
+	if (!site)
+		return verdict_of(VERDICT_STEADY, phrase_of("No growth so far. %s", doubt.text),
+				  "");
+	return verdict_of(VERDICT_UNKNOWN,
+			  phrase_of("%s has gained %s and frees nothing. %s",
+				    phrase_site(site).text, units_bytes(site->growth_bytes).text,
+				    doubt.text),
+			  "Watch for a few more cycles.");
+}
+
+/* It answers why RSS is large when nothing is wrong. */
+static struct phrase bulk(const struct evidence *evidence)
+{
+	const struct sites *sites = evidence->process->sites;
+	int64_t bytes = evidence_part_bytes(evidence, PART_LIVE);
+	const struct site *most = NULL;
+
+	if (!evidence_is_large(evidence, bytes))
+		return phrase_of("%s", "");
+	for (guint i = 0; sites && !most && i < sites->list->len; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+
+		if (site->frames->len && site->resident_bytes > bytes / 2)
+			most = site;
+	}
+	return phrase_of(" %s is heap in use%s%s.", phrase_share(evidence, bytes).text,
+			 most ? ", mostly from " : "", most ? phrase_site(most).text : "");
+}
+
 static struct verdict verdict_of_steady(const struct evidence *evidence)
 {
 	const struct reading *now = &evidence->process->now;
+	const struct series *heap = &evidence->process->balance_history;
+	struct swing all = series_swing(heap, series_span_s(heap));
+	const struct side_effects *effects = &evidence->process->side_effects;
+	struct growth tmpfs = evidence_growth(&effects->tmpfs, MIN_GROWTH_BYTES, 0);
 	struct phrase finding = creep(evidence);
 
 	if (finding.text[0])
 		return verdict_of(VERDICT_STEADY, finding, "");
+	if (evidence_is_large(evidence, all.rebound_bytes)) {
+		unsigned teeth = growth_count_teeth(heap, all.rebound_bytes / 2);
+		struct swing lately = series_swing(heap, series_span_s(heap) / 4);
+
+		if (teeth && teeth < GROWTH_TEETH_NEEDED &&
+		    lately.high - lately.low > all.rebound_bytes / 8)
+			return verdict_of_few_teeth(evidence, teeth);
+	}
 	if (evidence_is_large(evidence, evidence->reused_bytes))
 		finding = phrase_of("Nothing keeps growing: the heap rises and falls, and uses %s "
 				    "of its free space by turns.",
 				    units_bytes(evidence->reused_bytes).text);
 	else
 		finding = phrase_of("Nothing keeps growing, and no large part of the %s of RSS "
-				    "lies idle.",
-				    units_bytes(now->rss_bytes).text);
+				    "lies idle.%s",
+				    units_bytes(now->rss_bytes).text, bulk(evidence).text);
+	if (tmpfs.bytes)
+		finding = phrase_of("Nothing that is surely its own keeps growing. But while it "
+				    "wrote, files on tmpfs %s: above all %s.",
+				    phrase_grew(tmpfs, FIGURE_ABSENT).text, effects->tmpfs_place);
 	if (!figure_known(now->open_file_bytes) || !figure_known(now->socket_bytes))
 		finding = phrase_of("%s Its %s were not measured.", finding.text,
 				    figure_known(now->open_file_bytes) ? "socket buffers"

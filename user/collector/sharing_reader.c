@@ -8,11 +8,12 @@
 #include "target/sharing.h"
 
 enum { MAX_CMDLINE_BYTES = 1024, EAGER_RUNS = 12, MANY_PROCESSES = 200 };
+enum { FORKED_BYTES = 2 << 20 };
 
 /*
  * The share of a core that it may take. The first runs get more, so that a short watch can show a
- * trend. A lone process gets less, as nothing is added up from its PSS, and so does a whole host,
- * where the loop itself takes most of the budget.
+ * trend. A lone process gets less, unless it shares pages with a fork that it may come to copy. So
+ * does a whole host, where the loop itself takes most of the budget.
  */
 static const double GROUP_DUTY = 0.004, EAGER_DUTY = 0.015, LONE_DUTY = 0.0005, HOST_DUTY = 0.001;
 static const double LEAST_REST_S = 0.4;
@@ -120,6 +121,14 @@ static void publish(struct sharing_entry *entry, struct process *process)
 	process->now.private_bytes = entry->sharing.private_bytes;
 }
 
+static bool is_lone(const GPtrArray *watches)
+{
+	const struct sharing *first =
+		watches->len == 1 ? &((struct watch *)watches->pdata[0])->process->sharing : NULL;
+
+	return first && first->anon_bytes - first->pss_anon_bytes < FORKED_BYTES;
+}
+
 void sharing_reader_collect(struct periodic *reader, const struct process_table *table)
 {
 	const struct sharing_job *run = periodic_collect(reader);
@@ -138,7 +147,7 @@ void sharing_reader_collect(struct periodic *reader, const struct process_table 
 		j += entry->process_id >= process->id;
 	}
 
-	double duty = watches->len == 1		      ? LONE_DUTY
+	double duty = is_lone(watches)		      ? LONE_DUTY
 		      : watches->len > MANY_PROCESSES ? HOST_DUTY
 		      : reader->starts < EAGER_RUNS   ? EAGER_DUTY
 						      : GROUP_DUTY;

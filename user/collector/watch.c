@@ -15,9 +15,9 @@
 static const double EXEC_GRACE_S = 0.5;
 
 static const struct source *const sources[WATCH_SOURCES] = {
-	&source_shim,	   &source_pool_commands, &source_cgroup, &source_descriptors,
-	&source_discovery, &source_probes,	  &source_heap,	  &source_census,
-	&source_sites,	   &analysis_verdict,
+	&source_shim,	&source_pool_commands, &source_cgroup,	  &source_descriptors,
+	&source_tmpfs,	&source_discovery,     &source_probes,	  &source_heap,
+	&source_census, &source_sites,	       &analysis_verdict,
 };
 
 enum { SHIM_SOURCE = 0, FIRST_ANALYSIS = WATCH_SOURCES - 1, START_POLL_MS = 5 };

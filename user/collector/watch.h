@@ -12,7 +12,7 @@
 #include "sources/proc.h"
 #include "target/proc_stat.h"
 
-enum { WATCH_SOURCES = 10 };
+enum { WATCH_SOURCES = 11 };
 
 struct watch {
 	struct process *process;

@@ -2,7 +2,7 @@
 #ifndef ACCOUNTD_MODEL_DESCRIPTORS_H
 #define ACCOUNTD_MODEL_DESCRIPTORS_H
 
-#include "model/figure.h"
+#include "model/series.h"
 
 enum descriptor_kind {
 	/* These count in open_file_bytes. */
@@ -28,6 +28,15 @@ struct descriptor_group {
 
 #define DESCRIPTORS_UNREAD "unread" /* it has arrived, and this process has not read it */
 #define DESCRIPTORS_UNSENT "unsent" /* this process wrote it, and the peer has not taken it */
+
+/* Memory that a process causes, but that cannot be measured as its own. */
+struct side_effects {
+	struct series objects; /* how many descriptors of pipes, epoll sets and the like it has */
+	char object_kind[32];  /* of most of them, such as "pipe" or "inotify" */
+	struct series written; /* all that it has written, less what went to a disk */
+	struct series tmpfs;   /* the bytes in the named files of every tmpfs that it sees */
+	char tmpfs_place[160]; /* the largest file or folder of those that changed lately */
+};
 
 /* As JSON and recordings spell enum descriptor_kind; the list ends with NULL. */
 extern const char *const descriptor_kinds[];

@@ -43,6 +43,12 @@ struct finding {
 	char remedy[FINDING_TEXT_BYTES];  /* empty when there is nothing to do */
 };
 
+/* For a process and for a group alike. */
+#define REMEDY_FOR_COPIES                                                                          \
+	"Write less to what was allocated before the fork; reference counts and garbage "          \
+	"collectors write too. Or have the forked child end sooner, or leave room for a whole "    \
+	"copy in each process."
+
 /* The public names of the causes, ending with NULL. */
 extern const char *const finding_cause_names[];
 

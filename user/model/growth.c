@@ -284,3 +284,24 @@ struct growth growth_ongoing(const struct series *series, struct growth_query qu
 		return (struct growth){ .state = GROWTH_NONE };
 	return growth;
 }
+
+unsigned growth_count_teeth(const struct series *series, int64_t height)
+{
+	double peak = -INFINITY, trough = INFINITY;
+	bool has_risen = false;
+	unsigned teeth = 0;
+
+	for (size_t i = 0; i < series->count; i++) {
+		double low = (double)series->points[i].low, high = (double)series->points[i].high;
+
+		if (has_risen && peak - low >= (double)height) {
+			teeth++;
+			has_risen = false;
+			peak = trough = low;
+		}
+		trough = MIN(trough, low);
+		peak = MAX(peak, high);
+		has_risen |= high - trough >= (double)height;
+	}
+	return teeth;
+}

@@ -49,4 +49,9 @@ struct growth growth_measure(const struct series *series, struct growth_query qu
 /* The same, but growth that is not GROWTH_ONGOING is GROWTH_NONE. */
 struct growth growth_ongoing(const struct series *series, struct growth_query query);
 
+/* How often the figure has fallen by this much. Growth under fewer such teeth than this can hide.
+ */
+enum { GROWTH_TEETH_NEEDED = 5 };
+unsigned growth_count_teeth(const struct series *series, int64_t height);
+
 #endif

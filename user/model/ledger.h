@@ -42,6 +42,7 @@ enum ledger_region_kind {
 };
 
 #define LEDGER_THREAD_STACKS "thread-stacks"
+#define LEDGER_ANONYMOUS_CODE "anonymous code"
 #define LEDGER_ALLOCATOR_HEAP "allocator-heap"
 
 /* Mappings that belong together. A `*` in a path stands for the part in which its files differ. */
@@ -62,6 +63,8 @@ struct ledger_region {
 	figure mapped_growth_bytes_per_s;
 	figure surviving_growth_bytes_per_s;
 	figure count_growth; /* by how many the count rose during that growth */
+
+	int64_t guarded; /* so many of its mappings lie just above a guard page; not recorded */
 };
 
 /* ledger_fields says what each figure means. */

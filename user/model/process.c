@@ -39,6 +39,9 @@ struct process *process_new(pid_t pid, enum process_role role)
 	series_init(&process->page_table_history, HISTORY_POINTS, HISTORY_SPAN_S);
 	series_init(&process->open_file_history, HISTORY_POINTS, HISTORY_SPAN_S);
 	series_init(&process->socket_history, HISTORY_POINTS, HISTORY_SPAN_S);
+	series_init(&process->side_effects.objects, HISTORY_POINTS, HISTORY_SPAN_S);
+	series_init(&process->side_effects.written, HISTORY_POINTS, HISTORY_SPAN_S);
+	series_init(&process->side_effects.tmpfs, HISTORY_POINTS, HISTORY_SPAN_S);
 	process_begin_image(process);
 	return process;
 }
@@ -50,6 +53,7 @@ void process_forget_findings(struct process *process)
 	process->mode = NULL;
 	process->estimate = (struct estimate){ 0 };
 	process->peak_balance_error_bytes = FIGURE_ABSENT;
+	process->locked_bytes = FIGURE_ABSENT;
 	process->inherited_bytes = 0;
 	g_array_set_size(process->pools, 0);
 	g_array_set_size(process->shares, 0);
@@ -82,6 +86,9 @@ void process_forget(struct process *process)
 	series_clear(&process->page_table_history);
 	series_clear(&process->open_file_history);
 	series_clear(&process->socket_history);
+	series_clear(&process->side_effects.objects);
+	series_clear(&process->side_effects.written);
+	series_clear(&process->side_effects.tmpfs);
 	ledger_history_clear(&process->ledger_history);
 	process->unreserved_growth_bytes_per_s = FIGURE_ABSENT;
 	process->peak_unreserved_bytes = FIGURE_ABSENT;

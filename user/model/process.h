@@ -106,6 +106,7 @@ struct process {
 	enum source_kind source; /* the best one that has a figure of the heap now */
 	struct reading now;	 /* each figure stays until its source replaces it */
 	struct sharing sharing;	 /* valid while now.pss_bytes is known */
+	figure locked_bytes;	 /* of addresses, which need not be resident */
 	figure inherited_bytes;	 /* the balance at the fork that made this image, else 0 */
 	GArray *pools;		 /* struct pool */
 	GArray *shares;		 /* struct share */
@@ -137,6 +138,7 @@ struct process {
 	struct series unreserved_history;
 	struct series swap_history, page_table_history;
 	struct series open_file_history, socket_history; /* a point for each survey */
+	struct side_effects side_effects;
 	struct ledger_history ledger_history;
 	figure unreserved_growth_bytes_per_s;
 	figure peak_unreserved_bytes;
@@ -195,6 +197,12 @@ static inline int64_t process_balance_noise_bytes(const struct process *process)
 static inline int64_t process_heap_noise_bytes(const struct process *process)
 {
 	return plan_judges_balance(&process->plan) ? process_balance_noise_bytes(process) : 0;
+}
+
+/* Whether it keeps all its memory resident, as after mlockall(). */
+static inline bool process_is_locked(const struct process *process)
+{
+	return process->locked_bytes > MAX(0, process->now.rss_anon_bytes / 10 * 9);
 }
 
 /* Whether it has ended, as opposed to running still or being left to run. */

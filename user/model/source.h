@@ -40,6 +40,7 @@ extern const struct source source_shim;
 extern const struct source source_pool_commands;
 extern const struct source source_cgroup;
 extern const struct source source_descriptors;
+extern const struct source source_tmpfs;
 extern const struct source source_discovery;
 extern const struct source source_probes; /* the audit, or the balance with no shim */
 extern const struct source source_heap;

@@ -22,6 +22,7 @@ bool proc_parse_status(const char *text, struct process *process)
 	const char *at = text;
 	bool is_leader = proc_next_number(&at, "\nPid:") == process->pid;
 	figure ppid = proc_next_number(&at, "\nPPid:");
+	figure locked_bytes = proc_field_bytes(text, "\nVmLck:");
 	figure peak_bytes = proc_next_bytes(&at, "\nVmHWM:");
 
 	if (!g_str_has_prefix(text, name_label) || !figure_known(ppid) || !figure_known(peak_bytes))
@@ -42,6 +43,7 @@ bool proc_parse_status(const char *text, struct process *process)
 	}
 	if (!process->ppid)
 		process->ppid = (pid_t)ppid;
+	process->locked_bytes = locked_bytes;
 	/* The kernel records its mark only now and then, so a later reading can be lower. */
 	now->peak_rss_bytes = MAX(now->peak_rss_bytes, peak_bytes);
 	now->rss_bytes = proc_next_bytes(&at, "\nVmRSS:");

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "target/ledger_parts.h"
+#include "target/stacks.h"
 
 /* So many mappings of one size are a region of their own. */
 enum { LEAST_ALIKE = 4 };
@@ -121,6 +122,7 @@ static const char *name_of(const struct mapping *mapping)
 struct loose_mapping {
 	const struct mapping *mapping;
 	struct unclaimed count;
+	bool is_guarded;
 };
 
 /*
@@ -136,7 +138,7 @@ static struct ledger_region region_of(const struct loose_mapping *loose, GHashTa
 	if (mapping->path[0])
 		text_copy(region.name, sizeof(region.name), mapping->path, -1);
 	else if (mapping->executable)
-		g_strlcpy(region.name, "anonymous code", sizeof(region.name));
+		g_strlcpy(region.name, LEDGER_ANONYMOUS_CODE, sizeof(region.name));
 	else if (GPOINTER_TO_UINT(alike) >= LEAST_ALIKE)
 		g_snprintf(region.name, sizeof(region.name), "anonymous %s",
 			   units_bytes(loose->count.mapped_bytes).text);
@@ -159,6 +161,7 @@ static void group_loose(const GArray *all, GHashTable *sizes, GArray *regions)
 		}
 		region = &g_array_index(regions, struct ledger_region, place - 1);
 		region->count = figure_or_zero(region->count) + 1;
+		region->guarded += loose->is_guarded;
 		add_to_region(region, &loose->count);
 	}
 }
@@ -186,6 +189,7 @@ static void add_rest(struct region_pass *pass)
 		if (mapping->inode ||
 		    !(mapping->writable ? loose.count.mapped_bytes : loose.count.resident_bytes))
 			continue;
+		loose.is_guarded = stacks_guard_bytes(maps, i) > 0;
 		g_array_append_val(all, loose);
 		size = GSIZE_TO_POINTER(loose.count.mapped_bytes);
 		g_hash_table_insert(

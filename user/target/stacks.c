@@ -122,8 +122,13 @@ static void search_mapping(struct stack_search *search, const struct mapping *ma
 	g_hash_table_insert(search->votes, shape, GINT_TO_POINTER(votes));
 }
 
-static uint64_t guard_bytes_of(const struct mapping *below, const struct mapping *mapping)
+uint64_t stacks_guard_bytes(const GArray *maps, size_t index)
 {
+	if (index == 0)
+		return 0;
+
+	const struct mapping *mapping = &g_array_index(maps, struct mapping, index);
+	const struct mapping *below = mapping - 1;
 	bool is_guard = below->end == mapping->start && !below->readable && !below->inode &&
 			below->end - below->start <= MOST_GUARD_BYTES;
 
@@ -144,8 +149,7 @@ GArray *stacks_find(struct memory *memory)
 		if (g_str_equal(mapping->path, "[stack]"))
 			add_stack(&search, mapping->start, mapping->end);
 		else if (mapping_is_anonymous(mapping) && !g_str_equal(mapping->path, "[heap]"))
-			search_mapping(&search, mapping,
-				       i ? guard_bytes_of(mapping - 1, mapping) : 0);
+			search_mapping(&search, mapping, stacks_guard_bytes(maps, i));
 	}
 	g_array_sort(search.stacks, compare_starts);
 	return search.stacks;

@@ -7,4 +7,7 @@
 /* A struct address_range for each, in address order. */
 GArray *stacks_find(struct memory *memory);
 
+/* The size of the guard that lies just below this one of the mappings, or 0. */
+uint64_t stacks_guard_bytes(const GArray *maps, size_t index);
+
 #endif

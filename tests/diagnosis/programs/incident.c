@@ -1,5 +1,6 @@
 /*
- * incident NAME [fixed]: has one memory problem, or with `fixed` does the same work without it.
+ * incident NAME [fixed|otherwise]: has one memory problem, or with `fixed` does the same work
+ * without it. Where a remedy offers two ways, `otherwise` takes the second.
  *
  * It sets itself up, says "ready", and then takes a step twenty times a second. A line of input is
  * the name of a function that releases memory, such as malloc_trim; it answers "done". At the
@@ -10,6 +11,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +21,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #define SITE __attribute__((noinline)) static
@@ -35,7 +38,7 @@ char *__wrap_secure_getenv(const char *name)
 int je_mallctl(const char *, void *, size_t *, void *, size_t);
 #endif
 
-static bool fixed;
+static bool fixed, otherwise;
 static size_t steps;
 static void *volatile kept;
 static pthread_barrier_t turn;
@@ -283,7 +286,9 @@ static void forget_threads(void)
 	pthread_t thread;
 
 	pthread_create(&thread, NULL, use_stack, NULL);
-	if (fixed)
+	if (otherwise)
+		pthread_detach(thread);
+	else if (fixed)
 		pthread_join(thread, NULL);
 }
 
@@ -374,7 +379,8 @@ static void neglect_sockets(void)
 		if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) ||
 		    write(ends[0], message, sizeof(message)) < 0)
 			abort();
-		if (fixed && (close(ends[0]) || close(ends[1])))
+		if (otherwise ? read(ends[1], message, sizeof(message)) < 0
+			      : fixed && (close(ends[0]) || close(ends[1])))
 			abort();
 	}
 }
@@ -383,23 +389,25 @@ static void wander(void)
 {
 	enum { STRIDES = STEP_BYTES / PAGE };
 	size_t bytes = (size_t)STRIDES * 2 * MIB;
-	char *range = map(bytes, MAP_PRIVATE, -1);
+	static char *range;
 
+	if (!range || !otherwise)
+		range = map(bytes, MAP_PRIVATE, -1);
 	madvise(range, bytes, MADV_NOHUGEPAGE);
 	for (size_t at = 0; at < bytes; at += (size_t)2 * MIB)
 		madvise(written(range + at, 1), PAGE, MADV_DONTNEED);
-	if (fixed)
+	if (fixed && !otherwise)
 		munmap(range, bytes);
 }
 
 static void touch_sparsely(void)
 {
-	if (fixed)
+	if (fixed && !otherwise)
 		prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	for (int i = 0; i < 24; i++) {
 		char *buffer = aligned_alloc((size_t)2 * MIB, (size_t)2 * MIB);
 
-		madvise(buffer, (size_t)2 * MIB, MADV_HUGEPAGE);
+		madvise(buffer, (size_t)2 * MIB, otherwise ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
 		kept = written(buffer, PAGE);
 	}
 }
@@ -421,6 +429,140 @@ SITE void load_export(void)
 		kept = written(malloc(bytes), bytes);
 		free(kept);
 	}
+}
+
+static void *fill_small_cache_and_rest(__attribute__((unused)) void *unused)
+{
+	void *batch = NULL;
+
+	for (size_t bytes = 24; bytes <= KIB; bytes += 16)
+		fill_batch(&batch, 7 * bytes, bytes);
+	free_chain(&batch);
+	return rest();
+}
+
+static void fill_small_caches(void)
+{
+	in_turns(fill_small_cache_and_rest, 150);
+}
+
+static void *only_rest(__attribute__((unused)) void *unused)
+{
+	return rest();
+}
+
+static void lock_stacks(void)
+{
+	pthread_attr_t attributes;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, otherwise ? 128 * KIB : 8 * MIB);
+	if (pthread_setattr_default_np(&attributes) ||
+	    mlockall(MCL_FUTURE | (fixed && !otherwise ? MCL_ONFAULT : 0)))
+		abort();
+	in_turns(only_rest, 6);
+}
+
+static void lock_pool(void)
+{
+	if (mlockall(MCL_FUTURE | (fixed ? MCL_ONFAULT : 0)))
+		abort();
+	written(map((size_t)48 * MIB, MAP_PRIVATE, -1), MIB);
+}
+
+static void keep_coroutine_stacks(void)
+{
+	for (int i = 0; i < 200; i++) {
+		char *stack = written(map(STEP_BYTES, MAP_PRIVATE, -1), STEP_BYTES);
+
+		mprotect(stack, PAGE, PROT_NONE);
+		if (fixed && i > 4)
+			munmap(stack, STEP_BYTES);
+	}
+}
+
+static void compile(void)
+{
+	void *code = written(map(STEP_BYTES, MAP_PRIVATE, -1), STEP_BYTES);
+
+	mprotect(code, STEP_BYTES, PROT_READ | PROT_EXEC);
+	if (fixed)
+		munmap(code, STEP_BYTES);
+}
+
+static void leak_pipes(void)
+{
+	int ends[2];
+
+	if (pipe(ends) || (fixed && (close(ends[0]) || close(ends[1]))))
+		abort();
+}
+
+static void spool(void)
+{
+	static char data[STEP_BYTES];
+	char path[64];
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/part-%zu", otherwise ? "." : getenv("SPOOL"), steps);
+	fd = open(path, O_WRONLY | O_CREAT, 0600);
+	if (write(fd, data, sizeof(data)) < 0 || close(fd) || (fixed && !otherwise && unlink(path)))
+		abort();
+}
+
+enum { TABLE_BYTES = 128 * MIB };
+static char *inherited;
+
+static void fork_reader(void)
+{
+	inherited = written(malloc(TABLE_BYTES), TABLE_BYTES);
+	if (fork() == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		pause();
+	}
+}
+
+static void overwrite(void)
+{
+	written(inherited + (fixed ? 0 : steps % (TABLE_BYTES / STEP_BYTES) * STEP_BYTES),
+		STEP_BYTES);
+}
+
+/* Nobody accepts the connection, so nobody reads it. The fix stops queueing at a limit. */
+static void serve_slow_peer(void)
+{
+	static char message[STEP_BYTES];
+	static int fd;
+
+	if (!fd) {
+		struct sockaddr_un address = { AF_UNIX, "" };
+		socklen_t length = sizeof(address);
+		int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+
+		fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+		if (bind(listener, (struct sockaddr *)&address, sizeof(address.sun_family)) ||
+		    listen(listener, 1) ||
+		    getsockname(listener, (struct sockaddr *)&address, &length) ||
+		    connect(fd, (struct sockaddr *)&address, length))
+			abort();
+	}
+	if (send(fd, message, sizeof(message), 0) < 0 && (!fixed || steps < 8))
+		fill_batch(&queue, STEP_BYTES, 2000);
+}
+
+/* Each depth is a stack of its own. */
+SITE void parse_nested(size_t depth) /* NOLINT(misc-no-recursion) */
+{
+	if (depth)
+		parse_nested(depth - 1);
+	else
+		record_request(STEP_BYTES);
+	kept = NULL;
+}
+
+static void leak_from_many_stacks(void)
+{
+	parse_nested(steps % 24);
 }
 
 static const struct incident {
@@ -454,6 +596,16 @@ static const struct incident {
 	{ "huge-pages", touch_sparsely, NULL },
 	{ "lazy-free", free_lazily, NULL },
 	{ "spike", NULL, load_export },
+	{ "small-caches", fill_small_caches, NULL },
+	{ "locked-stacks", lock_stacks, NULL },
+	{ "locked-pool", lock_pool, NULL },
+	{ "coroutines", keep_coroutine_stacks, NULL },
+	{ "jit", NULL, compile },
+	{ "pipes", NULL, leak_pipes },
+	{ "spool", NULL, spool },
+	{ "copies", fork_reader, overwrite },
+	{ "slow-peer", NULL, serve_slow_peer },
+	{ "many-stacks", NULL, leak_from_many_stacks },
 };
 
 static void release(const char *function)
@@ -479,6 +631,7 @@ int main(int argc, char **argv)
 			return 2;
 	}
 	fixed = argc > 2;
+	otherwise = fixed && strcmp(argv[2], "otherwise") == 0;
 	getrlimit(RLIMIT_NOFILE, &files);
 	files.rlim_cur = files.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &files);

@@ -27,12 +27,15 @@ static void put_heading(struct text_table table, const struct process *process)
 	const struct ledger *ledger = process->ledger;
 	bool named = ledger->allocator && strcmp(ledger->allocator, "other") != 0;
 	const char *unnamed = is_by_mappings(ledger) ? "by its mappings" : "another allocator";
+	double age_s = process_ledger_age_s(process);
+	g_autofree char *age = g_strdup_printf(
+		", as it was %s%s", units_seconds(age_s).text,
+		process->state == PROCESS_RUNNING ? " ago" : " before the last reading");
 
-	text_row(table, "RSS %s (%s%s), as it was %s%s", units_bytes(ledger->rss_bytes).text,
+	text_row(table, "RSS %s (%s%s)%s", units_bytes(ledger->rss_bytes).text,
 		 named ? ledger->allocator : unnamed,
 		 g_strcmp0(ledger->source, "heap") ? "" : ", rounded sizes",
-		 units_seconds(process_ledger_age_s(process)).text,
-		 process->state == PROCESS_RUNNING ? " ago" : " before the last reading");
+		 age_s < 0.001 ? "" : age);
 }
 
 static void put_row(struct text_table table, const char *label, figure bytes, figure rss_bytes,

@@ -46,7 +46,7 @@ static void start_survey(struct periodic *periodic, const struct process *proces
 	struct survey_job run = {
 		.target = target_ref(process->target),
 		.maps_shared_memory = process->now.rss_shmem_bytes != 0,
-		.survey = { FIGURE_ABSENT, FIGURE_ABSENT, 0,
+		.survey = { FIGURE_ABSENT, FIGURE_ABSENT, 0, FIGURE_ABSENT, "",
 			    g_array_new(FALSE, FALSE, sizeof(struct descriptor_group)) },
 	};
 
@@ -94,6 +94,9 @@ static void collect(struct periodic *periodic, struct process *process)
 	/* Surveys can be far apart, and a figure repeated in between would read as a staircase. */
 	series_add(&process->open_file_history, process->now.time_s, run->survey.open_file_bytes);
 	series_add(&process->socket_history, process->now.time_s, run->survey.socket_bytes);
+	series_add(&process->side_effects.objects, process->now.time_s, run->survey.objects);
+	g_strlcpy(process->side_effects.object_kind, run->survey.object_kind,
+		  sizeof(process->side_effects.object_kind));
 }
 
 static void *descriptors_open(struct process *process, const struct settings *settings)

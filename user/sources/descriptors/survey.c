@@ -19,6 +19,7 @@
 enum { LISTED_GROUPS = 8, STAT_BLOCK_BYTES = 512 };
 
 static const char MEMFD[] = "/memfd:", DELETED[] = " (deleted)", SOCKET[] = "socket:[";
+static const char PIPE[] = "pipe:[", ANON_INODE[] = "anon_inode:";
 
 struct open_file {
 	struct series_member member;
@@ -35,6 +36,7 @@ struct descriptor_pass {
 	GArray *files; /* struct open_file */
 	GStringChunk *names;
 	struct socket_set *sockets;
+	GHashTable *objects; /* how many there are of each kind; the keys are in names */
 };
 
 static void add_file(struct descriptor_pass *pass, const char *entry, char *path)
@@ -63,6 +65,33 @@ static void add_file(struct descriptor_pass *pass, const char *entry, char *path
 		g_array_append_val(pass->files, file);
 }
 
+/* The kind is like "pipe", "inotify" or "[eventpoll]". */
+static void add_object(struct descriptor_pass *pass, const char *kind)
+{
+	char *key = g_string_chunk_insert_const(pass->names, kind + (kind[0] == '['));
+	size_t count = GPOINTER_TO_SIZE(g_hash_table_lookup(pass->objects, key));
+
+	g_hash_table_insert(pass->objects, key, GSIZE_TO_POINTER(count + 1));
+}
+
+static void count_objects(GHashTable *objects, struct descriptor_survey *survey)
+{
+	GHashTableIter each;
+	size_t most = 0;
+	void *kind, *count;
+
+	survey->objects = 0;
+	for (g_hash_table_iter_init(&each, objects);
+	     g_hash_table_iter_next(&each, &kind, &count);) {
+		survey->objects += (figure)GPOINTER_TO_SIZE(count);
+		if (GPOINTER_TO_SIZE(count) > most) {
+			most = GPOINTER_TO_SIZE(count);
+			text_copy(survey->object_kind, sizeof(survey->object_kind), kind,
+				  (ssize_t)strcspn(kind, "]"));
+		}
+	}
+}
+
 static int read_descriptors(struct descriptor_pass *pass, const struct job *job)
 {
 	DIR *folder = fdopendir(pass->folder);
@@ -86,6 +115,10 @@ static int read_descriptors(struct descriptor_pass *pass, const struct job *job)
 		else if (g_str_has_prefix(path, SOCKET))
 			socket_set_add(pass->sockets, strtoul(path + strlen(SOCKET), NULL, 10),
 				       pass->folder, entry->d_name);
+		else if (g_str_has_prefix(path, PIPE))
+			add_object(pass, "pipe");
+		else if (g_str_has_prefix(path, ANON_INODE))
+			add_object(pass, path + strlen(ANON_INODE));
 	}
 	closedir(folder);
 	return err;
@@ -187,17 +220,20 @@ int descriptors_survey(const struct target *target, const struct job *job, bool 
 	pass.files = g_array_new(FALSE, FALSE, sizeof(struct open_file));
 	pass.names = g_string_chunk_new(4096);
 	pass.sockets = socket_set_new();
+	pass.objects = g_hash_table_new(NULL, NULL);
 	err = read_descriptors(&pass, job);
 	merge_duplicates(pass.files);
 	if (!err && maps_shared_memory && pass.files->len)
 		err = subtract_mapped_pages(target, job, pass.files);
 	if (!err) {
 		add_file_groups(pass.files, survey);
+		count_objects(pass.objects, survey);
 		survey->socket_error = socket_set_measure(pass.sockets, target, survey->groups,
 							  &survey->socket_bytes);
 		g_array_sort(survey->groups, by_falling_bytes);
 		g_array_set_size(survey->groups, MIN(survey->groups->len, LISTED_GROUPS));
 	}
+	g_hash_table_unref(pass.objects);
 	socket_set_free(pass.sockets);
 	g_string_chunk_free(pass.names);
 	g_array_unref(pass.files);

@@ -15,7 +15,9 @@ struct descriptor_survey {
 	figure open_file_bytes;
 	figure socket_bytes;
 	int socket_error; /* why socket_bytes is absent */
-	GArray *groups;	  /* struct descriptor_group, largest first; the caller makes it */
+	figure objects;	  /* as in struct side_effects */
+	char object_kind[32];
+	GArray *groups; /* struct descriptor_group, largest first; the caller makes it */
 };
 
 /* Returns 0 or a negative errno. Mapped pages are looked for only if it has some in RSS. */
