@@ -2,6 +2,7 @@
 
 import json
 import pathlib
+import shlex
 
 import pytest
 
@@ -227,9 +228,12 @@ def test_the_cgroup_limit_stands_beside_rss(shape):
               if line.split()[2] in ("cgroup", "cgroup2")]
     if not mounts:
         pytest.skip("needs a cgroup mount")
-    script = "".join(f"mount -t tmpfs none {mount} && echo {64 * MIB} | "
-                     f"tee {mount}/memory.max >{mount}/memory.limit_in_bytes && "
-                     for mount in mounts)
+    paths = {line.split(":", 2)[2]
+             for line in pathlib.Path("/proc/self/cgroup").read_text().splitlines()}
+    script = "".join(f"mount -t tmpfs none {mount} && " for mount in mounts) + "".join(
+        f"mkdir -p {folder} && cd {folder} && echo {64 * MIB} | tee memory.max "
+        f">memory.limit_in_bytes && echo {MIB} | tee memory.current >memory.usage_in_bytes && "
+        for folder in (shlex.quote(mount + path) for mount in mounts for path in paths))
     done = run("unshare", "--mount", "--propagation", "private", "sh", "-c", script + '"$@"', "sh",
                ACCOUNTD, "--pid", child.pid, "--duration", "300ms", "--audit", "off")
     assert "cgroup limit 64.0 MiB" in done.stdout + done.stderr

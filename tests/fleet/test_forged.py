@@ -50,8 +50,9 @@ def test_every_output_of_top_survives(island, forgers, tmp_path):
     done = island.run(ACCOUNTD, "top", "--match", "forger", "--audit", "off", "--interval", "50ms",
                       "--duration", "1s", "--record", tmp_path / "host.db", "--summary",
                       tmp_path / "summary.json", "--jsonl", tmp_path / "readings.jsonl")
-    assert done.stdout.count(" forger") == len(forgers)
-    assert len(processes(tmp_path / "summary.json")) == len(forgers) + 2
+    assert done.stdout.count("  forger  ") == len(forgers)
+    names = [process["comm"] for process in processes(tmp_path / "summary.json")]
+    assert names.count("forger") == len(forgers) and "accountd" in names
     accountd("report", tmp_path / "host.db", "--html", tmp_path / "host.html")
 
 

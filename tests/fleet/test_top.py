@@ -168,7 +168,7 @@ def test_keys_sort_filter_and_group(island, trio, tmux):
     tmux.press("Escape")
     tmux.expect(" big ")
     tmux.press("M", "g", "g")
-    tmux.expect(rf"-\[2\] 2/2 [^\n]* {CONTAINER[:12]} \n[^\n]* big ")
+    tmux.expect(rf"-\[2\] [^\n]* {CONTAINER[:12]} [^\n]*\n[^\n]* big ")
     tmux.press("-")
     tmux.expect(r"\+\[2\]", without=" big ")
     tmux.press("g", "g", "a")

@@ -82,7 +82,8 @@ def test_the_collector_keeps_nothing_of_a_process_that_has_ended(tmp_path):
             "until [ $(grep -vc running log) = $(wc -l <asked) ]; do sleep 0.02; done")
     gate("--max-growth", "1K/iter", "--load", load, "--rounds", 8, "--timeout", "60s",
          "--ignore", "corpus", "--ignore", "sh", "--", ACCOUNTD, "run", "--audit", "off", "--jsonl",
-         "log", "--", "sh", "-c", starter, status=PASSED, env=WITHOUT_SLICES, cwd=tmp_path)
+         "log", "--interval", "1h", "--", "sh", "-c", starter, status=PASSED, env=WITHOUT_SLICES,
+         cwd=tmp_path)
 
 
 def test_the_collector_does_not_grow(spawn):

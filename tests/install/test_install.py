@@ -245,7 +245,7 @@ def complete(line, folder):
 def test_completion_offers_every_command_and_option(tmp_path):
     assert complete("accountd ", tmp_path) == {*commands(), "--help", "--version"}
     for command in commands():
-        start = "accountd --pid 1" if command == "--pid" else f"accountd {command}"
+        start = f"accountd {command} 1" if command.startswith("--") else f"accountd {command}"
         assert complete(f"{start} --", tmp_path) == options_of(command)
 
 

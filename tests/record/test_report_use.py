@@ -155,10 +155,10 @@ def test_the_address_holds_the_process_the_range_and_the_site(page, synthetic):
 
     page.load(synthetic, "--pid", 1000)
     first, where = view(), page.find("#processes").rect
-    page.find("#processes tbody tr:nth-child(3)").click()
+    page.find("#processes tbody tr:nth-child(3) td").click()
     assert page.find("#processes").rect == where
     page.zoom(10, 40)
-    page.find(".sites tbody tr:nth-child(3)").click()
+    page.find(".sites tbody tr:nth-child(3) td").click()
     chosen = view()
     assert all(before != after for before, after in zip(first, chosen))
 

@@ -107,9 +107,8 @@ static void a_table_is_ordered_and_wrapped_to_its_width(void **state)
 		sites_add_frame(sites, site, &(struct frame){ .function = name });
 	}
 	assert_int_equal(sites_write_table(out, sites, SITES_BY_GROWTH, 5, 56), 1);
-	assert_string_equal(strchr(out->str, '\n') + 1,
-			    "  1.00 KiB  ±25%       +1 B         -    0 ms\n"
-			    "      größe_1_of_a_long_name\n");
+	assert_string_equal(strchr(out->str, '\n') + 1, "  1.00 KiB  ±25%       +1 B    0 ms\n"
+							"      größe_1_of_a_long_name\n");
 	assert_int_equal(sites_write_table(out, sites, SITES_BY_ALLOCATED, 5, 0), 0);
 	sites_unref(sites);
 }

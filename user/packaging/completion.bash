@@ -25,7 +25,7 @@ _accountd_value() {
 	--fail-on\ *) _accountd_offer "heap-growth non-heap-growth retention fragmentation thread-caches
 		runtime-heap mmap-growth thread-stacks mapped-files shared-memory open-files socket-buffers
 		page-tables swap copy-on-write huge-pages lazy-free spike oom-kill unexplained" ;;
-	--group\ *) _accountd_offer "cgroup container" ;;
+	--group\ *) _accountd_offer "cgroup container tree" ;;
 	esac
 }
 

@@ -26,7 +26,9 @@ static void put_heading(struct text_table table, const struct process *process)
 {
 	const struct ledger *ledger = process->ledger;
 	bool named = ledger->allocator && strcmp(ledger->allocator, "other") != 0;
-	const char *unnamed = is_by_mappings(ledger) ? "by its mappings" : "another allocator";
+	const char *unnamed = is_by_mappings(ledger)	? "by its mappings"
+			      : ledger->live_bytes == 0 ? "with an empty heap"
+							: "another allocator";
 	double age_s = process_ledger_age_s(process);
 	g_autofree char *age = g_strdup_printf(
 		", as it was %s%s", units_seconds(age_s).text,
