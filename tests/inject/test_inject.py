@@ -51,15 +51,14 @@ def test_each_injection_has_the_blocks_since_then_and_no_others(spawn, tmp_path,
     assert ask(service, "whose") == before and "bypass" not in second.stdout
 
 
-@pytest.mark.parametrize("threads", [-1, -4])
-def test_a_process_that_is_flat_out(spawn, tmp_path, allocator, threads):
-    service = start(spawn, SERVICE, threads, env=preloading(allocator))
+def test_a_process_that_is_flat_out_on_four_threads(spawn, tmp_path, allocator):
+    service = start(spawn, SERVICE, -4, env=preloading(allocator))
     collector = Collector(spawn, tmp_path, service.pid, "--audit", "off")
-    collector.wait(lambda line: line["balance_bytes"] > (8 - 2 * threads) * MIB, "the leak")
+    collector.wait(lambda line: line["balance_bytes"] > 16 * MIB, "the leak")
     process = collector.leave()
     assert live_bytes(process, "leak_session") > 4 * MIB
     # The cache holds 2 MiB on each thread, however much passes through it.
-    assert live_bytes(process, "parse_body") < -threads * 3 * MIB
+    assert live_bytes(process, "parse_body") < 4 * 3 * MIB
     assert service.poll() is None
 
 

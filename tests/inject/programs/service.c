@@ -3,10 +3,13 @@
  *
  * usage: service THREADS [copied-free]
  * With 0 threads it only obeys. With a negative number the first thread churns too, and never
- * obeys. Each line of stdin is a command, which it answers with one line: leak         leaks 32 MiB
- * from leak_on_request release      frees that again load PATH    loads a library, and leaks 32 MiB
- * from it fork         starts a child that leaks from leak_in_child, and prints its pid whose
- * prints the files that malloc leads to: by its own slot, and by dlsym
+ * obeys. Each line of stdin is a command, which it answers with one line:
+ *
+ * - leak: leaks 32 MiB from leak_on_request
+ * - release: frees that again
+ * - load PATH: loads a library, and leaks 32 MiB from it
+ * - fork: starts a child that leaks from leak_in_child, and prints its pid
+ * - whose: prints the files that malloc leads to, by its own slot and by dlsym
  */
 #include <dlfcn.h>
 #include <pthread.h>
