@@ -26,6 +26,11 @@ enum wire_effect {
 	WIRE_FREE,
 	WIRE_FORK,   /* no allocator call: the child will inherit the breakpoints */
 	WIRE_RETURN, /* a return instruction of a call that may throw */
+	/* The rest are no allocator calls. Their results are read at a WIRE_RETURN. */
+	WIRE_MAP,
+	WIRE_UNMAP,
+	WIRE_REMAP,  /* the size is the old one, and the count is the new */
+	WIRE_THREAD, /* stores a pthread_t through the block argument */
 };
 
 enum wire_flags {
@@ -124,11 +129,49 @@ struct wire_totals {
 	__u64 execs;
 };
 
+enum {
+	WIRE_MAX_REGISTERS = 34,
+	WIRE_STACK_BYTES = 16 * 1024,
+	WIRE_LEAST_SAMPLE_BYTES = 1024,
+};
+
+/*
+ * What a tracer tells the collector through its ring. The effect is WIRE_ALLOC or WIRE_FREE for a
+ * sampled block, or else WIRE_MAP, WIRE_UNMAP or WIRE_THREAD.
+ */
+struct wire_event {
+	__u64 effect;
+	__u64 time_ns;
+	__u64 address;
+	__u64 bytes;
+	__u64 sample;	  /* from 1; an address would not do, as another thread may reuse it */
+	__u64 mean_bytes; /* the block's chance of being sampled was bytes / mean_bytes, up to 1 */
+};
+
+/* An event that adds memory comes with the state of its thread, for the collector to unwind. */
+struct wire_stack_event {
+	struct wire_event event;
+	__u64 has_returned; /* else the thread is at the call's return instruction */
+	__u64 registers[WIRE_MAX_REGISTERS]; /* the start of pt_regs */
+	__u64 stack_start;
+	__u64 stack_bytes;
+	__u8 stack[WIRE_STACK_BYTES];
+};
+
+struct wire_stacks {
+	__u64 register_bytes;	     /* to copy; 0 if no stacks are wanted */
+	struct wire_range libc_code; /* its own mappings are the heap's, or stacks; may be empty */
+	__u64 samples;
+	__u64 lost_stacks; /* no room in the ring */
+	__u64 lost_ends;   /* likewise, for the freeing or unmapping of what has a stack */
+};
+
 struct wire_tracer {
 	struct wire_meter meter;
 	__u64 image; /* 1 + the kernel's count of the target's execs; 0 until the first hit */
 	struct wire_totals totals;
+	struct wire_stacks stacks;
 };
-_Static_assert(sizeof(struct wire_tracer) == 280, "wire format");
+_Static_assert(sizeof(struct wire_tracer) == 328, "wire format");
 
 #endif

@@ -6,6 +6,7 @@
  * change needs a new version. The file is sparse, and by default is laid out like this:
  *
  *   0        header, 1,024 thread slots, 256 pools (struct format_head)
+ *   161 KiB  the latest calls that mapped or unmapped memory (struct format_mappings)
  *   192 KiB  the regions: modules (2 MiB), marks (4 MiB), stacks (256 MiB), samples (1 GiB)
  *
  * Example: one thread allocates 100 bytes and another frees them. Their slots have nets of +100 and
@@ -44,6 +45,7 @@ enum format_flag {
 	FORMAT_UNHOOKED =
 		8, /* a hook on one of the allocator's own functions could not be applied */
 	FORMAT_INJECTED = 16, /* loaded into a running process: it counts only since hooked_ns */
+	FORMAT_MAPPINGS = 32, /* it keeps the struct format_mappings */
 };
 
 /* How the program has restricted its own system calls. */
@@ -258,6 +260,28 @@ struct format_head {
 	struct format_pool pools[FORMAT_POOLS];
 };
 
+enum { FORMAT_MAPPING_CALLS = 960 };
+
+/*
+ * A call that mapped or unmapped memory. Call n, from 1, is entry (n - 1) modulo their number. With
+ * no stack, the addresses were unmapped. With no bytes, a thread was created, and the address is
+ * its pthread_t, which lies in its stack.
+ */
+struct format_mapping_call {
+	uint32_t number; /* its low bits; 0 while the rest is written */
+	uint32_t stack_id;
+	uint64_t address;
+	uint64_t bytes;
+	uint64_t time_ns; /* after a call that maps, and before one that unmaps */
+};
+static_assert(sizeof(struct format_mapping_call) == 32, "wire format");
+
+/* The latest calls. They follow the struct format_head. */
+struct format_mappings {
+	uint64_t count;
+	struct format_mapping_call calls[FORMAT_MAPPING_CALLS];
+};
+
 struct format_module {
 	uint64_t start; /* written last */
 	uint64_t end;
@@ -285,6 +309,7 @@ enum format_stack_kind {
 	FORMAT_STACK_GIANT,
 	FORMAT_STACK_FAILED,
 	FORMAT_STACK_BYPASSED, /* it was sampled, until a block of its was freed past the hooks */
+	FORMAT_STACK_MAPPING,  /* of a struct format_mapping_call; its counts are all 0 */
 	FORMAT_STACK_SCRIPT_FRAME = 128, /* no stack, but a union format_script_frame */
 };
 

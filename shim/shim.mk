@@ -22,7 +22,7 @@ SHIM_OBJCOPY = $(shell $(CC) -print-prog-name=objcopy)
 SHIM_COLD := core/life core/pools preload/exec preload/injected preload/interpreter preload/loader preload/redirect \
 	preload/symbols sites/modules state/launcher state/publish
 $(SHIM_COLD:%=$(BUILD)/shim/%.o): SHIM_CFLAGS += -Os
-$(addprefix $(BUILD)/shim/,sites/cfi.o state/reclaim.o preload/hooks.o): SHIM_CFLAGS += -Os
+$(addprefix $(BUILD)/shim/,sites/cfi.o state/reclaim.o preload/hooks.o preload/mappings.o): SHIM_CFLAGS += -Os
 
 # Padding that aligns code pays only in the entry points.
 SHIM_UNALIGNED := $(shell $(CC) -Werror -falign-jumps=1 -E -x c /dev/null >/dev/null 2>&1 && \

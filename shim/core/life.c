@@ -161,6 +161,8 @@ static bool start(void)
 	}
 	settings.sample_bytes =
 		read_setting(HANDOFF_ENV_SAMPLE, injected.sample_bytes, DEFAULT_SAMPLE_BYTES);
+	if (settings.sample_bytes && settings.flags & FORMAT_PRELOADED && !injected.command)
+		settings.flags |= FORMAT_MAPPINGS;
 	settings.min_size_bytes = read_setting(HANDOFF_ENV_MIN_SIZE, injected.min_size_bytes, 0);
 	settings.giant_bytes =
 		read_setting(HANDOFF_ENV_GIANT, injected.giant_bytes, DEFAULT_GIANT_BYTES);

@@ -53,7 +53,7 @@ INTERNAL int pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*
 static void find_libc(void)
 {
 	static const char *const optional_exports[] = { "execveat", "dlclose", "malloc_trim",
-							"pvalloc" };
+							"pvalloc",  "mmap64",  "pthread_create" };
 	void *find_object = loader_find("_dl_find_object");
 	/* An executable that uses this variable has the copy that libc updates. */
 	const char *single_threaded = loader_find("__libc_single_threaded");

@@ -268,6 +268,7 @@ bool life_before_start(void)
 	settings.flags |= FORMAT_PRELOADED | (bypassed ? FORMAT_BYPASSED : 0);
 	exec_find_next();
 	hooks_find_next();
+	mappings_find_next();
 	syscalls_find_next();
 	if (refusal)
 		return false;

@@ -39,6 +39,7 @@ bool next_has_own_reallocarray(void);
 /* Each of these files finds its own functions, at the start. */
 void exec_find_next(void);
 void hooks_find_next(void);
+void mappings_find_next(void);
 void syscalls_find_next(void);
 
 /* Whether a block came from the static arena. It is never freed. */

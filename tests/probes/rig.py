@@ -1,5 +1,6 @@
 """What the tests of probes share: a program that obeys, and a collector that watches it."""
 
+import ctypes
 import json
 import pathlib
 import signal
@@ -96,8 +97,15 @@ def children(pid):
             for child in (task / "children").read_text().split()]
 
 
-def breakpoints(pid):
-    """How many bytes of the process's C library differ from the file's."""
+def offset_in_libc(function):
+    """The loader puts Debian's C library at its file offsets."""
+    address = ctypes.cast(ctypes.CDLL("libc.so.6")[function], ctypes.c_void_p).value
+    maps = pathlib.Path("/proc/self/maps").read_text().splitlines()
+    return address - int(next(line for line in maps if "/libc.so" in line).split("-")[0], 16)
+
+
+def breakpoints(pid, function=None):
+    """How many bytes of the process's C library, or of a function's start, are breakpoints."""
     task = sorted(pathlib.Path(f"/proc/{pid}/task").iterdir())[-1]
     line = next(line.split() for line in (task / "maps").read_text().splitlines()
                 if "r-xp" in line and "/libc.so" in line)
@@ -106,4 +114,7 @@ def breakpoints(pid):
         memory.seek(start)
         file.seek(int(line[2], 16))
         running, stored = memory.read(end - start), file.read(end - start)
+    if function:
+        at = offset_in_libc(function) - int(line[2], 16)
+        running, stored = running[at:at + 32], stored[at:at + 32]
     return 0 if running == stored else running.count(0xcc) - stored.count(0xcc)

@@ -37,9 +37,9 @@ def test_probes_leave_a_target_that_turns_hot_meanwhile(spawn, watch, links):
     watching = watch(puppet.pid, "--max-overhead", "5%",
                      env=preloading(ACCOUNTD_PROBE_LINKS=links)).attached()
     suspend(watching.child)
-    assert breakpoints(puppet.pid) > 0
+    assert breakpoints(puppet.pid, "malloc") > 0
     puppet.tell("spin")
-    wait_for(lambda: breakpoints(puppet.pid) == 0, "the probes to go", 60)
+    wait_for(lambda: breakpoints(puppet.pid, "malloc") == 0, "the probes to go", 60)
     resume(watching.child)
     assert watching.warned("too often")["balance_bytes"] is None
 

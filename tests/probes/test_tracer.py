@@ -114,10 +114,10 @@ def test_a_full_map_gives_no_balance(spawn, watch):
 def test_probes_leave_a_target_that_turns_hot(spawn, watch):
     puppet = Puppet(spawn)
     watching = watch(puppet.pid).attached()
-    assert breakpoints(puppet.pid) > 0
+    assert breakpoints(puppet.pid, "malloc") > 0
     puppet.tell("spin")
     first = watching.warned("too often")
-    wait_for(lambda: breakpoints(puppet.pid) == 0, "the probes to go")
+    wait_for(lambda: breakpoints(puppet.pid, "malloc") == 0, "the probes to go")
     watching.until(lambda reading: reading["time_s"] > first["time_s"])
     process = watching.stop()
     assert_no_balance(process, "--max-overhead none")

@@ -9,8 +9,9 @@ import pytest
 from harness import JEMALLOC, KIB, SHIM, accountd, preloading, processes, program, run
 
 LIBC_EXPORTS = """aligned_alloc calloc dlclose execl execle execlp execv execve execveat execvp
-    execvpe fexecve free madvise malloc malloc_trim memalign popen posix_memalign posix_spawn
-    posix_spawnp prctl pvalloc realloc reallocarray syscall system valloc""".split()
+    execvpe fexecve free madvise malloc malloc_trim memalign mmap mmap64 mremap munmap popen
+    posix_memalign posix_spawn posix_spawnp prctl pthread_create pvalloc realloc reallocarray
+    syscall system valloc""".split()
 HIDDEN_EXPORTS = ["__asan_default_options", "__gmon_start__"]
 HOOKED = "mallocx sdallocx free_sized free_aligned_sized _Znwm _ZdlPvm".split()
 OTHER_ALLOCATORS = ["libmimalloc.so", "libtcmalloc_minimal.so.4"]

@@ -51,9 +51,10 @@ static struct phrase blame(const struct sites *sites, const struct site *site)
 
 	if (!site)
 		return phrase_of("%s", "");
-	first = phrase_of(" The call site that grows is %s, which holds %s%s.",
+	first = phrase_of(" The call site that grows is %s, which holds %s%s%s.",
 			  phrase_site(site).text,
 			  units_bytes(site_with_namesakes(sites, site).live_bytes).text,
+			  sites->since_attach ? " since attach" : "",
 			  site_never_frees(site) ? " and whose blocks are never freed" : "");
 	if (!other)
 		return first;
@@ -186,7 +187,8 @@ static const struct site *holder_of(const struct sites *sites, int64_t block_byt
 		const struct site *site = &g_array_index(sites->list, struct site, i);
 
 		/* The sites may be from before its latest doubling. */
-		if (site->live_bytes / MAX(site->live_blocks, 1) < block_bytes / 3)
+		if (site->kind == SITE_MMAP ||
+		    site->live_bytes / MAX(site->live_blocks, 1) < block_bytes / 3)
 			continue;
 		if (holder)
 			return NULL;

@@ -8,6 +8,8 @@ enum { MANY_MORE = 16, CACHED_STACKS = 8 };
 /* A mapping with more room than this, and no memory limit to set it against, bounds nothing. */
 static const int64_t CREDIBLE_BOUND_BYTES = INT64_C(16) << 30;
 
+static const double BLAMED_SHARE = 0.2;
+
 #define KIND(kind) (1U << (kind))
 
 static bool multiplies(const struct ledger_region *region)
@@ -57,6 +59,29 @@ static bool is_filling(const struct evidence *evidence, const struct ledger_regi
 	       region->mapped_bytes <= (figure_known(limit) ? limit : CREDIBLE_BOUND_BYTES);
 }
 
+/*
+ * " The call site that maps it is new_task (task.c:6), which holds 20 MiB.", or nothing. A site is
+ * named only if it explains a real part of the finding, as far as its calls were seen.
+ */
+static struct phrase blame(const struct evidence *evidence, enum mapped_as mapped_as,
+			   const struct finding *finding)
+{
+	const struct sites *sites = evidence->process->sites;
+	bool grows = finding->verdict != VERDICT_STEADY;
+	const struct site *site = sites_mapping(sites, mapped_as, grows);
+
+	if (!site || (grows ? (double)site->growth_bytes <
+				      BLAMED_SHARE * sites->mappings_seen * sites->growth_span_s *
+					      (double)finding->growth_bytes_per_s
+			    : site->live_bytes < finding->bytes / 2))
+		return phrase_of("%s", "");
+	return phrase_of(" The call site that %s is %s, which holds %s%s%s.",
+			 mapped_as == MAPPED_STACK ? "creates them" : "maps it",
+			 phrase_site(site).text, sites->mappings_seen < 1 ? "at least " : "",
+			 units_bytes(site->live_bytes).text,
+			 sites->mappings_since_attach ? " since attach" : "");
+}
+
 static void add_growing(const struct evidence *evidence, enum part part,
 			const struct ledger_region *region, GArray *findings)
 {
@@ -85,9 +110,11 @@ static void add_growing(const struct evidence *evidence, enum part part,
 		where = phrase_of(" It is in %s.%s", phrase_region(region).text, hint.sentence);
 		remedy = hint.remedy[0] ? hint.remedy : remedy;
 	}
-	findings_add(findings, finding, remedy, "%s %s.%s",
+	findings_add(findings, finding, remedy, "%s %s.%s%s",
 		     is_shared ? "Shared memory" : "Memory that is mapped outside the heap",
-		     growth.bytes ? phrase_grew(growth, bytes).text : "keeps growing", where.text);
+		     growth.bytes ? phrase_grew(growth, bytes).text : "keeps growing",
+		     blame(evidence, is_shared ? MAPPED_SHARED : MAPPED_ANONYMOUS, &finding).text,
+		     where.text);
 }
 
 /* An allocator may keep its records outside its heap, where they grow in step with it. */
@@ -180,23 +207,28 @@ void rule_stacks(const struct evidence *evidence, GArray *findings)
 		remedy = "Add MCL_ONFAULT to mlockall, so that only pages in use are resident, or "
 			 "give threads smaller stacks with pthread_attr_setstacksize.";
 	}
-	findings_add(findings, finding, remedy, "Thread stacks %s.%s", size.text, who.text);
+	findings_add(findings, finding, remedy, "Thread stacks %s.%s%s", size.text,
+		     blame(evidence, MAPPED_STACK, &finding).text, who.text);
 }
 
-static void add_leaked_files(const struct ledger_region *region, GArray *findings)
+static void add_leaked_files(const struct evidence *evidence, const struct ledger_region *region,
+			     GArray *findings)
 {
-	findings_add(findings,
-		     finding_of_growth(FINDING_MAPPED_FILES, VERDICT_NON_HEAP_GROWTH, region->bytes,
-				       rate_of(region)),
+	struct finding finding = finding_of_growth(FINDING_MAPPED_FILES, VERDICT_NON_HEAP_GROWTH,
+						   region->bytes, rate_of(region));
+
+	findings_add(findings, finding,
 		     region->kind == LEDGER_LIBRARY
 			     ? "Call dlclose for each library that is no longer needed."
 			     : "Call munmap for each mapping when it is done with: closing the "
 			       "file does not unmap it.",
 		     "Mapped files keep growing: %s, with %s resident of %s mapped, and %s/s more "
-		     "being mapped.",
+		     "being mapped.%s",
 		     phrase_region(region).text, units_bytes(region->bytes).text,
 		     units_bytes(region->mapped_bytes).text,
-		     units_bytes(region->mapped_growth_bytes_per_s).text);
+		     units_bytes(region->mapped_growth_bytes_per_s).text,
+		     region->kind == LEDGER_FILE ? blame(evidence, MAPPED_FILE, &finding).text
+						 : "");
 }
 
 static bool leaks(const struct ledger_region *region)
@@ -221,7 +253,8 @@ void rule_files(const struct evidence *evidence, GArray *findings)
 
 	for (guint i = 0; i < ledger->files->len; i++) {
 		if (leaks(&g_array_index(ledger->files, struct ledger_region, i)))
-			add_leaked_files(&g_array_index(ledger->files, struct ledger_region, i),
+			add_leaked_files(evidence,
+					 &g_array_index(ledger->files, struct ledger_region, i),
 					 findings);
 	}
 	if (findings->len > before || !evidence_is_large(evidence, ledger->file_bytes))

@@ -27,6 +27,26 @@ static bool sites_are_wanted(const struct process *process, const struct setting
 	return process->role != ROLE_HOST && (!settings->quiet || settings_store_sites(settings));
 }
 
+/* Only a preloaded shim sees the calls that map memory. Beside any other, probes need consent. */
+static enum source_kind choose_mappings(const struct process *process,
+					const struct settings *settings)
+{
+	const struct segment_info *info = process->segment ? segment_info(process->segment) : NULL;
+	bool is_attached = process->role == ROLE_NAMED || process->role == ROLE_CHOSEN;
+
+	if (!sites_are_wanted(process, settings))
+		return SOURCE_PROC;
+	if (info && info->logs_mappings)
+		return SOURCE_SHIM;
+	if (settings->sites_at_kill || settings->sample_bytes == 0)
+		return SOURCE_PROC;
+	if (is_attached && !info)
+		return SOURCE_PROBES;
+	return settings->audit != AUDIT_MODE_OFF && (is_attached || process->role == ROLE_LAUNCHED)
+		       ? SOURCE_PROBES
+		       : SOURCE_PROC;
+}
+
 static void warn_if_uncovered(struct process *process, guint index,
 			      const struct allocator *allocator)
 {
@@ -110,13 +130,16 @@ bool planner_update(struct process *process, const struct settings *settings)
 		.balance = has_shim    ? SOURCE_SHIM
 			   : may_trace ? SOURCE_PROBES
 				       : SOURCE_PROC,
-		.sites =
-			has_shim && sites_are_wanted(process, settings) ? SOURCE_SHIM : SOURCE_PROC,
+		.mappings = choose_mappings(process, settings),
 		.audit = may_audit ? SOURCE_PROBES : SOURCE_PROC,
 		.injected = has_shim && segment_info(process->segment)->injected,
 		.light = has_shim && segment_info(process->segment)->light,
 	};
 
+	plan.sites = sites_are_wanted(process, settings) ? plan.balance : SOURCE_PROC;
+	/* Probes pay for a stack as it is taken, so none is taken only in case of a kill. */
+	if (plan.sites == SOURCE_PROBES && settings->sites_at_kill)
+		plan.sites = SOURCE_PROC;
 	if (has_shim || figure_known(process->now.balance_bytes))
 		process->source = plan.injected ? SOURCE_INJECTED : plan.balance;
 	else

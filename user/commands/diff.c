@@ -47,7 +47,7 @@ static int add_processes(struct changes *changes, enum side side, struct recordi
 					 options->at_peak ? SNAPSHOT_LARGEST : SNAPSHOT_LAST,
 					 &sites))
 			return STATUS_USAGE;
-		if (sites && sites->sample_bytes) {
+		if (sites && (sites->sample_bytes || sites_have_mappings(sites))) {
 			changes_add(changes, side, sites);
 			found++;
 		} else {
@@ -57,8 +57,15 @@ static int add_processes(struct changes *changes, enum side side, struct recordi
 			diag_warning(
 				"%s: the sites of %s have only the blocks allocated since attach",
 				path, process->comm);
+		else if (sites && sites->mappings_since_attach && sites_have_mappings(sites))
+			diag_warning("%s: the sites of %s have only the mappings made since attach",
+				     path, process->comm);
+		if (sites && !sites->sample_bytes && sites_have_mappings(sites))
+			diag_warning(
+				"%s: the sites of %s are of mappings only, and not of its heap",
+				path, process->comm);
 		if (sites && sites->lost_samples)
-			diag_warning("%s: the shim lost some samples of %s", path, process->comm);
+			diag_warning("%s: some samples of %s were lost", path, process->comm);
 		sites_unref(sites);
 	}
 	if (found && lacking)
@@ -70,8 +77,8 @@ static int add_processes(struct changes *changes, enum side side, struct recordi
 		return STATUS_USAGE;
 	}
 	diag_error("%s holds no call sites", path);
-	diag_hint("record a process that runs under the shim, or with --inject, and with a "
-		  "--sample other than 0");
+	diag_hint("record a process that runs under the shim with a --sample other than 0, or with "
+		  "--pid as root");
 	return STATUS_UNMEASURED;
 }
 

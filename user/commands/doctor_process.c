@@ -30,8 +30,7 @@ static void examine_shim(struct process *process)
 		error = segment_read_totals(process->segment, &totals);
 	if (error == -ENOENT) {
 		doctor_say(DOCTOR_LIMITED, "shim",
-			   "it has none, so probes can give at best the net bytes since they were "
-			   "attached");
+			   "it has none, so its balance and call sites can only be since attach");
 		doctor_advise("take the route below, or start it under 'accountd run'");
 	} else if (error) {
 		doctor_say(DOCTOR_NO, "shim", "its segment cannot be read: %s", strerror(-error));
@@ -227,7 +226,8 @@ static void report_route(const struct process *process, struct routes routes)
 		doctor_say(DOCTOR_OK, "route", "'accountd --pid %d' reads its shim", process->pid);
 	} else if (routes.probes) {
 		doctor_say(DOCTOR_OK, "route",
-			   "'sudo accountd --pid %d' uses probes, and writes nothing to it%s",
+			   "'sudo accountd --pid %d' names its code by probes, and writes nothing "
+			   "to it%s",
 			   process->pid, routes.injection ? "; add --inject if it turns busy" : "");
 	} else if (routes.injection) {
 		doctor_say(DOCTOR_OK, "route",

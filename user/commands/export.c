@@ -74,7 +74,7 @@ static int export_sites(FILE *out, struct recording *recording, const GPtrArray 
 	if (!err && !sites) {
 		diag_error("%s holds no call sites%s", recording->name,
 			   request->pid ? " of that process" : "");
-		diag_hint("they need the shim, and a --sample above 0");
+		diag_hint("they need probes or the shim, and a --sample above 0");
 		err = -ENODATA;
 	}
 	if (err)
@@ -85,6 +85,10 @@ static int export_sites(FILE *out, struct recording *recording, const GPtrArray 
 			process->comm, process->pid);
 	if (sites->since_attach)
 		diag_warning("the sites have only the blocks allocated since attach");
+	else if (sites->mappings_since_attach && sites_have_mappings(sites))
+		diag_warning("%s", SITES_MAPPINGS_SINCE_ATTACH);
+	if (!sites->sample_bytes && sites_have_mappings(sites))
+		diag_warning("%s", SITES_NO_HEAP);
 	if (sites->lost_samples)
 		diag_warning("the sites lack %lld samples", (long long)sites->lost_samples);
 	if (request->format == FORMAT_FOLDED)

@@ -124,6 +124,25 @@ void unwinder_load_tables(struct unwinder *unwinder)
 	dwfl_getmodules(unwinder->dwfl, load_table, NULL, 0);
 }
 
+bool unwinder_find_module(struct unwinder *unwinder, uint64_t address, struct loaded_module *found)
+{
+	Dwfl_Module *module = dwfl_addrmodule(unwinder->dwfl, address);
+	const unsigned char *bits;
+
+	*found = (struct loaded_module){ 0 };
+	if (!module || !dwfl_module_getelf(module, &found->bias))
+		return false;
+	dwfl_module_info(module, NULL, &found->start, &found->end, NULL, NULL, NULL, NULL);
+
+	const struct mapping *mapping = target_find_mapping(unwinder->maps, found->start);
+	int count = dwfl_module_build_id(module, &bits, &(GElf_Addr){ 0 });
+	g_autofree char *build_id = count > 0 ? elf_format_build_id(bits, count) : NULL;
+
+	g_strlcpy(found->build_id, build_id ?: "", sizeof(found->build_id));
+	g_strlcpy(found->path, mapping ? mapping->path : "", sizeof(found->path));
+	return true;
+}
+
 /* To libdw, a process has one thread: the one whose registers the caller gave. */
 static pid_t next_thread(Dwfl *dwfl, void *unwinder, void **thread)
 {

@@ -7,6 +7,7 @@
 #ifndef ACCOUNTD_ELF_UNWINDER_H
 #define ACCOUNTD_ELF_UNWINDER_H
 
+#include "model/loaded_module.h"
 #include "target/target.h"
 
 enum { UNWINDER_MAX_REGISTERS = 32 };
@@ -45,6 +46,9 @@ void unwinder_load_tables(struct unwinder *unwinder);
 /* Fills the frames, innermost first, and returns how many. */
 size_t unwinder_walk(struct unwinder *unwinder, const struct unwinder_start *start,
 		     struct unwinder_frame *frames, size_t max_frames);
+
+/* Describes, for the symboliser, the file whose code is at an address. False if there is none. */
+bool unwinder_find_module(struct unwinder *unwinder, uint64_t address, struct loaded_module *found);
 
 /* An address within the frame's instruction, by which to name it. */
 static inline uint64_t unwinder_frame_address(const struct unwinder_frame *frame)

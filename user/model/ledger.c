@@ -49,6 +49,7 @@ static const struct figure_field region_fields[] = {
 	REGION_FIELD(growth_bytes_per_s),
 	REGION_FIELD(mapped_growth_bytes_per_s),
 	REGION_FIELD(count_growth),
+	REGION_FIELD(library_bytes),
 	REGION_FIELD(surviving_bytes),
 	REGION_FIELD(surviving_growth_bytes_per_s),
 	REGION_FIELD(peak_used_bytes),
@@ -135,6 +136,8 @@ void ledger_free(struct ledger *ledger)
 	g_array_unref(ledger->pins);
 	g_array_unref(ledger->regions);
 	g_array_unref(ledger->files);
+	g_clear_pointer(&ledger->spans, g_array_unref);
+	g_clear_pointer(&ledger->span_names, g_string_chunk_free);
 	g_free(ledger);
 }
 
@@ -182,7 +185,8 @@ static json_t *region_to_json(const void *element)
 {
 	const struct ledger_region *region = element;
 
-	return figures_to_json(json_pack("{ss ss sI}", "name", region->name, "kind",
+	return figures_to_json(json_pack("{ss ss? ss sI}", "name", region->name, "library",
+					 region->library[0] ? region->library : NULL, "kind",
 					 ledger_region_kinds[region->kind], "bytes",
 					 (json_int_t)region->bytes),
 			       region, region_fields);

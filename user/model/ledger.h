@@ -65,6 +65,15 @@ struct ledger_region {
 	figure count_growth; /* by how many the count rose during that growth */
 
 	int64_t guarded; /* so many of its mappings lie just above a guard page; not recorded */
+	/* The file whose code is known to have mapped the most of an anonymous region, or empty. */
+	char library[64];
+	figure library_bytes; /* how much of `bytes` that is */
+};
+
+/* The addresses of one mapping of a LEDGER_ANONYMOUS region. */
+struct ledger_span {
+	uint64_t start, end;
+	const char *region; /* its name, in the ledger's span_names */
 };
 
 /* ledger_fields says what each figure means. */
@@ -118,6 +127,10 @@ struct ledger {
 	/* Both hold the largest and the fastest-growing struct ledger_region, largest first. */
 	GArray *regions; /* the named parts of other anonymous memory */
 	GArray *files;	 /* mapped files and shared memory, with the pages that it has written */
+
+	/* Only until ledger_name_libraries(). */
+	GArray *spans; /* struct ledger_span, by address */
+	GStringChunk *span_names;
 };
 
 /* The first LEDGER_ROWS fields are the rows that sum to rss_bytes. */
@@ -139,6 +152,9 @@ struct ledger_region ledger_region_new(const char *name, enum ledger_region_kind
 
 /* Makes it a ledger of source "maps", whose heap is one region that was not looked into. */
 void ledger_fold_heap(struct ledger *ledger);
+
+/* Gives the regions their libraries from struct site_range, which may be NULL. Call it once. */
+void ledger_name_libraries(struct ledger *ledger, const GArray *site_ranges);
 
 /* Orders struct ledger_region, largest first. */
 int ledger_compare_regions(const void *left, const void *right);

@@ -37,7 +37,8 @@ struct plan {
 	 * allocators.
 	 */
 	enum source_kind ledger;
-	enum source_kind sites;
+	enum source_kind sites;	   /* of the heap */
+	enum source_kind mappings; /* the call sites of memory outside the allocators */
 	enum source_kind audit;
 
 	/* The shim was injected. The fields above then say SOURCE_SHIM, and process->source does

@@ -97,6 +97,7 @@ void process_forget(struct process *process)
 void process_set_ledger(struct process *process, struct ledger *ledger)
 {
 	ledger_history_add(&process->ledger_history, ledger);
+	ledger_name_libraries(ledger, process->sites ? process->sites->ranges : NULL);
 	ledger->threads = process->now.threads;
 	ledger_free(process->ledger);
 	process->ledger = ledger;

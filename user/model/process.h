@@ -101,6 +101,7 @@ struct process {
 	bool searching;		 /* the first search for this image's segment is not over */
 	struct coverage
 		*coverage; /* what is known of its allocators, or NULL; source_discovery owns it */
+	struct site_log *site_log; /* what probes have seen, or NULL; source_probes owns it */
 
 	struct plan plan;
 	enum source_kind source; /* the best one that has a figure of the heap now */

@@ -111,10 +111,12 @@ static json_t *sentence_to_json(const char *text)
 static void add_sites(json_t *object, const struct sites *sites, const struct sites *peak)
 {
 	json_object_update_new(
-		object, json_pack("{so so so so so so}", "sites",
+		object, json_pack("{so so so so so so so}", "sites",
 				  sites ? sites_to_json(sites, G_MAXUINT) : json_null(),
 				  "sites_since_attach",
 				  sites ? json_boolean(sites->since_attach) : json_null(),
+				  "mmap_sites_since_attach",
+				  sites ? json_boolean(sites->mappings_since_attach) : json_null(),
 				  "sites_resident_age_ms",
 				  figure_to_json(sites ? sites->resident_age_ms : FIGURE_ABSENT),
 				  "peak_sites", peak ? sites_to_json(peak, G_MAXUINT) : json_null(),

@@ -79,6 +79,7 @@ struct site *profile_stack_to_site(const struct profile_stack *stack, const GArr
 {
 	struct site *site = sites_add(sites, stack->kind);
 
+	site->mapped_as = stack->mapped_as;
 	site->stack_id = stack->id;
 	site->live_bytes = stack->live_bytes;
 	site->live_blocks = llround(fmin(stack->live_blocks, 0x1p62));

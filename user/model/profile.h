@@ -18,6 +18,7 @@ struct profile_stack {
 	uint32_t id;
 	uint32_t origin; /* in a profile by name: the builder's number for the largest one summed */
 	enum site_kind kind;
+	enum mapped_as mapped_as;
 	int64_t live_bytes;
 	int64_t resident_bytes;
 	double live_blocks;

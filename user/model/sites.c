@@ -12,7 +12,14 @@ static const struct {
 	[SITE_GIANT] = { "giant", "(no stack)" },
 	[SITE_FAILED] = { "failed", "(no stack)" },
 	[SITE_OTHER] = { "other", "(smaller sites)" },
+	[SITE_MMAP] = { "mmap", "(no stack)" },
 	[SITE_BYPASSED] = { "bypassed", "(no stack)" },
+};
+
+const char *const mapped_as_names[] = {
+	[MAPPED_NOTHING] = "heap",	 [MAPPED_ANONYMOUS] = "anonymous",
+	[MAPPED_STACK] = "thread-stack", [MAPPED_FILE] = "file",
+	[MAPPED_SHARED] = "shared",	 NULL,
 };
 
 static void clear_site(void *data)
@@ -25,6 +32,7 @@ static void clear_sites(void *data)
 	struct sites *sites = data;
 
 	g_array_unref(sites->list);
+	g_clear_pointer(&sites->ranges, g_array_unref);
 	g_string_chunk_free(sites->strings);
 }
 
@@ -112,22 +120,52 @@ int64_t sites_live_bytes(const struct sites *sites)
 {
 	double bytes = 0;
 
-	for (unsigned i = 0; i < sites->list->len; i++)
-		bytes += (double)g_array_index(sites->list, struct site, i).live_bytes;
+	for (unsigned i = 0; i < sites->list->len; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+
+		bytes += site->kind == SITE_MMAP ? 0 : (double)site->live_bytes;
+	}
 	return (int64_t)CLAMP(bytes, 0, 0x1p62);
+}
+
+bool sites_have_mappings(const struct sites *sites)
+{
+	for (unsigned i = 0; i < sites->list->len; i++) {
+		if (g_array_index(sites->list, struct site, i).kind == SITE_MMAP)
+			return true;
+	}
+	return false;
+}
+
+const struct site *sites_mapping(const struct sites *sites, enum mapped_as mapped_as,
+				 bool by_growth)
+{
+	const struct site *best = NULL;
+	int64_t best_bytes = 0;
+
+	for (unsigned i = 0; sites && i < sites->list->len; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+		int64_t bytes = by_growth ? figure_or_zero(site->growth_bytes) : site->live_bytes;
+
+		if (site->mapped_as == mapped_as && site->frames->len && bytes > best_bytes) {
+			best = site;
+			best_bytes = bytes;
+		}
+	}
+	return best;
 }
 
 bool site_never_frees(const struct site *site)
 {
 	/* The two figures are read a moment apart, so they need not be equal. */
-	return site->allocated_bytes > 0 &&
+	return site->kind != SITE_MMAP && site->allocated_bytes > 0 &&
 	       (double)site->live_bytes >= 0.98 * (double)site->allocated_bytes;
 }
 
-static bool names_code(const struct site *site)
+static bool names_heap_code(const struct site *site)
 {
 	return site->kind != SITE_OTHER && site->kind != SITE_INHERITED &&
-	       site->kind != SITE_FAILED;
+	       site->kind != SITE_FAILED && site->kind != SITE_MMAP;
 }
 
 const struct site *sites_leaking(const struct sites *sites)
@@ -139,7 +177,7 @@ const struct site *sites_leaking(const struct sites *sites)
 		const struct site *site = &g_array_index(sites->list, struct site, i);
 		double score = (double)site->growth_bytes * (site_never_frees(site) ? 2 : 1);
 
-		if (names_code(site) && score > best_score) {
+		if (names_heap_code(site) && score > best_score) {
 			best = site;
 			best_score = score;
 		}
@@ -162,7 +200,7 @@ const struct site *sites_cause_of_peak(const struct sites *peak, const struct si
 		const struct site *later = now ? sites_find(now, site->stack_id) : NULL;
 		double fall = (double)site->live_bytes - (later ? (double)later->live_bytes : 0);
 
-		if (names_code(site) && (!best || fall > best_fall)) {
+		if (names_heap_code(site) && (!best || fall > best_fall)) {
 			best = site;
 			best_fall = MAX(fall, 0);
 		}
@@ -222,11 +260,11 @@ static json_t *site_to_json(const struct site *site, bool has_age, GHashTable *m
 {
 	g_autofree char *title = site_title(site);
 
-	return json_pack("{ss ss sI sI sI sI so so so so so so}", "title", title, "kind",
-			 site_kind_name(site->kind), "stack_id", (json_int_t)site->stack_id,
-			 "live_bytes", (json_int_t)site->live_bytes, "live_blocks",
-			 (json_int_t)site->live_blocks, "error_bytes",
-			 (json_int_t)site->error_bytes, "resident_bytes",
+	return json_pack("{ss ss ss sI sI sI sI so so so so so so}", "title", title, "kind",
+			 site_kind_name(site->kind), "memory", mapped_as_names[site->mapped_as],
+			 "stack_id", (json_int_t)site->stack_id, "live_bytes",
+			 (json_int_t)site->live_bytes, "live_blocks", (json_int_t)site->live_blocks,
+			 "error_bytes", (json_int_t)site->error_bytes, "resident_bytes",
 			 figure_to_json(site->resident_bytes), "growth_bytes",
 			 figure_to_json(site->growth_bytes), "net_change_bytes",
 			 figure_to_json(site->net_change_bytes), "allocated_bytes",

@@ -38,14 +38,22 @@ enum site_kind {
 	SITE_GIANT,
 	SITE_FAILED,
 	SITE_OTHER,    /* the sum of the sites that were too small to list */
+	SITE_MMAP,     /* memory outside the allocators; live_bytes are those resident or in swap */
 	SITE_BYPASSED, /* its blocks are freed past an injected shim, so it is never listed */
 };
+
+/* What most of the memory of a SITE_MMAP is. */
+enum mapped_as { MAPPED_NOTHING, MAPPED_ANONYMOUS, MAPPED_STACK, MAPPED_FILE, MAPPED_SHARED };
+
+/* As JSON and recordings spell them; the list ends with NULL. */
+extern const char *const mapped_as_names[];
 
 /* The shim counts no further, so an allocated_bytes this large is only a lower bound. */
 #define SITE_MOST_BYTES (INT64_C(1) << 56)
 
 struct site {
 	enum site_kind kind;
+	enum mapped_as mapped_as;
 	uint32_t stack_id;
 	int64_t live_bytes;
 	int64_t live_blocks;
@@ -59,10 +67,17 @@ struct site {
 	GArray *frames; /* struct frame, innermost first */
 };
 
+/* Addresses that the code of one library or executable mapped. */
+struct site_range {
+	uint64_t start, end;
+	int64_t resident_bytes;
+	const char *library; /* the file's name, less its folder; interned for good */
+};
+
 struct sites {
 	double time_s;
 	double growth_span_s; /* growth_bytes is over this long before time_s; 0 if not known */
-	int64_t sample_bytes;
+	int64_t sample_bytes; /* 0 if the heap is not sampled */
 	int64_t lost_samples;
 	bool since_attach;    /* older blocks are in none of them */
 	const char *bypassed; /* the titles of the SITE_BYPASSED that were left out, or NULL */
@@ -71,6 +86,11 @@ struct sites {
 	figure resident_age_ms;	    /* known if resident_bytes are from this long before time_s */
 	GArray *list;		    /* struct site, largest live_bytes first */
 	GStringChunk *strings;
+
+	/* Of the SITE_MMAP. Only the first is recorded. */
+	bool mappings_since_attach;
+	double mappings_seen; /* the share of the calls that was seen, from 0 to 1 */
+	GArray *ranges;	      /* struct site_range, by address */
 };
 
 struct sites *sites_new(void);
@@ -90,8 +110,16 @@ void sites_sort(struct sites *sites);
 const struct site *sites_find(const struct sites *sites, uint32_t stack_id);
 
 #define SITES_SINCE_ATTACH "The call sites have only the blocks allocated since attach."
+#define SITES_MAPPINGS_SINCE_ATTACH "The call sites have only the mappings made since attach."
+#define SITES_NO_HEAP "The heap has no call sites here: these are of mappings only."
 
-/* The sum of the live bytes. */
+bool sites_have_mappings(const struct sites *sites);
+
+/* The site of such mappings that grew most, or else the largest. NULL if the sites are. */
+const struct site *sites_mapping(const struct sites *sites, enum mapped_as mapped_as,
+				 bool by_growth);
+
+/* The sum of the live bytes in the heap. */
 int64_t sites_live_bytes(const struct sites *sites);
 
 /* Whether next to nothing that was allocated there has been freed. */

@@ -31,8 +31,13 @@ static const char *const event_kinds[] = {
 	NULL,
 };
 static const char *const site_kinds[] = {
-	[SITE_SAMPLED] = "sampled", [SITE_INHERITED] = "inherited", [SITE_GIANT] = "giant",
-	[SITE_FAILED] = "failed",   [SITE_OTHER] = "other",	    NULL,
+	[SITE_SAMPLED] = "sampled",
+	[SITE_INHERITED] = "inherited",
+	[SITE_GIANT] = "giant",
+	[SITE_FAILED] = "failed",
+	[SITE_OTHER] = "other",
+	[SITE_MMAP] = "mmap",
+	NULL,
 };
 
 #define ROW struct recording_row
@@ -234,6 +239,7 @@ static const struct table table_ledger_pins =
 	      COLUMN(lazy_free_bytes, FIGURE), COLUMN(used_bytes, FIGURE),                         \
 	      COLUMN(limit_bytes, FIGURE), COLUMN(growth_bytes_per_s, FIGURE),                     \
 	      COLUMN(mapped_growth_bytes_per_s, FIGURE), COLUMN(count_growth, FIGURE),             \
+	      COLUMN(library, CHARS), COLUMN(library_bytes, FIGURE),                               \
 	      COLUMN(surviving_bytes, FIGURE), COLUMN(surviving_growth_bytes_per_s, FIGURE),       \
 	      COLUMN(peak_used_bytes, FIGURE))
 static const struct table table_ledger_regions = REGION_TABLE("ledger_regions");
@@ -241,21 +247,22 @@ static const struct table table_ledger_files = REGION_TABLE("ledger_files");
 #undef ROW
 
 #define ROW struct sites
-const struct table table_snapshots =
-	TABLE("snapshots", "process_id", TABLE_KEYED, COLUMN(time_s, SECONDS),
-	      COLUMN(growth_span_s, SECONDS), COLUMN(sample_bytes, INT64),
-	      COLUMN(lost_samples, INT64), COLUMN(inferred_peak_bytes, FIGURE),
-	      COLUMN(resident_age_ms, FIGURE), COLUMN(since_attach, BOOL));
+const struct table table_snapshots = TABLE(
+	"snapshots", "process_id", TABLE_KEYED, COLUMN(time_s, SECONDS),
+	COLUMN(growth_span_s, SECONDS), COLUMN(sample_bytes, INT64), COLUMN(lost_samples, INT64),
+	COLUMN(inferred_peak_bytes, FIGURE), COLUMN(resident_age_ms, FIGURE),
+	COLUMN(since_attach, BOOL), COLUMN(mappings_since_attach, BOOL));
 #undef ROW
 
 #define ROW struct site_row
-const struct table table_sites = TABLE(
-	"sites", "snapshot_id", TABLE_INDEXED, COLUMN(stack, INT64), WITHIN(site, stack_id, INT32),
-	NAMED("kind", site.kind, ENUM, site_kinds), WITHIN(site, live_bytes, INT64),
-	WITHIN(site, live_blocks, INT64), WITHIN(site, error_bytes, INT64),
-	WITHIN(site, growth_bytes, FIGURE), WITHIN(site, allocated_bytes, FIGURE),
-	WITHIN(site, age_s, SECONDS), WITHIN(site, resident_bytes, FIGURE),
-	WITHIN(site, net_change_bytes, FIGURE), WITHIN(site, allocs, FIGURE));
+const struct table table_sites =
+	TABLE("sites", "snapshot_id", TABLE_INDEXED, COLUMN(stack, INT64),
+	      WITHIN(site, stack_id, INT32), NAMED("kind", site.kind, ENUM, site_kinds),
+	      WITHIN(site, live_bytes, INT64), WITHIN(site, live_blocks, INT64),
+	      WITHIN(site, error_bytes, INT64), WITHIN(site, growth_bytes, FIGURE),
+	      WITHIN(site, allocated_bytes, FIGURE), WITHIN(site, age_s, SECONDS),
+	      WITHIN(site, resident_bytes, FIGURE), WITHIN(site, net_change_bytes, FIGURE),
+	      WITHIN(site, allocs, FIGURE), NAMED("memory", site.mapped_as, ENUM, mapped_as_names));
 #undef ROW
 
 /* A stack and a frame are each stored once, under a hash of their content. */

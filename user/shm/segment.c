@@ -101,6 +101,7 @@ static int read_info(struct segment *segment)
 		.id = header.id,
 		.pid = header.pid,
 		.ppid = header.ppid,
+		.logs_mappings = header.flags & FORMAT_MAPPINGS,
 		.forked = header.flags & FORMAT_FORKED,
 		.opened_ns = header.opened_ns,
 		.inherited_bytes = segment_clamp(header.inherited_bytes, SEGMENT_MAX_BYTES),

@@ -41,6 +41,7 @@ struct segment_info {
 	bool preloaded;	      /* false if the shim is only linked */
 	bool injected;	      /* then it counts as preloaded, but only since hooked_ns */
 	uint64_t hooked_ns;
+	bool logs_mappings;
 	bool bypassed; /* malloc resolves to something ahead of the shim */
 	bool unhooked; /* the allocator's own new, delete or mallocx may go uncounted */
 };

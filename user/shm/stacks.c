@@ -62,11 +62,11 @@ static int64_t whole_blocks(int64_t parts)
 
 static void convert_stack(const struct format_stack *raw, struct segment_stack *stack)
 {
-	static const enum site_kind kinds[] = { [FORMAT_STACK_SAMPLED] = SITE_SAMPLED,
-						[FORMAT_STACK_INHERITED] = SITE_INHERITED,
-						[FORMAT_STACK_GIANT] = SITE_GIANT,
-						[FORMAT_STACK_FAILED] = SITE_FAILED,
-						[FORMAT_STACK_BYPASSED] = SITE_BYPASSED };
+	static const enum site_kind kinds[] = {
+		[FORMAT_STACK_SAMPLED] = SITE_SAMPLED,	 [FORMAT_STACK_INHERITED] = SITE_INHERITED,
+		[FORMAT_STACK_GIANT] = SITE_GIANT,	 [FORMAT_STACK_FAILED] = SITE_FAILED,
+		[FORMAT_STACK_BYPASSED] = SITE_BYPASSED, [FORMAT_STACK_MAPPING] = SITE_MMAP
+	};
 
 	stack->id = raw->id;
 	stack->kind = kinds[raw->kind];
@@ -113,7 +113,7 @@ static ssize_t visit_chunk(const struct segment *segment, const char *chunk, siz
 
 		if (raw->tag != FORMAT_STACK_TAG ||
 		    raw->id != 1 + (offset + at) / sizeof(uint64_t) ||
-		    (raw->kind > FORMAT_STACK_BYPASSED && raw->kind != FORMAT_STACK_SCRIPT_FRAME) ||
+		    (raw->kind > FORMAT_STACK_MAPPING && raw->kind != FORMAT_STACK_SCRIPT_FRAME) ||
 		    raw->depth > FORMAT_FRAMES) {
 			at += sizeof(uint64_t);
 			continue;
@@ -133,6 +133,18 @@ static ssize_t visit_chunk(const struct segment *segment, const char *chunk, siz
 	return (ssize_t)at;
 }
 
+struct heap_visit {
+	bool (*visit)(void *context, const struct segment_stack *stack);
+	void *context;
+};
+
+static bool visit_if_of_heap(void *context, const struct segment_stack *stack)
+{
+	const struct heap_visit *heap = context;
+
+	return stack->kind == SITE_MMAP || heap->visit(heap->context, stack);
+}
+
 int segment_visit_stacks(const struct segment *segment,
 			 bool (*visit)(void *context, const struct segment_stack *stack),
 			 void *context)
@@ -146,8 +158,9 @@ int segment_visit_stacks(const struct segment *segment,
 
 		err = segment_copy_region(segment, &region, offset, chunk, bytes);
 
-		ssize_t used =
-			err ? err : visit_chunk(segment, chunk, bytes, offset, visit, context);
+		ssize_t used = err ? err
+				   : visit_chunk(segment, chunk, bytes, offset, visit_if_of_heap,
+						 &(struct heap_visit){ visit, context });
 
 		if (used <= 0) {
 			err = (int)used;

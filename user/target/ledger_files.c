@@ -16,17 +16,6 @@ struct mapped_file {
 	int64_t count, bytes, mapped_bytes;
 };
 
-static bool is_shared_memory(const struct mapping *mapping, struct tmpfs_mounts *mounts)
-{
-	static const char *const prefixes[] = { "/dev/zero", "/memfd:", "/SYSV", "/dev/shm/", "[" };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++) {
-		if (g_str_has_prefix(mapping->path, prefixes[i]))
-			return true;
-	}
-	return tmpfs_has_device(mounts, mapping->device);
-}
-
 /* A library's mappings follow one another in the file, and the first is at its start. */
 static size_t count_neighbours(const GArray *maps, size_t first)
 {
@@ -59,7 +48,7 @@ static struct mapped_file measure_file(struct memory *memory, const struct mappi
 		file.count = 1;
 		file.member.size = file.mapped_bytes;
 	} else {
-		file.kind = is_shared_memory(first, mounts) ? LEDGER_SHARED : LEDGER_FILE;
+		file.kind = tmpfs_holds(mounts, first) ? LEDGER_SHARED : LEDGER_FILE;
 	}
 	/* These are the kernel's own names for what no file holds. */
 	if (first->shared && g_str_equal(first->path, "/dev/zero"))

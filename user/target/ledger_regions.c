@@ -145,10 +145,13 @@ static struct ledger_region region_of(const struct loose_mapping *loose, GHashTa
 	return region;
 }
 
-static void group_loose(const GArray *all, GHashTable *sizes, GArray *regions)
+static void group_loose(const GArray *all, GHashTable *sizes, struct ledger *ledger)
 {
+	GArray *regions = ledger->regions;
 	g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
+	ledger->spans = g_array_new(FALSE, FALSE, sizeof(struct ledger_span));
+	ledger->span_names = g_string_chunk_new(sizeof(struct ledger_region));
 	for (size_t i = 0; i < all->len; i++) {
 		const struct loose_mapping *loose = &g_array_index(all, struct loose_mapping, i);
 		struct ledger_region fresh = region_of(loose, sizes), *region;
@@ -163,6 +166,12 @@ static void group_loose(const GArray *all, GHashTable *sizes, GArray *regions)
 		region->count = figure_or_zero(region->count) + 1;
 		region->guarded += loose->is_guarded;
 		add_to_region(region, &loose->count);
+		g_array_append_vals(
+			ledger->spans,
+			&(struct ledger_span){
+				loose->mapping->start, loose->mapping->end,
+				g_string_chunk_insert_const(ledger->span_names, region->name) },
+			1);
 	}
 }
 
@@ -196,7 +205,7 @@ static void add_rest(struct region_pass *pass)
 			sizes, size,
 			GUINT_TO_POINTER(GPOINTER_TO_UINT(g_hash_table_lookup(sizes, size)) + 1));
 	}
-	group_loose(all, sizes, pass->builder->ledger->regions);
+	group_loose(all, sizes, pass->builder->ledger);
 }
 
 void ledger_add_regions(struct ledger_builder *builder, const struct rollup *rollup)

@@ -31,6 +31,17 @@ bool tmpfs_has_device(struct tmpfs_mounts *mounts, dev_t device)
 	return g_hash_table_contains(mounts->devices, GSIZE_TO_POINTER(minor(device)));
 }
 
+bool tmpfs_holds(struct tmpfs_mounts *mounts, const struct mapping *mapping)
+{
+	static const char *const prefixes[] = { "/dev/zero", "/memfd:", "/SYSV", "/dev/shm/", "[" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++) {
+		if (g_str_has_prefix(mapping->path, prefixes[i]))
+			return true;
+	}
+	return tmpfs_has_device(mounts, mapping->device);
+}
+
 void tmpfs_mounts_clear(struct tmpfs_mounts *mounts)
 {
 	g_clear_pointer(&mounts->devices, g_hash_table_unref);

@@ -13,6 +13,9 @@ struct tmpfs_mounts {
 /* It never asks the file system itself, as a network's or a FUSE one could stall the caller. */
 bool tmpfs_has_device(struct tmpfs_mounts *mounts, dev_t device);
 
+/* Whether a mapping that is not anonymous is of shared memory, as opposed to a file on a disk. */
+bool tmpfs_holds(struct tmpfs_mounts *mounts, const struct mapping *mapping);
+
 void tmpfs_mounts_clear(struct tmpfs_mounts *mounts);
 
 #endif

@@ -63,3 +63,38 @@ const GArray *points_get(struct implementation *implementation, int fd)
 	elf_file_close(file);
 	return implementation->points;
 }
+
+/* Those that have a result are placed as if they threw: at their return instructions. */
+static const struct signature mapping_signatures[] = {
+	{ "mmap", WIRE_MAP, .size = 2, .throws = true },
+	{ "munmap", WIRE_UNMAP, .block = 1, .size = 2 },
+	{ "mremap", WIRE_REMAP, .block = 1, .size = 2, .count = 3, .throws = true },
+	{ "pthread_create", WIRE_THREAD, .block = 1, .throws = true },
+	{ "fork", WIRE_FORK, .block = 0 },
+};
+
+static void add_if_mapping_call(GArray *points, const struct elf_file *file, const GArray *slots,
+				const struct elf_symbol *symbol)
+{
+	for (size_t i = 0; symbol->is_function && i < G_N_ELEMENTS(mapping_signatures); i++) {
+		struct entry entry = { { symbol->address, symbol->size }, &mapping_signatures[i] };
+
+		if (g_str_equal(symbol->name, entry.signature->name))
+			add_entry(points, file, slots, &entry, i + 1);
+	}
+}
+
+GArray *points_of_mapping_calls(int fd)
+{
+	GArray *points = g_array_new(false, false, sizeof(struct point));
+	struct elf_file *file = elf_file_open(fcntl(fd, F_DUPFD_CLOEXEC, 0), "");
+	g_autoptr(GArray) slots = file && code_is_native(file) ? elf_file_slots(file) : NULL;
+	struct elf_symbol symbol;
+
+	for (enum elf_table table = 0; slots && table < ELF_TABLE_COUNT; table++) {
+		for (int i = 0; elf_file_symbol(file, table, i, &symbol); i++)
+			add_if_mapping_call(points, file, slots, &symbol);
+	}
+	elf_file_close(file);
+	return points;
+}

@@ -16,4 +16,10 @@ struct point {
  */
 const GArray *points_get(struct implementation *implementation, int fd);
 
+/*
+ * The same, as a new array, for the C library's functions that map memory, create a thread or fork.
+ * It is empty if the file defines none.
+ */
+GArray *points_of_mapping_calls(int fd);
+
 #endif

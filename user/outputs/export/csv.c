@@ -77,11 +77,22 @@ static const char *const region_columns[] = { "name",
 					      "surviving_bytes",
 					      "surviving_growth_bytes_per_s",
 					      "peak_used_bytes",
+					      "library",
+					      "library_bytes",
 					      NULL };
-static const char *const site_columns[] = { "title",	       "kind",	       "stack_id",
-					    "live_bytes",      "live_blocks",  "error_bytes",
-					    "resident_bytes",  "growth_bytes", "net_change_bytes",
-					    "allocated_bytes", "age_s",	       NULL };
+static const char *const site_columns[] = { "title",
+					    "kind",
+					    "stack_id",
+					    "live_bytes",
+					    "live_blocks",
+					    "error_bytes",
+					    "resident_bytes",
+					    "growth_bytes",
+					    "net_change_bytes",
+					    "allocated_bytes",
+					    "age_s",
+					    "memory",
+					    NULL };
 
 struct csv_list {
 	const char *name;

@@ -263,8 +263,9 @@ static json_t *snapshot_to_json(struct store *store, const GPtrArray *histories,
 		growth_bytes += (double)MAX(history->figures[at].growth_bytes, 0);
 	}
 	return json_pack(
-		"{sb sf sf sI sI sb s{sf sf sf}}", "since_attach", header.since_attach, "time_s",
-		header.time_s, "growth_span_s", header.growth_span_s, "sample_bytes",
+		"{sb sb sf sf sI sI sb s{sf sf sf}}", "since_attach", header.since_attach,
+		"mappings_since_attach", header.mappings_since_attach, "time_s", header.time_s,
+		"growth_span_s", header.growth_span_s, "sample_bytes",
 		(json_int_t)header.sample_bytes, "lost_samples", (json_int_t)header.lost_samples,
 		"inferred", figure_known(header.inferred_peak_bytes), "omitted", "live_bytes",
 		live_bytes, "allocated_bytes", allocated_bytes, "growth_bytes", growth_bytes);

@@ -32,6 +32,9 @@ static void put_region(struct text_table table, const struct ledger_region *regi
 	if (region->count_growth > 0)
 		g_string_append_printf(notes, "; the count rose by %s",
 				       units_count(region->count_growth).text);
+	if (region->library_bytes > 0)
+		g_string_append_printf(notes, "; %s mapped by %s",
+				       units_bytes(region->library_bytes).text, region->library);
 	add_note(notes, "", region->used_bytes, " in use");
 	add_note(notes, "limit ", region->limit_bytes, "");
 	add_note(notes, "", region->lazy_free_bytes, " lazily freed");

@@ -219,6 +219,11 @@ int sites_write_pprof(FILE *out, const struct sites *sites, double start_unix_s)
 	}
 	if (sites->since_attach)
 		put_number(profile, PROFILE_COMMENT, string_index(&writer, SITES_SINCE_ATTACH));
+	else if (sites->mappings_since_attach && sites_have_mappings(sites))
+		put_number(profile, PROFILE_COMMENT,
+			   string_index(&writer, SITES_MAPPINGS_SINCE_ATTACH));
+	if (!sites->sample_bytes && sites_have_mappings(sites))
+		put_number(profile, PROFILE_COMMENT, string_index(&writer, SITES_NO_HEAP));
 	put_number(profile, PROFILE_DEFAULT_SAMPLE_TYPE, string_index(&writer, "inuse_space"));
 	for (unsigned i = 0; i < sites->list->len; i++) {
 		const struct site *site = &g_array_index(sites->list, struct site, i);

@@ -15,7 +15,7 @@ static const int WIDTHS[FIGURE_COLUMNS + 1] = { 10, 5, 10, 10, 9, 7, 0 };
 struct sites_table {
 	struct text_table text;
 	bool shown[FIGURE_COLUMNS];
-	bool since_attach;
+	bool since_attach, mappings_since_attach;
 };
 
 const char *sites_order_name(enum sites_order order)
@@ -114,6 +114,7 @@ static struct sites_table table_for(GString *out, const struct sites *sites, uns
 		  [ERROR] = true,
 		  [AGE] = !figure_known(sites->inferred_peak_bytes) },
 		sites->since_attach,
+		sites->mappings_since_attach,
 	};
 
 	for (unsigned i = 0; i < sites->list->len; i++) {
@@ -155,13 +156,19 @@ static void write_row(struct sites_table table, const struct site *site)
 					      units_bytes(site->growth_bytes).text, NULL);
 	char error[32] = "-";
 
-	if (site->error_bytes && site->live_bytes) {
+	if (site->error_bytes && site->kind == SITE_MMAP) {
+		g_strlcpy(error, "low", sizeof(error));
+	} else if (site->error_bytes && site->live_bytes) {
 		double percent = 100.0 * (double)site->error_bytes / (double)site->live_bytes;
 
 		g_snprintf(error, sizeof(error), "±%.0f%%", CLAMP(percent, 1, 999));
 	} else if (site->live_bytes) {
 		g_strlcpy(error, "exact", sizeof(error));
 	}
+	if (site->kind == SITE_MMAP)
+		g_string_printf(
+			title, "[%s%s] ", site->mapped_as == MAPPED_STACK ? "threads" : "mmap",
+			table.mappings_since_attach && !table.since_attach ? ", since attach" : "");
 	append_title(title, site, table.text.columns);
 	write_cells(table,
 		    (const char *[]){ units_bytes(site->live_bytes).text, error,
@@ -217,6 +224,8 @@ static void write_leaders(GString *out, const struct sites *sites, unsigned colu
 			write_row(table, ranked->pdata[i]);
 		}
 	}
+	if (!sites->sample_bytes && sites_have_mappings(sites))
+		text_row(table.text, "  " SITES_NO_HEAP);
 	if (figure_known(sites->resident_age_ms))
 		text_row(table.text, "  RESIDENT was last measured %s earlier.",
 			 units_seconds((double)sites->resident_age_ms / 1e3).text);

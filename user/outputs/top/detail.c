@@ -39,6 +39,8 @@ static void append_sites(GString *out, const struct process *process,
 			       sites_order_name(detail->sites_order));
 	if (!sites_write_table(out, process->sites, detail->sites_order, LISTED_SITES, columns))
 		g_string_append(out, "  none sampled\n");
+	if (!process->sites->sample_bytes && sites_have_mappings(process->sites))
+		g_string_append(out, "  " SITES_NO_HEAP "\n");
 	sites_write_stacks(out, process->sites, detail->whole_stacks);
 	for (guint i = MIN(detail->whole_stacks, LISTED_SITES);
 	     detail->stacks && i < MIN(process->sites->list->len, LISTED_SITES); i++) {

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/diag.h"
 #include "sources/probes/outcome.h"
+#include "sources/probes/tracer.h"
 
 static const double DEFAULT_BUDGET = 0.01;
 
@@ -209,6 +210,8 @@ struct auditee *auditee_open(const struct process *process, const struct setting
 	auditee->always = settings->audit == AUDIT_MODE_ALWAYS;
 	auditee->budget = settings->max_overhead == OVERHEAD_DEFAULT ? DEFAULT_BUDGET
 								     : settings->max_overhead;
+	if (settings->max_overhead != OVERHEAD_DEFAULT && process->plan.mappings == SOURCE_PROBES)
+		auditee->budget *= 1 - TRACER_MAPPINGS_SHARE;
 	auditee->allocs_per_s = FIGURE_ABSENT;
 	auditee->called = coverage_new();
 	outcome_init(&auditee->outcome);

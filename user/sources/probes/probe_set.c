@@ -43,9 +43,12 @@ static int add_allocator(struct probe_set *probe_set, const GArray *maps, guint 
 	if (allocator->file < 0)
 		return fail(probe_set, allocator->file, code->path);
 	probe_set->allocator_bits |= 1U << index;
-	allocator->points = points_get(instance->implementation, allocator->file);
-	return allocator->points && allocator->points->len ? 0
-							   : fail(probe_set, -ENOEXEC, code->path);
+	allocator->file_base = code->start - code->offset;
+
+	const GArray *points = points_get(instance->implementation, allocator->file);
+
+	allocator->points = points ? g_array_ref((GArray *)points) : NULL;
+	return points && points->len ? 0 : fail(probe_set, -ENOEXEC, code->path);
 }
 
 static int add_allocators(struct probe_set *probe_set)
@@ -75,8 +78,63 @@ static int add_allocators(struct probe_set *probe_set)
 	return -ENOENT;
 }
 
-int probe_set_open(struct probe_set *probe_set, struct target *target,
-		   const struct discovery *discovery, enum link_kind links)
+/* Before glibc 2.34, threads have a library of their own. */
+static bool is_libc(const struct mapping *code)
+{
+	return g_regex_match_simple("/(libc|libpthread|ld-musl[^/]*)(-[.0-9]+)?\\.so[.0-9]*$",
+				    code->path, G_REGEX_RAW, 0);
+}
+
+static int add_mapping_calls(struct probe_set *probe_set, const struct mapping *code)
+{
+	int index = __builtin_popcount(probe_set->allocator_bits);
+	int file = target_open_mapping(probe_set->target, code);
+
+	if (file < 0)
+		return fail(probe_set, file, code->path);
+
+	g_autoptr(GArray) points = points_of_mapping_calls(file);
+
+	if (!points->len || index == WIRE_MAX_ALLOCATORS) {
+		close(file);
+		return 0;
+	}
+	probe_set->allocators[index] = (struct probed_allocator){ NULL, file, g_array_ref(points),
+								  code->start - code->offset };
+	probe_set->allocator_bits |= 1U << index;
+	return 0;
+}
+
+static int add_libc(struct probe_set *probe_set)
+{
+	const struct mapping *program = NULL;
+	g_autoptr(GArray) maps = NULL;
+	int error = target_read_maps(probe_set->target, &maps);
+
+	if (error)
+		return fail(probe_set, error, "its list of mappings");
+	for (guint i = 0; !error && i < maps->len; i++) {
+		const struct mapping *code = &g_array_index(maps, struct mapping, i);
+
+		if (!code->executable || !code->inode)
+			continue;
+		program = program ?: code;
+		if (!is_libc(code))
+			continue;
+		error = add_mapping_calls(probe_set, code);
+		if (!strstr(code->path, "/libpthread"))
+			probe_set->libc_code = (struct wire_range){ code->start, code->end };
+	}
+	if (!error && !probe_set->allocator_bits && program)
+		error = add_mapping_calls(probe_set, program);
+	if (error || probe_set->allocator_bits)
+		return error;
+	probe_set->failure = g_strdup("it has no C library with a symbol for mmap");
+	return -ENOENT;
+}
+
+static int begin(struct probe_set *probe_set, struct target *target,
+		 const struct discovery *discovery, enum link_kind links)
 {
 	*probe_set = (struct probe_set){ .target = target,
 					 .discovery = discovery,
@@ -84,7 +142,19 @@ int probe_set_open(struct probe_set *probe_set, struct target *target,
 	probe_set->links = probe_set->thread == target_pid(target) ? links : LINKS_PERF;
 	probe_set->maps_fd = target_open_proc(target, "maps");
 	return probe_set->maps_fd < 0 ? fail(probe_set, probe_set->maps_fd, "its list of mappings")
-				      : add_allocators(probe_set);
+				      : 0;
+}
+
+int probe_set_open(struct probe_set *probe_set, struct target *target,
+		   const struct discovery *discovery, enum link_kind links)
+{
+	return begin(probe_set, target, discovery, links) ?: add_allocators(probe_set);
+}
+
+int probe_set_open_mappings(struct probe_set *probe_set, struct target *target,
+			    enum link_kind links)
+{
+	return begin(probe_set, target, NULL, links) ?: add_libc(probe_set);
 }
 
 static bool is_probed(const struct probe_set *probe_set, int index)
@@ -97,6 +167,7 @@ void probe_set_close(struct probe_set *probe_set)
 	for (int i = 0; i < WIRE_MAX_ALLOCATORS; i++) {
 		if (is_probed(probe_set, i))
 			close(probe_set->allocators[i].file);
+		g_clear_pointer(&probe_set->allocators[i].points, g_array_unref);
 	}
 	if (probe_set->maps_fd >= 0)
 		close(probe_set->maps_fd);
@@ -171,12 +242,10 @@ bool probe_set_process_lives(const struct probe_set *probe_set)
 static bool holds_breakpoint(const struct probe_set *probe_set,
 			     const struct probed_allocator *allocator)
 {
-	const struct mapping *code = &allocator->instance->code;
 	const struct point *first = &g_array_index(allocator->points, struct point, 0);
 	struct breakpoint found;
 
-	return target_read(probe_set->target, code->start - code->offset + first->offset,
-			   found.bytes,
+	return target_read(probe_set->target, allocator->file_base + first->offset, found.bytes,
 			   code_breakpoint.length) == (ssize_t)code_breakpoint.length &&
 	       memcmp(found.bytes, code_breakpoint.bytes, code_breakpoint.length) == 0;
 }

@@ -9,9 +9,10 @@
 #include "sources/probes/kernel.h"
 
 struct probed_allocator {
-	const struct allocator_instance *instance;
+	const struct allocator_instance *instance; /* NULL for a file with the mapping calls */
 	int file;
-	const GArray *points;
+	GArray *points;
+	uint64_t file_base; /* the address of any byte of its code, less its offset */
 };
 
 struct probe_set {
@@ -20,7 +21,8 @@ struct probe_set {
 	enum link_kind links;
 	pid_t thread; /* through which to attach: the first, unless that has ended */
 	int maps_fd;
-	char *failure; /* why it could not be opened, as a clause; or NULL */
+	char *failure;		     /* why it could not be opened, as a clause; or NULL */
+	struct wire_range libc_code; /* with the mapping calls, if the C library is a shared one */
 	unsigned allocator_bits;
 	struct probed_allocator allocators[WIRE_MAX_ALLOCATORS]; /* those whose bit is set */
 };
@@ -28,6 +30,9 @@ struct probe_set {
 /* Returns 0 or a negative errno. Close the probe set in either case. */
 int probe_set_open(struct probe_set *probe_set, struct target *target,
 		   const struct discovery *discovery, enum link_kind links);
+/* The same for the calls that map memory and create threads, in place of the allocators'. */
+int probe_set_open_mappings(struct probe_set *probe_set, struct target *target,
+			    enum link_kind links);
 void probe_set_close(struct probe_set *probe_set);
 
 /* An exception cannot unwind a return probe, so new is probed at its return instructions. */

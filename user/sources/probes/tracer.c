@@ -1,26 +1,38 @@
 #include "sources/probes/tracer.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/diag.h"
 #include "base/units.h"
+#include "sources/probes/event_reader.h"
 #include "sources/probes/probe_set.h"
+#include "sources/probes/registers.h"
 #include "sources/probes/returns.h"
 #include "sources/probes/validity.h"
 #include "tracer.skel.h"
 
 enum { MAX_TRACERS = 16, DEFAULT_BLOCKS = 1 << 20, MAX_BLOCKS = 1 << 26 };
 
+/* Blocks are sampled less as the ring fills. Every mapping is wanted, so theirs is larger. */
+enum { HEAP_RING_BYTES = 4 << 20, MAPPINGS_RING_BYTES = 8 << 20, UNUSED_RING_BYTES = 64 << 10 };
+
 /* A burst may use this many seconds' budget at once: 12 ms of the target's time, by default. */
 static const double BURST_S = 0.25;
+
+/* Attaching visits every process that maps the C library, so it is not done more often. */
+static const double LEAST_REST_S = 1;
 
 static const double ROUND_S = 0.1;
 
 struct tracer {
 	struct target *target;
-	struct discovery *discovery;
-	double budget;
+	struct discovery *discovery; /* NULL for the probes on mappings */
+	struct site_log *log;	     /* NULL if no stacks are wanted */
+	double budget;		     /* as the user knows it */
+	double share;		     /* of that, for this tracer */
 	bool budget_is_default;
 
 	/* Only the tracer's thread uses these. */
@@ -30,13 +42,21 @@ struct tracer {
 
 	GMutex lock;
 	struct limiter *limiter;
+	struct event_reader *reader;	     /* or NULL */
 	const struct wire_tracer *counts;    /* NULL unless the probes are attached */
 	uint64_t calls[WIRE_MAX_ALLOCATORS]; /* the last counts before detaching */
 	char *failure;			     /* why the probes were detached, or never attached */
+	int ticket;			     /* for tracer_catch_up() */
+	uint64_t lost_calls;		     /* of mappings, as last reported */
 	bool closed;
 };
 
-static int running_tracers;
+static int running_tracers[2]; /* by is_on_mappings() */
+
+static bool is_on_mappings(const struct tracer *tracer)
+{
+	return !tracer->discovery;
+}
 
 static void clear_tracer(void *data)
 {
@@ -44,11 +64,12 @@ static void clear_tracer(void *data)
 
 	target_unref(tracer->target);
 	discovery_unref(tracer->discovery);
+	site_log_unref(tracer->log);
 	g_mutex_clear(&tracer->lock);
 	g_free(tracer->failure);
 }
 
-static int load(struct tracer *tracer)
+static unsigned choose_max_blocks(void)
 {
 	const char *wanted = g_getenv("ACCOUNTD_PROBE_BLOCKS");
 	guint64 blocks = DEFAULT_BLOCKS;
@@ -56,15 +77,41 @@ static int load(struct tracer *tracer)
 	if (wanted && !g_ascii_string_to_unsigned(wanted, 10, 1, MAX_BLOCKS, &blocks, NULL))
 		diag_warning("ACCOUNTD_PROBE_BLOCKS is ignored: it is not a number from 1 to %d",
 			     MAX_BLOCKS);
-	tracer->max_blocks = blocks;
+	return blocks;
+}
+
+static void fit_to_subject(struct tracer *tracer)
+{
+	struct tracer_bpf *skeleton = tracer->skeleton;
+	bool on_mappings = is_on_mappings(tracer);
+
+	tracer->max_blocks = on_mappings ? 1 : choose_max_blocks();
+	bpf_map__set_max_entries(skeleton->maps.blocks, tracer->max_blocks);
+	bpf_map__set_max_entries(
+		on_mappings ? skeleton->maps.threads : skeleton->maps.pending_mappings, 1);
+	bpf_map__set_max_entries(skeleton->maps.events, on_mappings   ? MAPPINGS_RING_BYTES
+							: tracer->log ? HEAP_RING_BYTES
+								      : UNUSED_RING_BYTES);
+	bpf_program__set_autoload(skeleton->progs.on_instruction, !on_mappings);
+	bpf_program__set_autoload(skeleton->progs.on_return, !on_mappings);
+	bpf_program__set_autoload(skeleton->progs.on_mapping, on_mappings);
+	skeleton->bss->tracer.stacks.register_bytes = tracer->log ? registers_bytes : 0;
+	skeleton->bss->tracer.stacks.libc_code = tracer->probe_set.libc_code;
+}
+
+static int load(struct tracer *tracer)
+{
 	tracer->skeleton = tracer_bpf__open();
 	if (!tracer->skeleton)
 		return -errno;
-	bpf_map__set_max_entries(tracer->skeleton->maps.blocks, tracer->max_blocks);
+	fit_to_subject(tracer);
 
 	int error = links_load(tracer->probe_set.links, tracer->skeleton->skeleton);
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tracer->lock);
 
+	if (!error && tracer->log)
+		error = event_reader_open(tracer->target, tracer->skeleton->maps.events,
+					  tracer->log, !is_on_mappings(tracer), &tracer->reader);
 	return error ? error
 		     : limiter_open(&tracer->skeleton->bss->tracer.meter,
 				    tracer->skeleton->maps.alarms, &tracer->limiter);
@@ -72,6 +119,11 @@ static int load(struct tracer *tracer)
 
 static int attach(const struct tracer *tracer, struct links *links)
 {
+	if (is_on_mappings(tracer))
+		return probe_set_attach(&tracer->probe_set, links,
+					tracer->skeleton->progs.on_mapping, LINK_AT_POINT,
+					PROBE_INSTRUCTIONS);
+
 	int error =
 		probe_set_attach(&tracer->probe_set, links, tracer->skeleton->progs.on_instruction,
 				 LINK_AT_POINT, PROBE_INSTRUCTIONS);
@@ -188,12 +240,19 @@ static void give_up(struct tracer *tracer, char *failure)
 
 	if (tracer->counts)
 		memcpy(tracer->calls, tracer->counts->meter.calls, sizeof(tracer->calls));
+	/* Probes on mappings that are only over budget come back. */
+	if (is_on_mappings(tracer) && tracer->counts && tracer->counts->meter.overdrawn)
+		g_clear_pointer(&failure, g_free);
 	tracer->counts = NULL;
 	tracer->failure = failure;
 }
 
-static void trace(struct tracer *tracer)
+/* Attaches, and returns once the probes are detached again, with how long they were armed. */
+static double trace(struct tracer *tracer)
 {
+	double budget = tracer->share * tracer->budget;
+	/* A pool of threads is often started at once, so the small share gets a longer burst. */
+	double burst_s = is_on_mappings(tracer) ? LEAST_REST_S : BURST_S;
 	GThreadPool *clearer = g_thread_pool_new(clear_breakpoints, NULL, 1, true, NULL);
 	const struct tracer_bpf__bss *globals = tracer->skeleton->bss;
 	struct links *links = links_new(
@@ -201,23 +260,68 @@ static void trace(struct tracer *tracer)
 		(const char *)&globals->tracer.meter - (const char *)globals);
 
 	limiter_prepare(tracer->limiter, target_pid(tracer->target), kernel_get()->costs,
-			(struct allowance){ tracer->budget, tracer->budget * BURST_S });
+			(struct allowance){ budget, budget * burst_s });
 	limiter_set_urgent(true);
 
 	int error = attach(tracer, links);
+	double armed_s = clock_now_s();
 
 	give_up(tracer, error ? probe_set_explain(&tracer->probe_set, error)
 			      : enforce_budget(tracer, links, clearer));
 	limiter_disarm(tracer->limiter);
+	armed_s = clock_now_s() - armed_s;
 	links_close(links);
 	limiter_set_urgent(false);
 	g_thread_pool_free(clearer, true, true);
+	return armed_s;
+}
+
+static void wait_for_reader(struct tracer *tracer)
+{
+	int ticket = 0;
+
+	while (!is_closed(tracer) && !event_reader_catch_up(tracer->reader, &ticket))
+		limiter_wait(tracer->limiter, -1, ROUND_S / 10);
+}
+
+/* Rests after each spell that went over budget, for as long as it takes to pay for it. */
+static void trace_mappings(struct tracer *tracer)
+{
+	const struct wire_meter *meter = &tracer->skeleton->bss->tracer.meter;
+	struct mapping_table *table = site_log_mappings(tracer->log);
+	double start_s = clock_now_s(), armed_s = trace(tracer);
+
+	while (!tracer->failure && !is_closed(tracer)) {
+		double owed_s = (double)(meter->debt_ns + meter->unarmed_ns) / 1e9;
+		double until_s = clock_now_s() +
+				 fmax(owed_s / (tracer->share * tracer->budget), LEAST_REST_S);
+		double seen_share = armed_s / (until_s - start_s);
+
+		wait_for_reader(tracer);
+		mapping_table_note_gap(table, seen_share);
+		mapping_table_set_caveat(
+			table,
+			"It maps memory or forks too often for probes to stay within their budget, "
+			"so they see "
+			"%.2g%% of the time, and the call sites of mappings are too low: raise "
+			"--max-overhead, or start it under 'accountd run'.",
+			100 * seen_share);
+		while (!is_closed(tracer) && clock_now_s() < until_s)
+			limiter_wait(tracer->limiter, -1,
+				     fmin(until_s - clock_now_s(), LEAST_REST_S));
+		if (is_closed(tracer))
+			return;
+		armed_s += trace(tracer);
+	}
 }
 
 static void open_and_trace(struct tracer *tracer)
 {
-	int error = probe_set_open(&tracer->probe_set, tracer->target, tracer->discovery,
-				   kernel_get()->links);
+	enum link_kind links = kernel_get()->links;
+	int error = is_on_mappings(tracer)
+			    ? probe_set_open_mappings(&tracer->probe_set, tracer->target, links)
+			    : probe_set_open(&tracer->probe_set, tracer->target, tracer->discovery,
+					     links);
 
 	if (!error && tracer->probe_set.links == LINKS_PERF && tracer->budget_is_default)
 		give_up(tracer, g_strdup_printf("%s, so probes take seconds to detach from a "
@@ -226,12 +330,17 @@ static void open_and_trace(struct tracer *tracer)
 						probe_set_why_slow(&tracer->probe_set)));
 	else if (error || (error = load(tracer)))
 		give_up(tracer, probe_set_explain(&tracer->probe_set, error));
+	else if (is_on_mappings(tracer))
+		trace_mappings(tracer);
 	else
 		trace(tracer);
 
 	g_mutex_lock(&tracer->lock);
+	struct event_reader *reader = g_steal_pointer(&tracer->reader);
+
 	g_clear_pointer(&tracer->limiter, limiter_close);
 	g_mutex_unlock(&tracer->lock);
+	event_reader_close(reader);
 	tracer_bpf__destroy(tracer->skeleton);
 	probe_set_close(&tracer->probe_set);
 }
@@ -242,12 +351,12 @@ static void *run(void *data)
 
 	if (kernel_get()->error)
 		give_up(tracer, kernel_explain(kernel_get()->error));
-	else if (!returns_are_safe(tracer->target))
+	else if (!is_on_mappings(tracer) && !returns_are_safe(tracer->target))
 		give_up(tracer, g_strdup(UNSAFE_RETURNS));
 	else
 		open_and_trace(tracer);
 	/* Atomic only because the loop's thread reads it; it orders nothing. */
-	g_atomic_int_add(&running_tracers, -1);
+	g_atomic_int_add(&running_tracers[is_on_mappings(tracer)], -1);
 	g_atomic_rc_box_release_full(tracer, clear_tracer);
 	return NULL;
 }
@@ -264,31 +373,67 @@ static const struct allocator_instance *find_hidden_allocator(const struct disco
 	return NULL;
 }
 
-struct tracer *tracer_open(struct target *target, struct discovery *discovery,
-			   const struct settings *settings)
+static struct tracer *tracer_new(const struct process *process, const struct settings *settings)
 {
 	struct tracer *tracer = g_atomic_rc_box_new0(struct tracer);
-	const struct allocator_instance *hidden = find_hidden_allocator(discovery);
 
-	tracer->target = target_ref(target);
-	tracer->discovery = discovery_ref(discovery);
+	tracer->target = target_ref(process->target);
 	tracer->budget_is_default = settings->max_overhead == OVERHEAD_DEFAULT;
 	tracer->budget = tracer->budget_is_default ? TRACER_DEFAULT_BUDGET : settings->max_overhead;
 	g_mutex_init(&tracer->lock);
-	if (hidden) {
-		tracer->failure = g_strdup_printf(
-			"the %s allocator in its executable has no symbols that can be probed",
-			instance_obstacle(hidden));
-	} else if (g_atomic_int_get(&running_tracers) >= MAX_TRACERS) {
+	return tracer;
+}
+
+static void start(struct tracer *tracer)
+{
+	int *running = &running_tracers[is_on_mappings(tracer)];
+
+	if (g_atomic_int_get(running) >= MAX_TRACERS) {
 		tracer->failure =
 			g_strdup_printf("probes are already attached to %d processes, which is the "
 					"most: choose fewer, or " REMEDY_USE_THE_SHIM,
 					MAX_TRACERS);
-	} else {
-		g_atomic_int_inc(&running_tracers);
-		g_thread_unref(g_thread_new("tracer", run, g_atomic_rc_box_acquire(tracer)));
+		return;
 	}
+	g_atomic_int_inc(running);
+	g_thread_unref(g_thread_new("tracer", run, g_atomic_rc_box_acquire(tracer)));
+}
+
+struct tracer *tracer_open(const struct process *process, struct discovery *discovery,
+			   const struct settings *settings)
+{
+	struct tracer *tracer = tracer_new(process, settings);
+	const struct allocator_instance *hidden = find_hidden_allocator(discovery);
+
+	tracer->discovery = discovery_ref(discovery);
+	tracer->share = process->plan.mappings == SOURCE_PROBES ? 1 - TRACER_MAPPINGS_SHARE : 1;
+	if (process->plan.sites == SOURCE_PROBES)
+		tracer->log = site_log_ref(process->site_log);
+	if (hidden)
+		tracer->failure = g_strdup_printf(
+			"the %s allocator in its executable has no symbols that can be probed",
+			instance_obstacle(hidden));
+	else
+		start(tracer);
 	return tracer;
+}
+
+struct tracer *tracer_open_mappings(const struct process *process, const struct settings *settings)
+{
+	struct tracer *tracer = tracer_new(process, settings);
+
+	tracer->share = TRACER_MAPPINGS_SHARE;
+	tracer->log = site_log_ref(process->site_log);
+	start(tracer);
+	return tracer;
+}
+
+bool tracer_catch_up(struct tracer *tracer)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) held =
+		tracer ? g_mutex_locker_new(&tracer->lock) : NULL;
+
+	return !tracer || !tracer->reader || event_reader_catch_up(tracer->reader, &tracer->ticket);
 }
 
 static void publish_balance(struct process *process, const struct wire_totals *totals)
@@ -328,11 +473,51 @@ static void withdraw_balance(struct process *process, const char *reason)
 		     "There is no balance, as no shim was found and %s.", reason);
 }
 
+/* A sample whose free was lost would look like a leak, so then no site can be trusted. */
+static void vouch_for_sites(const struct tracer *tracer, struct process *process,
+			    const struct wire_stacks *stacks)
+{
+	if (!tracer->log)
+		return;
+	site_log_vouch_for_heap(tracer->log, stacks && !stacks->lost_ends,
+				stacks ? (int64_t)stacks->lost_stacks : 0);
+	if (stacks && stacks->lost_ends)
+		process_warn(
+			process, "probes-sites", WARNING_SITES_PARTIAL,
+			"The heap has no call sites, as it freed blocks faster than probes could "
+			"report them: " REMEDY_USE_THE_SHIM ".");
+}
+
+void tracer_read_mappings(struct tracer *tracer)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&tracer->lock);
+	struct mapping_table *table = site_log_mappings(tracer->log);
+	const struct wire_stacks *stacks = tracer->counts ? &tracer->counts->stacks : NULL;
+	uint64_t lost = stacks ? stacks->lost_stacks + stacks->lost_ends : 0;
+
+	if (tracer->failure) {
+		mapping_table_set_caveat(table, "New mappings get no call sites, as %s.",
+					 tracer->failure);
+	} else if (lost > tracer->lost_calls) {
+		double seen = (double)mapping_table_calls(table);
+
+		mapping_table_note_gap(
+			table, fmin(mapping_table_seen_share(table), seen / (seen + (double)lost)));
+		mapping_table_set_caveat(
+			table,
+			"It mapped memory faster than accountd could unwind, so the call sites of "
+			"mappings lack %s calls.",
+			units_count((int64_t)lost).text);
+		tracer->lost_calls = lost;
+	}
+}
+
 void tracer_read(struct tracer *tracer, struct process *process, struct coverage *coverage)
 {
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tracer->lock);
 
 	if (tracer->failure) {
+		vouch_for_sites(tracer, process, NULL);
 		withdraw_balance(process, tracer->failure);
 		coverage_add_calls(coverage, tracer->discovery, tracer->calls);
 		coverage_set_probed(coverage, tracer->discovery, 0);
@@ -348,6 +533,7 @@ void tracer_read(struct tracer *tracer, struct process *process, struct coverage
 		withdraw_balance(process, invalid);
 	else
 		publish_balance(process, &counts.totals);
+	vouch_for_sites(tracer, process, invalid ? NULL : &counts.stacks);
 	memcpy(tracer->calls, counts.meter.calls, sizeof(tracer->calls));
 	coverage_add_calls(coverage, tracer->discovery, tracer->calls);
 	coverage_set_probed(coverage, tracer->discovery,
@@ -358,7 +544,7 @@ void tracer_close(struct tracer *tracer, struct process *process)
 {
 	if (!tracer)
 		return;
-	if (process->state == PROCESS_RUNNING)
+	if (process->state == PROCESS_RUNNING && !is_on_mappings(tracer))
 		clear_balance(process);
 	g_mutex_lock(&tracer->lock);
 	tracer->closed = true;

@@ -69,7 +69,8 @@ static bool *choose(const struct listing *listing, const struct profile *profile
 		const struct profile_stack *stack = profile_at(profile, i);
 
 		listed[i] |= stack->kind == SITE_GIANT || stack->kind == SITE_FAILED ||
-			     stack->kind == SITE_BYPASSED || is_wanted(listing, stack->id);
+			     stack->kind == SITE_BYPASSED || stack->kind == SITE_MMAP ||
+			     is_wanted(listing, stack->id);
 	}
 	return listed;
 }
@@ -106,8 +107,13 @@ static void add_site(struct sites *sites, const struct listing *listing,
 	struct site *site = profile_stack_to_site(&sum->stack, sum->frames, sites);
 
 	/* Inherited blocks have no samples, so their addresses are not known. */
-	if (profile->has_residency && site->kind != SITE_INHERITED)
+	if (site->kind == SITE_MMAP || (profile->has_residency && site->kind != SITE_INHERITED))
 		site->resident_bytes = sum->stack.resident_bytes;
+	if (site->kind == SITE_MMAP)
+		site->allocs = FIGURE_ABSENT;
+	/* The size of a thread's stack is known only while it is there. */
+	if (site->mapped_as == MAPPED_STACK)
+		site->allocated_bytes = FIGURE_ABSENT;
 	if (!isnan(listing->growth_from_s)) {
 		site->growth_bytes = sum->growth_bytes;
 		site->net_change_bytes = sum->net_change_bytes;
@@ -135,9 +141,11 @@ static void add_named_sites(struct sites *sites, const struct listing *listing,
 		/* The ledger finds a stack's name by its id, so a wanted one stays even if empty.
 		 */
 		if (!sum || is_wanted(listing, stack->id))
-			sums[count++] = (struct site_sum){ .stack = { .id = stack->id,
-								      .kind = stack->kind },
-							   .frames = g_steal_pointer(&frames) };
+			sums[count++] =
+				(struct site_sum){ .stack = { .id = stack->id,
+							      .kind = stack->kind,
+							      .mapped_as = stack->mapped_as },
+						   .frames = g_steal_pointer(&frames) };
 		sum = sum ?: &sums[count - 1];
 		g_hash_table_insert(by_identity, identity, sum);
 		add_stack(sum, listing, stack);
@@ -172,6 +180,17 @@ static void leave_out_bypassed(struct sites *sites)
 		sites->bypassed = g_string_chunk_insert(sites->strings, titles->str);
 }
 
+int listing_read_stack(const struct listing *listing, uint32_t id, struct segment_stack *stack)
+{
+	_Static_assert((int)SITE_LOG_MAX_FRAMES <= (int)SEGMENT_MAX_FRAMES, "every frame has room");
+
+	if (id < SITE_LOG_FIRST_ID)
+		return segment_read_stack(listing->segment, id, stack);
+	*stack = (struct segment_stack){ .id = id };
+	stack->depth = site_log_read_stack(listing->log, id, stack->frames);
+	return 0;
+}
+
 int listing_make(const struct listing *listing, const struct profile *profile,
 		 const struct job *job, struct sites **made)
 {
@@ -184,8 +203,7 @@ int listing_make(const struct listing *listing, const struct profile *profile,
 	for (unsigned i = 0; i < profile->stacks->len; i++) {
 		const struct profile_stack *stack = profile_at(profile, i);
 		struct segment_stack addresses;
-		int err =
-			listed[i] ? segment_read_stack(listing->segment, stack->id, &addresses) : 0;
+		int err = listed[i] ? listing_read_stack(listing, stack->id, &addresses) : 0;
 
 		if (err)
 			return err;
@@ -201,7 +219,7 @@ int listing_make(const struct listing *listing, const struct profile *profile,
 	sites->growth_span_s = fmax(sites->time_s - listing->growth_from_s, 0);
 	sites->sample_bytes = profile->sample_bytes;
 	sites->lost_samples = profile->lost_samples;
-	sites->since_attach = segment_info(listing->segment)->injected;
+	sites->since_attach = !listing->segment || segment_info(listing->segment)->injected;
 	add_named_sites(sites, listing, profile, chosen, job);
 	if (rest.stack.live_bytes || rest.stack.allocated_bytes)
 		add_site(sites, listing, profile, &rest);

@@ -3,16 +3,13 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/periodic.h"
 #include "base/units.h"
 #include "model/source.h"
+#include "shm/mappings.h"
 #include "sources/sites/jit_hint.h"
-#include "sources/sites/listing.h"
-#include "sources/sites/peak.h"
+#include "sources/sites/snapshot.h"
 
 #define MOVE_FRACTION 0.1
-#define PEAK_MARGIN 1.05 /* a profile stands for a peak that is up to this much higher */
-#define MIN_MISSED_BYTES (64 * 1024) /* the shim's peak is no finer than this */
 #define MIN_RSS_MOVE_BYTES (1024 * 1024)
 #define MIN_PERIOD_S 1.0
 #define MAX_PERIOD_S 300.0
@@ -21,23 +18,14 @@
 /* A balance that swings for days must not fill a recording: after a burst, profiles are spaced. */
 #define BURST_PROFILES 200
 #define SPACING_S 5.0
-
-struct sites_job {
-	struct listing listing;
-	struct target *target;
-	/* The balance that the peak's sites stand for, and their time. The work may raise it. */
-	int64_t peak_bytes;
-	double peak_s;
-
-	struct sites *sites;
-	struct sites *peak_sites; /* NULL unless they are new */
-	struct profile_checkpoint *checkpoint;
-	double walk_cpu_s;
-	int err;
-};
+#define RING_PERIOD_MS 100 /* the longest between two readings of a chosen shim's mappings */
 
 struct sites_source {
 	struct symbols *symbols;
+	struct site_log *log;
+	struct segment *mappings_segment; /* NULL unless the shim logs the mappings */
+	struct mapping_cursor cursor;
+	guint ring_timer;
 	struct periodic periodic;
 	double opened_s;
 	bool only_at_kill;
@@ -48,100 +36,11 @@ struct sites_source {
 	/* As of the start of the last job. */
 	figure balance_bytes, peak_balance_bytes, rss_bytes;
 	figure allocs, frees;
+	uint64_t mapping_calls;
+	bool had_heap;
 	double started_s;
 	double booked_s; /* when the jobs so far would have ended, had they been SPACING_S apart */
 };
-
-static bool is_well_above(figure peak_bytes, figure bytes)
-{
-	return (double)peak_bytes >
-	       fmax(PEAK_MARGIN * (double)bytes, (double)bytes + MIN_MISSED_BYTES);
-}
-
-static int take_profile(struct sites_job *run, double since_s, const struct job *job,
-			struct profile **profile)
-{
-	struct memory *memory = NULL;
-
-	/* This fails once the process has ended, and the profile then has no resident bytes. */
-	if (memory_open(run->target, job, &memory) < 0)
-		memory = NULL;
-
-	int err = segment_read_profile(run->listing.segment, since_s, memory, job, profile);
-
-	memory_close(memory);
-	return err;
-}
-
-static int list_missed_peak(struct sites_job *run, struct profile *profile, double time_s,
-			    const struct job *job)
-{
-	struct listing listing = run->listing;
-
-	if (!(listing.growth_from_s < time_s))
-		listing.growth_from_s = NAN;
-	peak_reconstruct(profile, time_s, run->peak_bytes);
-
-	int err = listing_make(&listing, profile, job, &run->peak_sites);
-
-	if (!err)
-		run->peak_sites->inferred_peak_bytes = run->peak_bytes;
-	return err;
-}
-
-static void work(void *data, const struct job *job)
-{
-	struct sites_job *run = data;
-	struct segment *segment = run->listing.segment;
-	struct segment_totals totals, after;
-	struct profile *profile;
-	double start_s = clock_thread_cpu_s(), missed_s = NAN;
-
-	if ((run->err = segment_read_totals(segment, &totals)))
-		return;
-	if (is_well_above(totals.peak_balance_bytes, MAX(totals.balance_bytes, run->peak_bytes)))
-		missed_s = peak_find_time(segment, run->peak_s);
-	run->err = take_profile(run, isnan(missed_s) ? INFINITY : missed_s, job, &profile);
-	run->walk_cpu_s = clock_thread_cpu_s() - start_s;
-	if (run->err)
-		return;
-
-	/* The program may free much during the walk, so the lower of two balances counts. */
-	int64_t held_bytes = segment_read_totals(segment, &after)
-				     ? 0
-				     : MIN(totals.balance_bytes, after.balance_bytes);
-
-	symbols_update(run->listing.symbols, segment_list_modules(segment));
-	symbols_use_scripts(run->listing.symbols, segment_script_frames(segment));
-	run->err = listing_make(&run->listing, profile, job, &run->sites);
-	run->checkpoint = profile_checkpoint_new(profile);
-	if (!run->err && !isnan(missed_s)) {
-		run->peak_bytes = totals.peak_balance_bytes;
-		run->err = list_missed_peak(run, profile, missed_s, job);
-	} else if (!run->err && held_bytes >= run->peak_bytes) {
-		run->peak_bytes = held_bytes;
-		run->peak_sites = sites_ref(run->sites);
-	}
-	profile_free(profile);
-}
-
-static void destroy(void *data)
-{
-	struct sites_job *run = data;
-
-	segment_unref(run->listing.segment);
-	symbols_unref(run->listing.symbols);
-	g_array_unref(run->listing.wanted);
-	g_clear_pointer(&run->listing.earlier, g_atomic_rc_box_release);
-	g_clear_pointer(&run->checkpoint, g_atomic_rc_box_release);
-	sites_unref(run->sites);
-	sites_unref(run->peak_sites);
-	target_unref(run->target);
-	g_free(run);
-}
-
-static const struct periodic_kind job_kind = { QUEUE_SYMBOLS, sizeof(struct sites_job), work,
-					       destroy };
 
 /* Growth is over about the latter half of the time watched, which leaves start-up out. */
 static void choose_earlier(struct sites_source *source, struct listing *listing, double now_s)
@@ -165,7 +64,9 @@ static void start(struct sites_source *source, const struct process *process, en
 {
 	const GArray *pins = process->ledger ? process->ledger->pins : NULL;
 	double now_s = clock_now_s();
-	struct listing listing = { .segment = segment_ref(process->segment),
+	struct listing listing = { .target = target_ref(process->target),
+				   .segment = segment_ref(process->segment),
+				   .log = site_log_ref(source->log),
 				   .symbols = symbols_ref(source->symbols),
 				   .wanted = g_array_new(FALSE, FALSE, sizeof(uint32_t)) };
 
@@ -173,25 +74,32 @@ static void start(struct sites_source *source, const struct process *process, en
 		g_array_append_val(listing.wanted,
 				   g_array_index(pins, struct ledger_pin, i).stack_id);
 	choose_earlier(source, &listing, now_s);
-	periodic_start(&source->periodic, &job_kind, pace,
-		       &(struct sites_job){ .listing = listing,
-					    .target = target_ref(process->target),
-					    .peak_bytes = source->peak_bytes,
-					    .peak_s = process->peak_sites
-							      ? process->peak_sites->time_s
-							      : -INFINITY });
+	periodic_start(
+		&source->periodic, &sites_job_kind, pace,
+		&(struct sites_job){
+			.listing = listing,
+			.mappings_since_attach = !source->mappings_segment || source->cursor.before,
+			.peak_bytes = source->peak_bytes,
+			.peak_s = process->peak_sites ? process->peak_sites->time_s : -INFINITY });
 	source->balance_bytes = process->now.balance_bytes;
 	source->peak_balance_bytes = process->now.peak_balance_bytes;
 	source->rss_bytes = process->now.rss_anon_bytes;
 	source->allocs = process->now.allocs;
 	source->frees = process->now.frees;
+	source->mapping_calls = mapping_table_calls(site_log_mappings(source->log));
+	source->had_heap = site_log_has_heap(source->log);
 	source->started_s = now_s;
 	source->booked_s = fmax(source->booked_s, now_s) + SPACING_S;
 }
 
 static void warn_of_loss(struct process *process, int64_t lost_samples)
 {
-	if (lost_samples)
+	if (lost_samples && !process->segment)
+		process_warn(process, "sites", WARNING_SITES_PARTIAL,
+			     "The probes had no room for the stacks of %s sampled blocks, so the "
+			     "call sites are too low.",
+			     units_count(lost_samples).text);
+	else if (lost_samples)
 		process_warn(
 			process, "sites", WARNING_SITES_PARTIAL,
 			"The shim had no room for %s sampled blocks, so the call sites are too "
@@ -254,6 +162,53 @@ static void keep_checkpoint(struct sites_source *source, struct profile_checkpoi
 	g_queue_push_tail(history, checkpoint);
 }
 
+/* With no shim, there may be no sound figure for the heap, and no mapping to list either. */
+static void drop_unsound(struct sites_source *source, struct process *process)
+{
+	if (process->segment || !process->sites || process->sites->sample_bytes)
+		return;
+	g_clear_pointer(&process->peak_sites, sites_unref);
+	source->peak_bytes = 0;
+	if (!process->sites->list->len)
+		g_clear_pointer(&process->sites, sites_unref);
+}
+
+/* What the mappings' sites lack is worth saying only if mappings matter in this process. */
+static void warn_of_mappings(const struct sites_source *source, struct process *process)
+{
+	static const enum finding_cause causes[] = { FINDING_MMAP_GROWTH, FINDING_THREAD_STACKS,
+						     FINDING_MAPPED_FILES, FINDING_SHARED_MEMORY };
+	g_autofree char *caveat = mapping_table_caveat(site_log_mappings(source->log));
+	bool matter = process->sites && sites_have_mappings(process->sites);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(causes); i++) {
+		const struct finding *finding = findings_find(process->findings, causes[i]);
+
+		matter |= finding && finding->verdict != VERDICT_STEADY;
+	}
+	if (caveat && matter)
+		process_warn(process, "sites-mappings", WARNING_SITES_PARTIAL, "%s", caveat);
+}
+
+static gboolean read_ring(void *data)
+{
+	struct sites_source *source = data;
+	struct mapping_table *table = site_log_mappings(source->log);
+	struct mapping_cursor *cursor = &source->cursor;
+	uint64_t lost = cursor->lost - cursor->before;
+
+	/* A segment that cannot be read is reported by the job. */
+	if (source->mappings_segment)
+		segment_read_mappings(source->mappings_segment, cursor, table);
+	if (cursor->lost - cursor->before > lost)
+		mapping_table_set_caveat(
+			table,
+			"It maps memory faster than accountd reads the shim's log, so the call "
+			"sites of mappings lack %s calls: lower --interval.",
+			units_count((int64_t)MIN(cursor->lost - cursor->before, INT64_MAX)).text);
+	return G_SOURCE_CONTINUE;
+}
+
 static void collect(struct sites_source *source, struct process *process)
 {
 	struct sites_job *run = periodic_collect(&source->periodic);
@@ -274,6 +229,10 @@ static void collect(struct sites_source *source, struct process *process)
 			     "the hooks and would look leaked: %s.",
 			     run->sites->bypassed);
 	carry_residency(run->sites, process->sites);
+	if (run->has_old_mappings && process->sites && !figure_known(run->sites->resident_age_ms))
+		run->sites->resident_age_ms =
+			llround(1e3 * (run->sites->time_s - process->sites->time_s)) +
+			figure_or_zero(process->sites->resident_age_ms);
 	if (run->peak_sites) {
 		sites_unref(process->peak_sites);
 		process->peak_sites = g_steal_pointer(&run->peak_sites);
@@ -282,6 +241,7 @@ static void collect(struct sites_source *source, struct process *process)
 	sites_unref(process->sites);
 	process->sites = g_steal_pointer(&run->sites);
 	jit_hint_update(process);
+	drop_unsound(source, process);
 	keep_checkpoint(source, g_steal_pointer(&run->checkpoint));
 	/* The job is kept until the next one ends, and this may be large. */
 	g_clear_pointer(&run->listing.earlier, g_atomic_rc_box_release);
@@ -291,12 +251,14 @@ static bool has_moved(const struct sites_source *source, const struct process *p
 {
 	figure moved = figure_minus(process->now.balance_bytes, source->balance_bytes);
 
+	if (site_log_has_heap(source->log) != source->had_heap)
+		return true;
 	if (!figure_known(moved))
 		return !figure_known(source->balance_bytes) &&
 		       figure_known(process->now.balance_bytes);
 	/* A spike that fell between two readings. */
-	if (is_well_above(process->now.peak_balance_bytes,
-			  MAX(source->peak_balance_bytes, process->now.balance_bytes)))
+	if (snapshot_is_well_above(process->now.peak_balance_bytes,
+				   MAX(source->peak_balance_bytes, process->now.balance_bytes)))
 		return true;
 	return moved && fabs((double)moved) >= MOVE_FRACTION * (double)source->balance_bytes;
 }
@@ -315,7 +277,9 @@ static bool is_stale(const struct sites_source *source, const struct process *pr
 {
 	double period_s =
 		CLAMP((source->started_s - source->opened_s) / 10, MIN_PERIOD_S, MAX_PERIOD_S);
-	bool called = process->now.allocs != source->allocs || process->now.frees != source->frees;
+	bool called = process->now.allocs != source->allocs ||
+		      process->now.frees != source->frees ||
+		      mapping_table_calls(site_log_mappings(source->log)) != source->mapping_calls;
 
 	/* Even with no calls, a second profile is what says that nothing grows. */
 	return process->now.time_s >= source->started_s + period_s &&
@@ -327,9 +291,11 @@ static void read_sites(void *data, struct process *process)
 	struct sites_source *source = data;
 	double now_s = process->now.time_s;
 
+	read_ring(source);
 	if (source->only_at_kill)
 		return;
 	collect(source, process);
+	warn_of_mappings(source, process);
 	if (now_s < source->periodic.due_s || source->booked_s > now_s + BURST_PROFILES * SPACING_S)
 		return;
 	if (!periodic_is_hurrying(&source->periodic) &&
@@ -348,7 +314,11 @@ static bool finish_sites(void *data, struct process *process)
 
 	if (source->only_at_kill && process->oom_killed != OOM_KILLED)
 		return true;
+	if (site_log_is_behind(source->log))
+		return false;
+	read_ring(source);
 	collect(source, process);
+	warn_of_mappings(source, process);
 	/* Wait for a job that began while the process ran: it may be the only one to see its heap.
 	 */
 	if (!periodic_is_hurrying(&source->periodic) &&
@@ -359,7 +329,7 @@ static bool finish_sites(void *data, struct process *process)
 
 static void *open_sites(struct process *process, const struct settings *settings)
 {
-	if (process->plan.sites != SOURCE_SHIM)
+	if (process->plan.sites == SOURCE_PROC && process->plan.mappings == SOURCE_PROC)
 		return NULL;
 
 	struct sites_source *source = g_new0(struct sites_source, 1);
@@ -368,6 +338,12 @@ static void *open_sites(struct process *process, const struct settings *settings
 			   !settings_store_sites(settings) && !settings->whole_stacks;
 
 	source->symbols = symbols_new(process->target, titles_only ? NAMING_TITLES : NAMING_ALL);
+	source->log = site_log_ref(process->site_log) ?: site_log_new();
+	if (process->plan.mappings == SOURCE_SHIM)
+		source->mappings_segment = segment_ref(process->segment);
+	if (source->mappings_segment && process->plan.attention >= ATTENTION_CHOSEN &&
+	    settings->interval_s * 1e3 > RING_PERIOD_MS)
+		source->ring_timer = g_timeout_add(RING_PERIOD_MS, read_ring, source);
 	source->opened_s = source->started_s = clock_now_s();
 	source->only_at_kill = settings->sites_at_kill;
 	source->from_birth = process->plan.from_birth;
@@ -381,6 +357,9 @@ static void close_sites(void *data)
 
 	periodic_clear(&source->periodic);
 	g_queue_clear_full(&source->history, g_atomic_rc_box_release);
+	g_clear_handle_id(&source->ring_timer, g_source_remove);
+	segment_unref(source->mappings_segment);
+	site_log_unref(source->log);
 	symbols_unref(source->symbols);
 	g_free(source);
 }

@@ -20,6 +20,7 @@ const SITE_COLUMNS = [
     ['giant', 'failed', 'mmap'].includes(kind) ? `[${kind}] ${title}` : title, '.wide.code'),
   bytesColumn('Live', row => row.live_bytes),
   { heading: 'Error', kind: '.muted', cell: row =>
+    row.error_bytes && row.site.kind === 'mmap' ? 'too low' :
     row.error_bytes ? `± ${formatBytes(row.error_bytes)}` : row.live_bytes ? 'exact' : ABSENT },
   bytesColumn('Growth', row => row.growth_bytes, formatChange),
   bytesColumn('Resident', row => row.resident_bytes),
@@ -87,8 +88,12 @@ function viewOver({ snapshots, sites }, range) {
 
 /** @param {Profile} profile @param {SitesView} view */
 function sitesNotes(profile, { snapshot, span }) {
+  const hasMappings = profile.sites.some(({ kind }) => kind === 'mmap');
   return sentences(span,
     snapshot.since_attach && 'Only the blocks allocated since attach are counted.',
+    hasMappings && 'An [mmap] site holds what is resident or in swap of its mappings' +
+      (snapshot.mappings_since_attach ? ' since attach.' : '.'),
+    hasMappings && !snapshot.sample_bytes && 'The heap has no call sites here.',
     snapshot.inferred && 'No profile saw this peak: it is worked out from those beside it.',
     snapshot.sample_bytes > 1 &&
       `Estimated from one stack in about every ${formatBytes(snapshot.sample_bytes)} allocated; ` +

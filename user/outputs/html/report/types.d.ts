@@ -207,6 +207,7 @@ interface Snapshot {
   sample_bytes: number;
   lost_samples: number;
   since_attach: boolean;
+  mappings_since_attach: boolean;
   inferred: boolean;
   omitted: Record<Weight, number>;
 }
