@@ -233,6 +233,7 @@ def test_the_cgroup_limit_stands_beside_rss(shape):
     script = "".join(f"mount -t tmpfs none {mount} && " for mount in mounts) + "".join(
         f"mkdir -p {folder} && cd {folder} && echo {64 * MIB} | tee memory.max "
         f">memory.limit_in_bytes && echo {MIB} | tee memory.current >memory.usage_in_bytes && "
+        "echo oom_kill 0 | tee memory.events >memory.oom_control && "
         for folder in (shlex.quote(mount + path) for mount in mounts for path in paths))
     done = run("unshare", "--mount", "--propagation", "private", "sh", "-c", script + '"$@"', "sh",
                ACCOUNTD, "--pid", child.pid, "--duration", "300ms", "--audit", "off")
