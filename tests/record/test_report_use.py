@@ -183,6 +183,14 @@ def test_processes_of_one_name_are_told_apart_and_filtered(page, synthesize, tmp
     assert page.browser.title.startswith("cc1 (1017)")
 
 
+def test_processes_that_end_before_a_reading_have_their_commands(page):
+    accountd("run", "--interval", "1h", "--html", page.path, "--", "sh", "-c",
+             "sleep 0.31; sleep 0.32")
+    page.load()
+    assert {row["Command"] for row in page.rows("#processes") if row["Process"] == "sleep"} == {
+        "… 0.31", "… 0.32"}
+
+
 def test_a_steep_drag_zooms_in_time_and_a_double_click_shows_all(page, synthetic):
     page.load(synthetic, "--pid", 1001)
     whole = page.script("return plots[0].graph.yAxisRange()")

@@ -16,6 +16,7 @@ enum worker_queue {
 	QUEUE_SEGMENTS,	   /* the search for a shim's segment */
 	QUEUE_DESCRIPTORS, /* open files and sockets */
 	QUEUE_SHARING,	   /* PSS and titles, which can wait long for a target's mmap lock */
+	QUEUE_TITLES,	   /* the first titles of processes, which may not live for long */
 	QUEUE_COUNT,
 };
 

@@ -1,13 +1,10 @@
 #include "collector/sharing_reader.h"
 
-#include <string.h>
-#include <unistd.h>
-
 #include "base/clock.h"
-#include "base/text.h"
+#include "collector/title.h"
 #include "target/sharing.h"
 
-enum { MAX_CMDLINE_BYTES = 1024, EAGER_RUNS = 12, MANY_PROCESSES = 200 };
+enum { EAGER_RUNS = 12, MANY_PROCESSES = 200 };
 enum { FORKED_BYTES = 2 << 20 };
 
 /*
@@ -33,25 +30,6 @@ struct sharing_job {
 	bool wants_cmdline;
 };
 
-static char *read_cmdline(const struct target *target)
-{
-	char raw[MAX_CMDLINE_BYTES];
-	int fd = target_open_proc(target, "cmdline");
-
-	if (fd < 0)
-		return NULL;
-
-	ssize_t length = read(fd, raw, sizeof(raw)), kept = 0;
-
-	close(fd);
-	/* A title that a program wrote over its arguments is padded with NULs. */
-	for (ssize_t i = 0; i < length; i++) {
-		if (raw[i] || (kept && raw[kept - 1] != ' '))
-			raw[kept++] = raw[i] ? raw[i] : ' ';
-	}
-	return kept ? g_strchomp(text_clean(raw, kept)) : NULL;
-}
-
 static void work(void *data, const struct job *job)
 {
 	struct sharing_job *run = data;
@@ -63,7 +41,7 @@ static void work(void *data, const struct job *job)
 		entry->sharing.time_s = now_s;
 		entry->error = sharing_read(entry->target, job, &entry->sharing);
 		if (run->wants_cmdline)
-			entry->cmdline = read_cmdline(entry->target);
+			entry->cmdline = title_read(entry->target);
 		g_clear_pointer(&entry->target, target_unref);
 	}
 }

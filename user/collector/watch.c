@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "collector/planner.h"
+#include "collector/title.h"
 #include "model/source.h"
 #include "shim/handoff.h"
 #include "shm/segment.h"
@@ -104,6 +105,7 @@ void watch_free(struct watch *watch)
 	close_sources(watch);
 	proc_close(&watch->proc);
 	segment_search_reset(&watch->search);
+	periodic_clear(&watch->title_reader);
 	g_clear_pointer(&watch->segment_before_exec, segment_unref);
 	g_clear_pointer(&watch->process->segment, segment_unref);
 	g_clear_pointer(&watch->process->target, target_unref);
@@ -157,6 +159,8 @@ void watch_take_segment(struct watch *watch, struct segment *segment)
 		watch->image_known_s =
 			MIN(watch->image_known_s, clock_from_monotonic_ns(opened_ns));
 	watch->program = (struct new_program){ 0 };
+	if (!watch->settings->no_cmdline && process->target)
+		title_ask(&watch->title_reader, process);
 	read_first(watch);
 }
 
@@ -324,6 +328,7 @@ bool watch_read(struct watch *watch)
 		start_over(watch, false);
 	if (!read_proc(watch))
 		return false;
+	title_collect(&watch->title_reader, process);
 	search_for_segment(watch);
 	if (watch->dormant)
 		return false;
@@ -421,6 +426,7 @@ bool watch_finish(struct watch *watch)
 {
 	bool all = true;
 
+	title_collect(&watch->title_reader, watch->process);
 	for (size_t i = 0; i < WATCH_SOURCES; i++) {
 		if (i == FIRST_ANALYSIS && planner_update(watch->process, watch->settings)) {
 			/* The ledger's new supplier may have one to give. */

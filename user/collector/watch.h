@@ -6,6 +6,7 @@
 #define ACCOUNTD_WATCH_H
 
 #include "analysis/derive.h"
+#include "base/periodic.h"
 #include "collector/new_program.h"
 #include "collector/segment_search.h"
 #include "model/settings.h"
@@ -35,6 +36,7 @@ struct watch {
 	const struct settings *settings;
 	struct proc proc;
 	struct segment_search search;
+	struct periodic title_reader;
 	struct derive derive;
 	struct segment *segment_before_exec; /* in case the exec fails */
 	double exec_deadline_s;	    /* 0 unless an exec was announced and nothing followed yet */

@@ -18,6 +18,7 @@ const FLAME_LEAST_SHARE = 0.004;
 const FLAME_LEAST_ROW_SHARE = 0.05;
 /** Of a run of frames with no branch, this many stay at each end and the rest become one. */
 const FLAME_RUN_ENDS = 3;
+const FLAME_LEAST_FOLDED = 4;
 
 /** @param {Profile} profile @param {SitesView} view @param {Weight} weight */
 function flameTree(profile, view, weight) {
@@ -53,14 +54,19 @@ function flameHue(name) {
   return 192 + hash % 26;
 }
 
-/** @param {FlameNode[]} run each the only one drawn beneath the one before */
+/** The frame that gives its site a title is never folded away.
+ * @param {FlameNode[]} run each the only one drawn beneath the one before
+ * @returns {{node: FlameNode, name: string}[]} */
 function foldRun(run) {
   const shown = run.map(node => ({ node, name: node.name }));
   const folded = run.length - 2 * FLAME_RUN_ENDS;
-  if (folded > 1) {
-    shown.splice(FLAME_RUN_ENDS, folded,
-      { node: run[FLAME_RUN_ENDS], name: `… ${folded} frames` });
+  if (folded < FLAME_LEAST_FOLDED) return shown;
+  const titled = run.map(({ name, largest }) =>
+    Boolean(largest && largest.site.title.startsWith(name))).lastIndexOf(true);
+  if (titled >= FLAME_RUN_ENDS && titled < run.length - FLAME_RUN_ENDS) {
+    return [...foldRun(run.slice(0, titled + 1)), ...foldRun(run.slice(titled + 1))];
   }
+  shown.splice(FLAME_RUN_ENDS, folded, { node: run[FLAME_RUN_ENDS], name: `… ${folded} frames` });
   return shown;
 }
 

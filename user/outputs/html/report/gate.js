@@ -14,7 +14,7 @@ function checkPart({ check, status, tag, text, remedy, culprits }) {
     element('p', statusBadge(status, tag), ' ', element('b', `${check}: `), text),
     remedyLine(remedy), stacks[0] || null,
     stacks.length > 1 && element('details',
-      element('summary', `${stacks.length - 1} more stacks`), ...stacks.slice(1)));
+      element('summary', `Other stacks (${stacks.length - 1})`), ...stacks.slice(1)));
 }
 
 /** @param {Gate} gate */

@@ -10,10 +10,12 @@ function howToGetShim({ pid, allocators, source }) {
 }
 
 /** @param {Process} process */
-function whyNoLedger({ censuses, heaps }) {
+function whyNoLedger(process) {
+  const { censuses, heaps } = process;
   const reasons = heaps.map(({ name, reason }) => reason && `${name}: ${reason}`).filter(Boolean);
   if (reasons.length) return `The allocator could not be read (${reasons.join('; ')}).`;
-  return censuses.length ? 'No allocator’s structures were read, so RSS is split by mapping alone.'
+  if (censuses.length) return 'No allocator was read, so RSS is split by mapping alone.';
+  return hasEnded(process) ? 'It ended before a census was taken.'
     : 'No census was finished while it was watched. Watch it for longer.';
 }
 

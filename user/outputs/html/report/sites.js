@@ -35,7 +35,7 @@ function siteRow(site, place, at) {
   const [live, error, blocks, allocated, growth, resident, ageS] =
     site.figures[at] || [0, 0, 0, 0, 0, null, 0];
   return { site, place, live_bytes: live, error_bytes: error, blocks, allocated_bytes: allocated,
-    growth_bytes: growth, resident_bytes: resident, age_s: live ? ageS : null };
+    growth_bytes: growth, resident_bytes: resident, age_s: live && ageS ? ageS : null };
 }
 
 /** @param {Process} process @param {number} at @returns {SitesView} */
