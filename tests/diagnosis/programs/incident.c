@@ -243,6 +243,9 @@ static void scatter(void)
 			fill_batch(&batch, BYTES, BYTES);
 	}
 	free_chain(&batch);
+	/* glibc caches the first blocks freed, at the top of its heap, and so cannot shrink it. */
+	if (fixed)
+		malloc_trim(0);
 }
 
 static void map_and_forget(int flags, int fd)
