@@ -76,7 +76,8 @@ static void add_growth(const struct evidence *evidence, struct growth growth, GA
 	const struct ledger_region *region = foremost_region(ledger, true);
 	struct finding finding = finding_of_growth(
 		FINDING_UNEXPLAINED, VERDICT_UNKNOWN,
-		region ? evidence->census->parts[PART_UNSPLIT] : growth.bytes, growth);
+		region && evidence->census ? evidence->census->parts[PART_UNSPLIT] : growth.bytes,
+		growth);
 
 	finding.bound = BOUND_UNKNOWN;
 	findings_add(findings, finding, next_step(evidence, region, !region).text,
@@ -93,7 +94,7 @@ static void add_size(const struct evidence *evidence, GArray *findings)
 	const struct finding *mapped = findings_find(findings, FINDING_MMAP_GROWTH);
 	struct finding finding = finding_of_size(FINDING_UNEXPLAINED, VERDICT_UNKNOWN, 0);
 
-	if (ledger) {
+	if (ledger && evidence->census) {
 		finding.bytes =
 			MAX(0, evidence->census->parts[PART_UNSPLIT] - evidence->reused_bytes) +
 			(mapped ? 0 : evidence->census->parts[PART_MAPPED]);

@@ -148,7 +148,7 @@ static void find_locks(const struct linkage_scan *scan, const struct scanned_mod
 {
 	const struct elf_symbol *global = find(loader, "_rtld_global");
 	size_t bytes = global ? MIN(global->size, MAX_LOADER_BYTES) : 0;
-	g_autofree char *copy = g_malloc0(bytes);
+	char copy[MAX_LOADER_BYTES];
 	pthread_mutex_t pair[2];
 
 	if (!bytes || !read_exactly(scan->target, loader->bias + global->address, copy, bytes))
@@ -164,7 +164,7 @@ static void find_locks(const struct linkage_scan *scan, const struct scanned_mod
 		if (fits) {
 			scan->linkage->loader_lock = loader->bias + global->address + at;
 			scan->linkage->module_list_lock =
-				scan->linkage->loader_lock + sizeof(*pair);
+				scan->linkage->loader_lock + sizeof(pthread_mutex_t);
 			return;
 		}
 	}

@@ -12,7 +12,9 @@
 
 static long setting(const char *name)
 {
-	return getenv(name) ? atol(getenv(name)) : 0;
+	const char *text = getenv(name);
+
+	return text ? strtol(text, NULL, 10) : 0;
 }
 
 static void step(void)

@@ -41,8 +41,8 @@ static void allocate()
 
 	for (auto &text : kept) {
 		CHECK(text.find_first_not_of('x') == std::string::npos);
-		text = std::string(rand() % 3000, 'x');
-		free(realloc(calloc(1, rand() % 5000), rand() % 70000 + 1));
+		text = std::string(random() % 3000, 'x');
+		free(realloc(calloc(1, random() % 5000), random() % 70000 + 1));
 	}
 }
 

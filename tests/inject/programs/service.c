@@ -105,7 +105,7 @@ static void obey(const char *line)
 
 int main(int argc, char **argv)
 {
-	int threads = atoi(argv[1]);
+	int threads = (int)strtol(argv[1], NULL, 10);
 	char line[4096];
 
 	setlinebuf(stdout);

@@ -94,7 +94,7 @@ int main(int argc, char **argv)
 		handled = 0;
 		errno = EDOM;
 
-		long result = wait_in(argv[1], atoi(argv[2]));
+		long result = wait_in(argv[1], (int)strtol(argv[2], NULL, 10));
 		int err = errno;
 
 		printf("%ld %d %f %d\n", result, err, now_s() - start_s, handled);
