@@ -81,7 +81,7 @@ def test_a_busy_process_is_offered_it_and_then_the_verdict_names_the_leak(spawn,
 
 
 def test_doctor_chooses_the_least_intrusive_route(spawn):
-    assert "uses probes" in route_of(start(spawn, SERVICE, 0).pid)
+    assert "by probes" in route_of(start(spawn, SERVICE, 0).pid)
     assert "reads its shim" in route_of(start(spawn, SERVICE, 0, env=preloading(SHIM)).pid)
     busy = Puppet(spawn, "puppet_je")
     busy.tell("spin")
