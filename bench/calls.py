@@ -46,7 +46,8 @@ def _side_by_side(effort: Effort, allocator: str, pattern: Pattern, setups: list
             child.expect("ready")
         for child in children:
             child.resume()
-        return [child.figures() for child in children]
+        results = [child.figures() for child in children]
+    return results
 
 
 def _time_round(effort: Effort, allocator: str,

@@ -69,7 +69,8 @@ def _fill(effort: Effort, server: Redis) -> Figures:
 
 def _load_all(servers: list[Redis], requests: int) -> list[Figures]:
     with concurrent.futures.ThreadPoolExecutor(len(servers)) as clients:
-        return list(clients.map(lambda server: server.load(requests, OTHER_CORE), servers))
+        loads = [clients.submit(server.load, requests, OTHER_CORE) for server in servers]
+    return [load.result() for load in loads]
 
 
 def _serve_side_by_side(effort: Effort, order: list[Setup]) -> tuple[Results[Setup], ...]:
