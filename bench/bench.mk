@@ -3,7 +3,7 @@
 PACKAGES_bench += $(PACKAGES_demo) python3 libjemalloc2 valgrind heaptrack bpftrace sqlite3 jq perl \
 	python3-pytest libjemalloc-dev rustc
 
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls fill requests spawn tracker trapped \
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls fill ramp requests spawn tracker trapped \
 	pair-bare pair-counter pair-adapter)
 BENCH_FILES += $(BENCH_PROGRAMS) $(BUILD)/bench/libforward.so $(BUILD)/bench/libwitness.so \
 	$(BUILD)/tests/record/synthesize

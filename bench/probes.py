@@ -116,6 +116,28 @@ def audit(effort: Effort, report: Report) -> None:
                   "Longest, in CPU time"], rows)
 
 
+def _ramp(seconds: int, calls: str) -> Figures:
+    watcher = collector(lambda process: calls == "mappings" or "too often" in str(process))
+    with (private_copy("glibc") as library,
+          under(BARE, "glibc", [PROGRAMS / "ramp", calls, seconds],
+                libraries=library.parent) as child):
+        child.expect("ready")
+        with watcher(child.pid, library):
+            child.resume()
+            return child.figures()
+
+
+def budget(effort: Effort, report: Report) -> None:
+    """the most that probes with stacks cost, as calls grow past their budget (root)"""
+    # Each one's share of the default 5%, with its burst spread over the 4 s.
+    limits = {"heap": 4.25, "mappings": 1.25}
+    results = interleave(list(limits), functools.partial(_ramp, 20), effort.rounds(1))
+    for calls, percent in limits.items():
+        report.at_most(f"Probes with stacks, {calls}", percent, results[calls]["percent"], "%", 2)
+    report.table("The costliest 4 s under probes with stacks", ["Calls", "Share of a core"],
+                 [[calls, results[calls]["percent"].show("%", 2)] for calls in limits])
+
+
 def _was_trapped(server: Redis) -> bool:
     """The kernel maps a page into a process the first time that it steps over a probe."""
     server.call("ping")

@@ -23,7 +23,7 @@ BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (
     calls.pair, calls.million, calls.patterns, calls.threads, calls.instructions, calls.stacks,
     calls.tracker, rust.rust, footprint.rss_light, footprint.rss, footprint.size, footprint.spawn,
     work.work, work.run, work.tracing, server.redis,
-    probes.probes, probes.audit, probes.traced, inject.inject,
+    probes.probes, probes.audit, probes.budget, probes.traced, inject.inject,
     collector.census, collector.heap, collector.html, collector.serve,
 )}
 # What light mode is held to, beside exact mode and jemalloc's profiler.

@@ -161,7 +161,9 @@ def test_locked_memory_is_not_promised_to_a_purge(tmp_path):
         assert watch.until(lambda reading: reading["verdict"] == "steady")["verdict"] == "steady"
 
 
-def test_a_built_in_allocator_is_not_sent_to_accountd_run(tmp_path):
+def test_a_built_in_allocator_is_not_sent_to_accountd_run(tmp_path, monkeypatch):
+    # The probes, which would name the code, then decline.
+    monkeypatch.setenv("ACCOUNTD_PROBE_LINKS", "perf")
     with incident(tmp_path, "leak", "prefixed", "outside") as watch:
         last = watch.until(lambda reading: "libaccountd.a" in (reading["remedy"] or ""))
     assert "libaccountd.a" in last["remedy"] and "accountd run" not in last["remedy"]

@@ -209,6 +209,15 @@ def test_the_sites_of_an_injected_process_are_since_attach(island, tmux):
     tmux.expect(r"Call sites since attach.*hold_block")
 
 
+def test_a_chosen_process_with_no_shim_has_sites_from_probes(island, tmux):
+    holder = island.holder("bare", 20 * MIB, shim=None)
+    tmux.start("--match", "^bare$", "--filter", "bare", lines=70)
+    tmux.expect(r" probes ")
+    holder.tell("hold", 20 * MIB)
+    tmux.press("Enter")
+    tmux.expect(r"Call sites since attach.*20.0 MiB[^\n]*hold_block")
+
+
 def test_opening_a_process_keeps_its_verdict(island, tmux):
     holder = island.holder("calm", 40 * MIB)
     log = island.folder / "jsonl"

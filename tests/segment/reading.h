@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "shim/format.h"
-#include "shm/segment.h"
+#include "shm/mappings.h"
 
 static inline int sealed_copy(const void *bytes, size_t count, size_t file_bytes)
 {
@@ -63,6 +63,14 @@ static inline int read_all(const struct segment *segment, struct reading_of_page
 			 segment_read_modules(segment, all->modules),
 			 segment_visit_stacks(segment, count_stack, all),
 			 segment_visit_samples(segment, count_sample, all) };
+
+	/* A short file has no ring, so an error here is no fault. */
+	struct mapping_table *mappings = mapping_table_new();
+	struct mapping_cursor cursor = { 0 };
+
+	segment_read_mappings(segment, &cursor, mappings);
+	g_assert(mapping_table_calls(mappings) <= FORMAT_MAPPING_CALLS);
+	mapping_table_free(mappings);
 
 	g_assert(all->totals.balance_bytes >= 0 && all->totals.error_bytes >= 0);
 	g_assert(all->totals.peak_balance_bytes >= all->totals.balance_bytes);

@@ -17,8 +17,8 @@ TASK = 256 * KIB
 class Scene:
     """programs/mapper.c, and a collector that records it."""
 
-    def __init__(self, spawn, directory):
-        self.spawn = spawn
+    def __init__(self, spawn, directory, command=(ACCOUNTD,)):
+        self.spawn, self.command = spawn, command
         self.recording, self.summary, self.lines = (directory / name for name in "rsl")
         self.outputs = ["--quiet", "--record", self.recording, "--summary", self.summary,
                         "--jsonl", self.lines]
@@ -29,8 +29,8 @@ class Scene:
         self.pid = self.program.pid
         return self
 
-    def launch(self, *argv, collector=(ACCOUNTD,), **options):
-        return self.start(*collector, "run", *self.outputs, *argv, **options)
+    def launch(self, *argv, **options):
+        return self.start(*self.command, "run", *self.outputs, *argv, **options)
 
     def attach(self, *options, pings=("ping_mapping", "ping_heap")):
         self.collector = self.spawn(ACCOUNTD, "--pid", self.pid, *self.outputs, *options)
@@ -46,7 +46,8 @@ class Scene:
         return self
 
     def holds(self, function):
-        folded = accountd("export", self.recording, "--format", "folded", "-o", "-", status=None)
+        folded = run(*self.command, "export", self.recording, "--format", "folded", "-o", "-",
+                     status=None)
         return sum(int(line.split()[-1]) for line in folded.stdout.splitlines()
                    if line.split()[-2].endswith(f";{function}"))
 
@@ -132,9 +133,8 @@ def start_with_mappings(scene, route, public_dir):
     if route == "unprivileged":
         shutil.copy(MAPPER, public_dir)
         shutil.copy(POOL, public_dir)
-        return Scene(scene.spawn, public_dir).launch(
-            "--", public_dir / "mapper", public_dir / POOL.name,
-            collector=(*AS_NOBODY, public_dir / "accountd"))
+        return Scene(scene.spawn, public_dir, (*AS_NOBODY, public_dir / "accountd")).launch(
+            "--", public_dir / "mapper", public_dir / POOL.name)
     scene.start(MAPPER, POOL, env=preloading(SHIM if route == "preloaded" else None,
                                              ACCOUNTD_SAMPLE="524288"))
     return scene.attach(*UNLIMITED, *["--inject"] * (route == "injected"), pings=["ping_mapping"])

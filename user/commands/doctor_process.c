@@ -105,9 +105,9 @@ static void report_audit(struct process *process, const struct window_result *re
 static bool report_cost(const struct window_result *result)
 {
 	/* An allocation then takes a second hit, for its result; a free does not. */
-	double share = 1.5 * result->cost_s / result->open_s;
+	double share = 1.5 * TRACER_COST_MARGIN * result->cost_s / result->open_s;
 
-	if (share <= TRACER_DEFAULT_BUDGET) {
+	if (share <= (1 - TRACER_MAPPINGS_SHARE) * TRACER_DEFAULT_BUDGET) {
 		doctor_say(DOCTOR_OK, "cost",
 			   "just now, probes that stay would cost it %.1f%% of a core",
 			   share * 100);
@@ -226,7 +226,7 @@ static void report_route(const struct process *process, struct routes routes)
 		doctor_say(DOCTOR_OK, "route", "'accountd --pid %d' reads its shim", process->pid);
 	} else if (routes.probes) {
 		doctor_say(DOCTOR_OK, "route",
-			   "'sudo accountd --pid %d' names its code by probes, and writes nothing "
+			   "'sudo accountd --pid %d' uses probes to name its code, and writes nothing "
 			   "to it%s",
 			   process->pid, routes.injection ? "; add --inject if it turns busy" : "");
 	} else if (routes.injection) {

@@ -163,6 +163,15 @@ void mapping_table_note_gap(struct mapping_table *table, double seen_share)
 	}
 }
 
+void mapping_table_clear(struct mapping_table *table)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&table->lock);
+
+	table->calls += g_tree_nnodes(table->mappings) || g_tree_nnodes(table->threads);
+	g_tree_remove_all(table->mappings);
+	g_tree_remove_all(table->threads);
+}
+
 void mapping_table_set_caveat(struct mapping_table *table, const char *format, ...)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&table->lock);

@@ -49,13 +49,15 @@ void mapping_table_apply(struct mapping_table *table, struct mapping_call call);
  */
 void mapping_table_note_gap(struct mapping_table *table, double seen_share);
 
+void mapping_table_clear(struct mapping_table *table);
+
 /* Sets the sentence that says why the table is incomplete or empty. */
 G_GNUC_PRINTF(2, 3)
 void mapping_table_set_caveat(struct mapping_table *table, const char *format, ...);
 char *mapping_table_caveat(struct mapping_table *table); /* to g_free(); NULL if it has none */
 
 double mapping_table_seen_share(struct mapping_table *table);
-uint64_t mapping_table_calls(struct mapping_table *table); /* how many were applied */
+uint64_t mapping_table_calls(struct mapping_table *table); /* it rises with each change */
 
 /* All the bytes that a stack has ever mapped. */
 int64_t mapping_table_total(struct mapping_table *table, uint32_t stack_id);

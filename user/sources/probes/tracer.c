@@ -6,11 +6,9 @@
 
 #include "base/clock.h"
 #include "base/diag.h"
-#include "base/units.h"
-#include "sources/probes/event_reader.h"
-#include "sources/probes/probe_set.h"
 #include "sources/probes/registers.h"
 #include "sources/probes/returns.h"
+#include "sources/probes/tracer_state.h"
 #include "sources/probes/validity.h"
 #include "tracer.skel.h"
 
@@ -19,7 +17,7 @@ enum { MAX_TRACERS = 16, DEFAULT_BLOCKS = 1 << 20, MAX_BLOCKS = 1 << 26 };
 /* Blocks are sampled less as the ring fills. Every mapping is wanted, so theirs is larger. */
 enum { HEAP_RING_BYTES = 4 << 20, MAPPINGS_RING_BYTES = 8 << 20, UNUSED_RING_BYTES = 64 << 10 };
 
-/* A burst may use this many seconds' budget at once: 12 ms of the target's time, by default. */
+/* A burst may use this many seconds' budget at once: 10 ms of the target's time, by default. */
 static const double BURST_S = 0.25;
 
 /* Attaching visits every process that maps the C library, so it is not done more often. */
@@ -27,36 +25,7 @@ static const double LEAST_REST_S = 1;
 
 static const double ROUND_S = 0.1;
 
-struct tracer {
-	struct target *target;
-	struct discovery *discovery; /* NULL for the probes on mappings */
-	struct site_log *log;	     /* NULL if no stacks are wanted */
-	double budget;		     /* as the user knows it */
-	double share;		     /* of that, for this tracer */
-	bool budget_is_default;
-
-	/* Only the tracer's thread uses these. */
-	struct probe_set probe_set;
-	struct tracer_bpf *skeleton;
-	unsigned max_blocks;
-
-	GMutex lock;
-	struct limiter *limiter;
-	struct event_reader *reader;	     /* or NULL */
-	const struct wire_tracer *counts;    /* NULL unless the probes are attached */
-	uint64_t calls[WIRE_MAX_ALLOCATORS]; /* the last counts before detaching */
-	char *failure;			     /* why the probes were detached, or never attached */
-	int ticket;			     /* for tracer_catch_up() */
-	uint64_t lost_calls;		     /* of mappings, as last reported */
-	bool closed;
-};
-
 static int running_tracers[2]; /* by is_on_mappings() */
-
-static bool is_on_mappings(const struct tracer *tracer)
-{
-	return !tracer->discovery;
-}
 
 static void clear_tracer(void *data)
 {
@@ -178,7 +147,7 @@ static const char UNSAFE_RETURNS[] = "it has a seccomp filter, under which a ret
 				     "kernel could kill it: use Linux "
 				     "6.12.14, 6.13.3 or later, or " REMEDY_USE_THE_SHIM;
 
-static char *find_failure(const struct tracer *tracer, const struct wire_tracer *counts)
+char *tracer_find_failure(const struct tracer *tracer, const struct wire_tracer *counts)
 {
 	if (counts->meter.overdrawn)
 		return g_strdup_printf("it calls its allocator too often for probes to stay within "
@@ -218,7 +187,7 @@ static char *enforce_budget(struct tracer *tracer, struct links *links, GThreadP
 		/* Perf links take their breakpoints out of a child by themselves. */
 		bool must_clear = forks != queued_forks && tracer->probe_set.links == LINKS_MULTI;
 
-		failure = find_failure(tracer, counts);
+		failure = tracer_find_failure(tracer, counts);
 		if (!failure && links_check(links))
 			failure = probe_set_explain(&tracer->probe_set, links_check(links));
 		if (!failure && has_lost_probes(&tracer->probe_set, must_clear))
@@ -258,8 +227,10 @@ static double trace(struct tracer *tracer)
 	struct links *links = links_new(
 		tracer->probe_set.links, tracer->probe_set.thread, tracer->skeleton->maps.bss,
 		(const char *)&globals->tracer.meter - (const char *)globals);
+	struct hit_costs costs = kernel_get()->costs;
 
-	limiter_prepare(tracer->limiter, target_pid(tracer->target), kernel_get()->costs,
+	costs.emulated_s *= TRACER_COST_MARGIN;
+	limiter_prepare(tracer->limiter, target_pid(tracer->target), costs,
 			(struct allowance){ budget, budget * burst_s });
 	limiter_set_urgent(true);
 
@@ -302,9 +273,8 @@ static void trace_mappings(struct tracer *tracer)
 		mapping_table_set_caveat(
 			table,
 			"It maps memory or forks too often for probes to stay within their budget, "
-			"so they see "
-			"%.2g%% of the time, and the call sites of mappings are too low: raise "
-			"--max-overhead, or start it under 'accountd run'.",
+			"so they see %.2g%% of the time, and the call sites of mappings are too "
+			"low: raise --max-overhead, or start it under 'accountd run'.",
 			100 * seen_share);
 		while (!is_closed(tracer) && clock_now_s() < until_s)
 			limiter_wait(tracer->limiter, -1,
@@ -436,116 +406,12 @@ bool tracer_catch_up(struct tracer *tracer)
 	return !tracer || !tracer->reader || event_reader_catch_up(tracer->reader, &tracer->ticket);
 }
 
-static void publish_balance(struct process *process, const struct wire_totals *totals)
-{
-	process->now.balance_bytes = totals->balance_bytes;
-	process->now.peak_balance_bytes = MAX(totals->peak_bytes, totals->balance_bytes);
-	process->now.allocs = totals->allocs;
-	process->now.frees = totals->frees;
-	process->now.allocated_bytes = totals->allocated_bytes;
-	process_unwarn(process, "probes");
-	if (totals->unknown_frees)
-		process_warn(process, "probes-frees", WARNING_NOTE,
-			     "The balance is of blocks allocated since the probes were attached, "
-			     "and leaves out %s frees of unknown, older blocks.",
-			     units_count(totals->unknown_frees).text);
-	if (totals->failed_calls)
-		process_warn(process, "probes-failures", WARNING_NOTE,
-			     "The allocator failed %s calls, which left the balance as it was.",
-			     units_count(totals->failed_calls).text);
-}
-
-static void clear_balance(struct process *process)
-{
-	process->now.balance_bytes = FIGURE_ABSENT;
-	process->now.peak_balance_bytes = FIGURE_ABSENT;
-	process->now.allocs = FIGURE_ABSENT;
-	process->now.frees = FIGURE_ABSENT;
-	process->now.allocated_bytes = FIGURE_ABSENT;
-	process_unwarn(process, "probes-frees");
-	process_unwarn(process, "probes-failures");
-}
-
-static void withdraw_balance(struct process *process, const char *reason)
-{
-	clear_balance(process);
-	process_warn(process, "probes", WARNING_BALANCE_PARTIAL,
-		     "There is no balance, as no shim was found and %s.", reason);
-}
-
-/* A sample whose free was lost would look like a leak, so then no site can be trusted. */
-static void vouch_for_sites(const struct tracer *tracer, struct process *process,
-			    const struct wire_stacks *stacks)
-{
-	if (!tracer->log)
-		return;
-	site_log_vouch_for_heap(tracer->log, stacks && !stacks->lost_ends,
-				stacks ? (int64_t)stacks->lost_stacks : 0);
-	if (stacks && stacks->lost_ends)
-		process_warn(
-			process, "probes-sites", WARNING_SITES_PARTIAL,
-			"The heap has no call sites, as it freed blocks faster than probes could "
-			"report them: " REMEDY_USE_THE_SHIM ".");
-}
-
-void tracer_read_mappings(struct tracer *tracer)
-{
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&tracer->lock);
-	struct mapping_table *table = site_log_mappings(tracer->log);
-	const struct wire_stacks *stacks = tracer->counts ? &tracer->counts->stacks : NULL;
-	uint64_t lost = stacks ? stacks->lost_stacks + stacks->lost_ends : 0;
-
-	if (tracer->failure) {
-		mapping_table_set_caveat(table, "New mappings get no call sites, as %s.",
-					 tracer->failure);
-	} else if (lost > tracer->lost_calls) {
-		double seen = (double)mapping_table_calls(table);
-
-		mapping_table_note_gap(
-			table, fmin(mapping_table_seen_share(table), seen / (seen + (double)lost)));
-		mapping_table_set_caveat(
-			table,
-			"It mapped memory faster than accountd could unwind, so the call sites of "
-			"mappings lack %s calls.",
-			units_count((int64_t)lost).text);
-		tracer->lost_calls = lost;
-	}
-}
-
-void tracer_read(struct tracer *tracer, struct process *process, struct coverage *coverage)
-{
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tracer->lock);
-
-	if (tracer->failure) {
-		vouch_for_sites(tracer, process, NULL);
-		withdraw_balance(process, tracer->failure);
-		coverage_add_calls(coverage, tracer->discovery, tracer->calls);
-		coverage_set_probed(coverage, tracer->discovery, 0);
-	}
-	if (!tracer->counts)
-		return;
-
-	/* The tracer's thread may not have woken yet, so the counts are checked here too. */
-	struct wire_tracer counts = *tracer->counts;
-	g_autofree char *invalid = find_failure(tracer, &counts);
-
-	if (invalid || (invalid = validity_suspicion(&counts.totals)))
-		withdraw_balance(process, invalid);
-	else
-		publish_balance(process, &counts.totals);
-	vouch_for_sites(tracer, process, invalid ? NULL : &counts.stacks);
-	memcpy(tracer->calls, counts.meter.calls, sizeof(tracer->calls));
-	coverage_add_calls(coverage, tracer->discovery, tracer->calls);
-	coverage_set_probed(coverage, tracer->discovery,
-			    invalid ? 0 : tracer->probe_set.allocator_bits);
-}
-
 void tracer_close(struct tracer *tracer, struct process *process)
 {
 	if (!tracer)
 		return;
 	if (process->state == PROCESS_RUNNING && !is_on_mappings(tracer))
-		clear_balance(process);
+		tracer_clear_balance(process);
 	g_mutex_lock(&tracer->lock);
 	tracer->closed = true;
 	if (tracer->limiter)

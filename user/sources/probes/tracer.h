@@ -17,6 +17,9 @@
 
 #define TRACER_DEFAULT_BUDGET 0.05
 
+/* A tracer's hit costs this many times the one that is timed, as it also updates maps. */
+#define TRACER_COST_MARGIN 1.25
+
 /* The part of --max-overhead that is set aside for the probes on mappings, where those are used. */
 #define TRACER_MAPPINGS_SHARE 0.2
 

@@ -88,10 +88,11 @@ static struct mapper *mapper_of(struct mapping_survey *survey, uint32_t id)
 
 	g_autoptr(GArray) frames =
 		symbols_resolve_stack(survey->listing->symbols, addresses.frames, addresses.depth);
-	const char *path =
-		g_array_index(frames, struct frame, site_caller(&(struct site){ .frames = frames }))
-			.module;
+	const char *path = NULL;
 
+	/* A script's frame is in no file of code. */
+	for (guint i = 0; !path && i < frames->len; i++)
+		path = g_array_index(frames, struct frame, i).module;
 	mapper->is_allocator = mappers_is_allocator(frames);
 	mapper->library =
 		path ? g_intern_string(strrchr(path, '/') ? strrchr(path, '/') + 1 : path) : NULL;
