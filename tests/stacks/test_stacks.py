@@ -176,6 +176,16 @@ def test_a_process_that_is_too_busy_for_the_heaps_probes_has_its_mappings_named(
     assert "mapped by libpool.so" in report and "The heap has no call sites" in report
 
 
+def test_a_large_mapping_is_not_blamed_for_the_heap(scene):
+    scene.launch("--audit", "off", "--", MAPPER).tell("large_block 8", "new_task 400")
+    wait_for(lambda: scene.holds("new_task") == 400 * TASK, "the site")
+    scene.tell("large_block -200001")
+    reading = scene.finding("heap-growth", "The call site that grows")
+    [message] = [found["message"] for found in reading["findings"]
+                 if found["cause"] == "heap-growth"]
+    assert "large_block" in message and "new_task" not in message
+
+
 @needs_root
 def test_a_process_that_maps_too_often_is_probed_in_spells_and_says_so(scene):
     scene.start(MAPPER).attach(pings=["ping_mapping"]).tell("scratch -50", "new_task -10001")
@@ -188,7 +198,6 @@ def test_a_process_that_maps_too_often_is_probed_in_spells_and_says_so(scene):
     assert total(process, "scratch") <= TASK
 
 
-@needs_root
 def test_the_shim_says_when_its_log_of_mappings_overflowed(scene):
     scene.launch("--", MAPPER).tell("new_task 4")
     wait_for(lambda: scene.holds("new_task"), "the site")

@@ -95,6 +95,7 @@ struct site site_with_namesakes(const struct sites *sites, const struct site *si
 		const struct site *other = &g_array_index(sites->list, struct site, i);
 
 		if (other == site || other->growth_bytes <= 0 ||
+		    other->mapped_as != site->mapped_as ||
 		    site_never_frees(other) != site_never_frees(site) ||
 		    !is_same_place(caller, caller_of(other)) ||
 		    !is_same_place(call, call_into_library(other)))

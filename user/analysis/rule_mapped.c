@@ -70,15 +70,20 @@ static struct phrase blame(const struct evidence *evidence, enum mapped_as mappe
 	bool grows = finding->verdict != VERDICT_STEADY;
 	const struct site *site = sites_mapping(sites, mapped_as, grows);
 
-	if (!site || (grows ? (double)site->growth_bytes <
-				      BLAMED_SHARE * sites->mappings_seen * sites->growth_span_s *
-					      (double)finding->growth_bytes_per_s
-			    : site->live_bytes < finding->bytes / 2))
+	if (!site)
+		return phrase_of("%s", "");
+
+	struct site sum = site_with_namesakes(sites, site);
+	double seen_bytes =
+		sites->mappings_seen * sites->growth_span_s * (double)finding->growth_bytes_per_s;
+
+	if (grows ? (double)sum.growth_bytes < BLAMED_SHARE * seen_bytes
+		  : sum.live_bytes < finding->bytes / 2)
 		return phrase_of("%s", "");
 	return phrase_of(" The call site that %s is %s, which holds %s%s%s.",
 			 mapped_as == MAPPED_STACK ? "creates them" : "maps it",
 			 phrase_site(site).text, sites->mappings_seen < 1 ? "at least " : "",
-			 units_bytes(site->live_bytes).text,
+			 units_bytes(sum.live_bytes).text,
 			 sites->mappings_since_attach ? " since attach" : "");
 }
 

@@ -134,7 +134,8 @@ static struct phrase bulk(const struct evidence *evidence)
 	for (guint i = 0; sites && !most && i < sites->list->len; i++) {
 		const struct site *site = &g_array_index(sites->list, struct site, i);
 
-		if (site->frames->len && site->resident_bytes > bytes / 2)
+		if (site->frames->len && site->kind != SITE_MMAP &&
+		    site->resident_bytes > bytes / 2)
 			most = site;
 	}
 	return phrase_of(" %s is heap in use%s%s.", phrase_share(evidence, bytes).text,
