@@ -68,7 +68,7 @@ static struct process *make_process(int index)
 {
 	struct process *process =
 		process_new(1000 + index, index ? ROLE_DESCENDANT : ROLE_LAUNCHED);
-	struct pool pool = { "pool" MARKUP, 0, 90 * MIB, 128 * MIB, 1, 2, true };
+	struct pool pool = { "pool" MARKUP, 0, 90 * MIB, 128 * MIB, 1, 2, .external = false };
 	struct share share = { "jemalloc", 5 * MIB };
 	struct allocator allocator = { "jemalloc",	  "je_", "/lib/" MARKUP,
 				       ALLOCATOR_SERVING, true,	 "" };

@@ -51,6 +51,35 @@ static figure total_reserved(const GArray *pools)
 	return total;
 }
 
+/*
+ * A command's figure is set against the balance of its own time. Against the present one, whatever
+ * the pool has taken since would look unreserved. Of several pools, the one that leaves least
+ * counts.
+ */
+static void derive_unreserved(struct process *process, figure balance_bytes, figure counted_bytes)
+{
+	struct reading *now = &process->now;
+	int64_t lowest_bytes = INT64_MAX;
+	double time_s = now->time_s;
+
+	now->reserved_bytes = total_reserved(process->pools);
+	for (guint i = 0; i < process->pools->len; i++) {
+		const struct pool *pool = &g_array_index(process->pools, struct pool, i);
+		figure then_bytes = pool->lags ? pool->balance_bytes : counted_bytes;
+
+		if (then_bytes < lowest_bytes) {
+			lowest_bytes = then_bytes;
+			time_s = pool->lags ? pool->time_s : now->time_s;
+		}
+	}
+	now->unreserved_bytes = figure_minus(figure_minus(balance_bytes, now->reserved_bytes),
+					     figure_minus(counted_bytes, lowest_bytes));
+	if (now->unreserved_bytes > process->peak_unreserved_bytes) {
+		process->peak_unreserved_bytes = now->unreserved_bytes;
+		process->peak_unreserved_time_s = time_s;
+	}
+}
+
 /* The rate at which a figure is growing, or as a negative number shrinking, at present. */
 static figure present_slope(const struct series *history, figure now, int64_t min_bytes)
 {
@@ -97,6 +126,7 @@ static void extend_histories(struct derive *derive, struct process *process)
 void derive_reading(struct derive *derive, struct process *process)
 {
 	struct reading *now = &process->now;
+	figure counted_bytes = now->balance_bytes; /* before light mode's estimate improves on it */
 
 	estimator_update(process);
 
@@ -108,12 +138,7 @@ void derive_reading(struct derive *derive, struct process *process)
 
 	now->peak_balance_bytes =
 		MAX(now->peak_balance_bytes, figure_minus(balance_bytes, now->balance_error_bytes));
-	now->reserved_bytes = total_reserved(process->pools);
-	now->unreserved_bytes = figure_minus(balance_bytes, now->reserved_bytes);
-	if (now->unreserved_bytes > process->peak_unreserved_bytes) {
-		process->peak_unreserved_bytes = now->unreserved_bytes;
-		process->peak_unreserved_time_s = now->time_s;
-	}
+	derive_unreserved(process, balance_bytes, counted_bytes);
 	/* After the end, RSS is that of the reading before, and teardown is no trend. */
 	now->gap_bytes = process_is_dead(process) ? FIGURE_ABSENT
 						  : figure_minus(now->rss_bytes, balance_bytes);

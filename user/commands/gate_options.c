@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "commands/cli.h"
 #include "gate/identity.h"
+#include "gate/suppressions.h"
 
 #define DEFAULT_INTERVAL_S 0.02
 
@@ -34,6 +35,12 @@ static const char *parse_growth(const char *text, void *field)
 			return NULL;
 	}
 	return "a rate such as 64K/s, 1M/min or 16/iter";
+}
+
+static const char *parse_pool_cover(const char *text, void *field)
+{
+	return suppressions_add(field, text) ? "part of the name of a function, file or library"
+					     : NULL;
 }
 
 static bool parse_whole(const char *text, int64_t *number)
@@ -144,6 +151,8 @@ static const struct cli_option check_options[] = {
 	  0 },
 	{ "max-unreserved", "SIZE", "fail if its balance passes its pools by more than this",
 	  cli_size, AT(checks.max_unreserved_bytes), 0 },
+	{ "pool-covers", "PATTERN", "do not blame that on the stacks that match; repeatable",
+	  parse_pool_cover, AT(checks.pool_covers), 0 },
 	{ "max-growth", "RATE",
 	  "fail if the floor of its balance rises faster: SIZE/s, /min, /h or /iter", parse_growth,
 	  AT(checks.growth), 0 },
@@ -237,6 +246,8 @@ static const char *find_conflict(const struct gate_options *options)
 		return "--name needs --baseline FILE";
 	if (checks->name && (!*checks->name || !g_utf8_validate(checks->name, -1, NULL)))
 		return "--name needs some text, in UTF-8";
+	if (checks->pool_covers && !figure_known(checks->max_unreserved_bytes))
+		return "--pool-covers needs --max-unreserved";
 	if (checks->no_confirm && !checks->sizes)
 		return "--no-confirm needs --scale";
 	if (!judges_heap(checks) && !figure_known(checks->max_rss_bytes) &&
@@ -337,5 +348,6 @@ void gate_options_clear(struct gate_options *options)
 	g_clear_pointer(&options->settings.pools, g_ptr_array_unref);
 	g_clear_pointer(&options->checks.sizes, g_array_unref);
 	g_clear_pointer(&options->checks.ignored, g_ptr_array_unref);
+	g_clear_pointer(&options->checks.pool_covers, g_array_unref);
 	g_clear_pointer(&options->checks.suppressions, g_array_unref);
 }

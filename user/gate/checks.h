@@ -33,6 +33,8 @@ struct checks {
 	figure max_peak_bytes;
 	figure max_rss_bytes;
 	figure max_unreserved_bytes;
+	GArray *pool_covers; /* struct suppression, for the stacks that pools account for; or NULL
+			      */
 	struct growth_limit growth;
 	struct warmup warmup;
 	struct fail_on fail_on;

@@ -280,6 +280,26 @@ static char *amount_text(struct bounds found)
 			       units_bytes(found.high).text);
 }
 
+static void report_excess(const struct evaluator *evaluator, struct gate_result *result,
+			  size_t index)
+{
+	const struct limit *limit = &limits[index];
+	const struct statistics *worst = evaluator->limits[index].worst;
+	struct bounds found = bounds_of(worst, limit);
+	figure allowed = allowed_by(evaluator, limit);
+	g_autofree char *amount = amount_text(found);
+	struct gate_finding *finding = gate_result_add(
+		result, limit->check, STATUS_CHECK_FAILED,
+		"%s had %s %s, which is %s over the limit of %s", worst->name, amount, limit->what,
+		units_bytes(found.best - allowed).text, units_bytes(allowed).text);
+
+	if (index == LIMIT_UNRESERVED && worst->last)
+		unreserved_blame(finding, &worst->unreserved, found.best, worst->last,
+				 evaluator->checks);
+	else
+		blame_holders(finding, worst, limit->holding);
+}
+
 static void report_limit(const struct evaluator *evaluator, struct gate_result *result,
 			 size_t index)
 {
@@ -309,12 +329,7 @@ static void report_limit(const struct evaluator *evaluator, struct gate_result *
 						      "the limit out of that range."
 						    : "--sample 1 measures it more closely.");
 	else
-		blame_holders(gate_result_add(result, limit->check, STATUS_CHECK_FAILED,
-					      "%s had %s %s, which is %s over the limit of %s",
-					      worst->name, amount, limit->what,
-					      units_bytes(found.best - allowed).text,
-					      units_bytes(allowed).text),
-			      worst, limit->holding);
+		report_excess(evaluator, result, index);
 	note_others(result, limit->check, &evaluator->limits[index]);
 }
 

@@ -59,6 +59,7 @@ static void clear_statistics(void *data)
 
 	statistics_restart(stats);
 	inventory_free(stats->last);
+	unreserved_clear(&stats->unreserved);
 	symbols_unref(stats->symbols);
 }
 
@@ -360,11 +361,14 @@ void statistics_read(struct statistics *stats, const struct process *process, in
 		stats->threads = 1;
 		stats->proven_bytes = stats->balance_error_bytes = stats->mark_error_bytes = 0;
 		statistics_restart(stats);
+		unreserved_clear(&stats->unreserved);
 		symbols_unref(stats->symbols);
 		stats->symbols = symbols_new(process->target, NAMING_ALL);
 		stats->next_update_s = 0;
 	}
 	read_peaks(stats, process);
+	if (process->segment && figure_known(stats->checks->max_unreserved_bytes))
+		unreserved_read(&stats->unreserved, process, stats->checks->max_unreserved_bytes);
 	if (stats->held)
 		return;
 	stats->ruling = fail_on_process(stats->checks->fail_on, process);

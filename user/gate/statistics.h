@@ -6,6 +6,7 @@
 #include "gate/bounds.h"
 #include "gate/checks.h"
 #include "gate/inventory.h"
+#include "gate/unreserved.h"
 #include "model/series.h"
 
 /* Three series that are sampled together, so that one index serves them all. */
@@ -42,6 +43,7 @@ struct statistics {
 	int64_t threads;
 	struct bounds image_peak;
 	struct bounds image_unreserved;
+	struct unreserved_peak unreserved;
 	int64_t proven_bytes; /* the highest exact balance of any reading */
 	/* The widest bound of a reading and of a mark; 0 unless the balance is an estimate. */
 	int64_t balance_error_bytes, mark_error_bytes;

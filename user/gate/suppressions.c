@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/diag.h"
+#include "elf/names.h"
 
 #define PREFIX "leak:"
 #define CALLED_BY " < "
@@ -41,6 +42,12 @@ static const char *add_pattern(GArray *rules, const char *pattern, unsigned numb
 		return "is not UTF-8";
 	rule.pattern = g_strdup(pattern);
 	rule.pieces = g_strsplit(body, "*", -1);
+	/* A JNI function's frame has its Java name. */
+	if (g_str_has_prefix(body, "Java_")) {
+		g_autofree char *symbol = rule.pieces[0];
+
+		rule.pieces[0] = names_readable(symbol);
+	}
 	rule.names_title = g_regex_match_simple(" \\(|\\+0x|…|:[0-9]", body, 0, 0);
 	g_array_append_val(rules, rule);
 	return NULL;
@@ -81,6 +88,14 @@ static const char *add_rule(GArray *rules, const char *line, unsigned number)
 	for (char **call = calls; *call && !fault; call++)
 		fault = add_pattern(links, g_strstrip(*call), number);
 	return fault;
+}
+
+const char *suppressions_add(GArray **rules, const char *pattern)
+{
+	g_autofree char *line = g_strconcat(PREFIX, pattern, NULL);
+
+	*rules = *rules ?: rules_new();
+	return add_rule(*rules, line, 0);
 }
 
 GArray *suppressions_parse(const char *text, const char *path)

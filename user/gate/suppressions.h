@@ -17,6 +17,9 @@ struct suppression {
 /* An array of struct suppression, or NULL after reporting why. The path is for messages. */
 GArray *suppressions_parse(const char *text, const char *path);
 
+/* Adds a pattern to the rules, which may be NULL at first. Returns what is wrong, or NULL. */
+const char *suppressions_add(GArray **rules, const char *pattern);
+
 enum { SUPPRESSION_NONE = -1 };
 
 /* The index of the first rule that matches the frame's function, file or module. */

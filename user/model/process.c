@@ -185,6 +185,15 @@ void process_unwarn(struct process *process, const char *key)
 		g_array_remove_index(process->warnings, index);
 }
 
+bool process_has_external_pool(const struct process *process)
+{
+	for (guint i = 0; i < process->pools->len; i++) {
+		if (g_array_index(process->pools, struct pool, i).external)
+			return true;
+	}
+	return false;
+}
+
 bool process_balance_is_partial(const struct process *process)
 {
 	for (guint i = 0; i < process->warnings->len; i++) {

@@ -51,6 +51,10 @@ struct pool {
 	int64_t underflows; /* shrinks below zero */
 	int64_t overruns;   /* grows past the limit */
 	bool external;	    /* from --pool */
+	/* If a command's figure lags: its time, and the shim's own count of the balance then. */
+	bool lags;
+	double time_s;
+	int64_t balance_bytes;
 };
 
 /* One allocator's share of the balance. */
@@ -175,6 +179,9 @@ bool process_balance_is_partial(const struct process *process);
 /* The allocator that a heap belongs to, a covered one if there are several; or NULL. */
 const struct allocator *process_allocator_of(const struct process *process,
 					     const struct heap *heap);
+
+/* Whether a --pool command gives any of its pools. */
+bool process_has_external_pool(const struct process *process);
 
 /* For g_ptr_array_sort(): the order of discovery. */
 int process_compare_ids(const void *a, const void *b);

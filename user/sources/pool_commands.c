@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "model/source.h"
+#include "shm/segment.h"
 
 static const double MIN_PERIOD_S = 0.25;
 static const double TIMEOUT_S = 10;
@@ -19,7 +20,9 @@ struct query {
 	struct shell *shell; /* while it runs */
 	double started_s;
 	double answered_s;
-	char failure[160]; /* of the last run, or empty */
+	struct segment *segment; /* or NULL */
+	figure started_bytes;	 /* the balance, when the last run began */
+	char failure[160];	 /* of the last run, or empty */
 };
 
 struct queries {
@@ -35,6 +38,22 @@ bool pool_parse_output(const char *output, int64_t *bytes)
 
 	return !strchr(line, '\n') &&
 	       units_parse_size(separator ? separator + 1 : line, bytes) == 0;
+}
+
+static figure read_balance(const struct segment *segment)
+{
+	struct segment_totals totals;
+
+	return segment && segment_read_totals(segment, &totals) == 0 ? totals.balance_bytes
+								     : FIGURE_ABSENT;
+}
+
+/* The command read its figure at some moment of its run, so the lower balance is the safe one. */
+static void set_moment(struct query *query)
+{
+	query->pool.time_s = query->started_s;
+	query->pool.balance_bytes = MIN(query->started_bytes, read_balance(query->segment));
+	query->pool.lags = figure_known(query->pool.balance_bytes);
 }
 
 static void query_done(void *context, const struct shell_result *result)
@@ -58,6 +77,7 @@ static void query_done(void *context, const struct shell_result *result)
 		query->pool.reserved_bytes = bytes;
 		query->pool.peak_bytes = MAX(query->pool.peak_bytes, bytes);
 		query->answered_s = clock_now_s();
+		set_moment(query);
 	}
 }
 
@@ -127,6 +147,9 @@ static void queries_read(void *state, struct process *process)
 		    process->now.time_s < query->started_s + 0.75 * queries->period_s)
 			continue;
 		query->started_s = process->now.time_s;
+		segment_unref(query->segment);
+		query->segment = segment_ref(process->segment);
+		query->started_bytes = read_balance(query->segment);
 		query->shell =
 			shell_start(query->command, process->pid, TIMEOUT_S, query_done, query);
 	}
@@ -152,8 +175,10 @@ static void queries_close(void *state)
 {
 	struct queries *queries = state;
 
-	for (size_t i = 0; i < queries->count; i++)
+	for (size_t i = 0; i < queries->count; i++) {
 		shell_cancel(queries->list[i].shell);
+		segment_unref(queries->list[i].segment);
+	}
 	g_free(queries);
 }
 

@@ -143,7 +143,10 @@ char *overview_headroom(const struct process *process)
 	else
 		g_string_append(text, judged ? "is not growing."
 					     : "has too few readings to show a trend.");
-	if (peak_bytes <= 0)
+	if (process_has_external_pool(process))
+		g_string_append(text, " Do not size a headroom by that: a --pool command sees only "
+				      "some moments, and its source may lag.");
+	else if (peak_bytes <= 0)
 		g_string_append(text, " The reservations covered the run with no headroom.");
 	else
 		g_string_append_printf(
