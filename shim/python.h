@@ -26,9 +26,11 @@ struct python_host {
 			       uintptr_t *stack_pointers, size_t max_depth);
 	uint32_t (*stacks_intern)(enum format_stack_kind kind, const uint64_t *words, size_t count);
 	bool (*kernel_can_read)(uintptr_t address);
+	uint64_t (*kernel_now_ns)(void);
 	int (*find_object)(void *address, struct libc_object *found);
 	const void *(*symbols_entry)(const struct link_map *module, const char *name);
-	const char *executable; /* its path */
+	const char *executable;	    /* its path */
+	const uint64_t *segment_id; /* it changes in a forked child, and so does every stack's id */
 };
 
 /* The type of PYTHON_ENTRY. */

@@ -42,8 +42,16 @@ void interpreter_attach(const struct link_map *module, const char *path)
 		return;
 
 	const struct python_reader *reader = stacks_python ?: open_reader(path);
-	struct python_host host = { unwind_stack,     stacks_intern,	     kernel_can_read,
-				    libc.find_object, (void *)symbols_entry, modules_executable };
+	const struct python_host host = {
+		.unwind_stack = unwind_stack,
+		.stacks_intern = stacks_intern,
+		.kernel_can_read = kernel_can_read,
+		.kernel_now_ns = kernel_now_ns,
+		.find_object = libc.find_object,
+		.symbols_entry = (void *)symbols_entry,
+		.executable = modules_executable,
+		.segment_id = &published->id,
+	};
 
 	published->python = settings.python =
 		reader ? reader->attach(&host, module) : FORMAT_PYTHON_NO_READER;

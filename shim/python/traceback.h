@@ -2,8 +2,9 @@
  * traceback: reads the calling thread's Python frames, from inside an allocation.
  *
  * It needs no GIL, since a thread's frames change only while that thread runs them. But it may
- * find one half built or half destroyed, so it checks each object's type, and asks the kernel
- * before it reads a page. It takes no lock, allocates nothing, and writes to no object.
+ * find one half built or half destroyed, so it checks each object's type, and reads a page
+ * only if the kernel said within the last millisecond that it can. It takes no lock, allocates
+ * nothing, and writes to no object.
  */
 #ifndef ACCOUNTD_PYTHON_TRACEBACK_H
 #define ACCOUNTD_PYTHON_TRACEBACK_H
