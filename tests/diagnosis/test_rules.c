@@ -134,6 +134,7 @@ ROWS(pool, .live = 10 + 100 * fmod(t, 1.5), .retained = 150 - 100 * fmod(t, 1.5)
 ROWS(leaky_pool, .live = t / 2 + 20 * fmod(t, 3), .retained = 60 - 20 * fmod(t, 3))
 ROWS(slow_pool, .live = 1000 + 5 * fmod(t, 20), .retained = 100 - 5 * fmod(t, 20))
 ROWS(tall_teeth, .live = t / 2 + 12 * fmod(t, 5), .retained = 60 - 12 * fmod(t, 5))
+ROWS(fast_teeth, .live = t / 20 + 50 * fmod(t, 1.37), .retained = 70 - 50 * fmod(t, 1.37))
 ROWS(our_growth, .live = 10, .own = 5 * t)
 ROWS(file_growth, .live = 10, .file = 5 * t)
 ROWS(emptied, .live = t < 5 ? 1000 : 100, .retained = t < 5 ? 0 : 900)
@@ -178,7 +179,15 @@ static void a_few_teeth_do_not_rule_out_a_leak(void **state)
 	(void)state;
 	for (int length_s = 8; length_s < 40; length_s++)
 		assert_false(play((struct story){ tall_teeth, length_s, 1, false }).denies_growth);
-	assert_true(play((struct story){ pool, 20, 0.7, false }).denies_growth);
+}
+
+static void a_leak_that_readings_cannot_resolve_is_not_denied(void **state)
+{
+	struct outcome outcome = play((struct story){ fast_teeth, 20, 1, false });
+
+	(void)state;
+	assert_int_equal(outcome.last, VERDICT_STEADY);
+	assert_false(outcome.denies_growth);
 }
 
 static void the_row_that_grows_most_is_named(void **state)
@@ -272,6 +281,7 @@ int main(void)
 		cmocka_unit_test(a_leak_is_found_in_any_disguise),
 		cmocka_unit_test(a_rise_too_small_to_count_is_not_denied),
 		cmocka_unit_test(a_few_teeth_do_not_rule_out_a_leak),
+		cmocka_unit_test(a_leak_that_readings_cannot_resolve_is_not_denied),
 		cmocka_unit_test(the_row_that_grows_most_is_named),
 		cmocka_unit_test(a_free_is_no_growth_of_the_row_that_it_fills),
 		cmocka_unit_test(censuses_may_be_minutes_apart),

@@ -122,6 +122,20 @@ static struct verdict verdict_of_few_teeth(const struct evidence *evidence, unsi
 			  "Watch for a few more cycles.");
 }
 
+static struct phrase cycling(const struct evidence *evidence)
+{
+	double hidden = growth_hidden_bytes_per_s(&evidence->process->balance_history);
+	struct phrase cycle =
+		phrase_of("the heap rises and falls, and uses %s of its free space by turns",
+			  units_bytes(evidence->reused_bytes).text);
+
+	if (hidden < 1)
+		return phrase_of("Nothing keeps growing: %s.", cycle.text);
+	return phrase_of("No growth shows: %s. A leak of less than about %s/s could lie beneath "
+			 "that; a longer watch or a shorter --interval would show it.",
+			 cycle.text, units_bytes((int64_t)MIN(hidden, 1e18)).text);
+}
+
 /* It answers why RSS is large when nothing is wrong. */
 static struct phrase bulk(const struct evidence *evidence)
 {
@@ -162,9 +176,7 @@ static struct verdict verdict_of_steady(const struct evidence *evidence)
 			return verdict_of_few_teeth(evidence, teeth);
 	}
 	if (evidence_is_large(evidence, evidence->reused_bytes))
-		finding = phrase_of("Nothing keeps growing: the heap rises and falls, and uses %s "
-				    "of its free space by turns.",
-				    units_bytes(evidence->reused_bytes).text);
+		finding = cycling(evidence);
 	else
 		finding = phrase_of("Nothing keeps growing, and no large part of the %s of RSS "
 				    "lies idle.%s",

@@ -18,6 +18,9 @@
 
 enum { FEW_WINDOWS = GROWTH_MIN_POINTS, MANY_WINDOWS = 7, PAST_WINDOWS = 16 };
 
+/* A gain must be so many times what a reading can miss a trough by. */
+static const double MISSES_UNDER_TEETH = 2.5;
+
 /* In doubles, because a forged segment can hold figures whose differences overflow. */
 struct window_range {
 	double time_s, low, high;
@@ -164,7 +167,7 @@ static struct growth measure_stretch(const struct history *history, size_t first
 		bool has_teeth = find_cycles(history, 10 * missed).second_s > 0;
 
 		if (cycles.second_s > window_s ||
-		    gain <= (has_teeth && !is_short ? 2.5 : 8) * missed ||
+		    gain <= (has_teeth && !is_short ? MISSES_UNDER_TEETH : 8) * missed ||
 		    spread > tolerance + 2 * missed / window_s)
 			return none;
 		error = MAX(error, missed / span_s);
@@ -253,13 +256,9 @@ static void drop_shutdown(struct history *history)
 	}
 }
 
-struct growth growth_measure(const struct series *series, struct growth_query query)
+static struct history history_of(const struct series *series, struct growth_query query)
 {
-	if (series->count < GROWTH_MIN_POINTS || series_span_s(series) < query.min_span_s)
-		return (struct growth){ .state = GROWTH_UNKNOWN };
-
-	g_autofree struct window_range *points = g_new0(struct window_range, series->count);
-	struct history history = { points, series->count, query };
+	struct window_range *points = g_new0(struct window_range, series->count);
 
 	for (size_t i = 0; i < series->count; i++) {
 		double low = (double)series->points[i].low, high = (double)series->points[i].high;
@@ -268,12 +267,25 @@ struct growth growth_measure(const struct series *series, struct growth_query qu
 						   query.falling ? -high : low,
 						   query.falling ? -low : high };
 	}
+	return (struct history){ points, series->count, query };
+}
+
+struct growth growth_measure(const struct series *series, struct growth_query query)
+{
+	if (series->count < GROWTH_MIN_POINTS || series_span_s(series) < query.min_span_s)
+		return (struct growth){ .state = GROWTH_UNKNOWN };
+
+	struct history history = history_of(series, query);
+
 	if (query.finished && history.count >= PAST_WINDOWS)
 		drop_shutdown(&history);
 
 	struct growth growth = measure_ongoing(&history);
 
-	return growth.state == GROWTH_ONGOING ? growth : measure_past(&history);
+	if (growth.state != GROWTH_ONGOING)
+		growth = measure_past(&history);
+	g_free(history.points);
+	return growth;
 }
 
 struct growth growth_ongoing(const struct series *series, struct growth_query query)
@@ -304,4 +316,16 @@ unsigned growth_count_teeth(const struct series *series, int64_t height)
 		has_risen |= high - trough >= (double)height;
 	}
 	return teeth;
+}
+
+double growth_hidden_bytes_per_s(const struct series *series)
+{
+	if (series->count < GROWTH_MIN_POINTS)
+		return 0;
+
+	struct history history = history_of(series, (struct growth_query){ 0 });
+	double missed = trough_error(&history);
+
+	g_free(history.points);
+	return MISSES_UNDER_TEETH * missed / series_span_s(series);
 }

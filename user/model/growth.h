@@ -54,4 +54,8 @@ struct growth growth_ongoing(const struct series *series, struct growth_query qu
 enum { GROWTH_TEETH_NEEDED = 5 };
 unsigned growth_count_teeth(const struct series *series, int64_t height);
 
+/* Roughly the fastest growth that can pass beneath any number of teeth, as readings miss troughs.
+ */
+double growth_hidden_bytes_per_s(const struct series *series);
+
 #endif
