@@ -131,3 +131,12 @@ def test_a_missing_reader_is_reported(tmp_path):
     done = run(tmp_path / "accountd", "run", "--audit", "off", "--", DEBIAN, "-c", "print(1)")
     assert done.stdout == "1\n"
     assert "could not load libaccountd-python.so" in " ".join(done.stderr.split())
+
+
+@needs_root
+def test_sites_from_probes_say_what_gives_python_s_frames(tmp_path, spawn):
+    leak = "import time\nkept = []\nprint(flush=True)\nwhile len(kept) < 3000:\n"
+    target = spawn(DEBIAN, "-c", leak + " kept.append(bytes(1 << 20)); time.sleep(0.02)")
+    target.stdout.readline()
+    spawn(ACCOUNTD, "--pid", target.pid, "-q", "--stacks", 1, "--jsonl", tmp_path / "log")
+    wait_for(lambda: "only the shim reads" in str(readings(tmp_path / "log")), "the note")

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "model/source.h"
 #include "shm/mappings.h"
-#include "sources/sites/jit_hint.h"
+#include "sources/sites/script_hint.h"
 #include "sources/sites/snapshot.h"
 
 #define MOVE_FRACTION 0.1
@@ -240,7 +240,7 @@ static void collect(struct sites_source *source, struct process *process)
 	}
 	sites_unref(process->sites);
 	process->sites = g_steal_pointer(&run->sites);
-	jit_hint_update(process);
+	script_hint_update(process);
 	drop_unsound(source, process);
 	keep_checkpoint(source, g_steal_pointer(&run->checkpoint));
 	/* The job is kept until the next one ends, and this may be large. */
