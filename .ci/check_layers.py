@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 # The folders of user/, lowest first. A folder includes only itself and the layers below its own.
-LAYERS = ["base", "model", "target", "elf shm", "allocators runtimes inject",
+LAYERS = ["base", "model", "target", "elf shm", "runtimes", "allocators inject",
           "sources analysis recording", "collector", "outputs", "gate", "commands",
           "main.c packaging"]
 LAYER_OF = {folder: layer for layer, folders in enumerate(LAYERS) for folder in folders.split()}

@@ -1,65 +1,9 @@
-/*
- * Both readers over damaged heaps. The first byte picks a sound image, and the rest is a list of
- * wounds. Each strikes after some number of reads, as the changes of a running process do.
- */
+/* Both readers over damaged heaps. The first byte picks a sound image, and the rest are wounds. */
 #include <stdlib.h>
 
 #include "allocators/backend.h"
-#include "heap/image.h"
-
-enum { MAX_WOUNDS = 64 };
-enum wound_kind { SET, FLIP, ADD, COPY, POINT, SWAP_OUT, WOUND_KINDS };
-
-struct __attribute__((packed)) wound {
-	uint8_t kind;
-	uint8_t after_reads;
-	uint16_t word; /* among those laid out, from the last: the roots are laid out late */
-	uint64_t value;
-};
-
-static const struct wound *wounds;
-static size_t wound_count;
-
-static uint64_t written(const struct image *image, uint64_t from_last)
-{
-	size_t count = image->written->len;
-
-	return g_array_index(image->written, uint64_t, count - 1 - from_last % count);
-}
-
-static void strike(struct image *image, const struct wound *wound)
-{
-	uint64_t address = written(image, wound->word), other = written(image, wound->value);
-	uint64_t *word = image_word(image, address);
-
-	switch (wound->kind % WOUND_KINDS) {
-	case SET:
-		*word = wound->value;
-		break;
-	case FLIP:
-		*word ^= 1ULL << wound->value % 64;
-		break;
-	case ADD:
-		*word += (uint64_t)(int16_t)wound->value;
-		break;
-	case COPY:
-		*word = *image_word(image, other);
-		break;
-	case POINT:
-		*word = other - 8;
-		break;
-	default:
-		image_page(image, address)->swapped = true;
-	}
-}
-
-static void strike_those_due(struct image *image)
-{
-	for (size_t i = 0; i < wound_count; i++) {
-		if (image->reads == 1U + wounds[i].after_reads * wounds[i].after_reads / 16)
-			strike(image, &wounds[i]);
-	}
-}
+#include "heap/wounds.h"
+#include "runtimes/contents.h"
 
 static void check_promises(const GArray *heaps, const struct ledger *ledger)
 {
@@ -114,13 +58,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		image_jemalloc(&image, &jemallocs[data[0] % 4]);
 	else
 		image_glibc(&image, &glibcs[data[0] % 4]);
-	wounds = (const struct wound *)(data + 1);
-	wound_count = MIN((size - 1) / sizeof(*wounds), MAX_WOUNDS);
-	image.before_read = strike_those_due;
+	wounds_arm(&image, data + 1, size - 1);
 
 	memory = image_memory(&image);
 	ledger_builder_init(&builder, memory, "heap");
+	builder.tally = data[0] & 8 ? NULL : block_tally_new();
 	heap_walk_memory(&builder, heaps);
+	if (builder.tally)
+		g_array_unref(contents_read(memory, builder.tally, NULL));
+	block_tally_free(builder.tally);
 	ledger = ledger_builder_finish(&builder, &(struct rollup){ 0 });
 	check_promises(heaps, ledger);
 	pass_over_regions(memory);

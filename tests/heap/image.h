@@ -149,7 +149,8 @@ static inline void image_init(struct image *image)
 /* Closing the reader frees the image. */
 static inline struct memory *image_memory(struct image *image)
 {
-	static const struct memory_ops ops = { image_read, image_scan, image_check, image_close };
+	static const struct memory_ops ops = { image_read, image_scan, image_check, image_close,
+					       NULL };
 
 	return memory_new(&ops, image, image->maps);
 }

@@ -1,5 +1,6 @@
 #include "allocators/unread.h"
 
+#include "runtimes/runtimes.h"
 #include "shm/side_table.h"
 
 static const struct backend *unread_in_use(const struct process *process, enum allocator_use use)
@@ -107,6 +108,7 @@ struct ledger *unread_make_ledger(struct target *target, const struct segment *s
 	ledger_builder_init(&builder, memory, "maps");
 	if (segment)
 		table_visit_own(segment, target, ledger_builder_note_own, &builder);
+	runtimes_add_regions(&builder, target);
 	unread_add_region(&builder, &backend_other, find_heap_ranges(&builder));
 	if (!rollup_read(target, &rollup)) {
 		ledger = ledger_builder_finish(&builder, &rollup);

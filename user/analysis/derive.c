@@ -123,6 +123,28 @@ static void extend_histories(struct derive *derive, struct process *process)
 						 MAX_GROWTH_PERIOD_S);
 }
 
+/*
+ * What a container must allow above -Xmx and the reservations. Only the part of those that is in
+ * use is taken off, since the rest has yet to be added to RSS.
+ */
+static void derive_room(struct derive *derive, struct process *process)
+{
+	const struct ledger *ledger = process->ledger;
+	const struct ledger_region *heap =
+		ledger ? ledger_find_region(ledger, LEDGER_JAVA_HEAP) : NULL;
+	int64_t reserved_bytes = figure_or_zero(process->now.reserved_bytes);
+
+	if (!heap || ledger->time_s <= derive->room_ledger_s)
+		return;
+	derive->room_ledger_s = ledger->time_s;
+	if (figure_known(ledger->live_bytes))
+		reserved_bytes = MIN(reserved_bytes, ledger->live_bytes);
+	process->room.heap_limit_bytes = heap->limit_bytes;
+	process->room.peak_bytes =
+		MAX(process->room.peak_bytes,
+		    MAX(0, ledger->rss_bytes - ledger->own_bytes - heap->bytes - reserved_bytes));
+}
+
 void derive_reading(struct derive *derive, struct process *process)
 {
 	struct reading *now = &process->now;
@@ -139,6 +161,7 @@ void derive_reading(struct derive *derive, struct process *process)
 	now->peak_balance_bytes =
 		MAX(now->peak_balance_bytes, figure_minus(balance_bytes, now->balance_error_bytes));
 	derive_unreserved(process, balance_bytes, counted_bytes);
+	derive_room(derive, process);
 	/* After the end, RSS is that of the reading before, and teardown is no trend. */
 	now->gap_bytes = process_is_dead(process) ? FIGURE_ABSENT
 						  : figure_minus(now->rss_bytes, balance_bytes);

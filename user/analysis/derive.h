@@ -12,6 +12,7 @@ struct derive {
 	figure allocs;
 	figure allocated_bytes;
 	double growth_due_s;
+	double room_ledger_s; /* the time of the last ledger that counted towards the room */
 };
 
 void derive_reading(struct derive *derive, struct process *process);

@@ -1,5 +1,7 @@
 #include "analysis/evidence.h"
 
+#include "analysis/runtime_upkeep.h"
+
 enum { MIN_MOVEMENT_BYTES = 4 * MIB, HUGE_BYTES = 1024 * MIB };
 enum { HISTORY_POINTS = 256, HOST_HISTORY_POINTS = 64 };
 
@@ -293,6 +295,7 @@ struct evidence evidence_gather(const struct dossier *dossier, const struct proc
 	};
 
 	measure_parts(&evidence);
+	runtime_discount_upkeep(&evidence);
 	measure_movement(&evidence);
 	return evidence;
 }

@@ -1,6 +1,7 @@
 /* Live blocks that grow: in number, by one block being enlarged, or by being touched. */
 #include "allocators/advice.h"
 #include "analysis/rules.h"
+#include "analysis/runtime_words.h"
 
 enum { ENLARGEMENTS = 2 }; /* in a row make a habit */
 
@@ -143,9 +144,12 @@ static void add_leak(const struct evidence *evidence, struct growth growth, GArr
 				  phrase_count(stalled->count, "socket").text);
 	findings_add(findings,
 		     finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, bytes, growth),
-		     leak_remedy(process, site, stalled).text, "The heap %s%s.%s%s",
-		     phrase_grew(growth, bytes).text, error.text, blame(process->sites, site).text,
-		     aside.text);
+		     phrase_of("%s%s", leak_remedy(process, site, stalled).text,
+			       words_native_remedy(process))
+			     .text,
+		     "%s %s%s.%s%s%s", words_native_heap(process), phrase_grew(growth, bytes).text,
+		     error.text, blame(process->sites, site).text,
+		     words_grown_content(process, CONTENT_MALLOC, growth).text, aside.text);
 }
 
 /*
@@ -248,6 +252,10 @@ static bool add_touching(const struct evidence *evidence, GArray *findings)
 			       (!evidence->process->plan.from_birth ||
 				evidence->process->ledger->largest_block_growths > 0);
 
+	/* New blocks explain the growth, whatever was half written at the earlier census. */
+	if (evidence->heap.bytes_per_s > 0.8 * growth.bytes_per_s &&
+	    now->untouched_bytes < growth.bytes / 2)
+		return false;
 	if (then->untouched_bytes - now->untouched_bytes < growth.bytes / 2 &&
 	    (evidence->heap.bytes || !may_be_enlarged))
 		return false;

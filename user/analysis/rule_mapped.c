@@ -1,6 +1,7 @@
 /* Memory that is mapped outside any allocator: stacks, files, shared and anonymous mappings. */
 #include "allocators/backend.h"
 #include "analysis/rules.h"
+#include "analysis/runtime_upkeep.h"
 
 /* So many more mappings are a leak even if little of each is resident. */
 enum { MANY_MORE = 16, CACHED_STACKS = 8 };
@@ -158,7 +159,8 @@ void rule_shared(const struct evidence *evidence, GArray *findings)
 	const struct ledger_region *largest = foremost(files, KIND(LEDGER_SHARED), false);
 	int64_t bytes = evidence_part_bytes(evidence, PART_SHARED);
 
-	if (evidence->parts[PART_SHARED].bytes || multiplies(growing))
+	if (evidence->parts[PART_SHARED].bytes ||
+	    (multiplies(growing) && growing != runtime_shared_heap(evidence->process->ledger)))
 		add_growing(evidence, PART_SHARED, growing, findings);
 	else if (evidence_is_large(evidence, bytes))
 		findings_add(findings,

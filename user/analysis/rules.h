@@ -15,6 +15,7 @@ typedef void rule(const struct evidence *evidence, GArray *findings);
 
 rule rule_heap;
 rule rule_idle; /* retention, fragmentation, thread caches, huge pages and lazily freed pages */
+rule rule_runtime;
 rule rule_stacks, rule_files, rule_shared, rule_mmap;
 rule rule_swap, rule_page_tables, rule_open_files, rule_sockets;
 rule rule_kernel_objects, rule_closed_files, rule_copy_on_write;

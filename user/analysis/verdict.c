@@ -9,6 +9,7 @@
 static rule *const present_rules[] = {
 	rule_heap,
 	rule_idle,
+	rule_runtime,
 	rule_stacks,
 	rule_files,
 	rule_shared,

@@ -56,7 +56,7 @@ struct ledger_region {
 	figure used_bytes;	/* of a managed heap, as its runtime reports */
 	figure limit_bytes;	/* likewise */
 	figure surviving_bytes; /* the part of used_bytes that has outlived a collection */
-	figure peak_used_bytes; /* the most in the last minute's ledgers; absent in the first */
+	figure peak_used_bytes; /* the most lately, or in its cycles; absent at first */
 
 	/* Growth that still goes on, else 0. Absent while the history is too short to tell. */
 	figure growth_bytes_per_s;

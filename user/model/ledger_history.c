@@ -12,7 +12,7 @@ enum {
 	LEAST_GROWTH_COUNT = 4,
 };
 
-static const double MIN_SPAN_S = 2, MIN_SHARE = 0.01, PEAK_SPAN_S = 60;
+static const double MIN_SPAN_S = 2, MIN_SHARE = 0.01, PEAK_SPAN_S = 60, REST_SPAN_S = 2;
 
 struct region_history {
 	struct series bytes, mapped_bytes, count, used_bytes, surviving_bytes;
@@ -70,6 +70,15 @@ static figure rate_of(struct growth growth)
 					      : (figure)MIN(growth.bytes_per_s, 0x1p62);
 }
 
+/* A collected heap fills and empties. Only once it has come to rest is its present use typical. */
+static int64_t peak_use(const struct series *used)
+{
+	struct swing lately = series_swing(used, REST_SPAN_S);
+
+	return lately.high - lately.low < LEAST_GROWTH_BYTES ? lately.high
+							     : series_swing(used, PEAK_SPAN_S).high;
+}
+
 static void measure_region(struct ledger_history *history, struct ledger_region *region,
 			   double time_s)
 {
@@ -85,7 +94,7 @@ static void measure_region(struct ledger_history *history, struct ledger_region 
 		&past->surviving_bytes, time_s, region->surviving_bytes, LEAST_GROWTH_BYTES));
 	series_add(&past->used_bytes, time_s, region->used_bytes);
 	if (past->used_bytes.count > 1)
-		region->peak_used_bytes = series_swing(&past->used_bytes, PEAK_SPAN_S).high;
+		region->peak_used_bytes = peak_use(&past->used_bytes);
 }
 
 static bool grows(const struct ledger_region *region)

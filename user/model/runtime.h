@@ -10,6 +10,11 @@
 #define LEDGER_GO_HEAP "go-heap"
 #define LEDGER_V8_HEAP "v8-heap"
 
+/* The other parts of a JVM, and the shared memory in which ZGC keeps the Java heap. */
+#define LEDGER_CLASS_DATA "class-data"
+#define LEDGER_CODE_CACHE "code-cache"
+#define LEDGER_ZGC_FILE "/memfd:java_heap"
+
 struct runtime {
 	char name[16];	  /* of a backend; empty if none was found */
 	char version[32]; /* empty if it could not be read */

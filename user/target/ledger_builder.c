@@ -29,6 +29,7 @@ void ledger_builder_init(struct ledger_builder *builder, struct memory *memory, 
 		.own = address_ranges_new(),
 		.claims = address_ranges_new(),
 		.blocks = address_ranges_new(),
+		.managed = address_ranges_new(),
 		.named = g_array_new(FALSE, FALSE, sizeof(struct named_ranges)),
 	};
 	g_array_set_clear_func(builder->named, named_ranges_clear);
@@ -41,6 +42,7 @@ void ledger_builder_clear(struct ledger_builder *builder)
 	g_clear_pointer(&builder->claims, g_array_unref);
 	g_clear_pointer(&builder->blocks, g_array_unref);
 	g_clear_pointer(&builder->stacks, g_array_unref);
+	g_clear_pointer(&builder->managed, g_array_unref);
 	g_clear_pointer(&builder->named, g_array_unref);
 }
 
@@ -65,6 +67,9 @@ void ledger_builder_add_region(struct ledger_builder *builder, struct ledger_reg
 	struct named_ranges named = { region, ranges };
 
 	g_array_append_val(builder->named, named);
+	if (region.kind == LEDGER_RUNTIME)
+		address_ranges_join(
+			g_array_append_vals(builder->managed, ranges->data, ranges->len));
 }
 
 const GArray *ledger_builder_stacks(struct ledger_builder *builder)

@@ -17,6 +17,7 @@
 #define ACCOUNTD_TARGET_LEDGER_BUILDER_H
 
 #include "model/ledger.h"
+#include "target/block_tally.h"
 #include "target/ranges.h"
 #include "target/rollup.h"
 
@@ -28,7 +29,9 @@ struct ledger_builder {
 	GArray *blocks;	       /* likewise: the large live blocks */
 	GArray *stacks;	       /* likewise; NULL until they are asked for */
 	GArray *named;	       /* the regions that callers added */
+	GArray *managed; /* struct address_range, joined: those of runtimes, where no block lies */
 	struct address_range largest_block;
+	struct block_tally *tally; /* borrowed; if it is set, a heap walk adds its live blocks */
 	/* Set it if the ledger will not be finished, so that a walk can leave out its details. */
 	bool is_for_totals;
 	/* Set it if the allocator's free pages cannot be told from memory outside the heap. */

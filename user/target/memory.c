@@ -9,6 +9,7 @@ enum {
 	WINDOWS = 4096,
 	LONG_RANGE_PAGES = 4 * WINDOW_PAGES, /* a longer search is one scan, not one a window */
 	CALLS_PER_CHECK = 512,
+	FILE_PAGES = 64,
 };
 
 #define ADDRESS_LIMIT (1ULL << 56)
@@ -19,6 +20,12 @@ struct window {
 	uint64_t start;
 	unsigned generation;
 	uint8_t resident[WINDOW_PAGES / 8];
+};
+
+struct file_page {
+	uint64_t address; /* 0 while it is unused */
+	bool is_readable;
+	uint8_t bytes[MIN_PAGE_BYTES];
 };
 
 struct memory {
@@ -36,6 +43,8 @@ struct memory {
 	uint64_t peeked_page;
 	unsigned peeks; /* in a row, of that page */
 	uint8_t copy[MIN_PAGE_BYTES];
+
+	struct file_page *file_pages; /* a direct-mapped cache; NULL until it is needed */
 };
 
 unsigned page_shift;
@@ -81,6 +90,7 @@ void memory_close(struct memory *memory)
 	memory->ops->close(memory->context);
 	g_array_unref(memory->maps);
 	g_free(memory->windows);
+	g_free(memory->file_pages);
 	g_free(memory);
 }
 
@@ -245,6 +255,69 @@ bool memory_peek(struct memory *memory, uint64_t address, void *buffer, size_t b
 	memory->peeks = PEEKS_BEFORE_COPY + 1;
 	memcpy(buffer, memory->copy + (address - page), bytes);
 	return may_go_on(memory);
+}
+
+/* A page in swap was written, so its file does not tell what it holds. */
+static const uint8_t *read_file_page(struct memory *memory, const struct mapping *mapping,
+				     uint64_t address)
+{
+	struct file_page *page;
+
+	if (!memory->file_pages)
+		memory->file_pages = g_new0(struct file_page, FILE_PAGES);
+	page = &memory->file_pages[address / MIN_PAGE_BYTES % FILE_PAGES];
+	if (page->address != address) {
+		*page = (struct file_page){ .address = address };
+		page->is_readable = !memory_count(memory, address, address + 1, PAGES_SWAPPED) &&
+				    memory->ops->read_file(memory->context, mapping, address,
+							   page->bytes, MIN_PAGE_BYTES) > 0;
+	}
+	return page->is_readable ? page->bytes : NULL;
+}
+
+static bool read_within_page(struct memory *memory, uint64_t address, void *buffer, size_t bytes)
+{
+	const struct mapping *mapping = memory_next_mapping(memory, address);
+	const uint8_t *page;
+
+	if (!mapping || mapping->start > address || memory->reads_forbidden || !may_go_on(memory))
+		return false;
+	if (!mapping->inode || !memory->ops->read_file || is_resident(memory, address, false))
+		return memory_peek(memory, address, buffer, bytes);
+	page = read_file_page(memory, mapping, address - address % MIN_PAGE_BYTES);
+	if (page)
+		memcpy(buffer, page + address % MIN_PAGE_BYTES, bytes);
+	return page;
+}
+
+bool memory_read_mapped(struct memory *memory, uint64_t address, void *buffer, size_t bytes)
+{
+	for (size_t done = 0, part; done < bytes; done += part) {
+		part = MIN(bytes - done, MIN_PAGE_BYTES - (address + done) % MIN_PAGE_BYTES);
+		if (!read_within_page(memory, address + done, (char *)buffer + done, part))
+			return false;
+	}
+	return true;
+}
+
+uint64_t memory_word(struct memory *memory, uint64_t address)
+{
+	uint64_t word;
+
+	return memory_read_mapped(memory, address, &word, sizeof(word)) ? word : 0;
+}
+
+bool memory_read_string(struct memory *memory, uint64_t address, char *text, size_t text_bytes)
+{
+	for (size_t done = 0, part; done < text_bytes; done += part) {
+		part = MIN(text_bytes - done, MIN_PAGE_BYTES - (address + done) % MIN_PAGE_BYTES);
+		if (!read_within_page(memory, address + done, text + done, part))
+			break;
+		if (memchr(text + done, '\0', part))
+			return true;
+	}
+	text[0] = '\0';
+	return false;
 }
 
 struct sparse_copy {

@@ -58,6 +58,9 @@ struct memory_ops {
 		    range_visitor *visit, void *visit_context);
 	int (*check)(void *context); /* why the reading must stop, or 0 */
 	void (*close)(void *context);
+	/* Reads from the file of a mapping what would be at the address. May be NULL. */
+	ssize_t (*read_file)(void *context, const struct mapping *mapping, uint64_t address,
+			     void *buffer, size_t bytes);
 };
 
 struct memory;
@@ -79,6 +82,15 @@ bool memory_read(struct memory *memory, uint64_t address, void *buffer, size_t b
 
 /* Likewise, but a run of calls within MIN_PAGE_BYTES is served from one copy. */
 bool memory_peek(struct memory *memory, uint64_t address, void *buffer, size_t bytes);
+
+/* Like memory_peek(), but a page that is still as its file has it is read from that file. */
+bool memory_read_mapped(struct memory *memory, uint64_t address, void *buffer, size_t bytes);
+
+/* A word, read in that way; 0 if it cannot be. */
+uint64_t memory_word(struct memory *memory, uint64_t address);
+
+/* Likewise a string, raw. False, and empty, if it cannot be read or does not fit. */
+bool memory_read_string(struct memory *memory, uint64_t address, char *text, size_t text_bytes);
 
 /* Reads up to the first page that is not resident, and returns how many bytes that was. */
 size_t memory_read_some(struct memory *memory, uint64_t address, void *buffer, size_t max_bytes);

@@ -80,8 +80,10 @@ struct live_memory {
 	const struct job *job;
 	double deadline_cpu_s;
 	int pagemap;
-	uint64_t span_bytes; /* the most addresses that one call may cover */
-	GArray *populated;   /* struct populated; NULL where the kernel has PAGEMAP_SCAN */
+	uint64_t span_bytes;	      /* the most addresses that one call may cover */
+	GArray *populated;	      /* struct populated; NULL where the kernel has PAGEMAP_SCAN */
+	const struct mapping *opened; /* whose file was read last, or NULL */
+	int file;		      /* of that mapping; negative if it could not be opened */
 };
 
 /* Joins neighbouring pages into runs before it visits them. */
@@ -269,6 +271,27 @@ static ssize_t live_read(void *context, uint64_t address, void *buffer, size_t b
 	return target_read(live->target, address, buffer, bytes);
 }
 
+static void close_file(struct live_memory *live)
+{
+	if (live->opened && live->file >= 0)
+		close(live->file);
+}
+
+static ssize_t live_read_file(void *context, const struct mapping *mapping, uint64_t address,
+			      void *buffer, size_t bytes)
+{
+	struct live_memory *live = context;
+
+	if (!live->opened || live->opened->inode != mapping->inode ||
+	    live->opened->device != mapping->device) {
+		close_file(live);
+		live->opened = mapping;
+		live->file = target_open_mapping(live->target, mapping);
+	}
+	return pread(live->file, buffer, bytes,
+		     (off_t)(mapping->offset + address - mapping->start));
+}
+
 /* An open pagemap belongs to one image, and reads as empty once that is gone. */
 static int check_image(int pagemap)
 {
@@ -293,6 +316,7 @@ static void live_close(void *context)
 	struct live_memory *live = context;
 
 	close(live->pagemap);
+	close_file(live);
 	g_clear_pointer(&live->populated, g_array_unref);
 	g_free(live);
 }
@@ -318,7 +342,8 @@ static int set_limits(struct live_memory *live)
 
 int memory_open(const struct target *target, const struct job *job, struct memory **memory)
 {
-	static const struct memory_ops ops = { live_read, live_scan, live_check, live_close };
+	static const struct memory_ops ops = { live_read, live_scan, live_check, live_close,
+					       live_read_file };
 	struct scan_request nothing = { .size = sizeof(nothing) };
 	int pagemap = target_open_proc(target, "pagemap"), err;
 	struct live_memory *live;

@@ -61,6 +61,11 @@ bool address_ranges_contain(const GArray *ranges, uint64_t address)
 	return index < ranges->len && range_at(ranges, index)->start <= address;
 }
 
+uint64_t address_ranges_end(const GArray *ranges, uint64_t address)
+{
+	return range_at(ranges, first_ending_past(ranges, address))->end;
+}
+
 void address_ranges_visit_gaps(const GArray *ranges, uint64_t start, uint64_t end,
 			       range_visitor *visit, void *context)
 {

@@ -145,6 +145,8 @@ static uint64_t follow_chain(struct chunk_walk *walk, uint64_t chunk)
 		if (next < walk->limit && !is_head(walk, next, head))
 			break;
 
+		if (head & HEAD_PREVIOUS_IN_USE && walk->space->tally)
+			block_tally_add(walk->space->tally, chunk + CHUNK_LINK, bytes);
 		if (!(head & HEAD_PREVIOUS_IN_USE))
 			arena_space_add_free(walk->space, walk->region, chunk, next);
 		else if (wanted)

@@ -68,6 +68,8 @@ static void add_chunk(struct arena_space *space, unsigned bin, uint64_t chunk)
 {
 	struct arena_region *region = arena_space_region(space, chunk);
 
+	if (space->tally)
+		block_tally_discount(space->tally, fastbin_chunk_bytes(bin), 1);
 	if (region)
 		arena_space_add_free(space, region, chunk, chunk + fastbin_chunk_bytes(bin));
 	else

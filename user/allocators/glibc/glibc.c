@@ -30,7 +30,7 @@ static int64_t space_used_bytes(const struct arena_space *space)
 static void add_disagreement(struct arena_space *space)
 {
 	struct arena_space *again =
-		arena_space_measure(space->memory, space->glibc, space->arena.address);
+		arena_space_measure(space->memory, space->glibc, space->arena.address, false);
 
 	space->error_bytes += again ? llabs(space_used_bytes(again) - space_used_bytes(space))
 				    : space_used_bytes(space);
@@ -47,7 +47,8 @@ static struct arena_space *measure_arena(const struct arena_sums *sums, uint64_t
 
 		if (try > 0)
 			g_usleep(PAUSE_US);
-		space = arena_space_measure(sums->memory, sums->glibc, address);
+		space = arena_space_measure(sums->memory, sums->glibc, address,
+					    sums->builder->tally != NULL);
 		if (space && space->by_bins)
 			add_disagreement(space);
 		if (space && (!best || space->error_bytes < best->error_bytes)) {
@@ -112,6 +113,8 @@ static void place_arena(struct arena_sums *sums, const struct arena_space *space
 
 		ledger_builder_note_block(sums->builder, block.start, block.end);
 	}
+	if (space->tally)
+		block_tally_merge(sums->builder->tally, space->tally);
 	if (!space->arena.system_bytes)
 		return;
 	backend_add_cached(ledger, space->cached_bytes);
@@ -171,11 +174,16 @@ static uint64_t place_mmapped(struct arena_sums *sums, uint64_t missing_bytes)
 
 			if (region_end) {
 				at = GPOINTER_TO_SIZE(region_end);
+			} else if (address_ranges_contain(sums->builder->managed, at)) {
+				at = address_ranges_end(sums->builder->managed, at);
 			} else if (glibc_read_mmapped(sums->memory, at, &chunk) &&
 				   chunk.start == at && chunk.end - at <= missing_bytes) {
 				sums->builder->ledger->live_bytes +=
 					ledger_builder_claim(sums->builder, at, chunk.end);
 				ledger_builder_note_block(sums->builder, at, chunk.end);
+				if (sums->builder->tally)
+					block_tally_add(sums->builder->tally, at + CHUNK_LINK,
+							chunk.end - at);
 				missing_bytes -= chunk.end - at;
 				at = chunk.end;
 			} else {
@@ -203,6 +211,8 @@ static const char *measure_copy(struct arena_sums *sums)
 		return "its count of mmapped bytes makes no sense";
 
 	usage->used_bytes += (int64_t)settings.mmapped_bytes;
+	if (sums->builder->is_for_totals && !sums->builder->tally)
+		return NULL;
 	usage->unplaced |=
 		(int64_t)place_mmapped(sums, settings.mmapped_bytes) > usage->used_bytes / 32;
 	return NULL;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "allocators/statics.h"
+#include "target/statics.h"
 
 /* struct malloc_state starts with a lock and flags, and ends with struct arena_tail. */
 struct arena_layout {

@@ -113,13 +113,14 @@ static bool measure(struct arena_space *space, uint64_t address)
 }
 
 struct arena_space *arena_space_measure(struct memory *memory, const struct glibc *glibc,
-					uint64_t address)
+					uint64_t address, bool with_tally)
 {
 	struct arena_space *space = g_new0(struct arena_space, 1);
 
 	space->memory = memory;
 	space->glibc = glibc;
 	space->large_blocks = address_ranges_new();
+	space->tally = with_tally ? block_tally_new() : NULL;
 	if (!measure(space, address))
 		g_clear_pointer(&space, arena_space_free);
 	return space;
@@ -135,5 +136,6 @@ void arena_space_free(struct arena_space *space)
 	}
 	g_clear_pointer(&space->regions, g_array_unref);
 	g_array_unref(space->large_blocks);
+	block_tally_free(space->tally);
 	g_free(space);
 }

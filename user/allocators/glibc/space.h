@@ -19,13 +19,14 @@ struct arena_space {
 	bool by_bins;	 /* its regions were not found, so only its bins tell what is free */
 	int64_t free_bytes;
 	int64_t error_bytes;
-	int64_t cached_bytes; /* in the caches that begin here; counted as in use */
-	GArray *large_blocks; /* struct address_range */
+	int64_t cached_bytes;	   /* in the caches that begin here; counted as in use */
+	GArray *large_blocks;	   /* struct address_range */
+	struct block_tally *tally; /* or NULL */
 };
 
 /* NULL if the arena or its regions make no sense just now. */
 struct arena_space *arena_space_measure(struct memory *memory, const struct glibc *glibc,
-					uint64_t address);
+					uint64_t address, bool with_tally);
 void arena_space_free(struct arena_space *space); /* NULL is fine */
 
 /* NULL outside the arena. */

@@ -4,7 +4,8 @@
 struct extent_walk {
 	struct rtree_cursor cursor;
 	struct jemalloc_layout layout;
-	struct heap_region extent; /* the latest */
+	struct heap_region extent;  /* the latest */
+	struct rtree_record record; /* of that extent */
 	bool ended;
 };
 
@@ -39,6 +40,7 @@ static bool walk_next(struct extent_walk *walk)
 		if (jemalloc_layout_decode(&walk->layout, &record, &extent)) {
 			clip(&extent, covered);
 			walk->extent = extent;
+			walk->record = record;
 			return true;
 		}
 		cursor->error_bytes += record.end - MAX(record.start, covered);
@@ -96,6 +98,9 @@ static const char *walk_tree(struct ledger_builder *builder, const struct rtree 
 	while (walk_next(&walk)) {
 		usage->used_bytes += walk.extent.used_bytes;
 		add_extent(builder, &walk.extent);
+		if (builder->tally && walk.extent.used_bytes)
+			jemalloc_tally_blocks(builder->memory, &walk.record, &walk.extent,
+					      builder->tally);
 	}
 	if (!builder->is_for_totals && usage->used_bytes)
 		backend_add_cached(

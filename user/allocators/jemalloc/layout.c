@@ -215,3 +215,25 @@ bool jemalloc_layout_learn(struct memory *memory, const struct rtree *tree,
 	*layout = winner->layout;
 	return true;
 }
+
+/* In 5.2 and 5.3 alike, a slab's record has a bitmap here, with a bit set for each free slot. */
+enum { BITMAP_OFFSET = 64, MOST_SLOTS = 8192 };
+
+void jemalloc_tally_blocks(struct memory *memory, const struct rtree_record *record,
+			   const struct heap_region *extent, struct block_tally *tally)
+{
+	uint64_t slot_bytes = extent->slot_bytes, free_bits[MOST_SLOTS / 64];
+	uint64_t slots = slot_bytes ? (record->end - record->start) / slot_bytes : 0;
+
+	if (!slot_bytes) {
+		block_tally_add(tally, record->address, extent->used_bytes);
+		return;
+	}
+	if (slots > MOST_SLOTS ||
+	    !memory_peek(memory, record->at + BITMAP_OFFSET, free_bits, (slots + 63) / 64 * 8))
+		return;
+	for (uint64_t i = 0; i < slots; i++) {
+		if (!(free_bits[i / 64] >> i % 64 & 1))
+			block_tally_add(tally, record->start + i * slot_bytes, slot_bytes);
+	}
+}

@@ -1,6 +1,6 @@
 #include "allocators/jemalloc/rtree.h"
 
-#include "allocators/statics.h"
+#include "target/statics.h"
 
 /*
  * jemalloc takes the address width from the processor of the machine that builds it, so both kinds
@@ -55,6 +55,7 @@ static bool read_record(struct memory *memory, const struct rtree_shape *shape,
 						  sizeof(head)))
 		return false;
 	*record = (struct rtree_record){
+		.at = entry_record(shape, entry),
 		.bits = head.bits,
 		.address = head.address,
 		.start = head.address & page_mask,

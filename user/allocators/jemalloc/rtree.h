@@ -26,6 +26,7 @@ GArray *rtree_find_all(struct memory *memory);
 
 /* What the versions have in common of an extent's record, and what its leaf entry says. */
 struct rtree_record {
+	uint64_t at; /* where the record itself lies */
 	uint64_t bits;
 	uint64_t address; /* a large block's is a little past the start */
 	uint64_t start;
@@ -70,6 +71,10 @@ bool jemalloc_layout_learn(struct memory *memory, const struct rtree *tree,
 /* False if the record contradicts itself. */
 bool jemalloc_layout_decode(struct jemalloc_layout *layout, const struct rtree_record *record,
 			    struct heap_region *extent);
+
+/* Adds the blocks of an extent that are handed out, also to threads' caches. */
+void jemalloc_tally_blocks(struct memory *memory, const struct rtree_record *record,
+			   const struct heap_region *extent, struct block_tally *tally);
 
 uint64_t jemalloc_class_bytes(const struct jemalloc_layout *layout, unsigned class);
 

@@ -6,6 +6,7 @@
 #include "allocators/backend.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "outputs/ledger/contents_text.h"
 #include "outputs/ledger/regions_text.h"
 
 enum { BAR_COLUMNS = 10, LISTED = 5, NOTABLE_BYTES = 1 << 20 };
@@ -220,6 +221,7 @@ void ledger_text_full(GString *out, const struct process *process, int columns)
 			    process->ledger->rss_bytes, columns);
 	regions_text_append(out, "Mapped files and shared memory", process->ledger->files,
 			    process->ledger->rss_bytes, columns);
+	contents_text_append(out, process, columns);
 	put_classes(table, process->ledger);
 	put_pins(table, process);
 }

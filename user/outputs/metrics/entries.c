@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* Names come from the target, so their number is bounded. */
-enum { MAX_NAMED = 16, MAX_SITES = 10 };
+enum { MAX_NAMED = 16, MAX_SITES = 10, MAX_CONTENTS = 10 };
 
 struct taking {
 	GArray *entries;
@@ -108,6 +108,36 @@ static void take_regions(struct taking taking, enum entry_list list, const GArra
 	}
 }
 
+/* Untyped blocks are left out: their mean size keeps moving, and so makes no label. */
+static void take_contents(struct taking taking, const GArray *contents)
+{
+	for (guint i = 0; i < MIN(contents->len, MAX_CONTENTS); i++) {
+		const struct content *content = &g_array_index(contents, struct content, i);
+		struct list_entry entry =
+			entry_new(ENTRY_CONTENTS,
+				  (const char *[]){ "heap", content->heap, "type", content->type });
+
+		entry.count = content->blocks;
+		entry.bytes = content->bytes;
+		entry.growth_bytes_per_s = content->growth_bytes_per_s;
+		if (content->type[0])
+			add(taking, entry);
+	}
+}
+
+static void take_runtime(struct taking taking, const struct process *process)
+{
+	const struct runtime *runtime = &process->runtime;
+	struct list_entry entry =
+		entry_new(ENTRY_RUNTIME,
+			  (const char *[]){ "name", runtime->name, "version", runtime->version });
+
+	entry.count = 1;
+	entry.bytes = process->room.peak_bytes;
+	if (runtime->name[0])
+		add(taking, entry);
+}
+
 static void take_sites(struct taking taking, enum entry_list list, const struct sites *sites)
 {
 	for (guint i = 0; sites && i < MIN(sites->list->len, MAX_SITES); i++) {
@@ -134,6 +164,8 @@ GArray *entries_take(const struct process *process, GStringChunk *strings)
 		take_regions(taking, ENTRY_REGIONS, process->ledger->regions);
 		take_regions(taking, ENTRY_FILES, process->ledger->files);
 	}
+	take_contents(taking, process->contents);
+	take_runtime(taking, process);
 	take_sites(taking, ENTRY_SITES, process->sites);
 	take_sites(taking, ENTRY_PEAK_SITES, process->peak_sites);
 	return taking.entries;

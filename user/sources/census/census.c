@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "allocators/unread.h"
+#include "runtimes/runtimes.h"
 #include "sources/census/blocks.h"
 #include "target/proc_stat.h"
 
@@ -84,6 +85,7 @@ static void look_into_free(struct ledger_builder *builder, const struct backend 
 	if (free_bytes < MAX(NOTABLE_FREE_BYTES, ledger->live_bytes / NOTABLE_FREE_DIVISOR))
 		return;
 	ledger_builder_init(&walked, builder->memory, "heap");
+	g_array_append_vals(walked.managed, builder->managed->data, builder->managed->len);
 	backend->walk(&walked, note_failure, &failed);
 	if (!failed) {
 		ledger->trimmable_bytes =
@@ -167,8 +169,10 @@ static int build_ledger(struct memory *memory, struct target *target, const stru
 	err = table_visit_own(segment, target, ledger_builder_note_own, &builder);
 	if (!err && has_much_in_swap(target) && is_own_swapped(&builder))
 		err = -ENODATA;
-	if (!err)
+	if (!err) {
+		runtimes_add_regions(&builder, target);
 		err = count_heap(&builder, target, segment, job, unread);
+	}
 	if (!err)
 		err = rollup_read(target, &rollup);
 	if (!err)

@@ -33,17 +33,20 @@ struct heap_job {
 	const struct backend *unread;
 	bool wants_ledger;
 	bool supplies_ledger;
+	bool wants_contents;
 
 	int error;
 	GArray *heaps;	       /* struct heap */
 	struct ledger *ledger; /* or NULL */
 	struct balance_span balance;
+	struct heap_contents contents;
 };
 
 struct heap_source {
 	struct periodic periodic;
 	unsigned contradictions;
 	figure walked_anon_bytes; /* RSS when the last walk was started */
+	struct contents_history contents;
 
 	/* From the last walk that found the process alive. */
 	GArray *heaps; /* NULL before the first */
@@ -84,7 +87,8 @@ static void work(void *data, const struct job *job)
 
 	widen_balance(walk->segment, &walk->balance);
 	walk->error = heap_walk(walk->target, walk->segment, job, walk->unread, walk->heaps,
-				walk->wants_ledger ? &walk->ledger : NULL);
+				walk->wants_ledger ? &walk->ledger : NULL,
+				walk->wants_contents ? &walk->contents : NULL);
 	widen_balance(walk->segment, &walk->balance);
 	if (walk->balance.light.after.mean_bytes)
 		walk->balance.light.threads = count_threads(walk->target);
@@ -101,6 +105,7 @@ static void destroy(void *data)
 	segment_unref(walk->segment);
 	g_array_unref(walk->heaps);
 	ledger_free(walk->ledger);
+	g_clear_pointer(&walk->contents.list, g_array_unref);
 	g_free(walk);
 }
 
@@ -115,6 +120,7 @@ static void start_walk(struct heap_source *state, const struct process *process,
 		.supplies_ledger = process->plan.ledger == SOURCE_HEAP,
 		/* What this very walk finds may make the plan turn to the heap reader. */
 		.wants_ledger = process->plan.ledger == SOURCE_HEAP || !process_is_covered(process),
+		.wants_contents = state->periodic.finishing || contents_are_due(&state->contents),
 		.heaps = g_array_new(FALSE, FALSE, sizeof(struct heap)),
 		.balance.low_bytes = FIGURE_ABSENT,
 	};
@@ -155,6 +161,8 @@ static void collect(struct heap_source *state, struct process *process)
 	if (has_news) {
 		heap_check_balance(process, &walk->balance, &state->contradictions);
 		process->estimate.walk = walk->balance.light;
+		if (walk->contents.list && !walk->error)
+			contents_publish(&state->contents, &walk->contents, process->contents);
 	}
 
 	if (!state->ledger || process->plan.ledger != SOURCE_HEAP)
@@ -238,6 +246,7 @@ static void heap_close(void *opaque)
 	periodic_clear(&state->periodic);
 	g_clear_pointer(&state->heaps, g_array_unref);
 	ledger_free(state->ledger);
+	contents_history_clear(&state->contents);
 	g_free(state);
 }
 

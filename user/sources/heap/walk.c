@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "runtimes/runtimes.h"
 #include "shm/side_table.h"
 
 /* A figure is flagged when its error is a larger share of it than the first, and withheld past the
@@ -106,8 +107,21 @@ static bool fits_rollup(const struct ledger *ledger, const struct rollup *rollup
 	       (double)(rollup->anonymous_bytes + NEGLIGIBLE_BYTES);
 }
 
+static void read_contents(const struct ledger_builder *builder, const struct target *target,
+			  const GArray *heaps, struct heap_contents *contents)
+{
+	double start_s = clock_thread_cpu_s();
+	bool is_whole = figure_known(heap_total_bytes(heaps));
+
+	contents->list =
+		runtimes_read_contents(builder->memory, target, is_whole ? builder->tally : NULL);
+	contents->time_s = clock_now_s();
+	contents->cpu_s = clock_thread_cpu_s() - start_s;
+}
+
 int heap_walk(struct target *target, const struct segment *segment, const struct job *job,
-	      const struct backend *unread, GArray *heaps, struct ledger **ledger)
+	      const struct backend *unread, GArray *heaps, struct ledger **ledger,
+	      struct heap_contents *contents)
 {
 	struct ledger_builder builder;
 	struct ledger *built = NULL;
@@ -118,6 +132,9 @@ int heap_walk(struct target *target, const struct segment *segment, const struct
 	if (!err) {
 		ledger_builder_init(&builder, memory, "heap");
 		builder.is_for_totals = !ledger;
+		builder.tally = contents ? block_tally_new() : NULL;
+		if (ledger || contents)
+			runtimes_add_regions(&builder, target);
 		if (unread && ledger)
 			unread_add_region(&builder, unread, address_ranges_new());
 		if (heap_walk_memory(&builder, heaps) && ledger && !rollup_read(target, &rollup) &&
@@ -125,7 +142,10 @@ int heap_walk(struct target *target, const struct segment *segment, const struct
 		    !(segment &&
 		      table_visit_own(segment, target, ledger_builder_note_own, &builder)))
 			built = ledger_builder_finish(&builder, &rollup);
+		if (contents)
+			read_contents(&builder, target, heaps, contents);
 		err = memory_check(memory);
+		block_tally_free(builder.tally);
 		rollup_clear(&rollup);
 		ledger_builder_clear(&builder);
 		memory_close(memory);

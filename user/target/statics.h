@@ -2,8 +2,8 @@
  * statics: the words in the static data of a target's modules, where an allocator keeps its roots.
  * It needs no symbols, and visits only pages that the target has written.
  */
-#ifndef ACCOUNTD_ALLOCATORS_STATICS_H
-#define ACCOUNTD_ALLOCATORS_STATICS_H
+#ifndef ACCOUNTD_TARGET_STATICS_H
+#define ACCOUNTD_TARGET_STATICS_H
 
 #include "target/memory.h"
 

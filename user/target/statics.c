@@ -1,4 +1,4 @@
-#include "allocators/statics.h"
+#include "target/statics.h"
 
 GArray *statics_list(const struct memory *memory)
 {

@@ -1,0 +1,202 @@
+/* A runtime's own heap that grows or is far larger than its contents, and a JVM's other parts. */
+#include "analysis/rules.h"
+#include "analysis/runtime_upkeep.h"
+#include "analysis/runtime_words.h"
+
+static const struct managed_heap {
+	const char *region, *name;
+	enum finding_bound bound;
+	const char *limit; /* the setting that bounds it, or NULL */
+	double idle_share; /* with less than this in use, it is far larger than its contents */
+	const char *idle_is, *on_growth, *on_idle;
+} managed_heaps[] = {
+	{ LEDGER_JAVA_HEAP, "The Java heap", BOUND_EXISTS, "-Xmx", 0.25,
+	  "The JVM keeps the rest for later.",
+	  "If it does not level off, 'jcmd PID GC.class_histogram' or a heap dump shows which "
+	  "objects pile up. No allocator setting helps.",
+	  "Lower -Xms and -Xmx, and leave out -XX:+AlwaysPreTouch. With G1, "
+	  "-XX:G1PeriodicGCInterval=60000 gives back what lies idle above -Xms." },
+	{ LEDGER_PYTHON_HEAP, "The Python heap", BOUND_NONE, NULL, 0.5,
+	  "The rest is free, but pinned: pymalloc gives an arena back only when every object in it "
+	  "is gone.",
+	  "Find what keeps those objects, often a dict, a list or a cache with no limit: "
+	  "tracemalloc shows where they were made, and gc.get_referrers() who holds them.",
+	  "Do the work that makes many objects in a child process, or in smaller batches, or build "
+	  "what is kept anew afterwards. malloc_trim() and gc.collect() do not help." },
+	{ LEDGER_GO_HEAP, "The Go heap", BOUND_UNKNOWN, NULL, 0.25,
+	  "The runtime gives the rest back only slowly.",
+	  "A heap profile (go tool pprof, with net/http/pprof) shows which objects pile up, and a "
+	  "goroutine profile whether their stacks do. GOMEMLIMIT helps only against garbage.",
+	  "Set GOMEMLIMIT or a lower GOGC, or call debug.FreeOSMemory() after a burst." },
+	{ LEDGER_V8_HEAP, "The JavaScript heap", BOUND_EXISTS, "--max-old-space-size", 0.25,
+	  "V8 keeps the rest for later.",
+	  "If it does not level off, compare two heap snapshots (node "
+	  "--heapsnapshot-signal=SIGUSR2). No allocator setting helps.",
+	  "Lower --max-semi-space-size or --max-old-space-size." },
+};
+
+static int64_t resident_bytes(const struct ledger_region *region)
+{
+	return region->bytes - figure_or_zero(region->lazy_free_bytes);
+}
+
+/* The runtime's growth, if this region has most of it, as two ledgers suffice to show that. */
+static struct growth growth_of(const struct evidence *evidence, const struct ledger_region *region,
+			       bool is_heap)
+{
+	struct growth growth = evidence->parts[PART_RUNTIME];
+
+	if (figure_known(region->growth_bytes_per_s)
+		    ? (double)region->growth_bytes_per_s < growth.bytes_per_s / 4
+		    : !is_heap)
+		return (struct growth){ .state = GROWTH_NONE };
+	if (figure_known(region->growth_bytes_per_s))
+		growth.bytes_per_s = MIN(growth.bytes_per_s, (double)region->growth_bytes_per_s);
+	growth.bytes = (int64_t)MIN(growth.bytes_per_s * growth.span_s,
+				    (double)MIN(growth.bytes, region->bytes));
+	return growth;
+}
+
+static struct phrase use_of(const struct ledger_region *region)
+{
+	return figure_known(region->used_bytes)
+		       ? phrase_of(", with %s in use", units_bytes(region->used_bytes).text)
+		       : phrase_of("%s", "");
+}
+
+/* Whether the container would be full before the heap is. */
+static bool outgrows_cgroup(const struct process *process, const struct ledger_region *region)
+{
+	return figure_known(region->limit_bytes) && figure_known(process->now.cgroup_limit_bytes) &&
+	       region->limit_bytes - region->bytes + figure_or_zero(process->now.rss_anon_bytes) >
+		       process->now.cgroup_limit_bytes;
+}
+
+static struct phrase bound_of(const struct process *process, const struct managed_heap *heap,
+			      const struct ledger_region *region)
+{
+	if (!heap->limit)
+		return phrase_of("%s", "");
+	if (!figure_known(region->limit_bytes))
+		return phrase_of(" It is bounded by %s.", heap->limit);
+	return phrase_of(" It is bounded by %s, at %s%s.", heap->limit,
+			 units_bytes(region->limit_bytes).text,
+			 outgrows_cgroup(process, region)
+				 ? ", but the cgroup's limit comes first, so lower that setting"
+				 : "");
+}
+
+/* What outlives collections can pile up in pages that are resident already. */
+static bool piles_up(const struct ledger_region *region)
+{
+	return region->surviving_growth_bytes_per_s > 0 && region->surviving_bytes >= LARGE_BYTES;
+}
+
+static bool add_growth(const struct evidence *evidence, const struct managed_heap *heap,
+		       const struct ledger_region *region, GArray *findings)
+{
+	const struct process *process = evidence->process;
+	struct growth growth = growth_of(evidence, region, true);
+	/* A collector spreads new objects over the room that it was given, garbage or not. */
+	bool is_garbage = figure_known(region->surviving_bytes) && !piles_up(region) &&
+			  (figure_known(region->surviving_growth_bytes_per_s) ||
+			   region->surviving_bytes < LARGE_BYTES);
+	bool is_harmless = is_garbage && !outgrows_cgroup(process, region);
+	struct phrase survivors = { "" },
+		      what = phrase_of("%s resident",
+				       phrase_grew(growth, resident_bytes(region)).text);
+	struct finding finding;
+
+	if (!growth.bytes && !piles_up(region))
+		return false;
+	if (!growth.bytes) {
+		growth.bytes_per_s = (double)region->surviving_growth_bytes_per_s;
+		what = phrase_of("holds %s", units_bytes(resident_bytes(region)).text);
+	}
+	if (piles_up(region))
+		survivors = phrase_of(" What has outlived a collection is %s, and grows by %s/s.",
+				      units_bytes(region->surviving_bytes).text,
+				      units_bytes(region->surviving_growth_bytes_per_s).text);
+	else if (is_garbage)
+		survivors = phrase_of(" That is room for new objects: only %s has outlived a "
+				      "collection.",
+				      units_bytes(region->surviving_bytes).text);
+	finding = finding_of_growth(FINDING_RUNTIME_HEAP,
+				    is_harmless ? VERDICT_STEADY : VERDICT_NON_HEAP_GROWTH,
+				    resident_bytes(region), growth);
+	finding.bound = heap->bound;
+	findings_add(findings, finding, is_garbage ? "" : heap->on_growth, "%s %s%s.%s%s%s",
+		     heap->name, what.text, use_of(region).text, survivors.text,
+		     bound_of(process, heap, region).text,
+		     words_grown_content(process, heap->region, growth).text);
+	return !is_harmless;
+}
+
+static void add_idle(const struct evidence *evidence, const struct managed_heap *heap,
+		     const struct ledger_region *region, GArray *findings)
+{
+	int64_t bytes = resident_bytes(region);
+	struct finding finding = finding_of_size(FINDING_RUNTIME_HEAP, VERDICT_RETENTION, 0);
+
+	if (!evidence->is_current || !figure_known(region->used_bytes) ||
+	    !figure_known(region->peak_used_bytes) ||
+	    (double)region->peak_used_bytes > heap->idle_share * (double)bytes)
+		return;
+	finding.bytes = bytes - region->peak_used_bytes;
+	finding.bound = BOUND_EXISTS;
+	if (evidence_is_large(evidence, finding.bytes))
+		findings_add(
+			findings, finding, heap->on_idle,
+			"%s holds %s, but only %s of it is in use.%s %s", heap->name,
+			phrase_share(evidence, bytes).text, units_bytes(region->used_bytes).text,
+			words_largest_content(evidence->process, heap->region, region->used_bytes)
+				.text,
+			heap->idle_is);
+}
+
+/* Both grow while a JVM warms up. Only class data has no end, and then it grows by far more. */
+static void add_jvm_part(const struct evidence *evidence, const char *name, GArray *findings)
+{
+	enum { WARM_UP_BYTES = 128 * MIB };
+	const struct ledger_region *region = ledger_find_region(evidence->process->ledger, name);
+	struct growth growth = region ? growth_of(evidence, region, false) : (struct growth){ 0 };
+	struct finding finding;
+
+	if (!growth.bytes)
+		return;
+	finding = finding_of_growth(FINDING_RUNTIME_HEAP, VERDICT_STEADY, region->bytes, growth);
+	finding.bound = figure_known(region->limit_bytes) ? BOUND_EXISTS : BOUND_UNKNOWN;
+	if (finding.bound == BOUND_EXISTS) {
+		findings_add(findings, finding, "",
+			     "The JVM's code cache %s, as methods are compiled. It is bounded by "
+			     "-XX:ReservedCodeCacheSize, at %s.",
+			     phrase_grew(growth, region->bytes).text,
+			     units_bytes(region->limit_bytes).text);
+		return;
+	}
+	if (region->bytes >= WARM_UP_BYTES)
+		finding.verdict = VERDICT_NON_HEAP_GROWTH;
+	findings_add(findings, finding,
+		     "If that goes on after warm-up, class loaders are leaking: 'jcmd PID "
+		     "VM.classloader_stats' lists them. Only -XX:MaxMetaspaceSize limits it.",
+		     "The JVM's class data (Metaspace) %s.",
+		     phrase_grew(growth, region->bytes).text);
+}
+
+void rule_runtime(const struct evidence *evidence, GArray *findings)
+{
+	if (!evidence->census)
+		return;
+	for (const struct managed_heap *heap = managed_heaps;
+	     heap < managed_heaps + G_N_ELEMENTS(managed_heaps); heap++) {
+		const struct ledger_region *region =
+			ledger_find_region(evidence->process->ledger, heap->region);
+
+		if (!region && g_str_equal(heap->region, LEDGER_JAVA_HEAP))
+			region = runtime_shared_heap(evidence->process->ledger);
+		if (region && !add_growth(evidence, heap, region, findings))
+			add_idle(evidence, heap, region, findings);
+	}
+	add_jvm_part(evidence, LEDGER_CLASS_DATA, findings);
+	add_jvm_part(evidence, LEDGER_CODE_CACHE, findings);
+}

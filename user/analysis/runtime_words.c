@@ -1,0 +1,113 @@
+#include "analysis/runtime_words.h"
+
+#include <string.h>
+
+static const double NOTABLE_SHARE = 0.2;
+
+static const struct native_words {
+	const char *runtime, *subject, *remedy;
+} native_words[] = {
+	{ "jvm", "Native memory (malloc, outside the Java heap)",
+	  " -Xmx does not limit it, and a heap dump does not show it. Look for JNI code, or for "
+	  "Inflaters, streams and direct buffers that are never closed." },
+	{ "cpython", "The malloc heap (extensions' memory, and objects over 512 bytes)", "" },
+	{ "go", "Native memory (cgo's malloc, outside the Go heap)",
+	  " Go's heap profile does not show it, and GOMEMLIMIT does not limit it." },
+	{ "node", "Native memory (malloc, outside the JavaScript heap)",
+	  " Buffers and addons hold such memory, and --max-old-space-size does not limit it." },
+	{ NULL, "The heap", "" },
+};
+
+static const struct native_words *words_of(const struct process *process)
+{
+	const struct native_words *words = native_words;
+
+	while (words->runtime && !g_str_equal(words->runtime, process->runtime.name))
+		words++;
+	return words;
+}
+
+const char *words_native_heap(const struct process *process)
+{
+	return words_of(process)->subject;
+}
+
+const char *words_native_remedy(const struct process *process)
+{
+	return words_of(process)->remedy;
+}
+
+/* Three digits, since a sample gives no more. */
+static int64_t rounded_count(const struct content *content)
+{
+	int64_t unit = 1;
+
+	while (content->error_bytes && content->blocks / unit >= 1000)
+		unit *= 10;
+	return (content->blocks + unit / 2) / unit * unit;
+}
+
+static struct phrase phrase_content(const struct content *content)
+{
+	if (!content)
+		return phrase_of("%s", "");
+	if (!content->type[0] && content->blocks == 1)
+		return phrase_of(" %s is one block.", units_bytes(content->bytes).text);
+	if (!content->type[0])
+		return phrase_of(" %s is %s of %s%s.", units_bytes(content->bytes).text,
+				 phrase_count(rounded_count(content), "block").text,
+				 content->block_bytes > 1024 ? "about " : "",
+				 units_bytes(content->block_bytes).text);
+	return phrase_of(" %s is %s %s.", units_bytes(content->bytes).text,
+			 units_count(rounded_count(content)).text, content->type);
+}
+
+/* A type says more than a size, and a program's own class more than Python's str or dict. */
+static double interest_of(const struct content *content)
+{
+	if (!content->type[0])
+		return 1;
+	return g_ascii_islower(content->type[0]) && !strpbrk(content->type, ".:") ? 2 : 8;
+}
+
+struct phrase words_grown_content(const struct process *process, const char *heap,
+				  struct growth growth)
+{
+	const struct content *best = NULL;
+	double best_score = 0;
+
+	for (guint i = 0; i < process->contents->len; i++) {
+		const struct content *content =
+			&g_array_index(process->contents, struct content, i);
+		double span_s = MIN(content->growth_span_s, growth.span_s);
+		double grown = (double)MAX(content->growth_bytes, 0);
+
+		/* In a long watch, an early rise that has ended is not what grows now. */
+		if (!g_str_equal(content->heap, heap) || !content->growth_bytes_per_s ||
+		    grown < NOTABLE_SHARE / 2 * growth.bytes_per_s * span_s)
+			continue;
+		if (grown * interest_of(content) > best_score) {
+			best_score = grown * interest_of(content);
+			best = content;
+		}
+	}
+	/* Until there has been a second look, what fills the heap is the best hint. */
+	if (process->contents->len &&
+	    !g_array_index(process->contents, struct content, 0).growth_span_s)
+		return words_largest_content(process, heap, growth.bytes);
+	return phrase_content(best);
+}
+
+struct phrase words_largest_content(const struct process *process, const char *heap, int64_t bytes)
+{
+	for (guint i = 0; i < process->contents->len; i++) {
+		const struct content *content =
+			&g_array_index(process->contents, struct content, i);
+
+		if (g_str_equal(content->heap, heap))
+			return phrase_content(
+				(double)content->bytes >= NOTABLE_SHARE * (double)bytes ? content
+											: NULL);
+	}
+	return phrase_content(NULL);
+}

@@ -1,0 +1,23 @@
+/* runtime_words: how a finding speaks to the owner of a runtime, and of what a heap holds. */
+#ifndef ACCOUNTD_ANALYSIS_RUNTIME_WORDS_H
+#define ACCOUNTD_ANALYSIS_RUNTIME_WORDS_H
+
+#include "analysis/phrases.h"
+
+/* The subject for malloc's heap: "The heap", or beside a managed one, "Native memory ...". */
+const char *words_native_heap(const struct process *process);
+
+/* Sentences, each after a space, on what usually holds such a runtime's native memory; or "". */
+const char *words_native_remedy(const struct process *process);
+
+/*
+ * " 212 MiB is 1,070,000 shop::Order.", of what grew the most in a heap (CONTENT_MALLOC or a
+ * region). Empty if nothing that is listed accounts for much of that growth.
+ */
+struct phrase words_grown_content(const struct process *process, const char *heap,
+				  struct growth growth);
+
+/* The same of the largest part of a heap, if that is much of these bytes. */
+struct phrase words_largest_content(const struct process *process, const char *heap, int64_t bytes);
+
+#endif
