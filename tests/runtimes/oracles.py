@@ -72,8 +72,8 @@ def check_jvm(spawn, collector, java="java", jcmd="jcmd"):
     assert_close("used", heap["used_bytes"], sum(kib(r"total .*used (\d+)K")))
     assert_close("class data", found["class-data"]["mapped_bytes"], committed("Class", "Metaspace"))
     assert_close("code cache", found["code-cache"]["mapped_bytes"], committed("Code"))
-    # The launcher's first thread is not the JVM's, and its stack is small.
-    assert_close("stacks", found["thread-stacks"]["mapped_bytes"], kib(r"stack: reserved=(\d+)KB")[0])
+    assert_close("stacks", found["thread-stacks"]["mapped_bytes"],
+                 kib(r"stack: reserved=(\d+)KB")[0])
     assert entry["runtime"]["heap_limit_bytes"] == heap["limit_bytes"]
 
 

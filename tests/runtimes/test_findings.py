@@ -17,11 +17,10 @@ class Watch:
     def __init__(self, spawn, folder):
         self.spawn, self.folder = spawn, folder
 
-    def __call__(self, *argv, options=()):
+    def __call__(self, *argv):
         child, _ = start(self.spawn, *argv)
         self.collector = self.spawn(ACCOUNTD, "--pid", child.pid, "--audit", "off", "--interval",
-                                    "200ms", "--jsonl", self.folder / "jsonl", "--record",
-                                    self.folder / "recording", *options)
+                                    "200ms", "--jsonl", self.folder / "jsonl")
         return self
 
     def findings(self):
@@ -115,3 +114,20 @@ def test_the_guides_rust_engine(spawn, tmp_path):
     Watch(spawn, tmp_path).until("^Native memory .*engine::cache_plan")
     last = readings(tmp_path / "jsonl")[-1]
     assert last["runtime"]["heap_limit_bytes"] == 256 * MIB and last["reserved_bytes"] == 64 * MIB
+
+
+@pytest.mark.parametrize("argv, said", [
+    ([program("runtimes/orders")], r"is heap in use\. [\d.]+ MiB is (19|20).,000 shop::Order\."),
+    (["/usr/bin/python3", SAMPLES / "subject.py", "hold"],
+     r"The Python heap holds .* is [\d,]+ (Point|Session)\."),
+], ids=["cxx", "python"])
+def test_a_heap_that_stands_still_is_told_by_its_contents(watch, tmp_path, argv, said):
+    watch(*argv)
+    wait_for(lambda: any(reading["verdict"] == "steady" and re.search(said, reading["finding"])
+                         for reading in readings(tmp_path / "jsonl")), said)
+
+
+def test_zgcs_heap_is_not_taken_for_leaked_shared_memory(watch):
+    options = ["-XX:+UseZGC", "-Xms32m", "-Xmx600m"]
+    first = watch(*java_argv("cache", 20000, options=options)).until("^The Java heap grew")[0]
+    assert (first["cause"], first["bounded"]) == ("runtime-heap", True)

@@ -200,3 +200,21 @@ void rule_runtime(const struct evidence *evidence, GArray *findings)
 	add_jvm_part(evidence, LEDGER_CLASS_DATA, findings);
 	add_jvm_part(evidence, LEDGER_CODE_CACHE, findings);
 }
+
+struct phrase runtime_describe_bulk(const struct evidence *evidence)
+{
+	for (const struct managed_heap *heap = managed_heaps;
+	     heap < managed_heaps + G_N_ELEMENTS(managed_heaps); heap++) {
+		const struct ledger_region *region =
+			ledger_find_region(evidence->process->ledger, heap->region);
+
+		if (region && evidence_is_large(evidence, region->bytes))
+			return phrase_of(" %s holds %s%s.%s", heap->name,
+					 phrase_share(evidence, region->bytes).text,
+					 use_of(region).text,
+					 words_largest_content(evidence->process, heap->region,
+							       region->bytes)
+						 .text);
+	}
+	return phrase_of("%s", "");
+}

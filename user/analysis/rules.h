@@ -22,4 +22,7 @@ rule rule_kernel_objects, rule_closed_files, rule_copy_on_write;
 rule rule_spike, rule_oom_kill;
 rule rule_rss, rule_unexplained;
 
+/* For a steady verdict: a sentence, after a space, on a large managed heap; or empty. */
+struct phrase runtime_describe_bulk(const struct evidence *evidence);
+
 #endif

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static const double NOTABLE_SHARE = 0.2;
+static const double NOTABLE_SHARE = 0.15;
 
 static const struct native_words {
 	const char *runtime, *subject, *remedy;
@@ -100,14 +100,16 @@ struct phrase words_grown_content(const struct process *process, const char *hea
 
 struct phrase words_largest_content(const struct process *process, const char *heap, int64_t bytes)
 {
+	const struct content *best = NULL;
+
 	for (guint i = 0; i < process->contents->len; i++) {
 		const struct content *content =
 			&g_array_index(process->contents, struct content, i);
 
-		if (g_str_equal(content->heap, heap))
-			return phrase_content(
-				(double)content->bytes >= NOTABLE_SHARE * (double)bytes ? content
-											: NULL);
+		if (g_str_equal(content->heap, heap) &&
+		    (double)content->bytes >= NOTABLE_SHARE * (double)bytes &&
+		    (!best || interest_of(content) > interest_of(best)))
+			best = content;
 	}
-	return phrase_content(NULL);
+	return phrase_content(best);
 }

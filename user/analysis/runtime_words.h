@@ -17,7 +17,7 @@ const char *words_native_remedy(const struct process *process);
 struct phrase words_grown_content(const struct process *process, const char *heap,
 				  struct growth growth);
 
-/* The same of the largest part of a heap, if that is much of these bytes. */
+/* The same of a part of a heap that is much of these bytes, if there is one. */
 struct phrase words_largest_content(const struct process *process, const char *heap, int64_t bytes);
 
 #endif

@@ -3,6 +3,7 @@
  * important finding. With no finding it is steady, if there has been time to see that.
  */
 #include "analysis/rules.h"
+#include "analysis/runtime_words.h"
 #include "model/source.h"
 
 /* Rules about the present. A process that ends keeps what they last found. */
@@ -144,6 +145,8 @@ static struct phrase bulk(const struct evidence *evidence)
 	int64_t bytes = evidence_part_bytes(evidence, PART_LIVE);
 	const struct site *most = NULL;
 
+	if (evidence_part_bytes(evidence, PART_RUNTIME) > bytes)
+		return runtime_describe_bulk(evidence);
 	if (!evidence_is_large(evidence, bytes))
 		return phrase_of("%s", "");
 	for (guint i = 0; sites && !most && i < sites->list->len; i++) {
@@ -153,8 +156,9 @@ static struct phrase bulk(const struct evidence *evidence)
 		    site->resident_bytes > bytes / 2)
 			most = site;
 	}
-	return phrase_of(" %s is heap in use%s%s.", phrase_share(evidence, bytes).text,
-			 most ? ", mostly from " : "", most ? phrase_site(most).text : "");
+	return phrase_of(" %s is heap in use%s%s.%s", phrase_share(evidence, bytes).text,
+			 most ? ", mostly from " : "", most ? phrase_site(most).text : "",
+			 words_largest_content(evidence->process, CONTENT_MALLOC, bytes).text);
 }
 
 static struct verdict verdict_of_steady(const struct evidence *evidence)

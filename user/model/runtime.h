@@ -13,7 +13,7 @@
 /* The other parts of a JVM, and the shared memory in which ZGC keeps the Java heap. */
 #define LEDGER_CLASS_DATA "class-data"
 #define LEDGER_CODE_CACHE "code-cache"
-#define LEDGER_ZGC_FILE "/memfd:java_heap"
+#define LEDGER_ZGC_FILE "memfd:java_heap"
 
 struct runtime {
 	char name[16];	  /* of a backend; empty if none was found */

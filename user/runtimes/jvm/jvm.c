@@ -73,7 +73,8 @@ static bool has_heap_in_memfd(const struct memory *memory)
 	const GArray *maps = memory_maps(memory);
 
 	for (guint i = 0; i < maps->len; i++) {
-		if (g_str_has_prefix(g_array_index(maps, struct mapping, i).path, LEDGER_ZGC_FILE))
+		if (g_str_has_prefix(g_array_index(maps, struct mapping, i).path,
+				     "/" LEDGER_ZGC_FILE))
 			return true;
 	}
 	return false;
