@@ -147,8 +147,13 @@ static void *start_thread(void *data)
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 			  void *(*run)(void *argument), void *argument)
 {
-	__typeof__(pthread_create) *create = real.pthread_create ?: next_find("pthread_create");
+	__typeof__(pthread_create) *create = real.pthread_create;
 	uint32_t stack_id = capture(&UNWIND_CALLER());
+
+	if (!create)
+		create = next_find("pthread_create");
+	if (!create)
+		return EAGAIN;
 
 	for (struct thread_start *start = starts; stack_id && start < starts + COUNT_OF(starts);
 	     start++) {
@@ -165,5 +170,5 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 	}
 	if (stack_id)
 		add_relaxed(&published->lost_samples, 1);
-	return create ? create(thread, attributes, run, argument) : EAGAIN;
+	return create(thread, attributes, run, argument);
 }

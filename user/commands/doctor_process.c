@@ -225,11 +225,10 @@ static void report_route(const struct process *process, struct routes routes)
 	if (process->segment) {
 		doctor_say(DOCTOR_OK, "route", "'accountd --pid %d' reads its shim", process->pid);
 	} else if (routes.probes) {
-		doctor_say(
-			DOCTOR_OK, "route",
-			"'sudo accountd --pid %d' uses probes to name its code, and writes nothing "
-			"to it%s",
-			process->pid, routes.injection ? "; add --inject if it turns busy" : "");
+		doctor_say(DOCTOR_OK, "route",
+			   "'sudo accountd --pid %d' names its code by probes, and writes nothing "
+			   "to it%s",
+			   process->pid, routes.injection ? "; add --inject if it turns busy" : "");
 	} else if (routes.injection) {
 		doctor_say(DOCTOR_OK, "route",
 			   "'sudo accountd --pid %d --inject', as probes cannot stay on it",

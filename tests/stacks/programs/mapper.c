@@ -101,7 +101,7 @@ static void *tone(void *argument)
 {
 	char frame[TASK_BYTES];
 
-	fill(frame, sizeof(frame));
+	memset(frame, 1, sizeof(frame));
 	__atomic_add_fetch(&tones, 1, __ATOMIC_SEQ_CST);
 	return argument;
 }

@@ -126,7 +126,7 @@ static void add_named_sites(struct sites *sites, const struct listing *listing,
 {
 	g_autoptr(GHashTable) by_identity =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	g_autofree struct site_sum *sums = g_new0(struct site_sum, chosen->len + 1);
+	struct site_sum *sums = g_new0(struct site_sum, chosen->len + 1);
 	unsigned count = 0;
 
 	for (unsigned i = 0; i < chosen->len && !job_cancelled(job); i++) {
@@ -154,6 +154,7 @@ static void add_named_sites(struct sites *sites, const struct listing *listing,
 		add_site(sites, listing, profile, &sums[i]);
 		g_array_unref(sums[i].frames);
 	}
+	g_free(sums);
 }
 
 /* Their samples outlive their blocks, and would look like leaks. */
