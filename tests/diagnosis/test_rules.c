@@ -135,6 +135,7 @@ ROWS(leaky_pool, .live = t / 2 + 20 * fmod(t, 3), .retained = 60 - 20 * fmod(t, 
 ROWS(slow_pool, .live = 1000 + 5 * fmod(t, 20), .retained = 100 - 5 * fmod(t, 20))
 ROWS(tall_teeth, .live = t / 2 + 12 * fmod(t, 5), .retained = 60 - 12 * fmod(t, 5))
 ROWS(fast_teeth, .live = t / 20 + 50 * fmod(t, 1.37), .retained = 70 - 50 * fmod(t, 1.37))
+ROWS(drifting, .live = 50, .rounding = t / 25, .retained = t / 16, .mapped = t / 25)
 ROWS(our_growth, .live = 10, .own = 5 * t)
 ROWS(file_growth, .live = 10, .file = 5 * t)
 ROWS(emptied, .live = t < 5 ? 1000 : 100, .retained = t < 5 ? 0 : 900)
@@ -241,6 +242,7 @@ static void a_row_must_be_large_in_share_and_in_bytes(void **state)
 	(void)state;
 	expect((struct story){ small_share, 10, 1, false }, VERDICT_STEADY);
 	expect((struct story){ few_bytes, 10, 1, false }, VERDICT_STEADY);
+	expect((struct story){ drifting, 25, 1, false }, VERDICT_STEADY);
 }
 
 static void readings_alone_claim_no_more_than_they_show(void **state)

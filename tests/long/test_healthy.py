@@ -23,6 +23,8 @@ SAMPLES = ROOT / "tests/diagnosis/samples"
 UNPRIVILEGED = AS_NOBODY if os.geteuid() == 0 else []
 # In readings, of which there are five a second. HEALTHY_READINGS=3000 makes a soak of it.
 WARM_UP, JUDGED = 100, int(os.environ.get("HEALTHY_READINGS", 100))
+# On a busy machine the readings come sooner than the load that warms a program up.
+WARM_UP_STEPS = 600
 
 
 def redis(folder):
@@ -53,13 +55,16 @@ def talker(port, request):
 
 def nginx(folder):
     port = free_port()
-    (folder / "nginx.conf").write_text("master_process off;" + NGINX_CONF.format(port=port))
+    # With reuseport each worker gets a socket, and a lone process would accept on only one.
+    (folder / "nginx.conf").write_text(
+        "master_process off;" + NGINX_CONF.format(port=port).replace(" reuseport", ""))
     (folder / "page").write_text("".join(f"line {number}\n" for number in range(1000)))
 
     def load(watch):
         wait_for(lambda: listening(port), "nginx")
         for path in itertools.cycle(["/page", "/proxy/page", "/missing"]):
-            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as client:
+            client = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+            with contextlib.closing(client):
                 client.request("GET", path, headers={"Accept-Encoding": "gzip"})
                 client.getresponse().read()
             time.sleep(0.01)
@@ -127,11 +132,15 @@ def watch_warm(unused, name, way):
         argv, load = PROGRAMS[name](folder)
         with Watch(folder, argv, preloading(), way) as watch:
             steps = load(watch) if load else iter(lambda: time.sleep(0.2), True)
-            while len(watch.readings) < WARM_UP + JUDGED:
+            warm = WARM_UP
+            for step in itertools.count():
+                if load and step <= WARM_UP_STEPS:
+                    warm = max(WARM_UP, len(watch.readings))
+                if len(watch.readings) >= warm + JUDGED:
+                    return watch.readings[warm:]
                 next(steps)
                 assert watch.program.poll() is None, "it ended"
                 watch.read()
-            return watch.readings[WARM_UP:]
 
 
 @pytest.fixture(scope="module")

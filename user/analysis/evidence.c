@@ -182,6 +182,9 @@ static void measure_parts(struct evidence *evidence)
 
 	double memory_rate = evidence->memory.bytes_per_s;
 
+	/* Free space comes and goes, so a little more of it is not what grows. */
+	if ((lead == PART_PINNED || lead == PART_RETAINED) && lead_growth.bytes < MIN_GROWTH_BYTES)
+		lead_growth = (struct growth){ .state = GROWTH_NONE };
 	/* Two censuses at different points of a cycle can show any part rising: they come last. */
 	if (!evidence->parts[lead].bytes && explained_rate < memory_rate / 2 &&
 	    evidence->heap.bytes_per_s < memory_rate / 2)

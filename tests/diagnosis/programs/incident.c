@@ -332,7 +332,7 @@ static void leak_file_mappings(void)
 static void leak_libraries(void)
 {
 	static char image[256 * KIB];
-	int from = open(getenv("PLUGIN"), O_RDONLY), to;
+	int from = open(getenv("PLUGIN") ?: "", O_RDONLY), to;
 	ssize_t bytes = read(from, image, sizeof(image));
 	char path[64];
 	void *library;
