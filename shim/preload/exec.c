@@ -16,6 +16,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "preload/loader.h"
 #include "preload/next.h"
 #include "state/launcher.h"
 #include "state/publish.h"
@@ -32,10 +33,30 @@ static struct {
 	__typeof__(posix_spawnp) *posix_spawnp;
 	__typeof__(system) *system;
 	__typeof__(popen) *popen;
+	__typeof__(execve) *libc_execve, *libc_execvpe;
 } real;
+
+/*
+ * A list of arguments cannot be passed on. So the shim does what libc would with it, and withdraws
+ * its own function where another library wraps libc's.
+ */
+static void find_listed(void)
+{
+	static const char names[][sizeof("execlp")] = { "execl", "execle", "execlp" };
+	/* glibc and musl both have this function, and nobody wraps it. */
+	const struct link_map *c_library = next_definer("__ctype_b_loc");
+
+	real.libc_execve = symbols_address(c_library, "execve");
+	real.libc_execvpe = symbols_address(c_library, "execvpe");
+	for (size_t i = 0; i < COUNT_OF(names); i++) {
+		if (next_definer(names[i]) != c_library && !(settings.flags & FORMAT_INJECTED))
+			loader_hook(symbols_shim(), names[i], next_find(names[i]));
+	}
+}
 
 void exec_find_next(void)
 {
+	find_listed();
 	real.execve = next_find("execve");
 	real.execvpe = next_find("execvpe");
 	real.execveat = next_find("execveat");
@@ -214,7 +235,8 @@ static int exec_listed(enum listed_form form, const char *file, const char *firs
 	char **envp = form == LISTED_ENVIRONMENT ? va_arg(rest, char **) : environ;
 
 	exec_announce(file, argv, envp);
-	return exec_failed((form == LISTED_SEARCH ? real.execvpe : real.execve)(file, argv, envp));
+	return exec_failed(
+		(form == LISTED_SEARCH ? real.libc_execvpe : real.libc_execve)(file, argv, envp));
 }
 
 EXPORT int execl(const char *path, const char *arg, ...)

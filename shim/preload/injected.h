@@ -7,7 +7,7 @@
 /* Whether the collector loaded this library. If so, only the collector's request may start it. */
 bool injected_by_name(void);
 
-/* During the start: asks for the hooks that take the place of the exports. */
-void injected_hook_exports(void);
+/* Asks for the hooks that take the place of the exports: prctl() and syscall() too, or not. */
+void injected_hook_exports(bool with_system_calls);
 
 #endif

@@ -10,10 +10,35 @@
 #include "sites/stacks.h"
 #include "state/settings.h"
 
-static const struct python_reader *open_reader(const char *path)
+/* What the loader allocates for the shim is not the program's, so those calls are only forwarded.
+ */
+static const struct link_map *open_uncounted(const char *path)
 {
 	__typeof__(dlopen) *open = loader_find("dlopen");
 	__typeof__(dlerror) *take_error = loader_find("dlerror");
+	bool has_fast_path = !settings.light && !settings.paused, nested = self.forwarding;
+
+	if (!open || !take_error)
+		return NULL;
+
+	struct thread_counts *thread = has_fast_path ? thread_enter(false) : NULL;
+
+	self.forwarding = true;
+
+	/* A handle is a struct link_map. */
+	const struct link_map *library = open(path, RTLD_NOW);
+
+	/* The program must not find this error. The second call frees its text. */
+	if (!library && take_error())
+		take_error();
+	self.forwarding = nested;
+	if (has_fast_path)
+		thread_leave(thread, 0, (struct movement){ 0 });
+	return library;
+}
+
+static const struct python_reader *open_reader(const char *path)
+{
 	const char *shim = symbols_shim()->l_name;
 	char beside[512];
 	size_t folder = strlen(shim);
@@ -24,16 +49,9 @@ static const struct python_reader *open_reader(const char *path)
 		memcpy(beside + folder, PYTHON_LIBRARY, sizeof(PYTHON_LIBRARY));
 		path = memcpy(beside, shim, folder);
 	}
-	if (!path || !open || !take_error || kernel_confined())
+	if (!path || kernel_confined())
 		return NULL;
-
-	/* A handle is a struct link_map. */
-	const struct link_map *library = open(path, RTLD_NOW);
-
-	/* The program must not find this error. */
-	if (!library)
-		take_error();
-	return symbols_address(library, PYTHON_ENTRY);
+	return symbols_address(open_uncounted(path), PYTHON_ENTRY);
 }
 
 void interpreter_attach(const struct link_map *module, const char *path)

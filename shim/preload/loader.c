@@ -207,6 +207,8 @@ void hidden_gmon_start(void)
 		loader_repoint();
 		if (dl_iterate_phdr(hook_late, init) > 0 && libc.find_object(init, &found) == 0)
 			interpreter_attach(found.link_map, NULL);
+	} else if (!injected_by_name()) {
+		next_leave_to_sanitizer();
 	}
 	errno = saved;
 }

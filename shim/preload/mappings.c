@@ -22,7 +22,7 @@ _Static_assert(sizeof(struct format_head) + sizeof(struct format_mappings) <=
 enum { MAX_STARTING_THREADS = 1024 };
 
 static struct {
-	__typeof__(mmap) *mmap;
+	__typeof__(mmap) *mmap, *mmap64; /* another library may wrap only one of them */
 	__typeof__(munmap) *munmap;
 	__typeof__(mremap) *mremap;
 	__typeof__(pthread_create) *pthread_create;
@@ -31,6 +31,7 @@ static struct {
 void mappings_find_next(void)
 {
 	real.mmap = next_find("mmap");
+	real.mmap64 = next_find("mmap64");
 	real.munmap = next_find("munmap");
 	real.mremap = next_find("mremap");
 	real.pthread_create = next_find("pthread_create");
@@ -76,18 +77,27 @@ OUTLINED static void log_call(uint32_t stack_id, uintptr_t address, size_t bytes
 	store_release(&call->number, (uint32_t)number);
 }
 
-EXPORT void *mmap(void *wanted, size_t bytes, int protection, int flags, int fd, off_t offset)
+OUTLINED static void *map(void *wanted, size_t bytes, int protection, int flags, int fd,
+			  off_t offset, __typeof__(mmap) *function)
 {
-	void *start = real.mmap ? real.mmap(wanted, bytes, protection, flags, fd, offset)
-				: (void *)syscall(SYS_mmap, wanted, bytes, (long)protection,
-						  (long)flags, (long)fd, offset);
+	void *start = function ? function(wanted, bytes, protection, flags, fd, offset)
+			       : (void *)syscall(SYS_mmap, wanted, bytes, (long)protection,
+						 (long)flags, (long)fd, offset);
 
 	if (start != MAP_FAILED)
 		log_call(capture(&UNWIND_CALLER()), (uintptr_t)start, bytes, log_time_ns());
 	return start;
 }
 
-EXPORT __typeof__(mmap) mmap64 __attribute__((alias("mmap")));
+EXPORT void *mmap(void *wanted, size_t bytes, int protection, int flags, int fd, off_t offset)
+{
+	return map(wanted, bytes, protection, flags, fd, offset, real.mmap);
+}
+
+EXPORT void *mmap64(void *wanted, size_t bytes, int protection, int flags, int fd, off_t offset)
+{
+	return map(wanted, bytes, protection, flags, fd, offset, real.mmap64);
+}
 
 EXPORT int munmap(void *start, size_t bytes)
 {

@@ -277,7 +277,7 @@ bool life_before_start(void)
 	bool light = settings.form == LAYOUT_ROWS && life_wants_light();
 
 	if (injected)
-		injected_hook_exports();
+		injected_hook_exports(true);
 	/* By the time of an injection, another module's mallocx may be one that can be unloaded. */
 	if (!injected || !found.mixed_mallocx)
 		mallocx_hook(next_definer("mallocx"), light);
@@ -310,6 +310,21 @@ void life_after_start(void)
 		filter_add_range(early, sizeof(early));
 }
 
+/*
+ * A sanitizer judges a block by who called malloc. With the shim between them, it would report the
+ * loader's blocks as leaks, and suppressions would not match. So the exports are taken out, as an
+ * injected shim's hooks are.
+ */
+void next_leave_to_sanitizer(void)
+{
+	static bool left;
+
+	if (refusal != HANDOFF_SANITIZED || early_used || !change(&left, false, true))
+		return;
+	injected_hook_exports(false);
+	loader_set_hooks(false);
+}
+
 /* A program that never allocates has a segment too. */
 __attribute__((constructor)) static void start(void)
 {
@@ -323,6 +338,7 @@ __attribute__((constructor)) static void start(void)
 	}
 	/* An executable built with -pg takes the calls of __gmon_start__ for itself. */
 	loader_repoint();
+	next_leave_to_sanitizer();
 	interpreter_find(NULL);
 	errno = saved;
 }

@@ -42,6 +42,9 @@ void hooks_find_next(void);
 void mappings_find_next(void);
 void syscalls_find_next(void);
 
+/* If the allocator is a sanitizer's, has calls go straight to it. Not during an allocation. */
+void next_leave_to_sanitizer(void);
+
 /* Whether a block came from the static arena. It is never freed. */
 bool next_is_early(const void *block);
 void *next_move_early(void *block, size_t bytes);

@@ -114,20 +114,27 @@ static enum format_python attach(const struct python_host *host, const struct li
 	return FORMAT_PYTHON_READ;
 }
 
-static bool is_called_by_loader(const struct native_stack *native)
+/*
+ * Reaching dynamic TLS may allocate. But the loader may be extending that very TLS, and an
+ * allocator that calls mmap() may hold its own locks. glibc's does not call it through the shim.
+ */
+static bool may_allocate(const struct native_stack *native)
 {
 	struct libc_object found;
 
-	return !native->depth ||
-	       (interpreter.host.find_object((void *)native->frames[0], &found) == 0 &&
-		found.link_map && found.link_map->l_addr == getauxval(AT_BASE));
+	if (!native->depth)
+		return false;
+	if (interpreter.host.find_object((void *)native->frames[0], &found) != 0 || !found.link_map)
+		return true;
+	return found.link_map->l_addr != getauxval(AT_BASE) &&
+	       (!interpreter.host.symbols_entry(found.link_map, "malloc") ||
+		interpreter.host.symbols_entry(found.link_map, "gnu_get_libc_version"));
 }
 
 /* The caller's PyThreadState, or 0 if it has none that is safe to ask for. */
 static uintptr_t find_thread(const struct native_stack *native)
 {
-	/* The loader may be allocating in order to extend the very TLS that the call would use. */
-	if (interpreter.layout->minor >= FIRST_WITH_TLS && is_called_by_loader(native))
+	if (interpreter.layout->minor >= FIRST_WITH_TLS && !may_allocate(native))
 		return 0;
 	/* At the end, one thread frees the states of the others. */
 	return module.is_finalizing() ? 0 : module.this_thread();

@@ -11,8 +11,8 @@ import signal
 
 import pytest
 
-from harness import (ACCOUNTD, AS_NOBODY, PYTHON_READER, SHIM, accountd, needs_root, preloading,
-                     processes, program, readings, run, wait_for)
+from harness import (ACCOUNTD, AS_NOBODY, JEMALLOC, PYTHON_READER, SHIM, accountd, needs_root,
+                     preloading, processes, program, readings, run, wait_for)
 
 SAMPLES = pathlib.Path(__file__).parent / "samples"
 STACKS = SAMPLES / "stacks.py"
@@ -140,3 +140,18 @@ def test_sites_from_probes_say_what_gives_python_s_frames(tmp_path, spawn):
     target.stdout.readline()
     spawn(ACCOUNTD, "--pid", target.pid, "-q", "--stacks", 1, "--jsonl", tmp_path / "log")
     wait_for(lambda: "only the shim reads" in str(readings(tmp_path / "log")), "the note")
+
+
+def test_loading_the_reader_adds_nothing_to_the_balance(tmp_path):
+    command = DEBIAN, "-S", "-c", "pass"
+    variables = {"PYTHONMALLOC": "malloc", "LC_ALL": "C"}
+    done = run("valgrind", "--run-libc-freeres=no", "--undef-value-errors=no", *command,
+               env=variables)
+    _, (process,) = watch(tmp_path, *command, env=variables)
+    assert f"in use at exit: {process['balance_bytes']:,} bytes" in done.stderr
+    assert not process["warnings"]
+
+
+def test_an_allocator_that_maps_memory_under_its_lock_is_not_entered_again():
+    run(program("frames/new_thread"), program("frames/libdynamic_tls.so"),
+        env=preloading(SHIM, JEMALLOC))

@@ -53,6 +53,11 @@ def test_a_name_is_present_only_if_it_would_have_been(over):
     same_as_bare(BINDING, "names", *LIBC_EXPORTS, *HIDDEN_EXPORTS, *HOOKED, over=over)
 
 
+def test_another_wrapper_sees_the_same_calls():
+    done = same_as_bare(BINDING, "siblings", over=library("partial"))
+    assert done.stdout == "mmap 1\nmmap64\nmmap64 0\nexeclp\nby execl\n"
+
+
 def test_an_allocator_that_is_loaded_later_keeps_its_names():
     same_as_bare(BINDING, "late", library("late"))
 

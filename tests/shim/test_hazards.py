@@ -179,6 +179,19 @@ def test_a_sanitized_program_runs_and_is_said_to_be_unmeasured(tmp_path, sanitiz
     assert process["balance_bytes"] is None and process["warnings"]
 
 
+@pytest.mark.parametrize("sanitizer", ["address", "leak"])
+def test_a_sanitizer_finds_no_leak_that_it_would_not_have(tmp_path, sanitizer):
+    """It passes over blocks that the loader asks for, as it does to load libgcc for a backtrace."""
+    source = ("#include <execinfo.h>\n#include <stdlib.h>\n"
+              "void known(void) { void *volatile lost = malloc(9); lost = 0; }\n"
+              "int main(void) { void *frame; backtrace(&frame, 1); known(); }")
+    run("cc", "-xc", f"-fsanitize={sanitizer}", "-", "-o", tmp_path / "a", input=source)
+    (tmp_path / "known").write_text("leak:known\n")
+    for shim in None, SHIM:
+        run("setarch", "-R", tmp_path / "a",
+            env=preloading(shim, LSAN_OPTIONS=f"suppressions={tmp_path / 'known'}"))
+
+
 @pytest.mark.parametrize("limit", ["-f 0", "-f 2000", "-n 3", "-n 4", "-v 200000"])
 def test_starts_under_a_limit(allocator, limit):
     script = f"ulimit {limit}; exec perl -e 'print length(q(x) x 5000000)'"

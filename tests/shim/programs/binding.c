@@ -4,10 +4,12 @@
  *   names NAME...   says which of these dlsym() finds, and which weak references are bound
  *   late LIBRARY    loads an allocator that has jemalloc's names
  *   reload PLUGIN   loads a C++ plug-in many times, and checks each time that it is counted exactly
+ *   siblings        calls functions that libc makes of one another, and ends by an exec
  *   protections     prints the protection of each mapping of a library
  */
 #include <dlfcn.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -48,6 +50,17 @@ static void reload(const char *path)
 	}
 }
 
+static void siblings(void)
+{
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+
+	setbuf(stdout, NULL);
+	printf("mmap %d\n", mmap(NULL, 1, PROT_READ, flags, -1, 0) != MAP_FAILED);
+	printf("mmap64 %d\n", mmap64(NULL, 1, PROT_READ, flags, -1, 0) != MAP_FAILED);
+	execlp("echo", "echo", "by execlp", NULL);
+	execl("/bin/echo", "echo", "by execl", NULL);
+}
+
 static void protections(void)
 {
 	FILE *maps = fopen("/proc/self/maps", "r");
@@ -70,6 +83,8 @@ int main(int argc, char **argv)
 		late(argv[2]);
 	else if (strcmp(argv[1], "reload") == 0)
 		reload(argv[2]);
+	else if (strcmp(argv[1], "siblings") == 0)
+		siblings();
 	else
 		protections();
 	puts("ok");
