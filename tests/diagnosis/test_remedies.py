@@ -88,6 +88,7 @@ def apply_remedy(folder, name, allocator, way, cause, words):
     if name == "thread-caches":
         present = {"MALLOC_CONF": "dirty_decay_ms:0"}
     with incident(folder, name, allocator, way, **present) as watch:
+        assert watch.program.stdout.readline() == "ready\n"
         remedy = diagnosis(watch, cause)
         assert words in remedy
         expected, before = promised(remedy, words), anonymous(watch.pid)
