@@ -124,25 +124,39 @@ static void extend_histories(struct derive *derive, struct process *process)
 }
 
 /*
- * What a container must allow above -Xmx and the reservations. Only the part of those that is in
- * use is taken off, since the rest has yet to be added to RSS.
+ * How much of the live blocks the reservations cover; the rest of them has yet to be added to RSS.
+ * A figure that lags must not overstate the room, so with no balance to set it against its peak
+ * counts.
  */
+static figure covered_bytes(const struct process *process, figure live_bytes)
+{
+	const struct reading *now = &process->now;
+	figure bytes = now->reserved_bytes;
+
+	if (!process->pools->len)
+		return 0;
+	if (figure_known(now->unreserved_bytes) && figure_known(live_bytes))
+		return CLAMP(figure_minus(live_bytes, now->unreserved_bytes), 0, live_bytes);
+	for (guint i = 0; figure_known(bytes) && i < process->pools->len; i++)
+		bytes = MAX(bytes, g_array_index(process->pools, struct pool, i).peak_bytes);
+	return figure_known(live_bytes) ? MIN(bytes, live_bytes) : bytes;
+}
+
+/* What a container must allow above -Xmx and the reservations. */
 static void derive_room(struct derive *derive, struct process *process)
 {
 	const struct ledger *ledger = process->ledger;
 	const struct ledger_region *heap =
 		ledger ? ledger_find_region(ledger, LEDGER_JAVA_HEAP) : NULL;
-	int64_t reserved_bytes = figure_or_zero(process->now.reserved_bytes);
+	figure covered = heap ? covered_bytes(process, ledger->live_bytes) : FIGURE_ABSENT;
 
-	if (!heap || ledger->time_s <= derive->room_ledger_s)
+	if (!figure_known(covered) || ledger->time_s <= derive->room_ledger_s)
 		return;
 	derive->room_ledger_s = ledger->time_s;
-	if (figure_known(ledger->live_bytes))
-		reserved_bytes = MIN(reserved_bytes, ledger->live_bytes);
 	process->room.heap_limit_bytes = heap->limit_bytes;
-	process->room.peak_bytes =
-		MAX(process->room.peak_bytes,
-		    MAX(0, ledger->rss_bytes - ledger->own_bytes - heap->bytes - reserved_bytes));
+	process->room.peak_bytes = MAX(
+		process->room.peak_bytes,
+		MAX(0, figure_minus(ledger->rss_bytes - ledger->own_bytes - heap->bytes, covered)));
 }
 
 void derive_reading(struct derive *derive, struct process *process)
