@@ -29,11 +29,11 @@ class Metrics:
                                 {key: re.sub(r"\\(.)", r"\1", raw) for key, raw in pairs},
                                 float(value)))
 
-    def select(self, name, **wanted):
+    def select(self, name, /, **wanted):
         return [(labels, value) for found, labels, value in self.series if found == name
                 and all(labels.get(key) == str(text) for key, text in wanted.items())]
 
-    def value(self, name, **wanted):
+    def value(self, name, /, **wanted):
         found = self.select(name, **wanted)
         assert len(found) <= 1
         return found[0][1] if found else None

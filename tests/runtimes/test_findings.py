@@ -1,10 +1,13 @@
 """What is said of a runtime's leaks and idle heaps, and that healthy ones are left alone."""
 
+import contextlib
 import json
 import re
+import sqlite3
 
 import pytest
 
+from fleet.island import Island
 from harness import ACCOUNTD, MIB, accountd, needs_root, program, readings, wait_for
 from runtimes.oracles import SAMPLES, build_go, java_argv, node_argv, start
 
@@ -131,3 +134,21 @@ def test_zgcs_heap_is_not_taken_for_leaked_shared_memory(watch):
     options = ["-XX:+UseZGC", "-Xms32m", "-Xmx600m"]
     first = watch(*java_argv("cache", 20000, options=options)).until("^The Java heap grew")[0]
     assert (first["cause"], first["bounded"]) == ("runtime-heap", True)
+
+
+def test_a_recording_has_the_runtime_and_the_contents(spawn, tmp_path):
+    child, _ = start(spawn, "/usr/bin/python3", SAMPLES / "subject.py", "hold")
+    accountd("--pid", child.pid, "--duration", "1s", "--audit", "off", "--record", tmp_path / "db")
+    with contextlib.closing(sqlite3.connect(tmp_path / "db")) as recording:
+        assert recording.execute("SELECT runtime, blocks FROM processes JOIN contents ON process_id"
+                                 " = processes.id WHERE type = 'Point'").fetchall() == [
+            ("cpython", pytest.approx(400000, rel=0.1))]
+
+
+def test_metrics_have_the_runtime_and_the_contents():
+    with Island() as island:
+        island.start("/usr/bin/python3", SAMPLES / "subject.py", "hold").stdout.readline()
+        metrics = island.serve("--match", "^python3").having("contents_blocks", type="Point")
+    assert metrics.value("contents_blocks", type="Point") == pytest.approx(400000, rel=0.1)
+    assert metrics.select("runtime", name="cpython")
+    assert metrics.value("ledger_regions_used_bytes", name="python-heap") > 50 * MIB

@@ -157,7 +157,11 @@ static GArray *walk_spans(struct span_walk *walk)
 	walk->unread += (int64_t)(walk->count - done);
 	for (guint i = 0; i < arenas->len; i++) {
 		struct address_range run = g_array_index(arenas, struct address_range, i);
+		const struct mapping *last = memory_next_mapping(walk->memory, run.end - 1);
 
+		/* The arenas that follow in the same mapping have no span just now. */
+		if (last && last->start < run.end)
+			run.end = last->end;
 		runtime_add_committed(walk->memory, run.start, run.end, ranges);
 	}
 	return ranges;

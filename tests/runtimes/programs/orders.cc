@@ -13,6 +13,8 @@ namespace shop
 {
 struct Order {
 	virtual ~Order() = default;
+
+      private:
 	char note[192] = "a secret";
 };
 
@@ -22,6 +24,8 @@ struct Refund : Order {
 
 template <typename Key> struct Index {
 	virtual ~Index() = default;
+
+      private:
 	Key keys[5] = {};
 };
 
@@ -30,6 +34,16 @@ struct Customer {
 };
 } // namespace shop
 
+static void leak(std::vector<shop::Order *> &orders)
+{
+	puts("{}");
+	fflush(stdout);
+	for (;; usleep(10000)) {
+		for (int i = 0; i < 200; i++)
+			orders.push_back(new shop::Order);
+	}
+}
+
 int main(int argc, char **)
 {
 	std::vector<shop::Order *> orders;
@@ -37,13 +51,8 @@ int main(int argc, char **)
 	std::vector<shop::Index<long>> array(100000);
 	std::vector<shop::Index<long> *> indexes;
 
-	while (argc > 1) {
-		if (orders.empty())
-			puts("{}"), fflush(stdout);
-		for (int i = 0; i < 200; i++)
-			orders.push_back(new shop::Order);
-		usleep(10000);
-	}
+	if (argc > 1)
+		leak(orders);
 	for (int i = 0; i < 400000; i++) {
 		orders.push_back(i % 4 ? new shop::Order : new shop::Refund);
 		indexes.push_back(new shop::Index<long>);

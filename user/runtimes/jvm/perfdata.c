@@ -45,27 +45,33 @@ static void take_counter(struct jvm_counters *counters, const char *name, const 
 		counters->old_limit_bytes = value;
 }
 
-struct jvm_counters perfdata_read(struct memory *memory, uint64_t start, uint64_t end)
+static void take_counters(struct jvm_counters *counters, const char *copy, uint64_t bytes)
 {
-	struct jvm_counters counters = { "", FIGURE_ABSENT, FIGURE_ABSENT, FIGURE_ABSENT,
-					 FIGURE_ABSENT };
-	uint64_t bytes = MIN(end - start, MOST_BYTES);
-	g_autofree char *copy = g_malloc0(bytes + 1); /* so that every string ends */
 	struct perf_prologue prologue;
 	struct perf_entry entry;
 
-	if (bytes < sizeof(prologue) || !memory_read_mapped(memory, start, copy, bytes))
-		return counters;
 	memcpy(&prologue, copy, sizeof(prologue));
 	if (memcmp(prologue.magic, "\xca\xfe\xc0\xc0", 4) != 0 || prologue.major_version != 2)
-		return counters;
+		return;
 	for (uint64_t at = prologue.first_entry; at + sizeof(entry) <= bytes; at += entry.bytes) {
 		memcpy(&entry, copy + at, sizeof(entry));
 		if (entry.bytes > bytes - at || entry.name_offset >= entry.bytes ||
 		    entry.data_offset >= entry.bytes)
 			break;
-		take_counter(&counters, copy + at + entry.name_offset,
-			     copy + at + entry.data_offset, entry.bytes - entry.data_offset);
+		take_counter(counters, copy + at + entry.name_offset, copy + at + entry.data_offset,
+			     entry.bytes - entry.data_offset);
 	}
+}
+
+struct jvm_counters perfdata_read(struct memory *memory, uint64_t start, uint64_t end)
+{
+	struct jvm_counters counters = { "", FIGURE_ABSENT, FIGURE_ABSENT, FIGURE_ABSENT,
+					 FIGURE_ABSENT };
+	uint64_t bytes = MIN(end - start, MOST_BYTES);
+	char *copy = g_malloc0(bytes + 1); /* so that every string ends */
+
+	if (bytes >= sizeof(struct perf_prologue) && memory_read_mapped(memory, start, copy, bytes))
+		take_counters(&counters, copy, bytes);
+	g_free(copy);
 	return counters;
 }
