@@ -273,6 +273,14 @@ const struct accountd_api api_table = {
 	.note_call = note_call,
 };
 
+/* For the pytest plug-in. Unlike balance() it does not lag, since it reads every thread's counts.
+ */
+EXPORT int64_t accountd_exact_balance_v1(void);
+EXPORT int64_t accountd_exact_balance_v1(void)
+{
+	return life_ready() ? threads_exact_balance() : 0;
+}
+
 extern EXPORT const struct accountd_api accountd_api_v1 __attribute__((alias("api_table")));
 extern EXPORT const struct accountd_light_api accountd_light_api_v1
 	__attribute__((alias("api_light_table")));

@@ -1,3 +1,5 @@
+PACKAGES_test += cmake pkgconf
+
 CORPUS_BUILDS := $(addprefix $(BUILD)/tests/gate/corpus_,static bundled prefixed rebuilt)
 TEST_FILES += $(CORPUS_BUILDS) $(BUILD)/tests/gate/corpus_rust
 

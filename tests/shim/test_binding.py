@@ -33,7 +33,7 @@ def same_as_bare(*argv, over=None, status=0, **variables):
 def test_the_list_of_exports():
     listed = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", SHIM).stdout.split()
     assert sorted(listed) == sorted([*LIBC_EXPORTS, "accountd_api_v1", "accountd_light_api_v1",
-                                     "ACCOUNTD_HIDDEN",
+                                     "accountd_exact_balance_v1", "ACCOUNTD_HIDDEN",
                                      *(f"{name}@ACCOUNTD_HIDDEN" for name in HIDDEN_EXPORTS)])
 
 

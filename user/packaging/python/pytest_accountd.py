@@ -1,0 +1,199 @@
+"""pytest --accountd: fails each test that holds more memory every time that it is run.
+
+The session starts again under the shim. A test that passes is repeated there, and is cleared as
+soon as a round of repeats leaves the balance where it was. Any other goes to `accountd gate
+--scale`, which runs it alone in new processes, confirms the leak and names the stacks.
+"""
+
+from __future__ import annotations
+
+import array
+import ctypes
+import gc
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+from typing import Any
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+ROUNDS = 4
+RUNS_IN_A_ROUND = 2
+LEAST_LEAK_BYTES = 8  # in one run: no object is smaller
+EXACT_BALANCE = "accountd_exact_balance_v1"
+RESTARTED = "ACCOUNTD_PYTEST_SESSION"
+SUSPECT = "ACCOUNTD_PYTEST_SUSPECT"  # the file and the id of the test that the gate runs
+
+
+class NotRepeatable(Exception):
+    pass
+
+
+def pytest_addoption(parser: Any) -> None:
+    group = parser.getgroup("accountd")
+    group.addoption("--accountd", action="store_true", help="fail each test that leaks memory")
+    group.addoption("--accountd-gate", default="", metavar="OPTIONS",
+                    help="more options for 'accountd gate', such as '--suppressions FILE'")
+    group.addoption("--accountd-runs", type=int, metavar="N", help="set by the plug-in itself")
+
+
+def pytest_configure(config: Any) -> None:
+    config.addinivalue_line(
+        "markers", "accountd(skip=False, limit_bytes=0, runs=10): with --accountd, do not repeat "
+        "this test; let it keep so much each run; or confirm a leak from so many runs up")
+    if config.option.accountd_runs:
+        config.args[:] = json.loads(os.environ[SUSPECT])[:1]
+
+
+def pytest_command(config: Any) -> list[str]:
+    start = f"import sys; sys.path[:] = {sys.path!r}; import pytest; sys.exit(pytest.main())"
+    return [sys.executable, "-c", start, *map(str, config.invocation_params.args)]
+
+
+def gate_options(config: Any) -> list[str]:
+    return shlex.split(config.option.accountd_gate)
+
+
+def find_uncovered(summary_path: str) -> set[str]:
+    """The warnings of pytest and its workers, if the balance of one lacks an allocator."""
+    with open(summary_path, encoding="utf-8") as file:
+        processes = json.load(file)["processes"]
+    return {warning for process in processes if process["comm"] == processes[0]["comm"]
+            for warning in process["warnings"] if "not covered by the balance" in warning}
+
+
+def restart_under_shim(config: Any) -> int:
+    if not shutil.which("accountd"):
+        raise pytest.UsageError("--accountd needs the program accountd on the PATH")
+    with tempfile.TemporaryDirectory() as folder:
+        summary = os.path.join(folder, "summary.json")
+        status = subprocess.call(
+            ["accountd", "run", "--quiet", "--mode", "exact", "--sample", "0", "--audit", "off",
+             "--summary", summary, "--", *pytest_command(config)],
+            cwd=config.invocation_params.dir,
+            env={**os.environ, "PYTHONMALLOC": "malloc", RESTARTED: "1"})
+        uncovered = find_uncovered(summary) if os.path.exists(summary) else set()
+    for warning in sorted(uncovered):
+        print(f"accountd: not judged: {warning}", file=sys.stderr)
+    if uncovered and not status and "--allow-uncovered" not in gate_options(config):
+        print("accountd: --accountd-gate=--allow-uncovered lets the rest pass.", file=sys.stderr)
+        return 3
+    return status
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: Any) -> int | None:
+    if config.option.accountd_runs:
+        # The gate must see the test itself, and not pytest-xdist's workers.
+        vars(config.option).update(numprocesses=0, dist="no", tx=[])
+    elif config.option.accountd and RESTARTED not in os.environ:
+        return restart_under_shim(config)
+    elif config.option.accountd and not hasattr(ctypes.PyDLL(None), EXACT_BALANCE):
+        raise pytest.UsageError(f"accountd's shim is not loaded in {sys.executable}")
+    return None
+
+
+def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
+    if config.option.accountd_runs:
+        items[:] = [item for item in items if item.nodeid == json.loads(os.environ[SUSPECT])[1]]
+
+
+def pytests_own_lists(item: Any) -> list[list[Any]]:
+    """What pytest appends to at each run of a test, and would be taken for the test's leak."""
+    fixtures = [fixture for found in item._fixtureinfo.name2fixturedefs.values()
+                for fixture in found]
+    return [item._report_sections, item.user_properties, item.own_markers,
+            *(fixture._finalizers for fixture in fixtures),
+            *(finalizers for finalizers, _ in item.session._setupstate.stack.values())]
+
+
+def repeat(item: Any, runs: int) -> None:
+    """Runs a test that has already run once, with new fixtures of function scope each time."""
+    lengths = [(kept, len(kept)) for kept in pytests_own_lists(item)]
+    for _ in range(runs):
+        with warnings.catch_warnings(record=True):
+            for report in runtestprotocol(item, log=False, nextitem=item.parent):
+                if not report.passed:
+                    raise NotRepeatable(report.longreprtext)
+        for kept, length in lengths:
+            del kept[length:]
+        gc.collect()
+    # It holds on to the names of attributes, up to some thousands.
+    getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
+
+
+def keeps_growing(item: Any, limit_bytes: int) -> bool:
+    read_balance = ctypes.PYFUNCTYPE(ctypes.c_int64)((EXACT_BALANCE, ctypes.PyDLL(None)))
+    balances = array.array("q", [0] * (ROUNDS + 1))  # ints would themselves be allocated
+    for done in range(ROUNDS + 1):
+        repeat(item, RUNS_IN_A_ROUND if done else 1)
+        balances[done] = read_balance()
+        # A fall may be an earlier test's memory, and would hide a leak.
+        if done and 0 <= balances[done] - balances[done - 1] < RUNS_IN_A_ROUND * max(
+                limit_bytes + 1, LEAST_LEAK_BYTES):
+            return False
+    return balances[-1] > min(balances[:-1])
+
+
+def ask_gate(item: Any, limit_bytes: int, runs: int) -> str | None:
+    config = item.config
+    done = subprocess.run(
+        ["accountd", "gate", "--quiet", "--scale", f"{runs},{2 * runs}", "--max-growth",
+         f"{limit_bytes}/iter", *gate_options(config), "--", *pytest_command(config),
+         "--accountd-runs={n}"],
+        cwd=config.invocation_params.dir, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE, text=True, errors="replace",
+        env={"PYTHONHASHSEED": "0", **os.environ,
+             SUSPECT: json.dumps([str(item.path), item.nodeid])})
+    if done.returncode == 0:
+        return None
+    verdict = "leaks" if done.returncode == 1 else "grows, and could not be judged alone"
+    return f"accountd: {item.nodeid} {verdict}. Here n is how often it ran.\n{done.stderr}"
+
+
+def judge(item: Any, skip: bool = False, limit_bytes: int = 0, runs: int = 10) -> str | None:
+    """What is wrong with a test that has just passed, or None. The marker gives the options."""
+    try:
+        if skip or not keeps_growing(item, limit_bytes):
+            return None
+    except NotRepeatable as failure:
+        return (f"accountd: {item.nodeid} fails when it is repeated, so it was not judged. Mend "
+                f"that, or add @pytest.mark.accountd(skip=True).\n\n{failure}")
+    return ask_gate(item, limit_bytes, runs)
+
+
+def run_for_gate(item: Any, runs: int) -> None:
+    """Ends the process with no clean-up, so that what the test kept is live at exit."""
+    if not all(report.passed for report in runtestprotocol(item, False, item.parent)):
+        os._exit(1)
+    repeat(item, runs)
+    os._exit(0)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item: Any, nextitem: Any) -> bool | None:
+    if not item.config.option.accountd or not isinstance(item, pytest.Function):
+        return None
+    if item.config.option.accountd_runs:
+        run_for_gate(item, item.config.option.accountd_runs)
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    # The fixtures of its class and module stay up until it has been judged.
+    reports = runtestprotocol(item, log=False, nextitem=item.parent)
+    if len(reports) == 3 and all(report.passed for report in reports):
+        marker = item.get_closest_marker("accountd")
+        if fault := judge(item, **(marker.kwargs if marker else {})):
+            reports[1].outcome, reports[1].longrepr = "failed", fault
+    closing = pytest.CallInfo.from_call(
+        lambda: item.session._setupstate.teardown_exact(nextitem), "teardown")
+    if closing.excinfo:
+        reports[-1] = pytest.TestReport.from_item_and_call(item, closing)
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
