@@ -55,6 +55,7 @@ help:
 	@echo 'make demo        watch a real Redis, and write its report'
 	@echo 'make test        the tests (TESTS=tests/gate picks a folder)'
 	@echo 'make test-long   the tests that take minutes'
+	@echo 'make gate-score  the gate on public leaks and healthy programs; needs micromamba'
 	@echo 'make lint        formatters, linters and type checkers'
 	@echo 'make fuzz        fuzz every parser, FUZZ_SECONDS each'
 	@echo 'make bench       the figures of docs/reference/performance.md'

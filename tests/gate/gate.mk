@@ -1,4 +1,4 @@
-PACKAGES_test += cmake pkgconf
+PACKAGES_test-long += cmake pkgconf
 
 CORPUS_BUILDS := $(addprefix $(BUILD)/tests/gate/corpus_,static bundled prefixed rebuilt)
 TEST_FILES += $(CORPUS_BUILDS) $(BUILD)/tests/gate/corpus_rust
@@ -19,3 +19,11 @@ $(CORPUS_BUILDS): tests/gate/programs/corpus.c
 	$(call say,CC)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(C_DIALECT) $(PROGRAM_FLAGS) $< $(CORPUS_FLAGS) -o $@
+
+# It takes minutes and old releases from conda-forge, so CI does not call it.
+PACKAGES_gate-score += nodejs default-jdk-headless python3 perl tcl jq sqlite3 mawk bc xz-utils zstd \
+	openssl git libxml2-utils
+
+.PHONY: gate-score
+gate-score: all
+	$(Q)$(PYTHON) -B tests/gate/score.py $(BUILD)/accountd $(BUILD)/gate-score $(TEST_JOBS)

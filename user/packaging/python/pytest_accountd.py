@@ -51,7 +51,7 @@ def pytest_configure(config: Any) -> None:
         config.args[:] = json.loads(os.environ[SUSPECT])[:1]
 
 
-def pytest_command(config: Any) -> list[str]:
+def command_line(config: Any) -> list[str]:
     start = f"import sys; sys.path[:] = {sys.path!r}; import pytest; sys.exit(pytest.main())"
     return [sys.executable, "-c", start, *map(str, config.invocation_params.args)]
 
@@ -75,7 +75,7 @@ def restart_under_shim(config: Any) -> int:
         summary = os.path.join(folder, "summary.json")
         status = subprocess.call(
             ["accountd", "run", "--quiet", "--mode", "exact", "--sample", "0", "--audit", "off",
-             "--summary", summary, "--", *pytest_command(config)],
+             "--summary", summary, "--", *command_line(config)],
             cwd=config.invocation_params.dir,
             env={**os.environ, "PYTHONMALLOC": "malloc", RESTARTED: "1"})
         uncovered = find_uncovered(summary) if os.path.exists(summary) else set()
@@ -104,7 +104,7 @@ def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
         items[:] = [item for item in items if item.nodeid == json.loads(os.environ[SUSPECT])[1]]
 
 
-def pytests_own_lists(item: Any) -> list[list[Any]]:
+def lists_that_pytest_keeps(item: Any) -> list[list[Any]]:
     """What pytest appends to at each run of a test, and would be taken for the test's leak."""
     fixtures = [fixture for found in item._fixtureinfo.name2fixturedefs.values()
                 for fixture in found]
@@ -115,7 +115,7 @@ def pytests_own_lists(item: Any) -> list[list[Any]]:
 
 def repeat(item: Any, runs: int) -> None:
     """Runs a test that has already run once, with new fixtures of function scope each time."""
-    lengths = [(kept, len(kept)) for kept in pytests_own_lists(item)]
+    lengths = [(kept, len(kept)) for kept in lists_that_pytest_keeps(item)]
     for _ in range(runs):
         with warnings.catch_warnings(record=True):
             for report in runtestprotocol(item, log=False, nextitem=item.parent):
@@ -145,7 +145,7 @@ def ask_gate(item: Any, limit_bytes: int, runs: int) -> str | None:
     config = item.config
     done = subprocess.run(
         ["accountd", "gate", "--quiet", "--scale", f"{runs},{2 * runs}", "--max-growth",
-         f"{limit_bytes}/iter", *gate_options(config), "--", *pytest_command(config),
+         f"{limit_bytes}/iter", *gate_options(config), "--", *command_line(config),
          "--accountd-runs={n}"],
         cwd=config.invocation_params.dir, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE, text=True, errors="replace",

@@ -59,7 +59,7 @@ def test_marks_and_pools_in_python(shell, prefix, tmp_path):
     (tmp_path / "as_written.py").write_text(recipe("Python", "python", "reference/gate.md"))
     site = {"PYTHONPATH": str(prefix / "share/accountd/python")}
     assert shell("python3 as_written.py", **site) == "False 0\n"
-    assert "over 74 iterations" in shell(
+    assert "grew by 1.0" in shell(
         "accountd gate --max-growth 500/iter --summary s.json -- python3 job.py", status=1, **site)
     (pool,) = processes(tmp_path / "s.json")[0]["pools"]
     assert (pool["name"], pool["reserved_bytes"], pool["limit_bytes"]) == ("buffers", 409600, 1 << 30)
