@@ -10,7 +10,7 @@ import pytest
 
 from gate.gating import (COMMAND_FAILED, FAILED, PASSED, UNMEASURED, USAGE, corpus, first_culprit,
                          gate)
-from harness import ACCOUNTD, AS_NOBODY, needs_root, processes, program, run
+from harness import ACCOUNTD, AS_NOBODY, needs_root, preloading, processes, program, run
 
 CORPUS = program("gate/corpus")
 
@@ -195,6 +195,15 @@ def test_the_covered_part_can_fail_and_may_be_let_pass():
     gate("--max-live", "30K", "--", "sh", "-c", both, status=FAILED)
     gate("--max-live", "1G", "--allow-uncovered", *corpus("cache", build="corpus_static"),
          status=UNMEASURED)
+
+
+def test_arrows_allocator_has_a_setting_that_switches_it_off(tmp_path):
+    """It is known by its file's name."""
+    arrow = shutil.copy(program("gate/corpus_prefixed"), tmp_path / "libarrow.so.1700")
+    check = ["--max-live", "1G", "--", arrow, 0, 0]
+    assert "set ARROW_DEFAULT_MEMORY_POOL=system" in gate(*check, status=UNMEASURED)
+    assert "taken to be idle" in gate(*check, status=PASSED,
+                                      env=preloading(ARROW_DEFAULT_MEMORY_POOL="system"))
 
 
 @pytest.mark.parametrize("build", ["corpus_prefixed", "corpus_bundled", "corpus_static"])

@@ -160,6 +160,13 @@ static bool is_arrows(const struct allocator_instance *instance)
 	return strstr(instance->code.path, "/libarrow.so") != NULL;
 }
 
+const char *coverage_switched_off_by(const struct allocator_instance *instance)
+{
+	return is_arrows(instance) && !g_strcmp0(g_getenv(ARROW_POOL), "system") ? ARROW_POOL
+		       "=system"
+										 : NULL;
+}
+
 static enum allocator_use judge_use(const struct coverage *coverage, const struct known *known,
 				    const struct process *process)
 {
@@ -223,7 +230,7 @@ const struct allocator_instance *coverage_instance(const struct coverage *covera
 const char *coverage_remedy(const struct allocator_instance *instance,
 			    const struct segment *segment)
 {
-	if (is_arrows(instance))
+	if (is_arrows(instance) && !coverage_switched_off_by(instance))
 		return "set " ARROW_POOL "=system, which has Arrow call malloc instead";
 	if (instance_is_library(instance) && instance->serves_malloc)
 		return "preload the shim, first in LD_PRELOAD, as 'accountd run' does";

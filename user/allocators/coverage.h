@@ -46,4 +46,7 @@ const struct allocator_instance *coverage_instance(const struct coverage *covera
 const char *coverage_remedy(const struct allocator_instance *instance,
 			    const struct segment *segment);
 
+/* The setting in accountd's own environment that keeps its commands off that allocator, or NULL. */
+const char *coverage_switched_off_by(const struct allocator_instance *instance);
+
 #endif

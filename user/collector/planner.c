@@ -60,6 +60,17 @@ static void warn_if_uncovered(struct process *process, guint index,
 		return;
 	}
 
+	const char *setting = coverage_switched_off_by(instance);
+
+	if (setting && process->plan.from_birth && allocator->use != ALLOCATOR_SERVING) {
+		process_warn(
+			process, key, WARNING_NOTE,
+			"The %s in %s is taken to be idle, as %s is set. If the program's code "
+			"picks it all the same, the balance lacks those blocks.",
+			allocator->name, allocator->path, setting);
+		return;
+	}
+
 	g_autofree char *prefix =
 		allocator->prefix[0] ? g_strdup_printf(" (%s)", allocator->prefix) : g_strdup("");
 

@@ -229,7 +229,9 @@ static GTree *run_again(void *context, int64_t number)
 	if (!options->quiet)
 		diag_print("accountd: ", "confirming a rise, with n = %s", size);
 
-	struct collector *collector = files_open_collector(&plain);
+	g_autofree char *label = g_strdup_printf("n = %s, to confirm", size);
+	struct recording *recording = NULL;
+	struct collector *collector = files_open_collector_keeping(&plain, &recording);
 	struct gate_result *further = gate_result_new(options->command);
 	struct gate_run *run = gate_run_new(&options->checks, further);
 	bool ran = collector && run_command(options, collector, size, run, further) &&
@@ -237,6 +239,7 @@ static GTree *run_again(void *context, int64_t number)
 	const struct gate_finding *trouble = new_trouble(gate, further);
 	GTree *footprint = ran && !trouble ? g_tree_ref(gate_run_footprint(run)) : NULL;
 
+	html_report_add_run(gate->result, recording, label);
 	if (!footprint)
 		gate_result_note(gate->result,
 				 "A further run, with n = %s, could not be judged: %s", size,

@@ -248,7 +248,9 @@ static void note_losses(struct gate_run *run, const struct process *process)
 
 		if (g_str_equal(warning->key, "execs-unseen"))
 			gate_result_note(run->result, "%s", warning->text);
-		else if (g_str_equal(warning->key, "shim-marks"))
+		else if (g_str_equal(warning->key, "shim-marks") ||
+			 (warning->effect == WARNING_NOTE &&
+			  g_str_has_prefix(warning->key, "allocator:")))
 			gate_result_note(run->result, "%s: %s", process->comm, warning->text);
 	}
 }

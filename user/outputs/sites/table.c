@@ -342,14 +342,20 @@ static bool is_scaffolding(const struct frame *frame)
 	       has_any(frame->file, files, false);
 }
 
+/* Wrappers that lie between such frames count too. */
 static unsigned count_scaffolding(const struct site *site, unsigned first)
 {
-	unsigned end = first;
+	unsigned count = 0;
 
-	while (end < site->frames->len &&
-	       is_scaffolding(&g_array_index(site->frames, struct frame, end)))
-		end++;
-	return end - first;
+	for (unsigned i = first; i < site->frames->len; i++) {
+		const struct frame *frame = &g_array_index(site->frames, struct frame, i);
+
+		if (is_scaffolding(frame))
+			count = i + 1 - first;
+		else if (!frame->wrapper)
+			break;
+	}
+	return count;
 }
 
 static void write_frame(GString *out, const struct frame *frame, const char *indent)
