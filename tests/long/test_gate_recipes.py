@@ -9,7 +9,7 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
-from harness import BUILD, ROOT, processes, run
+from harness import BUILD, GIB, ROOT, processes, run
 
 SAMPLES = ROOT / "tests/gate/samples"
 
@@ -62,7 +62,7 @@ def test_marks_and_pools_in_python(shell, prefix, tmp_path):
     assert "grew by 1.0" in shell(
         "accountd gate --max-growth 500/iter --summary s.json -- python3 job.py", status=1, **site)
     (pool,) = processes(tmp_path / "s.json")[0]["pools"]
-    assert (pool["name"], pool["reserved_bytes"], pool["limit_bytes"]) == ("buffers", 409600, 1 << 30)
+    assert (pool["name"], pool["reserved_bytes"], pool["limit_bytes"]) == ("buffers", 409600, GIB)
 
 
 def test_cargo(shell, tmp_path):

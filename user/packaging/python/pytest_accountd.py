@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import array
 import ctypes
+import functools
 import gc
 import json
 import os
@@ -18,7 +19,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from typing import Any
+from typing import Any, Callable, TypeVar
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -29,6 +30,9 @@ LEAST_LEAK_BYTES = 8  # in one run: no object is smaller
 EXACT_BALANCE = "accountd_exact_balance_v1"
 RESTARTED = "ACCOUNTD_PYTEST_SESSION"
 SUSPECT = "ACCOUNTD_PYTEST_SUSPECT"  # the file and the id of the test that the gate runs
+
+Hook = TypeVar("Hook")
+first: Callable[[Hook], Hook] = pytest.hookimpl(tryfirst=True)
 
 
 class NotRepeatable(Exception):
@@ -87,7 +91,7 @@ def restart_under_shim(config: Any) -> int:
     return status
 
 
-@pytest.hookimpl(tryfirst=True)
+@first
 def pytest_cmdline_main(config: Any) -> int | None:
     if config.option.accountd_runs:
         # The gate must see the test itself, and not pytest-xdist's workers.
@@ -113,12 +117,17 @@ def lists_that_pytest_keeps(item: Any) -> list[list[Any]]:
             *(finalizers for finalizers, _ in item.session._setupstate.stack.values())]
 
 
+def run_once(item: Any) -> list[pytest.TestReport]:
+    """The fixtures of its class and module stay up, for the next run."""
+    return runtestprotocol(item, log=False, nextitem=item.parent)
+
+
 def repeat(item: Any, runs: int) -> None:
     """Runs a test that has already run once, with new fixtures of function scope each time."""
     lengths = [(kept, len(kept)) for kept in lists_that_pytest_keeps(item)]
     for _ in range(runs):
         with warnings.catch_warnings(record=True):
-            for report in runtestprotocol(item, log=False, nextitem=item.parent):
+            for report in run_once(item):
                 if not report.passed:
                     raise NotRepeatable(report.longreprtext)
         for kept, length in lengths:
@@ -170,27 +179,26 @@ def judge(item: Any, skip: bool = False, limit_bytes: int = 0, runs: int = 10) -
 
 def run_for_gate(item: Any, runs: int) -> None:
     """Ends the process with no clean-up, so that what the test kept is live at exit."""
-    if not all(report.passed for report in runtestprotocol(item, False, item.parent)):
+    if not all(report.passed for report in run_once(item)):
         os._exit(1)
     repeat(item, runs)
     os._exit(0)
 
 
-@pytest.hookimpl(tryfirst=True)
+@first
 def pytest_runtest_protocol(item: Any, nextitem: Any) -> bool | None:
     if not item.config.option.accountd or not isinstance(item, pytest.Function):
         return None
     if item.config.option.accountd_runs:
         run_for_gate(item, item.config.option.accountd_runs)
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-    # The fixtures of its class and module stay up until it has been judged.
-    reports = runtestprotocol(item, log=False, nextitem=item.parent)
+    reports = run_once(item)
     if len(reports) == 3 and all(report.passed for report in reports):
         marker = item.get_closest_marker("accountd")
         if fault := judge(item, **(marker.kwargs if marker else {})):
             reports[1].outcome, reports[1].longrepr = "failed", fault
     closing = pytest.CallInfo.from_call(
-        lambda: item.session._setupstate.teardown_exact(nextitem), "teardown")
+        functools.partial(item.session._setupstate.teardown_exact, nextitem), "teardown")
     if closing.excinfo:
         reports[-1] = pytest.TestReport.from_item_and_call(item, closing)
     for report in reports:
