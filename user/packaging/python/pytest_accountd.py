@@ -64,25 +64,26 @@ def gate_options(config: Any) -> list[str]:
     return shlex.split(config.option.accountd_gate)
 
 
-def find_uncovered(summary_path: str) -> set[str]:
+def find_uncovered(readings_path: str) -> set[str]:
     """The warnings of pytest and its workers, if the balance of one lacks an allocator."""
-    with open(summary_path, encoding="utf-8") as file:
-        processes = json.load(file)["processes"]
-    return {warning for process in processes if process["comm"] == processes[0]["comm"]
-            for warning in process["warnings"] if "not covered by the balance" in warning}
+    with open(readings_path, encoding="utf-8") as file:
+        last = {reading["pid"]: reading for reading in map(json.loads, file) if "pid" in reading}
+    name = next((reading["comm"] for reading in last.values()), None)
+    return {warning for reading in last.values() if reading["comm"] == name
+            for warning in reading["warnings"] if "not covered by the balance" in warning}
 
 
 def restart_under_shim(config: Any) -> int:
     if not shutil.which("accountd"):
         raise pytest.UsageError("--accountd needs the program accountd on the PATH")
     with tempfile.TemporaryDirectory() as folder:
-        summary = os.path.join(folder, "summary.json")
+        readings = os.path.join(folder, "readings.jsonl")
         status = subprocess.call(
             ["accountd", "run", "--quiet", "--mode", "exact", "--sample", "0", "--audit", "off",
-             "--summary", summary, "--", *command_line(config)],
+             "--interval", "1s", "--jsonl", readings, "--", *command_line(config)],
             cwd=config.invocation_params.dir,
             env={**os.environ, "PYTHONMALLOC": "malloc", RESTARTED: "1"})
-        uncovered = find_uncovered(summary) if os.path.exists(summary) else set()
+        uncovered = find_uncovered(readings) if os.path.exists(readings) else set()
     for warning in sorted(uncovered):
         print(f"accountd: not judged: {warning}", file=sys.stderr)
     if uncovered and not status and "--allow-uncovered" not in gate_options(config):
