@@ -15,7 +15,7 @@ def remember(count):
     KEPT.extend(f"session {len(KEPT)}" for _ in range(count))
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=4)
 def lookup(key):
     return bytearray(1000)
 
