@@ -177,7 +177,7 @@ const struct profile *measure_sites(struct measure *measure, enum holding holdin
 	g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
 	struct profile *sites = measure->sites[naming] = profile_new();
 
-	for (unsigned i = 0; i < charges->len; i++) {
+	for (unsigned i = 0; inventory && i < charges->len; i++) {
 		const struct stack_charge *charge = &g_array_index(charges, struct stack_charge, i);
 		struct profile_stack stack = *charge->stack;
 

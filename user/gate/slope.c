@@ -185,6 +185,7 @@ static void add_subject(struct judging *judging, struct footprint_program *const
 				   .repeat = &repeat->measures[holding],
 				   .total.count = runs->count };
 
+	g_assert(runs->count >= 3);
 	for (unsigned i = 0; i < runs->count; i++) {
 		subject.measures[i] = &programs[i]->measures[holding];
 		subject.total.sizes[i] = (double)runs->sizes[i];
