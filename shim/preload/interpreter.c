@@ -46,8 +46,9 @@ static const struct python_reader *open_reader(const char *path)
 	while (folder && shim[folder - 1] != '/')
 		folder--;
 	if (!path && folder && folder + sizeof(PYTHON_LIBRARY) <= sizeof(beside)) {
-		memcpy(beside + folder, PYTHON_LIBRARY, sizeof(PYTHON_LIBRARY));
-		path = memcpy(beside, shim, folder);
+		publish_text(beside, folder + 1, shim);
+		publish_text(beside + folder, sizeof(PYTHON_LIBRARY), PYTHON_LIBRARY);
+		path = beside;
 	}
 	if (!path || kernel_confined())
 		return NULL;

@@ -77,6 +77,7 @@ HOT_INLINE uintptr_t field(uintptr_t object, size_t offset, size_t bytes)
 {
 	uintptr_t value = 0;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): page 0 is never readable */
 	memcpy(&value, (const void *)(object + offset), bytes);
 	return value;
 }

@@ -42,7 +42,8 @@ def test_the_code_stays_within_96_kib():
 
 
 def test_no_import_is_newer_than_glibc_2_28():
-    versions = set(re.findall(r"Name: (\S+) +Flags", run("readelf", "-V", SHIM).stdout))
+    listed = run("readelf", "-V", SHIM, SHIM.with_name("libaccountd-python.so")).stdout
+    versions = set(re.findall(r"Name: (\S+) +Flags", listed))
     assert versions
     for version in versions:
         assert re.fullmatch(r"GLIBC_2\.[0-9.]+", version) and int(version.split(".")[1]) <= 28
