@@ -1,10 +1,10 @@
 /*
  * reader: the entry of libaccountd-python.so. It merges a thread's Python frames into its native
- * stack, and leaves out most of the interpreter's own:
+ * stack, and leaves out the interpreter's own, so that one line of Python is one site:
  *
  *   native                        Python        merged
  *   png_create (libpng)                         png_create
- *   cfunction_call (python3)                    cfunction_call
+ *   cfunction_call (python3)
  *   _PyEval_EvalFrameDefault      load, main    load, main
  *   PyEval_EvalCode (python3)
  *   __libc_start_main                           __libc_start_main
@@ -16,7 +16,6 @@
 
 enum {
 	NATIVE_FRAMES = 2 * FORMAT_FRAMES,
-	INNER_FRAMES = 8, /* the interpreter's frames are kept this near to the allocation */
 	EVAL_CALLERS = 16,
 	FIRST_WITH_TLS = 15, /* the release that keeps the thread's state in dynamic TLS */
 };
@@ -185,7 +184,7 @@ static size_t merge(const struct native_stack *native, const struct python_frame
 
 		while (taken < count && python[taken].native_place < end && depth < FORMAT_FRAMES)
 			frames[depth++] = FORMAT_SCRIPT_FRAME | python[taken++].id;
-		if ((!is_own || (!taken && i < INNER_FRAMES)) && depth < FORMAT_FRAMES)
+		if (!is_own && depth < FORMAT_FRAMES)
 			frames[depth++] = native->frames[i];
 	}
 	while (taken < count && depth < FORMAT_FRAMES)

@@ -19,8 +19,9 @@ static const struct managed_heap {
 	{ LEDGER_PYTHON_HEAP, "The Python heap", BOUND_NONE, NULL, 0.5,
 	  "The rest is free, but pinned: pymalloc gives an arena back only when every object in it "
 	  "is gone.",
-	  "Find what keeps those objects, often a dict, a list or a cache with no limit: "
-	  "tracemalloc shows where they were made, and gc.get_referrers() who holds them.",
+	  "Find what keeps those objects, often a dict, a list or a cache with no limit. "
+	  "Under 'PYTHONMALLOC=malloc accountd run', the call sites show the lines that make them; "
+	  "gc.get_referrers() shows who holds them.",
 	  "Do the work that makes many objects in a child process, or in smaller batches, or build "
 	  "what is kept anew afterwards. malloc_trim() and gc.collect() do not help." },
 	{ LEDGER_GO_HEAP, "The Go heap", BOUND_UNKNOWN, NULL, 0.25,

@@ -29,6 +29,9 @@ static const struct native_words *words_of(const struct process *process)
 
 const char *words_native_heap(const struct process *process)
 {
+	/* Where no arena of pymalloc was found, small objects may be malloc's too. */
+	if (g_str_equal(process->runtime.name, "cpython") && process->runtime.reason[0])
+		return "The heap";
 	return words_of(process)->subject;
 }
 
