@@ -155,3 +155,11 @@ def test_loading_the_reader_adds_nothing_to_the_balance(tmp_path):
 def test_an_allocator_that_maps_memory_under_its_lock_is_not_entered_again():
     run(program("frames/new_thread"), program("frames/libdynamic_tls.so"),
         env=preloading(SHIM, JEMALLOC))
+
+
+def test_small_objects_have_one_site_a_line_under_pythonmalloc(tmp_path):
+    _, (process,) = watch(tmp_path, DEBIAN, SAMPLES / "shop.py", 1, options=("--sample", "16K"),
+                          env=preloading(PYTHONMALLOC="malloc"))
+    titles = [site["title"] for site in process["peak_sites"]]
+    assert titles[0] == "log_in (shop.py:15)" and titles.count(titles[0]) == 1
+    assert "Session.__init__ (shop.py:11)" in titles
