@@ -46,6 +46,7 @@ enum format_flag {
 		8, /* a hook on one of the allocator's own functions could not be applied */
 	FORMAT_INJECTED = 16, /* loaded into a running process: it counts only since hooked_ns */
 	FORMAT_MAPPINGS = 32, /* it keeps the struct format_mappings */
+	FORMAT_PYTHON_MIMALLOC = 64, /* PYTHONMALLOC chooses the mimalloc that CPython bundles */
 };
 
 /* How the program has restricted its own system calls. */

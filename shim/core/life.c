@@ -153,6 +153,13 @@ static bool choose_mode(void)
 	return settings.light;
 }
 
+static bool python_wants_mimalloc(void)
+{
+	const char *choice = life_getenv("PYTHONMALLOC");
+
+	return choice && strncmp(choice, "mimalloc", strlen("mimalloc")) == 0;
+}
+
 static bool start(void)
 {
 	if (!life_before_start()) {
@@ -163,6 +170,8 @@ static bool start(void)
 		read_setting(HANDOFF_ENV_SAMPLE, injected.sample_bytes, DEFAULT_SAMPLE_BYTES);
 	if (settings.sample_bytes && settings.flags & FORMAT_PRELOADED && !injected.command)
 		settings.flags |= FORMAT_MAPPINGS;
+	if (python_wants_mimalloc())
+		settings.flags |= FORMAT_PYTHON_MIMALLOC;
 	settings.min_size_bytes = read_setting(HANDOFF_ENV_MIN_SIZE, injected.min_size_bytes, 0);
 	settings.giant_bytes =
 		read_setting(HANDOFF_ENV_GIANT, injected.giant_bytes, DEFAULT_GIANT_BYTES);

@@ -186,6 +186,22 @@ def test_no_single_string_decides(tmp_path, family, library):
     assert not is_recognised(strings[1:])
 
 
+@pytest.mark.parametrize("export, choice, status", [
+    ("_PyEval_EvalFrameDefault", "malloc", 0),
+    ("_PyEval_EvalFrameDefault", "mimalloc_debug", 3),
+    ("_PyEval_EvalFrameDefault(void) {} void _Py_DecRefShared", "malloc", 3),
+    ("not_python", "malloc", 3),
+])
+def test_the_mimalloc_in_cpython_counts_only_if_it_is_chosen(tmp_path, export, choice, status):
+    """Debian 12's Python has none, so this program has the strings and exports of one."""
+    strings = ", ".join(f'"{text.decode()}"' for text in fingerprints("mimalloc"))
+    source = f"const char *texts[] = {{{strings}}}; void {export}(void) {{}} int main(void) {{}}"
+    run("cc", "-xc", "-", "-rdynamic", "-o", tmp_path / "python", input=source)
+    done = accountd("gate", "--max-live", "1M", "--", tmp_path / "python", status=status,
+                    env=preloading(PYTHONMALLOC=choice))
+    assert ("mimalloc" in done.stderr) == bool(status)
+
+
 def gate_once_the_heap_is_read(spawn, tmp_path, name, **options):
     lines = tmp_path / "lines"
     gate = spawn(ACCOUNTD, "gate", "--max-live", "1G", "--jsonl", lines, "--", name,

@@ -116,6 +116,7 @@ static int read_info(struct segment *segment)
 		.preloaded = header.flags & FORMAT_PRELOADED,
 		.bypassed = header.flags & FORMAT_BYPASSED,
 		.unhooked = header.flags & FORMAT_UNHOOKED,
+		.python_mimalloc = header.flags & FORMAT_PYTHON_MIMALLOC,
 	};
 	return 0;
 }

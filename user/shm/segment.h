@@ -42,8 +42,9 @@ struct segment_info {
 	bool injected;	      /* then it counts as preloaded, but only since hooked_ns */
 	uint64_t hooked_ns;
 	bool logs_mappings;
-	bool bypassed; /* malloc resolves to something ahead of the shim */
-	bool unhooked; /* the allocator's own new, delete or mallocx may go uncounted */
+	bool bypassed;	      /* malloc resolves to something ahead of the shim */
+	bool unhooked;	      /* the allocator's own new, delete or mallocx may go uncounted */
+	bool python_mimalloc; /* PYTHONMALLOC chooses it; an injected shim does not look */
 };
 
 const struct segment_info *segment_info(const struct segment *segment);

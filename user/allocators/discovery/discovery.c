@@ -171,6 +171,15 @@ static bool may_be_called(const struct discovery_scan *scan,
 	return implementation->referenced;
 }
 
+/* CPython has a mimalloc from 3.13 on. With the GIL, it uses that only if PYTHONMALLOC says so. */
+static bool is_pythons_unused(const struct allocator_instance *instance,
+			      const struct segment_info *shim)
+{
+	return instance->implementation->family == FAMILY_MIMALLOC &&
+	       !instance->implementation->has_malloc && instance->module->is_python_with_gil &&
+	       shim && !shim->injected && !shim->python_mimalloc;
+}
+
 /* Finds the allocator that serves malloc, from the address that the loader gave libc for it. */
 static const struct allocator_instance *find_serving(const struct discovery_scan *scan)
 {
@@ -207,7 +216,7 @@ static void decide_use(struct discovery_scan *scan, const struct segment_info *s
 		if (instance->serves_malloc)
 			instance->use = discovery->foreign_malloc_path ? ALLOCATOR_USE_UNKNOWN
 								       : ALLOCATOR_SERVING;
-		else if (!may_be_called(scan, instance))
+		else if (!may_be_called(scan, instance) || is_pythons_unused(instance, shim))
 			instance->use = ALLOCATOR_IDLE;
 	}
 }

@@ -31,13 +31,15 @@ static bool is_prefixed_entry(const struct allocator_family *family, const char 
 
 static void read_linkage(struct module *module, const struct elf_file *file)
 {
-	bool exports_api = false;
+	bool exports_api = false, is_python = false, is_free_threaded = false;
 	struct elf_symbol symbol;
 
 	for (int i = 0; elf_file_symbol(file, ELF_DYNSYM, i, &symbol); i++) {
 		if (symbol.defined) {
 			module->exports_malloc |= strcmp(symbol.name, "malloc") == 0;
 			exports_api |= g_str_has_prefix(symbol.name, "accountd_");
+			is_python |= strcmp(symbol.name, "_PyEval_EvalFrameDefault") == 0;
+			is_free_threaded |= strcmp(symbol.name, "_Py_DecRefShared") == 0;
 		} else if (is_prefixed_entry(&families[FAMILY_MIMALLOC], symbol.name)) {
 			module->imported_families |= 1U << FAMILY_MIMALLOC;
 		} else if (is_prefixed_entry(&families[FAMILY_TCMALLOC], symbol.name)) {
@@ -48,6 +50,7 @@ static void read_linkage(struct module *module, const struct elf_file *file)
 		}
 	}
 	module->is_shim = module->exports_malloc && exports_api;
+	module->is_python_with_gil = is_python && !is_free_threaded;
 }
 
 /* Returns the slot's distance from where the file's first byte would be mapped, or 0. */

@@ -35,6 +35,7 @@ struct module {
 	char settings_prefix[32]; /* as in struct allocator */
 	bool exports_malloc;
 	bool is_shim;
+	bool is_python_with_gil;    /* a CPython that is not free-threaded */
 	unsigned imported_families; /* a bit for each family that it calls by a prefixed name */
 	/* Where the loader writes malloc's address for it, from the file's base address; or 0. */
 	uint64_t malloc_slot;
