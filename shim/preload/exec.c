@@ -296,6 +296,15 @@ static int spawn(bool search, pid_t *pid, const char *file,
 	return err;
 }
 
+/*
+ * A program that was linked against glibc before 2.15 names an older version of these two, which
+ * gives a file with no #! line to the shell. Its calls must pass the shim by.
+ */
+#if defined(__x86_64__)
+__asm__(".symver posix_spawn, posix_spawn@@@GLIBC_2.15");
+__asm__(".symver posix_spawnp, posix_spawnp@@@GLIBC_2.15");
+#endif
+
 EXPORT int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
 		       const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])
 {

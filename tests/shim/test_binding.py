@@ -1,5 +1,6 @@
 """With the shim, every name binds as it does without. The run with no shim is the oracle."""
 
+import platform
 import re
 import shutil
 import signal
@@ -31,7 +32,8 @@ def same_as_bare(*argv, over=None, status=0, **variables):
 
 
 def test_the_list_of_exports():
-    listed = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", SHIM).stdout.split()
+    listed = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", SHIM).stdout
+    listed = re.sub(r"(@@)?GLIBC_2\.15", "", listed).split()
     assert sorted(listed) == sorted([*LIBC_EXPORTS, "accountd_api_v1", "accountd_light_api_v1",
                                      "accountd_exact_balance_v1", "ACCOUNTD_HIDDEN",
                                      *(f"{name}@ACCOUNTD_HIDDEN" for name in HIDDEN_EXPORTS)])
@@ -57,6 +59,20 @@ def test_a_name_is_present_only_if_it_would_have_been(over):
 def test_another_wrapper_sees_the_same_calls():
     done = same_as_bare(BINDING, "siblings", over=library("partial"))
     assert done.stdout == "mmap 1\nmmap64\nmmap64 0\nexeclp\nby execl\n"
+
+
+def test_an_old_program_keeps_the_old_posix_spawn(tmp_path):
+    """Where libc has no such version, both runs fail alike."""
+    old = '__asm__(".symver posix_spawn, posix_spawn@GLIBC_2.2.5");'
+    source = ("#include <spawn.h>\n#include <sys/wait.h>\n"
+              f"#ifdef __x86_64__\n{old}\n#endif\n"
+              "int main(int argc, char **argv) {"
+              " posix_spawn(&argc, argv[1], 0, 0, argv + 1, argv + 2); wait(0); }")
+    run("cc", "-xc", "-", "-o", tmp_path / "a", input=source)
+    (tmp_path / "script").write_text("echo ran\n")
+    (tmp_path / "script").chmod(0o755)
+    done = same_as_bare(tmp_path / "a", tmp_path / "script")
+    assert done.stdout == ("ran\n" if platform.machine() == "x86_64" else "")
 
 
 def test_an_allocator_that_is_loaded_later_keeps_its_names():
