@@ -31,6 +31,7 @@ struct census_job {
 
 struct census_source {
 	struct periodic periodic;
+	bool doubted;	     /* the latest census was set aside */
 	bool marked;	     /* since the last was asked for */
 	struct reading then; /* when the last was asked for */
 };
@@ -107,6 +108,16 @@ static void warn_of_unseen_blocks(struct process *process)
 		process_unwarn(process, UNSEEN_WARNING);
 }
 
+/*
+ * A heap that grows or is trimmed during a census has blocks outside its mappings, as another
+ * allocator's would be. So a heap that could be read is only given up when two censuses agree.
+ */
+static bool is_doubtful(const struct process *process, const struct ledger *ledger)
+{
+	return ledger && process->ledger && backend_can_walk(process->ledger->allocator) &&
+	       !backend_can_walk(ledger->allocator);
+}
+
 static void collect(struct census_source *state, struct process *process)
 {
 	struct census_job *census = periodic_collect(&state->periodic);
@@ -115,6 +126,9 @@ static void collect(struct census_source *state, struct process *process)
 		return;
 	if (state->periodic.pace == JOB_NOW)
 		ledger_urgency_spend(state->periodic.cpu_s);
+	state->doubted = !state->doubted && !census->error && is_doubtful(process, census->ledger);
+	if (state->doubted)
+		return;
 	periodic_rest(&state->periodic, census->ledger ? PERIOD_S : PERIOD_AT_REST_S);
 	if (census->error && census->error != -ESRCH)
 		process_warn(process, FAILED_WARNING, WARNING_NOTE, "%s: %s.",
@@ -170,7 +184,7 @@ static void census_read(void *opaque, struct process *process)
 	if (!state->periodic.starts || ledger_is_urgent(process, state->marked))
 		start_census(state, process, JOB_NOW);
 	else if (!state->periodic.running &&
-		 (has_changed(state, process) || late_s >= PERIOD_AT_REST_S))
+		 (state->doubted || has_changed(state, process) || late_s >= PERIOD_AT_REST_S))
 		start_census(state, process, JOB_PACED);
 }
 
