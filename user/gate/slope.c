@@ -187,6 +187,7 @@ static void add_subject(struct judging *judging, struct footprint_program *const
 
 	g_assert(runs->count >= 3);
 	for (unsigned i = 0; i < runs->count; i++) {
+		g_assert(programs[i]);
 		subject.measures[i] = &programs[i]->measures[holding];
 		subject.total.sizes[i] = (double)runs->sizes[i];
 		subject.total.bytes[i] = (double)subject.measures[i]->bytes;
@@ -233,7 +234,7 @@ static gboolean add_program(void *name, void *value, void *context)
 			    .outcome != SLOPE_FOUND)
 			add_subject(judging, programs, repeat, HOLDING_AT_PEAK);
 		for (unsigned i = 0; i < runs->count; i++)
-			programs[i] = programs[i]->runner_up;
+			programs[i] = programs[i] ? programs[i]->runner_up : NULL;
 	}
 	return FALSE;
 }
