@@ -8,8 +8,8 @@ import os
 import shutil
 import zlib
 
-from guest import CACHE, private_apt
 from harness import run
+from long.guest import CACHE, private_apt
 
 
 def apt(suite, arch):

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness import BUILD, JEMALLOC, MIB, ROOT, needs_root, processes, run
-from roots import apt, debian_root, run_inside
+from long.roots import apt, debian_root, run_inside
 
 pytestmark = needs_root
 ENV = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))}
