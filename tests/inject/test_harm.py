@@ -125,7 +125,8 @@ def test_a_thread_that_changes_its_user_does_not_deadlock_the_load(spawn):
     """seteuid() signals every thread, and waits for them with a lock that dlopen() takes."""
     for _ in range(5):
         target = start(spawn, CORNERED, "setting-ids")
-        assert "hooks removed" in inject(target.pid).stderr and ask(target) == "ok"
+        done = inject(target.pid, env=fatal(4, SIGNAL=signal.SIGUSR1, PID=target.pid, SURVIVES=1))
+        assert "hooks removed" in done.stderr and ask(target) == "ok"
 
 
 def assert_refused(done, pid, reason):

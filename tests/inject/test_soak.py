@@ -8,8 +8,8 @@ import signal
 import subprocess
 import time
 
-from harness import ACCOUNTD, JEMALLOC, needs_root, preloading, program
-from inject.injecting import LEAKY, ask, injectors_of, start
+from harness import ACCOUNTD, JEMALLOC, accountd, needs_root, preloading, program
+from inject.injecting import LEAKY, ask, has_shim, injectors_of, start
 
 INJECTIONS = int(os.environ.get("INJECTIONS", 24))
 PER_PROCESS = 3  # the first loads the shim, and the others find it there
@@ -55,3 +55,14 @@ def test_no_injection_hangs_or_crashes_its_target(spawn):
     print(f"\n{INJECTIONS} injections; stops: median {pauses_ms[len(pauses_ms) // 2]} ms, longest "
           f"{pauses_ms[-1]} ms; {sum(ms >= 5 for ms in pauses_ms)} of {len(pauses_ms)} took 5 ms "
           f"or more; load average {os.getloadavg()[0]:.1f}")
+
+
+@needs_root
+def test_a_process_that_sets_ids_as_it_starts_threads_is_refused(spawn):
+    for turn in range(max(INJECTIONS // 20, 2)):
+        target = start(spawn, program("inject/chaos"), LEAKY, *["restless"] * (turn % 2),
+                       "setting-ids")
+        assert ask(target) == "ok"
+        done = accountd("--pid", target.pid, "--inject", "--duration", "20ms", status=3)
+        assert "called setuid()" in done.stderr and not has_shim(target.pid)
+        assert target.communicate("\n", timeout=60)[0] == "ok\n"

@@ -1,8 +1,10 @@
 """One libaccountd.so runs on glibc 2.28, whichever release built it. conda-forge has each."""
 
+import time
+
 import pytest
 
-from harness import ROOT, SHIM, accountd, needs_root, preloading, processes, run
+from harness import ROOT, SHIM, accountd, needs_root, preloading, processes, program, run
 from inject.injecting import Collector, ask, assert_names_leak, start
 
 SOURCES = ROOT / "tests/shim"
@@ -132,3 +134,22 @@ def test_injection_with_neither_libdl_nor_libpthread(old, spawn, tmp_path):
     collector = Collector(spawn, tmp_path, plain.pid)
     assert ask(plain) == "ok"
     assert_names_leak(collector.leave(), "leak_in_library")
+
+
+@needs_root
+def test_a_call_of_setuid_rules_injection_out_for_ten_seconds(old, spawn, tmp_path):
+    def inject(target, **options):
+        return accountd("--pid", target.pid, "--inject", "--duration", "1ms", **options).stderr
+
+    programs = [program("inject/cornered")] + [
+        release.compile("cornered", "../inject/programs/cornered.c", "-pthread", "-ldl")
+        for release in (old, Release(tmp_path, "2.39"))]
+    targets = []
+    for built in programs:
+        inject(start(spawn, built, "setting-ids"))
+        targets.append(start(spawn, built, "set-ids-once"))
+        assert "called setuid()" in inject(targets[-1], status=3)
+    time.sleep(11)
+    for target in targets:
+        inject(target)
+        assert ask(target) == "ok"

@@ -7,7 +7,7 @@
 
 #include "elf/file.h"
 
-enum { CODE_MAX_ARGUMENTS = 4 };
+enum { CODE_MAX_ARGUMENTS = 4, CODE_BEGINNING_BYTES = 256 };
 
 /* What a uprobe writes over an instruction. */
 extern const struct breakpoint {
@@ -55,6 +55,12 @@ bool code_refers_to(const struct elf_file *file, const GArray *functions, const 
  * if the function does anything else, or the variable has another size.
  */
 uint64_t code_cleared_variable(const struct elf_file *file, struct function function, size_t bytes);
+
+/*
+ * For a function whose first call is to one that begins by storing a pointer in a variable: that
+ * variable's address, else 0.
+ */
+uint64_t code_callee_variable(const struct elf_file *file, struct function function);
 
 /* Functions of the collector's own that do nothing, on which to time each kind of hit. */
 void code_emulated_sample(void);

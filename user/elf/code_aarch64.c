@@ -261,3 +261,36 @@ uint64_t code_cleared_variable(const struct elf_file *file, struct function func
 	}
 	return 0;
 }
+
+static uint64_t first_callee(struct code_reader *reader, struct function function)
+{
+	uint32_t word;
+
+	for (uint64_t at = function.address;
+	     at - function.address < function.size && read_words(reader, at, &word, 1);
+	     at += WORD) {
+		if (is(word, JUMP_OR_CALL) && !is(word, JUMP))
+			return branch_target(word, at);
+	}
+	return 0;
+}
+
+uint64_t code_callee_variable(const struct elf_file *file, struct function function)
+{
+	struct code_reader reader = { .file = file };
+	uint64_t pages[REGISTER_COUNT] = { 0 }, callee = first_callee(&reader, function), offset;
+	uint32_t word;
+
+	for (uint64_t at = callee; callee && at - callee < CODE_BEGINNING_BYTES &&
+				   read_words(&reader, at, &word, 1) && !is(word, RETURN);
+	     at += WORD) {
+		if (is(word, PAGE_ADDRESS))
+			pages[destination(word)] = address_made(word, at);
+		else if (is(word, LOAD_WORD) || is(word, COMPUTE_CONSTANT) ||
+			 is(word, COMPUTE_REGISTER))
+			pages[destination(word)] = 0;
+		else if (pages[source(word)] && bytes_stored(word, &offset) == sizeof(uint64_t))
+			return pages[source(word)] + offset;
+	}
+	return 0;
+}

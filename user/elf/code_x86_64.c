@@ -231,3 +231,42 @@ uint64_t code_cleared_variable(const struct elf_file *file, struct function func
 	}
 	return 0;
 }
+
+static uint64_t first_callee(struct code_reader *reader, struct function function)
+{
+	struct instruction instruction;
+	ZyanU64 address;
+
+	for (uint64_t at = function.address;
+	     at - function.address < function.size && decode(reader, at, &instruction);
+	     at += instruction.decoded.length) {
+		if (instruction.decoded.mnemonic == ZYDIS_MNEMONIC_CALL &&
+		    instruction.operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+		    ZYAN_SUCCESS(ZydisCalcAbsoluteAddress(&instruction.decoded,
+							  instruction.operands, at, &address)))
+			return address;
+	}
+	return 0;
+}
+
+uint64_t code_callee_variable(const struct elf_file *file, struct function function)
+{
+	struct code_reader reader = { .file = file };
+	struct instruction instruction;
+	uint64_t callee = first_callee(&reader, function);
+
+	for (uint64_t at = callee;
+	     callee && at - callee < CODE_BEGINNING_BYTES && decode(&reader, at, &instruction) &&
+	     instruction.decoded.mnemonic != ZYDIS_MNEMONIC_RET;
+	     at += instruction.decoded.length) {
+		const ZydisDecodedOperand *to = &instruction.operands[0];
+		ZyanU64 address;
+
+		if (instruction.decoded.mnemonic == ZYDIS_MNEMONIC_MOV &&
+		    to->type == ZYDIS_OPERAND_TYPE_MEMORY && to->mem.base == ZYDIS_REGISTER_RIP &&
+		    to->size / 8 == sizeof(uint64_t) &&
+		    ZYAN_SUCCESS(ZydisCalcAbsoluteAddress(&instruction.decoded, to, at, &address)))
+			return address;
+	}
+	return 0;
+}

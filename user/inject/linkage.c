@@ -208,6 +208,25 @@ static uint64_t find_stream_list_lock(const struct scanned_module *libc)
 	return address ? libc->bias + address : 0;
 }
 
+/* Before 2.34 it is in libpthread, and has a symbol. Since then setuid() leads to it. */
+static uint64_t find_set_id_command(const struct scanned_module *threads)
+{
+	const struct elf_symbol *set_id = find(threads, "setuid");
+	struct elf_symbol symbol;
+
+	if (set_id) {
+		uint64_t address = code_callee_variable(
+			threads->file, (struct function){ set_id->address, set_id->size });
+
+		return address ? threads->bias + address : 0;
+	}
+	for (int i = 0; elf_file_symbol(threads->file, ELF_SYMTAB, i, &symbol); i++) {
+		if (strcmp(symbol.name, "__xidcmd") == 0)
+			return threads->bias + symbol.address;
+	}
+	return 0;
+}
+
 /* glibc defines a symbol for each release whose interface it has, such as GLIBC_2.28. */
 static void take_libc(struct linkage_scan *scan, const struct scanned_module *libc)
 {
@@ -251,6 +270,7 @@ static bool take_module(struct linkage_scan *scan, const struct scanned_module *
 	bool is_part_of_libc =
 		is_libc || (find(module, "GLIBC_PRIVATE") &&
 			    (find(module, "pthread_create") || find(module, "dlopen")));
+	bool has_threads = is_part_of_libc && find(module, "pthread_create");
 	bool has_malloc = find(module, "malloc");
 
 	if (has_malloc && !scan->linkage->functions[LIBC_MALLOC] &&
@@ -260,8 +280,10 @@ static bool take_module(struct linkage_scan *scan, const struct scanned_module *
 		scan->linkage->allocator_has_fork_handler |= module->registers_fork_handler;
 	if (is_libc)
 		take_libc(scan, module);
-	if (is_libc || (is_part_of_libc && find(module, "pthread_create")))
+	if (is_libc || has_threads)
 		take_functions(scan->linkage, module);
+	if (has_threads)
+		scan->linkage->set_id_command = find_set_id_command(module);
 	add_code(scan, module,
 		 is_part_of_libc ? OWNER_LIBC
 		 : has_malloc	 ? OWNER_ALLOCATOR

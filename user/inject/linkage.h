@@ -45,6 +45,7 @@ struct linkage {
 	uint64_t loader_lock;	   /* held throughout dlopen() and dlclose() */
 	uint64_t module_list_lock; /* held throughout dl_iterate_phdr() */
 	uint64_t stream_list_lock; /* held in fork() and fflush(NULL) */
+	uint64_t set_id_command;   /* null until a setuid() among threads; 0 if not found */
 	uint64_t loader_state;	   /* the address of r_debug.r_state */
 	uint64_t stub_address;	   /* in the padding after some module's code */
 	uint64_t random_address;   /* of the bytes that each exec draws anew */

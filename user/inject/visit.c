@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "inject/safe_point.h"
 #include "inject/seccomp.h"
+#include "inject/set_id.h"
 #include "inject/threads.h"
 #include "inject/tracee.h"
 
@@ -275,6 +276,11 @@ static enum visit_state run_round(struct visit *visit, unsigned round)
 static bool search(struct visit *visit, double patience_s)
 {
 	struct objection *objection = &visit->report->objection;
+
+	if (!threads_list(visit->target, &visit->threads, objection) ||
+	    !set_id_check(visit->target, &visit->linkage, &visit->threads, objection))
+		return false;
+
 	enum visit_state state = run_round(visit, 0);
 	double end_s = clock_now_s() + patience_s;
 
@@ -334,7 +340,8 @@ bool visit_foresee(struct target *target, bool *has_filter, struct objection *ob
 	struct thread_list threads = { 0 };
 	struct linkage linkage;
 	bool possible = linkage_read(target, &linkage, objection) &&
-			threads_list(target, &threads, objection);
+			threads_list(target, &threads, objection) &&
+			set_id_check(target, &linkage, &threads, objection);
 
 	*has_filter = threads.has_filter;
 	threads_clear(&threads);

@@ -2,8 +2,9 @@
 // thread each, and checks every result. For each line of stdin it prints "ok" once every thread has
 // gone round again.
 //
-// usage: chaos LIBRARY [restless]
+// usage: chaos LIBRARY [restless] [setting-ids]
 // A restless one has no thread that waits, so that the injector must use one that is running.
+// It calls seteuid() from the start if asked to, and else once it has the shim.
 #include <atomic>
 #include <cerrno>
 #include <cmath>
@@ -12,6 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <dlfcn.h>
+#include <link.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -27,13 +29,11 @@
 	((condition) ? (void)0 : (fprintf(stderr, "failed: %s\n", #condition), abort()))
 
 static const char *library;
-static bool restless;
+static bool restless, sets_ids;
 static std::atomic<unsigned long> signals;
 // A child of a program that forks during its own dlopen() may not use the loader, so these take
 // turns.
 static std::atomic_flag loader_turn;
-// glibc can deadlock when seteuid(), pthread_create() and a dlopen() meet, so the first two do too.
-static std::atomic_flag thread_turn;
 
 static void allocate()
 {
@@ -106,26 +106,30 @@ static void start_thread()
 {
 	static std::atomic<bool> done;
 
-	if (thread_turn.test_and_set())
-		return;
 	done = false;
 	std::thread([] {
 		free(malloc(100));
 		done = true;
 	}).detach();
-	thread_turn.clear();
 	while (!done)
 		sched_yield();
+}
+
+static int is_shim(dl_phdr_info *module, size_t, void *)
+{
+	return strstr(module->dlpi_name, "libaccountd") != nullptr;
 }
 
 // Each of these takes a lock of libc's that an injection needs too.
 static void take_libc_locks()
 {
 	CHECK(fflush(nullptr) == 0);
-	if (thread_turn.test_and_set())
-		return;
-	CHECK(seteuid(geteuid()) == 0);
-	thread_turn.clear();
+	if (sets_ids) {
+		CHECK(seteuid(geteuid()) == 0);
+	} else if (!loader_turn.test_and_set()) {
+		sets_ids = dl_iterate_phdr(is_shim, nullptr);
+		loader_turn.clear();
+	}
 }
 
 static void (*const jobs[])() = { allocate, fork_and_wait, throw_and_catch, load_and_unload,
@@ -160,7 +164,8 @@ int main(int argc, char **argv)
 	// With jemalloc, allocating stdout's buffer could deadlock with fork() and fflush(NULL).
 	setvbuf(stdout, output, _IOLBF, sizeof(output));
 	library = argv[1];
-	restless = argc > 2;
+	restless = argc > 2 && strcmp(argv[2], "restless") == 0;
+	sets_ids = strcmp(argv[argc - 1], "setting-ids") == 0;
 	action.sa_handler = [](int) { signals++; };
 	action.sa_flags = SA_RESTART;
 	sigaction(SIGALRM, &action, nullptr);

@@ -6,6 +6,7 @@
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,16 +69,25 @@ static void converse_while_flushing(void)
 	pthread_join(flusher, NULL);
 }
 
-static void *set_ids(void *unused)
+static void *set_ids(void *signals)
 {
+	sigwait(signals, &(int){ 0 });
 	while (seteuid(geteuid()) == 0)
 		usleep(1);
-	return unused;
+	return NULL;
 }
 
-static void converse_while_setting_ids(void)
+/* Another thread sets its ids for ever, from the first SIGUSR1 on. */
+static void converse_while_setting_ids(bool has_set_them)
 {
-	pthread_create(&(pthread_t){ 0 }, NULL, set_ids, NULL);
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	pthread_create(&(pthread_t){ 0 }, NULL, set_ids, &signals);
+	if (has_set_them && seteuid(geteuid()) != 0)
+		abort();
 	converse();
 	_exit(0);
 }
@@ -132,8 +142,8 @@ int main(int argc, char **argv)
 		run_coroutine();
 	else if (strcmp(where, "flushing") == 0)
 		converse_while_flushing();
-	else if (strcmp(where, "setting-ids") == 0)
-		converse_while_setting_ids();
+	else if (strcmp(where, "setting-ids") == 0 || strcmp(where, "set-ids-once") == 0)
+		converse_while_setting_ids(strcmp(where, "set-ids-once") == 0);
 	else if (strcmp(where, "no-descriptors") == 0)
 		converse_with_none_of(RLIMIT_NOFILE);
 	else if (strcmp(where, "no-address-space") == 0)
