@@ -25,8 +25,11 @@ static void draw(const GPtrArray *processes, size_t variant)
 static void expose(const GPtrArray *processes)
 {
 	static GRegex *bad_line;
-	struct exposition *exposition =
-		exposition_open(snapshot_take(processes, 2, &(struct host_health){ 0 }));
+	struct snapshot *snapshot = snapshot_take(processes, 2, &(struct host_health){ 0 });
+
+	snapshot->cgroups = g_array_new(FALSE, FALSE, 1);
+
+	struct exposition *exposition = exposition_open(snapshot);
 	g_autoptr(GString) text = g_string_new(NULL);
 	char buffer[512];
 

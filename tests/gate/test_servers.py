@@ -5,7 +5,7 @@ import os
 import pytest
 
 from gate.gating import COMMAND_FAILED, FAILED, PASSED, UNMEASURED, first_culprit, gate
-from harness import ACCOUNTD, preloading, program
+from harness import ACCOUNTD, SHIM, preloading, program
 
 # Or GLib keeps freed blocks in pools of its own, whose size depends on timing.
 WITHOUT_SLICES = preloading(G_SLICE="always-malloc")
@@ -87,7 +87,8 @@ def test_the_collector_keeps_nothing_of_a_process_that_has_ended(tmp_path):
 
 
 def test_the_collector_does_not_grow(spawn):
-    watched = spawn(ACCOUNTD, "run", "--quiet", "--", "sleep", "100")
+    """The target is idle, as the collector reads debug information for each new stack."""
+    watched = spawn("sleep", "100", env=preloading(SHIM))
     gate("--max-growth", "16K/s", "--warmup", "1s", "--duration", "2500ms", "--", ACCOUNTD,
          "--pid", watched.pid, "--audit", "off", "--interval", "5ms", "--quiet", "--jsonl",
          "/dev/null", status=PASSED, env=WITHOUT_SLICES)

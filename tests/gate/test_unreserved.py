@@ -40,7 +40,13 @@ def test_a_pool_that_fills_is_not_taken_for_unreserved_memory(watch, tmp_path, r
 
 def test_a_peak_between_readings_and_a_pattern_that_matches_nothing():
     command = "--max-unreserved", "5M", "--interval", "1h", *corpus("pool big_heap spike")
-    report = " ".join(gate(*command, status=FAILED).split())
+
+    def missed_peak():
+        """On a busy machine, the one reading can come late enough to catch the peak."""
+        report = " ".join(gate(*command, status=FAILED).split())
+        return "as they were at that peak" not in report and report
+
+    report = wait_for(missed_peak, "a run whose peak was missed")
     assert "held up to" in report and "too brief" in report and "--pool-covers PATTERN" in report
     report = " ".join(gate("--pool-covers", "nothing", *command, status=FAILED).split())
     assert "matches none" in report

@@ -87,7 +87,6 @@ static void copy_process(struct snapshot *snapshot, struct snapshot_process *cop
 		copy->ledger = g_memdup2(process->ledger, sizeof(struct ledger));
 		copy->ledger->classes = copy->ledger->mappings = copy->ledger->pins = NULL;
 		copy->ledger->regions = copy->ledger->files = NULL;
-		copy->ledger->regions = copy->ledger->files = NULL;
 	}
 	snapshot->omitted_pools += copy_pools(copy, process->pools);
 }
