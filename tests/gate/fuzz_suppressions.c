@@ -4,9 +4,9 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	g_autofree char *text = g_strndup(size ? (const char *)data : "", size);
-	g_autoptr(GArray) rules = suppressions_parse(text, "rules");
+	g_autoptr(GArray) rules = NULL;
 
-	if (rules)
+	if (suppressions_parse(&rules, text, "rules"))
 		suppressions_match(rules, &(struct frame){ .function = text, .module = "" });
 	return 0;
 }

@@ -49,6 +49,14 @@ def test_a_printed_frame_is_a_suppression(tmp_path, stripped, is_stripped):
     gate("--max-live", 0, "--suppressions", "rules", *command, "leak_lost", status=FAILED)
 
 
+def test_a_pattern_on_the_command_line_adds_to_the_file(tmp_path):
+    (tmp_path / "rules").write_text("leak:leak_list\n")
+    check = ["--max-live", 0, "--ignore-stack", "leak_lost", "--ignore-stack", "absent"]
+    command = corpus("leak_list leak_lost", 10)
+    assert "leak_list" in first_culprit(gate(*check, *command, status=FAILED))
+    assert "unused" not in gate(*check, "--suppressions", "rules", *command, status=PASSED)
+
+
 @pytest.mark.parametrize("chain, status", [("leak_list < run < main", PASSED),
                                            ("leak_list < main", FAILED)])
 def test_a_printed_chain_is_a_suppression(tmp_path, chain, status):

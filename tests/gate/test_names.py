@@ -38,7 +38,8 @@ def test_format_1_is_read_by_short_names_and_says_what_that_hides(tmp_path):
     large = {"live_bytes": 65 << 20, "peak_bytes": 65 << 20}
     (tmp_path / "memory.json").write_text(json.dumps(
         {"format": 1, "programs": {"(command)": large, "inventory_servi": large}}))
-    assert "start with 'inventory_servi'" in gate("-q", *CHECK, *two_units("cache"), status=PASSED)
+    report = gate("-q", *CHECK, *two_units("cache"), status=PASSED)
+    assert "start with 'inventory_servi'" in report and "unit_b improved" not in report
 
 
 def test_format_2_opens():

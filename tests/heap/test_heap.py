@@ -167,6 +167,11 @@ def test_two_allocators_are_both_shown(shape):
     assert entry["allocator_bytes"] == sum(figures(entry).values())
 
 
+def test_memory_just_after_a_modules_data_is_no_second_jemalloc(shape):
+    target = shape("alloc:20000:8:512 echo", binary=program("heap/shape-bundled"))
+    assert_close(read(target.pid), target.total, 0.005)
+
+
 def test_redis(spawn, redis):
     server = spawn(*redis.argv)
     redis.wait()

@@ -70,10 +70,10 @@ def test_cargo(shell, tmp_path):
     (tmp_path / ".cargo").mkdir()
     (tmp_path / ".cargo/config.toml").write_text(recipe("cargo test", "toml"))
     update, check = recipe("cargo test", "sh").splitlines()
-    shell(update)
+    shell(update, RUST_BACKTRACE="0")
     assert set(json.loads((tmp_path / "memory.json").read_text())["commands"]) == {
         "shop (src/lib.rs)", "shop (src/main.rs)"}
-    shell(f"sed -i s/0.1.0/0.2.0/ Cargo.toml; {check}")
+    shell(f"sed -i s/0.1.0/0.2.0/ Cargo.toml; {check}", RUST_BACKTRACE="1")
     log = shell(check, status=None, LEAK="1")
     assert "FAIL --baseline" in log and "accountd gate failed" in log
     assert re.search(r"remember \(lib.rs:\d+\)\n +… \d+ frames of a harness or an iterator\n"

@@ -37,7 +37,7 @@ static const char *parse_growth(const char *text, void *field)
 	return "a rate such as 64K/s, 1M/min or 16/iter";
 }
 
-static const char *parse_pool_cover(const char *text, void *field)
+static const char *parse_pattern(const char *text, void *field)
 {
 	return suppressions_add(field, text) ? "part of the name of a function, file or library"
 					     : NULL;
@@ -152,7 +152,7 @@ static const struct cli_option check_options[] = {
 	{ "max-unreserved", "SIZE", "fail if its balance passes its pools by more than this",
 	  cli_size, AT(checks.max_unreserved_bytes), 0 },
 	{ "pool-covers", "PATTERN", "do not blame that on the stacks that match; repeatable",
-	  parse_pool_cover, AT(checks.pool_covers), 0 },
+	  parse_pattern, AT(checks.pool_covers), 0 },
 	{ "max-growth", "RATE",
 	  "fail if the floor of its balance rises faster: SIZE/s, /min, /h or /iter", parse_growth,
 	  AT(checks.growth), 0 },
@@ -180,6 +180,8 @@ static const struct cli_option check_options[] = {
 	  parse_verdicts, AT(checks.fail_on), 0 },
 	{ "suppressions", "FILE", "leave out the stacks that its leak:PATTERN lines match",
 	  cli_string, AT(checks.suppressions_path), 0 },
+	{ "ignore-stack", "PATTERN", "the same, for one pattern; repeatable", parse_pattern,
+	  AT(checks.suppressions), 0 },
 	{ "ignore", "NAME", "do not judge the processes with this name; repeatable", cli_strings,
 	  AT(checks.ignored), 0 },
 	{ "allow-uncovered", NULL,
@@ -234,6 +236,11 @@ static bool judges_heap(const struct checks *checks)
 	       figure_known(checks->max_unreserved_bytes);
 }
 
+static bool suppresses(const struct checks *checks)
+{
+	return checks->suppressions_path || checks->suppressions;
+}
+
 /* Returns what is wrong, or NULL. */
 static const char *find_conflict(const struct gate_options *options)
 {
@@ -264,11 +271,11 @@ static const char *find_conflict(const struct gate_options *options)
 		return "--rounds needs --load COMMAND";
 	if (checks->sizes && !any_names_size(options))
 		return "--scale needs " SCALE_PLACEHOLDER " in the command or in --load";
-	if (checks->suppressions_path &&
+	if (suppresses(checks) &&
 	    ((figure_known(settings->sample_bytes) && settings->sample_bytes != 1) ||
 	     settings->min_size_bytes > 1))
-		return "--suppressions needs the stack of every block: drop --sample and "
-		       "--min-size";
+		return "--suppressions and --ignore-stack need the stack of every block: drop "
+		       "--sample and --min-size";
 	return NULL;
 }
 
@@ -282,9 +289,9 @@ static void apply_defaults(struct gate_options *options)
 		g_setenv("PYTHONMALLOC", "malloc", FALSE);
 	/* Light mode with a stack for every block would not be light. */
 	if (!figure_known(settings->sample_bytes) &&
-	    (g_strcmp0(settings->mode, "light") != 0 || options->checks.suppressions_path))
+	    (g_strcmp0(settings->mode, "light") != 0 || suppresses(&options->checks)))
 		settings->sample_bytes =
-			options->checks.judges_balance || options->checks.suppressions_path
+			options->checks.judges_balance || suppresses(&options->checks)
 				? 1
 				: RSS_SAMPLE_BYTES;
 	/* A test runner has the gate's options in a file, where they are not to be edited each

@@ -34,6 +34,7 @@ struct comparison {
 	double iterations; /* between the two runs; 0 against a baseline */
 	char earlier_name[48];
 	bool has_short_names; /* the earlier footprint is a baseline of format 1 */
+	bool shares_figure;   /* and the present program's figure there may be another's */
 	bool failed, in_doubt;
 	struct measure_change {
 		const char *program;
@@ -332,7 +333,8 @@ static bool evaluate_change(struct comparison *comparison, struct measure_change
 		comparison->failed = true;
 		return false;
 	}
-	if (!comparison->iterations && -change->bytes > change->allowed_bytes)
+	if (!comparison->iterations && !comparison->shares_figure &&
+	    -change->bytes > change->allowed_bytes)
 		gate_result_note(
 			comparison->result,
 			"%s improved: it held %s less %s than the baseline. Tighten it with "
@@ -386,7 +388,8 @@ static gboolean evaluate_program(void *name, void *value, void *context)
 	struct comparison *comparison = context;
 	struct footprint_program *before = g_tree_lookup(comparison->earlier, name), *after = value;
 
-	if (!before && comparison->has_short_names)
+	comparison->shares_figure = !before && comparison->has_short_names;
+	if (comparison->shares_figure)
 		before = find_by_short_name(comparison, after->measures[0].stats);
 	if (!before && comparison->iterations) {
 		gate_result_add(comparison->result, comparison->check, STATUS_UNMEASURED,

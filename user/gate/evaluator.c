@@ -398,7 +398,7 @@ static void note_suppressions(const struct evaluator *evaluator, struct gate_res
 			gate_result_note(result, "Suppressed %s at exit: leak:%s",
 					 units_bytes(evaluator->suppressed_bytes[i]).text,
 					 rule->pattern);
-		else
+		else if (rule->line)
 			gate_result_note(result, "%s:%u: unused suppression: leak:%s",
 					 evaluator->checks->suppressions_path, rule->line,
 					 rule->pattern);

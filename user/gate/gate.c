@@ -71,8 +71,7 @@ static bool read_suppressions(struct checks *checks)
 	g_autofree char *text =
 		read_text(checks->suppressions_path, "suppressions file", MAX_SUPPRESSIONS_MIB);
 
-	checks->suppressions = text ? suppressions_parse(text, checks->suppressions_path) : NULL;
-	return checks->suppressions != NULL;
+	return text && suppressions_parse(&checks->suppressions, text, checks->suppressions_path);
 }
 
 /* It is read before an update too, so that a mistyped name cannot overwrite some other file. */

@@ -98,25 +98,24 @@ const char *suppressions_add(GArray **rules, const char *pattern)
 	return add_rule(*rules, line, 0);
 }
 
-GArray *suppressions_parse(const char *text, const char *path)
+bool suppressions_parse(GArray **rules, const char *text, const char *path)
 {
-	g_autoptr(GArray) rules = rules_new();
-
+	*rules = *rules ?: rules_new();
 	for (unsigned number = 1; *text; number++) {
 		size_t length = strcspn(text, "\r\n");
 		g_autofree char *line = g_strstrip(g_strndup(text, length));
-		const char *fault = *line && *line != '#' ? add_rule(rules, line, number) : NULL;
+		const char *fault = *line && *line != '#' ? add_rule(*rules, line, number) : NULL;
 
 		if (fault) {
 			diag_error("%s:%u: '%.80s' %s", path, number, line, fault);
 			diag_hint("a suppression looks like '" PREFIX
 				  "parse_config'; a comment starts with '#'");
-			return NULL;
+			return false;
 		}
 		text += length;
 		text += strncmp(text, "\r\n", 2) == 0 ? 2 : *text != '\0';
 	}
-	return g_steal_pointer(&rules);
+	return true;
 }
 
 static bool matches(const struct suppression *rule, const char *name)

@@ -6,7 +6,7 @@
 
 struct suppression {
 	char *pattern; /* as written */
-	unsigned line;
+	unsigned line; /* 0 if it is from the command line */
 
 	char **pieces; /* between its stars */
 	bool at_start, at_end;
@@ -14,10 +14,12 @@ struct suppression {
 	GArray *links;	  /* struct suppression, for a chain such as "parse < main"; else NULL */
 };
 
-/* An array of struct suppression, or NULL after reporting why. The path is for messages. */
-GArray *suppressions_parse(const char *text, const char *path);
+/* The rules are an array of struct suppression, which may be NULL at first. */
 
-/* Adds a pattern to the rules, which may be NULL at first. Returns what is wrong, or NULL. */
+/* Adds a file's lines, or returns false after reporting why. The path is for messages. */
+bool suppressions_parse(GArray **rules, const char *text, const char *path);
+
+/* Adds one pattern. Returns what is wrong, or NULL. */
 const char *suppressions_add(GArray **rules, const char *pattern);
 
 enum { SUPPRESSION_NONE = -1 };

@@ -1,14 +1,22 @@
 #include "target/statics.h"
 
+#include <elf.h>
+#include <string.h>
+
 GArray *statics_list(const struct memory *memory)
 {
 	const GArray *maps = memory_maps(memory);
 	GArray *list = g_array_new(FALSE, FALSE, sizeof(struct statics));
 	ino_t module = 0;
+	uint64_t header = 0;
 
 	for (size_t i = 0; i < maps->len; i++) {
 		const struct mapping *data = &g_array_index(maps, struct mapping, i);
-		struct statics statics = { data->path, data->start, data->end, data->end };
+
+		if (data->inode && (data->inode != module || !data->offset))
+			header = data->offset ? 0 : data->start;
+
+		struct statics statics = { data->path, header, data->start, data->end, data->end };
 
 		/* A module, unlike a mapped data file, has a read-only part before its data. */
 		if (data->inode && !data->writable)
@@ -21,6 +29,30 @@ GArray *statics_list(const struct memory *memory)
 		g_array_append_val(list, statics);
 	}
 	return list;
+}
+
+uint64_t statics_exact_end(struct memory *memory, const struct statics *statics)
+{
+	enum { MAX_SEGMENTS = 32 };
+	Elf64_Phdr segments[MAX_SEGMENTS];
+	uint64_t low = UINT64_MAX, high = 0;
+	Elf64_Ehdr file;
+
+	if (!statics->header || !memory_read_mapped(memory, statics->header, &file, sizeof(file)) ||
+	    memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 || file.e_phnum > MAX_SEGMENTS ||
+	    !memory_read_mapped(memory, statics->header + file.e_phoff, segments,
+				file.e_phnum * sizeof(*segments)))
+		return statics->end;
+	for (unsigned i = 0; i < file.e_phnum; i++) {
+		if (segments[i].p_type != PT_LOAD)
+			continue;
+		low = MIN(low, segments[i].p_vaddr - segments[i].p_offset);
+		high = MAX(high, segments[i].p_vaddr + segments[i].p_memsz);
+	}
+
+	uint64_t end = statics->header + (high - low);
+
+	return end > statics->start ? MIN(end, statics->end) : statics->end;
 }
 
 void statics_visit(struct memory *memory, uint64_t start, uint64_t end,

@@ -11,6 +11,7 @@
  *   leak:SIZE             one more block each millisecond, among many that it frees
  *   sbrk:SIZE, mmap:SIZE  memory outside the heap, filled
  *   wall                  a mapping in the way of brk()
+ *   echo                  a copy of its static data, in a mapping just after that data
  *   fork                  a child that shares the heap, and waits
  *   private               lets only a privileged process read its memory
  *   trim                  malloc_trim()
@@ -141,6 +142,18 @@ static void add_block(struct worker *worker, const char *step, size_t min, size_
 		*block = memset(__libc_malloc(min), 1, min);
 }
 
+static void echo_statics(void)
+{
+	extern char edata[], end[];
+	size_t page = (size_t)getpagesize(), bytes = (uintptr_t)end - (uintptr_t)edata;
+	char *copy = mmap(end + -(uintptr_t)end % page, bytes + page, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+
+	/* By chance, the brk heap may be in the way. */
+	if (copy != MAP_FAILED)
+		memcpy(copy + (uintptr_t)edata % page, edata, bytes);
+}
+
 static void take_step(struct worker *worker, const char *step)
 {
 	size_t first = argument(step, 0), second = argument(step, 1), third = argument(step, 2);
@@ -159,6 +172,8 @@ static void take_step(struct worker *worker, const char *step)
 	} else if (is(step, "wall")) {
 		(void)mmap((char *)sbrk(0) + 4096, 4096, PROT_NONE,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+	} else if (is(step, "echo")) {
+		echo_statics();
 	} else if (is(step, "fork")) {
 		if (fork() == 0)
 			pause();

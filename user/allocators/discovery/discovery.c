@@ -104,12 +104,32 @@ static int add_mappings(struct discovery_scan *scan)
 	return error ? error : last && target_alive(scan->target) ? 0 : -ESRCH;
 }
 
+/* The loader keeps a path as it was given, links and all. The heap reader has the kernel's. */
+static char *kernels_path(const struct target *target, const char *path)
+{
+	int fd = target_open_path(target, path);
+
+	if (fd < 0)
+		return NULL;
+
+	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+	char *found = g_file_read_link(link, NULL);
+
+	close(fd);
+	return found;
+}
+
 static void add_loaded_module(struct discovery_scan *scan, struct loaded_module *listed)
 {
 	struct mapping code = { .start = listed->start, .end = listed->end, .path = listed->path };
 	struct module *module = elf_cache_get_loaded(&module_analysis, scan->target, listed);
 
 	if (module) {
+		g_autofree char *path = module->implementations->len
+						? kernels_path(scan->target, listed->path)
+						: NULL;
+
+		code.path = path ?: code.path;
 		add_file(scan, module, &code);
 		return;
 	}

@@ -162,7 +162,9 @@ static void try_word(void *context, uint64_t address, uint64_t word)
 			continue;
 		tree.root = address - slot * 8;
 		root_end = tree.root + level_slots(tree.shape) * 8;
-		if (tree.root < search->statics->start || root_end > search->statics->end)
+		/* Past the module's end, the word is only some cache's pointer to a leaf. */
+		if (tree.root < search->statics->start ||
+		    root_end > statics_exact_end(search->memory, search->statics))
 			continue;
 		g_array_append_val(search->trees, tree);
 		search->skip_to = root_end;

@@ -318,6 +318,7 @@ static bool is_scaffolding(const struct frame *frame)
 		"boost::unit_test::",
 		"std::__invoke",
 		"std::_Function_handler",
+		"std::function<",
 		NULL,
 	};
 	static const char *const files[] = {
@@ -383,6 +384,10 @@ void site_write_stack(GString *out, const struct site *site, const char *indent,
 		const struct frame *frame = &g_array_index(site->frames, struct frame, i);
 		unsigned folded = whole || i == first ? 0 : count_scaffolding(site, i);
 
+		/* An interpreter's main() is not among the frames. */
+		if (!whole && i > first && frame->function &&
+		    g_str_has_prefix(frame->function, "__libc_start_"))
+			return;
 		if (folded > 1) {
 			g_string_append_printf(out, "%s… %u frames of a harness or an iterator\n",
 					       indent, folded);

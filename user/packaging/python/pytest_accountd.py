@@ -27,6 +27,10 @@ from _pytest.runner import runtestprotocol
 ROUNDS = 4
 RUNS_IN_A_ROUND = 2
 LEAST_LEAK_BYTES = 8  # in one run: no object is smaller
+CACHE_ENTRIES = 128  # functools.lru_cache's default
+LARGEST_ENTRY_BYTES = 1 << 20
+# The C library keeps every value that an environment variable has ever had.
+SETENV_FRAMES = ["__setitem__ (os.py:", "__setitem__ (<frozen os>:"]
 EXACT_BALANCE = "accountd_exact_balance_v1"
 RESTARTED = "ACCOUNTD_PYTEST_SESSION"
 SUSPECT = "ACCOUNTD_PYTEST_SUSPECT"  # the file and the id of the test that the gate runs
@@ -138,7 +142,8 @@ def repeat(item: Any, runs: int) -> None:
     getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
 
 
-def keeps_growing(item: Any, limit_bytes: int) -> bool:
+def measure_growth(item: Any, limit_bytes: int) -> int:
+    """The most that the balance rose in a few rounds of repeats; 0 if it came to rest."""
     read_balance = ctypes.PYFUNCTYPE(ctypes.c_int64)((EXACT_BALANCE, ctypes.PyDLL(None)))
     balances = array.array("q", [0] * (ROUNDS + 1))  # ints would themselves be allocated
     for done in range(ROUNDS + 1):
@@ -147,16 +152,27 @@ def keeps_growing(item: Any, limit_bytes: int) -> bool:
         # A fall may be an earlier test's memory, and would hide a leak.
         if done and 0 <= balances[done] - balances[done - 1] < RUNS_IN_A_ROUND * max(
                 limit_bytes + 1, LEAST_LEAK_BYTES):
-            return False
-    return balances[-1] > min(balances[:-1])
+            return 0
+    return max(balances[-1] - min(balances[:-1]), 0)
+
+
+def keeps_growing(item: Any, limit_bytes: int) -> bool:
+    """The gate's runs are too few to fill a cache of the usual size, so that is done here."""
+    growth_bytes = measure_growth(item, limit_bytes)
+    if 0 < growth_bytes < ROUNDS * RUNS_IN_A_ROUND * LARGEST_ENTRY_BYTES:
+        repeat(item, CACHE_ENTRIES)
+        growth_bytes = measure_growth(item, limit_bytes)
+    return growth_bytes > 0
 
 
 def ask_gate(item: Any, limit_bytes: int, runs: int) -> str | None:
     config = item.config
+    options = gate_options(config)
+    if not any(option.startswith(("--sample", "--min-size")) for option in options):
+        options += [f"--ignore-stack={frame}" for frame in SETENV_FRAMES]
     done = subprocess.run(
         ["accountd", "gate", "--quiet", "--scale", f"{runs},{2 * runs}", "--max-growth",
-         f"{limit_bytes}/iter", *gate_options(config), "--", *command_line(config),
-         "--accountd-runs={n}"],
+         f"{limit_bytes}/iter", *options, "--", *command_line(config), "--accountd-runs={n}"],
         cwd=config.invocation_params.dir, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE, text=True, errors="replace",
         env={"PYTHONHASHSEED": "0", **os.environ,
@@ -164,7 +180,8 @@ def ask_gate(item: Any, limit_bytes: int, runs: int) -> str | None:
     if done.returncode == 0:
         return None
     verdict = "leaks" if done.returncode == 1 else "grows, and could not be judged alone"
-    return f"accountd: {item.nodeid} {verdict}. Here n is how often it ran.\n{done.stderr}"
+    return (f"accountd: {item.nodeid} {verdict}. Here n is how often it ran.\n{done.stderr}"
+            "If that is a cache of N entries, add @pytest.mark.accountd(runs=N).")
 
 
 def judge(item: Any, skip: bool = False, limit_bytes: int = 0, runs: int = 10) -> str | None:

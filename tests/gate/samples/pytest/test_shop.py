@@ -15,7 +15,7 @@ def remember(count):
     KEPT.extend(f"session {len(KEPT)}" for _ in range(count))
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache
 def lookup(key):
     return bytearray(1000)
 
@@ -43,7 +43,7 @@ def test_leak_of_strings():
 def test_uses_fixtures(rows, tmp_path, monkeypatch, caplog, record_property):
     rows.append(bytearray(10000))
     (tmp_path / "new").mkdir()
-    monkeypatch.setenv("SHOP", "open")
+    monkeypatch.setenv("SHOP", str(tmp_path))
     record_property("shop", "open")
     logging.warning("logged")
     warnings.warn("warned")

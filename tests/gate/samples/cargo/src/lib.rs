@@ -8,6 +8,12 @@ pub fn remember(request: u32) {
 }
 
 #[test]
+#[should_panic]
+fn refuses_a_request() {
+    panic!("refused");
+}
+
+#[test]
 fn serves_requests() {
     (0..100).map(|id| id * 2).for_each(remember);
 }
