@@ -59,9 +59,8 @@ def test_a_leak_of_small_python_objects_is_no_pass():
 
 def test_memory_outside_the_balance_is_noted(tmp_path):
     seen = """until grep -qE '"(other_anon|unexamined)_bytes": ?[0-9]{8}' log; do sleep .1; done"""
-    report = gate("--max-live", "1M", "--jsonl", "log", "--rounds", 1, "--timeout", "60s",
-                  "--load", seen, *corpus("leak_mappings", 100000, 2000), status=PASSED,
-                  cwd=tmp_path)
+    report = gate("--max-live", "1M", "--jsonl", "log", "--rounds", 1, "--interval", "100ms",
+                  "--load", seen, *corpus("big_mapping", 1000, 900000), status=PASSED, cwd=tmp_path)
     assert "not in the balance" in report
     assert "not in the balance" not in gate("--max-live", "1G", *corpus("big_heap"), status=PASSED)
 
@@ -121,8 +120,10 @@ def test_a_large_process_hides_no_leak_in_another_of_its_name():
      """until grep -q '"pid":'$$,'.*"stead[y]"' log; do sleep 0.3; done"""),
 ], ids=["growth", "verdict"])
 def test_a_flat_script_is_no_pass_for_a_program_too_short_to_judge(tmp_path, check, script):
-    report = gate(*check, "--jsonl", "log", "--timeout", "60s", "--", "sh", "-c",
-                  f"{CORPUS} 150 0 leak_large; {script}", status=UNMEASURED, cwd=tmp_path)
+    """However slow the machine, a stopped collector gets too few readings of the program."""
+    unseen = f"kill -STOP $PPID; {CORPUS} 150 0 leak_large; kill -CONT $PPID"
+    report = gate(*check, "--jsonl", "log", "--", "sh", "-c", f"{unseen}; {script}",
+                  status=UNMEASURED, cwd=tmp_path)
     assert "too little data on corpus" in report
 
 

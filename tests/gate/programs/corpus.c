@@ -102,6 +102,12 @@ BEHAVIOUR leak_mappings(void)
 	sink = mmap(NULL, 64 * KIB, PROT_READ | PROT_WRITE, flags, -1, 0);
 }
 
+BEHAVIOUR big_mapping(void)
+{
+	for (int i = 0; iteration == 0 && i < 512; i++)
+		leak_mappings();
+}
+
 BEHAVIOUR churn(void)
 {
 	free(malloc(random_size(4 * KIB)));
@@ -273,6 +279,7 @@ static const struct {
 	NAMED(sawtooth),
 	NAMED(step),
 	NAMED(big_heap),
+	NAMED(big_mapping),
 	NAMED(spike),
 	NAMED(pool),
 	NAMED(thread_pool),
