@@ -1,8 +1,11 @@
 """Call sites from probes, and of mappings, against what the program is known to hold."""
 
+import contextlib
+import json
 import math
 import shutil
 import signal
+import sqlite3
 
 import pytest
 
@@ -227,6 +230,22 @@ def test_the_sites_reach_every_output_as_since_attach(scene, tmp_path):
     diff = accountd("diff", idle.recording, scene.recording)
     assert "since attach" in diff.stderr
     assert "new_task" in diff.stdout and "keep_large" in diff.stdout
+
+    # No reader may take the mappings for the heap. The first release reads the table of sites.
+    process = processes(scene.summary)[0]
+    mapped, heap = (sum(site["live_bytes"] for site in process["sites"]
+                        if (site["kind"] == "mmap") == is_mapped) for is_mapped in (True, False))
+    assert mapped >= 8 * TASK and "  [mmap] +2.00 MiB" in diff.stdout
+    totals = json.loads(accountd("diff", "--json", idle.recording, scene.recording).stdout)
+    assert (totals["total"]["after_bytes"], totals["mapped_total"]["after_bytes"]) == (heap, mapped)
+    with contextlib.closing(sqlite3.connect(scene.recording)) as database:
+        assert database.execute("SELECT sum(live_bytes) FROM sites JOIN processes "
+                                "ON snapshot_id = last_snapshot_id").fetchone() == (heap,)
+    top = run("go", "tool", "pprof", "-top", "-unit", "B", "-nodefraction", "0", "-ignore", r"^\[",
+              tmp_path / "pb.gz").stdout
+    assert f"accounting for {heap}B" in top
+    folded = accountd("export", scene.recording, "--format", "folded").stdout.splitlines()
+    assert sum(int(line.split()[-1]) for line in folded if line.startswith("[mmap];")) == mapped
 
 
 @needs_root

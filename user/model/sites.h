@@ -141,6 +141,14 @@ const struct site *sites_cause_of_peak(const struct sites *peak, const struct si
 json_t *sites_to_json(const struct sites *sites, unsigned most);
 json_t *site_frames_to_json(const struct site *site);
 
+/* What marks a site of mappings wherever it stands beside the heap's; NULL for one of those. */
+static inline const char *site_mapping_tag(const struct site *site)
+{
+	return site->kind != SITE_MMAP		 ? NULL
+	       : site->mapped_as == MAPPED_STACK ? "threads"
+						 : "mmap";
+}
+
 const char *site_kind_name(enum site_kind kind);
 
 /* Whether its stack is as deep as one is ever taken, so that outer callers may be missing. */

@@ -41,7 +41,8 @@ void snapshot_put(struct store *store, int64_t id, int64_t process_id, const str
 		const struct site *site = &g_array_index(sites->list, struct site, i);
 		struct site_row row = { *site, put_stack(store, site->frames) };
 
-		store_put(store, &table_sites, 0, id, &row);
+		store_put(store, site->kind == SITE_MMAP ? &table_mapping_sites : &table_sites, 0,
+			  id, &row);
 	}
 }
 
@@ -60,18 +61,12 @@ void snapshot_get_stack(struct store *store, int64_t stack, struct sites *sites,
 	}
 }
 
-struct sites *snapshot_get(struct store *store, figure id)
+static void get_sites(struct store *store, const struct table *table, figure id,
+		      struct sites *sites)
 {
-	struct sites *sites = sites_new();
+	struct store_query query = store_select(store, table, TABLE_SELECT_OWNED, id);
 	struct site_row row;
 	size_t frames = 0;
-
-	if (!store_get(store, &table_snapshots, id, sites)) {
-		sites_unref(sites);
-		return NULL;
-	}
-
-	struct store_query query = store_select(store, &table_sites, TABLE_SELECT_OWNED, id);
 
 	while (query_next(&query, &row)) {
 		struct site *site = sites_add(sites, row.site.kind);
@@ -83,5 +78,19 @@ struct sites *snapshot_get(struct store *store, figure id)
 		if (frames > MAX_SNAPSHOT_FRAMES)
 			store_fail(store, "a snapshot has over 4,000,000 frames");
 	}
+}
+
+struct sites *snapshot_get(struct store *store, figure id)
+{
+	struct sites *sites = sites_new();
+
+	if (!store_get(store, &table_snapshots, id, sites)) {
+		sites_unref(sites);
+		return NULL;
+	}
+	for (const struct table *const *table = site_tables; *table; table++)
+		get_sites(store, *table, id, sites);
+	if (sites_have_mappings(sites))
+		sites_sort(sites);
 	return sites;
 }

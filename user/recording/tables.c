@@ -255,14 +255,20 @@ const struct table table_snapshots = TABLE(
 #undef ROW
 
 #define ROW struct site_row
-const struct table table_sites =
-	TABLE("sites", "snapshot_id", TABLE_INDEXED, COLUMN(stack, INT64),
-	      WITHIN(site, stack_id, INT32), NAMED("kind", site.kind, ENUM, site_kinds),
-	      WITHIN(site, live_bytes, INT64), WITHIN(site, live_blocks, INT64),
-	      WITHIN(site, error_bytes, INT64), WITHIN(site, growth_bytes, FIGURE),
-	      WITHIN(site, allocated_bytes, FIGURE), WITHIN(site, age_s, SECONDS),
-	      WITHIN(site, resident_bytes, FIGURE), WITHIN(site, net_change_bytes, FIGURE),
-	      WITHIN(site, allocs, FIGURE), NAMED("memory", site.mapped_as, ENUM, mapped_as_names));
+#define SITE_COLUMNS                                                                               \
+	COLUMN(stack, INT64), WITHIN(site, stack_id, INT32),                                       \
+		NAMED("kind", site.kind, ENUM, site_kinds), WITHIN(site, live_bytes, INT64),       \
+		WITHIN(site, live_blocks, INT64), WITHIN(site, error_bytes, INT64),                \
+		WITHIN(site, growth_bytes, FIGURE), WITHIN(site, allocated_bytes, FIGURE),         \
+		WITHIN(site, age_s, SECONDS), WITHIN(site, resident_bytes, FIGURE),                \
+		WITHIN(site, net_change_bytes, FIGURE), WITHIN(site, allocs, FIGURE),              \
+		NAMED("memory", site.mapped_as, ENUM, mapped_as_names)
+const struct table table_sites = TABLE("sites", "snapshot_id", TABLE_INDEXED, SITE_COLUMNS);
+/* Apart, because the first release, and any query that sums the sites, takes each for the heap's.
+ */
+const struct table table_mapping_sites =
+	TABLE("mapping_sites", "snapshot_id", TABLE_INDEXED, SITE_COLUMNS);
+const struct table *const site_tables[] = { &table_sites, &table_mapping_sites, NULL };
 #undef ROW
 
 /* A stack and a frame are each stored once, under a hash of their content. */
@@ -361,14 +367,23 @@ const struct table_list ledger_lists[] = {
 };
 
 static const struct table_list other_tables[] = {
-	{ &table_recording, 0 },    { &table_processes, 0 },
-	{ &table_readings, 0 },	    { &table_pool_readings, 0 },
-	{ &table_marks, 0 },	    { &table_events, 0 },
-	{ &table_audits, 0 },	    { &table_ledgers, 0 },
-	{ &table_snapshots, 0 },    { &table_sites, 0 },
-	{ &table_stack_frames, 0 }, { &table_frames, 0 },
-	{ &table_groups, 0 },	    { &table_group_readings, 0 },
-	{ &table_episodes, 0 },	    { NULL, 0 },
+	{ &table_recording, 0 },
+	{ &table_processes, 0 },
+	{ &table_readings, 0 },
+	{ &table_pool_readings, 0 },
+	{ &table_marks, 0 },
+	{ &table_events, 0 },
+	{ &table_audits, 0 },
+	{ &table_ledgers, 0 },
+	{ &table_snapshots, 0 },
+	{ &table_sites, 0 },
+	{ &table_stack_frames, 0 },
+	{ &table_frames, 0 },
+	{ &table_groups, 0 },
+	{ &table_group_readings, 0 },
+	{ &table_episodes, 0 },
+	{ &table_mapping_sites, 0 },
+	{ NULL, 0 },
 };
 
 const struct table_list *const all_tables[] = { other_tables, process_lists, ledger_lists,

@@ -80,7 +80,8 @@ struct stack_frame_row {
 };
 
 extern const struct table table_recording, table_processes, table_readings, table_events,
-	table_episodes, table_audits, table_sites, table_stack_frames;
+	table_episodes, table_audits, table_sites, table_mapping_sites, table_stack_frames;
+extern const struct table *const site_tables[]; /* those two, and NULL */
 
 /* The rows of these are the model's own structs. A pool's reading is a struct pool. */
 extern const struct table table_pool_readings, table_marks, table_ledgers, table_snapshots,

@@ -130,15 +130,15 @@ static void add_row(struct site_history *history, guint at, const struct site *s
 }
 
 /* Reads the figures alone. A stack takes a query for each frame, and only the leaders need one. */
-static GPtrArray *load_histories(struct store *store, const GArray *snapshots)
+static void load_table(struct store *store, const struct table *table, const GArray *snapshots,
+		       GPtrArray *histories)
 {
-	GPtrArray *histories = g_ptr_array_new_with_free_func(history_free);
 	g_autoptr(GHashTable) known = g_hash_table_new(history_hash, history_equal);
 	struct site_row row = { 0 };
 
 	for (guint at = 0; at < snapshots->len; at++) {
 		struct store_query query =
-			store_select(store, &table_sites, TABLE_SELECT_OWNED,
+			store_select(store, table, TABLE_SELECT_OWNED,
 				     g_array_index(snapshots, struct snapshot_entry, at).id);
 
 		while (query_next(&query, &row)) {
@@ -154,6 +154,14 @@ static GPtrArray *load_histories(struct store *store, const GArray *snapshots)
 			add_row(history, at, &row.site);
 		}
 	}
+}
+
+static GPtrArray *load_histories(struct store *store, const GArray *snapshots)
+{
+	GPtrArray *histories = g_ptr_array_new_with_free_func(history_free);
+
+	for (const struct table *const *table = site_tables; *table; table++)
+		load_table(store, *table, snapshots, histories);
 	return histories;
 }
 

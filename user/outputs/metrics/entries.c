@@ -142,7 +142,10 @@ static void take_sites(struct taking taking, enum entry_list list, const struct 
 {
 	for (guint i = 0; sites && i < MIN(sites->list->len, MAX_SITES); i++) {
 		const struct site *site = &g_array_index(sites->list, struct site, i);
-		g_autofree char *title = site_title(site);
+		const char *tag = site_mapping_tag(site);
+		g_autofree char *name = site_title(site);
+		g_autofree char *title =
+			tag ? g_strdup_printf("[%s] %s", tag, name) : g_strdup(name);
 		g_autofree char *id = g_strdup_printf("%u", site->stack_id);
 		struct list_entry entry =
 			entry_new(list, (const char *[]){ "stack_id", id, "title", title });

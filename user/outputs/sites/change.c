@@ -33,7 +33,9 @@ void changes_add(struct changes *changes, enum side side, struct sites *sites)
 		if (site->kind == SITE_INHERITED || site->live_bytes <= 0)
 			continue;
 
-		g_autofree char *key = site_key(site, G_MAXUINT);
+		const char *tag = site_mapping_tag(site);
+		g_autofree char *names = site_key(site, G_MAXUINT);
+		g_autofree char *key = g_strconcat(names, " ", tag, NULL);
 		struct profile_stack stack = { .id = g_quark_from_string(key),
 					       .origin = changes->origins->len,
 					       .live_bytes = site->live_bytes,
@@ -41,7 +43,8 @@ void changes_add(struct changes *changes, enum side side, struct sites *sites)
 
 		g_ptr_array_add(changes->origins, site);
 		g_array_append_val(changes->profiles[side]->stacks, stack);
-		profile_stack_add(&changes->totals[side], &stack);
+		profile_stack_add(tag ? &changes->mapped_totals[side] : &changes->totals[side],
+				  &stack);
 	}
 }
 
@@ -94,6 +97,9 @@ static unsigned append_rows(GString *text, const struct changes *changes, const 
 		if (count >= rows)
 			continue;
 		g_string_append(text, "  ");
+		if (site_mapping_tag(site_of(changes, change)))
+			g_string_append_printf(text, "[%s] ",
+					       site_mapping_tag(site_of(changes, change)));
 		append_change(text, change->before, change->after);
 		site_write_stack(text, site_of(changes, change), "      ",
 				 count < changes->whole_stacks ? SITE_WHOLE_STACK : STACK_FRAMES);
@@ -105,10 +111,18 @@ static unsigned append_rows(GString *text, const struct changes *changes, const 
 
 void changes_write_text(FILE *out, const struct changes *changes, unsigned rows)
 {
+	const struct profile_stack *mapped = changes->mapped_totals;
 	g_autoptr(GString) text = g_string_new("Live bytes: ");
 	g_autoptr(GArray) ranked = rank_changes(changes);
 
 	append_change(text, &changes->totals[SIDE_BEFORE], &changes->totals[SIDE_AFTER]);
+	if (mapped[SIDE_BEFORE].live_bytes || mapped[SIDE_AFTER].live_bytes) {
+		g_string_append(text, "Beside the heap, in mappings and threads: ");
+		append_change(text, &mapped[SIDE_BEFORE], &mapped[SIDE_AFTER]);
+		if (!mapped[SIDE_BEFORE].live_bytes || !mapped[SIDE_AFTER].live_bytes)
+			g_string_append(text, "  One recording lists none: either it had few, or "
+					      "they were not followed.\n");
+	}
 	if (!append_rows(text, changes, ranked, true, rows))
 		g_string_append(text, "No call site grew.\n");
 	append_rows(text, changes, ranked, false, rows);
@@ -129,7 +143,10 @@ void changes_write_json(FILE *out, const struct changes *changes)
 	g_autoptr(GArray) ranked = rank_changes(changes);
 	json_t *sites = json_array();
 	json_t *total = change_to_json(&changes->totals[SIDE_BEFORE], &changes->totals[SIDE_AFTER]);
-	json_auto_t *root = json_pack("{si so so}", "format", 1, "total", total, "sites", sites);
+	json_t *mapped = change_to_json(&changes->mapped_totals[SIDE_BEFORE],
+					&changes->mapped_totals[SIDE_AFTER]);
+	json_auto_t *root = json_pack("{si so so so}", "format", 1, "total", total, "mapped_total",
+				      mapped, "sites", sites);
 
 	for (unsigned i = 0; i < ranked->len; i++) {
 		const struct profile_change *change =
@@ -142,6 +159,8 @@ void changes_write_json(FILE *out, const struct changes *changes)
 		json_t *entry = change_to_json(change->before, change->after);
 
 		json_object_set_new(entry, "title", json_string(title));
+		json_object_set_new(entry, "kind",
+				    json_string(site_kind_name(site_of(changes, change)->kind)));
 		json_object_set_new(entry, "frames", site_frames_to_json(site_of(changes, change)));
 		json_array_append_new(sites, entry);
 	}

@@ -12,8 +12,9 @@
 enum side { SIDE_BEFORE, SIDE_AFTER, SIDES };
 
 struct changes {
-	struct profile *profiles[SIDES]; /* by name */
-	struct profile_stack totals[SIDES];
+	struct profile *profiles[SIDES];    /* by name */
+	struct profile_stack totals[SIDES]; /* of the heap */
+	struct profile_stack mapped_totals[SIDES];
 	GPtrArray *origins;   /* struct site, indexed by a stack's origin */
 	GPtrArray *snapshots; /* struct sites, which own those */
 	int64_t whole_stacks; /* how many rows in each direction show every frame */

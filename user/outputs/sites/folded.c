@@ -16,6 +16,8 @@ void sites_write_folded(FILE *out, const struct sites *sites)
 
 		if (site->live_bytes <= 0)
 			continue;
+		if (site_mapping_tag(site))
+			fprintf(out, "[%s];", site_mapping_tag(site));
 		if (!site->frames->len)
 			write_name(out, site_title(site), ' ');
 		for (unsigned depth = site->frames->len; depth-- > 0;)

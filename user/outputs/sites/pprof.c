@@ -141,16 +141,21 @@ static void put_stack(struct writer *writer, GString *sample, const struct frame
 static void put_sample(struct writer *writer, const struct site *site)
 {
 	g_autoptr(GString) sample = g_string_new(NULL);
+	const char *tag = site_mapping_tag(site);
 	g_autofree char *title = site_title(site);
+	g_autofree char *root = tag ? g_strdup_printf("[%s]", tag) : NULL;
 
 	if (site->frames->len)
 		put_stack(writer, sample, &g_array_index(site->frames, struct frame, 0),
 			  site->frames->len);
 	else
 		put_stack(writer, sample, &(struct frame){ .function = title }, 1);
+	if (root)
+		put_stack(writer, sample, &(struct frame){ .function = root }, 1);
+	/* Addresses that were only reserved would dwarf all that the heap ever allocated. */
 	if (writer->has_allocs)
-		put_number(sample, SAMPLE_VALUE, MAX(site->allocs, 0));
-	put_number(sample, SAMPLE_VALUE, MAX(site->allocated_bytes, 0));
+		put_number(sample, SAMPLE_VALUE, tag ? 0 : MAX(site->allocs, 0));
+	put_number(sample, SAMPLE_VALUE, tag ? 0 : MAX(site->allocated_bytes, 0));
 	put_number(sample, SAMPLE_VALUE, site->live_blocks);
 	put_number(sample, SAMPLE_VALUE, site->live_bytes);
 	put_bytes(writer->profile, PROFILE_SAMPLE, sample);

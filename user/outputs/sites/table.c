@@ -167,7 +167,7 @@ static void write_row(struct sites_table table, const struct site *site)
 	}
 	if (site->kind == SITE_MMAP)
 		g_string_printf(
-			title, "[%s%s] ", site->mapped_as == MAPPED_STACK ? "threads" : "mmap",
+			title, "[%s%s] ", site_mapping_tag(site),
 			table.mappings_since_attach && !table.since_attach ? ", since attach" : "");
 	append_title(title, site, table.text.columns);
 	write_cells(table,
