@@ -80,6 +80,21 @@ def test_a_busy_process_is_offered_it_and_then_the_verdict_names_the_leak(spawn,
     assert "cannot explain" not in str(collector.leave()["findings"])
 
 
+@pytest.mark.parametrize("obstacle, remedy", [("its malloc", "link the program with libaccountd.a"),
+                                              ("a tracer", "start the program with")])
+def test_it_is_not_offered_where_it_would_be_refused(spawn, tmp_path, obstacle, remedy):
+    if obstacle == "its malloc":
+        busy = Puppet(spawn, "puppet_je")
+        busy.tell("spin")
+    else:
+        busy = start(spawn, SERVICE, -1)
+        tracer = spawn("strace", "-qq", "-o", "/dev/null", "-p", busy.pid)
+        wait_for(lambda: f"TracerPid:\t{tracer.pid}" in proc(busy.pid, "status"), "the tracer")
+    onlooker = Collector(spawn, tmp_path, busy.pid, inject=False)
+    onlooker.wait(lambda line: f"detached: {remedy}" in str(line["warnings"]), "the advice")
+    assert "--inject" not in str(onlooker.leave()) + onlooker.stdout
+
+
 def test_doctor_chooses_the_least_intrusive_route(spawn):
     assert "by probes" in route_of(start(spawn, SERVICE, 0).pid)
     assert "reads its shim" in route_of(start(spawn, SERVICE, 0, env=preloading(SHIM)).pid)

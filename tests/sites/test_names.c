@@ -48,11 +48,14 @@ static void wrappers_are_told_from_callers(void **state)
 	check_wrappers("zmalloc|ztrymalloc_usable|xrealloc|g_malloc0_n|g_strdup|CRYPTO_zalloc|"
 		       "PyMem_RawMalloc|_sdsnewlen|ngx_palloc|operator new(unsigned long)|"
 		       "std::vector<int>::push_back(int&&)|alloc::raw_vec::RawVec<T,A>::grow_one|"
+		       "arrow::memory_pool::internal::JemallocAllocator::AllocateAligned(long)|"
+		       "arrow::BaseMemoryPoolImpl<T>::Allocate(long)|arrow::AllocateBuffer(long)|"
 		       "<alloc::alloc::Global as core::alloc::Allocator>::allocate|__rust_alloc",
 		       true);
-	check_wrappers("main|dictAdd|allocate_session|malloc_trim_test|shop::Cart::add(int)|"
-		       "<shop::Cart as core::clone::Clone>::clone|stdin_reader",
-		       false);
+	check_wrappers(
+		"main|dictAdd|allocate_session|malloc_trim_test|shop::Cart::add(int)|"
+		"<shop::Cart as core::clone::Clone>::clone|arrow::Concatenate(int)|stdin_reader",
+		false);
 }
 
 static void a_long_cxx_name_is_shortened_in_a_title(void **state)

@@ -287,7 +287,7 @@ bool advice_offers_injection(const struct process *process)
 {
 	bool has_library = false;
 
-	if (process->segment || process->plan.from_birth ||
+	if (process->segment || process->plan.from_birth || process->plan.injection.refuses ||
 	    (process->state != PROCESS_RUNNING && process->state != PROCESS_LEFT))
 		return false;
 	for (guint i = 0; process->coverage && i < process->allocators->len; i++) {

@@ -22,7 +22,7 @@ const char *advice_on_growth(const struct process *process, bool peers_stall);
 /* The step that would let the shim see the heap, as a clause. NULL if it does, or none is known. */
 const char *advice_on_shim(const struct process *process);
 
-/* Whether a process without the shim has a shared malloc and no other allocator at work. */
+/* Whether a process can take the shim, and has a shared malloc and no other allocator at work. */
 bool advice_offers_injection(const struct process *process);
 
 #endif

@@ -68,9 +68,16 @@ struct phrase phrase_site(const struct site *site)
 	g_autofree char *title = site_title(site), *outer = call ? frame_title(call) : NULL;
 	struct phrase phrase;
 
-	text_copy(phrase.text, SITE_TITLE_BYTES,
-		  call ? phrase_of("%s under %s", title, outer).text : title, -1);
-	return phrase;
+	/* A title that is too long loses the outer call's place first. */
+	if (call && strlen(title) + strlen(" under ") + strlen(outer) >= SITE_TITLE_BYTES &&
+	    g_strrstr(outer, " ("))
+		*g_strrstr(outer, " (") = '\0';
+
+	struct phrase whole =
+		call ? phrase_of("%s under %s", title, outer) : phrase_of("%s", title);
+
+	text_copy(phrase.text, SITE_TITLE_BYTES, whole.text, -1);
+	return strlen(whole.text) < SITE_TITLE_BYTES ? phrase : phrase_of("%s…", phrase.text);
 }
 
 static bool is_same_place(const struct frame *a, const struct frame *b)

@@ -1,7 +1,11 @@
 #include "collector/planner.h"
 
+#include <unistd.h>
+
 #include "allocators/coverage.h"
 #include "allocators/unread.h"
+#include "base/clock.h"
+#include "inject/visit.h"
 #include "shm/segment.h"
 
 /* A census still gives the ledger while the heaps that it cannot see hold less than this. */
@@ -127,6 +131,30 @@ static enum source_kind choose_ledger(const struct process *process)
 	return unseen_bytes > tolerated_bytes ? SOURCE_HEAP : SOURCE_SHIM;
 }
 
+/*
+ * An obstacle may come and go, and looking takes milliseconds, so it looks ever more rarely. The
+ * advice is to use sudo, so what another user finds would prove nothing.
+ */
+static struct foresight foresee_injection(const struct process *process)
+{
+	struct foresight last = process->plan.injection;
+	double now_s = clock_now_s();
+	struct target *target; /* of its own, as this follows an exec */
+	struct objection objection;
+	bool has_filter;
+
+	if (last.image == process->image &&
+	    now_s - last.time_s < MAX(last.time_s - process->first_seen_s, 1))
+		return last;
+	if (geteuid() || !target_alive(process->target) || target_open(process->pid, &target) != 0)
+		return last;
+
+	bool refuses = !visit_foresee(target, &has_filter, &objection);
+
+	target_unref(target);
+	return (struct foresight){ refuses, now_s, process->image };
+}
+
 bool planner_update(struct process *process, const struct settings *settings)
 {
 	enum process_role role = process->role;
@@ -147,6 +175,8 @@ bool planner_update(struct process *process, const struct settings *settings)
 		.light = has_shim && segment_info(process->segment)->light,
 	};
 
+	if (!has_shim && !plan.from_birth && plan.attention >= ATTENTION_CHOSEN)
+		plan.injection = foresee_injection(process);
 	plan.sites = sites_are_wanted(process, settings) ? plan.balance : SOURCE_PROC;
 	/* Probes pay for a stack as it is taken, so none is taken only in case of a kill. */
 	if (plan.sites == SOURCE_PROBES && settings->sites_at_kill)

@@ -17,8 +17,9 @@
 
 /* The ways to learn what a process without the shim allocates. */
 struct routes {
-	bool probes;	/* they fit their budget */
-	bool injection; /* it is possible, and would see every allocator that is at work */
+	bool probes;		 /* they fit their budget */
+	bool injection;		 /* it is possible, and would see every allocator that is at work */
+	bool injection_may_miss; /* a bundled allocator may be at work later */
 };
 
 static void examine_shim(struct process *process)
@@ -73,8 +74,9 @@ static bool examine_injection(const struct process *process)
 			   "filter is too strict");
 		doctor_advise("try 'accountd --pid PID --inject', as root");
 	} else {
-		doctor_say(DOCTOR_OK, "--inject",
-			   "it can take the shim, which gives call sites however busy it is");
+		doctor_say(
+			DOCTOR_OK, "--inject",
+			"it can take the shim, which gives malloc's call sites however busy it is");
 	}
 	return possible;
 }
@@ -200,6 +202,8 @@ static void examine_allocators(struct process *process, struct discovery *discov
 		report_allocator(process, allocator, instance);
 		if (allocator->use == ALLOCATOR_SERVING && !instance_is_library(instance))
 			routes->injection = false;
+		if (allocator->use != ALLOCATOR_IDLE && !instance_is_library(instance))
+			routes->injection_may_miss = true;
 	}
 	if (!process->allocators->len) {
 		doctor_say(DOCTOR_NO, "allocator",
@@ -228,7 +232,10 @@ static void report_route(const struct process *process, struct routes routes)
 		doctor_say(DOCTOR_OK, "route",
 			   "'sudo accountd --pid %d' names its code by probes, and writes nothing "
 			   "to it%s",
-			   process->pid, routes.injection ? "; add --inject if it turns busy" : "");
+			   process->pid,
+			   routes.injection && !routes.injection_may_miss
+				   ? "; add --inject if it turns busy"
+				   : "");
 	} else if (routes.injection) {
 		doctor_say(DOCTOR_OK, "route",
 			   "'sudo accountd --pid %d --inject', as probes cannot stay on it",

@@ -24,6 +24,9 @@ static const char wrapper_functions[] =
 	"new.*)\\("
 	"|^v8::(base|internal)::(Malloc|Calloc|Realloc|AllocWithRetry|Malloced::)"
 	"|ArrayBufferAllocator::(Allocate|Reallocate)|^node::Unchecked(Malloc|Calloc|Realloc)"
+	/* Arrow's pools and buffers */
+	"|^arrow::(memory_pool::|\\w*MemoryPool\\w*[<:]|PoolBuffer::|BufferBuilder::"
+	"|Allocate\\w*(Buffer|Bitmap)\\()"
 	"|^_cgo_\\w+_Cfunc__Cmalloc$";
 
 static const char wrapper_paths[] = "/include/c\\+\\+/|/library/(alloc|core|std)/src/"

@@ -45,6 +45,13 @@ struct plan {
 	 * not. */
 	bool injected;
 
+	/* --inject would be refused, as of that time and image, so no advice may offer it. */
+	struct foresight {
+		bool refuses;
+		double time_s;
+		unsigned image;
+	} injection;
+
 	/* The two other reasons, beside a shim, for the heap reader to give the ledger. */
 	bool shim_misses_heap;
 	bool light;	  /* there is no side table for a census to read */

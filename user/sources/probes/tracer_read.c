@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "allocators/advice.h"
 #include "base/units.h"
 #include "sources/probes/tracer_state.h"
 #include "sources/probes/validity.h"
@@ -36,11 +37,23 @@ void tracer_clear_balance(struct process *process)
 	process_unwarn(process, "probes-failures");
 }
 
-static void withdraw_balance(struct process *process, const char *reason)
+/* It is offered until the allocators are known, so that the usual warning is given only once. */
+static const char *how_to_get_shim(const struct process *process)
 {
+	if (process->allocators->len ? advice_offers_injection(process)
+				     : !process->plan.injection.refuses)
+		return REMEDY_USE_THE_SHIM;
+	return advice_on_shim(process) ?: "start it under 'accountd run'";
+}
+
+static void withdraw_balance(struct process *process, const char *failure)
+{
+	g_autoptr(GString) reason = g_string_new(failure);
+
+	g_string_replace(reason, REMEDY_USE_THE_SHIM, how_to_get_shim(process), 1);
 	tracer_clear_balance(process);
 	process_warn(process, "probes", WARNING_BALANCE_PARTIAL,
-		     "There is no balance, as no shim was found and %s.", reason);
+		     "There is no balance, as no shim was found and %s.", reason->str);
 }
 
 /* A sample whose free was lost would look like a leak, so then no site can be trusted. */
@@ -55,7 +68,8 @@ static void vouch_for_sites(const struct tracer *tracer, struct process *process
 		process_warn(
 			process, "probes-sites", WARNING_SITES_PARTIAL,
 			"The heap has no call sites, as it freed blocks faster than probes could "
-			"report them: " REMEDY_USE_THE_SHIM ".");
+			"report them: %s.",
+			how_to_get_shim(process));
 }
 
 void tracer_read_mappings(struct tracer *tracer)

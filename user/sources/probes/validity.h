@@ -4,6 +4,7 @@
 
 #include "bpf/wire.h"
 
+/* tracer_read() replaces it for a process that --inject would not help. */
 #define REMEDY_USE_THE_SHIM "add --inject to 'accountd --pid', or start it under 'accountd run'"
 
 /* Why the counts are permanently wrong, and the remedy, as a clause to g_free(); or NULL. */

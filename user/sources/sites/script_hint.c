@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "allocators/advice.h"
 #include "elf/names.h"
 #include "shim/python.h"
 
@@ -72,8 +73,9 @@ void script_hint_update(struct process *process)
 			     "--perf-basic-prof --interpreted-frames-native-stack.");
 	else if (!process->segment && hides_much(sites, hides_python))
 		process_warn(process, "script-frames", WARNING_NOTE,
-			     "Its stacks lack Python's frames, which only the shim reads. Add "
-			     "--inject, or start it under 'accountd run'.");
+			     "Its stacks lack Python's frames, which only the shim reads. %s it "
+			     "under 'accountd run'.",
+			     advice_offers_injection(process) ? "Add --inject, or start" : "Start");
 	else
 		process_unwarn(process, "script-frames");
 }

@@ -5,7 +5,8 @@ function howToGetShim({ pid, allocators, source }) {
   if (source === 'proc' && !allocators.some(({ use }) => use !== 'idle')) {
     return 'No allocator was seen in use, so the shim may have nothing to count.';
   }
-  return `“sudo accountd --pid ${pid} --inject” counts from then on, with no restart. ` +
+  return `If “accountd doctor --pid ${pid}” gives it as a route, ` +
+    `“sudo accountd --pid ${pid} --inject” counts from then on, with no restart. ` +
     '“accountd run --html FILE -- COMMAND” counts from the start.';
 }
 
