@@ -159,7 +159,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, cgroup: /fast}
             exp_annotations:
-              summary: /fast on a is growing towards an OOM kill.
+              summary: /fast on a is growing towards its limit.
               description: >-
                 At this rate it reaches its limit in 20m 0s.
                 'accountd --cgroup /fast' shows what grows.

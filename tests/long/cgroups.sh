@@ -216,6 +216,45 @@ host() {
 	wait
 }
 
+# A container leaks towards its own limit, far below its pod's, and is restarted after the kill.
+sidecar() {
+	make_cgroup roomy 400M
+	[ "$version" = 1 ] || echo +memory >$root/roomy/cgroup.subtree_control
+	make_cgroup roomy/sidecar 32M
+	start roomy/sidecar sh -c 'charger leak; exec charger leak'
+	accountd --cgroup roomy --interval 500ms --duration 13s --record sidecar.db \
+		--summary sidecar.json >sidecar.txt
+	stop $!
+}
+
+throttled() {
+	[ "$version" = 2 ] || return 0
+	make_cgroup throttled 256M
+	echo 32M >$root/throttled/memory.high
+	start throttled charger leak
+	accountd --cgroup throttled --interval 500ms --duration 4s --summary throttled.json \
+		>throttled.txt
+	stop $!
+}
+
+# All are killed for the fault of one, as under Kubernetes. That one is neither first nor last.
+together() {
+	[ "$version" = 2 ] || return 0
+	make_cgroup together 24M
+	echo 1 >$root/together/memory.oom.group
+	accountd serve --cgroup together --audit off --post-mortem together 2>together-serve.txt &
+	server=$!
+	until_has together-serve.txt serving
+	for how in wait wait wait wait wait leak wait; do
+		start together charger $how >/dev/null
+		[ $how = wait ] || echo $! >together.pid
+	done
+	accountd --cgroup together --interval 500ms --summary together.json >together.txt
+	until_has together-serve.txt post-mortem
+	kill $server
+	wait
+}
+
 refusals() {
 	! accountd --cgroup / 2>root.txt && ! accountd --cgroup nothing 2>nothing.txt
 }
@@ -224,7 +263,7 @@ mke2fs /dev/ram0 >/dev/null
 mkdir /disk
 mount -t ext4 /dev/ram0 /disk
 for situation in each leak spike plain both cache dentries memfd tmpfs serve doomed swap removed \
-	host refusals; do
+	host sidecar throttled together refusals; do
 	echo "$situation at $(cut -d' ' -f1 /proc/uptime) s"
 	$situation
 done

@@ -212,17 +212,15 @@ static void withdraw_bounded_forecast(struct group *group)
 static char *describe_danger(const struct charge *charge, struct cgroup_context context)
 {
 	GString *text = g_string_new(NULL);
-	g_autofree char *limit =
-		context.limit_owner
-			? g_strdup_printf("the limit of %s above it", context.limit_owner)
-			: g_strdup_printf("its limit of %s", units_bytes(charge->limit_bytes).text);
+	bool throttled = figure_known(charge->high_bytes) &&
+			 charge->unreclaimable_bytes >= charge->high_bytes;
 
-	if (figure_known(charge->time_to_limit_s)) {
+	if (figure_known(charge->time_to_limit_s) && !throttled) {
 		g_autofree char *time = charge_describe_time(charge);
 
 		g_string_printf(text, "At this rate the cgroup %s %s in %s. ",
 				context.swap_room_bytes > 0 ? "uses up its swap and" : "reaches",
-				limit, time);
+				context.ceiling, time);
 	} else if (figure_known(charge->limit_bytes) &&
 		   (double)charge->unreclaimable_bytes >
 			   NEAR_LIMIT_SHARE * (double)charge->limit_bytes) {
@@ -231,7 +229,7 @@ static char *describe_danger(const struct charge *charge, struct cgroup_context 
 				units_bytes(charge->limit_bytes).text,
 				units_bytes(charge->unreclaimable_bytes).text);
 	}
-	if (figure_known(charge->high_bytes) && charge->unreclaimable_bytes >= charge->high_bytes)
+	if (throttled)
 		g_string_append_printf(text, "It is throttled, being past its memory.high of %s. ",
 				       units_bytes(charge->high_bytes).text);
 	else if (charge->pressure_full_percent >= STALLED_PERCENT)

@@ -7,7 +7,7 @@
 
 /* What is known of the cgroup beside its reading. */
 struct cgroup_context {
-	const char *limit_owner;    /* the cgroup above whose limit binds, or NULL */
+	const char *ceiling;	    /* what its time is to, such as "its limit of 64.0 MiB" */
 	figure swap_room_bytes;	    /* the swap that it may still get */
 	bool kernel_grows_as_cache; /* under v1, the host's dentry and inode caches grow with it */
 };

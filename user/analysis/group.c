@@ -208,8 +208,9 @@ void group_analyse(struct group_history *history, struct group *group, const GPt
 
 	struct growth pss = growth_ongoing(&history->pss, PSS_GROWTH);
 
-	now->growth_bytes_per_s =
-		pss.state == GROWTH_UNKNOWN ? FIGURE_ABSENT : llround(pss.bytes_per_s);
+	now->growth_bytes_per_s = pss.state == GROWTH_UNKNOWN || !processes->len
+					  ? FIGURE_ABSENT
+					  : llround(pss.bytes_per_s);
 	members_list(group->members, processes);
 	g_array_set_size(group->findings, 0);
 

@@ -155,7 +155,7 @@ void members_lift_kill(GArray *findings, const struct process *victim, int64_t k
 {
 	const struct finding *kill = findings_find(victim->findings, FINDING_OOM_KILL);
 	g_autofree char *others =
-		kills > 1 ? g_strdup_printf(", the latest of %s,", units_count(kills).text)
+		kills > 1 ? g_strdup_printf(", one of %s victims,", units_count(kills).text)
 			  : g_strdup("");
 
 	if (kill)

@@ -42,7 +42,7 @@ static void append_context(GString *text, const struct oom_kill *kill)
 	}
 }
 
-static const char *remedy_of(const GArray *findings, bool at_limit)
+static const char *remedy_of(const GArray *findings, const struct oom_kill *kill)
 {
 	for (guint i = 0; i < findings->len; i++) {
 		const struct finding *finding = &g_array_index(findings, struct finding, i);
@@ -52,7 +52,10 @@ static const char *remedy_of(const GArray *findings, bool at_limit)
 			return "Stop the growth that led there. More memory would only delay the "
 			       "kill.";
 	}
-	return at_limit
+	if (kill->larger_pid)
+		return "Look at the larger process first. A cgroup with memory.oom.group set loses "
+		       "all its processes at once.";
+	return figure_known(kill->limit_bytes)
 		       ? "Raise the limit, or have the program take less at once, in smaller parts."
 		       : "See what else uses the memory, with 'accountd top'. The kernel's log "
 			 "(dmesg) lists every process at the kill.";
@@ -69,14 +72,17 @@ static void add_kill(GArray *findings, const struct oom_kill *kill, const struct
 	else
 		g_string_append(text, "as the host, or a cgroup that cannot be seen from here, ran "
 				      "out of memory");
-	if (process)
+	if (kill->larger_pid)
+		g_string_append_printf(text, ", together with the larger process %d",
+				       kill->larger_pid);
+	else if (process)
 		append_site(text, process, kill->limit_bytes);
 	g_string_append_c(text, '.');
 	append_context(text, kill);
 	findings_add(findings,
 		     (struct finding){ FINDING_OOM_KILL, VERDICT_UNKNOWN, kill->limit_bytes,
 				       .growth_bytes_per_s = FIGURE_ABSENT },
-		     remedy_of(findings, at_limit), "%s", text->str);
+		     remedy_of(findings, kill), "%s", text->str);
 }
 
 void rule_oom_kill(const struct evidence *evidence, GArray *findings)

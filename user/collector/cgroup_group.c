@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/diag.h"
 #include "base/periodic.h"
+#include "base/units.h"
 #include "sources/cgroup/monitor.h"
 #include "target/cgroup_names.h"
 #include "target/held_files.h"
@@ -19,8 +20,9 @@
 enum { LISTED_MATCHES = 5, SEARCHED_ROW_BYTES = 2 << 20 };
 
 static const double SCAN_PERIOD_S = 0.25, CHARGE_AGE_S = 0.1, FILES_PERIOD_S = 2;
-static const double EMPTY_S = 2;  /* a service that is restarted is empty for a moment */
-static const double VICTIM_S = 1; /* for a kill's victim to end and be recognised */
+static const double BELOW_AGE_S = 0.5; /* a node's slice can have hundreds of cgroups under it */
+static const double EMPTY_S = 2;       /* a service that is restarted is empty for a moment */
+static const double VICTIM_S = 1;      /* for a kill's victim to end and be recognised */
 
 struct cgroup_group {
 	struct group_source source;
@@ -107,8 +109,10 @@ static void hold_cgroups_below(struct cgroup_group *self)
 	g_autoptr(GPtrArray) before = self->below;
 
 	self->below = monitor_acquire_below(self->monitor);
-	for (guint i = 0; i < self->below->len; i++)
+	for (guint i = 0; i < self->below->len; i++) {
 		monitor_read_events(self->below->pdata[i], CHARGE_AGE_S);
+		monitor_read_limit(self->below->pdata[i], BELOW_AGE_S);
+	}
 }
 
 static void scan(struct group_source *source)
@@ -140,20 +144,57 @@ static bool holds(struct group_source *source, const struct process *process)
 				     GINT_TO_POINTER(process->pid));
 }
 
+/* A container is killed at its own limit, however much room its pod has. */
+static const struct cgroup_monitor *find_soonest(const struct cgroup_group *self)
+{
+	const struct cgroup_monitor *soonest = self->monitor->soonest;
+
+	for (guint i = 0; i < self->below->len; i++) {
+		struct cgroup_monitor *below = self->below->pdata[i];
+
+		if (!figure_known(below->own_limit_bytes))
+			continue;
+		monitor_read_charge(below, BELOW_AGE_S);
+		if (below->soonest == below && figure_known(below->charge.time_to_limit_s) &&
+		    (!figure_known(soonest->charge.time_to_limit_s) ||
+		     below->charge.time_to_limit_s < soonest->charge.time_to_limit_s))
+			soonest = below;
+	}
+	return soonest;
+}
+
+static char *describe_ceiling(const struct cgroup_monitor *monitor,
+			      const struct cgroup_monitor *owner)
+{
+	bool high = monitor_is_held_by_high(owner);
+	g_autofree char *ceiling = g_strdup_printf(
+		"%s of %s", high ? "memory.high" : "limit",
+		units_bytes(high ? owner->charge.high_bytes : owner->own_limit_bytes).text);
+
+	if (owner == monitor)
+		return g_strconcat("its ", ceiling, NULL);
+	return g_strdup_printf("the %s that %s has %s it", ceiling, owner->name,
+			       strlen(owner->name) < strlen(monitor->name) ? "above" : "under");
+}
+
 static void read_group(struct group_source *source, struct group *group, const GPtrArray *processes)
 {
 	struct cgroup_group *self = (struct cgroup_group *)source;
 	struct cgroup_monitor *monitor = self->monitor;
 
 	monitor_read_charge(monitor, CHARGE_AGE_S);
+
+	const struct cgroup_monitor *soonest = find_soonest(self);
+	g_autofree char *ceiling = describe_ceiling(monitor, soonest);
+
 	group->now.charge = monitor->charge;
+	group->now.charge.time_to_limit_s = soonest->charge.time_to_limit_s;
+	group->now.charge.time_to_limit_error_s = soonest->charge.time_to_limit_error_s;
 	holders_list(group, processes, find_files(self, processes));
 	cgroup_analyse(self->history, group, processes,
 		       (struct cgroup_context){
-			       .limit_owner = monitor->binding && monitor->binding != monitor
-						      ? monitor->binding->name
-						      : NULL,
-			       .swap_room_bytes = monitor->swap_room_bytes,
+			       .ceiling = ceiling,
+			       .swap_room_bytes = soonest->swap_room_bytes,
 			       .kernel_grows_as_cache = monitor->forecast.kernel_grows_as_cache,
 		       });
 }

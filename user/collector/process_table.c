@@ -182,6 +182,8 @@ static void note_victim(struct oom_victims *victims, struct process *process)
 	if (process->oom_killed != OOM_KILLED)
 		return;
 	victims->count++;
+	if (victims->latest && process->oom_kill->larger_pid)
+		return;
 	process_unref(victims->latest);
 	victims->latest = process_ref(process);
 }

@@ -47,7 +47,7 @@ void process_table_read_before_exec(struct process_table *table, struct watch *w
 /* Of the processes that have ended, those that the OOM killer ended. */
 struct oom_victims {
 	int64_t count;
-	struct process *latest; /* or NULL */
+	struct process *latest; /* the largest of the latest kill, or NULL */
 	bool doubtful;		/* of some other, it cannot be known */
 };
 

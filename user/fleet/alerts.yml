@@ -76,7 +76,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.cgroup }} on {{ $labels.instance }} is growing towards an OOM kill."
+          summary: "{{ $labels.cgroup }} on {{ $labels.instance }} is growing towards its limit."
           description: >-
             At this rate it reaches its limit in {{ $value | humanizeDuration }}.
             'accountd --cgroup {{ $labels.cgroup }}' shows what grows.

@@ -104,7 +104,7 @@ static struct units_text whole_seconds(figure seconds)
 {
 	struct units_text text = units_seconds((double)seconds);
 
-	if (seconds < 60)
+	if (seconds < 120)
 		g_snprintf(text.text, sizeof(text.text), "%d s", (int)seconds);
 	return text;
 }

@@ -77,6 +77,8 @@ struct oom_kill {
 	figure limit_bytes;   /* that was hit; absent if no cgroup's limit is known to have been */
 	char cgroup[256];     /* whose limit that is */
 	struct charge before; /* the last reading of that cgroup, or else of the process's own */
+	pid_t larger_pid;     /* the largest process that was killed together with this one, or 0 */
+	bool larger_is_chosen;
 };
 
 /* What a cgroup's path tells of it. Each is empty where it tells nothing. */

@@ -197,7 +197,7 @@ static void note_end(struct sink *sink, struct process *process)
 	if (kill)
 		diag_print("accountd: ", "%s (pid %d) was %s", process->comm, process->pid,
 			   kill->message);
-	if (kill && past)
+	if (kill && past && !process->oom_kill->larger_is_chosen)
 		write_file(self, process, past);
 	g_hash_table_remove(self->pasts, GSIZE_TO_POINTER(process->id));
 }

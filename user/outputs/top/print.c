@@ -3,16 +3,30 @@
 #include "outputs/terminal/answer.h"
 #include "outputs/top/table.h"
 #include "outputs/top/top.h"
+#include "sources/cgroup/monitor.h"
 
 struct print {
 	struct sink sink;
 	const struct top_view *view;
 	GPtrArray *processes; /* NULL before the first interval */
+	GPtrArray *monitors;  /* of their cgroups, as the table is printed after the watches end */
 };
 
 static void hold(struct sink *sink, const GPtrArray *processes)
 {
-	top_rows_hold(&((struct print *)sink)->processes, processes);
+	struct print *print = (struct print *)sink;
+	guint earlier = print->monitors->len;
+
+	top_rows_hold(&print->processes, processes);
+	for (guint i = 0; i < processes->len; i++) {
+		struct cgroup_monitor *monitor =
+			monitor_find(((struct process *)processes->pdata[i])->cgroup);
+
+		if (monitor)
+			g_ptr_array_add(print->monitors, monitor_ref(monitor));
+	}
+	if (earlier)
+		g_ptr_array_remove_range(print->monitors, 0, earlier);
 }
 
 static int print_table(const GPtrArray *processes, const struct top_view *view)
@@ -60,6 +74,7 @@ static int print_close(struct sink *sink)
 		err = print_table(print->processes, print->view);
 		g_ptr_array_unref(print->processes);
 	}
+	g_ptr_array_unref(print->monitors);
 	g_free(print);
 	return err;
 }
@@ -69,5 +84,6 @@ struct sink *top_print_open(const struct top_view *view)
 	struct print *print = g_new(struct print, 1);
 
 	*print = (struct print){ .sink = { .tick = hold, .close = print_close }, .view = view };
+	print->monitors = g_ptr_array_new_with_free_func((GDestroyNotify)monitor_release);
 	return &print->sink;
 }

@@ -12,6 +12,8 @@
 static const double MOUNTS_LIFETIME_S = 5;
 /* The count of a limit's hits rises before that of the kills, and may be read in between. */
 static const double HIT_TO_KILL_S = 1;
+/* A fall to this share, so soon after a kill, is the victim's memory being freed. */
+static const double FREED_SHARE = 0.9, KILL_TO_FREED_S = 10;
 
 /* It lives as long as any monitor. One version serves the memory of the whole host. */
 static struct {
@@ -48,6 +50,7 @@ static struct cgroup_monitor *monitor_new(enum cgroup_version version, const cha
 		.folder = folder,
 		.version = version,
 		.parent = parent,
+		.soonest = monitor,
 		.own_limit_bytes = FIGURE_ABSENT,
 		.limit_bytes = FIGURE_ABSENT,
 		.events = { FIGURE_ABSENT, FIGURE_ABSENT },
@@ -278,15 +281,31 @@ static figure read_swap_room(const struct cgroup_monitor *monitor)
 	return MAX(0, room_bytes);
 }
 
+bool monitor_is_held_by_high(const struct cgroup_monitor *monitor)
+{
+	return tighter(monitor->own_limit_bytes, monitor->charge.high_bytes) !=
+	       monitor->own_limit_bytes;
+}
+
+/* What grew before a kill would hide the growth of the victim's successor. */
+static void forget_victim(struct cgroup_monitor *monitor)
+{
+	if (monitor_latest_kill_s(monitor) > monitor->charge_s - KILL_TO_FREED_S &&
+	    (double)monitor->charge.unreclaimable_bytes <
+		    FREED_SHARE * (double)monitor->earlier.unreclaimable_bytes)
+		forecast_clear(&monitor->forecast);
+}
+
 static void update_forecast(struct cgroup_monitor *monitor)
 {
 	struct charge *charge = &monitor->charge;
+	figure ceiling_bytes = tighter(charge->limit_bytes, charge->high_bytes);
 	figure capacity_bytes = FIGURE_ABSENT, host_cache_bytes = FIGURE_ABSENT;
 
 	monitor->swap_room_bytes = read_swap_room(monitor);
 	monitor->room_bytes = figure_minus(charge->limit_bytes, charge->unreclaimable_bytes);
-	if (figure_known(charge->limit_bytes))
-		capacity_bytes = charge->limit_bytes + figure_or_zero(charge->swap_bytes) +
+	if (figure_known(ceiling_bytes))
+		capacity_bytes = ceiling_bytes + figure_or_zero(charge->swap_bytes) +
 				 monitor->swap_room_bytes;
 	if (monitor->version == CGROUP_V1) {
 		g_autofree char *meminfo = cgroup_read_text("/proc", "meminfo");
@@ -304,6 +323,7 @@ static void inherit_limits(struct cgroup_monitor *monitor, double max_age_s)
 	struct charge *charge = &monitor->charge;
 
 	monitor->binding = figure_known(charge->limit_bytes) ? monitor : NULL;
+	monitor->soonest = monitor;
 	while (above && !figure_known(above->own_limit_bytes))
 		above = above->parent;
 	if (!above)
@@ -317,6 +337,7 @@ static void inherit_limits(struct cgroup_monitor *monitor, double max_age_s)
 	if (tighter(charge->time_to_limit_s, above->charge.time_to_limit_s) !=
 	    charge->time_to_limit_s) {
 		monitor->binding = above->binding;
+		monitor->soonest = above->soonest;
 		charge->time_to_limit_s = above->charge.time_to_limit_s;
 		charge->time_to_limit_error_s = above->charge.time_to_limit_error_s;
 	}
@@ -335,6 +356,7 @@ void monitor_read_charge(struct cgroup_monitor *monitor, double max_age_s)
 	charge.oom_kills = monitor->charge.oom_kills;
 	monitor->earlier = monitor->charge;
 	monitor->charge = charge;
+	forget_victim(monitor);
 	update_forecast(monitor);
 	inherit_limits(monitor, max_age_s);
 }

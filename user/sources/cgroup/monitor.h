@@ -29,6 +29,7 @@ struct cgroup_monitor {
 	/* As of monitor_read_charge(). Its limit and time take in the cgroups above. */
 	struct charge charge;
 	struct cgroup_monitor *binding; /* whose limit leaves the least room, or NULL */
+	struct cgroup_monitor *soonest; /* whose limit its time is to; itself if it has no time */
 	figure swap_room_bytes;		/* the swap that it may still get */
 	struct forecast forecast;
 
@@ -71,6 +72,9 @@ GList *monitor_list(void);
 void monitor_read_events(struct cgroup_monitor *monitor, double max_age_s);
 void monitor_read_limit(struct cgroup_monitor *monitor, double max_age_s);
 void monitor_read_charge(struct cgroup_monitor *monitor, double max_age_s);
+
+/* Whether its own time is to memory.high, which throttles it before any limit of its own kills. */
+bool monitor_is_held_by_high(const struct cgroup_monitor *monitor);
 
 /* Of the kills that were first seen after this time: all, and those with no known victim. */
 int64_t monitor_count_kills(const struct cgroup_monitor *monitor, double after_s);

@@ -32,7 +32,16 @@ struct membership {
 	GList link; /* in `memberships` */
 };
 
+struct victim {
+	const struct cgroup_monitor *monitor; /* only to compare */
+	pid_t pid;
+	figure rss_bytes;
+	bool chosen;
+	double judged_s;
+};
+
 static GQueue memberships;
+static struct victim main_victim; /* the largest of the latest kill */
 
 static void *cgroup_open(struct process *process, const struct settings *settings)
 {
@@ -103,11 +112,11 @@ static bool clear(struct membership *membership)
 
 static void tell_of_limit(struct process *process, const struct cgroup_monitor *monitor)
 {
-	const struct cgroup_monitor *binding = monitor->binding;
+	bool foretold = figure_known(monitor->charge.time_to_limit_s);
+	const struct cgroup_monitor *binding = foretold ? monitor->soonest : monitor->binding;
 	const struct charge *charge = &binding->charge;
 	double share = (double)charge->unreclaimable_bytes / (double)charge->limit_bytes;
 	bool mostly_elsewhere = process->now.rss_bytes < charge->unreclaimable_bytes / 2;
-	bool foretold = figure_known(monitor->charge.time_to_limit_s);
 
 	if (!foretold && share < (mostly_elsewhere ? HIDDEN_SHARE : NEAR_SHARE)) {
 		process_unwarn(process, "cgroup");
@@ -118,8 +127,10 @@ static void tell_of_limit(struct process *process, const struct cgroup_monitor *
 	g_autofree char *time = foretold ? charge_describe_time(&monitor->charge) : NULL;
 	g_autofree char *forecast =
 		foretold ? g_strdup_printf(
-				   " That grows by %s/s, and at this rate reaches the limit in %s.",
-				   units_bytes(charge->unreclaimable_growth_bytes_per_s).text, time)
+				   " That grows by %s/s, and at this rate reaches %s in %s.",
+				   units_bytes(charge->unreclaimable_growth_bytes_per_s).text,
+				   monitor_is_held_by_high(binding) ? "memory.high" : "the limit",
+				   time)
 			 : g_strdup("");
 
 	process_warn(process, "cgroup", WARNING_NOTE,
@@ -207,6 +218,41 @@ static enum oom_answer judge_end(const struct membership *membership)
 	return kills > 0 ? OOM_KILLED : OOM_UNKNOWN;
 }
 
+static struct victim as_victim(const struct membership *membership)
+{
+	const struct process *process = membership->process;
+
+	return (struct victim){ membership->monitor, process->pid, process->now.rss_bytes,
+				process->role == ROLE_CHOSEN, clock_now_s() };
+}
+
+/* With memory.oom.group, as Kubernetes sets it, one process's fault kills all in the cgroup. */
+static void find_larger_victim(const struct membership *membership, struct oom_kill *kill)
+{
+	struct victim largest = as_victim(membership);
+
+	if (monitor_count_kills(membership->monitor, membership->cleared_s) > 1) {
+		if (main_victim.monitor == largest.monitor &&
+		    main_victim.judged_s > membership->cleared_s &&
+		    main_victim.rss_bytes > largest.rss_bytes)
+			largest = main_victim;
+		for (const GList *link = memberships.head; link; link = link->next) {
+			const struct process *other = ((struct membership *)link->data)->process;
+
+			if (other->now.rss_bytes > largest.rss_bytes &&
+			    outranks(link->data, membership) &&
+			    (!oom_tracer_runs() || oom_tracer_saw(other->pid, other->first_seen_s)))
+				largest = as_victim(link->data);
+		}
+	}
+	if (largest.pid == membership->process->pid) {
+		main_victim = largest;
+		return;
+	}
+	kill->larger_pid = largest.pid;
+	kill->larger_is_chosen = largest.chosen;
+}
+
 static bool cgroup_finish(void *state, struct process *process)
 {
 	struct membership *membership = state;
@@ -229,6 +275,7 @@ static bool cgroup_finish(void *state, struct process *process)
 	if (membership->monitor) {
 		*process->oom_kill =
 			monitor_describe_kill(membership->monitor, membership->cleared_s);
+		find_larger_victim(membership, process->oom_kill);
 		monitor_claim_kill(membership->monitor, membership->cleared_s);
 	}
 	process_unwarn(process, "cgroup");

@@ -11,7 +11,8 @@ function groupFigures(group) {
     ['Time to the limit', leftS === null ? null : formatSeconds(leftS, 1),
       `± ${formatSeconds(Number(errorS), 1)}, at the present growth`],
     ['Working set', formatBytes(group.working_set_bytes), 'as Kubernetes counts it'],
-    ['OOM kills', group.oom_kills ? formatCount(group.oom_kills) : null, 'while it was watched'],
+    ['OOM kills', group.oom_kills ? formatCount(group.oom_kills) : null,
+      group.kind === 'cgroup' ? 'since the cgroup was made' : 'while it was watched'],
     [`PSS ${when}`, withError(group.pss_bytes, group.pss_error_bytes), 'shared pages counted once'],
     ['Processes', formatCount(group.processes), when],
   ]);
@@ -46,7 +47,7 @@ function membersTable({ members }) {
     textColumn('Process', member => member.cmdline || member.comm, '.wide'),
     bytesColumn('Pid', member => member.pid, String),
     { heading: 'Verdict', kind: '.text', cell: member =>
-      element('span', badge(member.verdict), member.differs && ' unlike its siblings') },
+      element('span', badge(member.verdict), member.differs && ' stands out') },
     bytesColumn('PSS', member => member.pss_bytes),
     bytesColumn('Private', member => member.private_bytes),
     bytesColumn('RSS', member => member.rss_bytes),
