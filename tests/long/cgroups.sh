@@ -228,9 +228,9 @@ sidecar() {
 }
 
 throttled() {
-	[ "$version" = 2 ] || return 0
 	make_cgroup throttled 256M
-	echo 32M >$root/throttled/memory.high
+	if [ "$version" = 2 ]; then ceiling=memory.high; else ceiling=$limit; fi
+	echo 32M >$root/throttled/$ceiling
 	start throttled charger leak
 	accountd --cgroup throttled --interval 500ms --duration 4s --summary throttled.json \
 		>throttled.txt
@@ -239,9 +239,8 @@ throttled() {
 
 # All are killed for the fault of one, as under Kubernetes. That one is neither first nor last.
 together() {
-	[ "$version" = 2 ] || return 0
 	make_cgroup together 24M
-	echo 1 >$root/together/memory.oom.group
+	[ "$version" = 1 ] || echo 1 >$root/together/memory.oom.group
 	accountd serve --cgroup together --audit off --post-mortem together 2>together-serve.txt &
 	server=$!
 	until_has together-serve.txt serving
@@ -249,9 +248,10 @@ together() {
 		start together charger $how >/dev/null
 		[ $how = wait ] || echo $! >together.pid
 	done
-	accountd --cgroup together --interval 500ms --summary together.json >together.txt
+	accountd --cgroup together --interval 500ms --duration 8s --summary together.json >together.txt
 	until_has together-serve.txt post-mortem
 	kill $server
+	xargs -r kill <$root/together/cgroup.procs
 	wait
 }
 

@@ -90,6 +90,40 @@ def test_a_steady_leak_s_kill_is_foretold_from_halfway(guest, name):
         assert abs(foretold_s - (killed_s - time_s)) <= error_s
 
 
+def test_a_pod_s_time_is_that_of_its_container_and_returns_after_a_restart(guest):
+    killed_s = next(entry["time_s"] for entry in guest.summary("sidecar")["processes"]
+                    if entry["oom_killed"])
+    readings = sqlite3.connect(guest.folder / "sidecar.db").execute(
+        "SELECT time_s, time_to_limit_s FROM group_readings "
+        "WHERE time_s BETWEEN ? AND ?", [killed_s / 2, killed_s - 1]).fetchall()
+    assert len(readings) > 2
+    for time_s, foretold_s in readings:
+        assert foretold_s == pytest.approx(killed_s - time_s, abs=1.5)
+    group = guest.group("sidecar")
+    assert group["time_to_limit_s"] == pytest.approx(2 * killed_s - group["time_s"], abs=2)
+    assert "the limit of 32.0 MiB that /roomy/sidecar has under it" in json.dumps(group["findings"])
+
+
+def test_the_time_is_to_memory_high_where_that_comes_first(guest):
+    group = guest.group("throttled")
+    ceiling = "memory.high" if guest.version == 2 else "limit"  # v1 has no memory.high
+    assert f"reaches its {ceiling} of 32.0 MiB in" in group["finding"]
+    assert group["time_to_limit_s"] == pytest.approx(
+        (32 * MIB - group["charged_bytes"]) / (4 * MIB), abs=1.5)
+
+
+def test_of_processes_killed_together_the_largest_is_named_and_has_the_post_mortem(guest):
+    culprit = int(guest.text("together.pid"))
+    assert guest.group("together")["finding"].startswith(f"Process {culprit} (charger leak)")
+    others = [entry for entry in guest.summary("together")["processes"]
+              if entry["oom_killed"] and entry["pid"] != culprit]
+    assert len(others) == (6 if guest.version == 2 else 0)  # v1 has no memory.oom.group
+    for entry in others:
+        assert f"together with the larger process {culprit}." in entry["finding"]
+    [recording] = (guest.folder / "together").iterdir()
+    assert recording.name.endswith(f"-{culprit}.db")
+
+
 def test_the_kill_is_named_with_its_limit_and_the_ledger_before_it(guest):
     group = guest.group("leak")
     assert (group["pod_uid"], group["container_id"]) == (POD, "3f4e8a1c92b7")
