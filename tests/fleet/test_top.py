@@ -126,6 +126,18 @@ def test_the_worker_that_leaks_leads_by_growth_with_no_shim(island):
     assert "worker" not in metrics.text and "leak 20" not in metrics.text
 
 
+def test_copies_on_write_show_as_growth_that_adds_up(island):
+    assert island.start(program("groups/family"), "copy", 1, 400).stdout.readline() == "ready\n"
+
+    def rates(scrape):
+        return [rate for _, rate in scrape.select("memory_growth_bytes_per_second", comm="family")
+                if rate > 0]
+
+    metrics = island.serve().until(lambda scrape: len(rates(scrape)) == 2, "the copies", timeout=90)
+    assert sum(rates(metrics)) < 12 * MIB  # it copies at most 10 MiB a second
+    assert len(metrics.select("verdict", comm="family", verdict="non-heap-growth")) == 2
+
+
 def test_once_waits_for_the_heap_of_a_chosen_process(island, trio):
     wide = once(island, "--cgroup", "/sys/fs/cgroup/system.slice/wide.service/")["wide"]
     assert wide["SOURCE"] in ("heap", "probes") and wide["BALANCE"][0] == "~"

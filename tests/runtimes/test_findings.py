@@ -74,14 +74,14 @@ def test_pymalloc_arenas_that_a_few_objects_pin(watch):
 
 def test_a_python_leak_is_named_by_its_class(watch):
     watch("/usr/bin/python3", SAMPLES / "subject.py", "grow").until(
-        r"^The Python heap grew.* is [\d,]+ Session\.")
+        r"^The Python heap grew.* is [\d,]+ Session objects\.")
     watch.collector.terminate()
     assert re.search(r"Runtime: cpython 3.*Session in python-heap", watch.collector.stdout.read(),
                      re.DOTALL)
 
 
 def test_a_cxx_leak_is_named_by_its_class(watch):
-    watch(program("runtimes/orders"), "leak").until(r"^The heap grew.* is [\d,]+ shop::Order\.")
+    watch(program("runtimes/orders"), "leak").until(r"^The heap grew.* is [\d,]+ shop::Order objects\.")
 
 
 def test_a_go_leak_is_sent_to_pprof(watch, tmp_path):
@@ -120,9 +120,9 @@ def test_the_guides_rust_engine(spawn, tmp_path):
 
 
 @pytest.mark.parametrize("argv, said", [
-    ([program("runtimes/orders")], r"is heap in use\. [\d.]+ MiB is (19|20).,000 shop::Order\."),
+    ([program("runtimes/orders")], r"is heap in use\. [\d.]+ MiB is (19|20).,000 shop::Order objects\."),
     (["/usr/bin/python3", SAMPLES / "subject.py", "hold"],
-     r"The Python heap holds .* is [\d,]+ (Point|Session)\."),
+     r"The Python heap holds .* is [\d,]+ (Point|Session) objects\."),
 ], ids=["cxx", "python"])
 def test_a_heap_that_stands_still_is_told_by_its_contents(watch, tmp_path, argv, said):
     watch(*argv)

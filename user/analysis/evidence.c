@@ -15,14 +15,14 @@ void dossier_init(struct dossier *dossier, const struct process *process)
 		    process->plan.attention == ATTENTION_GLANCE ? HOST_HISTORY_POINTS
 								: HISTORY_POINTS,
 		    HISTORY_S);
-	series_init(&dossier->private_memory, HOST_HISTORY_POINTS, HISTORY_S);
+	series_init(&dossier->own_memory, HOST_HISTORY_POINTS, HISTORY_S);
 	series_init(&dossier->private_less_rss, HOST_HISTORY_POINTS, HISTORY_S);
 }
 
 void dossier_clear(struct dossier *dossier)
 {
 	series_clear(&dossier->memory);
-	series_clear(&dossier->private_memory);
+	series_clear(&dossier->own_memory);
 	series_clear(&dossier->private_less_rss);
 	g_clear_pointer(&dossier->censuses, g_array_unref);
 }
@@ -48,16 +48,24 @@ static void note_memory(struct dossier *dossier, const struct process *process)
 	series_add(&dossier->memory, process->now.time_s, memory_bytes(&process->now));
 }
 
-/* Any other process is part of a group, which counts the copies of all its members. */
+/*
+ * A member of a group is left out, as the group counts the copies of all its members. On the host
+ * the rates of a fork and its parent are added up. One copy makes a page private in both, so there
+ * PSS gives each its share.
+ */
 static void note_sharing(struct dossier *dossier, const struct process *process)
 {
 	const struct sharing *sharing = &process->sharing;
+	bool is_named = process->role == ROLE_NAMED;
+	bool is_forked = dossier->own_memory.count ||
+			 sharing->anon_bytes - sharing->pss_anon_bytes >= MIN_GROWTH_BYTES;
 
-	if (process->role != ROLE_NAMED || !figure_known(process->now.pss_bytes) ||
-	    sharing->time_s <= dossier->sharing_s)
+	if (!(is_named || (process_is_on_host(process) && is_forked)) ||
+	    !figure_known(process->now.pss_bytes) || sharing->time_s <= dossier->sharing_s)
 		return;
 	dossier->sharing_s = sharing->time_s;
-	series_add(&dossier->private_memory, sharing->time_s, sharing->private_bytes);
+	series_add(&dossier->own_memory, sharing->time_s,
+		   is_named ? sharing->private_bytes : sharing->pss_anon_bytes);
 	series_add(&dossier->private_less_rss, sharing->time_s,
 		   sharing->private_bytes - sharing->rss_bytes);
 }

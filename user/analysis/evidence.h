@@ -20,7 +20,8 @@ enum {
 /* What is remembered of one image, beyond the histories in struct process. */
 struct dossier {
 	struct series memory;
-	struct series private_memory, private_less_rss; /* only of a process named by --pid */
+	struct series own_memory; /* private with --pid; on the host, the anonymous part of PSS */
+	struct series private_less_rss;
 	double sharing_s;
 	GArray *censuses;
 	double first_s;

@@ -11,9 +11,8 @@ void rule_rss(const struct evidence *evidence, GArray *findings)
 	    !growth.bytes)
 		return;
 
-	int64_t private_bytes =
-		figure_or_zero(now->rss_anon_bytes) + figure_or_zero(now->swap_bytes);
-	bool is_shared = private_bytes < growth.bytes / 2 && now->rss_shmem_bytes > private_bytes;
+	int64_t anon_bytes = figure_or_zero(now->rss_anon_bytes) + figure_or_zero(now->swap_bytes);
+	bool is_shared = anon_bytes < growth.bytes / 2 && now->rss_shmem_bytes > anon_bytes;
 	struct phrase remedy = phrase_of(
 		"Watch it with 'accountd --pid %d', which looks into its memory.", process->pid);
 
@@ -26,10 +25,10 @@ void rule_rss(const struct evidence *evidence, GArray *findings)
 	/* Where either could have grown by so much, the growth stays unexplained. */
 	else if (now->rss_shmem_bytes < growth.bytes / 2)
 		findings_add(findings,
-			     finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH,
-					       private_bytes, growth),
+			     finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, anon_bytes,
+					       growth),
 			     remedy.text,
-			     "Its private memory %s. That is judged by RSS alone: it is most often "
-			     "the heap, but may be free pages or direct mappings.",
-			     phrase_grew(growth, private_bytes).text);
+			     "Its anonymous memory %s. That is judged by RSS alone: it is most "
+			     "often the heap, but may be free pages or direct mappings.",
+			     phrase_grew(growth, anon_bytes).text);
 }

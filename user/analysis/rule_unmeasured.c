@@ -58,10 +58,10 @@ void rule_copy_on_write(const struct evidence *evidence, GArray *findings)
 	const struct process *process = evidence->process;
 	struct growth growth =
 		evidence_growth(&evidence->dossier->private_less_rss, 2 * MIN_GROWTH_BYTES, 0);
+	struct growth own = evidence_growth(&evidence->dossier->own_memory, MIN_GROWTH_BYTES, 0);
+	bool on_host = process_is_on_host(process);
 
-	if (!growth.bytes ||
-	    evidence_growth(&evidence->dossier->private_memory, MIN_GROWTH_BYTES, 0).bytes_per_s <
-		    growth.bytes_per_s / 2)
+	if (!growth.bytes || own.bytes_per_s < growth.bytes_per_s / (on_host ? 4 : 2))
 		return;
 
 	struct finding finding = finding_of_growth(FINDING_COPY_ON_WRITE, VERDICT_NON_HEAP_GROWTH,
@@ -72,6 +72,8 @@ void rule_copy_on_write(const struct evidence *evidence, GArray *findings)
 	if (sharing->rss_bytes - sharing->anon_bytes > sharing->anon_bytes)
 		return;
 	finding.bound = BOUND_EXISTS;
+	if (on_host)
+		finding.growth_bytes_per_s = (figure)MIN(own.bytes_per_s, growth.bytes_per_s);
 	findings_add(findings, finding, REMEDY_FOR_COPIES,
 		     "Copy-on-write costs memory that RSS does not show: pages shared since a fork "
 		     "are copied as they are written. What this process no longer shares %s, and "

@@ -61,8 +61,9 @@ static struct phrase phrase_content(const struct content *content)
 				 phrase_count(rounded_count(content), "block").text,
 				 content->block_bytes > 1024 ? "about " : "",
 				 units_bytes(content->block_bytes).text);
-	return phrase_of(" %s is %s %s.", units_bytes(content->bytes).text,
-			 units_count(rounded_count(content)).text, content->type);
+	return phrase_of(" %s is %s %s object%s.", units_bytes(content->bytes).text,
+			 units_count(rounded_count(content)).text, content->type,
+			 content->blocks == 1 ? "" : "s");
 }
 
 /* A type says more than a size, and a program's own class more than Python's str or dict. */

@@ -240,6 +240,13 @@ static inline bool process_is_principal(const struct process *process)
 	return process->role == ROLE_NAMED || process->role == ROLE_LAUNCHED;
 }
 
+/* Whether `top` or `serve` watches it. */
+static inline bool process_is_on_host(const struct process *process)
+{
+	return process->role == ROLE_CHOSEN || process->role == ROLE_OPENED ||
+	       process->role == ROLE_HOST;
+}
+
 /* An entry of --summary. Without detail, it leaves out the sites. */
 json_t *process_to_json(const struct process *process, bool detail);
 
