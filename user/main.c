@@ -8,6 +8,7 @@
 
 #include "base/diag.h"
 #include "base/held_preload.h"
+#include "base/huge_pages.h"
 #include "commands/cli.h"
 #include "inject/injector.h"
 #include "sources/probes/keeper.h"
@@ -102,13 +103,13 @@ static void fill_standard_descriptors(void)
 
 /*
  * The collector may be charged to the cgroup that it watches. Left to itself glibc raises its mmap
- * threshold up to 32 MiB, and keeps freed profiles and tables in an arena for each worker. Such an
- * arena also aligns the thread stack below it, which then gets a huge page.
+ * threshold up to 32 MiB, and keeps freed profiles and tables in an arena for each worker.
  */
 static void stay_small(void)
 {
 	enum { LARGE_BYTES = 2 << 20 };
 
+	huge_pages_refuse();
 	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_MMAP_THRESHOLD, LARGE_BYTES);
 	mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BYTES);

@@ -40,10 +40,20 @@ def test_stdin_and_stdout_are_the_commands():
 
 
 def test_the_command_inherits_what_it_would_have():
-    report = "grep -E 'Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd; umask"
+    report = "grep -E 'Sig(Blk|Ign)|THP' /proc/self/status; ulimit -n; ls /proc/self/fd; umask"
     prefix = ["sh", "-c", "trap '' HUP; ulimit -Sn 200; exec \"$@\" <&-", "-"]
     assert run(*prefix, ACCOUNTD, "run", "sh", "-c", report).stdout == \
         run(*prefix, "sh", "-c", report).stdout
+
+
+def test_only_the_collector_goes_without_huge_pages(tmp_path):
+    seen = tmp_path / "seen"
+    pool = f"p=grep THP /proc/self/status >{seen}.new; mv {seen}.new {seen}"
+    said = accountd("run", "--pool", pool, "sh", "-c",
+                    f"until [ -e {seen} ]; do sleep 0.1; done; "
+                    "until grep 'THP.*0' /proc/$PPID/status; do :; done").stdout
+    assert said.split() == ["THP_enabled:", "0"]
+    assert seen.read_text() == run("grep", "THP", "/proc/self/status").stdout
 
 
 def test_the_shim_goes_ahead_of_an_earlier_preload():

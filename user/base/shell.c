@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/huge_pages.h"
 #include "base/signals.h"
 
 enum { KEPT_BYTES = 4096, STATUS_CANNOT_RUN = 126 };
@@ -130,9 +131,11 @@ static int spawn(struct shell *shell, const char *command, pid_t pid)
 		err = pipe2(pipes[i], O_CLOEXEC) != 0 ? errno : 0;
 		posix_spawn_file_actions_adddup2(&actions, pipes[i][1], STDOUT_FILENO + i);
 	}
+	huge_pages_restore();
 	if (!err)
 		err = posix_spawn(&shell->pid, "/bin/sh", &actions, &attributes, (char **)argv,
 				  env);
+	huge_pages_refuse();
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	for (int i = 0; i < 2; i++) {

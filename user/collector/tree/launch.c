@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/diag.h"
+#include "base/huge_pages.h"
 #include "base/signals.h"
 #include "collector/shim_path.h"
 #include "shim/handoff.h"
@@ -66,6 +67,7 @@ static pid_t start(char *const argv[], char *const env[],
 		/* This returns at the parent's shutdown(). */
 		recv(report[1], &err, sizeof(err), 0);
 		signals_restore_in_child(kept);
+		huge_pages_restore();
 		execvpe(argv[0], argv, env);
 		err = errno;
 		_exit(write(report[1], &err, sizeof(err)) < 0 ? 126 : 127);
