@@ -1,6 +1,7 @@
 """A tree as one thing: --tree, a list of pids and run, against the kernel's smaps_rollup."""
 
 import json
+import re
 
 import pytest
 
@@ -46,6 +47,17 @@ def test_the_worker_that_leaks_is_named_by_its_title(spawn, tmp_path):
 
     assert f"{leaker} (worker 3" in group["findings"][0]["message"]
     assert [member["pid"] for member in group["members"] if member["differs"]] == [leaker]
+
+
+def test_a_remedy_names_no_process_that_has_ended(spawn, tmp_path):
+    parent = start(spawn, "leak", 3, 4)
+    watch = Watch(spawn, tmp_path, "--pid", parent.pid, "--tree")
+    watch.wait("SELECT 1 FROM groups WHERE remedy LIKE '%--inject%'")
+    parent.stdin.close()
+    group = watch.result()
+
+    assert "--pid PID --inject" in group["remedy"]
+    assert not re.search(r"--pid \d", watch.closing_text().partition("warning:")[0])
 
 
 def test_a_worker_far_larger_than_its_siblings_is_named_though_nothing_grows(spawn, tmp_path):

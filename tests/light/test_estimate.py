@@ -1,5 +1,6 @@
 """Light mode's balance against a program's own books, and what each output says of it."""
 
+import gzip
 import json
 import os
 import re
@@ -103,6 +104,13 @@ def test_text_and_charts_say_estimate(outputs):
 @pytest.mark.parametrize("form", ["csv", "trace"])
 def test_exports_carry_the_bound(outputs, form):
     assert "balance_error_bytes" in accountd("export", outputs / "record", "--format", form).stdout
+
+
+def test_profiles_and_their_differences_say_estimate(outputs):
+    accountd("export", outputs / "record", "-f", "pprof", "--at", "peak", "-o", outputs / "pprof")
+    assert re.search(rb"These are estimates .* standard error of [\d.]+ MiB",
+                     gzip.decompress((outputs / "pprof").read_bytes()))
+    assert "These are estimates" in accountd("diff", "--peak", *[outputs / "record"] * 2).stdout
 
 
 def test_the_first_release_refuses_the_segment_and_the_recording(spawn, outputs):

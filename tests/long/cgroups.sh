@@ -64,7 +64,10 @@ spike() {
 	start spike accountd run $pace --summary spike.json -- charger spike 3 2>spike.txt
 	wait
 	make_cgroup sudden 16M
-	start sudden accountd run --audit off --summary sudden.json -- charger spike 0 2>sudden.txt
+	# The collector is spared, as it may be reading the victim, whose memory then lingers.
+	start sudden sh -c 'echo -1000 >/proc/self/oom_score_adj && exec "$@"' - \
+		accountd run --audit off --summary sudden.json -- \
+		sh -c 'echo 0 >/proc/self/oom_score_adj && exec charger spike 0' 2>sudden.txt
 	wait
 }
 
@@ -122,14 +125,16 @@ dentries() {
 }
 
 memfd() {
-	make_cgroup memfd 160M
+	make_cgroup memfd 112M
 	start memfd charger memfd
 	target=$!
 	sleep 0.2
 	accountd --pid $target --interval 500ms --duration 6s >memfd-pid.txt &
 	accountd --cgroup /memfd $pace --duration 6s --summary memfd.json >memfd.txt
+	cut -d' ' -f1 /proc/uptime >memfd.times
 	wait $!
-	stop $target
+	wait $target || true
+	cut -d' ' -f1 /proc/uptime >>memfd.times
 }
 
 tmpfs() {

@@ -120,6 +120,7 @@ def test_of_processes_killed_together_the_largest_is_named_and_has_the_post_mort
     assert len(others) == (6 if guest.version == 2 else 0)  # v1 has no memory.oom.group
     for entry in others:
         assert f"together with the larger process {culprit}." in entry["finding"]
+    assert f"charger (pid {culprit}) was OOM-killed after" in guest.text("together.txt")
     [recording] = (guest.folder / "together").iterdir()
     assert recording.name.endswith(f"-{culprit}.db")
 
@@ -132,7 +133,9 @@ def test_the_kill_is_named_with_its_limit_and_the_ledger_before_it(guest):
     assert re.search(f"OOM-killed at 96.0 MiB. That is the limit of the cgroup /pod{POD}\\.",
                      group["finding"])
     assert group["ledger"]["anon_bytes"] > 85 * MIB
+    assert group["pss_bytes"] + group["pss_error_bytes"] > 85 * MIB
     assert guest.charger("leak")["oom_killed"] is True
+    assert f"--pid {guest.charger('leak')['pid']}" not in guest.text("leak.txt")
     report = accountd("report", guest.folder / "leak.db").stdout
     assert "OOM-killed at 96.0 MiB" in report and "Cannot be reclaimed" in report
 
@@ -198,8 +201,8 @@ def test_leaked_memfds_are_traced_to_their_descriptors(guest):
     group = guest.group("memfd")
     assert (group["verdict"], group["findings"][0]["cause"]) == ("non-heap-growth", "open-files")
     assert re.fullmatch(r"\d+ memfd descriptors \(frame\) of charger", holders(group, "shmem")[0])
-    assert group["time_to_limit_s"] == pytest.approx(
-        (group["limit_bytes"] - group["charged_bytes"]) / (10 * MIB), rel=0.25)
+    foretold_at_s, killed_s = map(float, guest.text("memfd.times").split())
+    assert group["time_to_limit_s"] == pytest.approx(killed_s - foretold_at_s, rel=0.2)
     assert "Its cgroup is charged" in guest.text("memfd-pid.txt")
 
 

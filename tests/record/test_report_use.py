@@ -295,6 +295,15 @@ def test_a_cgroup_is_charted_against_its_limit(page, synthetic, tmp_path):
     assert len(page.ranges()) == 1
 
 
+def test_an_oom_kill_is_called_one_everywhere(page, synthetic, tmp_path):
+    page.load(edited(synthetic, tmp_path, """
+        UPDATE processes SET oom_killed = 1, source = 'heap' WHERE pid = 1001;
+        UPDATE findings SET cause = 'oom-kill' WHERE cause = 'open-files'"""), "--pid", 1001)
+    assert page.texts("#finding .verdict") == ["oom-kill"]
+    assert page.texts(".flag")[-1] == "OOM-killed"
+    assert "--pid PID --inject" in page.texts(".missing li")[0]
+
+
 def test_findings_regions_and_contents_each_have_a_place(page, synthetic):
     page.load(synthetic, "--pid", 1001)
     assert [text.split(".")[0] for text in page.texts("#finding .also b:first-child")][::2] == [

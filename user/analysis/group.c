@@ -203,8 +203,8 @@ void group_analyse(struct group_history *history, struct group *group, const GPt
 		now->copied_bytes = history->copied_bytes;
 	}
 	if (figure_known(now->pss_bytes))
-		now->pss_error_bytes =
-			history->last.total.pss_error_bytes + members_unread_bytes(processes);
+		now->pss_error_bytes = history->last.total.pss_error_bytes +
+				       members_doubt_bytes(processes, now->pss_bytes);
 
 	struct growth pss = growth_ongoing(&history->pss, PSS_GROWTH);
 

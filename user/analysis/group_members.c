@@ -214,14 +214,22 @@ void members_list(GArray *members, const GPtrArray *processes)
 	g_array_sort(members, by_interest);
 }
 
-int64_t members_unread_bytes(const GPtrArray *processes)
+int64_t members_doubt_bytes(const GPtrArray *processes, int64_t total_pss_bytes)
 {
-	int64_t bytes = 0;
+	enum { ROUGH_RSS_BYTES = 2 << 20 }; /* a reading's RSS is from counters that lag */
+	int64_t bytes = 0, ended_bytes = total_pss_bytes;
 
 	for (guint i = 0; i < processes->len; i++) {
-		const struct reading *now = &((const struct process *)processes->pdata[i])->now;
+		const struct process *process = processes->pdata[i];
+		int64_t rss_bytes = figure_or_zero(process->now.rss_bytes);
 
-		bytes += figure_known(now->pss_bytes) ? 0 : figure_or_zero(now->rss_bytes);
+		if (!figure_known(process->now.pss_bytes)) {
+			bytes += rss_bytes;
+			continue;
+		}
+		ended_bytes -= process->sharing.pss_bytes;
+		if (rss_bytes && ABS(rss_bytes - process->sharing.rss_bytes) > ROUGH_RSS_BYTES)
+			bytes += ABS(rss_bytes - process->sharing.rss_bytes);
 	}
-	return bytes;
+	return bytes + MAX(ended_bytes, 0);
 }

@@ -7,8 +7,11 @@
 /* Fills an array of struct group_member, in its order. */
 void members_list(GArray *members, const GPtrArray *processes);
 
-/* The RSS of those whose PSS is not known, which bounds what a total lacks. */
-int64_t members_unread_bytes(const GPtrArray *processes);
+/*
+ * How far a total of PSS may be from the present one: by those who were not read, have ended, or
+ * have grown or shrunk since.
+ */
+int64_t members_doubt_bytes(const GPtrArray *processes, int64_t total_pss_bytes);
 
 /*
  * Appends the members' own findings, one for each cause, naming the member in which it is worst.

@@ -319,6 +319,8 @@ static void give_verdict(const struct judge *judge, struct process *process)
 
 	drop_cause(findings, FINDING_SPIKE);
 	drop_cause(findings, FINDING_OOM_KILL);
+	if (process_is_dead(process))
+		findings_retire_pid(findings, process->pid);
 	process->verdict = verdict_without_findings(judge, process);
 	apply(event_rules, &evidence, findings);
 	for (guint i = 0; i < findings->len; i++) {

@@ -117,12 +117,23 @@ void group_watch_read(struct group_watch *watch, struct process_table *table)
 	announce(watch, table);
 }
 
+static void retire_members(struct group *group)
+{
+	for (guint i = 0; i < group->members->len; i++)
+		findings_retire_pid(group->findings,
+				    g_array_index(group->members, struct group_member, i).pid);
+	if (group->findings->len)
+		group->verdict =
+			finding_to_verdict(&g_array_index(group->findings, struct finding, 0));
+}
+
 void group_watch_end(struct group_watch *watch, struct process_table *table)
 {
 	if (!analyse(watch, table) && watch->peak && size_of(watch->group) <= watch->peak_bytes) {
 		group_free(watch->group);
 		watch->group = g_steal_pointer(&watch->peak);
 		watch->group->at_peak = true;
+		retire_members(watch->group);
 	}
 	watch->group->ended = true;
 	announce(watch, table);

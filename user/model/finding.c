@@ -1,5 +1,8 @@
 #include "model/finding.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/text.h"
 
 const char *const finding_cause_names[] = {
@@ -75,6 +78,25 @@ void findings_sort(GArray *findings)
 	for (size_t i = 0; lead < findings->len && i < findings->len; i++) {
 		if (finding_is_event(&all[i]))
 			all[i].verdict = all[lead].verdict;
+	}
+}
+
+void findings_retire_pid(GArray *findings, int pid)
+{
+	static const char OPTION[] = "accountd --pid ";
+
+	for (guint i = 0; i < findings->len; i++) {
+		char *remedy = g_array_index(findings, struct finding, i).remedy;
+		char *option = strstr(remedy, OPTION), *rest = NULL;
+
+		if (!option || strtol(option + strlen(OPTION), &rest, 10) != pid)
+			continue;
+
+		g_autofree char *text = g_strdup_printf(
+			"%.*s%sPID%s This process has ended, so give the pid of the next one.",
+			(int)(option - remedy), remedy, OPTION, rest);
+
+		g_strlcpy(remedy, text, FINDING_TEXT_BYTES);
 	}
 }
 

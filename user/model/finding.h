@@ -72,6 +72,9 @@ static inline bool finding_is_event(const struct finding *finding)
 	return finding->cause == FINDING_OOM_KILL || finding->cause == FINDING_SPIKE;
 }
 
+/* For a process that has ended: a remedy that says to watch it then speaks of its successor. */
+void findings_retire_pid(GArray *findings, int pid);
+
 /* The first finding with this cause, or NULL. */
 const struct finding *findings_find(const GArray *findings, enum finding_cause cause);
 

@@ -3,7 +3,8 @@
 #define FIELD(member, help) FIGURE_FIELD(struct reading, member, help)
 
 const struct figure_field reading_fields[] = {
-	FIELD(balance_bytes, "Requested bytes outstanding."),
+	FIELD(balance_bytes, "Requested bytes outstanding; in light mode an estimate, within "
+			     "balance_error_bytes."),
 	FIELD(balance_error_bytes, "How far the balance may be off: what threads moved during the "
 				   "reading, or in light mode a 95% bound."),
 	FIELD(peak_balance_bytes, "Highest balance, to within 64 KiB a thread."),

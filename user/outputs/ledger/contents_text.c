@@ -23,6 +23,15 @@ static void put_runtime(GString *out, const struct process *process, int columns
 	text_wrap(out, "", text->str, columns);
 }
 
+static void put_heading(struct text_table table, const struct process *process, double age_s)
+{
+	if (age_s < 0.001)
+		text_row(table, "What the heaps hold");
+	else
+		text_row(table, "What the heaps hold, as it was %s %s", units_seconds(age_s).text,
+			 process->state == PROCESS_RUNNING ? "ago" : "before the last reading");
+}
+
 static void put_content(struct text_table table, const struct content *content)
 {
 	g_autoptr(GString) what = g_string_new(content->type[0] ? content->type : "(untyped)");
@@ -54,10 +63,7 @@ void contents_text_append(GString *out, const struct process *process, int colum
 		    (shown >= LISTED_LARGE || content->bytes < notable))
 			continue;
 		if (!shown++) {
-			text_row(table, "What the heaps hold, as it was %s %s",
-				 units_seconds(MAX(process->now.time_s - content->time_s, 0)).text,
-				 process->state == PROCESS_RUNNING ? "ago"
-								   : "before the last reading");
+			put_heading(table, process, process->now.time_s - content->time_s);
 			text_row(table, "bytes\tblocks\teach\ttype");
 		}
 		put_content(table, content);

@@ -73,7 +73,9 @@ static void add_end(GArray *annotations, const struct process *process)
 				  process->state == PROCESS_KILLED ? "kill" : "exit", "ended" };
 	const char *signal = sigabbrev_np(process->end_code);
 
-	if (process->state == PROCESS_EXITED)
+	if (process->oom_killed == OOM_KILLED)
+		end = (struct annotation){ process->now.time_s, "kill", "OOM-killed" };
+	else if (process->state == PROCESS_EXITED)
 		g_snprintf(end.text, sizeof(end.text), "exit %d", process->end_code);
 	else if (process->state == PROCESS_KILLED && signal)
 		g_snprintf(end.text, sizeof(end.text), "killed by SIG%s", signal);

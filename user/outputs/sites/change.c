@@ -123,6 +123,10 @@ void changes_write_text(FILE *out, const struct changes *changes, unsigned rows)
 			g_string_append(text, "  One recording lists none: either it had few, or "
 					      "they were not followed.\n");
 	}
+	if (error_of(&changes->totals[SIDE_BEFORE], &changes->totals[SIDE_AFTER]))
+		g_string_append(text,
+				"These are estimates from sampled call sites; ± is one standard "
+				"error.\n");
 	if (!append_rows(text, changes, ranked, true, rows))
 		g_string_append(text, "No call site grew.\n");
 	append_rows(text, changes, ranked, false, rows);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <zlib.h>
 
+#include "base/units.h"
 #include "outputs/sites/formats.h"
 
 /* Field numbers, by message. */
@@ -171,6 +172,23 @@ static void put_value_type(struct writer *writer, unsigned field, const char *na
 	put_bytes(writer->profile, field, type);
 }
 
+/* The format has no place for a sample's error. */
+static void put_estimate_comment(struct writer *writer, const struct sites *sites)
+{
+	double variance = 0;
+
+	for (unsigned i = 0; i < sites->list->len; i++)
+		variance += pow((double)g_array_index(sites->list, struct site, i).error_bytes, 2);
+
+	g_autofree char *text = g_strdup_printf(
+		"These are estimates from one stack in about every %s allocated. The total in use "
+		"has a standard error of %s.",
+		units_bytes(sites->sample_bytes).text,
+		units_bytes(llround(fmin(sqrt(variance), 0x1p62))).text);
+
+	put_number(writer->profile, PROFILE_COMMENT, string_index(writer, text));
+}
+
 static int write_gzip(FILE *out, const GString *data)
 {
 	enum { GZIP_WINDOW = MAX_WBITS + 16, MEMORY_LEVEL = 8 };
@@ -222,6 +240,8 @@ int sites_write_pprof(FILE *out, const struct sites *sites, double start_unix_s)
 		put_number(profile, PROFILE_TIME_NS, to_ns(start_unix_s + sites->time_s));
 		put_number(profile, PROFILE_DURATION_NS, to_ns(sites->time_s));
 	}
+	if (sites->sample_bytes > 1)
+		put_estimate_comment(&writer, sites);
 	if (sites->since_attach)
 		put_number(profile, PROFILE_COMMENT, string_index(&writer, SITES_SINCE_ATTACH));
 	else if (sites->mappings_since_attach && sites_have_mappings(sites))

@@ -107,7 +107,9 @@ static bool is_more_notable(const struct process *process, const struct process 
 {
 	if (!other || answer_is_problem(process) != answer_is_problem(other))
 		return !other || answer_is_problem(process);
-	return process->now.peak_balance_bytes > other->now.peak_balance_bytes;
+	if (process->now.peak_balance_bytes != other->now.peak_balance_bytes)
+		return process->now.peak_balance_bytes > other->now.peak_balance_bytes;
+	return process->now.peak_rss_bytes > other->now.peak_rss_bytes;
 }
 
 void closing_add(struct closing *closing, struct process *process)

@@ -137,6 +137,8 @@ static void put_rss(struct panel panel, const struct process *process)
 	if (now->rss_shmem_bytes)
 		add_item(panel.detail, "shared ", now->rss_shmem_bytes, "");
 	put_size(panel, "  anonymous", now->rss_anon_bytes, NULL);
+	if (process_is_estimated(process))
+		add_item(panel.detail, "estimate, +/- ", now->balance_error_bytes, "");
 	put_size(panel, "RSS - balance", now->gap_bytes, NULL);
 }
 
@@ -221,6 +223,8 @@ static void put_pools(struct panel panel, const struct process *process)
 		g_string_printf(panel.detail, "peak %s at %s",
 				units_bytes(process->peak_unreserved_bytes).text,
 				units_seconds(process->peak_unreserved_time_s).text);
+		if (process_is_estimated(process))
+			add_item(panel.detail, "estimate, +/- ", now->balance_error_bytes, "");
 		put_row(panel, "balance - reserved",
 			figure_known(now->unreserved_bytes)
 				? units_bytes(now->unreserved_bytes).text

@@ -30,6 +30,12 @@ function badge(word) {
     word === 'unknown' ? 'no verdict' : word);
 }
 
+/** A kill comes before the verdict on what led there.
+ * @param {Judged} judged @param {string} verdict */
+function leadingBadge({ findings }, verdict) {
+  return badge((findings || []).some(({ cause }) => cause === 'oom-kill') ? 'oom-kill' : verdict);
+}
+
 /** The largest waste of a process that is steady by now, if it was notable.
  * @param {Process} process */
 function mainEpisode({ verdict, problem, episodes, peak_rss_bytes: peak }) {
@@ -110,8 +116,8 @@ function keyFigures(process) {
     ? [`Peak ${name}`, peak, `${meaning}; ${now} ${when}`]
     : [`${capitalised(name)} ${when}`, now, `${meaning}; peak ${peak}`];
   const estimated = process.peak_balance_error_bytes !== null;
-  const name = isSinceAttach(process) ? 'net since attach'
-    : estimated ? 'estimated balance' : 'balance';
+  const name = (estimated ? 'estimated ' : '') +
+    (isSinceAttach(process) ? 'net since attach' : 'balance');
   const { heaps, runtime, peak_unreserved_time_s: unreservedS } = process;
   return tiles([
     level(name, withError(process.balance_bytes, process.balance_error_bytes),
@@ -137,7 +143,8 @@ function answerSection(tag, process) {
   const episode = mainEpisode(process);
   const notices = [viewedRun().caveat, ...process.warnings];
   return element('section.answer',
-    element('div', episode ? badge(episode.verdict) : badge(process.problem || process.verdict),
+    element('div', leadingBadge(process, episode ? episode.verdict
+      : process.problem || process.verdict),
       episode && ' earlier · ', ' ', element('span.muted', process.title)),
     ...(episode ? episodeParts(tag, process, episode) : verdictParts(tag, process)),
     earlierFindings(process, episode),

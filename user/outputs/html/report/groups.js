@@ -8,7 +8,7 @@ function groupFigures(group) {
     [`Charge ${when}`, formatBytes(group.charged_bytes),
       group.limit_bytes === null ? 'with no limit'
         : `of a limit of ${formatBytes(group.limit_bytes)}`],
-    ['Time to the limit', leftS === null ? null : formatSeconds(leftS, 1),
+    ['Time to the limit', leftS === null || group.at_peak ? null : formatSeconds(leftS, 1),
       `± ${formatSeconds(Number(errorS), 1)}, at the present growth`],
     ['Working set', formatBytes(group.working_set_bytes), 'as Kubernetes counts it'],
     ['OOM kills', group.oom_kills ? formatCount(group.oom_kills) : null,
@@ -21,7 +21,8 @@ function groupFigures(group) {
 /** @param {Group} group */
 function groupAnswer(group) {
   return element('section.answer',
-    element('div', badge(group.verdict), ' ', element('span.muted', `${group.kind} ${group.name}`)),
+    element('div', leadingBadge(group, group.verdict), ' ',
+      element('span.muted', `${group.kind} ${group.name}`)),
     ...verdictParts(report.gate ? 'h2' : 'h1', group), groupFigures(group));
 }
 

@@ -125,7 +125,7 @@ function ledgerSection(process) {
       `${formatSeconds(Math.max(lastS - census.time_s, 0))} before the last reading.`),
     ledgerRows(census), element('p', ledgerRemarks(census)), ledgerLists(census));
   };
-  const names = censuses.map(({ label, rss_bytes: rss }) => `${label}: ${formatBytes(rss)}`);
+  const names = censuses.map(({ label, rss_bytes: rss }) => `${label} (RSS ${formatBytes(rss)})`);
   show(firstCensus(process));
   return section('Where RSS goes', choices(names, firstCensus(process), show), body);
 }

@@ -1,7 +1,9 @@
 // What a report of a process lacks, why, and how to get it; and how far its figures reach.
 
 /** @param {Process} process */
-function howToGetShim({ pid, allocators, source }) {
+function howToGetShim(process) {
+  const { allocators, source } = process;
+  const pid = hasEnded(process) ? 'PID' : process.pid;
   if (source === 'proc' && !allocators.some(({ use }) => use !== 'idle')) {
     return 'No allocator was seen in use, so the shim may have nothing to count.';
   }

@@ -36,7 +36,7 @@ function processColumns(processes) {
     textColumn('Process', p => p.comm, '.name'),
     bytesColumn('Pid', p => p.pid, String),
     { heading: 'Verdict', kind: '.text', key: p => p.problem || p.verdict,
-      cell: p => badge(p.problem || p.verdict) },
+      cell: p => leadingBadge(p, p.problem || p.verdict) },
     { heading: 'Command', kind: '.text.wide.code', key: p => p.cmdline, cell: p =>
       withAttributes(element('span.command', commands.get(p) || ''), { title: p.cmdline || '' }) },
     { heading: 'Parent', kind: '.text', key: p => p.ppid,
