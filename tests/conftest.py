@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "runtimes.oracles")
+pytest.register_assert_rewrite("harness", "long.jobs", "runtimes.oracles")
 import harness  # noqa: E402
 
 # A shell starts a background job with these ignored, which a test's programs would inherit.

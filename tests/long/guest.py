@@ -29,11 +29,15 @@ KERNELS = {
     "5.10": ("bullseye", "linux-image-cloud-{arch}"),
     "6.1": ("bookworm", "linux-image-cloud-{arch}"),
     "6.12": ("bookworm", "linux-image-6.12-cloud-{arch}"),
+    "6.12-16k": ("bookworm", "linux-image-6.12-{arch}-16k"),  # arm64 with pages of 16 KiB
 }
 MACHINES = {
     "amd64": (["qemu-system-x86_64", "-cpu", "max,la57=off"], "ttyS0"),
-    "arm64": (["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a57"], "ttyAMA0"),
+    "arm64": (["qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve256=on"],
+              "ttyAMA0"),
 }
+# On a busy host the check of the timer fails, and the kernel panics.
+KERNEL_OPTIONS = "quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check"
 MOUNT_CGROUPS = {
     1: """mount -t tmpfs none /sys/fs/cgroup
 mkdir /sys/fs/cgroup/memory
@@ -42,7 +46,6 @@ mount -t cgroup -o memory none /sys/fs/cgroup/memory""",
 echo +memory > /sys/fs/cgroup/cgroup.subtree_control""",
 }
 
-# The files come back over the console, which every machine has, once the kernel is silent on it.
 INIT = """#!/bin/busybox sh
 /bin/busybox mkdir -p /proc /sys /dev /tmp /out /run /etc
 /bin/busybox --install -s /bin
@@ -64,7 +67,11 @@ disk() {{
     echo "$name"
 }}
 {setup}
-cd /out
+exec sh /work
+"""
+
+# The files come back over the console, which every machine has, once the kernel is silent on it.
+WORK = """cd /out
 sh -e /script < /dev/null
 echo "guest: status $?"
 dmesg > dmesg.txt
@@ -73,6 +80,24 @@ tar c . | gzip -1 | base64
 echo "guest: end"
 reboot -f
 """
+
+# There, Debian's programs come before busybox's.
+HAND_TO_SYSTEMD = """mkdir /new
+mount -t ext4 $(disk root) /new
+mkdir -p /usr/local/busybox /new/usr/local /new/out
+cp /bin/busybox /usr/local/busybox
+/usr/local/busybox/busybox --install -s /usr/local/busybox
+cp -a /usr/local/* /new/usr/local
+cp /work /script /new
+tr -d - < /proc/sys/kernel/random/uuid > /new/etc/machine-id
+cat > /new/etc/systemd/system/work.service <<END
+[Service]
+Environment=PATH=/usr/local/bin:/usr/bin:/usr/sbin:/usr/local/busybox
+ExecStart=/bin/sh /work
+StandardOutput=tty
+END
+umount /sys/fs/cgroup
+exec switch_root /new /lib/systemd/systemd --unit=work.service --show-status=no"""
 
 
 def debian_mirrors():
@@ -170,16 +195,18 @@ def module_bytes(kernel, name):
     return lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
 
 
-def attach_disk(folder, name, size_mib):
+def attach_disk(folder, name, size_mib, contents=None):
     with open(folder / f"{name}.img", "wb") as image:
         image.truncate(size_mib * MIB)
+    if contents:
+        run("/sbin/mke2fs", "-q", "-t", "ext4", "-d", contents, image.name, timeout=900)
     return ["-drive", f"file={image.name},format=raw,if=none,id={name},cache=unsafe",
             "-device", f"nvme,drive={name},serial={name}"]
 
 
 def boot(folder, script, *, programs=(), files=None, kernel="6.1", arch="amd64", cgroup=2,
          swap_mib=0, disk_mib=0, modules=(), icount=False, memory_mib=1024, cpus=1, append="",
-         timeout=900):
+         systemd=None, timeout=900):
     """Runs `script` with busybox's `sh -e` in /out, and returns that folder's copy.
 
     The copy also holds console.txt and dmesg.txt. A script that fails, fails the test.
@@ -193,12 +220,14 @@ def boot(folder, script, *, programs=(), files=None, kernel="6.1", arch="amd64",
     icount    Time follows instructions, whatever the host's load. Probes need this. With no
               disk, the guest's idle time then passes at once.
     append    More of the kernel's command line.
+    systemd   A root folder that has systemd (roots.py). The script runs in a copy, as a service,
+              and of the other files only /usr/local is there.
     """
     image = kernel_files(kernel, arch)
     qemu, console = MACHINES[arch]
     setup, options = [MOUNT_CGROUPS[cgroup]], []
     entries = {"/bin/busybox": unpacked("busybox-static", arch=arch) / "bin/busybox",
-               "/script": script.encode(), **(files or {})}
+               "/script": script.encode(), "/work": WORK.encode(), **(files or {})}
     for program in map(pathlib.Path, programs):
         entries[f"/usr/local/bin/{program.name}"] = program
         entries.update({library: pathlib.Path(library) for library in libraries_of(program)})
@@ -214,9 +243,12 @@ def boot(folder, script, *, programs=(), files=None, kernel="6.1", arch="amd64",
         options += attach_disk(folder, "data", disk_mib)
         setup.append("mke2fs $(disk data) > /dev/null && mkdir /disk && "
                      "mount -t ext4 $(disk data) /disk")
+    if systemd:
+        options += attach_disk(folder, "root", 512, systemd)
+        setup.append(HAND_TO_SYSTEMD)
     if icount:
         # Skipping idle time would make every request to a disk time out.
-        options += ["-icount", "shift=2" if swap_mib or disk_mib else "shift=2,sleep=off"]
+        options += ["-icount", "shift=2" if "-drive" in options else "shift=2,sleep=off"]
     entries["/init"] = INIT.format(setup="\n".join(setup)).encode()
     write_initrd(folder / "initrd", entries)
     # In a file, the console can be read while the guest runs, and after it has hung.
@@ -225,7 +257,7 @@ def boot(folder, script, *, programs=(), files=None, kernel="6.1", arch="amd64",
         run(*qemu, "-accel", "tcg", "-smp", cpus, "-m", memory_mib, "-nodefaults", "-nic", "none",
             "-display", "none", "-serial", f"file:{log}", "-no-reboot", *options,
             "-kernel", next(image.glob("boot/vmlinuz-*")), "-initrd", folder / "initrd", "-append",
-            f"console={console} quiet panic=-1 mitigations=off cryptomgr.notests {append}",
+            f"console={console} {KERNEL_OPTIONS} {append}",
             timeout=timeout)
     finally:
         for large in folder / "initrd", *folder.glob("*.img"):

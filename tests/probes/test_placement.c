@@ -14,8 +14,8 @@
 
 /* NAME_probe labels the instruction that must get the probe. */
 #define SAMPLE(name, before, after)                                                                \
-	__asm__(".pushsection .text\n" #name ":" before "\n" #name "_probe:" after "\n" #name      \
-		"_end:\n.popsection");                                                             \
+	__asm__(".globl " #name ", " #name "_probe, " #name "_end\n.pushsection .text\n" #name     \
+		":" before "\n" #name "_probe:" after "\n" #name "_end:\n.popsection");            \
 	extern const char name[], name##_probe[], name##_end[] /* NOLINT(bugprone-macro-*) */
 
 #ifdef __x86_64__
@@ -65,6 +65,7 @@ static struct placement place(const char *start, const char *probe, const char *
 	g_autoptr(GArray) slots = elf_file_slots(file);
 	struct function function = { linked(start), end - start };
 
+	assert_true(function.size > 0);
 	g_array_set_size(found_returns, 0);
 
 	struct placement placement = code_place(file, slots, function, arguments, found_returns);

@@ -86,22 +86,17 @@ static bool is_syscall(pid_t tid, uint64_t address)
 }
 
 /*
- * Whether the stop made the call that was seen before it fail with EINTR. If so, this rewinds the
- * registers. The result has replaced the first argument, which /proc shows only within a call.
+ * Whether the stop made the call that was seen just before it fail with EINTR. If so, this rewinds
+ * the registers. The result has replaced the first argument, and only that earlier look has it.
  */
-static bool rewind_failure(pid_t tid, const struct wait_call *before, struct user_regs_struct *r)
+static bool rewind_failure(const struct wait_call *before, struct user_regs_struct *r)
 {
 	if ((int64_t)r->regs[0] != -EINTR || (long)r->regs[NUMBER_REGISTER] != before->number ||
-	    before->number == SYS_close || !is_syscall(tid, r->pc - INSTRUCTION_BYTES))
+	    wait_classify(before->number, before->arguments) >= WAIT_NONE || r->pc != before->pc ||
+	    r->sp != before->stack_pointer || r->regs[1] != before->arguments[1] ||
+	    r->regs[2] != before->arguments[2])
 		return false;
-	put_set(tid, NT_ARM_SYSTEM_CALL, &(int){ (int)before->number }, sizeof(int));
-
-	struct wait_call now = wait_read_call(tid);
-
-	put_set(tid, NT_ARM_SYSTEM_CALL, &(int){ -1 }, sizeof(int));
-	if (now.number != before->number || now.arguments[0] != before->arguments[0])
-		return false;
-	r->regs[0] = now.arguments[0];
+	r->regs[0] = before->arguments[0];
 	r->pc -= INSTRUCTION_BYTES;
 	return true;
 }
@@ -144,7 +139,7 @@ int machine_stop(pid_t tid, struct machine_state *state)
 		return -EIO;
 
 	const struct machine_state as_stopped = *state;
-	bool rewound = rewind_failure(tid, &before, r);
+	bool rewound = rewind_failure(&before, r);
 	uint64_t arguments[6];
 
 	memcpy(arguments, r->regs, sizeof(arguments));

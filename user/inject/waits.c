@@ -100,6 +100,8 @@ struct wait_call wait_read_call(pid_t tid)
 		call.number = -1;
 	for (size_t i = 0; call.number >= 0 && i < G_N_ELEMENTS(call.arguments); i++)
 		call.arguments[i] = strtoull(at, &at, 16);
+	call.stack_pointer = strtoull(at, &at, 16);
+	call.pc = strtoull(at, &at, 16);
 	return call;
 }
 

@@ -30,6 +30,8 @@ enum wait_kind wait_classify(long number, const uint64_t arguments[6]);
 struct wait_call {
 	long number; /* negative for none */
 	uint64_t arguments[6];
+	uint64_t stack_pointer;
+	uint64_t pc;
 	bool is_running;
 };
 
