@@ -5,7 +5,7 @@ import json
 import pytest
 
 from diagnosis.corpus import QUICK_CASES, causes, incident, label, side_by_side, try_case
-from harness import accountd, processes, program
+from harness import MIB, accountd, processes, program
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +26,16 @@ def test_freeing_everything_at_exit_hides_neither_the_growth_nor_its_site(tmp_pa
     process = processes(tmp_path / "summary")[0]
     assert process["balance_bytes"] < 100000
     assert causes(process)[0] == "heap-growth" and "record_request" in process["finding"]
+
+
+@pytest.mark.parametrize("way", ["shim", "outside"])
+def test_a_slow_leak_beside_a_large_table_is_not_steady_and_not_the_tables_doing(tmp_path, way):
+    with incident(tmp_path, "leak-beside-table", "glibc", way) as watch:
+        watch.until(lambda reading: reading["rss_bytes"] > 200 * MIB)
+        said = watch.until(lambda reading: "KiB/s" in reading["finding"] and
+                           reading["verdict"] != "steady")
+    assert said["verdict"] in ("unknown", "heap-growth") and "KiB/s" in said["finding"]
+    assert "gained" not in said["finding"] or "record_request" in said["finding"]
 
 
 def test_a_process_that_ends_at_once_has_a_verdict_that_says_so():

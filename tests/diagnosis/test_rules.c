@@ -120,6 +120,7 @@ ROWS(leak, .live = 10 + t, .own = t / 16)
 ROWS(tiny_blocks, .live = 1 + t / 4, .rounding = 1 + 7 * t)
 ROWS(slow_leak, .live = 1000 + t / 50 + 20 * fmod(t, 3))
 ROWS(young_leak, .live = 2000 + t)
+ROWS(leak_of_weeks, .live = 10000 + t / 80) /* 1 GiB a day */
 ROWS(young_mmap_leak, .live = 2000, .mapped = t)
 ROWS(stairs, .live = 50 + 5 * floor(t / 30))
 ROWS(leak_after_spike, .live = t < 1 ? 500 : 10 + t)
@@ -167,12 +168,20 @@ static void a_leak_is_found_in_any_disguise(void **state)
 static void a_rise_too_small_to_count_is_not_denied(void **state)
 {
 	(void)state;
-	expect((struct story){ young_leak, 10, 1, false }, VERDICT_STEADY);
+	expect((struct story){ young_leak, 10, 1, false }, VERDICT_UNKNOWN);
 	expect((struct story){ young_leak, 30, 1, false }, VERDICT_HEAP_GROWTH);
 	assert_false(play((struct story){ young_leak, 10, 1, false }).denies_growth);
 	assert_false(play((struct story){ young_mmap_leak, 10, 1, false }).denies_growth);
 	assert_true(play((struct story){ small_share, 10, 1, false }).denies_growth);
 	assert_true(play((struct story){ our_growth, 10, 1, false }).denies_growth);
+}
+
+static void a_leak_that_takes_weeks_is_found_in_minutes(void **state)
+{
+	(void)state;
+	expect((struct story){ leak_of_weeks, 60, 10, false }, VERDICT_UNKNOWN);
+	assert_true(expect((struct story){ leak_of_weeks, 1500, 10, false }, VERDICT_HEAP_GROWTH) <
+		    1200);
 }
 
 static void a_few_teeth_do_not_rule_out_a_leak(void **state)
@@ -282,6 +291,7 @@ int main(void)
 		cmocka_unit_test(a_leak_takes_seconds_and_no_less),
 		cmocka_unit_test(a_leak_is_found_in_any_disguise),
 		cmocka_unit_test(a_rise_too_small_to_count_is_not_denied),
+		cmocka_unit_test(a_leak_that_takes_weeks_is_found_in_minutes),
 		cmocka_unit_test(a_few_teeth_do_not_rule_out_a_leak),
 		cmocka_unit_test(a_leak_that_readings_cannot_resolve_is_not_denied),
 		cmocka_unit_test(the_row_that_grows_most_is_named),

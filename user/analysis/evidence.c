@@ -6,6 +6,8 @@ enum { MIN_MOVEMENT_BYTES = 4 * MIB, HUGE_BYTES = 1024 * MIB };
 enum { HISTORY_POINTS = 256, HOST_HISTORY_POINTS = 64 };
 
 static const double LARGE_SHARE = 0.3, HUGE_SHARE = 0.1, MOVEMENT_SHARE = 0.1, GROWTH_SHARE = 0.01;
+/* A rise that has lasted this long needs a smaller share: it is the leak that takes weeks. */
+static const double LASTING_S = 600, LASTING_SHARE = 0.001;
 static const double SETTLE_S = 1, PAUSE_S = 2, CYCLE_S = 5, FRESH_S = 5, HISTORY_S = 3600;
 
 void dossier_init(struct dossier *dossier, const struct process *process)
@@ -101,16 +103,17 @@ bool dossier_suffices(const struct dossier *dossier, const struct process *proce
 	       series_span_s(history) >= VERDICT_MIN_SPAN_S && figure_known(process->now.rss_bytes);
 }
 
-struct growth evidence_growth(const struct series *history, int64_t min_bytes, double min_share)
+static struct growth growth_over(const struct series *history, double min_span_s, int64_t min_bytes,
+				 double min_share)
 {
 	struct swing all = series_swing(history, HISTORY_S);
 
 	/* Most figures stand still, which is far cheaper to see than to measure. */
-	if (all.high - all.low < min_bytes)
+	if (all.high - all.low < min_bytes || series_span_s(history) < min_span_s)
 		return (struct growth){ .state = GROWTH_NONE };
 
 	struct growth growth =
-		growth_ongoing(history, (struct growth_query){ .min_span_s = VERDICT_MIN_SPAN_S,
+		growth_ongoing(history, (struct growth_query){ .min_span_s = min_span_s,
 							       .min_bytes = min_bytes,
 							       .min_share = min_share });
 	struct swing since = series_swing(history, growth.span_s);
@@ -119,6 +122,23 @@ struct growth evidence_growth(const struct series *history, int64_t min_bytes, d
 	if (growth.bytes && since.last - since.low < growth.bytes / 8)
 		return (struct growth){ .state = GROWTH_NONE };
 	return growth;
+}
+
+struct growth evidence_growth(const struct series *history, int64_t min_bytes, double min_share)
+{
+	return growth_over(history, VERDICT_MIN_SPAN_S, min_bytes, min_share);
+}
+
+struct growth evidence_notable_growth(const struct series *history, int64_t min_bytes)
+{
+	struct growth growth = evidence_growth(history, min_bytes, GROWTH_SHARE);
+
+	return growth.bytes ? growth : growth_over(history, LASTING_S, min_bytes, LASTING_SHARE);
+}
+
+int64_t evidence_least_heap_growth(const struct process *process)
+{
+	return MAX(MIN_HEAP_GROWTH_BYTES, process_heap_noise_bytes(process));
 }
 
 bool evidence_heap_rose_and_fell(const struct evidence *evidence, double from_s)
@@ -298,11 +318,9 @@ struct evidence evidence_gather(const struct dossier *dossier, const struct proc
 		.dossier = dossier,
 		.census = census,
 		.rss_bytes = process->now.rss_bytes - (census ? census->own_bytes : 0),
-		.heap = evidence_growth(
-			&process->balance_history,
-			MAX(MIN_HEAP_GROWTH_BYTES, process_heap_noise_bytes(process)),
-			GROWTH_SHARE),
-		.memory = evidence_growth(&dossier->memory, MIN_GROWTH_BYTES, GROWTH_SHARE),
+		.heap = evidence_notable_growth(&process->balance_history,
+						evidence_least_heap_growth(process)),
+		.memory = evidence_notable_growth(&dossier->memory, MIN_GROWTH_BYTES),
 	};
 
 	measure_parts(&evidence);

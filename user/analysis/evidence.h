@@ -74,6 +74,11 @@ bool evidence_heap_rose_and_fell(const struct evidence *evidence, double from_s)
 /* Growth that goes on, by at least so many bytes and such a share of the figure. */
 struct growth evidence_growth(const struct series *history, int64_t min_bytes, double min_share);
 
+/* Growth by so many bytes that is also, for its length, a notable share of the figure. */
+struct growth evidence_notable_growth(const struct series *history, int64_t min_bytes);
+
+int64_t evidence_least_heap_growth(const struct process *process);
+
 /* A finding of growth, for which no ceiling is in sight, and one of mere size. */
 struct finding finding_of_growth(enum finding_cause cause, enum verdict_kind verdict, figure bytes,
 				 struct growth growth);

@@ -5,6 +5,8 @@
 
 enum { ENLARGEMENTS = 2 }; /* in a row make a habit */
 
+enum { HOARDED_BLOCKS = 8 }; /* fewer may be a program's own tables */
+
 enum { FULL_SOCKET_BYTES = 64 * 1024 };
 
 /* Of the heap's growth. It is over the sites' own span, so it is rough. */
@@ -43,6 +45,30 @@ static const struct site *blamed_site(const struct sites *sites, struct growth h
 	if (hoarder && !site_never_frees(site) && share_of(hoarder, sites, heap) > 0.5)
 		return hoarder;
 	return site && share_of(site, sites, heap) > 0.1 ? site : NULL;
+}
+
+bool site_hoards(const struct sites *sites, const struct site *site, double span_s)
+{
+	/* What a site gained may all be from before that time, unless its blocks are young. */
+	return site->frames->len && site_never_frees(site) && site->live_blocks >= HOARDED_BLOCKS &&
+	       site->growth_bytes >= 4 * sites->sample_bytes &&
+	       (site->age_s < 0.7 * span_s || sites->growth_span_s < 0.7 * span_s);
+}
+
+const struct site *hoarder_behind(const struct sites *sites, struct growth growth)
+{
+	for (guint i = 0; growth.bytes && sites && i < sites->list->len; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+
+		if (!site_hoards(sites, site, growth.span_s))
+			continue;
+
+		double share = share_of(site, sites, growth);
+
+		if (share > 0.5 && share < 2)
+			return site;
+	}
+	return NULL;
 }
 
 static struct phrase blame(const struct sites *sites, const struct site *site)
@@ -300,6 +326,17 @@ static void add_leak_in_unread_heap(const struct evidence *evidence, GArray *fin
 			phrase_grew(growth, bytes).text, blame(process->sites, site).text);
 }
 
+/* Beside a large heap a leak is long a small share. A site that frees nothing tells sooner. */
+static void add_young_leak(const struct evidence *evidence, GArray *findings)
+{
+	const struct process *process = evidence->process;
+	struct growth growth =
+		evidence_growth(&process->balance_history, evidence_least_heap_growth(process), 0);
+
+	if (hoarder_behind(process->sites, growth))
+		add_leak(evidence, growth, findings);
+}
+
 void rule_heap(const struct evidence *evidence, GArray *findings)
 {
 	const struct process *process = evidence->process;
@@ -319,4 +356,6 @@ void rule_heap(const struct evidence *evidence, GArray *findings)
 		add_leak(evidence, evidence->parts[PART_LIVE], findings);
 	else if (!touches && !figure_known(process->now.allocator_bytes))
 		add_leak_in_unread_heap(evidence, findings);
+	if (!findings_find(findings, FINDING_HEAP_GROWTH))
+		add_young_leak(evidence, findings);
 }

@@ -25,4 +25,10 @@ rule rule_rss, rule_unexplained;
 /* For a steady verdict: a sentence, after a space, on a large managed heap; or empty. */
 struct phrase runtime_describe_bulk(const struct evidence *evidence);
 
+/* Whether a site has gone on gaining blocks in the last span_s, and frees none. */
+bool site_hoards(const struct sites *sites, const struct site *site, double span_s);
+
+/* The site that accounts for most of this growth and frees nothing; or NULL. */
+const struct site *hoarder_behind(const struct sites *sites, struct growth growth);
+
 #endif

@@ -3,7 +3,7 @@
  * important finding. With no finding it is steady, if there has been time to see that.
  */
 #include "analysis/rules.h"
-#include "analysis/runtime_words.h"
+#include "analysis/steady.h"
 #include "model/source.h"
 
 /* Rules about the present. A process that ends keeps what they last found. */
@@ -31,11 +31,6 @@ static rule *const present_rules[] = {
 /* Rules about events. They run from the first reading on, and once more after the end. */
 static rule *const event_rules[] = { rule_spike, rule_oom_kill, NULL };
 
-/* A rise of this fraction of the least growth is no growth, but is told. */
-enum { CREEP_DIVISOR = 8 };
-
-enum { HOARDED_BLOCKS = 8 };
-
 static const double HOLD_S = 1, JUDGE_EVERY_S = 0.2, HOST_JUDGE_EVERY_S = 5;
 
 struct judge {
@@ -45,158 +40,6 @@ struct judge {
 	struct verdict *otherwise;     /* if there is no finding; NULL until the dossier suffices */
 	int64_t moved_bytes;	       /* and no finding says why */
 };
-
-static struct verdict verdict_of(enum verdict_kind kind, struct phrase finding, const char *remedy)
-{
-	struct verdict verdict = { .kind = kind };
-
-	g_strlcpy(verdict.finding, finding.text, sizeof(verdict.finding));
-	g_strlcpy(verdict.remedy, remedy, sizeof(verdict.remedy));
-	return verdict;
-}
-
-/* Beside a large heap, a young leak is too small for the rules. "Nothing grows" would be false. */
-static struct phrase creep(const struct evidence *evidence)
-{
-	const struct process *process = evidence->process;
-	const struct series *memory = &evidence->dossier->memory;
-	const struct {
-		const char *name;
-		const struct series *history;
-		int64_t least_bytes;
-	} figures[] = {
-		{ "The heap", &process->balance_history,
-		  MAX(MIN_HEAP_GROWTH_BYTES, CREEP_DIVISOR * process_heap_noise_bytes(process)) },
-		{ "RSS", memory, MIN_GROWTH_BYTES },
-		{ "Open files in memory", &process->open_file_history, MIN_GROWTH_BYTES },
-		{ "Socket buffers", &process->socket_history, MIN_GROWTH_BYTES },
-		{ "Page tables", &process->page_table_history, MIN_GROWTH_BYTES },
-	};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
-		struct growth growth = evidence_growth(figures[i].history,
-						       figures[i].least_bytes / CREEP_DIVISOR, 0);
-		int64_t own = censuses_own_growth_bytes(evidence->dossier->censuses, growth.from_s);
-
-		if (growth.bytes && (figures[i].history != memory ||
-				     (growth.bytes > 2 * own &&
-				      !evidence_heap_rose_and_fell(evidence, growth.from_s))))
-			return phrase_of("%s %s, which is too little so far to tell from drift.",
-					 figures[i].name, phrase_grew(growth, FIGURE_ABSENT).text);
-	}
-	return phrase_of("%s", "");
-}
-
-/* A site that frees nothing, and whose blocks are not all from the start; or NULL. */
-static const struct site *hoarder(const struct sites *sites, double span_s)
-{
-	const struct site *best = NULL;
-
-	for (guint i = 0; sites && i < sites->list->len; i++) {
-		const struct site *site = &g_array_index(sites->list, struct site, i);
-
-		if (site->frames->len && site_never_frees(site) &&
-		    site->live_blocks >= HOARDED_BLOCKS && site->age_s < 0.7 * span_s &&
-		    site->growth_bytes >= MAX(MIB, 4 * sites->sample_bytes) &&
-		    (!best || site->growth_bytes > best->growth_bytes))
-			best = site;
-	}
-	return best;
-}
-
-/* The floor of a heap that has risen and fallen only a few times says little. */
-static struct verdict verdict_of_few_teeth(const struct evidence *evidence, unsigned teeth)
-{
-	const struct process *process = evidence->process;
-	const struct site *site = hoarder(process->sites, series_span_s(&process->balance_history));
-	struct phrase doubt = phrase_of(
-		"The heap rises and falls, and has done so only %s: a leak beneath that would not "
-		"show yet.",
-		phrase_count(teeth, "time").text);
-
-	if (!site)
-		return verdict_of(VERDICT_STEADY, phrase_of("No growth so far. %s", doubt.text),
-				  "");
-	return verdict_of(VERDICT_UNKNOWN,
-			  phrase_of("%s has gained %s and frees nothing. %s",
-				    phrase_site(site).text, units_bytes(site->growth_bytes).text,
-				    doubt.text),
-			  "Watch for a few more cycles.");
-}
-
-static struct phrase cycling(const struct evidence *evidence)
-{
-	double hidden = growth_hidden_bytes_per_s(&evidence->process->balance_history);
-	struct phrase cycle =
-		phrase_of("the heap rises and falls, and uses %s of its free space by turns",
-			  units_bytes(evidence->reused_bytes).text);
-
-	if (hidden < 1)
-		return phrase_of("Nothing keeps growing: %s.", cycle.text);
-	return phrase_of("No growth shows: %s. A leak of less than about %s/s could lie beneath "
-			 "that; a longer watch or a shorter --interval would show it.",
-			 cycle.text, units_bytes((int64_t)MIN(hidden, 1e18)).text);
-}
-
-/* It answers why RSS is large when nothing is wrong. */
-static struct phrase bulk(const struct evidence *evidence)
-{
-	const struct sites *sites = evidence->process->sites;
-	int64_t bytes = evidence_part_bytes(evidence, PART_LIVE);
-	const struct site *most = NULL;
-
-	if (evidence_part_bytes(evidence, PART_RUNTIME) > bytes)
-		return runtime_describe_bulk(evidence);
-	if (!evidence_is_large(evidence, bytes))
-		return phrase_of("%s", "");
-	for (guint i = 0; sites && !most && i < sites->list->len; i++) {
-		const struct site *site = &g_array_index(sites->list, struct site, i);
-
-		if (site->frames->len && site->kind != SITE_MMAP &&
-		    site->resident_bytes > bytes / 2)
-			most = site;
-	}
-	return phrase_of(" %s is heap in use%s%s.%s", phrase_share(evidence, bytes).text,
-			 most ? ", mostly from " : "", most ? phrase_site(most).text : "",
-			 words_largest_content(evidence->process, CONTENT_MALLOC, bytes).text);
-}
-
-static struct verdict verdict_of_steady(const struct evidence *evidence)
-{
-	const struct reading *now = &evidence->process->now;
-	const struct series *heap = &evidence->process->balance_history;
-	struct swing all = series_swing(heap, series_span_s(heap));
-	const struct side_effects *effects = &evidence->process->side_effects;
-	struct growth tmpfs = evidence_growth(&effects->tmpfs, MIN_GROWTH_BYTES, 0);
-	struct phrase finding = creep(evidence);
-
-	if (finding.text[0])
-		return verdict_of(VERDICT_STEADY, finding, "");
-	if (evidence_is_large(evidence, all.rebound_bytes)) {
-		unsigned teeth = growth_count_teeth(heap, all.rebound_bytes / 2);
-		struct swing lately = series_swing(heap, series_span_s(heap) / 4);
-
-		if (teeth && teeth < GROWTH_TEETH_NEEDED &&
-		    lately.high - lately.low > all.rebound_bytes / 8)
-			return verdict_of_few_teeth(evidence, teeth);
-	}
-	if (evidence_is_large(evidence, evidence->reused_bytes))
-		finding = cycling(evidence);
-	else
-		finding = phrase_of("Nothing keeps growing, and no large part of the %s of RSS "
-				    "lies idle.%s",
-				    units_bytes(now->rss_bytes).text, bulk(evidence).text);
-	if (tmpfs.bytes)
-		finding = phrase_of("Nothing that is surely its own keeps growing. But while it "
-				    "wrote, files on tmpfs %s: above all %s.",
-				    phrase_grew(tmpfs, FIGURE_ABSENT).text, effects->tmpfs_place);
-	if (!figure_known(now->open_file_bytes) || !figure_known(now->socket_bytes))
-		finding = phrase_of("%s Its %s were not measured.", finding.text,
-				    figure_known(now->open_file_bytes) ? "socket buffers"
-				    : figure_known(now->socket_bytes)  ? "open files"
-								       : "open files and sockets");
-	return verdict_of(VERDICT_STEADY, finding, "");
-}
 
 static struct phrase peaks(const struct process *process)
 {

@@ -114,6 +114,18 @@ static void leak_under_batches(void)
 	record_request(STEP_BYTES / 3);
 }
 
+static void load_table(void)
+{
+	static void *table;
+
+	fill_batch(&table, (size_t)200 * MIB, 4000);
+}
+
+static void leak_slowly(void)
+{
+	record_request((size_t)4 * KIB);
+}
+
 static void leak_beside_warm_up(void)
 {
 	static char *pool;
@@ -576,6 +588,7 @@ static const struct incident {
 	{ "leak", NULL, leak },
 	{ "leak-under-batches", NULL, leak_under_batches },
 	{ "leak-beside-warm-up", NULL, leak_beside_warm_up },
+	{ "leak-beside-table", load_table, leak_slowly },
 	{ "doubling", NULL, append_to_log },
 	{ "filling", NULL, fill_table },
 	{ "burst", retain, NULL },

@@ -1,0 +1,190 @@
+#include "analysis/steady.h"
+
+#include "analysis/rules.h"
+#include "analysis/runtime_words.h"
+
+/* A rise of this fraction of the least growth is no growth, but is told. */
+enum { CREEP_DIVISOR = 8 };
+
+struct verdict verdict_of(enum verdict_kind kind, struct phrase finding, const char *remedy)
+{
+	struct verdict verdict = { .kind = kind };
+
+	g_strlcpy(verdict.finding, finding.text, sizeof(verdict.finding));
+	g_strlcpy(verdict.remedy, remedy, sizeof(verdict.remedy));
+	return verdict;
+}
+
+/* A rise is no drift if only the size of the figure beside it kept it from being a finding. */
+static struct verdict verdict_of_creep(const struct sites *sites, const char *name,
+				       struct growth growth, bool is_dwarfed)
+{
+	const double day_s = 24 * 3600;
+	const struct site *site = hoarder_behind(sites, growth);
+	struct phrase grew = phrase_of("%s %s", name, phrase_grew(growth, FIGURE_ABSENT).text);
+	struct phrase blame = { "" };
+
+	if (!is_dwarfed && !site)
+		return verdict_of(
+			VERDICT_STEADY,
+			phrase_of("%s, which is too little so far to tell from drift.", grew.text),
+			"");
+	if (site)
+		blame = phrase_of(" Meanwhile %s gained %s and freed nothing.",
+				  phrase_site(site).text, units_bytes(site->growth_bytes).text);
+	return verdict_of(
+		VERDICT_UNKNOWN,
+		phrase_of("%s. That is little so far, but would be %s a day if it went on.%s",
+			  grew.text,
+			  units_bytes((int64_t)MIN(growth.bytes_per_s * day_s, 1e18)).text,
+			  blame.text),
+		"Watch for ten minutes: a warm-up ends, and a leak goes on.");
+}
+
+/* Of a rise too small for the rules, "nothing grows" would be false. Empty if there is none. */
+static struct verdict creep(const struct evidence *evidence)
+{
+	const struct process *process = evidence->process;
+	const struct series *memory = &evidence->dossier->memory;
+	const struct {
+		const char *name;
+		const struct series *history;
+		int64_t least_bytes;
+		bool holds_heap;
+	} figures[] = {
+		{ "The heap", &process->balance_history,
+		  MAX(MIN_HEAP_GROWTH_BYTES, CREEP_DIVISOR * process_heap_noise_bytes(process)),
+		  true },
+		{ "RSS", memory, MIN_GROWTH_BYTES, true },
+		{ "Open files in memory", &process->open_file_history, MIN_GROWTH_BYTES, false },
+		{ "Socket buffers", &process->socket_history, MIN_GROWTH_BYTES, false },
+		{ "Page tables", &process->page_table_history, MIN_GROWTH_BYTES, false },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
+		struct growth growth = evidence_growth(figures[i].history,
+						       figures[i].least_bytes / CREEP_DIVISOR, 0);
+		int64_t own = censuses_own_growth_bytes(evidence->dossier->censuses, growth.from_s);
+
+		if (!growth.bytes || (figures[i].history == memory &&
+				      (growth.bytes <= 2 * own ||
+				       evidence_heap_rose_and_fell(evidence, growth.from_s))))
+			continue;
+		return verdict_of_creep(
+			figures[i].holds_heap ? process->sites : NULL, figures[i].name, growth,
+			growth.bytes >= figures[i].least_bytes &&
+				!evidence_notable_growth(figures[i].history, figures[i].least_bytes)
+					 .bytes);
+	}
+	return (struct verdict){ 0 };
+}
+
+/* A site that frees nothing, and whose blocks are not all from the start; or NULL. */
+static const struct site *hoarder(const struct sites *sites, double span_s)
+{
+	const struct site *best = NULL;
+
+	for (guint i = 0; sites && i < sites->list->len; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+
+		if (site_hoards(sites, site, span_s) && site->growth_bytes >= MIB &&
+		    (!best || site->growth_bytes > best->growth_bytes))
+			best = site;
+	}
+	return best;
+}
+
+/* The floor of a heap that has risen and fallen only a few times says little. */
+static struct verdict verdict_of_few_teeth(const struct evidence *evidence, unsigned teeth)
+{
+	const struct process *process = evidence->process;
+	const struct site *site = hoarder(process->sites, series_span_s(&process->balance_history));
+	struct phrase doubt = phrase_of(
+		"The heap rises and falls, and has done so only %s: a leak beneath that would not "
+		"show yet.",
+		phrase_count(teeth, "time").text);
+
+	if (!site)
+		return verdict_of(VERDICT_STEADY, phrase_of("No growth so far. %s", doubt.text),
+				  "");
+	return verdict_of(VERDICT_UNKNOWN,
+			  phrase_of("%s has gained %s and frees nothing. %s",
+				    phrase_site(site).text, units_bytes(site->growth_bytes).text,
+				    doubt.text),
+			  "Watch for a few more cycles.");
+}
+
+static struct phrase cycling(const struct evidence *evidence)
+{
+	double hidden = growth_hidden_bytes_per_s(&evidence->process->balance_history);
+	struct phrase cycle =
+		phrase_of("the heap rises and falls, and uses %s of its free space by turns",
+			  units_bytes(evidence->reused_bytes).text);
+
+	if (hidden < 1)
+		return phrase_of("Nothing keeps growing: %s.", cycle.text);
+	return phrase_of("No growth shows: %s. A leak of less than about %s/s could lie beneath "
+			 "that; a longer watch or a shorter --interval would show it.",
+			 cycle.text, units_bytes((int64_t)MIN(hidden, 1e18)).text);
+}
+
+/* It answers why RSS is large when nothing is wrong. */
+static struct phrase bulk(const struct evidence *evidence)
+{
+	const struct sites *sites = evidence->process->sites;
+	int64_t bytes = evidence_part_bytes(evidence, PART_LIVE);
+	const struct site *most = NULL;
+
+	if (evidence_part_bytes(evidence, PART_RUNTIME) > bytes)
+		return runtime_describe_bulk(evidence);
+	if (!evidence_is_large(evidence, bytes))
+		return phrase_of("%s", "");
+	for (guint i = 0; sites && !most && i < sites->list->len; i++) {
+		const struct site *site = &g_array_index(sites->list, struct site, i);
+
+		if (site->frames->len && site->kind != SITE_MMAP &&
+		    site->resident_bytes > bytes / 2)
+			most = site;
+	}
+	return phrase_of(" %s is heap in use%s%s.%s", phrase_share(evidence, bytes).text,
+			 most ? ", mostly from " : "", most ? phrase_site(most).text : "",
+			 words_largest_content(evidence->process, CONTENT_MALLOC, bytes).text);
+}
+
+struct verdict verdict_of_steady(const struct evidence *evidence)
+{
+	const struct reading *now = &evidence->process->now;
+	const struct series *heap = &evidence->process->balance_history;
+	struct swing all = series_swing(heap, series_span_s(heap));
+	const struct side_effects *effects = &evidence->process->side_effects;
+	struct growth tmpfs = evidence_growth(&effects->tmpfs, MIN_GROWTH_BYTES, 0);
+	struct verdict creeping = creep(evidence);
+	struct phrase finding;
+
+	if (creeping.finding[0])
+		return creeping;
+	if (evidence_is_large(evidence, all.rebound_bytes)) {
+		unsigned teeth = growth_count_teeth(heap, all.rebound_bytes / 2);
+		struct swing lately = series_swing(heap, series_span_s(heap) / 4);
+
+		if (teeth && teeth < GROWTH_TEETH_NEEDED &&
+		    lately.high - lately.low > all.rebound_bytes / 8)
+			return verdict_of_few_teeth(evidence, teeth);
+	}
+	if (evidence_is_large(evidence, evidence->reused_bytes))
+		finding = cycling(evidence);
+	else
+		finding = phrase_of("Nothing keeps growing, and no large part of the %s of RSS "
+				    "lies idle.%s",
+				    units_bytes(now->rss_bytes).text, bulk(evidence).text);
+	if (tmpfs.bytes)
+		finding = phrase_of("Nothing that is surely its own keeps growing. But while it "
+				    "wrote, files on tmpfs %s: above all %s.",
+				    phrase_grew(tmpfs, FIGURE_ABSENT).text, effects->tmpfs_place);
+	if (!figure_known(now->open_file_bytes) || !figure_known(now->socket_bytes))
+		finding = phrase_of("%s Its %s were not measured.", finding.text,
+				    figure_known(now->open_file_bytes) ? "socket buffers"
+				    : figure_known(now->socket_bytes)  ? "open files"
+								       : "open files and sockets");
+	return verdict_of(VERDICT_STEADY, finding, "");
+}
