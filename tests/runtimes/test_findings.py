@@ -74,14 +74,15 @@ def test_pymalloc_arenas_that_a_few_objects_pin(watch):
 
 def test_a_python_leak_is_named_by_its_class(watch):
     watch("/usr/bin/python3", SAMPLES / "subject.py", "grow").until(
-        r"^The Python heap grew.* is [\d,]+ Session objects\.")
+        r"^The Python heap grew.* (is|was) [\d,]+ Session objects\.")
     watch.collector.terminate()
     assert re.search(r"Runtime: cpython 3.*Session in python-heap", watch.collector.stdout.read(),
                      re.DOTALL)
 
 
 def test_a_cxx_leak_is_named_by_its_class(watch):
-    watch(program("runtimes/orders"), "leak").until(r"^The heap grew.* is [\d,]+ shop::Order objects\.")
+    watch(program("runtimes/orders"), "leak").until(
+        r"^The heap grew.* (is|was) [\d,]+ shop::Order objects\.")
 
 
 def test_a_go_leak_is_sent_to_pprof(watch, tmp_path):

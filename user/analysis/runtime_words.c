@@ -50,20 +50,29 @@ static int64_t rounded_count(const struct content *content)
 	return (content->blocks + unit / 2) / unit * unit;
 }
 
-static struct phrase phrase_content(const struct content *content)
+/* A look that the heap has since outgrown is given with its age. */
+static struct phrase phrase_content(const struct process *process, const struct content *content,
+				    double bytes_per_s)
 {
 	if (!content)
 		return phrase_of("%s", "");
+
+	double age_s = process->now.time_s - content->time_s;
+	struct units_text bytes = units_bytes(content->bytes);
+	struct phrase lead = age_s * bytes_per_s > (double)content->bytes / 4
+				     ? phrase_of(" At a look %s earlier, %s was",
+						 units_seconds(age_s).text, bytes.text)
+				     : phrase_of(" %s is", bytes.text);
+
 	if (!content->type[0] && content->blocks == 1)
-		return phrase_of(" %s is one block.", units_bytes(content->bytes).text);
+		return phrase_of("%s one block.", lead.text);
 	if (!content->type[0])
-		return phrase_of(" %s is %s of %s%s.", units_bytes(content->bytes).text,
+		return phrase_of("%s %s of %s%s.", lead.text,
 				 phrase_count(rounded_count(content), "block").text,
 				 content->block_bytes > 1024 ? "about " : "",
 				 units_bytes(content->block_bytes).text);
-	return phrase_of(" %s is %s %s object%s.", units_bytes(content->bytes).text,
-			 units_count(rounded_count(content)).text, content->type,
-			 content->blocks == 1 ? "" : "s");
+	return phrase_of("%s %s %s object%s.", lead.text, units_count(rounded_count(content)).text,
+			 content->type, content->blocks == 1 ? "" : "s");
 }
 
 /* A type says more than a size, and a program's own class more than Python's str or dict. */
@@ -72,6 +81,23 @@ static double interest_of(const struct content *content)
 	if (!content->type[0])
 		return 1;
 	return g_ascii_islower(content->type[0]) && !strpbrk(content->type, ".:") ? 2 : 8;
+}
+
+static const struct content *largest_content(const struct process *process, const char *heap,
+					     int64_t bytes)
+{
+	const struct content *best = NULL;
+
+	for (guint i = 0; i < process->contents->len; i++) {
+		const struct content *content =
+			&g_array_index(process->contents, struct content, i);
+
+		if (g_str_equal(content->heap, heap) &&
+		    (double)content->bytes >= NOTABLE_SHARE * (double)bytes &&
+		    (!best || interest_of(content) > interest_of(best)))
+			best = content;
+	}
+	return best;
 }
 
 struct phrase words_grown_content(const struct process *process, const char *heap,
@@ -98,22 +124,11 @@ struct phrase words_grown_content(const struct process *process, const char *hea
 	/* Until there has been a second look, what fills the heap is the best hint. */
 	if (process->contents->len &&
 	    !g_array_index(process->contents, struct content, 0).growth_span_s)
-		return words_largest_content(process, heap, growth.bytes);
-	return phrase_content(best);
+		best = largest_content(process, heap, growth.bytes);
+	return phrase_content(process, best, growth.bytes_per_s);
 }
 
 struct phrase words_largest_content(const struct process *process, const char *heap, int64_t bytes)
 {
-	const struct content *best = NULL;
-
-	for (guint i = 0; i < process->contents->len; i++) {
-		const struct content *content =
-			&g_array_index(process->contents, struct content, i);
-
-		if (g_str_equal(content->heap, heap) &&
-		    (double)content->bytes >= NOTABLE_SHARE * (double)bytes &&
-		    (!best || interest_of(content) > interest_of(best)))
-			best = content;
-	}
-	return phrase_content(best);
+	return phrase_content(process, largest_content(process, heap, bytes), 0);
 }
