@@ -122,6 +122,12 @@ def lists_that_pytest_keeps(item: Any) -> list[list[Any]]:
             *(finalizers for finalizers, _ in item.session._setupstate.stack.values())]
 
 
+@first
+def pytest_runtest_teardown(item: Any) -> None:
+    if item.config.option.accountd:
+        item.accountd_folder = getattr(item, "funcargs", {}).get("tmp_path")
+
+
 def run_once(item: Any) -> list[pytest.TestReport]:
     """The fixtures of its class and module stay up, for the next run."""
     return runtestprotocol(item, log=False, nextitem=item.parent)
@@ -131,12 +137,16 @@ def repeat(item: Any, runs: int) -> None:
     """Runs a test that has already run once, with new fixtures of function scope each time."""
     lengths = [(kept, len(kept)) for kept in lists_that_pytest_keeps(item)]
     for _ in range(runs):
+        earlier_folder = item.accountd_folder
         with warnings.catch_warnings(record=True):
             for report in run_once(item):
                 if not report.passed:
                     raise NotRepeatable(report.longreprtext)
         for kept, length in lengths:
             del kept[length:]
+        # pytest lists these folders to number the next, so each would raise the peak.
+        if earlier_folder:
+            shutil.rmtree(earlier_folder, ignore_errors=True)
         gc.collect()
     # It holds on to the names of attributes, up to some thousands.
     getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
