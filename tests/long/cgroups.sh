@@ -165,11 +165,11 @@ serve() {
 	wait
 }
 
-# The collector is made the OOM killer's first choice.
+# The collector is made the OOM killer's first choice. Here the audit would still be loading.
 doomed() {
 	make_cgroup doomed 48M
-	start doomed accountd run $pace --summary doomed.json --record doomed.db -- charger leak \
-		2>doomed.txt
+	start doomed accountd run $pace --audit off --summary doomed.json --record doomed.db -- \
+		charger leak 2>doomed.txt
 	sleep 5
 	grep -E 'Rss|VmPTE' /proc/$!/status >collector.txt
 	echo 1000 >/proc/$!/oom_score_adj

@@ -76,7 +76,7 @@ sh -e /script < /dev/null
 echo "guest: status $?"
 dmesg > dmesg.txt
 echo "guest: files"
-tar c . | gzip -1 | base64
+tar c . 2>/dev/null | gzip -1 | base64
 echo "guest: end"
 reboot -f
 """

@@ -51,8 +51,15 @@ await has_an_urgent_thread
 note started
 rm -r /etc/default/accountd /etc/systemd/system/accountd.service.d
 
-systemd-run --wait --pipe -p DynamicUser=yes \
-	accountd gate --max-growth 2/iter -- corpus 2000 0 cache >gate.txt 2>&1 || echo "status $?" >>gate.txt
+cat >/run/systemd/system/runner.service <<END
+[Service]
+Type=oneshot
+DynamicUser=yes
+ExecStart=/usr/bin/accountd gate --max-growth 2/iter -- /usr/local/bin/corpus 2000 0 cache
+StandardError=append:/out/gate.txt
+END
+systemctl daemon-reload
+systemctl start runner || echo "status $?" >>gate.txt
 
 install_package
 await serves accountd_

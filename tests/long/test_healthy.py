@@ -100,8 +100,9 @@ def postgres(folder):
 
 
 def sqlite(folder):
-    return quietly("sqlite3"), typist(
-        "create table t(n integer primary key, v); create index i on t(v);",
+    """In memory, the database itself would creep up for minutes."""
+    return quietly("sqlite3", folder / "db"), typist(
+        "pragma synchronous=off; create table t(n integer primary key, v); create index i on t(v);",
         "replace into t select abs(random()) % 5000, randomblob(abs(random()) % 900) "
         "from generate_series(1, 200);", "select count(*), max(v) from t;")
 

@@ -71,7 +71,7 @@ def test_debian_13_builds_it_without_a_warning(tmp_path):
     tools = ["bash", "findutils", "grep", "sed"]
     root = debian_root("trixie", packages_for("build") + BARE + tools)
     run_inside(root, """
-        make -C /mnt/source -j2 BUILD=/mnt/out CC=gcc CFLAGS=-O0 WERROR=1
+        make -C /mnt/source -k -j2 BUILD=/mnt/out CC=gcc CFLAGS=-O0 WERROR=1
         /mnt/out/accountd gate --max-peak 9M -- dd if=/dev/zero of=/dev/null bs=8M count=1
         /mnt/out/accountd doctor > /mnt/out/doctor.txt
     """, {"source": ROOT, "out": tmp_path}, timeout=1800)

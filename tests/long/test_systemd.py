@@ -15,7 +15,7 @@ def out(tmp_path_factory):
     package = run("make", "-s", "-C", ROOT, f"BUILD={BUILD}", "--assume-old=all", "deb",
                   f"DEB_DIR={folder}", env={"PATH": os.environ["PATH"]}, timeout=600).stdout.strip()
     depends = run("dpkg-deb", "--field", package, "Depends").stdout.split(",")
-    root = debian_root("bookworm", ["systemd", "dbus", "dpkg", "dash", "coreutils", "diffutils",
+    root = debian_root("bookworm", ["systemd", "dpkg", "dash", "coreutils", "diffutils",
                                     "libc-bin", *(clause.split()[0] for clause in depends)])
     files = {"/usr/local/accountd.deb": folder / package, "/usr/local/bin/corpus":
              program("gate/corpus")}

@@ -16,11 +16,12 @@ enum {
 	FLAG_MANAGED_DICT = 1 << 4,    /* since 3.11 */
 	FLAG_READY = 1 << 12,
 	FLAG_COLLECTED = 1 << 14,
-	FLAG_METATYPE = 1U << 31,
 
 	MOST_METATYPES = 4,
 	MOST_TYPES = 16384,
 };
+
+static const uint64_t FLAG_METATYPE = 1U << 31;
 
 struct cpython_type {
 	unsigned header_words;
