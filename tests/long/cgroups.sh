@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2086 # $pace and $nobody are several words each
 # Runs in the guest of test_cgroups.py, which sets $version and $pod, and judges the files left here.
 
 if [ "$version" = 2 ]; then
