@@ -206,7 +206,7 @@ EACH_NEW(DEFINE_NEW)
 EACH_DELETE(DEFINE_DELETE)
 
 #define HOOK_NEW(name, symbol, aligned)                                                            \
-	name##_real = loader_hook(allocator, symbol, light && !(aligned) ? name##_light : name);
+	name##_real = loader_hook(allocator, symbol, light && !(aligned) ? name##_light : (name));
 #define HOOK_DELETE(name, symbol) name##_form.real = loader_hook(allocator, symbol, name);
 
 void operators_hook(const struct link_map *allocator, bool light)

@@ -111,6 +111,8 @@ static struct accumulator compute(const struct sock_filter *instruction, struct 
 	return (struct accumulator){ UNKNOWN, 0 };
 }
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it overlooks g_autofree */
+
 /* Jumps only go forward, so one pass follows every path. An unknown test goes both ways. */
 enum seccomp_outcome seccomp_judge(const struct sock_filter *filter, size_t length, long number)
 {
@@ -170,3 +172,5 @@ bool seccomp_check(pid_t tid, struct objection *objection)
 		}
 	}
 }
+
+/* NOLINTEND(clang-analyzer-unix.Malloc) */

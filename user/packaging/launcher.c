@@ -93,11 +93,11 @@ static struct loader map_loader(const char *path)
 static const char *shim_to_preload(void)
 {
 	const char *preload = getenv("LD_PRELOAD");
-	char *rest = preload ? strdup(preload) : NULL;
+	char *rest = preload ? strdupa(preload) : NULL;
 
 	for (const char *library; (library = strsep(&rest, ": "));) {
 		if (strcmp(basename(library), "libaccountd.so") == 0)
-			return library;
+			return strdup(library);
 	}
 	return "";
 }

@@ -124,6 +124,7 @@ figure cgroup_key(const char *text, const char *key)
 	return FIGURE_ABSENT;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): its depth is bounded */
 static void walk(const char *folder, int depth, GPtrArray *folders)
 {
 	DIR *entries = opendir(folder);

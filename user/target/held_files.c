@@ -159,6 +159,7 @@ void held_files_in_cache(const GPtrArray *targets, const struct job *job, GArray
 }
 
 /* A folder is one holder, under the name of its largest file if that is most of it. */
+/* NOLINTNEXTLINE(misc-no-recursion): its depth is bounded */
 static void search_folder(struct file_search *search, int fd, const char *path, int depth)
 {
 	DIR *entries = fdopendir(fd);

@@ -105,7 +105,7 @@ int main(int argc, char **argv)
 	check(blocks != MAP_FAILED);
 	while (read(STDIN_FILENO, line, sizeof(line) - 1) > 0) {
 		seed = strtoull(line, NULL, 10);
-		build(mix, atoll(argv[2]) * MIB);
+		build(mix, strtoll(argv[2], NULL, 10) * MIB);
 
 		int length = snprintf(line, sizeof(line), "%lld\n", (long long)live_bytes);
 

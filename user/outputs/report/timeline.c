@@ -249,7 +249,8 @@ struct timeline *timeline_of_group(struct recording *recording, const struct gro
 	struct extent extent = { 0 };
 	struct group row = { 0 };
 
-	for (; query_next(&query, &row); extent.last_s = row.now.time_s) {
+	while (query_next(&query, &row)) {
+		extent.last_s = row.now.time_s;
 		if (!extent.readings++)
 			extent.first_s = row.now.time_s;
 	}

@@ -32,6 +32,8 @@ static char *locate(enum cgroup_version version, const char *path)
 	return registry.mountinfo ? cgroup_locate(registry.mountinfo, version, path) : NULL;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): a cgroup defers to its parent, up to the root */
+
 static struct cgroup_monitor *acquire_above(enum cgroup_version version, const char *path)
 {
 	g_autofree char *above = g_path_get_dirname(path);
@@ -417,3 +419,5 @@ struct oom_kill monitor_describe_kill(const struct cgroup_monitor *monitor, doub
 	g_strlcpy(kill.cgroup, (hit ? hit : monitor)->name, sizeof(kill.cgroup));
 	return kill;
 }
+
+/* NOLINTEND(misc-no-recursion) */
