@@ -24,6 +24,8 @@ enum {
 static struct interpreter interpreter;
 static struct {
 	const struct link_map *map;
+	const void
+		*dynamic; /* identifies it: before glibc 2.35, find_object() gives a copy of map */
 	uintptr_t eval_start, eval_bytes;
 	uintptr_t (*this_thread)(void);
 	int (*is_finalizing)(void);
@@ -41,7 +43,7 @@ static bool find_module(struct libc_object *found)
 {
 	return load_acquire(&is_attached) &&
 	       interpreter.host.find_object((void *)module.eval_start, found) == 0 &&
-	       found->link_map == module.map;
+	       found->link_map && found->link_map->l_ld == module.dynamic;
 }
 
 static uintptr_t address_of(const char *name)
@@ -97,6 +99,7 @@ static enum format_python attach(const struct python_host *host, const struct li
 	store_release(&is_attached, false);
 	interpreter.host = *host;
 	module.map = map;
+	module.dynamic = map->l_ld;
 	module.eval_start = map->l_addr + eval->st_value;
 	module.eval_bytes = eval->st_size;
 	module.this_thread = (void *)address_of("PyGILState_GetThisThreadState");

@@ -53,6 +53,22 @@ def test_the_archive_works_in_a_bare_root(archive, suite, tmp_path):
     assert "sleep" in (tmp_path / "top.txt").read_text()
 
 
+def test_a_python_on_an_older_glibc_is_named_with_no_restart(archive, tmp_path):
+    """It is not position-independent, its loader exports malloc, and it lacks _dl_find_object."""
+    (tmp_path / "leak.py").write_text(
+        "import time\nkept = []\ndef hoard():\n    kept.append(bytearray(1 << 20))\n"
+        "print(flush=True)\nfor _ in range(2000):\n    hoard()\n    time.sleep(0.1)\n")
+    run_inside(debian_root("bullseye", BARE + ["python3-minimal"]), """
+        cd /mnt/out; mkfifo ready
+        python3 leak.py > ready &
+        read line < ready
+        /mnt/archive/*/accountd --pid $! --duration 2s --summary probes.json
+        /mnt/archive/*/accountd --pid $! --inject --duration 2s --summary injected.json
+    """, {"archive": archive, "out": tmp_path}, timeout=600)
+    assert "Its malloc is in" not in str(processes(tmp_path / "probes.json")[0]["warnings"])
+    assert processes(tmp_path / "injected.json")[0]["sites"][0]["title"] == "hoard (leak.py:4)"
+
+
 def packages_for(*goals):
     """As Debian 13 names them: of A|B, the first that it has."""
     lists = " ".join(f"$(PACKAGES_{goal})" for goal in goals)

@@ -31,13 +31,14 @@ static bool is_prefixed_entry(const struct allocator_family *family, const char 
 
 static void read_linkage(struct module *module, const struct elf_file *file)
 {
-	bool exports_api = false, is_python = false, is_free_threaded = false;
+	bool exports_api = false, is_python = false, is_free_threaded = false, is_loader = false;
 	struct elf_symbol symbol;
 
 	for (int i = 0; elf_file_symbol(file, ELF_DYNSYM, i, &symbol); i++) {
 		if (symbol.defined) {
 			module->exports_malloc |= strcmp(symbol.name, "malloc") == 0;
 			exports_api |= g_str_has_prefix(symbol.name, "accountd_");
+			is_loader |= strcmp(symbol.name, "_rtld_global") == 0;
 			is_python |= strcmp(symbol.name, "_PyEval_EvalFrameDefault") == 0;
 			is_free_threaded |= strcmp(symbol.name, "_Py_DecRefShared") == 0;
 		} else if (is_prefixed_entry(&families[FAMILY_MIMALLOC], symbol.name)) {
@@ -49,6 +50,8 @@ static void read_linkage(struct module *module, const struct elf_file *file)
 			module->imported_families |= 1U << FAMILY_JEMALLOC;
 		}
 	}
+	/* Before glibc 2.32 the loader exports the malloc that it uses until libc is ready. */
+	module->exports_malloc &= !is_loader;
 	module->is_shim = module->exports_malloc && exports_api;
 	module->is_python_with_gil = is_python && !is_free_threaded;
 }
