@@ -210,6 +210,14 @@ def test_an_opened_process_shows_its_chart_ledger_pools_and_sites(trio, tmux):
     tmux.expect(r"PID.* small ", without=" big ")
 
 
+def test_a_host_with_no_locale_gets_a_chart_in_ascii(trio, tmux):
+    hide = 'mount -t tmpfs none /usr/lib/locale && exec "$@"'
+    tmux.start(prefix=["unshare", "--mount", "sh", "-c", hide, "sh"])
+    tmux.expect(r" wide .* big ")
+    tmux.press("Down", "Enter")
+    tmux.expect(r"0 B \|.*\. RSS  # balance")
+
+
 def test_the_sites_of_an_injected_process_are_since_attach(island, tmux):
     holder = island.holder("late", 40 * MIB, shim=None)
     island.start(ACCOUNTD, "--pid", holder.pid, "--inject", "--quiet")

@@ -44,6 +44,7 @@ static const struct {
 };
 
 static bool is_coloured;
+static bool has_utf8;
 
 static short pair_of(enum top_style style)
 {
@@ -166,7 +167,7 @@ struct top_terminal *top_terminal_open(void (*on_key)(void *context, int key),
 				       void (*draw)(void *context), void *context)
 {
 	/* All of accountd's text is UTF-8, also where sudo or ssh dropped the locale. */
-	setlocale(LC_CTYPE, "C.UTF-8");
+	has_utf8 = setlocale(LC_CTYPE, "C.UTF-8");
 
 	SCREEN *screen = newterm(NULL, stdout, stdin);
 
@@ -217,12 +218,29 @@ void top_terminal_close(struct top_terminal *terminal)
 	g_free(terminal);
 }
 
+/* For a host with no locale files, where ncurses would spell out each byte of the character. */
+static char stand_in(gunichar character)
+{
+	static const char drawn[] = "▁▂▃▄▅▆▇█░│─±…", plain[] = "__--==##.|-~.";
+	const char *found = g_utf8_strchr(drawn, -1, character);
+
+	if (character < 0x80)
+		return (char)character;
+	return found ? plain[g_utf8_pointer_to_offset(drawn, found)] : '?';
+}
+
 void top_terminal_line(int y, enum top_style style, const char *text)
 {
 	if (move(y, 0) == ERR)
 		return;
 	clrtoeol();
-	addnstr(text, (int)(text_fit(text, COLS) - text));
+
+	const char *end = text_fit(text, COLS);
+
+	if (has_utf8)
+		addnstr(text, (int)(end - text));
+	for (; !has_utf8 && text < end; text = g_utf8_next_char(text))
+		addch(stand_in(g_utf8_get_char(text)));
 	top_terminal_restyle(y, 0, -1, style);
 }
 
