@@ -36,6 +36,9 @@ $(GOALS): deps
 
 else
 
+# First, so that a missing tool is named before anything is compiled.
+all: $(BUILD)/tools-checked
+
 include $(wildcard shim/*.mk bpf/*.mk) user/user.mk $(wildcard user/*/*.mk)
 include tests/tests.mk $(wildcard tests/*/*.mk bench/*.mk .ci/*.mk)
 

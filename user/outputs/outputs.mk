@@ -3,6 +3,8 @@
 PACKAGES_build += libjs-dygraphs
 PACKAGES_lint += eslint node-typescript
 LINT_GOALS += lint-report
+ESLINT ?= NODE_PATH=/usr/share/nodejs /usr/bin/eslint
+TSC    ?= NODE_PATH=/usr/share/nodejs /usr/bin/tsc
 
 # Debian installs a package's copyright file even where it leaves out the other documents.
 DYGRAPHS ?= $(firstword $(wildcard $(addsuffix /dygraph.min.js,/usr/share/javascript/dygraphs \
@@ -37,5 +39,5 @@ $(REPORT_GENERATED)/dygraphs.txt: $(DYGRAPHS_LICENCE) | $(BUILD)/tools-checked
 # The scripts share one scope, so they are checked as the one file that the report holds.
 .PHONY: lint-report
 lint-report: $(REPORT_GENERATED)/report.js
-	$(Q)NODE_PATH=/usr/share/nodejs /usr/bin/eslint --format unix --no-eslintrc -c $(REPORT_DIR)/eslint.json --no-ignore $<
-	$(Q)NODE_PATH=/usr/share/nodejs /usr/bin/tsc -p $(REPORT_DIR)
+	$(Q)$(ESLINT) --format unix --no-eslintrc -c $(REPORT_DIR)/eslint.json --no-ignore $<
+	$(Q)$(TSC) -p $(REPORT_DIR)
