@@ -3,17 +3,18 @@
 import gzip
 import os
 import pathlib
+import re
 import shutil
 import signal
 
 import pytest
 
 from harness import (ACCOUNTD, AS_NOBODY, JEMALLOC, MIB, SHIM, accountd, needs_root, preloading,
-                     program, wait_for)
+                     program, run, wait_for)
 from inject.injecting import (LEAKED_BYTES, LEAKY, Collector, ask, assert_names_leak, has_shim,
                               live_bytes, proc, start)
 from probes.rig import Puppet
-from probes.test_doctor import verdicts
+from probes.test_doctor import assert_says, verdicts
 
 SERVICE = program("inject/service")
 ALLOCATORS = {"glibc": None, "jemalloc": JEMALLOC, "tcmalloc": "libtcmalloc_minimal.so.4",
@@ -100,7 +101,27 @@ def test_doctor_chooses_the_least_intrusive_route(spawn):
     assert "reads its shim" in route_of(start(spawn, SERVICE, 0, env=preloading(SHIM)).pid)
     busy = Puppet(spawn, "puppet_je")
     busy.tell("spin")
-    wait_for(lambda: "neither probes nor --inject" in route_of(busy.pid), "doctor to find it busy")
+    wait_for(lambda: "add --max-overhead none" in route_of(busy.pid), "doctor to find it busy")
+
+
+def test_a_bundled_allocator_is_left_to_probes(spawn, tmp_path):
+    busy = Puppet(spawn, "puppet_je")
+    busy.tell("spin")
+    assert_says(verdicts(accountd("doctor", "--pid", busy.pid)), "--inject", "limited",
+                "not those to the jemalloc")
+    collector = Collector(spawn, tmp_path, busy.pid)
+    collector.wait(lambda line: line["audit"]["status"] == "mismatch", "the audit")
+    warnings = collector.leave()["warnings"]
+    assert str(warnings).count("leave out --inject") == 2 and "accountd run" not in str(warnings)
+
+
+def test_a_root_with_no_proc_is_refused_untouched(spawn, tmp_path):
+    for file in SERVICE, *re.findall(r"/\S+", run("ldd", SERVICE).stdout):
+        run("cp", "--parents", "--dereference", file, tmp_path)
+    service = start(spawn, "chroot", tmp_path, SERVICE, 0)
+    assert_says(verdicts(accountd("doctor", "--pid", service.pid)), "--inject", "no", "/proc")
+    refused = accountd("--pid", service.pid, "--inject", status=3)
+    assert "nothing in it was changed" in refused.stderr
 
 
 def test_an_executable_that_is_not_position_independent(spawn, tmp_path, allocator):

@@ -245,6 +245,9 @@ const char *coverage_remedy(const struct allocator_instance *instance,
 	    instance->implementation->obstacle == OBSTACLE_STRIPPED)
 		return "link it with libaccountd.a, or give it symbols or a debug file so that "
 		       "'accountd --pid' can probe it";
+	if (segment && instance_has_entries(instance) && segment_info(segment)->injected)
+		return "leave out --inject so that probes can count it, or link it with "
+		       "libaccountd.a";
 	if (segment && instance_has_entries(instance))
 		return "link it with libaccountd.a, or run it without the shim so that 'accountd "
 		       "--pid' can probe it";

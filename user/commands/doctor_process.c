@@ -17,9 +17,10 @@
 
 /* The ways to learn what a process without the shim allocates. */
 struct routes {
-	bool probes;		 /* they fit their budget */
-	bool injection;		 /* it is possible, and would see every allocator that is at work */
-	bool injection_may_miss; /* a bundled allocator may be at work later */
+	bool probes;	    /* they fit their budget */
+	bool costly_probes; /* only their budget is in the way */
+	bool injection;	    /* it is possible, and would see every allocator that is at work */
+	const struct allocator *bundled; /* one that is at work, else one that may be, else NULL */
 };
 
 static void examine_shim(struct process *process)
@@ -58,16 +59,22 @@ static void examine_shim(struct process *process)
 }
 
 /* Returns whether it is worth trying. Nothing is stopped, so a safe point is not looked for. */
-static bool examine_injection(const struct process *process)
+static bool examine_injection(const struct process *process, const struct allocator *bundled)
 {
 	struct objection objection;
 	bool has_filter;
-	bool possible = visit_foresee(process->target, &has_filter, &objection);
 
-	if (!possible) {
+	if (!visit_foresee(process->target, &has_filter, &objection)) {
 		doctor_say(DOCTOR_NO, "--inject", "%s", objection.reason);
 		if (objection.remedy[0])
 			doctor_advise(objection.remedy);
+		return false;
+	}
+	if (bundled) {
+		doctor_say(DOCTOR_LIMITED, "--inject",
+			   "the shim would see malloc's calls, but not those to the %s in %s",
+			   bundled->name, bundled->path);
+		doctor_advise("take the route below");
 	} else if (has_filter) {
 		doctor_say(DOCTOR_LIMITED, "--inject",
 			   "it has a seccomp filter, which --inject reads first; it refuses if the "
@@ -78,7 +85,7 @@ static bool examine_injection(const struct process *process)
 			DOCTOR_OK, "--inject",
 			"it can take the shim, which gives malloc's call sites however busy it is");
 	}
-	return possible;
+	return !bundled || bundled->use != ALLOCATOR_SERVING;
 }
 
 static void report_audit(struct process *process, const struct window_result *result)
@@ -147,10 +154,16 @@ static void examine_calls(struct process *process, struct discovery *discovery,
 		doctor_advise("accept that with 'accountd --pid PID --max-overhead none'");
 	} else {
 		coverage_add_calls(coverage, discovery, result.calls);
-		if (process->segment)
+		if (process->segment) {
+			coverage_list(coverage, process, process->allocators);
 			report_audit(process, &result);
-		else
-			routes->probes = report_cost(&result) && returns_are_safe(process->target);
+		} else {
+			bool fits = report_cost(&result),
+			     is_safe = returns_are_safe(process->target);
+
+			routes->probes = is_safe && fits;
+			routes->costly_probes = is_safe && !fits;
+		}
 		if (routes->probes)
 			coverage_set_probed(coverage, discovery, probe_set.allocator_bits);
 	}
@@ -168,7 +181,8 @@ static void report_allocator(const struct process *process, const struct allocat
 	if (allocator->prefix[0])
 		g_string_append_printf(text, ", prefix %s", allocator->prefix);
 	if (entries)
-		g_string_append_printf(text, ", %u entry points", entries);
+		g_string_append_printf(text, ", %u entry point%s", entries,
+				       entries == 1 ? "" : "s");
 	else
 		g_string_append_printf(text, ", %s", instance_obstacle(instance));
 	g_string_append_printf(text, ": %s", uses[allocator->use]);
@@ -200,10 +214,9 @@ static void examine_allocators(struct process *process, struct discovery *discov
 		const struct allocator_instance *instance = coverage_instance(coverage, i);
 
 		report_allocator(process, allocator, instance);
-		if (allocator->use == ALLOCATOR_SERVING && !instance_is_library(instance))
-			routes->injection = false;
-		if (allocator->use != ALLOCATOR_IDLE && !instance_is_library(instance))
-			routes->injection_may_miss = true;
+		if (allocator->use != ALLOCATOR_IDLE && !instance_is_library(instance) &&
+		    (!routes->bundled || allocator->use == ALLOCATOR_SERVING))
+			routes->bundled = allocator;
 	}
 	if (!process->allocators->len) {
 		doctor_say(DOCTOR_NO, "allocator",
@@ -233,9 +246,8 @@ static void report_route(const struct process *process, struct routes routes)
 			   "'sudo accountd --pid %d' names its code by probes, and writes nothing "
 			   "to it%s",
 			   process->pid,
-			   routes.injection && !routes.injection_may_miss
-				   ? "; add --inject if it turns busy"
-				   : "");
+			   routes.injection && !routes.bundled ? "; add --inject if it turns busy"
+							       : "");
 	} else if (routes.injection) {
 		doctor_say(DOCTOR_OK, "route",
 			   "'sudo accountd --pid %d --inject', as probes cannot stay on it",
@@ -243,10 +255,13 @@ static void report_route(const struct process *process, struct routes routes)
 	} else {
 		doctor_say(DOCTOR_LIMITED, "route",
 			   "'accountd --pid %d' gives its ledger, but neither probes nor --inject "
-			   "can name the code that fills its heap",
-			   process->pid);
-		doctor_advise("restart it under 'accountd run', or linked with libaccountd.a if "
-			      "its allocator is built in");
+			   "can name the code that fills its heap%s",
+			   process->pid, routes.costly_probes ? " within the budget" : "");
+		doctor_advise(routes.costly_probes
+				      ? "add --max-overhead none for a few seconds, and accept "
+					"that it runs slower meanwhile"
+				      : "restart it under 'accountd run', or linked with "
+					"libaccountd.a if its allocator is built in");
 	}
 }
 
@@ -262,12 +277,13 @@ static int examine(struct process *process)
 	printf("\nProcess %d (%s)\n", process->pid, process->comm);
 	examine_shim(process);
 
-	struct routes routes = { .injection = !process->segment && examine_injection(process) };
+	struct routes routes = { 0 };
 	struct discovery *discovery = discovery_run(process->target, process->segment);
 
 	error = discovery->error;
 	if (!error) {
 		examine_allocators(process, discovery, &routes);
+		routes.injection = !process->segment && examine_injection(process, routes.bundled);
 		report_route(process, routes);
 	}
 	discovery_unref(discovery);

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <link.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/vfs.h>
 
 #include "base/clock.h"
 #include "inject/safe_point.h"
@@ -25,6 +27,8 @@ enum {
 	/* Before this release, fork() holds the list of fork handlers locked while it runs them. */
 	UNLOCKED_HANDLERS_MINOR = 36,
 };
+
+#define REMEDY_MOUNT_PROC "mount its own /proc in its root, or watch it without --inject"
 
 enum visit_state { VISIT_GOES_ON, VISIT_SERVED, VISIT_REFUSED };
 
@@ -131,9 +135,7 @@ static enum visit_state judge_load_failure(struct visit *visit, const struct rou
 	if ((int)routine->steps[STEP_CREATE_FILE].result < 0)
 		return refused(refuse(&visit->report->objection, "check its limit on descriptors",
 				      "it could not make a memfd to hold the shim"));
-	return refused(refuse(&visit->report->objection,
-			      "it needs /proc, or to be able to read libaccountd.so at the same "
-			      "path as accountd does",
+	return refused(refuse(&visit->report->objection, REMEDY_MOUNT_PROC,
 			      "its dlopen() of the shim failed%s%s", is_explained ? ": " : "",
 			      is_explained ? routine->text : ""));
 }
@@ -297,6 +299,29 @@ static bool search(struct visit *visit, double patience_s)
 		      visit->obstacle);
 }
 
+/* A process that does not see the shim's file opens a memfd by its name in /proc. */
+static bool check_reach(const struct target *target, const struct linkage *linkage, bool sees_file,
+			struct objection *objection)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/root/proc", target_pid(target));
+	struct statfs system;
+	bool lacks_proc =
+		statfs(path, &system) ? errno == ENOENT : system.f_type != PROC_SUPER_MAGIC;
+
+	return linkage->shim_serve || sees_file || !lacks_proc ||
+	       refuse(objection, REMEDY_MOUNT_PROC,
+		      "its root has neither libaccountd.so nor /proc, so it cannot open the shim");
+}
+
+static bool has_our_root(const struct target *target)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/root", target_pid(target));
+	struct stat ours, theirs;
+
+	return stat("/", &ours) == 0 && stat(path, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
+	       ours.st_ino == theirs.st_ino;
+}
+
 bool visit_run(struct target *target, int memory_fd, struct shim_file *file,
 	       const struct inject_request *request, struct visit_report *report)
 {
@@ -323,6 +348,8 @@ bool visit_run(struct target *target, int memory_fd, struct shim_file *file,
 	}
 
 	bool served = linkage_read(target, &visit.linkage, &report->objection) &&
+		      (!hooks || check_reach(target, &visit.linkage, visit.order.shim_path,
+					     &report->objection)) &&
 		      ((!hooks && !visit.linkage.shim_serve) ||
 		       search(&visit, hooks ? HOOK_PATIENCE_S : UNHOOK_PATIENCE_S));
 
@@ -340,6 +367,7 @@ bool visit_foresee(struct target *target, bool *has_filter, struct objection *ob
 	struct thread_list threads = { 0 };
 	struct linkage linkage;
 	bool possible = linkage_read(target, &linkage, objection) &&
+			check_reach(target, &linkage, has_our_root(target), objection) &&
 			threads_list(target, &threads, objection) &&
 			set_id_check(target, &linkage, &threads, objection);
 

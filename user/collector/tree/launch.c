@@ -21,7 +21,7 @@ static char *find_shim(void)
 	if (!path || !strpbrk(path, ": \t"))
 		return g_steal_pointer(&path);
 	diag_error("LD_PRELOAD cannot name %s, which has a space or a colon", path);
-	diag_hint("move accountd and libaccountd.so to a folder with a plainer name");
+	diag_hint("move accountd's whole folder to a path that has neither; --pid works from here");
 	return NULL;
 }
 

@@ -1,5 +1,7 @@
 #include "sources/probes/outcome.h"
 
+#include <string.h>
+
 #include "base/text.h"
 #include "base/units.h"
 #include "elf/symbolizer.h"
@@ -108,9 +110,11 @@ static void describe_mismatch(const struct outcome *outcome, GString *text)
 			       units_count(outcome->bypassed_calls).text,
 			       units_count(outcome->probe_calls).text);
 	for (guint i = 0; i < MIN(outcome->callers->len, SHOWN_CALLERS); i++) {
-		if (caller_at(outcome, i)->name[0])
-			g_string_append_printf(text, "%s %s", i ? "," : ", from",
-					       caller_at(outcome, i)->name);
+		const char *name = caller_at(outcome, i)->name;
+
+		/* A line that was inlined in several places has several addresses. */
+		if (name[0] && !strstr(text->str, name))
+			g_string_append_printf(text, "%s %s", i ? "," : ", from", name);
 	}
 }
 
@@ -159,12 +163,26 @@ void outcome_publish(struct outcome *outcome, struct process *process)
 		     outcome_mismatch_remedy(process));
 }
 
+static bool has_uncovered_allocator(const struct process *process)
+{
+	for (guint i = 0; i < process->allocators->len; i++) {
+		const struct allocator *allocator =
+			&g_array_index(process->allocators, struct allocator, i);
+
+		if (!allocator->covered && allocator->use != ALLOCATOR_IDLE)
+			return true;
+	}
+	return false;
+}
+
 const char *outcome_mismatch_remedy(const struct process *process)
 {
-	return process->segment && segment_info(process->segment)->injected
-		       ? "that code got the function's address before the injection, so to see its "
-			 "calls start the program under 'accountd run'"
-		       : "have that code call plain malloc and free, without RTLD_DEEPBIND, or "
-			 "link the program "
-			 "with libaccountd.a";
+	if (!process->segment || !segment_info(process->segment)->injected)
+		return "have that code call plain malloc and free, without RTLD_DEEPBIND, or link "
+		       "the program with libaccountd.a";
+	if (has_uncovered_allocator(process))
+		return "leave out --inject, since probes also see the calls that do not go through "
+		       "malloc";
+	return "that code got the function's address before the injection, so to see its calls "
+	       "start the program under 'accountd run'";
 }

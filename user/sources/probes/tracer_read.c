@@ -18,8 +18,10 @@ static void publish_balance(struct process *process, const struct wire_totals *t
 	if (totals->unknown_frees)
 		process_warn(process, "probes-frees", WARNING_NOTE,
 			     "The balance is of blocks allocated since the probes were attached, "
-			     "and leaves out %s frees of unknown, older blocks.",
-			     units_count(totals->unknown_frees).text);
+			     "and leaves out %s %s.",
+			     units_count(totals->unknown_frees).text,
+			     totals->unknown_frees == 1 ? "free of an unknown, older block"
+							: "frees of unknown, older blocks");
 	if (totals->failed_calls)
 		process_warn(process, "probes-failures", WARNING_NOTE,
 			     "The allocator failed %s calls, which left the balance as it was.",
