@@ -10,6 +10,7 @@ import pytest
 from harness import (ACCOUNTD, AS_NOBODY, JEMALLOC, SHIM, accountd, needs_root, preloading,
                      processes, program, run, wait_for)
 from probes.rig import MIMALLOC, TCMALLOC, Puppet, Watch, allocators, warnings
+from probes.test_doctor import verdicts
 
 SERVES, IDLE, DOUBTED = ("serving", True), ("idle", False), ("unknown", False)
 ROOM_FOR_TLS = "glibc.rtld.optional_static_tls=16384"
@@ -186,6 +187,28 @@ def test_no_single_string_decides(tmp_path, family, library):
     assert not is_recognised(strings[1:])
 
 
+def build_python(folder, export="_PyEval_EvalFrameDefault"):
+    """Debian 12's Python has no mimalloc, so this program has the strings and exports of one."""
+    strings = ", ".join(f'"{text.decode()}"' for text in fingerprints("mimalloc"))
+    run("cc", "-xc", "-", "-include", "stdio.h", "-rdynamic", "-o", folder / "python", input=f"""
+        const char *texts[] = {{{strings}}}; void {export}(void) {{}}
+        int main(void) {{ puts("ready"); fflush(stdout); getchar(); }}""")
+    return folder / "python"
+
+
+@needs_root
+@pytest.mark.parametrize("choice, route", [("default", "by probes"), ("mimalloc", "--inject'")])
+def test_a_running_cpython_is_probed_unless_it_chose_mimalloc(spawn, tmp_path, choice, route):
+    python = spawn(build_python(tmp_path), env=preloading(PYTHONMALLOC=choice))
+    python.stdout.readline()
+    assert route in verdicts(accountd("doctor", "--pid", python.pid))["route"][1]
+    watching = Watch(spawn, tmp_path, python.pid)
+    if choice == "mimalloc":
+        watching.warned("no symbols that can be probed")
+    else:
+        assert "mimalloc" not in warnings(watching.until(lambda now: now["source"] == "probes"))
+
+
 @pytest.mark.parametrize("export, choice, status", [
     ("_PyEval_EvalFrameDefault", "malloc", 0),
     ("_PyEval_EvalFrameDefault", "mimalloc_debug", 3),
@@ -193,11 +216,7 @@ def test_no_single_string_decides(tmp_path, family, library):
     ("not_python", "malloc", 3),
 ])
 def test_the_mimalloc_in_cpython_counts_only_if_it_is_chosen(tmp_path, export, choice, status):
-    """Debian 12's Python has none, so this program has the strings and exports of one."""
-    strings = ", ".join(f'"{text.decode()}"' for text in fingerprints("mimalloc"))
-    source = f"const char *texts[] = {{{strings}}}; void {export}(void) {{}} int main(void) {{}}"
-    run("cc", "-xc", "-", "-rdynamic", "-o", tmp_path / "python", input=source)
-    done = accountd("gate", "--max-live", "1M", "--", tmp_path / "python", status=status,
+    done = accountd("gate", "--max-live", "1M", "--", build_python(tmp_path, export), status=status,
                     env=preloading(PYTHONMALLOC=choice))
     assert ("mimalloc" in done.stderr) == bool(status)
 

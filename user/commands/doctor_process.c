@@ -158,11 +158,12 @@ static void examine_calls(struct process *process, struct discovery *discovery,
 			coverage_list(coverage, process, process->allocators);
 			report_audit(process, &result);
 		} else {
-			bool fits = report_cost(&result),
-			     is_safe = returns_are_safe(process->target);
+			bool fits = report_cost(&result);
+			bool can_trace = returns_are_safe(process->target) &&
+					 !tracer_hidden_allocator(discovery);
 
-			routes->probes = is_safe && fits;
-			routes->costly_probes = is_safe && !fits;
+			routes->probes = can_trace && fits;
+			routes->costly_probes = can_trace && !fits;
 		}
 		if (routes->probes)
 			coverage_set_probed(coverage, discovery, probe_set.allocator_bits);
@@ -249,9 +250,10 @@ static void report_route(const struct process *process, struct routes routes)
 			   routes.injection && !routes.bundled ? "; add --inject if it turns busy"
 							       : "");
 	} else if (routes.injection) {
-		doctor_say(DOCTOR_OK, "route",
-			   "'sudo accountd --pid %d --inject', as probes cannot stay on it",
-			   process->pid);
+		doctor_say(routes.bundled ? DOCTOR_LIMITED : DOCTOR_OK, "route",
+			   "'sudo accountd --pid %d --inject', as probes cannot stay on it%s",
+			   process->pid,
+			   routes.bundled ? "; it names only the callers of malloc" : "");
 	} else {
 		doctor_say(DOCTOR_LIMITED, "route",
 			   "'accountd --pid %d' gives its ledger, but neither probes nor --inject "

@@ -1,6 +1,7 @@
 #include "allocators/discovery/discovery.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -191,13 +192,33 @@ static bool may_be_called(const struct discovery_scan *scan,
 	return implementation->referenced;
 }
 
+/* Also true if the environment cannot be read. */
+static bool may_have_chosen_mimalloc(const struct target *target)
+{
+	int fd = target_open_proc(target, "environ");
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+	g_autofree char *entry = NULL;
+	bool chosen = !file;
+	size_t room = 0;
+
+	while (!chosen && getdelim(&entry, &room, '\0', file) > 0)
+		chosen = g_str_has_prefix(entry, "PYTHONMALLOC=mimalloc");
+	if (file)
+		fclose(file);
+	else if (fd >= 0)
+		close(fd);
+	return chosen;
+}
+
 /* CPython has a mimalloc from 3.13 on. With the GIL, it uses that only if PYTHONMALLOC says so. */
-static bool is_pythons_unused(const struct allocator_instance *instance,
+static bool is_pythons_unused(const struct discovery_scan *scan,
+			      const struct allocator_instance *instance,
 			      const struct segment_info *shim)
 {
 	return instance->implementation->family == FAMILY_MIMALLOC &&
 	       !instance->implementation->has_malloc && instance->module->is_python_with_gil &&
-	       shim && !shim->injected && !shim->python_mimalloc;
+	       !(shim && !shim->injected ? shim->python_mimalloc
+					 : may_have_chosen_mimalloc(scan->target));
 }
 
 /* Finds the allocator that serves malloc, from the address that the loader gave libc for it. */
@@ -236,7 +257,7 @@ static void decide_use(struct discovery_scan *scan, const struct segment_info *s
 		if (instance->serves_malloc)
 			instance->use = discovery->foreign_malloc_path ? ALLOCATOR_USE_UNKNOWN
 								       : ALLOCATOR_SERVING;
-		else if (!may_be_called(scan, instance) || is_pythons_unused(instance, shim))
+		else if (!may_be_called(scan, instance) || is_pythons_unused(scan, instance, shim))
 			instance->use = ALLOCATOR_IDLE;
 	}
 }

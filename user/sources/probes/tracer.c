@@ -331,13 +331,13 @@ static void *run(void *data)
 	return NULL;
 }
 
-/* A balance that leaves out the program's own allocator would mislead. */
-static const struct allocator_instance *find_hidden_allocator(const struct discovery *discovery)
+const struct allocator_instance *tracer_hidden_allocator(const struct discovery *discovery)
 {
 	for (guint i = 0; i < discovery->instances->len; i++) {
 		const struct allocator_instance *instance = discovery_instance(discovery, i);
 
-		if (instance_is_in_program(instance) && !instance_has_entries(instance))
+		if (instance_is_in_program(instance) && !instance_has_entries(instance) &&
+		    instance->use != ALLOCATOR_IDLE)
 			return instance;
 	}
 	return NULL;
@@ -373,7 +373,7 @@ struct tracer *tracer_open(const struct process *process, struct discovery *disc
 			   const struct settings *settings)
 {
 	struct tracer *tracer = tracer_new(process, settings);
-	const struct allocator_instance *hidden = find_hidden_allocator(discovery);
+	const struct allocator_instance *hidden = tracer_hidden_allocator(discovery);
 
 	tracer->discovery = discovery_ref(discovery);
 	tracer->share = process->plan.mappings == SOURCE_PROBES ? 1 - TRACER_MAPPINGS_SHARE : 1;

@@ -25,6 +25,9 @@
 
 struct tracer;
 
+/* The program's own allocator, if it cannot be probed. A balance without it would mislead. */
+const struct allocator_instance *tracer_hidden_allocator(const struct discovery *discovery);
+
 /* Each writes to the process's site log, as its plan asks. */
 struct tracer *tracer_open(const struct process *process, struct discovery *discovery,
 			   const struct settings *settings);
