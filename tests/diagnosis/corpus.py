@@ -46,6 +46,8 @@ TRUTHS = {
     "leak": Truth(HEAP, HEAP, site="record_request"),
     "leak-under-batches": Truth(HEAP, HEAP, site="record_request"),
     "leak-beside-warm-up": Truth(HEAP, HEAP, site="record_request", beside=("mmap-growth",)),
+    "leak-beside-vector": Truth(HEAP, HEAP, "The heap grew", site="record_request",
+                                ways=("outside",)),
     "doubling": Truth(HEAP, HEAP, "keeps being enlarged", "Empty that buffer"),
     "filling": Truth(HEAP, HEAP, "allocated earlier", bounded=True),
     "burst": large("retention", "retention", "was freed"),

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from diagnosis.corpus import QUICK_CASES, causes, incident, label, side_by_side, try_case
+from diagnosis.corpus import QUICK_CASES, Watch, causes, incident, label, side_by_side, try_case
 from harness import MIB, accountd, processes, program
 
 
@@ -36,6 +36,28 @@ def test_a_slow_leak_beside_a_large_table_is_not_steady_and_not_the_tables_doing
                            reading["verdict"] != "steady")
     assert said["verdict"] in ("unknown", "heap-growth") and "KiB/s" in said["finding"]
     assert "gained" not in said["finding"] or "record_request" in said["finding"]
+
+
+# What the finding and its remedy say of a program that never calls malloc.
+WITHOUT_MALLOC = {("fibers", "outside"): ("mapped outside the heap grew", "munmap the rest"),
+                  ("static", "outside"): ("filling 'static data of own_memory'", "global array"),
+                  ("break", "outside"): ("cannot explain", "manages this memory itself"),
+                  ("break", "shim"): ("moves its break itself", "sbrk")}
+
+
+def watch_without_malloc(folder, how, way):
+    def is_right(reading):
+        finding, remedy = WITHOUT_MALLOC[how, way]
+        return finding in reading["finding"] and remedy in (reading["remedy"] or "")
+
+    with Watch(folder, [program("diagnosis/own_memory"), how], None, way) as watch:
+        last = watch.until(is_right)
+    return None if is_right(last) else last["findings"]
+
+
+def test_growth_in_a_program_that_never_calls_malloc(tmp_path):
+    done = side_by_side(watch_without_malloc, tmp_path, WITHOUT_MALLOC)
+    assert not [wrong.result() for wrong in done.values() if wrong.result()]
 
 
 def test_a_process_that_ends_at_once_has_a_verdict_that_says_so():

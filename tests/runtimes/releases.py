@@ -35,6 +35,6 @@ def test_go(spawn, tmp_path, release):
     oracles.check_go(spawn, oracles.build_go(tmp_path, go), go)
 
 
-@pytest.mark.parametrize("release", ["18", "22", "24"])
+@pytest.mark.parametrize("release", ["18", "22", "24", "26"])
 def test_node(spawn, release):
     oracles.check_node(spawn, installed(f"nodejs={release}") / "node")

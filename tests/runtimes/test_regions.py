@@ -63,7 +63,8 @@ def test_cxx_objects_by_type_and_other_blocks_by_size(spawn, allocator):
     found = types(entry)
     assert entry["runtime"] is None
     for name, count in {"shop::Order": 200000, "shop::Refund": 100000, "shop::Customer": 40000,
-                        "shop::Index<long>": 200000, "shop::Index<long>[]": 1}.items():
+                        "shop::Index<long>": 200000, "shop::Index<long>[]": 1,
+                        "shop::Index<std::map<std::string, int> >": 4000}.items():
         assert_close(name, found[name]["blocks"], count, 0.1)
     plain, = (content for content in entry["contents"] if 3000 <= content["block_bytes"] <= 3072)
     assert plain["type"] is None and plain["growth_bytes"] in (None, 0)

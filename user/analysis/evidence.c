@@ -203,6 +203,10 @@ static void measure_parts(struct evidence *evidence)
 	for (enum part part = 0; part < PART_COUNT; part++) {
 		if (evidence->memory.bytes || (is_fresh && stands_alone(part)))
 			evidence->parts[part] = censuses_growth(censuses, part);
+		/* A short rise, as at start-up, says little once the ledger is older than that. */
+		if (censuses && !is_fresh &&
+		    evidence->parts[part].span_s < process_ledger_age_s(evidence->process))
+			evidence->parts[part] = (struct growth){ .state = GROWTH_NONE };
 		explained_rate += evidence->parts[part].bytes_per_s;
 	}
 	if (!evidence->memory.bytes)

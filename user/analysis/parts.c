@@ -76,6 +76,20 @@ static int64_t regions_bytes(const struct ledger *ledger, enum ledger_region_kin
 	return bytes;
 }
 
+static int64_t unlike_heap_bytes(const struct ledger *ledger)
+{
+	int64_t bytes = 0;
+
+	for (size_t i = 0; i < ledger->regions->len; i++) {
+		const struct ledger_region *region =
+			&g_array_index(ledger->regions, struct ledger_region, i);
+
+		if (ledger_region_is_guarded(region) || ledger_region_is_static(region))
+			bytes += region->bytes - figure_or_zero(region->lazy_free_bytes);
+	}
+	return bytes;
+}
+
 /* Where slack was not split, rounding is taken at the most that size classes usually cost. */
 static int64_t pinned_bytes(const struct ledger *ledger)
 {
@@ -118,6 +132,8 @@ static void split_rest(struct census *census, const struct ledger *ledger)
 	/* With no heap found at all, any anonymous mapping may be one. */
 	if (rest == PART_UNSPLIT && figure_known(ledger->live_bytes))
 		move(census, rest, PART_MAPPED, regions_bytes(ledger, LEDGER_ANONYMOUS));
+	else if (rest == PART_UNSPLIT)
+		move(census, rest, PART_MAPPED, unlike_heap_bytes(ledger));
 }
 
 static struct census census_of(const struct ledger *ledger)

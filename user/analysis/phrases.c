@@ -4,8 +4,9 @@
 
 #include "allocators/advice.h"
 #include "base/text.h"
+#include "elf/names.h"
 
-enum { SITE_TITLE_BYTES = 140, MANY_STACKS = 16 };
+enum { SITE_TITLE_BYTES = 140 };
 
 struct phrase phrase_of(const char *format, ...)
 {
@@ -25,7 +26,9 @@ struct phrase phrase_grew(struct growth growth, figure to_bytes)
 	return phrase_of("grew by %s in %s (%s/s)%s%s", units_bytes(growth.bytes).text,
 			 units_seconds(growth.span_s).text,
 			 units_bytes((int64_t)MIN(growth.bytes_per_s, 1e18)).text,
-			 figure_known(to_bytes) ? ", to " : "",
+			 !figure_known(to_bytes)	    ? ""
+			 : to_bytes < growth.bytes / 10 * 9 ? ", and is now "
+							    : ", to ",
 			 figure_known(to_bytes) ? units_bytes(to_bytes).text : "");
 }
 
@@ -43,6 +46,24 @@ struct phrase phrase_count(int64_t count, const char *noun)
 	return phrase_of("%s %s%s", units_count(count).text, noun, count == 1 ? "" : "s");
 }
 
+static const struct frame *caller_of(const struct site *site)
+{
+	return site->frames->len ? &g_array_index(site->frames, struct frame, site_caller(site))
+				 : NULL;
+}
+
+/* A JNI method of the JDK, whose name has dots, says what the program asked for. */
+static bool is_runtimes(const struct frame *frame)
+{
+	return frame->module && names_is_runtime(frame->module) &&
+	       !(frame->function && g_str_has_prefix(frame->function, "java."));
+}
+
+bool site_is_runtimes(const struct site *site)
+{
+	return caller_of(site) && is_runtimes(caller_of(site));
+}
+
 /* Code in a library is seldom the reader's to fix, but the call into it is. */
 static const struct frame *call_into_library(const struct site *site)
 {
@@ -53,7 +74,7 @@ static const struct frame *call_into_library(const struct site *site)
 		return NULL;
 	for (unsigned i = caller + 1; i < site->frames->len; i++) {
 		if (g_strcmp0(frames[i].module, frames[caller].module) != 0)
-			return frames[i].function &&
+			return frames[i].function && !is_runtimes(&frames[i]) &&
 					       !strstr(frames[i].module ? frames[i].module : "",
 						       "/libc.so")
 				       ? &frames[i]
@@ -62,9 +83,31 @@ static const struct frame *call_into_library(const struct site *site)
 	return NULL;
 }
 
+static bool is_in_package(const struct frame *frame)
+{
+	return frame->file && frame_is_script(frame) &&
+	       (strstr(frame->file, "/site-packages/") || strstr(frame->file, "/dist-packages/") ||
+		strstr(frame->file, "/node_modules/"));
+}
+
+/* So is an installed package. A script in bin/ only launches a program that is itself one. */
+static const struct frame *outer_call(const struct site *site)
+{
+	const struct frame *frames = (const struct frame *)site->frames->data;
+	const struct frame *script = site_script_caller(site);
+	size_t inner = script ? (size_t)(script - frames) : site_caller(site);
+
+	for (size_t i = inner; i < site->frames->len && is_in_package(&frames[inner]); i++) {
+		if (frame_is_script(&frames[i]) && frames[i].file && !frames[i].wrapper &&
+		    !is_in_package(&frames[i]) && !strstr(frames[i].file, "/bin/"))
+			return &frames[i];
+	}
+	return script ?: call_into_library(site);
+}
+
 struct phrase phrase_site(const struct site *site)
 {
-	const struct frame *call = site_script_caller(site) ?: call_into_library(site);
+	const struct frame *call = outer_call(site);
 	g_autofree char *title = site_title(site), *outer = call ? frame_title(call) : NULL;
 	struct phrase phrase;
 
@@ -83,19 +126,13 @@ struct phrase phrase_site(const struct site *site)
 static bool is_same_place(const struct frame *a, const struct frame *b)
 {
 	return a && b ? a->module == b->module && a->function == b->function &&
-				a->offset == b->offset
+				a->line == b->line && (a->function || a->offset == b->offset)
 		      : a == b;
-}
-
-static const struct frame *caller_of(const struct site *site)
-{
-	return site->frames->len ? &g_array_index(site->frames, struct frame, site_caller(site))
-				 : NULL;
 }
 
 struct site site_with_namesakes(const struct sites *sites, const struct site *site)
 {
-	const struct frame *caller = caller_of(site), *call = call_into_library(site);
+	const struct frame *caller = caller_of(site), *call = outer_call(site);
 	struct site sum = *site;
 
 	for (guint i = 0; caller && i < sites->list->len; i++) {
@@ -105,7 +142,7 @@ struct site site_with_namesakes(const struct sites *sites, const struct site *si
 		    other->mapped_as != site->mapped_as ||
 		    site_never_frees(other) != site_never_frees(site) ||
 		    !is_same_place(caller, caller_of(other)) ||
-		    !is_same_place(call, call_into_library(other)))
+		    !is_same_place(call, outer_call(other)))
 			continue;
 		if (__builtin_add_overflow(sum.live_bytes, other->live_bytes, &sum.live_bytes) ||
 		    __builtin_add_overflow(sum.growth_bytes, other->growth_bytes,
@@ -113,6 +150,16 @@ struct site site_with_namesakes(const struct sites *sites, const struct site *si
 			return *site;
 	}
 	return sum;
+}
+
+/* Where Python has no arenas, its objects are malloc's; and ZGC's heap is not anonymous. */
+static bool has_unread_runtime_heap(const struct process *process)
+{
+	const char *name = process->runtime.name;
+
+	return (g_str_equal(name, "node") &&
+		!ledger_find_region(process->ledger, LEDGER_V8_HEAP)) ||
+	       (g_str_equal(name, "go") && !ledger_find_region(process->ledger, LEDGER_GO_HEAP));
 }
 
 struct hint hint_of_region(const struct process *process, const struct ledger_region *region)
@@ -125,7 +172,18 @@ struct hint hint_of_region(const struct process *process, const struct ledger_re
 			"Release what was compiled (a pattern, a closure, a module) "
 			"with its own library's call: free() does not munmap its code."
 		};
-	if (region->guarded >= MAX(MANY_STACKS, region->count / 10 * 9))
+	if (g_str_equal(region->name, "[heap]"))
+		return (struct hint){ " The program moves its break itself, past malloc.",
+				      "Look for its calls of sbrk or brk, as in a pool or an "
+				      "allocator of its own. No trim or allocator setting helps." };
+	if (ledger_region_is_static(region))
+		return (struct hint){ "", "Look for a large global array or pool in that file: "
+					  "'nm -S --size-sort FILE' lists the largest last." };
+	if (has_unread_runtime_heap(process))
+		return (struct hint){ " That may be its runtime's heap, which is not told apart.",
+				      "Look with the runtime's own heap profiler first. No trim or "
+				      "allocator setting helps." };
+	if (ledger_region_is_guarded(region))
 		return (struct hint){
 			" They lie above guard pages, as the stacks of coroutines do.",
 			"If they are stacks of coroutines or fibers, keep only a few "

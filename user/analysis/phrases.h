@@ -23,6 +23,9 @@ struct phrase phrase_count(int64_t count, const char *noun);
 /* "parse (request.c:41)" */
 struct phrase phrase_site(const struct site *site);
 
+/* Whether it names no more than an interpreter's or a virtual machine's own code. */
+bool site_is_runtimes(const struct site *site);
+
 /* "2,000 mappings of '/data/index' (300 of them new)" */
 struct phrase phrase_region(const struct ledger_region *region);
 

@@ -1,6 +1,7 @@
 /* Live blocks that grow: in number, by one block being enlarged, or by being touched. */
 #include "allocators/advice.h"
 #include "analysis/rules.h"
+#include "analysis/runtime_upkeep.h"
 #include "analysis/runtime_words.h"
 
 enum { ENLARGEMENTS = 2 }; /* in a row make a habit */
@@ -118,11 +119,13 @@ static struct phrase leak_remedy(const struct process *process, const struct sit
 	if (peers_stall)
 		return phrase_of("Limit what is queued for each connection, and pause or close one "
 				 "that reaches the limit. If that is not it, look for a leak.");
-	if (site)
+	if (site && words_site_remedy(process, site))
+		return phrase_of("%s", words_site_remedy(process, site));
+	if (site && !site_is_runtimes(site))
 		return phrase_of(
 			"Free what %s allocates, or if that is a cache or a queue, give it "
-			"a limit. No trim or allocator setting helps.",
-			phrase_site(site).text);
+			"a limit. No trim or allocator setting helps.%s",
+			phrase_site(site).text, words_native_remedy(process, site));
 
 	struct phrase advice =
 		process->plan.attention == ATTENTION_GLANCE && process->source == SOURCE_SHIM
@@ -133,8 +136,9 @@ static struct phrase leak_remedy(const struct process *process, const struct sit
 			: phrase_shim_advice(process, "To see which code allocates it");
 
 	return phrase_of("It is a leak, or a cache or queue that needs a limit; no trim or "
-			 "allocator setting helps.%s%s",
-			 advice.text[0] ? " " : "", advice.text);
+			 "allocator setting helps.%s%s%s",
+			 advice.text[0] ? " " : "", advice.text,
+			 words_native_remedy(process, NULL));
 }
 
 static figure heap_bytes(const struct evidence *evidence)
@@ -170,11 +174,9 @@ static void add_leak(const struct evidence *evidence, struct growth growth, GArr
 				  phrase_count(stalled->count, "socket").text);
 	findings_add(findings,
 		     finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, bytes, growth),
-		     phrase_of("%s%s", leak_remedy(process, site, stalled).text,
-			       words_native_remedy(process))
-			     .text,
-		     "%s %s%s.%s%s%s", words_native_heap(process), phrase_grew(growth, bytes).text,
-		     error.text, blame(process->sites, site).text,
+		     leak_remedy(process, site, stalled).text, "%s %s%s.%s%s%s",
+		     words_native_heap(process, site), phrase_grew(growth, bytes).text, error.text,
+		     blame(process->sites, site).text,
 		     words_grown_content(process, CONTENT_MALLOC, growth).text, aside.text);
 }
 
@@ -278,12 +280,16 @@ static bool add_touching(const struct evidence *evidence, GArray *findings)
 			       (!evidence->process->plan.from_birth ||
 				evidence->process->ledger->largest_block_growths > 0);
 
+	bool fills_largest =
+		now->largest_block_resident_bytes - then->largest_block_resident_bytes >=
+		growth.bytes / 2;
+
 	/* New blocks explain the growth, whatever was half written at the earlier census. */
 	if (evidence->heap.bytes_per_s > 0.8 * growth.bytes_per_s &&
 	    now->untouched_bytes < growth.bytes / 2)
 		return false;
 	if (then->untouched_bytes - now->untouched_bytes < growth.bytes / 2 &&
-	    (evidence->heap.bytes || !may_be_enlarged))
+	    (evidence->heap.bytes || !may_be_enlarged || !fills_largest))
 		return false;
 	finding.bound = may_be_enlarged ? BOUND_UNKNOWN : BOUND_EXISTS;
 	findings_add(findings, finding,
@@ -332,8 +338,9 @@ static void add_young_leak(const struct evidence *evidence, GArray *findings)
 	const struct process *process = evidence->process;
 	struct growth growth =
 		evidence_growth(&process->balance_history, evidence_least_heap_growth(process), 0);
+	const struct site *site = hoarder_behind(process->sites, growth);
 
-	if (hoarder_behind(process->sites, growth))
+	if (site && !runtime_warms_up_at(process, site))
 		add_leak(evidence, growth, findings);
 }
 

@@ -60,12 +60,8 @@ static bool is_filling(const struct evidence *evidence, const struct ledger_regi
 	       region->mapped_bytes <= (figure_known(limit) ? limit : CREDIBLE_BOUND_BYTES);
 }
 
-/*
- * " The call site that maps it is new_task (task.c:6), which holds 20 MiB.", or nothing. A site is
- * named only if it explains a real part of the finding, as far as its calls were seen.
- */
-static struct phrase blame(const struct evidence *evidence, enum mapped_as mapped_as,
-			   const struct finding *finding)
+struct phrase blame_mapping(const struct evidence *evidence, enum mapped_as mapped_as,
+			    const struct finding *finding)
 {
 	const struct sites *sites = evidence->process->sites;
 	bool grows = finding->verdict != VERDICT_STEADY;
@@ -106,7 +102,9 @@ static void add_growing(const struct evidence *evidence, enum part part,
 
 	if (is_filling(evidence, region)) {
 		finding.bound = BOUND_EXISTS;
-		remedy = "Allow for that much, or map less.";
+		remedy = ledger_region_is_static(region)
+				 ? hint_of_region(evidence->process, region).remedy
+				 : "Allow for that much, or map less.";
 		where = phrase_of(" It is filling %s, and ends when that is full, at %s.",
 				  phrase_region(region).text,
 				  units_bytes(region->mapped_bytes).text);
@@ -119,7 +117,8 @@ static void add_growing(const struct evidence *evidence, enum part part,
 	findings_add(findings, finding, remedy, "%s %s.%s%s",
 		     is_shared ? "Shared memory" : "Memory that is mapped outside the heap",
 		     growth.bytes ? phrase_grew(growth, bytes).text : "keeps growing",
-		     blame(evidence, is_shared ? MAPPED_SHARED : MAPPED_ANONYMOUS, &finding).text,
+		     blame_mapping(evidence, is_shared ? MAPPED_SHARED : MAPPED_ANONYMOUS, &finding)
+			     .text,
 		     where.text);
 }
 
@@ -206,7 +205,11 @@ void rule_stacks(const struct evidence *evidence, GArray *findings)
 		remedy = "Call pthread_join or pthread_detach for each thread.";
 	} else if (stacks && stacks->count_growth > 0) {
 		who = phrase_of("%s Their threads are alive.", who.text);
-		remedy = "Threads pile up: let each one end, or use a pool of a fixed size.";
+		remedy = g_str_equal(evidence->process->runtime.name, "jvm")
+				 ? "Threads pile up, and 'jcmd PID Thread.print' names them. Shut "
+				   "each executor down, or share a pool of a fixed size."
+				 : "Threads pile up: let each one end, or use a pool of a fixed "
+				   "size.";
 	} else if (stacks && process_is_locked(evidence->process) &&
 		   stacks->bytes > stacks->mapped_bytes / 10 * 9) {
 		who = phrase_of("%s Its memory is locked, so all of each is resident, used or not.",
@@ -215,7 +218,7 @@ void rule_stacks(const struct evidence *evidence, GArray *findings)
 			 "give threads smaller stacks with pthread_attr_setstacksize.";
 	}
 	findings_add(findings, finding, remedy, "Thread stacks %s.%s%s", size.text,
-		     blame(evidence, MAPPED_STACK, &finding).text, who.text);
+		     blame_mapping(evidence, MAPPED_STACK, &finding).text, who.text);
 }
 
 static void add_leaked_files(const struct evidence *evidence, const struct ledger_region *region,
@@ -234,8 +237,9 @@ static void add_leaked_files(const struct evidence *evidence, const struct ledge
 		     phrase_region(region).text, units_bytes(region->bytes).text,
 		     units_bytes(region->mapped_bytes).text,
 		     units_bytes(region->mapped_growth_bytes_per_s).text,
-		     region->kind == LEDGER_FILE ? blame(evidence, MAPPED_FILE, &finding).text
-						 : "");
+		     region->kind == LEDGER_FILE
+			     ? blame_mapping(evidence, MAPPED_FILE, &finding).text
+			     : "");
 }
 
 static bool leaks(const struct ledger_region *region)

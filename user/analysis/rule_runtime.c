@@ -3,19 +3,24 @@
 #include "analysis/runtime_upkeep.h"
 #include "analysis/runtime_words.h"
 
+static const char UNCOLLECTED[] =
+	" No collection was seen meanwhile, so that may be garbage or not.";
+
 static const struct managed_heap {
 	const char *region, *name;
 	enum finding_bound bound;
 	const char *limit; /* the setting that bounds it, or NULL */
 	double idle_share; /* with less than this in use, it is far larger than its contents */
 	const char *idle_is, *on_growth, *on_idle;
+	const char *if_uncollected; /* why a rise may be garbage */
 } managed_heaps[] = {
 	{ LEDGER_JAVA_HEAP, "The Java heap", BOUND_EXISTS, "-Xmx", 0.25,
 	  "The JVM keeps the rest for later.",
-	  "If it does not level off, 'jcmd PID GC.class_histogram' or a heap dump shows which "
-	  "objects pile up. No allocator setting helps.",
+	  "Run 'jcmd PID GC.class_histogram' twice, some minutes apart: it pauses the JVM for a "
+	  "full collection, and shows which objects pile up, if any. No allocator setting helps.",
 	  "Lower -Xms and -Xmx, and leave out -XX:+AlwaysPreTouch. With G1, "
-	  "-XX:G1PeriodicGCInterval=60000 gives back what lies idle above -Xms." },
+	  "-XX:G1PeriodicGCInterval=60000 gives back what lies idle above -Xms.",
+	  UNCOLLECTED },
 	{ LEDGER_PYTHON_HEAP, "The Python heap", BOUND_NONE, NULL, 0.5,
 	  "The rest is free, but pinned: pymalloc gives an arena back only when every object in it "
 	  "is gone.",
@@ -23,17 +28,20 @@ static const struct managed_heap {
 	  "Under 'PYTHONMALLOC=malloc accountd run', the call sites show the lines that make them; "
 	  "gc.get_referrers() shows who holds them.",
 	  "Do the work that makes many objects in a child process, or in smaller batches, or build "
-	  "what is kept anew afterwards. malloc_trim() and gc.collect() do not help." },
+	  "what is kept anew afterwards. malloc_trim() and gc.collect() do not help.",
+	  "" },
 	{ LEDGER_GO_HEAP, "The Go heap", BOUND_UNKNOWN, NULL, 0.25,
 	  "The runtime gives the rest back only slowly.",
 	  "A heap profile (go tool pprof, with net/http/pprof) shows which objects pile up, and a "
 	  "goroutine profile whether their stacks do. GOMEMLIMIT helps only against garbage.",
-	  "Set GOMEMLIMIT or a lower GOGC, or call debug.FreeOSMemory() after a burst." },
+	  "Set GOMEMLIMIT or a lower GOGC, or call debug.FreeOSMemory() after a burst.",
+	  " No collection was seen to free any, so it may be garbage: Go lets its heap double "
+	  "between two." },
 	{ LEDGER_V8_HEAP, "The JavaScript heap", BOUND_EXISTS, "--max-old-space-size", 0.25,
 	  "V8 keeps the rest for later.",
 	  "If it does not level off, compare two heap snapshots (node "
 	  "--heapsnapshot-signal=SIGUSR2). No allocator setting helps.",
-	  "Lower --max-semi-space-size or --max-old-space-size." },
+	  "Lower --max-semi-space-size or --max-old-space-size.", UNCOLLECTED },
 };
 
 static int64_t resident_bytes(const struct ledger_region *region)
@@ -58,8 +66,18 @@ static struct growth growth_of(const struct evidence *evidence, const struct led
 	return growth;
 }
 
+static bool is_mostly_stacks(const struct ledger_region *region)
+{
+	return figure_known(region->used_bytes) && region->stack_bytes >= MIN_GROWTH_BYTES &&
+	       region->stack_bytes > region->used_bytes;
+}
+
 static struct phrase use_of(const struct ledger_region *region)
 {
+	if (is_mostly_stacks(region))
+		return phrase_of(", with %s in goroutines' stacks and %s in objects",
+				 units_bytes(region->stack_bytes).text,
+				 units_bytes(region->used_bytes).text);
 	return figure_known(region->used_bytes)
 		       ? phrase_of(", with %s in use", units_bytes(region->used_bytes).text)
 		       : phrase_of("%s", "");
@@ -93,19 +111,47 @@ static bool piles_up(const struct ledger_region *region)
 	return region->surviving_growth_bytes_per_s > 0 && region->surviving_bytes >= LARGE_BYTES;
 }
 
+/* What a heap's growth is made of. A collector spreads garbage too over the room it is given. */
+static enum verdict_kind judge_growth(const struct managed_heap *heap,
+				      const struct ledger_region *region, struct growth growth,
+				      struct phrase *reason)
+{
+	static const char MAY_BE_GARBAGE[] = "Some of that may await a full collection.";
+	struct units_text surviving = units_bytes(region->surviving_bytes);
+	int64_t rise = region->surviving_rise_bytes;
+
+	*reason = phrase_of("%s", "");
+	if (piles_up(region)) {
+		*reason = phrase_of(" What has outlived a collection is %s, and grows by %s/s. %s",
+				    surviving.text,
+				    units_bytes(region->surviving_growth_bytes_per_s).text,
+				    MAY_BE_GARBAGE);
+		return VERDICT_NON_HEAP_GROWTH;
+	}
+	if (!region->was_collected && figure_known(region->used_bytes) && !is_mostly_stacks(region))
+		*reason = phrase_of("%s", heap->if_uncollected);
+	if (!figure_known(region->surviving_bytes))
+		return VERDICT_NON_HEAP_GROWTH;
+	if (!region->was_collected)
+		return VERDICT_UNKNOWN;
+	if (rise >= MIN(LARGE_BYTES / 2, growth.bytes / 2)) {
+		*reason = phrase_of(" What has outlived a collection rose by %s, to %s. %s",
+				    units_bytes(rise).text, surviving.text, MAY_BE_GARBAGE);
+		return rise >= growth.bytes / 2 ? VERDICT_NON_HEAP_GROWTH : VERDICT_UNKNOWN;
+	}
+	*reason = phrase_of(" That is mostly room for new objects: %s has outlived a collection.",
+			    surviving.text);
+	return VERDICT_STEADY;
+}
+
 static bool add_growth(const struct evidence *evidence, const struct managed_heap *heap,
 		       const struct ledger_region *region, GArray *findings)
 {
 	const struct process *process = evidence->process;
 	struct growth growth = growth_of(evidence, region, true);
-	/* A collector spreads new objects over the room that it was given, garbage or not. */
-	bool is_garbage = figure_known(region->surviving_bytes) && !piles_up(region) &&
-			  (figure_known(region->surviving_growth_bytes_per_s) ||
-			   region->surviving_bytes < LARGE_BYTES);
-	bool is_harmless = is_garbage && !outgrows_cgroup(process, region);
-	struct phrase survivors = { "" },
-		      what = phrase_of("%s resident",
-				       phrase_grew(growth, resident_bytes(region)).text);
+	struct phrase reason,
+		what = phrase_of("%s resident", phrase_grew(growth, resident_bytes(region)).text);
+	const char *remedy = heap->on_growth;
 	struct finding finding;
 
 	if (!growth.bytes && !piles_up(region))
@@ -114,23 +160,21 @@ static bool add_growth(const struct evidence *evidence, const struct managed_hea
 		growth.bytes_per_s = (double)region->surviving_growth_bytes_per_s;
 		what = phrase_of("holds %s", units_bytes(resident_bytes(region)).text);
 	}
-	if (piles_up(region))
-		survivors = phrase_of(" What has outlived a collection is %s, and grows by %s/s.",
-				      units_bytes(region->surviving_bytes).text,
-				      units_bytes(region->surviving_growth_bytes_per_s).text);
-	else if (is_garbage)
-		survivors = phrase_of(" That is room for new objects: only %s has outlived a "
-				      "collection.",
-				      units_bytes(region->surviving_bytes).text);
-	finding = finding_of_growth(FINDING_RUNTIME_HEAP,
-				    is_harmless ? VERDICT_STEADY : VERDICT_NON_HEAP_GROWTH,
-				    resident_bytes(region), growth);
+	finding =
+		finding_of_growth(FINDING_RUNTIME_HEAP, judge_growth(heap, region, growth, &reason),
+				  resident_bytes(region), growth);
 	finding.bound = heap->bound;
-	findings_add(findings, finding, is_garbage ? "" : heap->on_growth, "%s %s%s.%s%s%s",
-		     heap->name, what.text, use_of(region).text, survivors.text,
-		     bound_of(process, heap, region).text,
+	if (finding.verdict == VERDICT_STEADY)
+		remedy = "";
+	if (is_mostly_stacks(region))
+		remedy = "A goroutine profile (/debug/pprof/goroutine?debug=1) shows where they "
+			 "wait. Let each one end, as by a timeout or a cancelled context.";
+	if (outgrows_cgroup(process, region))
+		finding.verdict = VERDICT_NON_HEAP_GROWTH;
+	findings_add(findings, finding, remedy, "%s %s%s.%s%s%s", heap->name, what.text,
+		     use_of(region).text, reason.text, bound_of(process, heap, region).text,
 		     words_grown_content(process, heap->region, growth).text);
-	return !is_harmless;
+	return finding.verdict == VERDICT_NON_HEAP_GROWTH;
 }
 
 static void add_idle(const struct evidence *evidence, const struct managed_heap *heap,
@@ -141,15 +185,17 @@ static void add_idle(const struct evidence *evidence, const struct managed_heap 
 
 	if (!evidence->is_current || !figure_known(region->used_bytes) ||
 	    !figure_known(region->peak_used_bytes) ||
-	    (double)region->peak_used_bytes > heap->idle_share * (double)bytes)
+	    (double)(region->peak_used_bytes + region->stack_bytes) >
+		    heap->idle_share * (double)bytes)
 		return;
-	finding.bytes = bytes - region->peak_used_bytes;
+	finding.bytes = bytes - region->peak_used_bytes - region->stack_bytes;
 	finding.bound = BOUND_EXISTS;
 	if (evidence_is_large(evidence, finding.bytes))
 		findings_add(
 			findings, finding, heap->on_idle,
 			"%s holds %s, but only %s of it is in use.%s %s", heap->name,
-			phrase_share(evidence, bytes).text, units_bytes(region->used_bytes).text,
+			phrase_share(evidence, bytes).text,
+			units_bytes(region->used_bytes + region->stack_bytes).text,
 			words_largest_content(evidence->process, heap->region, region->used_bytes)
 				.text,
 			heap->idle_is);
@@ -175,11 +221,9 @@ static void add_jvm_part(const struct evidence *evidence, const char *name, GArr
 			     units_bytes(region->limit_bytes).text);
 		return;
 	}
-	if (region->bytes >= WARM_UP_BYTES)
-		finding.verdict = VERDICT_NON_HEAP_GROWTH;
-	findings_add(findings, finding,
-		     "If that goes on after warm-up, class loaders are leaking: 'jcmd PID "
-		     "VM.classloader_stats' lists them. Only -XX:MaxMetaspaceSize limits it.",
+	finding.verdict =
+		region->bytes >= WARM_UP_BYTES ? VERDICT_NON_HEAP_GROWTH : VERDICT_UNKNOWN;
+	findings_add(findings, finding, REMEDY_FOR_CLASSES " Only -XX:MaxMetaspaceSize limits it.",
 		     "The JVM's class data (Metaspace) %s.",
 		     phrase_grew(growth, region->bytes).text);
 }

@@ -1,6 +1,7 @@
 /* What is large or growing, and no other rule accounts for. */
 #include "allocators/advice.h"
 #include "allocators/backend.h"
+#include "allocators/unread.h"
 #include "analysis/rules.h"
 
 static const struct ledger_region *foremost_region(const struct ledger *ledger, bool by_growth)
@@ -60,6 +61,7 @@ static struct phrase next_step(const struct evidence *evidence, const struct led
 		return phrase_of("Watch for longer: to stay cheap, accountd looks into a large "
 				 "process only now and then.");
 	if (region && region->kind == LEDGER_ALLOCATOR && region->growth_bytes_per_s > 0 &&
+	    (unread_backend(process) || backend_named(ledger->allocator) != &backend_other) &&
 	    advice_offers_injection(process))
 		return phrase_injection_advice(process);
 	if (!figure_known(ledger->live_bytes) && backend_named(ledger->allocator) != &backend_other)
@@ -81,9 +83,12 @@ static void add_growth(const struct evidence *evidence, struct growth growth, GA
 
 	finding.bound = BOUND_UNKNOWN;
 	findings_add(findings, finding, next_step(evidence, region, !region).text,
-		     "Memory %s, and I cannot explain why.%s",
+		     "Memory %s, and I cannot explain why.%s%s",
 		     phrase_grew(growth, FIGURE_ABSENT).text,
-		     place_of(evidence->process, region).text);
+		     place_of(evidence->process, region).text,
+		     region && region->kind == LEDGER_ANONYMOUS
+			     ? blame_mapping(evidence, MAPPED_ANONYMOUS, &finding).text
+			     : "");
 }
 
 static void add_size(const struct evidence *evidence, GArray *findings)
@@ -109,11 +114,12 @@ static void add_size(const struct evidence *evidence, GArray *findings)
 	}
 	if (!evidence_is_large(evidence, finding.bytes))
 		return;
-	findings_add(findings, finding, next_step(evidence, region, !ledger).text,
-		     "I cannot explain %.0f%% of RSS (%s), though that part is not growing.%s",
-		     100.0 * (double)finding.bytes /
-			     (double)MAX(process->now.rss_bytes, finding.bytes),
-		     units_bytes(finding.bytes).text, place_of(process, region).text);
+	findings_add(
+		findings, finding, next_step(evidence, region, !ledger).text,
+		"I cannot explain %.0f%% of RSS (%s)%s.%s",
+		100.0 * (double)finding.bytes / (double)MAX(process->now.rss_bytes, finding.bytes),
+		units_bytes(finding.bytes).text, ledger ? ", though that part is not growing" : "",
+		place_of(process, region).text);
 }
 
 static bool any_grows(const GArray *findings)

@@ -25,6 +25,13 @@ rule rule_rss, rule_unexplained;
 /* For a steady verdict: a sentence, after a space, on a large managed heap; or empty. */
 struct phrase runtime_describe_bulk(const struct evidence *evidence);
 
+/*
+ * " The call site that maps it is new_task (task.c:6), which holds 20 MiB.", or nothing. A site is
+ * named only if it explains a real part of the finding, as far as its calls were seen.
+ */
+struct phrase blame_mapping(const struct evidence *evidence, enum mapped_as mapped_as,
+			    const struct finding *finding);
+
 /* Whether a site has gone on gaining blocks in the last span_s, and frees none. */
 bool site_hoards(const struct sites *sites, const struct site *site, double span_s);
 

@@ -1,6 +1,6 @@
 #include "analysis/runtime_upkeep.h"
 
-#include <string.h>
+#include "analysis/phrases.h"
 
 /* What a just-in-time compiler and a collector's threads take as they warm up. */
 enum { WARM_UP_BYTES = 12 * MIB };
@@ -20,18 +20,24 @@ const struct ledger_region *runtime_shared_heap(const struct ledger *ledger)
 	return NULL;
 }
 
+static bool warms_up(const struct process *process)
+{
+	return g_str_equal(process->runtime.name, "jvm") ||
+	       g_str_equal(process->runtime.name, "node");
+}
+
+bool runtime_warms_up_at(const struct process *process, const struct site *site)
+{
+	return warms_up(process) && site_is_runtimes(site);
+}
+
 /* Whether a call site grows that lies outside the runtime's own code. */
 static bool has_foreign_leak(const struct process *process)
 {
 	const struct site *site = sites_leaking(process->sites);
-	const char *module =
-		site && site->frames->len
-			? g_array_index(site->frames, struct frame, site_caller(site)).module
-			: NULL;
 
-	return module && site_never_frees(site) && site->growth_bytes >= 2 * MIB &&
-	       !strstr(module, "/libjvm.so") && !strstr(module, "/libnode.so") &&
-	       !g_str_has_suffix(module, "/node");
+	return site && site->frames->len && site_never_frees(site) &&
+	       site->growth_bytes >= 2 * MIB && !site_is_runtimes(site);
 }
 
 void runtime_discount_upkeep(struct evidence *evidence)
@@ -41,16 +47,18 @@ void runtime_discount_upkeep(struct evidence *evidence)
 	static const struct growth none = { .state = GROWTH_NONE };
 	const struct process *process = evidence->process;
 	struct growth *parts = evidence->parts;
+	/* A Go program seldom has a malloc heap, and its other mappings are then not split. */
+	enum part tables = g_str_equal(process->runtime.name, "go") && !parts[PART_MAPPED].bytes
+				   ? PART_UNSPLIT
+				   : PART_MAPPED;
 
 	if (parts[PART_SHARED].bytes && runtime_shared_heap(process->ledger)) {
 		parts[PART_RUNTIME] = parts[PART_SHARED];
 		parts[PART_SHARED] = none;
 	}
-	if (parts[PART_MAPPED].bytes_per_s <
-	    COLLECTOR_TABLES_SHARE * parts[PART_RUNTIME].bytes_per_s)
-		parts[PART_MAPPED] = none;
-	if (!g_str_equal(process->runtime.name, "jvm") &&
-	    !g_str_equal(process->runtime.name, "node"))
+	if (parts[tables].bytes_per_s < COLLECTOR_TABLES_SHARE * parts[PART_RUNTIME].bytes_per_s)
+		parts[tables] = none;
+	if (!warms_up(process))
 		return;
 	for (size_t i = 0; i < G_N_ELEMENTS(warming); i++) {
 		if (parts[warming[i]].bytes < WARM_UP_BYTES)

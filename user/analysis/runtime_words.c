@@ -5,18 +5,57 @@
 static const double NOTABLE_SHARE = 0.15;
 
 static const struct native_words {
-	const char *runtime, *subject, *remedy;
+	const char *runtime, *subject;
+	const char *remedy, *suspects; /* the latter is for when no call site is known */
 } native_words[] = {
 	{ "jvm", "Native memory (malloc, outside the Java heap)",
-	  " -Xmx does not limit it, and a heap dump does not show it. Look for JNI code, or for "
-	  "Inflaters, streams and direct buffers that are never closed." },
-	{ "cpython", "The malloc heap (extensions' memory, and objects over 512 bytes)", "" },
+	  " -Xmx does not limit it, and a heap dump does not show it.",
+	  " -Xmx does not limit it. Look for JNI code, or for Inflaters, streams and direct "
+	  "buffers "
+	  "that are never closed." },
+	{ "cpython", "The malloc heap (extensions' memory, and objects over 512 bytes)", "", "" },
 	{ "go", "Native memory (cgo's malloc, outside the Go heap)",
-	  " Go's heap profile does not show it, and GOMEMLIMIT does not limit it." },
+	  " Go's heap profile does not show it, and GOMEMLIMIT does not limit it.", NULL },
 	{ "node", "Native memory (malloc, outside the JavaScript heap)",
+	  " --max-old-space-size does not limit it.",
 	  " Buffers and addons hold such memory, and --max-old-space-size does not limit it." },
-	{ NULL, "The heap", "" },
+	{ NULL, "The heap", "", "" },
 };
+
+/* Native memory that a runtime takes on behalf of objects, by a function in the site's stack. */
+static const struct native_use {
+	const char *runtime, *function, *subject, *remedy;
+} native_uses[] = {
+	{ "jvm", "Unsafe_AllocateMemory", "Native memory (direct buffers, or Unsafe's blocks)",
+	  "If 'jcmd PID GC.run' frees them, they only await a collection: lower "
+	  "-XX:MaxDirectMemorySize, which is -Xmx by default. Otherwise they are kept or never "
+	  "released, and a heap dump shows who keeps DirectByteBuffers." },
+	{ "jvm", "java.util.zip.", "Native memory (zlib's, for Inflaters and Deflaters)",
+	  "Call end() on each Inflater and Deflater, and close each GZIP or Zip stream. -Xmx does "
+	  "not limit it. A heap dump shows who keeps them, though not what they hold." },
+	{ "jvm", "ClassLoader.defineClass", "Native memory (the JVM's records of loaded classes)",
+	  REMEDY_FOR_CLASSES },
+	{ "node", "BackingStore", "Native memory (Buffers and ArrayBuffers)",
+	  "Find what keeps them: compare two heap snapshots (node --heapsnapshot-signal=SIGUSR2). "
+	  "--max-old-space-size does not limit them, and no allocator setting helps." },
+};
+
+static const struct native_use *use_at(const struct process *process, const struct site *site)
+{
+	for (guint at = 0; site && at < site->frames->len; at++) {
+		const struct frame *frame = &g_array_index(site->frames, struct frame, at);
+
+		/* Further out is whoever called the program's own code. */
+		if (frame_is_script(frame) || frame_is_unnamed(frame))
+			break;
+		for (size_t i = 0; frame->function && i < G_N_ELEMENTS(native_uses); i++) {
+			if (g_str_equal(native_uses[i].runtime, process->runtime.name) &&
+			    strstr(frame->function, native_uses[i].function))
+				return &native_uses[i];
+		}
+	}
+	return NULL;
+}
 
 static const struct native_words *words_of(const struct process *process)
 {
@@ -27,17 +66,32 @@ static const struct native_words *words_of(const struct process *process)
 	return words;
 }
 
-const char *words_native_heap(const struct process *process)
+const char *words_native_heap(const struct process *process, const struct site *site)
 {
+	if (use_at(process, site))
+		return use_at(process, site)->subject;
 	/* Where no arena of pymalloc was found, small objects may be malloc's too. */
 	if (g_str_equal(process->runtime.name, "cpython") && process->runtime.reason[0])
 		return "The heap";
 	return words_of(process)->subject;
 }
 
-const char *words_native_remedy(const struct process *process)
+const char *words_native_remedy(const struct process *process, const struct site *site)
 {
-	return words_of(process)->remedy;
+	const struct native_words *words = words_of(process);
+
+	return site || !words->suspects ? words->remedy : words->suspects;
+}
+
+const char *words_site_remedy(const struct process *process, const struct site *site)
+{
+	if (use_at(process, site))
+		return use_at(process, site)->remedy;
+	if (g_str_equal(process->runtime.name, "jvm") && site_is_runtimes(site))
+		return "That is the JVM's own code. If it goes on after warm-up, start it with "
+		       "-XX:NativeMemoryTracking=summary and compare two 'jcmd PID "
+		       "VM.native_memory'.";
+	return NULL;
 }
 
 /* Three digits, since a sample gives no more. */

@@ -4,11 +4,21 @@
 
 #include "analysis/phrases.h"
 
-/* The subject for malloc's heap: "The heap", or beside a managed one, "Native memory ...". */
-const char *words_native_heap(const struct process *process);
+#define REMEDY_FOR_CLASSES                                                                         \
+	"If that goes on after warm-up, class loaders are leaking: 'jcmd PID "                     \
+	"VM.classloader_stats' lists them."
+
+/*
+ * The subject for malloc's heap: "The heap", or beside a managed one, "Native memory ...". Here and
+ * below, the site is the one that grows, or NULL.
+ */
+const char *words_native_heap(const struct process *process, const struct site *site);
 
 /* Sentences, each after a space, on what usually holds such a runtime's native memory; or "". */
-const char *words_native_remedy(const struct process *process);
+const char *words_native_remedy(const struct process *process, const struct site *site);
+
+/* The whole remedy for a site whose blocks the runtime allocates, and no user can free; or NULL. */
+const char *words_site_remedy(const struct process *process, const struct site *site);
 
 /*
  * " 212 MiB is 1,070,000 shop::Order.", of what grew the most in a heap (CONTENT_MALLOC or a

@@ -60,10 +60,14 @@ static bool was_measured(struct fail_on fail_on, const struct process *process)
 }
 
 /* Memory that is known to stand still outside the heap hides nothing that could be named. */
-static bool has_verdict(const struct process *process)
+static bool has_verdict(struct fail_on fail_on, const struct process *process)
 {
 	const struct finding *unexplained = findings_find(process->findings, FINDING_UNEXPLAINED);
 
+	/* Nor does a managed heap whose rise may be garbage, unless such growth was asked about. */
+	if (!unexplained && findings_find(process->findings, FINDING_RUNTIME_HEAP) &&
+	    !(fail_on.verdicts & BIT(VERDICT_NON_HEAP_GROWTH)))
+		return true;
 	if (!unexplained)
 		return process->verdict.kind != VERDICT_UNKNOWN;
 	return process->verdict.kind != VERDICT_UNKNOWN ||
@@ -75,7 +79,8 @@ struct ruling fail_on_process(struct fail_on fail_on, const struct process *proc
 {
 	struct ruling ruling = fail_on_findings(fail_on, process->findings);
 
-	if (ruling.outcome == RULING_NONE && has_verdict(process) && was_measured(fail_on, process))
+	if (ruling.outcome == RULING_NONE && has_verdict(fail_on, process) &&
+	    was_measured(fail_on, process))
 		ruling = (struct ruling){ RULING_PASSES, verdict_names[process->verdict.kind],
 					  process->verdict };
 	return ruling;

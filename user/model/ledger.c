@@ -68,6 +68,18 @@ struct ledger_region ledger_region_new(const char *name, enum ledger_region_kind
 	return region;
 }
 
+bool ledger_region_is_guarded(const struct ledger_region *region)
+{
+	enum { MANY_STACKS = 16 };
+
+	return region->guarded >= MAX(MANY_STACKS, region->count / 10 * 9);
+}
+
+bool ledger_region_is_static(const struct ledger_region *region)
+{
+	return g_str_has_prefix(region->name, LEDGER_STATIC_DATA);
+}
+
 int ledger_compare_regions(const void *left, const void *right)
 {
 	const struct ledger_region *a = left, *b = right;

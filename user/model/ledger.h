@@ -43,6 +43,7 @@ enum ledger_region_kind {
 
 #define LEDGER_THREAD_STACKS "thread-stacks"
 #define LEDGER_ANONYMOUS_CODE "anonymous code"
+#define LEDGER_STATIC_DATA "static data of " /* and the name of a file */
 #define LEDGER_ALLOCATOR_HEAP "allocator-heap"
 
 /* Mappings that belong together. A `*` in a path stands for the part in which its files differ. */
@@ -64,7 +65,12 @@ struct ledger_region {
 	figure surviving_growth_bytes_per_s;
 	figure count_growth; /* by how many the count rose during that growth */
 
-	int64_t guarded; /* so many of its mappings lie just above a guard page; not recorded */
+	/* These are not recorded. "Meanwhile" is while `bytes` grew, or else in the last minute. */
+	int64_t guarded;     /* so many of its mappings lie just above a guard page */
+	int64_t stack_bytes; /* of a Go heap: its goroutines' stacks, which used_bytes leaves out */
+	int64_t surviving_rise_bytes; /* meanwhile, less what a cycle gives back */
+	bool was_collected;	      /* meanwhile, as far as its figures show */
+
 	/* The file whose code is known to have mapped the most of an anonymous region, or empty. */
 	char library[64];
 	figure library_bytes; /* how much of `bytes` that is */
@@ -149,6 +155,10 @@ extern const char *const ledger_region_kinds[];
 
 /* A region of no bytes, whose figures are all absent. The name must be clean text. */
 struct ledger_region ledger_region_new(const char *name, enum ledger_region_kind kind);
+
+/* Whether it is many mappings above guard pages, as stacks are; and whether it is a .bss. */
+bool ledger_region_is_guarded(const struct ledger_region *region);
+bool ledger_region_is_static(const struct ledger_region *region);
 
 /* Makes it a ledger of source "maps", whose heap is one region that was not looked into. */
 void ledger_fold_heap(struct ledger *ledger);

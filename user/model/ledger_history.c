@@ -79,15 +79,27 @@ static int64_t peak_use(const struct series *used)
 							     : series_swing(used, PEAK_SPAN_S).high;
 }
 
+/* Survivors rise in steps, one for each collection, which can be too few to show a trend. */
+static void follow_collections(const struct region_history *past, struct ledger_region *region,
+			       double span_s)
+{
+	struct swing used = series_swing(&past->used_bytes, span_s);
+	struct swing surviving = series_swing(&past->surviving_bytes, span_s);
+
+	region->surviving_rise_bytes = surviving.last - surviving.first - surviving.rebound_bytes;
+	region->was_collected =
+		used.last < used.high || used.rebound_bytes > 0 || surviving.low < surviving.high;
+}
+
 static void measure_region(struct ledger_history *history, struct ledger_region *region,
 			   double time_s)
 {
 	struct region_history *past = history_of(history, region);
 	struct growth count = extend(&past->count, time_s, region->count, LEAST_GROWTH_COUNT);
+	struct growth bytes = extend(&past->bytes, time_s, region->bytes, LEAST_GROWTH_BYTES);
 
 	region->count_growth = count.state == GROWTH_UNKNOWN ? FIGURE_ABSENT : count.bytes;
-	region->growth_bytes_per_s =
-		rate_of(extend(&past->bytes, time_s, region->bytes, LEAST_GROWTH_BYTES));
+	region->growth_bytes_per_s = rate_of(bytes);
 	region->mapped_growth_bytes_per_s = rate_of(
 		extend(&past->mapped_bytes, time_s, region->mapped_bytes, LEAST_GROWTH_BYTES));
 	region->surviving_growth_bytes_per_s = rate_of(extend(
@@ -95,6 +107,7 @@ static void measure_region(struct ledger_history *history, struct ledger_region 
 	series_add(&past->used_bytes, time_s, region->used_bytes);
 	if (past->used_bytes.count > 1)
 		region->peak_used_bytes = peak_use(&past->used_bytes);
+	follow_collections(past, region, bytes.bytes ? bytes.span_s : PEAK_SPAN_S);
 }
 
 static bool grows(const struct ledger_region *region)

@@ -111,6 +111,27 @@ static void unwrap_shared(GString *name)
 	}
 }
 
+/* Writes the standard library's types as a program does, and marks a name that is still cut. */
+static char *shorten(const char *name)
+{
+	static const char defaults[] =
+		", std::(?:__1::)?(?:allocator|char_traits|less|hash|equal_to|default_delete)"
+		"(<(?:[^<>]++|(?1))*+>) ?|(?<=std::)__(?:cxx11|1)::";
+	static GRegex *regex;
+
+	if (g_once_init_enter(&regex))
+		g_once_init_leave(&regex, g_regex_new(defaults, 0, 0, NULL));
+
+	g_autofree char *clean = text_clean(name, -1);
+	g_autofree char *plain = g_regex_replace_literal(regex, clean, -1, 0, "", 0, NULL);
+	g_autoptr(GString) text = g_string_new(plain ?: clean);
+	char start[NAME_BYTES - sizeof("…")];
+
+	g_string_replace(text, "std::basic_string<char>", "std::string", 0);
+	text_copy(start, sizeof(start), text->str, -1);
+	return g_strconcat(start, text->len < sizeof(start) ? "" : "…", NULL);
+}
+
 static struct cxx_class *read_class(const struct cxx_types *types, uint64_t vptr)
 {
 	char mangled[MANGLED_BYTES], kind[MANGLED_BYTES];
@@ -122,7 +143,10 @@ static struct cxx_class *read_class(const struct cxx_types *types, uint64_t vptr
 	    !g_str_has_prefix(kind, "N10__cxxabiv1") || !demangle(mangled, name))
 		return NULL;
 	unwrap_shared(name);
-	text_copy(class.name, sizeof(class.name), name->str, -1);
+
+	g_autofree char *shortened = shorten(name->str);
+
+	g_strlcpy(class.name, shortened, sizeof(class.name));
 	g_snprintf(class.array_name, sizeof(class.array_name), "%s[]", class.name);
 	return g_memdup2(&class, sizeof(class));
 }

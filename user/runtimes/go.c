@@ -38,7 +38,7 @@ struct span_walk {
 	size_t use_offset;
 	uint64_t spans, count;		 /* the slice; 0 until it is found */
 	uint64_t words[2], last_address; /* the static data just before */
-	int64_t used_bytes, unread;
+	int64_t used_bytes, stack_bytes, unread;
 };
 
 /* Since 1.18 the version follows the header of the build information, after its length. */
@@ -131,6 +131,9 @@ static void add_span(struct span_walk *walk, uint64_t address, GArray *arenas)
 	if (use.state == SPAN_IN_USE)
 		walk->used_bytes =
 			(int64_t)MIN(walk->used_bytes + use.objects * use.object_bytes, 1ULL << 62);
+	if (use.state == SPAN_MANUAL)
+		walk->stack_bytes =
+			(int64_t)MIN(walk->stack_bytes + span.pages * GO_PAGE_BYTES, 1ULL << 61);
 	start = span.start & -(uint64_t)ARENA_BYTES;
 	end = (span.start + span.pages * GO_PAGE_BYTES + ARENA_BYTES - 1) & -(uint64_t)ARENA_BYTES;
 	if (span.pages && !(address_ranges_contain(arenas, start) && end - start == ARENA_BYTES)) {
@@ -187,6 +190,7 @@ static const char *add_regions(struct runtime_instance *instance, struct ledger_
 	ranges = walk_spans(&walk);
 	is_read = walk.unread <= (int64_t)walk.count / 50;
 	region.used_bytes = is_read ? walk.used_bytes : FIGURE_ABSENT;
+	region.stack_bytes = walk.stack_bytes;
 	ledger_builder_add_region(builder, region, ranges);
 	return is_read ? NULL
 		       : "How much of its Go heap is in use is not known: the runtime's records "

@@ -6,7 +6,7 @@
 
 enum {
 	OLDEST_MAJOR = 18,
-	NEWEST_MAJOR = 25,
+	NEWEST_MAJOR = 26,
 	CHUNK_BYTES = 256 << 10,
 	MOST_HEADER_BYTES = 128 << 10,
 	RECORD_WORDS = 64,
@@ -22,10 +22,11 @@ enum {
 static const struct v8_layout {
 	bool is_apart; /* the chunk's second word points to the record */
 	uint8_t flags, bytes, heap, area_start, area_end, allocated;
+	uint8_t space; /* to which it belongs, or 0 if that is not looked at */
 } v8_layouts[] = {
-	{ false, 1, 0, 2, 3, 4, 5 }, /* Node 18 and 20 */
-	{ false, 0, 2, 3, 4, 5, 6 }, /* 22 */
-	{ true, 0, 6, 8, 9, 7, 3 },  /* 24 */
+	{ false, 1, 0, 2, 3, 4, 5, 0 }, /* Node 18 and 20 */
+	{ false, 0, 2, 3, 4, 5, 6, 0 }, /* 22 */
+	{ true, 0, 6, 8, 9, 7, 3, 10 }, /* 24 and 26 */
 };
 
 struct v8_chunk {
@@ -45,7 +46,7 @@ struct v8_walk {
 
 static bool read_chunk(struct memory *memory, uint64_t start, struct v8_chunk *chunk)
 {
-	uint64_t head[10], apart[10];
+	uint64_t head[11], apart[11];
 
 	if (!memory_read(memory, start, head, sizeof(head)))
 		return false;
@@ -55,6 +56,9 @@ static bool read_chunk(struct memory *memory, uint64_t start, struct v8_chunk *c
 
 		if (layout->is_apart && !(runtime_points_to_data(memory, head[1]) &&
 					  memory_read(memory, head[1], apart, sizeof(apart))))
+			continue;
+		/* A chunk that waits in V8's pool for reuse keeps the rest of its record. */
+		if (layout->space && !words[layout->space])
 			continue;
 		*chunk = (struct v8_chunk){ layout->is_apart ? head[1] : start,
 					    head[layout->flags],
@@ -214,7 +218,7 @@ static const char *add_regions(struct runtime_instance *instance, struct ledger_
 		       "tell its version.";
 	g_strlcpy(instance->version, version, sizeof(instance->version));
 	if (major < OLDEST_MAJOR || major > NEWEST_MAJOR)
-		return "Its JavaScript heap is not told apart: only Node 18 to 25 is known.";
+		return "Its JavaScript heap is not told apart: only Node 18 to 26 is known.";
 	find_chunks(&walk);
 	if (!walk.chunks)
 		return "Its JavaScript heap is not told apart: V8 has not set it up, or was built "

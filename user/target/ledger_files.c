@@ -45,7 +45,7 @@ static struct mapped_file measure_file(struct memory *memory, const struct mappi
 	}
 	if (has_code) {
 		file.kind = LEDGER_LIBRARY;
-		file.count = 1;
+		file.count = !first->offset; /* Node maps a part of its own code again */
 		file.member.size = file.mapped_bytes;
 	} else {
 		file.kind = tmpfs_holds(mounts, first) ? LEDGER_SHARED : LEDGER_FILE;

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "target/ledger_parts.h"
 #include "target/stacks.h"
+#include "target/statics.h"
 
 /* So many mappings of one size are a region of their own. */
 enum { LEAST_ALIKE = 4 };
@@ -108,6 +109,34 @@ static void add_named(struct region_pass *pass, struct ledger_region region, con
 	address_ranges_join(builder->claims);
 	if (region.mapped_bytes > 0)
 		g_array_append_val(builder->ledger->regions, region);
+}
+
+/* A module's zeroed data is anonymous memory. Only a large one is worth a name. */
+static void add_statics(struct region_pass *pass)
+{
+	enum { LARGE_STATICS_BYTES = 16 << 20 };
+	g_autoptr(GArray) list = statics_list(pass->builder->memory);
+
+	for (size_t i = 0; i < list->len; i++) {
+		const struct statics *statics = &g_array_index(list, struct statics, i);
+		uint64_t least_end = statics->file_end + LARGE_STATICS_BYTES;
+		uint64_t end = statics->end < least_end
+				       ? 0
+				       : statics_exact_end(pass->builder->memory, statics);
+
+		if (end < least_end)
+			continue;
+
+		struct ledger_region region = ledger_region_new("", LEDGER_ANONYMOUS);
+		g_autofree char *file = g_path_get_basename(statics->path);
+		g_autofree char *name = g_strconcat(LEDGER_STATIC_DATA, file, NULL);
+		g_autoptr(GArray) ranges = address_ranges_new();
+
+		text_copy(region.name, sizeof(region.name), name, -1);
+		region.count = 1;
+		address_ranges_add(ranges, statics->file_end, page_ceiling(end));
+		add_named(pass, region, ranges);
+	}
 }
 
 static const char *name_of(const struct mapping *mapping)
@@ -223,6 +252,7 @@ void ledger_add_regions(struct ledger_builder *builder, const struct rollup *rol
 		address_ranges_join(named->ranges);
 		add_named(&pass, named->region, named->ranges);
 	}
+	add_statics(&pass);
 	add_rest(&pass);
 	g_free(lazy_shares);
 	g_array_sort(builder->ledger->regions, ledger_compare_regions);

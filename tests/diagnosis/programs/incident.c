@@ -121,6 +121,12 @@ static void load_table(void)
 	fill_batch(&table, (size_t)200 * MIB, 4000);
 }
 
+/* As a vector that has just doubled. */
+static void half_fill_table(void)
+{
+	kept = written(malloc((size_t)64 * MIB), (size_t)8 * MIB);
+}
+
 static void leak_slowly(void)
 {
 	record_request((size_t)4 * KIB);
@@ -589,6 +595,7 @@ static const struct incident {
 	{ "leak-under-batches", NULL, leak_under_batches },
 	{ "leak-beside-warm-up", NULL, leak_beside_warm_up },
 	{ "leak-beside-table", load_table, leak_slowly },
+	{ "leak-beside-vector", half_fill_table, leak },
 	{ "doubling", NULL, append_to_log },
 	{ "filling", NULL, fill_table },
 	{ "burst", retain, NULL },

@@ -5,7 +5,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <memory>
+#include <string>
 #include <unistd.h>
 #include <vector>
 
@@ -50,12 +52,15 @@ int main(int argc, char **)
 	std::vector<std::shared_ptr<shop::Customer>> customers;
 	std::vector<shop::Index<long>> array(100000);
 	std::vector<shop::Index<long> *> indexes;
+	std::vector<void *> names;
 
 	if (argc > 1)
 		leak(orders);
 	for (int i = 0; i < 400000; i++) {
 		orders.push_back(i % 4 ? new shop::Order : new shop::Refund);
 		indexes.push_back(new shop::Index<long>);
+		if (i % 100 == 0)
+			names.push_back(new shop::Index<std::map<std::string, int>>);
 		if (i % 10 == 0)
 			customers.push_back(std::make_shared<shop::Customer>());
 		if (i % 100 == 0)

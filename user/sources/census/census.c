@@ -117,7 +117,9 @@ static int count_heap(struct ledger_builder *builder, const struct target *targe
 
 		const struct backend *backend = main_backend(&map, foreign_bytes);
 		builder->ledger->allocator = backend->name;
-		builder->heap_is_opaque = builder->infers_retained = !backend->walk;
+		builder->heap_is_opaque = !backend->walk;
+		/* A program that has no block may have no allocator at work either. */
+		builder->infers_retained = !backend->walk && (foreign_bytes || unread);
 		for (size_t i = 0; i < map.owner_count; i++) {
 			builder->heap_is_opaque |= map.owners[i].cursor.opaque;
 			if (map.owners[i].backend->tells_used_bytes)
