@@ -44,6 +44,9 @@ def test_without_privilege(public_dir, spawn):
     doctor = [*AS_NOBODY, public_dir / "accountd", "doctor"]
     assert_says(verdicts(run(*doctor)), "probes", "no", "remedy:", "CAP_BPF and CAP_PERFMON")
     assert "as root" in run(*doctor, "--pid", Puppet(spawn).pid, status=3).stderr
+    shutil.copy(program("probes/puppet"), public_dir)
+    own = Puppet(spawn, public_dir / "puppet", under=AS_NOBODY)
+    assert_says(verdicts(run(*doctor, "--pid", own.pid)), "route", "limited", "again with sudo")
 
 
 @needs_root

@@ -242,6 +242,12 @@ static void report_route(const struct process *process, struct routes routes)
 {
 	if (process->segment) {
 		doctor_say(DOCTOR_OK, "route", "'accountd --pid %d' reads its shim", process->pid);
+	} else if (!kernel_permits_probes()) {
+		doctor_say(DOCTOR_LIMITED, "route",
+			   "it takes privilege to learn whether probes suit it");
+		doctor_advise(routes.injection ? "ask again with sudo; or, without it, try "
+						 "'accountd --pid PID --inject'"
+					       : "ask again with sudo");
 	} else if (routes.probes) {
 		doctor_say(DOCTOR_OK, "route",
 			   "'sudo accountd --pid %d' names its code by probes, and writes nothing "
