@@ -114,12 +114,18 @@ static void add_size(const struct evidence *evidence, GArray *findings)
 	}
 	if (!evidence_is_large(evidence, finding.bytes))
 		return;
-	findings_add(
-		findings, finding, next_step(evidence, region, !ledger).text,
-		"I cannot explain %.0f%% of RSS (%s)%s.%s",
-		100.0 * (double)finding.bytes / (double)MAX(process->now.rss_bytes, finding.bytes),
-		units_bytes(finding.bytes).text, ledger ? ", though that part is not growing" : "",
-		place_of(process, region).text);
+
+	struct phrase why = place_of(process, region);
+
+	if (!ledger && process->ledger)
+		why = phrase_of(" Memory has moved since its ledger was taken, %s ago.",
+				units_seconds(process_ledger_age_s(process)).text);
+	findings_add(findings, finding, next_step(evidence, region, !ledger).text,
+		     "I cannot explain %.0f%% of RSS (%s)%s.%s",
+		     100.0 * (double)finding.bytes /
+			     (double)MAX(process->now.rss_bytes, finding.bytes),
+		     units_bytes(finding.bytes).text,
+		     ledger ? ", though that part is not growing" : "", why.text);
 }
 
 static bool any_grows(const GArray *findings)

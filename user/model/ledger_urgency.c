@@ -35,20 +35,21 @@ static bool has_rested(const struct series *history, int64_t distance)
 }
 
 /*
- * The allowance is spent on a move of a quarter at once. It is spent on one of 5% once that has
- * ended, or while RSS grows beside a steady balance and only a ledger can say why.
+ * The allowance is spent on a move of 5% once that has ended, or while RSS grows beside a steady
+ * balance and only a ledger can say why. A move of a quarter need not end, but gets only half of
+ * the allowance, since the ledger that matters is the one after it.
  */
 bool ledger_is_urgent(const struct process *process, bool marked)
 {
 	int64_t stir_bytes = MAX(MIB, process->now.rss_bytes / 100);
+	double spent_s = (allowance_spent_until_s - clock_now_s()) * ALLOWANCE_SHARE;
 
-	if (!process->ledger ||
-	    allowance_spent_until_s - clock_now_s() >= ALLOWANCE_S / ALLOWANCE_SHARE)
+	if (!process->ledger || spent_s >= ALLOWANCE_S ||
+	    !has_moved(process, MAX(MOVED_BYTES, process->ledger->rss_bytes / 20)))
 		return false;
-	if (has_moved(process, MAX(FAR_BYTES, process->ledger->rss_bytes / 4)))
+	if (spent_s < ALLOWANCE_S / 2 &&
+	    has_moved(process, MAX(FAR_BYTES, process->ledger->rss_bytes / 4)))
 		return true;
-	if (!has_moved(process, MAX(MOVED_BYTES, process->ledger->rss_bytes / 20)))
-		return false;
 	return marked || (has_rested(&process->balance_history, stir_bytes) &&
 			  (process->verdict.kind == VERDICT_UNKNOWN ||
 			   has_rested(&process->rss_history, stir_bytes)));
