@@ -29,13 +29,15 @@ struct outcome {
 	double first_s[VERDICT_COUNT]; /* when each was first given; 0 for never */
 };
 
+static const char *allocator = "glibc";
+
 static struct ledger *ledger_of(struct rows rows, double time_s, figure rss_bytes)
 {
 	struct ledger *ledger = ledger_new();
 
 	ledger->time_s = time_s;
 	ledger->source = "census";
-	ledger->allocator = "glibc";
+	ledger->allocator = allocator;
 	ledger->rss_bytes = rss_bytes;
 	ledger->live_bytes = (figure)(rows.live * MIB);
 	ledger->untouched_bytes = 0;
@@ -142,6 +144,8 @@ ROWS(file_growth, .live = 10, .file = 5 * t)
 ROWS(emptied, .live = t < 5 ? 1000 : 100, .retained = t < 5 ? 0 : 900)
 ROWS(built_and_freed, .live = t < 6 ? 20 * t : 0, .retained = t < 6 ? 0 : 120)
 ROWS(little_built_and_freed, .live = t < 6 ? 2 * t : 0, .retained = t < 6 ? 0 : 12)
+ROWS(with_metadata, .live = 25 * fmin(t, 12), .mapped = fmin(t, 12))
+ROWS(mmap_leak_after_fill, .live = t < 0.5 ? 0 : 1000, .mapped = t)
 ROWS(small_share, .live = 1000, .retained = 100)
 ROWS(few_bytes, .live = 1, .retained = 10)
 
@@ -217,6 +221,17 @@ static void a_free_is_no_growth_of_the_row_that_it_fills(void **state)
 			 VERDICT_RETENTION);
 	assert_true(play((struct story){ little_built_and_freed, 12, 0.5, false })
 			    .first_s[VERDICT_RETENTION] == 0);
+}
+
+static void an_allocators_records_are_no_leak_once_its_heap_has_stopped(void **state)
+{
+	(void)state;
+	allocator = "jemalloc";
+	for (int every_s = 1; every_s < 7; every_s++)
+		assert_true(play((struct story){ with_metadata, 30, every_s, false })
+				    .first_s[VERDICT_NON_HEAP_GROWTH] == 0);
+	expect((struct story){ mmap_leak_after_fill, 30, 1, false }, VERDICT_NON_HEAP_GROWTH);
+	allocator = "glibc";
 }
 
 static void censuses_may_be_minutes_apart(void **state)
@@ -296,6 +311,7 @@ int main(void)
 		cmocka_unit_test(a_leak_that_readings_cannot_resolve_is_not_denied),
 		cmocka_unit_test(the_row_that_grows_most_is_named),
 		cmocka_unit_test(a_free_is_no_growth_of_the_row_that_it_fills),
+		cmocka_unit_test(an_allocators_records_are_no_leak_once_its_heap_has_stopped),
 		cmocka_unit_test(censuses_may_be_minutes_apart),
 		cmocka_unit_test(bounded_memory_is_steady),
 		cmocka_unit_test(neither_our_memory_nor_files_count),

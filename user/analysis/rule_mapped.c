@@ -122,13 +122,26 @@ static void add_growing(const struct evidence *evidence, enum part part,
 		     where.text);
 }
 
-/* An allocator may keep its records outside its heap, where they grow in step with it. */
-static bool is_metadata(const struct evidence *evidence)
+static bool rose_within(double share, const struct census *then, const struct census *now)
+{
+	return (double)(now->parts[PART_MAPPED] - then->parts[PART_MAPPED]) <=
+	       share * (double)MAX(census_total(now) - census_total(then), 0);
+}
+
+bool mapped_growth_is_metadata(const struct evidence *evidence)
 {
 	double share = backend_named(evidence->process->ledger->allocator)->metadata_share;
+	struct growth growth = evidence->parts[PART_MAPPED];
+	const GArray *censuses = evidence->dossier->censuses;
+	const struct census *now = evidence->census;
 
-	return evidence->parts[PART_MAPPED].bytes_per_s <
-	       share * MAX(evidence->heap.bytes_per_s, evidence->memory.bytes_per_s);
+	if (growth.bytes_per_s <
+	    share * MAX(evidence->heap.bytes_per_s, evidence->memory.bytes_per_s))
+		return true;
+	/* The censuses may tell of a rise that the readings have already seen end. */
+	return share > 0 && censuses->len > 1 &&
+	       rose_within(share, censuses_at(censuses, growth.from_s), now) &&
+	       rose_within(share, now - 1, now);
 }
 
 void rule_mmap(const struct evidence *evidence, GArray *findings)
@@ -144,7 +157,7 @@ void rule_mmap(const struct evidence *evidence, GArray *findings)
 			files->growth_bytes_per_s > evidence->parts[PART_MAPPED].bytes_per_s / 2;
 
 	if (evidence->parts[PART_MAPPED].bytes && !is_files &&
-	    (!is_metadata(evidence) || multiplies(region)))
+	    (!mapped_growth_is_metadata(evidence) || multiplies(region)))
 		add_growing(evidence, PART_MAPPED, region, findings);
 }
 

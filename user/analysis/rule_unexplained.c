@@ -153,8 +153,12 @@ void rule_unexplained(const struct evidence *evidence, GArray *findings)
 	    findings_find(findings, FINDING_HEAP_GROWTH))
 		return;
 	/* No part may grow unreported, even one that has no rule. */
-	for (enum part part = 0; part < PART_COUNT && !growth.bytes && !any_grows(findings); part++)
-		growth = evidence->parts[part];
+	for (enum part part = 0; part < PART_COUNT && !growth.bytes && !any_grows(findings);
+	     part++) {
+		if (evidence->parts[part].bytes &&
+		    (part != PART_MAPPED || !mapped_growth_is_metadata(evidence)))
+			growth = evidence->parts[part];
+	}
 	if (growth.bytes)
 		add_growth(evidence, growth, findings);
 	else

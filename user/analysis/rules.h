@@ -32,6 +32,9 @@ struct phrase runtime_describe_bulk(const struct evidence *evidence);
 struct phrase blame_mapping(const struct evidence *evidence, enum mapped_as mapped_as,
 			    const struct finding *finding);
 
+/* An allocator may keep its records outside its heap, where they grow in step with it. */
+bool mapped_growth_is_metadata(const struct evidence *evidence);
+
 /* Whether a site has gone on gaining blocks in the last span_s, and frees none. */
 bool site_hoards(const struct sites *sites, const struct site *site, double span_s);
 
