@@ -6,6 +6,7 @@
 #include "base/hash_table.h"
 #include "core/life.h"
 #include "core/light.h"
+#include "sites/stacks.h"
 #include "state/publish.h"
 
 _Static_assert(sizeof(struct removed_block) <= sizeof(struct accountd_realloc),
@@ -279,6 +280,14 @@ EXPORT int64_t accountd_exact_balance_v1(void);
 EXPORT int64_t accountd_exact_balance_v1(void)
 {
 	return life_ready() ? threads_exact_balance() : 0;
+}
+
+/* For the plug-in too: unwinding the start-up of pytest would take most of a run's time. */
+EXPORT void accountd_skip_stacks_v1(int skip);
+EXPORT void accountd_skip_stacks_v1(int skip)
+{
+	/* Relaxed: another thread that is late to see it only takes or skips a few more. */
+	store_relaxed(&stacks_skipped, skip != 0);
 }
 
 extern EXPORT const struct accountd_api accountd_api_v1 __attribute__((alias("api_table")));

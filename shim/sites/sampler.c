@@ -88,8 +88,10 @@ struct block_sample sampler_choose(const struct unwind_caller *caller, size_t by
 static struct block_sample keep(const struct unwind_caller *caller, const struct block_sample *old,
 				size_t bytes)
 {
-	/* An inherited block that the child resizes is charged to the child's own stack. */
-	if (old->stack_id == SAMPLE_INHERITED)
+	const struct format_stack *stack = stacks_at(old->stack_id);
+
+	/* A block that was inherited, or whose stack was skipped, goes to whoever resizes it. */
+	if (old->stack_id == SAMPLE_INHERITED || (stack && !stack->depth))
 		return capture(caller, bytes);
 	return (struct block_sample){ .stack_id = old->stack_id, .birth_ns = old->birth_ns };
 }

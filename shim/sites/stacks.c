@@ -9,6 +9,7 @@
 static struct layout_hash_table known;
 
 const struct python_reader *stacks_python;
+bool stacks_skipped;
 
 static uint32_t append(enum format_stack_kind kind, const uint64_t *frames, size_t depth)
 {
@@ -60,8 +61,12 @@ uint32_t stacks_capture(const struct unwind_caller *caller, enum format_stack_ki
 {
 	uint64_t frames[FORMAT_FRAMES];
 	const struct python_reader *python = load_acquire(&stacks_python);
-	size_t depth = unlikely(python) ? python->unwind(caller, frames)
-					: unwind_stack(caller, frames, NULL, FORMAT_FRAMES);
+	size_t depth = 0;
+
+	if (likely(!load_relaxed(&stacks_skipped)))
+		depth = unlikely(python) ? python->unwind(caller, frames)
+					 : unwind_stack(caller, frames, NULL, FORMAT_FRAMES);
+
 	uint32_t id = stacks_intern(kind, frames, depth);
 
 	if (!id)

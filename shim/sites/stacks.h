@@ -9,6 +9,9 @@
 /* NULL unless the process has CPython. */
 extern INTERNAL const struct python_reader *stacks_python;
 
+/* While this is set, every stack is captured as the empty one, which costs next to nothing. */
+extern INTERNAL bool stacks_skipped;
+
 /* Returns the id of these frames, storing them if they are new; 0 if there is no room. */
 uint32_t stacks_intern(enum format_stack_kind kind, const uint64_t *frames, size_t depth);
 

@@ -35,7 +35,8 @@ def test_the_list_of_exports():
     listed = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", SHIM).stdout
     listed = re.sub(r"(@@)?GLIBC_2\.15", "", listed).split()
     assert sorted(listed) == sorted([*LIBC_EXPORTS, "accountd_api_v1", "accountd_light_api_v1",
-                                     "accountd_exact_balance_v1", "ACCOUNTD_HIDDEN",
+                                     "accountd_exact_balance_v1", "accountd_skip_stacks_v1",
+                                     "ACCOUNTD_HIDDEN",
                                      *(f"{name}@ACCOUNTD_HIDDEN" for name in HIDDEN_EXPORTS)])
 
 

@@ -8,9 +8,11 @@ soon as a round of repeats leaves the balance where it was. Any other goes to `a
 from __future__ import annotations
 
 import array
+import contextlib
 import ctypes
 import functools
 import gc
+import itertools
 import json
 import os
 import shlex
@@ -19,6 +21,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from collections.abc import Iterator
 from typing import Any, Callable, TypeVar
 
 import pytest
@@ -32,8 +35,9 @@ LARGEST_ENTRY_BYTES = 1 << 20
 # The C library keeps every value that an environment variable has ever had.
 SETENV_FRAMES = ["__setitem__ (os.py:", "__setitem__ (<frozen os>:"]
 EXACT_BALANCE = "accountd_exact_balance_v1"
+SKIP_STACKS = "accountd_skip_stacks_v1"
 RESTARTED = "ACCOUNTD_PYTEST_SESSION"
-SUSPECT = "ACCOUNTD_PYTEST_SUSPECT"  # the file and the id of the test that the gate runs
+SUSPECT = "ACCOUNTD_PYTEST_SUSPECT"  # for the gate's runs: the test's file, its id, and a folder
 
 Hook = TypeVar("Hook")
 first: Callable[[Hook], Hook] = pytest.hookimpl(tryfirst=True)
@@ -59,8 +63,9 @@ def pytest_configure(config: Any) -> None:
         config.args[:] = json.loads(os.environ[SUSPECT])[:1]
 
 
-def command_line(config: Any) -> list[str]:
-    start = f"import sys; sys.path[:] = {sys.path!r}; import pytest; sys.exit(pytest.main())"
+def command_line(config: Any, prelude: str = "") -> list[str]:
+    start = (f"{prelude}import sys; sys.path[:] = {sys.path!r}; "
+             "import pytest; sys.exit(pytest.main())")
     return [sys.executable, "-c", start, *map(str, config.invocation_params.args)]
 
 
@@ -100,7 +105,8 @@ def restart_under_shim(config: Any) -> int:
 def pytest_cmdline_main(config: Any) -> int | None:
     if config.option.accountd_runs:
         # The gate must see the test itself, and not pytest-xdist's workers.
-        vars(config.option).update(numprocesses=0, dist="no", tx=[])
+        vars(config.option).update(numprocesses=0, dist="no", tx=[], log_file=os.devnull,
+                                   basetemp=json.loads(os.environ[SUSPECT])[2])
     elif config.option.accountd and RESTARTED not in os.environ:
         return restart_under_shim(config)
     elif config.option.accountd and not hasattr(ctypes.PyDLL(None), EXACT_BALANCE):
@@ -115,22 +121,65 @@ def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
 
 def lists_that_pytest_keeps(item: Any) -> list[list[Any]]:
     """What pytest appends to at each run of a test, and would be taken for the test's leak."""
-    fixtures = [fixture for found in item._fixtureinfo.name2fixturedefs.values()
-                for fixture in found]
     return [item._report_sections, item.user_properties, item.own_markers,
-            *(fixture._finalizers for fixture in fixtures),
+            *(fixture._finalizers for fixture in item.accountd_fixtures),
             *(finalizers for finalizers, _ in item.session._setupstate.stack.values())]
 
 
 @first
 def pytest_runtest_teardown(item: Any) -> None:
-    if item.config.option.accountd:
-        item.accountd_folder = getattr(item, "funcargs", {}).get("tmp_path")
+    if item.config.option.accountd and getattr(item, "_request", None):
+        used = item._request._fixture_defs
+        overridden = itertools.chain(*item._fixtureinfo.name2fixturedefs.values())
+        item.accountd_fixtures = {*used.values(), *overridden}
+        item.accountd_folder = (getattr(used.get("tmp_path"), "cached_result", None) or [None])[0]
 
 
 def run_once(item: Any) -> list[pytest.TestReport]:
     """The fixtures of its class and module stay up, for the next run."""
     return runtestprotocol(item, log=False, nextitem=item.parent)
+
+
+@contextlib.contextmanager
+def repeating(item: Any) -> Iterator[None]:
+    """Keeps the reports of subtests from pytest, which would print and hold each."""
+    plugins = item.config.pluginmanager
+    call_hook = plugins._inner_hookexec
+
+    def filter_hook(name: str, methods: Any, arguments: Any, first_result: bool) -> Any:
+        if name != "pytest_runtest_logreport":
+            return call_hook(name, methods, arguments, first_result)
+        if arguments["report"].failed:
+            pytest.fail(arguments["report"].longreprtext, pytrace=False)
+        return []
+
+    plugins._inner_hookexec = filter_hook
+    # A collection follows each run, and one of the whole heap would often take longer than it.
+    gc.collect()
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        plugins._inner_hookexec = call_hook
+
+
+class Balance:
+    """The exact balance, less what the environment has come to hold meanwhile."""
+
+    def __init__(self) -> None:
+        self.read_all = ctypes.PYFUNCTYPE(ctypes.c_int64)((EXACT_BALANCE, ctypes.PyDLL(None)))
+        self.figures = array.array("q", [0, 0, 0])  # ints would themselves be allocated
+        self.real_putenv = os.putenv
+
+    def read(self) -> int:
+        return int(self.read_all()) - self.figures[0]
+
+    def putenv(self, name: Any, value: Any) -> None:
+        self.figures[1] = self.read_all()
+        self.real_putenv(name, value)
+        self.figures[2] = self.read_all()
+        self.figures[0] += self.figures[2] - self.figures[1]
 
 
 def repeat(item: Any, runs: int) -> None:
@@ -152,13 +201,12 @@ def repeat(item: Any, runs: int) -> None:
     getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
 
 
-def measure_growth(item: Any, limit_bytes: int) -> int:
+def measure_growth(item: Any, balance: Balance, limit_bytes: int) -> int:
     """The most that the balance rose in a few rounds of repeats; 0 if it came to rest."""
-    read_balance = ctypes.PYFUNCTYPE(ctypes.c_int64)((EXACT_BALANCE, ctypes.PyDLL(None)))
-    balances = array.array("q", [0] * (ROUNDS + 1))  # ints would themselves be allocated
+    balances = array.array("q", [0] * (ROUNDS + 1))
     for done in range(ROUNDS + 1):
         repeat(item, RUNS_IN_A_ROUND if done else 1)
-        balances[done] = read_balance()
+        balances[done] = balance.read()
         # A fall may be an earlier test's memory, and would hide a leak.
         if done and 0 <= balances[done] - balances[done - 1] < RUNS_IN_A_ROUND * max(
                 limit_bytes + 1, LEAST_LEAK_BYTES):
@@ -168,10 +216,13 @@ def measure_growth(item: Any, limit_bytes: int) -> int:
 
 def keeps_growing(item: Any, limit_bytes: int) -> bool:
     """The gate's runs are too few to fill a cache of the usual size, so that is done here."""
-    growth_bytes = measure_growth(item, limit_bytes)
-    if 0 < growth_bytes < ROUNDS * RUNS_IN_A_ROUND * LARGEST_ENTRY_BYTES:
-        repeat(item, CACHE_ENTRIES)
-        growth_bytes = measure_growth(item, limit_bytes)
+    balance = Balance()
+    with repeating(item), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "putenv", balance.putenv)
+        growth_bytes = measure_growth(item, balance, limit_bytes)
+        if 0 < growth_bytes < ROUNDS * RUNS_IN_A_ROUND * LARGEST_ENTRY_BYTES:
+            repeat(item, CACHE_ENTRIES)
+            growth_bytes = measure_growth(item, balance, limit_bytes)
     return growth_bytes > 0
 
 
@@ -180,13 +231,16 @@ def ask_gate(item: Any, limit_bytes: int, runs: int) -> str | None:
     options = gate_options(config)
     if not any(option.startswith(("--sample", "--min-size")) for option in options):
         options += [f"--ignore-stack={frame}" for frame in SETENV_FRAMES]
-    done = subprocess.run(
-        ["accountd", "gate", "--quiet", "--scale", f"{runs},{2 * runs}", "--max-growth",
-         f"{limit_bytes}/iter", *options, "--", *command_line(config), "--accountd-runs={n}"],
-        cwd=config.invocation_params.dir, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE, text=True, errors="replace",
-        env={"PYTHONHASHSEED": "0", **os.environ,
-             SUSPECT: json.dumps([str(item.path), item.nodeid])})
+    command = command_line(config, f"import ctypes; ctypes.PyDLL(None).{SKIP_STACKS}(1); ")
+    # pytest empties its base folder when it starts, so it must not have this session's.
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            ["accountd", "gate", "--quiet", "--scale", f"{runs},{2 * runs}", "--max-growth",
+             f"{limit_bytes}/iter", *options, "--", *command, "--accountd-runs={n}"],
+            cwd=config.invocation_params.dir, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE, text=True, errors="replace",
+            env={"PYTHONHASHSEED": "0", **os.environ,
+                 SUSPECT: json.dumps([str(item.path), item.nodeid, folder])})
     if done.returncode == 0:
         return None
     verdict = "leaks" if done.returncode == 1 else "grows, and could not be judged alone"
@@ -206,11 +260,20 @@ def judge(item: Any, skip: bool = False, limit_bytes: int = 0, runs: int = 10) -
 
 
 def run_for_gate(item: Any, runs: int) -> None:
-    """Ends the process with no clean-up, so that what the test kept is live at exit."""
-    if not all(report.passed for report in run_once(item)):
-        os._exit(1)
-    repeat(item, runs)
-    os._exit(0)
+    """Tears down only the fixtures, so that what the test kept is live at exit."""
+    status = 1
+    try:
+        if all(report.passed for report in run_once(item)):
+            with repeating(item):
+                ctypes.PyDLL(None)[SKIP_STACKS](0)
+                repeat(item, runs)
+            status = 0
+    finally:
+        try:
+            item.accountd_values = [fixture.cached_result for fixture in item.accountd_fixtures]
+            item.session._setupstate.teardown_exact(None)
+        finally:
+            os._exit(status)
 
 
 @first

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import subprocess
 import unittest
 import warnings
 
@@ -27,6 +28,14 @@ def database():
         log.write("once\n")
 
 
+@pytest.fixture(scope="session")
+def helper():
+    """The gate waits for every process, so its runs too must tear this down."""
+    with subprocess.Popen(["sleep", "1000"]) as process:
+        yield
+        process.kill()
+
+
 @pytest.fixture
 def rows(database):
     return []
@@ -36,7 +45,7 @@ def test_peaks_high():
     assert len([str(i) for i in range(50000)]) == 50000
 
 
-def test_leak_of_strings():
+def test_leak_of_strings(helper):
     remember(1000)
 
 
@@ -49,6 +58,10 @@ def test_uses_fixtures(rows, tmp_path, monkeypatch, caplog, record_property):
     warnings.warn("warned")
     print("printed")
     assert len(rows) == len(caplog.records) == 1
+
+
+def test_asks_for_a_fixture(request):
+    assert request.getfixturevalue("tmp_path").is_dir()
 
 
 def test_fills_a_cache():
@@ -72,4 +85,5 @@ def test_is_let_off():
 
 class TestCase(unittest.TestCase):
     def test_method(self):
-        self.block = bytearray(1000)
+        with self.subTest():
+            self.block = bytearray(1000)
