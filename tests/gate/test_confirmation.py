@@ -30,7 +30,8 @@ def test_a_plain_leak_costs_five_runs_and_is_told_at_the_sizes_given(scale):
 
 
 @pytest.mark.parametrize("behaviours", ["step", "step later_step", "filling_cache", "logarithm",
-                                        "noise", "noise step filling_cache", "warm_holds_more"])
+                                        "noise", "noise step filling_cache", "warm_holds_more",
+                                        "free_list"])
 def test_what_is_no_slope_passes(scale, behaviours):
     scale(behaviours, status=PASSED)
 
@@ -41,6 +42,20 @@ def test_one_byte_an_iteration_is_found_and_alone_blamed(scale, beside):
     report, _ = scale(f"leak_a_byte {beside}", status=FAILED)
     assert ": 1.0 bytes per iteration" in report
     assert report.count("This stack") == 1 and "leak_a_byte" in first_culprit(report)
+
+
+def test_one_block_that_grows_and_is_freed_at_exit_is_found(scale):
+    assert "leak_in_a_string" in first_culprit(scale("leak_in_a_string", status=FAILED)[0])
+
+
+def test_a_large_fork_hides_no_leak_in_another(scale):
+    assert scale("fork_workers leak", status=FAILED)[0].count("FAIL") == 1
+    scale("fork_workers step noise", status=PASSED)
+
+
+def test_a_pass_says_what_grew_outside_the_heap(scale):
+    assert "peak RSS of growing rose by" in scale("leak_mappings", status=PASSED)[0]
+    assert "RSS" not in scale("step", status=PASSED)[0]
 
 
 def test_a_pass_says_what_noise_could_hide(scale):
@@ -66,6 +81,13 @@ def test_a_size_that_cannot_run_clears_no_failure(scale):
 @pytest.mark.parametrize("behaviours, status", [("leak", FAILED), ("step", PASSED)])
 def test_with_sampled_stacks_the_total_decides(scale, behaviours, status):
     scale(behaviours, "--sample", "64K", status=status)
+
+
+def test_a_free_list_of_pythons_is_not_called_a_leak():
+    job = "for i in range({n}):\n if i % 20 == 0: tuple(j for j in range(7))"
+    report = gate("--scale", "1000,2000", "--", sys.executable, "-S", "-c", job, status=UNMEASURED)
+    sizes = re.search(r"free lists.*--scale (\S+) would tell", report, flags=re.S)[1]
+    gate("--scale", sizes, "--", sys.executable, "-S", "-c", job, status=PASSED)
 
 
 @pytest.mark.parametrize("keep, status", [("", PASSED), ("kept.append(str(i))", FAILED)])

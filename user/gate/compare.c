@@ -18,6 +18,9 @@ enum {
 #define THREADED_PEAK_FRACTION 0.05
 #define SCALED_PEAK_FRACTION 0.01
 
+/* Of the gain that a straight line would make. A block that grows by half at a time makes 2/3. */
+#define PROPORTIONAL_SHARE 0.65
+
 /*
  * If entries' sizes vary by as much as their mean, the totals of two sets of n entries differ with
  * a standard error of total * sqrt(2 / n). Three of those are total * 4.2 / sqrt(n).
@@ -172,8 +175,9 @@ static void charge_against_baseline(const struct measure_change *change, GArray 
 }
 
 /*
- * What the stacks gained that grew by many blocks, and about in proportion to the size. A cold
- * first run, a higher peak elsewhere or noise can keep that out of the total.
+ * What the stacks gained that grew about in proportion to the size: by many blocks, or to a peak in
+ * any way, as one block does that is resized in steps. A cold first run, a higher peak elsewhere or
+ * noise can keep that out of the total.
  */
 static int64_t proportional_gain(const struct comparison *comparison,
 				 const struct measure_change *change)
@@ -188,10 +192,12 @@ static int64_t proportional_gain(const struct comparison *comparison,
 		const struct profile_change *site = &g_array_index(sites, struct profile_change, i);
 		const struct profile_stack *now = site->after, *then = site->before;
 		double gain = (double)site->growth_bytes;
+		bool by_many =
+			gain * (double)now->allocs >= MANY_BLOCKS * (double)now->allocated_bytes;
 
 		if (then->id && now->allocs > then->allocs &&
-		    gain >= 0.75 * share * (double)now->live_bytes &&
-		    gain >= MANY_BLOCKS * (double)now->allocated_bytes / (double)now->allocs)
+		    gain >= PROPORTIONAL_SHARE * share * (double)now->live_bytes &&
+		    (by_many || change->holding == HOLDING_AT_PEAK))
 			bytes += site->growth_bytes;
 	}
 	return bytes;

@@ -324,10 +324,11 @@ static void report_limit(const struct evaluator *evaluator, struct gate_result *
 				worst->name, units_bytes(MAX(found.low, 0)).text,
 				units_bytes(found.high).text, limit->what,
 				units_bytes(allowed).text)
-			->remedy = g_strdup(worst->last->profile->exact
-						    ? "It cannot be measured more closely. Move "
-						      "the limit out of that range."
-						    : "--sample 1 measures it more closely.");
+			->remedy = g_strdup(
+			worst->balance_error_bytes    ? "--mode exact measures it more closely."
+			: worst->last->profile->exact ? "It cannot be measured more closely. Move "
+							"the limit out of that range."
+						      : "--sample 1 measures it more closely.");
 	else
 		report_excess(evaluator, result, index);
 	note_others(result, limit->check, &evaluator->limits[index]);

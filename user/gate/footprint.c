@@ -91,8 +91,11 @@ void footprint_add(GTree *footprint, const char *name, struct statistics *stats,
 	g_autofree char *full_name = g_strconcat(name, stats->forked ? FOOTPRINT_FORKED : "", NULL);
 	struct footprint_program *program = footprint_program(footprint, full_name);
 
-	/* Only the highest fork is compared, since chance decides how forks share the work. */
-	if (program->processes++ && program->processes <= MAX_RANKS && !stats->forked)
+	/* Chance decides how forks share the work, and only confirmation tells that from a leak. */
+	bool is_ranked = !stats->forked || (stats->checks->sizes && !stats->checks->no_confirm &&
+					    !stats->checks->baseline_path);
+
+	if (program->processes++ && program->processes <= MAX_RANKS && is_ranked)
 		add_rank(program);
 	offer(program, HOLDING_AT_END, stats, stats->live);
 	offer(program, HOLDING_AT_PEAK, stats, bounds_minus(peak, suppressed_peaks(stats->last)));

@@ -4,6 +4,8 @@
 #include "gate/compare.h"
 #include "gate/slope.h"
 
+enum { NOTABLE_RSS_BYTES = 1 << 20 };
+
 struct confirmation {
 	struct gate_result *result;
 	const struct checks *checks;
@@ -83,6 +85,37 @@ static bool confirm(struct confirmation *confirmation, int64_t small_size, int64
 	return judged;
 }
 
+/* A leak of mappings, or in a runtime's own heap, leaves the balance flat. */
+static void note_rise_outside(struct gate_result *result, GTree *smaller, GTree *larger,
+			      const int64_t *last_size)
+{
+	for (GTreeNode *node = g_tree_node_first(larger); node; node = g_tree_node_next(node)) {
+		const struct footprint_program *before =
+			g_tree_lookup(smaller, g_tree_node_key(node));
+		const struct footprint_program *after = g_tree_node_value(node);
+
+		if (!before)
+			continue;
+
+		const struct measure *then = &before->measures[HOLDING_AT_PEAK];
+		const struct measure *now = &after->measures[HOLDING_AT_PEAK];
+		figure rise_bytes =
+			figure_minus(now->stats->peak_rss.best, then->stats->peak_rss.best);
+
+		if (!then->stats->rss_is_final || rise_bytes < NOTABLE_RSS_BYTES ||
+		    rise_bytes < then->stats->peak_rss.best / 20 ||
+		    rise_bytes < 4 * (now->bytes - then->bytes))
+			continue;
+		gate_result_note(
+			result,
+			"The peak RSS of %s rose by %s from n = %s to %s, far more than its "
+			"heap. --scale does not judge mappings or a runtime's own heap; "
+			"--max-rss and --fail-on non-heap-growth do.",
+			now->stats->program, units_bytes(rise_bytes).text,
+			units_count(last_size[-1]).text, units_count(last_size[0]).text);
+	}
+}
+
 void scale_check(struct gate_result *result, const struct checks *checks, GTree *smaller,
 		 GTree *larger, scale_runner *run, void *context)
 {
@@ -98,6 +131,9 @@ void scale_check(struct gate_result *result, const struct checks *checks, GTree 
 		gate_result_note(result, "So only two sizes were compared, which cannot tell a "
 					 "one-time step from a leak.");
 	}
+	if (gate_result_status(result) == STATUS_OK)
+		note_rise_outside(result, runs->count ? runs->footprints[0] : smaller, larger,
+				  last);
 	for (unsigned i = 0; i < runs->count; i++)
 		g_tree_unref(runs->footprints[i]);
 }

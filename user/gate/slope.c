@@ -10,6 +10,12 @@
 /* A leak this large is not run at a further size just to be surer. */
 #define LARGE_GAIN_BYTES (256.0 * 1024 * 1024)
 
+/* A rise under this, by less than a block in two iterations, may be a free list that is filling. */
+#define SMALL_GAIN_BYTES (64.0 * 1024)
+
+/* The length of each of CPython's free lists of tuples, and the largest tuple that they keep. */
+enum { PYTHON_KEPT_BLOCKS = 2000, PYTHON_KEPT_BYTES = 208 };
+
 /* In rising order of weight. */
 enum slope_outcome { SLOPE_NONE, SLOPE_OPEN, SLOPE_UNCLEAR, SLOPE_FOUND };
 
@@ -25,6 +31,10 @@ struct subject {
 	bool by_stacks;		    /* the outcome comes from the stacks, and not from the total */
 	enum trend_kind least_kind; /* of the stacks that it comes from */
 	double excused_rate; /* of the stacks that kept rising, but by less than others moved */
+};
+
+struct rise {
+	double bytes, blocks;
 };
 
 struct judging {
@@ -212,6 +222,13 @@ static void add_subject(struct judging *judging, struct footprint_program *const
 	g_array_append_val(judging->subjects, subject);
 }
 
+static bool last_is_leak(const struct judging *judging)
+{
+	const GArray *subjects = judging->subjects;
+
+	return g_array_index(subjects, struct subject, subjects->len - 1).outcome == SLOPE_FOUND;
+}
+
 static gboolean add_program(void *name, void *value, void *context)
 {
 	struct judging *judging = context;
@@ -229,10 +246,11 @@ static gboolean add_program(void *name, void *value, void *context)
 	}
 	for (; repeat; repeat = by_rank ? repeat->runner_up : NULL) {
 		add_subject(judging, programs, repeat, HOLDING_AT_END);
-		/* A leak that stays is in the peak too, and is reported once. */
-		if (g_array_index(judging->subjects, struct subject, judging->subjects->len - 1)
-			    .outcome != SLOPE_FOUND)
+		/* A leak is reported once, though it is in the peak too, and in each worker. */
+		if (!last_is_leak(judging))
 			add_subject(judging, programs, repeat, HOLDING_AT_PEAK);
+		if (last_is_leak(judging))
+			break;
 		for (unsigned i = 0; i < runs->count; i++)
 			programs[i] = programs[i] ? programs[i]->runner_up : NULL;
 	}
@@ -263,6 +281,61 @@ static double charge_stacks(const struct subject *subject, unsigned index, GArra
 	return subject->by_stacks ? sum : trend_gain(&subject->total, index);
 }
 
+/* The size of the blocks that it kept. At a peak, those of a stack that frees much are a guess. */
+static double block_bytes(const struct subject *subject, const struct profile_stack *stack)
+{
+	double mean = (double)stack->allocated_bytes / fmax(stack->allocs, 1);
+
+	if (subject->holding == HOLDING_AT_END)
+		mean = (double)stack->live_bytes / fmax(stack->live_blocks, 1);
+	else if (!inventory_hoards(stack))
+		mean = fmax(mean, PYTHON_KEPT_BYTES);
+	return fmax(mean, 1);
+}
+
+/* What the stacks behind the outcome gained at the last size. */
+static struct rise measure_rise(const struct subject *subject)
+{
+	g_autoptr(GArray) charges = charges_new();
+	struct rise rise = { .bytes = charge_stacks(subject, subject->total.count - 1, charges) };
+
+	for (unsigned i = 0; i < charges->len; i++) {
+		const struct stack_charge *charge = &g_array_index(charges, struct stack_charge, i);
+
+		rise.blocks += (double)charge->bytes / block_bytes(subject, charge->stack);
+	}
+	return rise;
+}
+
+static bool may_be_filling(const struct subject *subject)
+{
+	struct rise rise = measure_rise(subject);
+
+	return rise.bytes < SMALL_GAIN_BYTES && rise.blocks < last_span(subject) / 2;
+}
+
+/*
+ * CPython keeps freed tuples, and `tuple(generator)` fills that list without drawing on it. Returns
+ * the size at which such a list would be full, if that lies ahead and the rise could be one; else
+ * 0.
+ */
+static double python_list_fills_at(const struct subject *subject)
+{
+	unsigned last = subject->total.count - 1;
+	struct rise rise = measure_rise(subject);
+	struct segment_totals totals;
+
+	if (segment_read_totals(subject->measures[last]->stats->last->segment, &totals) < 0 ||
+	    !totals.python || !rise.blocks || rise.bytes / rise.blocks > PYTHON_KEPT_BYTES + 1)
+		return 0;
+
+	double size = PYTHON_KEPT_BLOCKS * last_span(subject) / rise.blocks;
+
+	return size > subject->total.sizes[last] * 0.75 && rise.blocks < last_span(subject) / 2
+		       ? size
+		       : 0;
+}
+
 /* The user's own sizes, unless a step or noise gave them another rate than the last ones had. */
 static unsigned index_to_report(const struct subject *subject)
 {
@@ -287,13 +360,26 @@ static void report_rise(struct judging *judging, const struct subject *subject)
 		gain == trend_gain(&subject->total, index) ? "" : "stacks of ", stats->name,
 		units_bytes((int64_t)gain).text, holding_names[subject->holding],
 		units_count(sizes[index]).text, units_count(sizes[index - 1]).text, gain / span);
+	double fills_at = subject->outcome == SLOPE_FOUND ? python_list_fills_at(subject) : 0;
 	struct gate_finding *finding;
 
-	if (subject->outcome == SLOPE_FOUND) {
+	if (fills_at) {
+		long long size = llround(ceil(fills_at / (double)largest)) * largest;
+
+		finding = gate_result_add(
+			judging->result, CHECK, STATUS_UNMEASURED,
+			"%s, but by so little that Python's free lists may hold it", rise);
+		finding->remedy = g_strdup_printf("--scale %lld,%lld would tell. So would "
+						  "gc.collect() in the loop, which empties them.",
+						  size, 2 * size);
+	} else if (subject->outcome == SLOPE_FOUND) {
 		finding = gate_result_add(judging->result, CHECK, STATUS_CHECK_FAILED,
 					  "%s, confirmed up to n = %s; %s more is allowed", rise,
 					  units_count(largest).text,
 					  units_bytes(llround(subject->allowed_rate * span)).text);
+		if (may_be_filling(subject))
+			gate_finding_advise(finding, "If this is a cache or a free list that is "
+						     "still filling, larger sizes will pass.");
 	} else {
 		/* A leak at this rate must gain several times the noise between the two sizes. */
 		double rate = fmax(gain / span, 1), needed = 8 * subject->total.noise_bytes / rate;
@@ -357,6 +443,9 @@ bool slope_judge(struct gate_result *result, const struct checks *checks,
 	for (unsigned i = 0; i < subjects->len; i++) {
 		struct subject *subject = &g_array_index(subjects, struct subject, i);
 
+		if (subject->outcome == SLOPE_FOUND && !last_chance &&
+		    (may_be_filling(subject) || python_list_fills_at(subject)))
+			subject->outcome = SLOPE_OPEN;
 		/* Only after every further size is a rise that slows known to be a warm-up. */
 		if (subject->outcome == SLOPE_OPEN && last_chance &&
 		    runs->count < TREND_MAX_POINTS) {

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "accountd.h"
@@ -36,6 +38,37 @@ BEHAVIOUR leak_a_byte(void)
 	keep(size, 1);
 }
 
+/* A string that grows by a quarter at a time, and that the program frees before it exits. */
+BEHAVIOUR leak_in_a_string(void)
+{
+	sink = NULL;
+	for (long bytes = 16; bytes < 10 * size; bytes += bytes / 4)
+		sink = realloc(sink, bytes);
+	free(sink);
+}
+
+BEHAVIOUR leak_mappings(void)
+{
+	sink = mmap(NULL, size * 4096, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+}
+
+/* One worker holds much, and the others go on to the next behaviour. */
+BEHAVIOUR fork_workers(void)
+{
+	for (int i = 0; i < 3; i++) {
+		if (fork() != 0) {
+			wait(NULL);
+		} else if (i) {
+			return;
+		} else {
+			keep(1, 4 << 20);
+			break;
+		}
+	}
+	exit(0);
+}
+
 BEHAVIOUR step(void)
 {
 	keep(size > 1500, 1 << 20);
@@ -49,6 +82,11 @@ BEHAVIOUR later_step(void)
 BEHAVIOUR filling_cache(void)
 {
 	keep(size < 3000 ? size : 3000, 40);
+}
+
+BEHAVIOUR free_list(void)
+{
+	keep(size < 8000 ? size / 100 : 80, 200);
 }
 
 BEHAVIOUR logarithm(void)
@@ -136,9 +174,13 @@ int main(int argc, char **argv)
 	for (int i = 2; i < argc; i++) {
 		RUN_IF_NAMED(leak);
 		RUN_IF_NAMED(leak_a_byte);
+		RUN_IF_NAMED(leak_in_a_string);
+		RUN_IF_NAMED(leak_mappings);
+		RUN_IF_NAMED(fork_workers);
 		RUN_IF_NAMED(step);
 		RUN_IF_NAMED(later_step);
 		RUN_IF_NAMED(filling_cache);
+		RUN_IF_NAMED(free_list);
 		RUN_IF_NAMED(logarithm);
 		RUN_IF_NAMED(noise);
 		RUN_IF_NAMED(leak_in_noise);
