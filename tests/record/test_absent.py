@@ -82,3 +82,7 @@ def test_a_missing_figure_is_null_and_a_missing_status_is_said(tmp_path, small):
 def test_what_we_write_has_every_column_that_the_first_release_reads(small, query):
     assert set(query(VERSION_1, SCHEMA)) <= set(query(small, SCHEMA))
     assert query(small, "PRAGMA user_version") == query(VERSION_1, "PRAGMA user_version")
+
+
+def test_a_recording_of_the_first_release_opens_with_no_warning(tmp_path):
+    assert read(altered(VERSION_1, tmp_path / "r.db", ""))[1] == ""

@@ -17,7 +17,7 @@ static bool is_text(const struct column *column)
 bool column_can_be_absent(const struct column *column)
 {
 	return column->type == COLUMN_FIGURE || column->type == COLUMN_MAYBE ||
-	       column->type > COLUMN_ENUM;
+	       column->type > COLUMN_ENUM || column->defaults_to_zero;
 }
 
 static char *create_sql(const struct table *table)

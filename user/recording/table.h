@@ -30,6 +30,7 @@ struct column {
 	size_t offset;
 	size_t size;
 	const char *const *names; /* of an enum's values, ending with NULL */
+	bool defaults_to_zero;	  /* that is true of every recording from before the column */
 };
 
 enum table_flag {

@@ -2,8 +2,10 @@
 
 /* ROW is the struct of the table being described. */
 /* clang-format off */
-#define NAMED(name, member, type, names) \
-	{ name, COLUMN_##type, offsetof(ROW, member), sizeof(((ROW *)0)->member), names }
+#define DESCRIBED(name, member, type, names, zero) \
+	{ name, COLUMN_##type, offsetof(ROW, member), sizeof(((ROW *)0)->member), names, zero }
+#define NAMED(name, member, type, names) DESCRIBED(name, member, type, names, false)
+#define ZERO_IF_LACKING(name, member, type, names) DESCRIBED(name, member, type, names, true)
 #define COLUMN(member, type) NAMED(#member, member, type, NULL)
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a member's name cannot have them */
 #define WITHIN(part, member, type) NAMED(#member, part.member, type, NULL)
@@ -251,7 +253,8 @@ const struct table table_snapshots = TABLE(
 	"snapshots", "process_id", TABLE_KEYED, COLUMN(time_s, SECONDS),
 	COLUMN(growth_span_s, SECONDS), COLUMN(sample_bytes, INT64), COLUMN(lost_samples, INT64),
 	COLUMN(inferred_peak_bytes, FIGURE), COLUMN(resident_age_ms, FIGURE),
-	COLUMN(since_attach, BOOL), COLUMN(mappings_since_attach, BOOL));
+	ZERO_IF_LACKING("since_attach", since_attach, BOOL, NULL),
+	ZERO_IF_LACKING("mappings_since_attach", mappings_since_attach, BOOL, NULL));
 #undef ROW
 
 #define ROW struct site_row
@@ -262,10 +265,9 @@ const struct table table_snapshots = TABLE(
 		WITHIN(site, growth_bytes, FIGURE), WITHIN(site, allocated_bytes, FIGURE),         \
 		WITHIN(site, age_s, SECONDS), WITHIN(site, resident_bytes, FIGURE),                \
 		WITHIN(site, net_change_bytes, FIGURE), WITHIN(site, allocs, FIGURE),              \
-		NAMED("memory", site.mapped_as, ENUM, mapped_as_names)
+		ZERO_IF_LACKING("memory", site.mapped_as, ENUM, mapped_as_names)
 const struct table table_sites = TABLE("sites", "snapshot_id", TABLE_INDEXED, SITE_COLUMNS);
-/* Apart, because the first release, and any query that sums the sites, takes each for the heap's.
- */
+/* Apart, as the first release, and any query that sums the sites, takes each for the heap's. */
 const struct table table_mapping_sites =
 	TABLE("mapping_sites", "snapshot_id", TABLE_INDEXED, SITE_COLUMNS);
 const struct table *const site_tables[] = { &table_sites, &table_mapping_sites, NULL };
