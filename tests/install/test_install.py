@@ -7,7 +7,8 @@ import shutil
 
 import pytest
 
-from harness import ACCOUNTD, AS_NOBODY, BUILD, JEMALLOC, MIB, ROOT, accountd, needs_root, run
+from harness import (ACCOUNTD, AS_NOBODY, BUILD, JEMALLOC, MIB, ROOT, accountd, needs_root,
+                     processes, run)
 
 COMPLETION = ROOT / "user/packaging/completion.bash"
 PROGRAM = ROOT / "tests/install/samples/client.c"
@@ -101,6 +102,12 @@ def test_the_portable_collector_passes_on_the_environment_untouched(portable):
 def test_the_portable_collector_can_mark_inside_a_gate(portable):
     script = f"for i in 1 2 3; do {portable}/accountd mark $$; done"
     run(portable / "accountd", "gate", "--max-live", "10M", "--", "sh", "-ec", script)
+
+
+def test_the_portable_launcher_is_no_second_allocator(portable, tmp_path):
+    run(portable / "accountd", "run", "--quiet", "--summary", tmp_path / "s", "--",
+        portable / "accountd", "run", "--quiet", "--audit", "off", "--", "sleep", 1)
+    assert "/bin/accountd" not in str(processes(tmp_path / "s")[0]["allocators"])
 
 
 def test_a_multiarch_libdir_works(prefix, tmp_path):

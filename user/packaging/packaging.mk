@@ -23,10 +23,12 @@ install uninstall:
 deb: all
 	$(Q)$(PACKAGING_ENV) MAINTAINER='$(MAINTAINER)' user/packaging/build-deb '$(or $(DEB_DIR),$(BUILD))'
 
+# Without CFLAGS, which may ask for what only a C library has.
 $(BUILD)/launcher: user/packaging/launcher.c user/base/held_preload.h
 	$(call say,CC)
 	$(Q)mkdir -p $(@D)
-	$(Q)$(CC) $(C_DIALECT) -Iuser $(WARNINGS) $(CFLAGS) -fPIE -static-pie $< -o $@
+	$(Q)$(CC) $(C_DIALECT) -Iuser $(WARNINGS) -O1 -ffreestanding -fno-stack-protector -fPIE \
+		-nostdlib -static-pie $< -o $@
 
 TEST_FILES += $(BUILD)/launcher
 
