@@ -19,6 +19,13 @@ static bool hides_javascript(const struct frame *frame)
 	return frame_is_unnamed(frame) || names_is_interpreter(frame->function);
 }
 
+/* In a stripped V8, such as Debian's, only the call into JavaScript has a name. */
+static bool calls_javascript(const struct frame *frame)
+{
+	return frame->function &&
+	       g_str_has_prefix(frame->function, "v8::internal::Execution::Call(");
+}
+
 static bool hides_python(const struct frame *frame)
 {
 	return g_strcmp0(frame->function, PYTHON_EVAL) == 0;
@@ -44,13 +51,17 @@ static bool hides_much(const struct sites *sites, bool (*hides)(const struct fra
 	return false;
 }
 
+/* A NULL module asks for a script's frame. */
 static bool has_frame_in(const struct sites *sites, const char *module)
 {
 	for (unsigned i = 0; i < sites->list->len; i++) {
 		const GArray *frames = g_array_index(sites->list, struct site, i).frames;
 
 		for (unsigned at = 0; at < frames->len; at++) {
-			if (strstr(g_array_index(frames, struct frame, at).module ?: "", module))
+			const struct frame *frame = &g_array_index(frames, struct frame, at);
+
+			if (module ? strstr(frame->module ?: "", module) != NULL
+				   : frame_is_script(frame))
 				return true;
 		}
 	}
@@ -66,7 +77,8 @@ void script_hint_update(struct process *process)
 			     "Its stacks lack the names of Java methods. Start it with "
 			     "-XX:+PreserveFramePointer, and once it is warm run 'jcmd PID "
 			     "Compiler.perfmap' (Java 16 or later).");
-	else if (hides_much(sites, hides_javascript) &&
+	else if ((hides_much(sites, hides_javascript) ||
+		  (hides_much(sites, calls_javascript) && !has_frame_in(sites, NULL))) &&
 		 (has_frame_in(sites, "/bin/node") || has_frame_in(sites, "/libnode.so")))
 		process_warn(process, "script-frames", WARNING_NOTE,
 			     "Its stacks lack the names of JavaScript functions. Start it with "
