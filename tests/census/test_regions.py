@@ -143,6 +143,8 @@ def test_an_unreadable_allocator_is_named_and_its_heap_inferred(mapper, library,
     assert ledger["allocator"] == name
     assert ledger["rss_bytes"] == near(child.smaps("Rss"))
     assert ledger["retained_bytes"] is ledger["trimmable_bytes"] is None
+    if not child.shimmed and child.smaps("Size", "libmimalloc.so.3"):
+        return  # Its heap lies among all the other mappings.
     assert named(ledger["regions"], "anonymous")["bytes"] == near(17 * MIB, 2 * MIB)
     if child.shimmed:
         assert ledger["unexamined_bytes"] == near(17 * MIB, 2 * MIB)

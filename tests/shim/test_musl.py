@@ -10,8 +10,8 @@ int main(void) { return !leak() || !aligned_alloc(64, 640) || !realloc(malloc(1)
 
 
 def build(folder, *argv, **options):
-    run("musl-gcc", "-g", "-O1", "-fno-builtin", "-D_GNU_SOURCE", f"-I{ROOT}/shim", *argv, "-o",
-        folder / "musl", **options)
+    run("musl-gcc", "-g", "-O1", "-fno-builtin", "-D_GNU_SOURCE", "-D_LARGEFILE64_SOURCE",
+        f"-I{ROOT}/shim", *argv, "-o", folder / "musl", **options)
     return folder / "musl"
 
 

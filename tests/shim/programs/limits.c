@@ -137,14 +137,17 @@ static void *stay(void *barrier)
 	return NULL;
 }
 
+/* From glibc 2.41, fork() blocks signals. */
+#define SYS_FOR_FORK (__GLIBC_PREREQ(2, 41) ? SYS_rt_sigprocmask : SYS_clone)
+
 /* The filter kills for any call that the allocator and fork() would not make themselves. */
 static void killing_filter(void)
 {
-	static const int allowed[] = { SYS_mmap,	   SYS_munmap,	   SYS_mprotect,
-				       SYS_mremap,	   SYS_madvise,	   SYS_brk,
-				       SYS_write,	   SYS_exit_group, SYS_clock_gettime,
-				       SYS_getrandom,	   SYS_clone,	   SYS_wait4,
-				       SYS_set_robust_list };
+	static const int allowed[] = {
+		SYS_mmap,  SYS_munmap, SYS_mprotect,	    SYS_mremap,	       SYS_madvise,
+		SYS_brk,   SYS_write,  SYS_exit_group,	    SYS_clock_gettime, SYS_getrandom,
+		SYS_clone, SYS_wait4,  SYS_set_robust_list, SYS_FOR_FORK
+	};
 	pthread_barrier_t barrier;
 
 	pthread_barrier_init(&barrier, NULL, 2);

@@ -31,7 +31,8 @@ static void (*free_with_both)(void *block, size_t alignment, size_t bytes);
 static int (*mallctl)(const char *name, void *old, size_t *old_bytes, void *value, size_t bytes);
 
 static pthread_barrier_t barrier;
-static bool misaligns; /* mimalloc 2.0 does, also with no shim */
+static bool misaligns;	/* mimalloc 2.0 does, also with no shim */
+static bool only_plain; /* mimalloc 3.0 corrupts aligned blocks, also with no shim */
 static long calls;
 static int round_number;
 /* Not near SIZE_MAX, where glibc 2.28's own realloc of an aligned, mapped block overflows. */
@@ -56,6 +57,8 @@ static void *allocate(struct worker *worker, struct place *place)
 	void *block = NULL;
 
 	place->alignment = 1;
+	if (only_plain)
+		return malloc(place->bytes);
 	switch (next_random(&worker->random) % 20) {
 	case 0:
 		return calloc(1, place->bytes);
@@ -211,7 +214,11 @@ static void find_functions(void)
 	free_with_size = dlsym(RTLD_DEFAULT, "free_sized");
 	free_with_both = dlsym(RTLD_DEFAULT, "free_aligned_sized");
 	mallctl = dlsym(RTLD_DEFAULT, "mallctl");
-	misaligns = dlsym(RTLD_DEFAULT, "mi_version");
+
+	int (*mimalloc_version)(void) = dlsym(RTLD_DEFAULT, "mi_version");
+
+	misaligns = mimalloc_version;
+	only_plain = mimalloc_version && mimalloc_version() / 10 == 30;
 }
 
 static void hold(void)
