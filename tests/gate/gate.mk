@@ -1,6 +1,6 @@
 PACKAGES_test-long += cmake pkgconf
 
-CORPUS_BUILDS := $(addprefix $(BUILD)/tests/gate/corpus_,static bundled prefixed rebuilt)
+CORPUS_BUILDS := $(addprefix $(BUILD)/tests/gate/corpus_,static bundled prefixed direct rebuilt)
 TEST_FILES += $(CORPUS_BUILDS) $(BUILD)/tests/gate/corpus_rust
 
 $(BUILD)/tests/gate/corpus_rust: tests/gate/programs/corpus_rust.rs $(RUST_CRATE)
@@ -12,6 +12,7 @@ $(BUILD)/tests/gate/corpus_rust: tests/gate/programs/corpus_rust.rs $(RUST_CRATE
 $(BUILD)/tests/gate/corpus_static: private CORPUS_FLAGS = -static
 $(BUILD)/tests/gate/corpus_bundled: private CORPUS_FLAGS = -l:libjemalloc_pic.a -lm
 $(BUILD)/tests/gate/corpus_rebuilt: private CORPUS_FLAGS = -O2 -fno-optimize-sibling-calls -no-pie
+$(BUILD)/tests/gate/corpus_direct: private CORPUS_FLAGS = -lmimalloc -Dmalloc=mi_malloc
 $(BUILD)/tests/gate/corpus_prefixed: private CORPUS_FLAGS = $(BUILD)/tests/libjemalloc_je.a -lm \
 	$(foreach name,malloc realloc free,-D$(name)=je_$(name))
 $(BUILD)/tests/gate/corpus_prefixed: $(BUILD)/tests/libjemalloc_je.a

@@ -198,6 +198,11 @@ def test_the_covered_part_can_fail_and_may_be_let_pass():
          status=UNMEASURED)
 
 
+def test_calls_by_an_allocators_own_names_are_no_pass_and_are_told_once():
+    command = corpus("leak_list", iterations="{n}", build="corpus_direct")
+    assert gate("--scale", "100,200", *command, status=UNMEASURED).count("mi_malloc") == 1
+
+
 def test_arrows_allocator_has_a_setting_that_switches_it_off(tmp_path):
     """It is known by its file's name."""
     arrow = shutil.copy(program("gate/corpus_prefixed"), tmp_path / "libarrow.so.1700")

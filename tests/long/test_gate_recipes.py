@@ -87,3 +87,11 @@ def test_ctest(shell, tmp_path):
     assert "0 tests failed out of 2" in shell(recipe("CTest", "sh"))
     log = shell(recipe("CTest", "sh").splitlines()[-1], status=8, LEAK="1")
     assert "FAIL --scale" in log and "FAIL --baseline" in log and "main (shop.c:" in log
+
+
+def test_ctest_passes_each_word_on_whole(shell, tmp_path):
+    shutil.copytree(SAMPLES / "ctest", tmp_path, dirs_exist_ok=True)
+    with open(tmp_path / "CMakeLists.txt", "a") as lists:
+        lists.write("find_package(accountd REQUIRED)\naccountd_add_test(NAME words CHECKS "
+                    '--max-live 1M COMMAND sh -c "true; echo got $#" sh "" last)')
+    assert "got 2" in shell("cmake -B build && ctest --test-dir build --verbose")

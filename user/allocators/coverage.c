@@ -108,6 +108,7 @@ void coverage_add_discovery(struct coverage *coverage, struct discovery *discove
 		/* A library loaded since may call an allocator that was idle. */
 		if (known &&
 		    (is_unrecognised(known->instance) ||
+		     instance->bypassed > known->instance->bypassed ||
 		     (known->instance->use == ALLOCATOR_IDLE && instance->use != ALLOCATOR_IDLE))) {
 			discovery_unref(known->discovery);
 			known->discovery = discovery_ref(discovery);

@@ -59,6 +59,14 @@ static void warn_if_uncovered(struct process *process, guint index,
 	/* With no balance at all, another warning gives the remedy for an ordinary malloc. */
 	bool said_elsewhere = process->source < SOURCE_PROBES && instance_is_library(instance);
 
+	if (instance->bypassed) {
+		process_warn(process, key, WARNING_BALANCE_PARTIAL,
+			     "The %s in %s is also linked by its own names, such as %smalloc, and "
+			     "those calls are not covered by the balance: have the program call "
+			     "plain malloc and free, which the shim sees.",
+			     allocator->name, allocator->path, allocator->prefix);
+		return;
+	}
 	if (allocator->covered || allocator->use == ALLOCATOR_IDLE || said_elsewhere) {
 		process_unwarn(process, key);
 		return;

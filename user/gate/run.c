@@ -15,8 +15,7 @@ struct gate_run {
 	struct gate_result *result;
 	struct evaluator *evaluator;
 	GTree *footprint;
-	GHashTable *running;	/* struct process, to its struct statistics */
-	GHashTable *unmeasured; /* each program and reason that was reported */
+	GHashTable *running; /* struct process, to its struct statistics */
 	char command_name[256];
 	int64_t iteration; /* the furthest that any process has marked */
 	bool has_processes;
@@ -37,7 +36,6 @@ struct gate_run *gate_run_new(const struct checks *checks, struct gate_result *r
 	run->evaluator = evaluator_new(checks);
 	run->footprint = footprint_new();
 	run->running = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)statistics_unref);
-	run->unmeasured = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	return run;
 }
 
@@ -48,7 +46,6 @@ void gate_run_free(struct gate_run *run)
 	evaluator_free(run->evaluator);
 	g_tree_unref(run->footprint);
 	g_hash_table_unref(run->running);
-	g_hash_table_unref(run->unmeasured);
 	g_free(run->unaudited_reason);
 	g_free(run);
 }
@@ -102,15 +99,22 @@ static bool is_ignored(const struct gate_run *run, const struct process *process
 	return false;
 }
 
-/* Returns the finding, or NULL if there are enough like it. */
+/* Returns the finding, or NULL if this run or an earlier one gave enough like it. */
 static struct gate_finding *report_unmeasured(struct gate_run *run, const struct process *process,
 					      const char *why)
 {
 	g_autofree char *name = identity_of_process(process);
+	g_autofree char *start = g_strconcat(name, " (pid ", NULL);
+	const GPtrArray *findings = run->result->findings;
 
-	if (g_hash_table_size(run->unmeasured) >= MAX_UNMEASURED ||
-	    !g_hash_table_add(run->unmeasured, g_strconcat(name, why, NULL)))
-		return NULL;
+	for (unsigned i = 0, reported = 0; i < findings->len; i++) {
+		const struct gate_finding *old = findings->pdata[i];
+
+		if (g_str_equal(old->check, CHECK) &&
+		    (++reported == MAX_UNMEASURED ||
+		     (g_str_has_prefix(old->text, start) && g_str_has_suffix(old->text, why))))
+			return NULL;
+	}
 
 	struct gate_finding *finding = gate_result_add(run->result, CHECK, STATUS_UNMEASURED,
 						       "%s (pid %d): %s", name, process->pid, why);

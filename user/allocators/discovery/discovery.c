@@ -253,6 +253,9 @@ static void decide_use(struct discovery_scan *scan, const struct segment_info *s
 			&g_array_index(discovery->instances, struct allocator_instance, i);
 
 		instance->behind_shim = behind && instance == behind;
+		instance->bypassed = instance->behind_shim && may_be_called(scan, instance) &&
+				     instance->implementation->has_malloc &&
+				     instance->implementation->family != FAMILY_JEMALLOC;
 		instance->serves_malloc = serving && instance == serving;
 		if (instance->serves_malloc)
 			instance->use = discovery->foreign_malloc_path ? ALLOCATOR_USE_UNKNOWN

@@ -17,6 +17,7 @@ struct allocator_instance {
 	enum allocator_use use;
 	bool serves_malloc;
 	bool behind_shim; /* a preloaded shim forwards to it */
+	bool bypassed;	  /* but a module also calls it by its own names */
 };
 
 /* A mapped file with code in it. */
