@@ -45,7 +45,7 @@ def test_pytest(shell, tmp_path):
     cases = ElementTree.parse(tmp_path / "tests.xml").findall("testsuite/testcase")
     failed = {case.get("name"): fault.text for case in cases for fault in case
               if fault.tag in ("failure", "error")}
-    assert len(cases) == 9 and set(failed) == {"test_leak_of_strings", "test_cannot_be_repeated"}
+    assert len(cases) == 10 and set(failed) == {"test_leak_of_strings", "test_cannot_be_repeated"}
     assert re.search(r"remember \(test_shop.py:\d+\)\n +test_leak_of_strings \(test_shop.py:\d+\)\n"
                      r" +… \d+ frames of a harness", failed["test_leak_of_strings"])
     assert "skip=True" in failed["test_cannot_be_repeated"]

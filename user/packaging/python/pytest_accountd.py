@@ -37,7 +37,7 @@ SETENV_FRAMES = ["__setitem__ (os.py:", "__setitem__ (<frozen os>:"]
 EXACT_BALANCE = "accountd_exact_balance_v1"
 SKIP_STACKS = "accountd_skip_stacks_v1"
 RESTARTED = "ACCOUNTD_PYTEST_SESSION"
-SUSPECT = "ACCOUNTD_PYTEST_SUSPECT"  # for the gate's runs: the test's file, its id, and a folder
+SUSPECT = "ACCOUNTD_PYTEST_SUSPECT"  # what ask_gate() tells the runs that it starts
 
 Hook = TypeVar("Hook")
 first: Callable[[Hook], Hook] = pytest.hookimpl(tryfirst=True)
@@ -116,7 +116,9 @@ def pytest_cmdline_main(config: Any) -> int | None:
 
 def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
     if config.option.accountd_runs:
-        items[:] = [item for item in items if item.nodeid == json.loads(os.environ[SUSPECT])[1]]
+        # The part that names the file differs outside the root folder, as with --pyargs.
+        name = json.loads(os.environ[SUSPECT])[1].partition("::")[2]
+        items[:] = [item for item in items if item.nodeid.partition("::")[2] == name]
 
 
 def lists_that_pytest_keeps(item: Any) -> list[list[Any]]:
@@ -136,8 +138,14 @@ def pytest_runtest_teardown(item: Any) -> None:
 
 
 def run_once(item: Any) -> list[pytest.TestReport]:
-    """The fixtures of its class and module stay up, for the next run."""
-    return runtestprotocol(item, log=False, nextitem=item.parent)
+    """The fixtures of its class and module stay up for the next run, unless it spoils them."""
+    staying = item.session if getattr(item, "accountd_spoils", False) else item.parent
+    return runtestprotocol(item, log=False, nextitem=staying)
+
+
+def tear_down(item: Any, staying: Any) -> pytest.CallInfo[None]:
+    return pytest.CallInfo.from_call(
+        functools.partial(item.session._setupstate.teardown_exact, staying), "teardown")
 
 
 @contextlib.contextmanager
@@ -226,6 +234,15 @@ def keeps_growing(item: Any, limit_bytes: int) -> bool:
     return growth_bytes > 0
 
 
+def keeps_growing_with_new_fixtures(item: Any, limit_bytes: int) -> bool:
+    """For a test that failed its repeat, perhaps because it changes what its class set up."""
+    item.accountd_spoils = True
+    closing = tear_down(item, item.session)
+    if closing.excinfo:
+        raise NotRepeatable(closing.excinfo.exconly())
+    return keeps_growing(item, limit_bytes)
+
+
 def ask_gate(item: Any, limit_bytes: int, runs: int) -> str | None:
     config = item.config
     options = gate_options(config)
@@ -240,7 +257,8 @@ def ask_gate(item: Any, limit_bytes: int, runs: int) -> str | None:
             cwd=config.invocation_params.dir, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE, text=True, errors="replace",
             env={"PYTHONHASHSEED": "0", **os.environ,
-                 SUSPECT: json.dumps([str(item.path), item.nodeid, folder])})
+                 SUSPECT: json.dumps([str(item.path), item.nodeid, folder,
+                                      getattr(item, "accountd_spoils", False)])})
     if done.returncode == 0:
         return None
     verdict = "leaks" if done.returncode == 1 else "grows, and could not be judged alone"
@@ -250,18 +268,23 @@ def ask_gate(item: Any, limit_bytes: int, runs: int) -> str | None:
 
 def judge(item: Any, skip: bool = False, limit_bytes: int = 0, runs: int = 10) -> str | None:
     """What is wrong with a test that has just passed, or None. The marker gives the options."""
+    if skip:
+        return None
     try:
-        if skip or not keeps_growing(item, limit_bytes):
-            return None
+        try:
+            grows = keeps_growing(item, limit_bytes)
+        except NotRepeatable:
+            grows = keeps_growing_with_new_fixtures(item, limit_bytes)
     except NotRepeatable as failure:
         return (f"accountd: {item.nodeid} fails when it is repeated, so it was not judged. Mend "
                 f"that, or add @pytest.mark.accountd(skip=True).\n\n{failure}")
-    return ask_gate(item, limit_bytes, runs)
+    return ask_gate(item, limit_bytes, runs) if grows else None
 
 
 def run_for_gate(item: Any, runs: int) -> None:
     """Tears down only the fixtures, so that what the test kept is live at exit."""
     status = 1
+    item.accountd_spoils = json.loads(os.environ[SUSPECT])[3]
     try:
         if all(report.passed for report in run_once(item)):
             with repeating(item):
@@ -288,8 +311,7 @@ def pytest_runtest_protocol(item: Any, nextitem: Any) -> bool | None:
         marker = item.get_closest_marker("accountd")
         if fault := judge(item, **(marker.kwargs if marker else {})):
             reports[1].outcome, reports[1].longrepr = "failed", fault
-    closing = pytest.CallInfo.from_call(
-        functools.partial(item.session._setupstate.teardown_exact, nextitem), "teardown")
+    closing = tear_down(item, nextitem)
     if closing.excinfo:
         reports[-1] = pytest.TestReport.from_item_and_call(item, closing)
     for report in reports:

@@ -83,6 +83,15 @@ def test_is_let_off():
     remember(10)
 
 
+class TestSpoiling:
+    @classmethod
+    def setup_class(cls):
+        cls.stock = {"apple"}
+
+    def test_changes_what_its_class_set_up(self):
+        self.stock.remove("apple")
+
+
 class TestCase(unittest.TestCase):
     def test_method(self):
         with self.subTest():
