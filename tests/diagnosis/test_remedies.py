@@ -76,8 +76,9 @@ def saving(pid, before, expected):
 
 
 def diagnosis(watch, cause):
-    """The remedy, once it has stopped changing."""
+    """The remedy, once it has stopped changing and its ledger has caught up with the program."""
     last = watch.until(lambda reading: causes(reading)[:1] == [cause] and
+                       reading["ledger"]["rss_bytes"] > 0.95 * reading["rss_bytes"] and
                        reading["remedy"] == watch.readings[-1]["remedy"])
     assert causes(last)[:1] == [cause], last["finding"]
     return last["remedy"]

@@ -136,6 +136,8 @@ def test_zgcs_heap_is_not_taken_for_leaked_shared_memory(watch):
     options = ["-XX:+UseZGC", "-Xms32m", "-Xmx600m"]
     first = watch(*java_argv("cache", 20000, options=options)).until("^The Java heap grew")[0]
     assert (first["cause"], first["bounded"]) == ("runtime-heap", True)
+    assert not {finding["cause"] for findings in watch.findings() for finding in findings} & {
+        "shared-memory", "open-files"}
 
 
 def test_a_recording_has_the_runtime_and_the_contents(spawn, tmp_path):

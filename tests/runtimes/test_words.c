@@ -75,6 +75,7 @@ static void expect(struct heap_state (*at)(double), enum verdict_kind kind, cons
 HEAP(garbage, 100 + 5 * t, 30 + 10 * fmod(t, 7), 30, 0)
 HEAP(uncollected, 100 + 5 * t, 30 + 5 * t, 30, 0)
 HEAP(rarely_collected, 100 + 5 * t, 30 + 5 * t, t < 15 ? 30 : 100, 0)
+HEAP(oversized, 1000, 30 + 100 * fmod(t, 7), 30, 0)
 HEAP(waiting_goroutines, 300, 40, 0, 250)
 HEAP(leaked_goroutines, 10 + 5 * t, t, 0, 4 * t)
 
@@ -82,6 +83,7 @@ static void a_rise_is_garbage_only_once_a_collection_has_shown_it(void **state)
 {
 	(void)state;
 	expect(garbage, VERDICT_STEADY, "room for new objects");
+	expect(oversized, VERDICT_STEADY, "Only 30.0 MiB has outlived");
 	expect(uncollected, VERDICT_UNKNOWN, "No collection was seen");
 	expect(rarely_collected, VERDICT_NON_HEAP_GROWTH, "rose by 70.0 MiB");
 }
@@ -160,6 +162,22 @@ static void calls_that_are_named_alike_are_summed(void **state)
 	sites_unref(sites);
 }
 
+static void a_stripped_library_is_one_site_for_each_call_into_it(void **state)
+{
+	struct frame frames[3] = { { .module = "/libcrypto.so.3" },
+				   { "connect", "/srv/app.py", .line = 7 } };
+	struct sites *sites = sites_new();
+
+	(void)state;
+	assert_string_equal(phrase_site(add_site(sites, frames)).text,
+			    "libcrypto.so.3 under connect (app.py:7)");
+	frames[0].offset = 64;
+	assert_int_equal(site_with_namesakes(sites, add_site(sites, frames)).live_bytes, 2 * MIB);
+	frames[1].line++;
+	assert_int_equal(site_with_namesakes(sites, add_site(sites, frames)).live_bytes, MIB);
+	sites_unref(sites);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -168,6 +186,7 @@ int main(void)
 		cmocka_unit_test(what_the_jvm_allocates_is_sent_to_its_own_tools),
 		cmocka_unit_test(a_site_in_a_package_is_named_with_the_programs_own_line),
 		cmocka_unit_test(calls_that_are_named_alike_are_summed),
+		cmocka_unit_test(a_stripped_library_is_one_site_for_each_call_into_it),
 	};
 
 	return cmocka_run_group_tests_name("words", tests, NULL, NULL);

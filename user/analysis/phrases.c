@@ -32,6 +32,15 @@ struct phrase phrase_grew(struct growth growth, figure to_bytes)
 			 figure_known(to_bytes) ? units_bytes(to_bytes).text : "");
 }
 
+struct phrase phrase_age(const struct process *process, struct growth growth, int64_t bytes)
+{
+	double age_s = process_ledger_age_s(process);
+
+	return age_s > VERDICT_MIN_SPAN_S && age_s * growth.bytes_per_s > (double)bytes / 4
+		       ? phrase_of(" That was at a look %s earlier.", units_seconds(age_s).text)
+		       : phrase_of("%s", "");
+}
+
 struct phrase phrase_share(const struct evidence *evidence, int64_t bytes)
 {
 	figure rss_bytes = evidence->is_current ? evidence->process->ledger->rss_bytes
@@ -105,10 +114,21 @@ static const struct frame *outer_call(const struct site *site)
 	return script ?: call_into_library(site);
 }
 
+/* A stripped library allocates in many places, and the call into it says more than any of them. */
+static bool is_named_by_library(const struct site *site)
+{
+	const struct frame *caller = caller_of(site);
+
+	return caller && !caller->function && caller->module && outer_call(site);
+}
+
 struct phrase phrase_site(const struct site *site)
 {
 	const struct frame *call = outer_call(site);
-	g_autofree char *title = site_title(site), *outer = call ? frame_title(call) : NULL;
+	g_autofree char *title = is_named_by_library(site)
+					 ? g_path_get_basename(caller_of(site)->module)
+					 : site_title(site);
+	g_autofree char *outer = call ? frame_title(call) : NULL;
 	struct phrase phrase;
 
 	/* A title that is too long loses the outer call's place first. */
@@ -133,6 +153,7 @@ static bool is_same_place(const struct frame *a, const struct frame *b)
 struct site site_with_namesakes(const struct sites *sites, const struct site *site)
 {
 	const struct frame *caller = caller_of(site), *call = outer_call(site);
+	bool by_library = is_named_by_library(site);
 	struct site sum = *site;
 
 	for (guint i = 0; caller && i < sites->list->len; i++) {
@@ -141,7 +162,9 @@ struct site site_with_namesakes(const struct sites *sites, const struct site *si
 		if (other == site || other->growth_bytes <= 0 ||
 		    other->mapped_as != site->mapped_as ||
 		    site_never_frees(other) != site_never_frees(site) ||
-		    !is_same_place(caller, caller_of(other)) ||
+		    !(by_library && is_named_by_library(other)
+			      ? caller->module == caller_of(other)->module
+			      : is_same_place(caller, caller_of(other))) ||
 		    !is_same_place(call, outer_call(other)))
 			continue;
 		if (__builtin_add_overflow(sum.live_bytes, other->live_bytes, &sum.live_bytes) ||

@@ -87,7 +87,8 @@ static struct phrase blame(const struct sites *sites, const struct site *site)
 	if (!other)
 		return first;
 	return phrase_of("%s So does %s, with %s that is never freed.", first.text,
-			 phrase_site(other).text, units_bytes(other->live_bytes).text);
+			 phrase_site(other).text,
+			 units_bytes(site_with_namesakes(sites, other).live_bytes).text);
 }
 
 /* Sockets that stayed full while the heap grew, or NULL. What they refuse waits in the heap. */

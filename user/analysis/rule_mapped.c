@@ -114,9 +114,10 @@ static void add_growing(const struct evidence *evidence, enum part part,
 		where = phrase_of(" It is in %s.%s", phrase_region(region).text, hint.sentence);
 		remedy = hint.remedy[0] ? hint.remedy : remedy;
 	}
-	findings_add(findings, finding, remedy, "%s %s.%s%s",
+	findings_add(findings, finding, remedy, "%s %s.%s%s%s",
 		     is_shared ? "Shared memory" : "Memory that is mapped outside the heap",
 		     growth.bytes ? phrase_grew(growth, bytes).text : "keeps growing",
+		     phrase_age(evidence->process, growth, bytes).text,
 		     blame_mapping(evidence, is_shared ? MAPPED_SHARED : MAPPED_ANONYMOUS, &finding)
 			     .text,
 		     where.text);
@@ -174,7 +175,8 @@ void rule_shared(const struct evidence *evidence, GArray *findings)
 	if (evidence->parts[PART_SHARED].bytes ||
 	    (multiplies(growing) && growing != runtime_shared_heap(evidence->process->ledger)))
 		add_growing(evidence, PART_SHARED, growing, findings);
-	else if (evidence_is_large(evidence, bytes))
+	else if (evidence_is_large(evidence, bytes) &&
+		 (!largest || largest != runtime_shared_heap(evidence->process->ledger)))
 		findings_add(findings,
 			     finding_of_size(FINDING_SHARED_MEMORY, VERDICT_STEADY, bytes), "",
 			     "%s is shared memory%s%s, which counts in full in each process that "

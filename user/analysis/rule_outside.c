@@ -1,4 +1,6 @@
 /* Memory that the process causes, but that is not in its RSS. */
+#include <string.h>
+
 #include "analysis/rules.h"
 
 /* A page table entry is 1/512 of its page, so dense memory needs far less than this share. */
@@ -46,6 +48,17 @@ void rule_open_files(const struct evidence *evidence, GArray *findings)
 
 	if (!group || !judge(evidence, &process->open_file_history, &finding, &size))
 		return;
+	if (group->kind == DESCRIPTOR_MEMFD &&
+	    g_str_equal(group->name, strchr(LEDGER_ZGC_FILE, ':') + 1)) {
+		finding.cause = FINDING_RUNTIME_HEAP;
+		finding.bound = BOUND_EXISTS;
+		findings_add(findings, finding,
+			     "Lower -Xms, -Xmx or -XX:SoftMaxHeapSize if that is too much.",
+			     "Pages that ZGC has committed for the Java heap, but not yet used, "
+			     "%s, outside RSS. They are bounded by -Xmx.",
+			     size.text);
+		return;
+	}
 	if (group->kind == DESCRIPTOR_TMPFS)
 		remedy = "Delete or truncate the files, or keep them on a disk: a file on tmpfs is "
 			 "memory, also after it is closed.";

@@ -44,6 +44,15 @@ static const struct managed_heap {
 	  "Lower --max-semi-space-size or --max-old-space-size.", UNCOLLECTED },
 };
 
+static const struct ledger_region *region_of(const struct ledger *ledger,
+					     const struct managed_heap *heap)
+{
+	const struct ledger_region *region = ledger_find_region(ledger, heap->region);
+
+	return region || !g_str_equal(heap->region, LEDGER_JAVA_HEAP) ? region
+								      : runtime_shared_heap(ledger);
+}
+
 static int64_t resident_bytes(const struct ledger_region *region)
 {
 	return region->bytes - figure_or_zero(region->lazy_free_bytes);
@@ -74,6 +83,8 @@ static bool is_mostly_stacks(const struct ledger_region *region)
 
 static struct phrase use_of(const struct ledger_region *region)
 {
+	if (region->kind == LEDGER_SHARED)
+		return phrase_of(", though a ZGC with no generations has each page counted thrice");
 	if (is_mostly_stacks(region))
 		return phrase_of(", with %s in goroutines' stacks and %s in objects",
 				 units_bytes(region->stack_bytes).text,
@@ -130,6 +141,8 @@ static enum verdict_kind judge_growth(const struct managed_heap *heap,
 	}
 	if (!region->was_collected && figure_known(region->used_bytes) && !is_mostly_stacks(region))
 		*reason = phrase_of("%s", heap->if_uncollected);
+	if (!figure_known(region->used_bytes) && !figure_known(region->surviving_bytes))
+		*reason = phrase_of(" How much of that is garbage is not known.");
 	if (!figure_known(region->surviving_bytes))
 		return VERDICT_NON_HEAP_GROWTH;
 	if (!region->was_collected)
@@ -171,8 +184,9 @@ static bool add_growth(const struct evidence *evidence, const struct managed_hea
 			 "wait. Let each one end, as by a timeout or a cancelled context.";
 	if (outgrows_cgroup(process, region))
 		finding.verdict = VERDICT_NON_HEAP_GROWTH;
-	findings_add(findings, finding, remedy, "%s %s%s.%s%s%s", heap->name, what.text,
-		     use_of(region).text, reason.text, bound_of(process, heap, region).text,
+	findings_add(findings, finding, remedy, "%s %s%s.%s%s%s%s", heap->name, what.text,
+		     use_of(region).text, phrase_age(process, growth, region->bytes).text,
+		     reason.text, bound_of(process, heap, region).text,
 		     words_grown_content(process, heap->region, growth).text);
 	return finding.verdict == VERDICT_NON_HEAP_GROWTH;
 }
@@ -234,11 +248,8 @@ void rule_runtime(const struct evidence *evidence, GArray *findings)
 		return;
 	for (const struct managed_heap *heap = managed_heaps;
 	     heap < managed_heaps + G_N_ELEMENTS(managed_heaps); heap++) {
-		const struct ledger_region *region =
-			ledger_find_region(evidence->process->ledger, heap->region);
+		const struct ledger_region *region = region_of(evidence->process->ledger, heap);
 
-		if (!region && g_str_equal(heap->region, LEDGER_JAVA_HEAP))
-			region = runtime_shared_heap(evidence->process->ledger);
 		if (region && !add_growth(evidence, heap, region, findings))
 			add_idle(evidence, heap, region, findings);
 	}
@@ -246,17 +257,27 @@ void rule_runtime(const struct evidence *evidence, GArray *findings)
 	add_jvm_part(evidence, LEDGER_CODE_CACHE, findings);
 }
 
+/* A busy program fills any heap with garbage, so its use does not show that less would do. */
+static struct phrase spare_room(const struct managed_heap *heap, const struct ledger_region *region)
+{
+	if (!region->was_collected || !figure_known(region->surviving_bytes) ||
+	    region->surviving_bytes > region->bytes / 10)
+		return phrase_of("%s", "");
+	return phrase_of(" Only %s has outlived a collection: a smaller heap would trade the rest "
+			 "for more collections. %s",
+			 units_bytes(region->surviving_bytes).text, heap->on_idle);
+}
+
 struct phrase runtime_describe_bulk(const struct evidence *evidence)
 {
 	for (const struct managed_heap *heap = managed_heaps;
 	     heap < managed_heaps + G_N_ELEMENTS(managed_heaps); heap++) {
-		const struct ledger_region *region =
-			ledger_find_region(evidence->process->ledger, heap->region);
+		const struct ledger_region *region = region_of(evidence->process->ledger, heap);
 
 		if (region && evidence_is_large(evidence, region->bytes))
-			return phrase_of(" %s holds %s%s.%s", heap->name,
+			return phrase_of(" %s holds %s%s.%s%s", heap->name,
 					 phrase_share(evidence, region->bytes).text,
-					 use_of(region).text,
+					 use_of(region).text, spare_room(heap, region).text,
 					 words_largest_content(evidence->process, heap->region,
 							       region->bytes)
 						 .text);

@@ -1,6 +1,7 @@
 #include "analysis/steady.h"
 
 #include "analysis/rules.h"
+#include "analysis/runtime_upkeep.h"
 #include "analysis/runtime_words.h"
 
 /* A rise of this fraction of the least growth is no growth, but is told. */
@@ -135,7 +136,9 @@ static struct phrase bulk(const struct evidence *evidence)
 	int64_t bytes = evidence_part_bytes(evidence, PART_LIVE);
 	const struct site *most = NULL;
 
-	if (evidence_part_bytes(evidence, PART_RUNTIME) > bytes)
+	if (evidence_part_bytes(evidence, PART_RUNTIME) > bytes ||
+	    (evidence_part_bytes(evidence, PART_SHARED) > bytes &&
+	     runtime_shared_heap(evidence->process->ledger)))
 		return runtime_describe_bulk(evidence);
 	if (!evidence_is_large(evidence, bytes))
 		return phrase_of("%s", "");
