@@ -24,7 +24,7 @@ def test_a_readable_heap_is_estimated_to_within_3_percent(spawn, allocator, mix)
 
 
 def test_a_heap_that_cannot_be_read_has_a_wider_bound(spawn):
-    (error, bound), = trials(spawn, "libmimalloc.so.2", "small", 1)
+    (error, bound), = trials(spawn, "libmimalloc.so", "small", 1)
     assert error <= SURELY * bound and 0.08 < bound < 0.2
 
 
