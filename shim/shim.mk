@@ -20,7 +20,7 @@ SHIM_OBJCOPY = $(shell $(CC) -print-prog-name=objcopy)
 
 # These run at the start or seldom, so they are built for size.
 SHIM_COLD := core/life core/pools preload/exec preload/injected preload/interpreter preload/loader preload/redirect \
-	preload/symbols sites/modules state/launcher state/publish
+	preload/strings preload/symbols sites/modules state/launcher state/publish
 $(SHIM_COLD:%=$(BUILD)/shim/%.o): SHIM_CFLAGS += -Os
 $(addprefix $(BUILD)/shim/,sites/cfi.o state/reclaim.o preload/hooks.o preload/mappings.o): SHIM_CFLAGS += -Os
 

@@ -9,7 +9,7 @@
 #include "sites/modules.h"
 #include "sites/unwind.h"
 
-enum { MAX_HOOKS = 48 };
+enum { MAX_HOOKS = 52 };
 
 struct libc_functions libc = { .find_object = objects_find, .single_threaded = &(char){ 0 } };
 

@@ -32,6 +32,7 @@ bool loader_set_hooks(bool in);
 
 /* Each of these files asks for its own hooks, during the start. */
 void mallocx_hook(const struct link_map *definer, bool light);
+void strings_hook(const struct link_map *allocator, const struct link_map *glibc);
 void operators_hook(const struct link_map *allocator, bool light);
 
 /* Hooks a module if it is a C++ runtime, and says whether it did. */

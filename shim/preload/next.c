@@ -282,8 +282,10 @@ bool life_before_start(void)
 	if (!injected || !found.mixed_mallocx)
 		mallocx_hook(next_definer("mallocx"), light);
 	/* glibc's own sized frees call free(). */
-	if (!bypassed && allocator != glibc)
+	if (!bypassed && allocator != glibc) {
 		operators_hook(allocator, light);
+		strings_hook(allocator, glibc);
+	}
 	if (!loader_start())
 		settings.flags |= FORMAT_UNHOOKED;
 	return true;

@@ -40,6 +40,23 @@ def test_the_list_of_exports():
                                      *(f"{name}@ACCOUNTD_HIDDEN" for name in HIDDEN_EXPORTS)])
 
 
+def test_an_allocators_own_strdup_is_counted(tmp_path):
+    """Debian 12's mimalloc has none, so this library stands in for a newer one."""
+    run("cc", "-xc", "-", "-fno-builtin", "-shared", "-fPIC", "-o", tmp_path / "lib.so", input="""
+        void *__libc_malloc(long), __libc_free(void *), *strcpy(char *, char *);
+        void *malloc(long bytes) { return __libc_malloc(bytes); }
+        void free(void *block) { __libc_free(block); }
+        char *mi_strdup(char *text) { return text ? strcpy(__libc_malloc(99), text) : 0; }
+        char *strdup(char *text) { return mi_strdup(text); }
+        char *strndup(char *text, long most) { return mi_strdup(text); }""")
+    run("cc", "-xc", "-", "-fno-builtin", "-o", tmp_path / "copier", input="""
+        char *strdup(char *), *strndup(char *, long);
+        int main(void) { return !strdup("123456") || !strndup("123456", 2) || strdup(0); }""")
+    accountd("run", "--audit", "off", "--summary", tmp_path / "s", "--", "env",
+             f"LD_PRELOAD={SHIM}:{tmp_path}/lib.so", tmp_path / "copier")
+    assert processes(tmp_path / "s")[-1]["balance_bytes"] == 7 + 3
+
+
 def test_the_code_stays_within_96_kib():
     assert int(run("size", SHIM).stdout.splitlines()[1].split()[0]) <= 96 * KIB
 
