@@ -13,8 +13,10 @@ import harness  # noqa: E402
 # A shell starts a background job with these ignored, which a test's programs would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
-# It would change the width of what the tests read.
-os.environ.pop("COLUMNS", None)
+# They would change the size of what the tests read. Readline sets them, unseen by os.environ.
+for name in "COLUMNS", "LINES":
+    os.environ.pop(name, None)
+    os.unsetenv(name)
 
 
 @pytest.fixture(params=[None, harness.JEMALLOC], ids=["glibc", "jemalloc"])

@@ -18,7 +18,9 @@ def browser():
 def page(browser, tmp_path):
     yield Page(browser, tmp_path / "page.html")
     if browser.name != "firefox":  # whose driver keeps no log
-        assert browser.get_log("browser") == []
+        # Debian 13's dygraphs remarks on the points that a zoom leaves out.
+        assert [line for line in browser.get_log("browser")
+                if " points out of " not in line["message"]] == []
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
 
 
