@@ -272,7 +272,8 @@ void rule_files(const struct evidence *evidence, GArray *findings)
 
 	const struct ledger *ledger = evidence->process->ledger;
 	unsigned kinds = KIND(LEDGER_FILE) | KIND(LEDGER_LIBRARY), before = findings->len;
-	const struct ledger_region *paging = foremost(ledger->files, kinds, true);
+	/* Code is read in for as long as a program warms up, which is no news. */
+	const struct ledger_region *paging = foremost(ledger->files, KIND(LEDGER_FILE), true);
 	const struct ledger_region *named = paging ? paging : foremost(ledger->files, kinds, false);
 	struct finding finding =
 		finding_of_size(FINDING_MAPPED_FILES, VERDICT_STEADY, ledger->file_bytes);
