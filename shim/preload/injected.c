@@ -31,10 +31,8 @@ bool injected_by_name(void)
 
 void injected_hook_exports(bool with_system_calls)
 {
-	/* The first four are those that loader_set_hooks() also looks for in the loader's data. */
-	static const char names[] = "malloc\0free\0calloc\0realloc\0posix_memalign\0aligned_alloc\0"
-				    "memalign\0valloc\0pvalloc\0malloc_trim\0madvise\0dlclose\0"
-				    "reallocarray\0" SYSTEM_CALLS;
+	static const char names[] =
+		HEAP_FUNCTIONS "malloc_trim\0madvise\0dlclose\0reallocarray\0" SYSTEM_CALLS;
 	const char *end = names + sizeof(names) - (with_system_calls ? 0 : sizeof(SYSTEM_CALLS));
 
 	for (const char *name = names; name < end; name += strlen(name) + 1) {

@@ -2,7 +2,7 @@ PACKAGES_test += libmimalloc-dev libtcmalloc-minimal4 musl-tools valgrind
 
 SHIM_TESTS := $(BUILD)/tests/shim
 TEST_FILES += $(addprefix $(SHIM_TESTS)/,libtls.so libwrapper.so libatfork.so libreplacing.so \
-	liblate.so libplugin.so libplugin_static.so libplugin_replacing.so \
+	liblate.so libdeep.so libplugin.so libplugin_static.so libplugin_replacing.so \
 	liboperators.so libnoting.so libpartial.so operators_replacing rules_address rules_thread)
 
 $(SHIM_TESTS)/startup: PROGRAM_FLAGS += -fno-pie -no-pie

@@ -134,6 +134,20 @@ def test_two_runtimes_each_keep_their_own_operators(tmp_path):
     assert done.stdout == "ok\n" * 6
 
 
+@pytest.mark.parametrize("binding", ["RTLD_LAZY", "RTLD_NOW"])
+def test_a_plug_in_that_is_bound_deeply_is_counted_exactly(tmp_path, binding):
+    source = ("#include <dlfcn.h>\n#include <stdlib.h>\n"
+              "int main(int argc, char **argv) {"
+              f' void *(*keep)() = dlsym(dlopen(argv[1], {binding} | RTLD_DEEPBIND), "keep");'
+              " for (argc = atoi(argv[2]); argc--;) keep(); }")
+    run("cc", "-xc", "-", "-o", tmp_path / "host", input=source)
+    balances = []
+    for calls in 0, 100:
+        accountd("run", "--summary", tmp_path / "s", tmp_path / "host", library("deep"), calls)
+        balances.append(processes(tmp_path / "s")[0]["balance_bytes"])
+    assert balances[1] - balances[0] == 100 * 1000
+
+
 def test_dlopen_still_searches_the_callers_run_path():
     same_as_bare(BINDING, "late", "liblate.so")
 
