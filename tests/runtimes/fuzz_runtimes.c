@@ -101,7 +101,8 @@ static void lay_node(struct runtime_instance *instance)
 	PUT(second, BYTES, 16, heap, second + 4096, old, BYTES - 4096, 0, HEAP);
 	PUT(old, 4, old, BYTES, heap, old + 4096, apart, 5000);
 	PUT(apart, 4,
-	    PUT(RECORDS + 65536, 0, 0, 0, 5000, 0, 0, BYTES, apart + BYTES, heap, apart + 16));
+	    PUT(RECORDS + 65536, 0, 0, 0, 5000, 0, 0, BYTES, apart + BYTES, heap, apart + 16,
+		heap));
 	PUT(heap - 4000, second + 4096, second + 5000, old);
 }
 
