@@ -192,6 +192,15 @@ def purge_redis(redis, watch):
     assert "retention" not in causes(watch.until(lambda each: "retention" not in causes(each)))
 
 
+def let_redis_purge(redis, watch):
+    redis.call("config", "set", "jemalloc-bg-thread", "no")
+    fill(redis, 60000)
+    delete(redis, 60000, "i > 3000")
+    assert "CONFIG SET jemalloc-bg-thread yes" in diagnosis(watch, "retention")
+    redis.call("config", "set", "jemalloc-bg-thread", "yes")
+    assert is_healthy(watch.until(is_healthy))
+
+
 def restart_redis(redis, watch):
     fill(redis, 60000)
     delete(redis, 60000, "i % 4 > 0")
@@ -229,14 +238,14 @@ def drop_subscriber(redis, watch):
 
 def try_redis(folder, name):
     redis = Redis(folder)
-    env = preloading(MALLOC_CONF="dirty_decay_ms:-1")
+    env = preloading() if name == "background" else preloading(MALLOC_CONF="dirty_decay_ms:-1")
     with Watch(folder, redis.argv, env) as watch:
         redis.wait()
         REDIS[name](redis, watch)
 
 
 REDIS = {"purge": purge_redis, "restart": restart_redis, "maxmemory": bound_redis,
-         "subscriber": drop_subscriber}
+         "subscriber": drop_subscriber, "background": let_redis_purge}
 
 
 def test_redis_is_given_its_own_commands(tmp_path):

@@ -1,3 +1,4 @@
+import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.List;
@@ -48,6 +49,8 @@ public class Subject {
         System.out.println("{}");
         if (args[0].equals("native-leak") || args[0].equals("cache"))
             serve(args[0].equals("native-leak"), Integer.parseInt(args[1]));
+        for (; args[0].equals("buffers"); Thread.sleep(10))
+            garbage = ByteBuffer.allocateDirect(100000);
         System.in.read();
     }
 }

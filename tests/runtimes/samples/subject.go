@@ -28,10 +28,20 @@ func main() {
 		garbage = filled(300)
 	}
 	kept = append(kept, filled(20<<20))
-	debug.FreeOSMemory()
+	mode := append(os.Args, "")[1]
+	if mode == "burst" || mode == "burst-and-free" {
+		for i := 0; i < 2000; i++ {
+			kept = append(kept, filled(100000))
+		}
+		kept = nil
+		runtime.GC()
+	}
+	if mode != "burst" {
+		debug.FreeOSMemory()
+	}
 	runtime.ReadMemStats(&stats)
 	json.NewEncoder(os.Stdout).Encode(stats)
-	for len(os.Args) > 1 {
+	for mode == "grow" {
 		kept = append(kept, filled(100000))
 		time.Sleep(10 * time.Millisecond)
 	}

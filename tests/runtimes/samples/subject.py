@@ -19,7 +19,13 @@ if sys.argv[1] == "grow":
     while True:
         kept.extend(Session(number) for number in range(500))
         time.sleep(0.02)
-kept = [(Session(number), Point(), Point()) for number in range(200000)]
+
+
+def build(count):
+    return [(Session(number), Point(), Point()) for number in range(count)]
+
+
+kept = [build(2000)[::50] for _ in range(100)] if sys.argv[1] == "batches" else build(200000)
 if sys.argv[1] == "pin":
     kept = kept[::50]
 sys._debugmallocstats()
