@@ -318,7 +318,7 @@ static void add_leak_in_unread_heap(const struct evidence *evidence, GArray *fin
 	struct growth growth = evidence->parts[PART_UNSPLIT];
 	figure net_bytes = process->now.balance_bytes;
 
-	if (!growth.bytes || !source_is_since_attach(process->source) ||
+	if (!growth.bytes || !evidence->census || !source_is_since_attach(process->source) ||
 	    figure_or_zero(net_bytes) < growth.bytes / 2)
 		return;
 
