@@ -28,7 +28,7 @@ def test_freeing_everything_at_exit_hides_neither_the_growth_nor_its_site(tmp_pa
     assert causes(process)[0] == "heap-growth" and "record_request" in process["finding"]
 
 
-@pytest.mark.parametrize("way", ["shim", "outside"])
+@pytest.mark.parametrize("way", ["shim", "outside", "light"])
 def test_a_slow_leak_beside_a_large_table_is_not_steady_and_not_the_tables_doing(tmp_path, way):
     with incident(tmp_path, "leak-beside-table", "glibc", way) as watch:
         watch.until(lambda reading: reading["rss_bytes"] > 200 * MIB)

@@ -25,11 +25,14 @@ struct story {
 
 struct outcome {
 	enum verdict_kind last;
+	struct verdict said;	       /* at the end */
+	double steady_s;	       /* when it was last steady */
 	bool denies_growth;	       /* in its last sentence */
 	double first_s[VERDICT_COUNT]; /* when each was first given; 0 for never */
 };
 
 static const char *allocator = "glibc";
+static void (*amend)(struct process *process); /* each reading, if not NULL */
 
 static struct ledger *ledger_of(struct rows rows, double time_s, figure rss_bytes)
 {
@@ -86,8 +89,13 @@ static struct outcome play(struct story story)
 	judge = analysis_verdict.open(process, &settings);
 	for (int tick = 1; tick <= story.length_s * 10; tick++) {
 		take_reading(process, &story, tick / 10.0);
+		if (amend)
+			amend(process);
 		analysis_verdict.read(judge, process);
 		outcome.last = process->verdict.kind;
+		outcome.said = process->verdict;
+		if (outcome.last == VERDICT_STEADY)
+			outcome.steady_s = tick / 10.0;
 		if (outcome.first_s[outcome.last] == 0)
 			outcome.first_s[outcome.last] = tick / 10.0;
 		assert_true(g_str_has_suffix(process->verdict.finding, "."));
@@ -137,7 +145,7 @@ ROWS(pool, .live = 10 + 100 * fmod(t, 1.5), .retained = 150 - 100 * fmod(t, 1.5)
 ROWS(leaky_pool, .live = t / 2 + 20 * fmod(t, 3), .retained = 60 - 20 * fmod(t, 3))
 ROWS(slow_pool, .live = 1000 + 5 * fmod(t, 20), .retained = 100 - 5 * fmod(t, 20))
 ROWS(tall_teeth, .live = t / 2 + 12 * fmod(t, 5), .retained = 60 - 12 * fmod(t, 5))
-ROWS(fast_teeth, .live = t / 20 + 50 * fmod(t, 1.37), .retained = 70 - 50 * fmod(t, 1.37))
+ROWS(fast_teeth, .live = t / 50 + 50 * fmod(t, 1.37), .retained = 70 - 50 * fmod(t, 1.37))
 ROWS(drifting, .live = 50, .rounding = t / 25, .retained = t / 16, .mapped = t / 25)
 ROWS(our_growth, .live = 10, .own = 5 * t)
 ROWS(file_growth, .live = 10, .file = 5 * t)
@@ -147,6 +155,11 @@ ROWS(little_built_and_freed, .live = t < 6 ? 2 * t : 0, .retained = t < 6 ? 0 : 
 ROWS(with_metadata, .live = 25 * fmin(t, 12), .mapped = fmin(t, 12))
 ROWS(mmap_leak_after_fill, .live = t < 0.5 ? 0 : 1000, .mapped = t)
 ROWS(small_share, .live = 1000, .retained = 100)
+ROWS(quick_creep, .live = 200, .mapped = t / 12)
+ROWS(slow_creep, .live = 200, .mapped = t / 100)
+ROWS(lumps, .live = 30 + 3 * floor(t / 10))
+ROWS(native_leak, .live = 15 + 2.9 * t)
+ROWS(leak_after_fill, .live = t < 1 ? 0 : 150 + t / 5)
 ROWS(few_bytes, .live = 1, .retained = 10)
 
 static void a_leak_takes_seconds_and_no_less(void **state)
@@ -178,6 +191,101 @@ static void a_rise_too_small_to_count_is_not_denied(void **state)
 	assert_false(play((struct story){ young_mmap_leak, 10, 1, false }).denies_growth);
 	assert_true(play((struct story){ small_share, 10, 1, false }).denies_growth);
 	assert_true(play((struct story){ our_growth, 10, 1, false }).denies_growth);
+}
+
+static struct outcome play_amended(struct story story, void (*how)(struct process *))
+{
+	amend = how;
+
+	struct outcome outcome = play(story);
+
+	amend = NULL;
+	return outcome;
+}
+
+static void as_jvm(struct process *process)
+{
+	g_strlcpy(process->runtime.name, "jvm", sizeof(process->runtime.name));
+}
+
+static void only_a_slow_rise_is_drift(void **state)
+{
+	(void)state;
+	expect((struct story){ slow_creep, 60, 1, false }, VERDICT_STEADY);
+	assert_true(play((struct story){ quick_creep, 20, 1, false }).steady_s < 4);
+	assert_true(play((struct story){ lumps, 29, 1, false }).steady_s < 21);
+	assert_true(play_amended((struct story){ native_leak, 8, 1, false }, as_jvm).steady_s == 0);
+}
+
+static struct site *add_site(struct process *process, const char *name, double live, double gain)
+{
+	struct site *site = sites_add(process->sites, SITE_SAMPLED);
+
+	sites_add_frame(process->sites, site, &(struct frame){ .function = name, .module = "m" });
+	site->live_bytes = site->allocated_bytes = (int64_t)(live * MIB);
+	site->live_blocks = 1000;
+	site->growth_bytes = (int64_t)(gain * MIB);
+	site->error_bytes = (int64_t)(sqrt(live / 2) * MIB);
+	site->age_s = process->now.time_s / 2;
+	return site;
+}
+
+static void begin_sites(struct process *process, double span_s)
+{
+	sites_unref(process->sites);
+	process->sites = sites_new();
+	process->sites->time_s = process->now.time_s;
+	process->sites->growth_span_s = span_s;
+	process->sites->sample_bytes = 512 * 1024;
+}
+
+static void with_a_table(struct process *process)
+{
+	begin_sites(process, process->now.time_s);
+	add_site(process, "table", 150, 150)->age_s = process->now.time_s - 1;
+	add_site(process, "culprit", 4, 4);
+}
+
+static void with_a_lucky_cache(struct process *process)
+{
+	struct site *cache;
+
+	begin_sites(process, process->now.time_s / 2);
+	cache = add_site(process, "cache", 52, 12);
+	cache->allocated_bytes *= 10;
+	cache->age_s = 2;
+	add_site(process, "culprit", 11, 5)->allocated_bytes *= 4;
+}
+
+static void neither_start_up_nor_luck_gets_a_site_blamed(void **state)
+{
+	struct outcome table =
+		play_amended((struct story){ leak_after_fill, 20, 1, false }, with_a_table);
+	struct outcome cache =
+		play_amended((struct story){ leak, 20, 1, false }, with_a_lucky_cache);
+
+	(void)state;
+	assert_non_null(strstr(table.said.finding, "grows is culprit"));
+	assert_null(strstr(table.said.finding, "table"));
+	assert_non_null(strstr(cache.said.finding, "grows is culprit"));
+}
+
+static void as_just_injected(struct process *process)
+{
+	process->source = SOURCE_INJECTED;
+	process->plan.injected = true;
+	process->now.balance_bytes = process->now.rss_bytes;
+	g_clear_pointer(&process->ledger, ledger_free);
+	begin_sites(process, process->now.time_s);
+	add_site(process, "culprit", 5 * process->now.time_s, 5 * process->now.time_s);
+}
+
+static void call_sites_may_come_before_the_first_ledger(void **state)
+{
+	(void)state;
+	assert_int_equal(
+		play_amended((struct story){ retaining, 5, 1, true }, as_just_injected).last,
+		VERDICT_UNKNOWN);
 }
 
 static void a_leak_that_takes_weeks_is_found_in_minutes(void **state)
@@ -266,7 +374,7 @@ static void a_row_must_be_large_in_share_and_in_bytes(void **state)
 	(void)state;
 	expect((struct story){ small_share, 10, 1, false }, VERDICT_STEADY);
 	expect((struct story){ few_bytes, 10, 1, false }, VERDICT_STEADY);
-	expect((struct story){ drifting, 25, 1, false }, VERDICT_STEADY);
+	expect((struct story){ drifting, 25, 1, false }, VERDICT_UNKNOWN);
 }
 
 static void readings_alone_claim_no_more_than_they_show(void **state)
@@ -306,6 +414,9 @@ int main(void)
 		cmocka_unit_test(a_leak_takes_seconds_and_no_less),
 		cmocka_unit_test(a_leak_is_found_in_any_disguise),
 		cmocka_unit_test(a_rise_too_small_to_count_is_not_denied),
+		cmocka_unit_test(only_a_slow_rise_is_drift),
+		cmocka_unit_test(neither_start_up_nor_luck_gets_a_site_blamed),
+		cmocka_unit_test(call_sites_may_come_before_the_first_ledger),
 		cmocka_unit_test(a_leak_that_takes_weeks_is_found_in_minutes),
 		cmocka_unit_test(a_few_teeth_do_not_rule_out_a_leak),
 		cmocka_unit_test(a_leak_that_readings_cannot_resolve_is_not_denied),

@@ -1,4 +1,6 @@
 /* Live blocks that grow: in number, by one block being enlarged, or by being touched. */
+#include <math.h>
+
 #include "allocators/advice.h"
 #include "analysis/rules.h"
 #include "analysis/runtime_upkeep.h"
@@ -10,6 +12,9 @@ enum { HOARDED_BLOCKS = 8 }; /* fewer may be a program's own tables */
 
 enum { FULL_SOCKET_BYTES = 64 * 1024 };
 
+static const double SIGNIFICANT = 2.5; /* standard errors */
+static const double OUTSIZED = 3;      /* times what the whole heap gained */
+
 /* Of the heap's growth. It is over the sites' own span, so it is rough. */
 static double share_of(const struct site *site, const struct sites *sites, struct growth heap)
 {
@@ -20,8 +25,37 @@ static double share_of(const struct site *site, const struct sites *sites, struc
 			  : 0;
 }
 
+/*
+ * A full cache draws its samples anew as it replaces its entries, so its figure wanders: with 50
+ * MiB and a sample each 512 KiB, two profiles differ by 7 MiB as a rule. This is that standard
+ * error.
+ */
+static double wander_bytes(const struct sites *sites, const struct site *site)
+{
+	if (site_never_frees(site) || site->age_s <= 0)
+		return 0;
+	return (double)site->error_bytes * sqrt(2 * MIN(sites->growth_span_s / site->age_s, 1));
+}
+
+/* How well a site explains the heap's growth; -INFINITY if it cannot. */
+static double guilt_of(const struct sites *sites, const struct site *site, struct growth heap)
+{
+	double gain = (double)site->growth_bytes, wander = wander_bytes(sites, site);
+
+	if (!site_names_heap_code(site) || gain <= 0)
+		return -INFINITY;
+	if (gain < SIGNIFICANT * wander && gain < (double)site->live_bytes / 3)
+		return -INFINITY;
+	/* The sites' span can reach back into start-up, which filled a table once. */
+	if (gain - SIGNIFICANT * (double)site->error_bytes > OUTSIZED * (double)heap.bytes &&
+	    site->age_s > heap.span_s / 2 && sites->time_s - sites->growth_span_s < heap.from_s)
+		return -INFINITY;
+	return gain * (site_never_frees(site) ? 2 : 1) - wander;
+}
+
 /* The fastest-growing other site that frees nothing. It takes a few samples to tell. */
-static const struct site *hoarder_beside(const struct sites *sites, const struct site *first)
+static const struct site *hoarder_beside(const struct sites *sites, const struct site *first,
+					 struct growth heap)
 {
 	const struct site *best = NULL;
 
@@ -31,6 +65,7 @@ static const struct site *hoarder_beside(const struct sites *sites, const struct
 		if (site != first && site->frames->len && site_never_frees(site) &&
 		    site->growth_bytes >= MAX(MIN_HEAP_GROWTH_BYTES, 2 * sites->sample_bytes) &&
 		    (!best || site->growth_bytes > best->growth_bytes) &&
+		    guilt_of(sites, site, heap) > 0 &&
 		    !g_str_equal(phrase_site(site).text, phrase_site(first).text))
 			best = site;
 	}
@@ -39,13 +74,25 @@ static const struct site *hoarder_beside(const struct sites *sites, const struct
 
 static const struct site *blamed_site(const struct sites *sites, struct growth heap)
 {
-	const struct site *site = sites_leaking(sites);
-	const struct site *hoarder = site ? hoarder_beside(sites, site) : NULL;
+	const struct site *site = NULL, *hoarder;
+	double most = -INFINITY;
 
+	for (guint i = 0; sites && i < sites->list->len; i++) {
+		const struct site *each = &g_array_index(sites->list, struct site, i);
+		double guilt = guilt_of(sites, each, heap);
+
+		if (guilt > most) {
+			most = guilt;
+			site = each;
+		}
+	}
+	if (!site)
+		return NULL;
 	/* Under a cycle, the site on its upswing can have gained more than the leak. */
+	hoarder = hoarder_beside(sites, site, heap);
 	if (hoarder && !site_never_frees(site) && share_of(hoarder, sites, heap) > 0.5)
 		return hoarder;
-	return site && share_of(site, sites, heap) > 0.1 ? site : NULL;
+	return share_of(site, sites, heap) > 0.1 ? site : NULL;
 }
 
 bool site_hoards(const struct sites *sites, const struct site *site, double span_s)
@@ -72,9 +119,9 @@ const struct site *hoarder_behind(const struct sites *sites, struct growth growt
 	return NULL;
 }
 
-static struct phrase blame(const struct sites *sites, const struct site *site)
+static struct phrase blame(const struct sites *sites, const struct site *site, struct growth heap)
 {
-	const struct site *other = site ? hoarder_beside(sites, site) : NULL;
+	const struct site *other = site ? hoarder_beside(sites, site, heap) : NULL;
 	struct phrase first;
 
 	if (!site)
@@ -177,7 +224,7 @@ static void add_leak(const struct evidence *evidence, struct growth growth, GArr
 		     finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, bytes, growth),
 		     leak_remedy(process, site, stalled).text, "%s %s%s.%s%s%s",
 		     words_native_heap(process, site), phrase_grew(growth, bytes).text, error.text,
-		     blame(process->sites, site).text,
+		     blame(process->sites, site, growth).text,
 		     words_grown_content(process, CONTENT_MALLOC, growth).text, aside.text);
 }
 
@@ -205,7 +252,7 @@ static struct growth growth_in_steps(const struct evidence *evidence)
 
 	if (evidence->process->now.time_s > overdue_s || span_s < VERDICT_MIN_SPAN_S ||
 	    bytes < MAX(MIN_GROWTH_BYTES, first->largest_block_bytes) ||
-	    last->largest_block_resident_bytes < last->largest_block_bytes / 10 * 9)
+	    evidence->census->largest_block_resident_bytes < last->largest_block_bytes / 10 * 9)
 		return (struct growth){ .state = GROWTH_NONE };
 	return (struct growth){ GROWTH_ONGOING, first->time_s, span_s, bytes,
 				.bytes_per_s = (double)bytes / span_s };
@@ -330,7 +377,7 @@ static void add_leak_in_unread_heap(const struct evidence *evidence, GArray *fin
 			findings,
 			finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, bytes, growth),
 			leak_remedy(process, site, false).text, "The heap's resident pages %s.%s",
-			phrase_grew(growth, bytes).text, blame(process->sites, site).text);
+			phrase_grew(growth, bytes).text, blame(process->sites, site, growth).text);
 }
 
 /* Beside a large heap a leak is long a small share. A site that frees nothing tells sooner. */

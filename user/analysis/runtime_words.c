@@ -184,5 +184,8 @@ struct phrase words_grown_content(const struct process *process, const char *hea
 
 struct phrase words_largest_content(const struct process *process, const char *heap, int64_t bytes)
 {
-	return phrase_content(process, largest_content(process, heap, bytes), 0);
+	const struct content *content = largest_content(process, heap, bytes);
+
+	/* Blocks that are mostly untouched are no account of what is resident. */
+	return phrase_content(process, content && content->bytes / 2 <= bytes ? content : NULL, 0);
 }

@@ -7,6 +7,9 @@
 /* A rise of this fraction of the least growth is no growth, but is told. */
 enum { CREEP_DIVISOR = 8 };
 
+/* Drift is slower than this, which is 2.6 GiB a day. */
+enum { DRIFT_BYTES_PER_S = 32 * 1024 };
+
 struct verdict verdict_of(enum verdict_kind kind, struct phrase finding, const char *remedy)
 {
 	struct verdict verdict = { .kind = kind };
@@ -16,16 +19,18 @@ struct verdict verdict_of(enum verdict_kind kind, struct phrase finding, const c
 	return verdict;
 }
 
-/* A rise is no drift if only the size of the figure beside it kept it from being a finding. */
+/* A rise that is fast, or large enough for a finding by its bytes alone, is no drift. */
 static struct verdict verdict_of_creep(const struct sites *sites, const char *name,
-				       struct growth growth, bool is_dwarfed)
+				       struct growth growth, int64_t least_bytes)
 {
 	const double day_s = 24 * 3600;
 	const struct site *site = hoarder_behind(sites, growth);
 	struct phrase grew = phrase_of("%s %s", name, phrase_grew(growth, FIGURE_ABSENT).text);
 	struct phrase blame = { "" };
+	bool is_fast =
+		growth.bytes >= MIN_HEAP_GROWTH_BYTES && growth.bytes_per_s >= DRIFT_BYTES_PER_S;
 
-	if (!is_dwarfed && !site)
+	if (growth.bytes < least_bytes && !is_fast && !site)
 		return verdict_of(
 			VERDICT_STEADY,
 			phrase_of("%s, which is too little so far to tell from drift.", grew.text),
@@ -35,11 +40,52 @@ static struct verdict verdict_of_creep(const struct sites *sites, const char *na
 				  phrase_site(site).text, units_bytes(site->growth_bytes).text);
 	return verdict_of(
 		VERDICT_UNKNOWN,
-		phrase_of("%s. That is little so far, but would be %s a day if it went on.%s",
+		phrase_of("%s. That may be a warm-up, but would be %s a day if it went on.%s",
 			  grew.text,
 			  units_bytes((int64_t)MIN(growth.bytes_per_s * day_s, 1e18)).text,
 			  blame.text),
 		"Watch for ten minutes: a warm-up ends, and a leak goes on.");
+}
+
+/*
+ * Whether a figure reached a new high in each of the last two thirds of its history, and has given
+ * nothing back. So few steps are no trend, but neither are they steady.
+ */
+static struct growth climb_of(const struct series *history, int64_t least_bytes)
+{
+	double span_s = series_span_s(history);
+	struct swing two = series_swing(history, span_s * 2 / 3);
+	struct swing one = series_swing(history, span_s / 3);
+	int64_t step = MAX(least_bytes / 2, one.last / 100), bytes = one.last - two.first;
+
+	if (span_s <= 0 || one.first - two.first < step ||
+	    one.last - one.first < MAX(step, bytes / 8) || two.first - two.low > bytes / 4 ||
+	    two.rebound_bytes > bytes / 4 || two.high - two.last > bytes / 4)
+		return (struct growth){ .state = GROWTH_NONE };
+	return (struct growth){ GROWTH_UNEVEN, history->points[0].time_s + span_s / 3,
+				span_s * 2 / 3, bytes,
+				.bytes_per_s = (double)bytes / (span_s * 2 / 3) };
+}
+
+static struct growth rise_of(const struct series *history, int64_t least_bytes)
+{
+	struct growth growth = evidence_growth(history, least_bytes / CREEP_DIVISOR, 0);
+
+	return growth.bytes ? growth : climb_of(history, MAX(least_bytes, MIN_GROWTH_BYTES));
+}
+
+static int64_t least_heap_creep(const struct process *process)
+{
+	return MAX(MIN_HEAP_GROWTH_BYTES, CREEP_DIVISOR * process_heap_noise_bytes(process));
+}
+
+bool heap_rises_unreported(const struct evidence *evidence)
+{
+	const struct process *process = evidence->process;
+
+	return !evidence->heap.bytes &&
+	       rise_of(&process->balance_history, least_heap_creep(process)).bytes >=
+		       MIN_GROWTH_BYTES;
 }
 
 /* Of a rise too small for the rules, "nothing grows" would be false. Empty if there is none. */
@@ -53,31 +99,34 @@ static struct verdict creep(const struct evidence *evidence)
 		int64_t least_bytes;
 		bool holds_heap;
 	} figures[] = {
-		{ "The heap", &process->balance_history,
-		  MAX(MIN_HEAP_GROWTH_BYTES, CREEP_DIVISOR * process_heap_noise_bytes(process)),
-		  true },
+		{ "The heap", &process->balance_history, least_heap_creep(process), true },
 		{ "RSS", memory, MIN_GROWTH_BYTES, true },
 		{ "Open files in memory", &process->open_file_history, MIN_GROWTH_BYTES, false },
 		{ "Socket buffers", &process->socket_history, MIN_GROWTH_BYTES, false },
 		{ "Page tables", &process->page_table_history, MIN_GROWTH_BYTES, false },
 	};
+	struct verdict first = { 0 };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
-		struct growth growth = evidence_growth(figures[i].history,
-						       figures[i].least_bytes / CREEP_DIVISOR, 0);
+		struct growth growth = rise_of(figures[i].history, figures[i].least_bytes);
 		int64_t own = censuses_own_growth_bytes(evidence->dossier->censuses, growth.from_s);
 
 		if (!growth.bytes || (figures[i].history == memory &&
 				      (growth.bytes <= 2 * own ||
 				       evidence_heap_rose_and_fell(evidence, growth.from_s))))
 			continue;
-		return verdict_of_creep(
-			figures[i].holds_heap ? process->sites : NULL, figures[i].name, growth,
-			growth.bytes >= figures[i].least_bytes &&
-				!evidence_notable_growth(figures[i].history, figures[i].least_bytes)
-					 .bytes);
+
+		struct verdict verdict =
+			verdict_of_creep(figures[i].holds_heap ? process->sites : NULL,
+					 figures[i].name, growth, figures[i].least_bytes);
+
+		/* One figure's drift must not hide another's rise. */
+		if (verdict.kind != VERDICT_STEADY)
+			return verdict;
+		if (!first.finding[0])
+			first = verdict;
 	}
-	return (struct verdict){ 0 };
+	return first;
 }
 
 /* A site that frees nothing, and whose blocks are not all from the start; or NULL. */
@@ -95,8 +144,8 @@ static const struct site *hoarder(const struct sites *sites, double span_s)
 	return best;
 }
 
-/* The floor of a heap that has risen and fallen only a few times says little. */
-static struct verdict verdict_of_few_teeth(const struct evidence *evidence, unsigned teeth)
+/* The floor of a heap says little after only a few teeth, or if a site says otherwise. */
+static struct verdict verdict_of_teeth(const struct evidence *evidence, unsigned teeth)
 {
 	const struct process *process = evidence->process;
 	const struct site *site = hoarder(process->sites, series_span_s(&process->balance_history));
@@ -104,6 +153,9 @@ static struct verdict verdict_of_few_teeth(const struct evidence *evidence, unsi
 		"The heap rises and falls, and has done so only %s: a leak beneath that would not "
 		"show yet.",
 		phrase_count(teeth, "time").text);
+
+	if (teeth >= GROWTH_TEETH_NEEDED)
+		doubt = phrase_of("The heap rises and falls by far more, which can hide a leak.");
 
 	if (!site)
 		return verdict_of(VERDICT_STEADY, phrase_of("No growth so far. %s", doubt.text),
@@ -170,9 +222,11 @@ struct verdict verdict_of_steady(const struct evidence *evidence)
 		unsigned teeth = growth_count_teeth(heap, all.rebound_bytes / 2);
 		struct swing lately = series_swing(heap, series_span_s(heap) / 4);
 
-		if (teeth && teeth < GROWTH_TEETH_NEEDED &&
+		if (teeth &&
+		    (teeth < GROWTH_TEETH_NEEDED ||
+		     hoarder(evidence->process->sites, series_span_s(heap))) &&
 		    lately.high - lately.low > all.rebound_bytes / 8)
-			return verdict_of_few_teeth(evidence, teeth);
+			return verdict_of_teeth(evidence, teeth);
 	}
 	if (evidence_is_large(evidence, evidence->reused_bytes))
 		finding = cycling(evidence);

@@ -131,6 +131,15 @@ static bool hold_growth(struct judge *judge, const struct evidence *evidence, co
 	return grows;
 }
 
+static bool all_are_steady(const GArray *findings)
+{
+	for (guint i = 0; i < findings->len; i++) {
+		if (g_array_index(findings, struct finding, i).verdict != VERDICT_STEADY)
+			return false;
+	}
+	return findings->len > 0;
+}
+
 static void judge_present(struct judge *judge, struct process *process)
 {
 	if (!dossier_suffices(&judge->dossier, process))
@@ -144,7 +153,10 @@ static void judge_present(struct judge *judge, struct process *process)
 	judge->moved_bytes =
 		hold_growth(judge, &evidence, before, process->findings) ? 0 : evidence.moved_bytes;
 	/* While memory moves, nothing has earned the word "steady". */
-	for (guint i = process->findings->len; judge->moved_bytes && i-- > 0;) {
+	bool moves = judge->moved_bytes ||
+		     (all_are_steady(process->findings) && heap_rises_unreported(&evidence));
+
+	for (guint i = process->findings->len; moves && i-- > 0;) {
 		if (g_array_index(process->findings, struct finding, i).verdict == VERDICT_STEADY)
 			g_array_remove_index(process->findings, i);
 	}

@@ -162,7 +162,7 @@ bool site_never_frees(const struct site *site)
 	       (double)site->live_bytes >= 0.98 * (double)site->allocated_bytes;
 }
 
-static bool names_heap_code(const struct site *site)
+bool site_names_heap_code(const struct site *site)
 {
 	return site->kind != SITE_OTHER && site->kind != SITE_INHERITED &&
 	       site->kind != SITE_FAILED && site->kind != SITE_MMAP;
@@ -177,7 +177,7 @@ const struct site *sites_leaking(const struct sites *sites)
 		const struct site *site = &g_array_index(sites->list, struct site, i);
 		double score = (double)site->growth_bytes * (site_never_frees(site) ? 2 : 1);
 
-		if (names_heap_code(site) && score > best_score) {
+		if (site_names_heap_code(site) && score > best_score) {
 			best = site;
 			best_score = score;
 		}
@@ -200,7 +200,7 @@ const struct site *sites_cause_of_peak(const struct sites *peak, const struct si
 		const struct site *later = now ? sites_find(now, site->stack_id) : NULL;
 		double fall = (double)site->live_bytes - (later ? (double)later->live_bytes : 0);
 
-		if (names_heap_code(site) && (!best || fall > best_fall)) {
+		if (site_names_heap_code(site) && (!best || fall > best_fall)) {
 			best = site;
 			best_fall = MAX(fall, 0);
 		}

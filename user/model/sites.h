@@ -122,6 +122,9 @@ const struct site *sites_mapping(const struct sites *sites, enum mapped_as mappe
 /* The sum of the live bytes in the heap. */
 int64_t sites_live_bytes(const struct sites *sites);
 
+/* Whether it is code that allocated live blocks, and not a mapping or a sum of other sites. */
+bool site_names_heap_code(const struct site *site);
+
 /* Whether next to nothing that was allocated there has been freed. */
 bool site_never_frees(const struct site *site);
 
