@@ -46,9 +46,11 @@ static double guilt_of(const struct sites *sites, const struct site *site, struc
 		return -INFINITY;
 	if (gain < SIGNIFICANT * wander && gain < (double)site->live_bytes / 3)
 		return -INFINITY;
-	/* The sites' span can reach back into start-up, which filled a table once. */
-	if (gain - SIGNIFICANT * (double)site->error_bytes > OUTSIZED * (double)heap.bytes &&
-	    site->age_s > heap.span_s / 2 && sites->time_s - sites->growth_span_s < heap.from_s)
+	/* The sites may be old, or their span reach back into start-up, which filled a table once.
+	 */
+	if (gain - SIGNIFICANT * (double)site->error_bytes >
+		    OUTSIZED * heap.bytes_per_s * MAX(heap.span_s, sites->growth_span_s) &&
+	    (site->age_s > heap.span_s / 2 || sites->time_s < heap.from_s + heap.span_s / 2))
 		return -INFINITY;
 	return gain * (site_never_frees(site) ? 2 : 1) - wander;
 }
@@ -250,9 +252,10 @@ static struct growth growth_in_steps(const struct evidence *evidence)
 	double span_s = last->time_s - first->time_s;
 	double overdue_s = last->time_s + 2.5 * (last->time_s - steps[1]->time_s);
 
+	/* A fifth of a block may be rounding, which is never written. */
 	if (evidence->process->now.time_s > overdue_s || span_s < VERDICT_MIN_SPAN_S ||
 	    bytes < MAX(MIN_GROWTH_BYTES, first->largest_block_bytes) ||
-	    evidence->census->largest_block_resident_bytes < last->largest_block_bytes / 10 * 9)
+	    evidence->census->largest_block_resident_bytes < last->largest_block_bytes / 4 * 3)
 		return (struct growth){ .state = GROWTH_NONE };
 	return (struct growth){ GROWTH_ONGOING, first->time_s, span_s, bytes,
 				.bytes_per_s = (double)bytes / span_s };

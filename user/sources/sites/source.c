@@ -20,6 +20,8 @@
 #define SPACING_S 5.0
 #define RING_PERIOD_MS 100 /* the longest between two readings of a chosen shim's mappings */
 
+static const double LEAST_PATIENCE_S = 2;
+
 struct sites_source {
 	struct symbols *symbols;
 	struct site_log *log;
@@ -286,6 +288,18 @@ static bool is_stale(const struct sites_source *source, const struct process *pr
 	       (called || source->history.length < 2);
 }
 
+/*
+ * Reading symbols once can make the queue rest for long, while a finding waits for its call site.
+ * The wait doubles each time, so few profiles are hurried.
+ */
+static bool is_overdue(const struct sites_source *source, const struct process *process)
+{
+	return source->periodic.running && process->plan.attention == ATTENTION_PRINCIPAL &&
+	       process->verdict.kind != VERDICT_STEADY &&
+	       process->now.time_s - source->started_s >
+		       fmax(source->started_s - source->opened_s, LEAST_PATIENCE_S);
+}
+
 static void read_sites(void *data, struct process *process)
 {
 	struct sites_source *source = data;
@@ -299,7 +313,8 @@ static void read_sites(void *data, struct process *process)
 	if (now_s < source->periodic.due_s || source->booked_s > now_s + BURST_PROFILES * SPACING_S)
 		return;
 	if (!periodic_is_hurrying(&source->periodic) &&
-	    (has_moved(source, process) || rss_has_moved(source, process)))
+	    (has_moved(source, process) || rss_has_moved(source, process) ||
+	     is_overdue(source, process)))
 		start(source, process, JOB_NOW);
 	else if (!source->periodic.running && is_stale(source, process))
 		start(source, process,
