@@ -1,6 +1,7 @@
 """The shapes of shapes.h as real processes and as gauges: all who judge growth must agree."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -11,6 +12,8 @@ SHAPES = ["steady", "late", "steps", "warm-up", "sawtooth", "slow-cycle"]
 CASES = [(shape, kind) for shape in SHAPES for kind in ("leak", "bounded")]
 LENGTH_S = 14
 LEAK_BYTES_PER_S = 48 * MIB / LENGTH_S
+# A process that is kept waiting has another shape.
+AHEAD = ["nice", "-n", "-15"] if os.geteuid() == 0 else []
 each_case = pytest.mark.parametrize("case", CASES, ids="-".join)
 
 
@@ -19,9 +22,10 @@ def gated(tmp_path_factory):
     """The gate's report and the last live reading of each case. They run side by side."""
     folder = tmp_path_factory.mktemp("shapes")
     gates = {case: subprocess.Popen(
-        [ACCOUNTD, "gate", "--max-growth", "64K/s", "--fail-on", "heap-growth", "--audit", "off",
-         "--interval", "50ms", "--jsonl", folder / "-".join(case), "--", program("growth/shaped"),
-         *case, str(LENGTH_S)], stderr=subprocess.PIPE, text=True) for case in CASES}
+        [*AHEAD, ACCOUNTD, "gate", "--max-growth", "64K/s", "--fail-on", "heap-growth", "--audit",
+         "off", "--interval", "50ms", "--jsonl", folder / "-".join(case), "--",
+         program("growth/shaped"), *case, str(LENGTH_S)],
+        stderr=subprocess.PIPE, text=True, start_new_session=True) for case in CASES}
     reports = {case: gate.communicate(timeout=120)[1] for case, gate in gates.items()}
     return {case: (reports[case], [reading for reading in readings(folder / "-".join(case))
                                    if reading["state"] == "running"][-1]) for case in CASES}

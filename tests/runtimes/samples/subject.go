@@ -30,6 +30,8 @@ func main() {
 	kept = append(kept, filled(20<<20))
 	mode := append(os.Args, "")[1]
 	if mode == "burst" || mode == "burst-and-free" {
+		// With no goal for the heap, the runtime gives nothing back by itself.
+		debug.SetGCPercent(-1)
 		for i := 0; i < 2000; i++ {
 			kept = append(kept, filled(100000))
 		}
