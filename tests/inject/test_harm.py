@@ -10,7 +10,7 @@ import time
 import pytest
 
 from harness import ACCOUNTD, accountd, needs_root, preloading, program, run, wait_for
-from inject.injecting import LEAKY, ask, has_shim, line_from, proc, start
+from inject.injecting import LEAKY, Collector, ask, has_shim, line_from, proc, start
 
 WAITER, CORNERED = program("inject/waiter"), program("inject/cornered")
 FOR_EVER_MS = 600_000
@@ -132,6 +132,16 @@ def test_a_thread_that_changes_its_user_does_not_deadlock_the_load(spawn):
 def assert_refused(done, pid, reason):
     assert done.returncode == 3 and reason in done.stderr, done.stderr
     assert "nothing in it was changed" in done.stderr and not has_shim(pid)
+
+
+def test_readings_go_on_while_a_descendant_is_tried_again(spawn, tmp_path):
+    parent = start(spawn, "sh", "-c", '"$0" handler; true', CORNERED)
+    child = int(proc(parent.pid, f"task/{parent.pid}/children"))
+    collector = Collector(spawn, tmp_path, parent.pid, "--tree")
+    assert ask(parent) == "ok"
+    _, stderr = collector.child.communicate(timeout=60)
+    assert collector.child.returncode == 0 and "the readings begin" in stderr
+    assert f'"pid":{child}' in collector.lines.read_text().replace(" ", "")
 
 
 def test_it_refuses_where_no_point_is_safe(spawn):

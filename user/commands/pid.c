@@ -75,17 +75,17 @@ static void add_group(struct collector *collector, const struct pid_args *args)
 			    args->tree ? descendants_follow(collector) : NULL);
 }
 
-/* A descendant that refuses is only warned of. Those that are forked later inherit the hooks. */
+/* Descendants that are forked later inherit the hooks. */
 static bool inject_all(struct injection *injection, const struct pid_args *args)
 {
 	g_autoptr(GArray) descendants = args->tree ? descendants_list(args->pids) : NULL;
 
 	for (guint i = 0; i < args->pids->len; i++) {
-		if (!injection_add(injection, g_array_index(args->pids, pid_t, i), true))
+		if (!injection_add(injection, g_array_index(args->pids, pid_t, i)))
 			return false;
 	}
-	for (guint i = 0; descendants && i < descendants->len; i++)
-		injection_add(injection, g_array_index(descendants, pid_t, i), false);
+	if (descendants)
+		injection_add_descendants(injection, descendants);
 	return true;
 }
 

@@ -1,6 +1,7 @@
 #include "inject/injection.h"
 
 #include <errno.h>
+#include <glib-unix.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -14,10 +15,15 @@
 /* Far longer than a visit takes, unless the target is frozen. */
 enum { ANSWER_PATIENCE_MS = 30000 };
 
+/* How long to wait for a safe point, and how long at a descendant's first try. */
+static const double PATIENCE_S = 4, FIRST_PATIENCE_S = 0.1;
+
 struct injection {
 	int socket;
 	struct injector_order order;
 	const struct settings *settings;
+	GQueue retries;	    /* struct target */
+	guint retry_source; /* while a second try awaits its answer */
 };
 
 struct injection *injection_open(const char *shim_path, const struct settings *settings)
@@ -98,18 +104,26 @@ static void report_refusal(const struct injector_answer *answer, bool required)
 		diag_hint("%s", report->objection.remedy);
 }
 
-bool injection_add(struct injection *injection, pid_t pid, bool required)
+static bool was_started_with_shim(pid_t pid)
 {
-	struct injector_answer answer = { .pid = pid };
 	struct segment_info info;
 
-	if (read_shim(pid, &info) && !info.injected) {
-		diag_warning("process %d has the shim already, so nothing was injected", pid);
-		return true;
-	}
-	injection->order.pid = pid;
-	send(injection->socket, &injection->order, sizeof(injection->order), MSG_NOSIGNAL);
+	if (!read_shim(pid, &info) || info.injected)
+		return false;
+	diag_warning("process %d has the shim already, so nothing was injected", pid);
+	return true;
+}
 
+static void send_order(struct injection *injection, pid_t pid, double patience_s)
+{
+	injection->order.pid = pid;
+	injection->order.patience_s = patience_s;
+	send(injection->socket, &injection->order, sizeof(injection->order), MSG_NOSIGNAL);
+}
+
+static struct injector_answer await_answer(const struct injection *injection)
+{
+	struct injector_answer answer = { .pid = injection->order.pid };
 	int received = receive(injection, &answer);
 
 	if (received <= 0) {
@@ -121,6 +135,14 @@ bool injection_add(struct injection *injection, pid_t pid, bool required)
 				  "deadlocked"
 				: "the process that injects has ended");
 	}
+	return answer;
+}
+
+static bool report_answer(const struct injection *injection, struct injector_answer answer,
+			  bool required)
+{
+	pid_t pid = answer.pid;
+
 	if (!answer.done)
 		report_refusal(&answer, required);
 	else if (answer.joined)
@@ -134,6 +156,81 @@ bool injection_add(struct injection *injection, pid_t pid, bool required)
 	return answer.done;
 }
 
+bool injection_add(struct injection *injection, pid_t pid)
+{
+	if (was_started_with_shim(pid))
+		return true;
+	send_order(injection, pid, PATIENCE_S);
+	return report_answer(injection, await_answer(injection), true);
+}
+
+/* One that has ended is passed over, as its pid may be another's by now. */
+static bool retry_next(struct injection *injection)
+{
+	for (struct target *target; (target = g_queue_pop_head(&injection->retries));) {
+		bool alive = target_alive(target);
+
+		if (alive)
+			send_order(injection, target_pid(target), PATIENCE_S);
+		target_unref(target);
+		if (alive)
+			return true;
+	}
+	return false;
+}
+
+static gboolean on_answer(int socket, GIOCondition condition, void *context)
+{
+	struct injection *injection = context;
+
+	(void)socket, (void)condition;
+	report_answer(injection, await_answer(injection), false);
+	if (retry_next(injection))
+		return G_SOURCE_CONTINUE;
+	injection->retry_source = 0;
+	return G_SOURCE_REMOVE;
+}
+
+void injection_add_descendants(struct injection *injection, const GArray *pids)
+{
+	for (guint i = 0; i < pids->len; i++) {
+		pid_t pid = g_array_index(pids, pid_t, i);
+		struct target *target = NULL;
+
+		if (was_started_with_shim(pid) || target_open(pid, &target) == -ESRCH)
+			continue;
+		send_order(injection, pid, FIRST_PATIENCE_S);
+
+		struct injector_answer answer = await_answer(injection);
+
+		if (answer.report.timed_out && target) {
+			g_queue_push_tail(&injection->retries, target);
+		} else {
+			report_answer(injection, answer, false);
+			target_unref(target);
+		}
+	}
+	if (injection->retries.length)
+		diag_warning("%u of the descendants had no thread at a safe point; the readings "
+			     "begin, and each is tried for %g s more",
+			     injection->retries.length, PATIENCE_S);
+	if (retry_next(injection))
+		injection->retry_source =
+			g_unix_fd_add(injection->socket, G_IO_IN, on_answer, injection);
+}
+
+static void end_retries(struct injection *injection)
+{
+	if (injection->retry_source)
+		report_answer(injection, await_answer(injection), false);
+	g_clear_handle_id(&injection->retry_source, g_source_remove);
+	for (struct target *target; (target = g_queue_pop_head(&injection->retries));) {
+		diag_warning("process %d was not injected: the watch ended before its second try",
+			     target_pid(target));
+		target_unref(target);
+	}
+}
+
 void injection_close(struct injection *injection)
 {
 	struct injector_answer answer;
@@ -141,6 +238,7 @@ void injection_close(struct injection *injection)
 
 	if (!injection)
 		return;
+	end_retries(injection);
 	shutdown(injection->socket, SHUT_WR);
 	while ((received = receive(injection, &answer)) > 0) {
 		if (answer.done) {

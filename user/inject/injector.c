@@ -18,6 +18,8 @@ enum { LOCK_VISIT, LOCK_IN_USE };
 /* A child may be forked just before its parent's hooks come out. */
 enum { MAX_SWEEPS = 8 };
 
+static const double UNHOOK_PATIENCE_S = 10;
+
 /* A process with an injected shim. */
 struct hooked_process {
 	struct target *target;
@@ -93,7 +95,7 @@ static void hook(struct hooked_process *process, const struct injector_order *or
 		request.token = process->token;
 		answer->done = shim_file_open(&file, order->shim_path, &answer->report.objection) &&
 			       visit_run(process->target, process->memory_fd, &file, &request,
-					 &answer->report);
+					 order->patience_s, &answer->report);
 		shim_file_close(&file);
 	}
 	if (answer->done)
@@ -109,7 +111,7 @@ static void unhook(const struct hooked_process *process)
 	set_lock(process, LOCK_VISIT, F_WRLCK);
 	if (!is_used_by_another(process) && linkage_hook_token(process->target)) {
 		answer.done = visit_run(process->target, process->memory_fd, NULL, &request,
-					&answer.report);
+					UNHOOK_PATIENCE_S, &answer.report);
 		/* An exec or the end takes the hooks with it. */
 		target_follow_exec(process->target);
 		if (answer.done || linkage_hook_token(process->target))

@@ -22,6 +22,7 @@
 struct injector_order {
 	pid_t pid;
 	struct inject_request request;
+	double patience_s; /* for a safe point */
 	char shim_path[PATH_MAX];
 };
 

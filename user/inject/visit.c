@@ -14,7 +14,6 @@
 #include "inject/threads.h"
 #include "inject/tracee.h"
 
-static const double HOOK_PATIENCE_S = 4, UNHOOK_PATIENCE_S = 10;
 static const double JUST_BEGUN_S = 0.002; /* of a wait whose timeout would start again */
 
 enum {
@@ -294,6 +293,7 @@ static bool search(struct visit *visit, double patience_s)
 		return state == VISIT_SERVED;
 	if (!visit->obstacle)
 		return refuse_for_error(objection, -EPERM);
+	visit->report->timed_out = true;
 	return refuse(objection, "try again, or watch it without --inject",
 		      "no thread came to a safe point in %g s: the last one was %s", patience_s,
 		      visit->obstacle);
@@ -323,7 +323,7 @@ static bool has_our_root(const struct target *target)
 }
 
 bool visit_run(struct target *target, int memory_fd, struct shim_file *file,
-	       const struct inject_request *request, struct visit_report *report)
+	       const struct inject_request *request, double patience_s, struct visit_report *report)
 {
 	struct visit visit = { .target = target,
 			       .unwinder = unwinder_new(target),
@@ -350,8 +350,7 @@ bool visit_run(struct target *target, int memory_fd, struct shim_file *file,
 	bool served = linkage_read(target, &visit.linkage, &report->objection) &&
 		      (!hooks || check_reach(target, &visit.linkage, visit.order.shim_path,
 					     &report->objection)) &&
-		      ((!hooks && !visit.linkage.shim_serve) ||
-		       search(&visit, hooks ? HOOK_PATIENCE_S : UNHOOK_PATIENCE_S));
+		      ((!hooks && !visit.linkage.shim_serve) || search(&visit, patience_s));
 
 	linkage_clear(&visit.linkage);
 	unwinder_free(visit.unwinder);
