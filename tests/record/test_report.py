@@ -106,7 +106,7 @@ def test_tables_sort_and_the_flame_graph_zooms(page, synthetic):
     for order, leader in ("Total allocated", 3), ("Growth", 2), ("Age", 5), ("Live", 0):
         page.press(".sites thead", order)
         assert page.texts(".sites td")[0] == f"step0_{leader} (engine.c:10)"
-    assert page.texts(".sites td")[2].startswith("± ")
+    assert page.rows(".sites")[0]["Error"].startswith("± ")
 
     page.press(".flames", "Live bytes")
     leaves = len(page.texts(".flame button"))

@@ -70,11 +70,21 @@ def test_a_zoom_gives_the_growth_of_that_stretch(page, phases):
     page.zoom(orders_s - 0.05, users_s + 0.05)
     first, *others = page.rows(".sites")
     assert first["Call site"].startswith("load_users (") and first["Growth"] == "+6.00 MiB"
+    assert page.texts(".sites th")[:2] == ["Call site", "Growth"]
     assert {row["Growth"] for row in others} == {"0 B"}
     frames = " ".join(page.texts(".flame button"))
     assert "load_users  6.00 MiB" in frames and "load_orders" not in frames
     page.press("#details", "Show all")
     assert page.rows(".sites")[0]["Call site"].startswith("load_orders (")
+
+
+def test_sites_of_one_name_are_told_apart(page):
+    script = 'for (1..2000) { push @a, "x" x 300; $h{$_} = join "", ("y") x 900 }'
+    accountd("run", "--sample", "4K", "--html", page.path, "--", "perl", "-e", script)
+    page.load()
+    titles = [row["Call site"] for row in page.rows(".sites")]
+    assert any(" via " in title for title in titles[:3])
+    assert len(set(titles[:3])) == 3
 
 
 def test_waste_that_is_over_leads_a_steady_run(page, tmp_path):
@@ -289,7 +299,8 @@ def test_a_cgroup_is_charted_against_its_limit(page, synthetic, tmp_path):
     assert page.texts("h1") == ["Its tmpfs grows."] and "Delete some." in page.texts(".remedy")[0]
     assert page.texts(".tiles .value")[:2] == ["590 MiB", "18 s"]
     assert page.plotted("group")[20] == (20, 200 * MIB, 768 * MIB)
-    assert [(row["Bytes"], row["Reclaimable"], row["Held by"]) for row in page.rows("#finding")] \
+    assert [(row["Bytes"], row["Reclaimable"], row["Last seen held by"])
+            for row in page.rows("#finding")] \
         == [("500 MiB", "no", "memfd:frames (pid 1001) 480 MiB"), ("90.0 MiB", "yes", "")]
     page.zoom(10, 20)
     assert len(page.ranges()) == 1
@@ -297,9 +308,11 @@ def test_a_cgroup_is_charted_against_its_limit(page, synthetic, tmp_path):
 
 def test_an_oom_kill_is_called_one_everywhere(page, synthetic, tmp_path):
     page.load(edited(synthetic, tmp_path, """
-        UPDATE processes SET oom_killed = 1, source = 'heap' WHERE pid = 1001;
+        UPDATE processes SET oom_killed = 1, source = 'heap', verdict = 'unknown',
+            finding = 'OOM-killed at 1 GiB.' WHERE pid = 1001;
         UPDATE findings SET cause = 'oom-kill' WHERE cause = 'open-files'"""), "--pid", 1001)
     assert page.texts("#finding .verdict") == ["oom-kill"]
+    assert page.texts("h1") == ["OOM-killed at 1 GiB."]
     assert page.texts(".flag")[-1] == "OOM-killed"
     assert "--pid PID --inject" in page.texts(".missing li")[0]
 

@@ -65,9 +65,15 @@ static void fit(struct layers *reading, const struct layers *before, const struc
 	for (int i = 0; i < LAYERS; i++)
 		bytes[i] = blend(before->bytes[i], after->bytes[i], toward);
 	if (figure_known(reading->balance_bytes) && figure_known(before->balance_bytes) &&
-	    figure_known(after->balance_bytes))
+	    figure_known(after->balance_bytes)) {
 		bytes[LAYER_LIVE] += size_of(reading->balance_bytes) -
 				     blend(before->balance_bytes, after->balance_bytes, toward);
+	} else if (room < 0.75 * size_of(MIN(before->rss_bytes, after->rss_bytes))) {
+		/* RSS fell far, and nothing tells which of the anonymous rows did. */
+		for (int i = LAYER_LIVE; i <= LAYER_ANON; i++)
+			bytes[i] = 0;
+		bytes[LAYER_UNSPLIT] = room;
+	}
 	for (int i = LEDGER_ROWS; i-- > 0;) {
 		if (i >= LAYER_SLACK && i <= LAYER_ANON) {
 			moving += bytes[i];

@@ -60,7 +60,8 @@ char *overview_headline(const struct process *process)
 		{ "balance minus reserved", process->peak_unreserved_bytes },
 	};
 
-	if (process->verdict.kind != VERDICT_UNKNOWN)
+	if (process->verdict.kind != VERDICT_UNKNOWN ||
+	    findings_find(process->findings, FINDING_OOM_KILL))
 		return g_strdup(process->verdict.finding);
 
 	GString *text = g_string_new(NULL);

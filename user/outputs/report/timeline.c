@@ -46,6 +46,7 @@ static struct curve *add_curve(struct timeline *timeline, const char *name)
 
 static const struct figure_field group_curves[] = {
 	GROUP_FIELD("pss_bytes", pss_bytes),
+	GROUP_FIELD("pss_error_bytes", pss_error_bytes),
 	GROUP_FIELD("private_bytes", private_bytes),
 	GROUP_FIELD("charged_bytes", charge.charged_bytes),
 	GROUP_FIELD("limit_bytes", charge.limit_bytes),

@@ -127,8 +127,6 @@ function keyFigures(process) {
       formatBytes(process.allocator_bytes), 'rounded sizes, with caches'],
     level('RSS', formatBytes(process.rss_bytes), formatBytes(process.peak_rss_bytes), 'in RAM'),
     ['Cgroup limit', formatBytes(process.cgroup_limit_bytes), 'shared with its cgroup'],
-    [`Heap growth ${when}`, process.verdict === 'heap-growth' && process.growth_bytes_per_s
-      ? formatRate(process.growth_bytes_per_s) : null, 'the slope of its floor'],
     [`Reserved ${when}`, formatBytes(process.reserved_bytes), 'in all pools'],
     ['Peak unreserved', formatBytes(process.peak_unreserved_bytes),
       `at ${formatSeconds(Number(unreservedS))}`],

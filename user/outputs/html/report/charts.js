@@ -131,7 +131,8 @@ function addMemoryPlot(parent, process) {
     height: innerWidth < 600 ? 240 : 340,
     lines: [
       { label: 'RSS', colour: 'rss', values: curves.rss_bytes },
-      { label: balanceName, colour: 'balance', values: curves.balance_bytes },
+      { label: (process.peak_balance_error_bytes === null ? '' : 'estimated ') + balanceName,
+        colour: 'balance', values: curves.balance_bytes },
       { label: 'its peak', colour: 'balance', dashed: true, values: curves.peak_balance_bytes },
       { label: 'allocator in use', colour: 'allocator', values: curves.allocator_bytes },
       { label: 'reserved', colour: 'reserved', thin: true, values: curves.reserved_bytes },

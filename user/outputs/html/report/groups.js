@@ -38,7 +38,8 @@ function chargeTable({ ledger, holders, charged_bytes: charged }) {
     bytesColumn('Bytes', row => row.bytes),
     { heading: 'Share', cell: row => formatShare(Number(row.bytes), Number(charged)) },
     textColumn('Reclaimable', row => row.reclaimable),
-    { heading: 'Held by', kind: '.text.wide', cell: row => heldBy(row.name).join('; ') },
+    { heading: 'Last seen held by', kind: '.text.wide',
+      key: row => heldBy(row.name).join('; ') || null, cell: row => heldBy(row.name).join('; ') },
   ], rows);
 }
 
@@ -74,9 +75,11 @@ function addGroup(parent, group) {
       { ...limitLine('limit', group.limit_bytes, [charged], 20), values: curves.limit_bytes },
     ] : [
       { label: 'PSS', colour: 'rss', values: curves.pss_bytes },
+      { label: '±', colour: 'rss', unplotted: true, values: curves.pss_error_bytes },
       { label: 'private', colour: 'balance', filled: true, values: curves.private_bytes },
     ],
   });
-  box.append(element('div', chargeTable(group), membersTable(group)));
+  box.append(element('div', !charged && element('p.small', 'PSS is read only now and then, so it ' +
+    'moves in steps. “±” is how far off it may have been at that time.'), chargeTable(group), membersTable(group)));
 }
 

@@ -2,9 +2,9 @@
 
 /** @param {Process} process */
 function howToGetShim(process) {
-  const { allocators, source } = process;
+  const { allocators, censuses, source } = process;
   const pid = hasEnded(process) ? 'PID' : process.pid;
-  if (source === 'proc' && !allocators.some(({ use }) => use !== 'idle')) {
+  if (source === 'proc' && censuses.length && !allocators.some(({ use }) => use !== 'idle')) {
     return 'No allocator was seen in use, so the shim may have nothing to count.';
   }
   return `If “accountd doctor --pid ${pid}” gives it as a route, ` +
@@ -19,7 +19,7 @@ function whyNoLedger(process) {
   if (reasons.length) return `The allocator could not be read (${reasons.join('; ')}).`;
   if (censuses.length) return 'No allocator was read, so RSS is split by mapping alone.';
   return hasEnded(process) ? 'It ended before a census was taken.'
-    : 'No census was finished while it was watched. Watch it for longer.';
+    : `No census was taken. “accountd --pid ${process.pid}” begins with one.`;
 }
 
 /** @param {Process} process */

@@ -58,8 +58,15 @@ function ticker(spacing, stepOf, label) {
   };
 }
 
-const timeTicker = ticker(110, least => least < 1 ? decimalStep(Math.max(least, 1e-6))
-  : TIME_STEPS_S.find(step => step >= least) || 86400 * decimalStep(least / 86400), formatSeconds);
+/** Labels under a minute are short, so a phone has room for more of them.
+ * @param {number} low @param {number} high @param {number} pixels */
+function timeTicker(low, high, pixels) {
+  return ticker(high < 60 && pixels < 400 ? 56 : 110, least => least < 1
+    ? decimalStep(Math.max(least, 1e-6))
+    : TIME_STEPS_S.find(step => step >= least) || 86400 * decimalStep(least / 86400),
+  formatSeconds)(low, high, pixels);
+}
+
 const bytesTicker = ticker(34, least => 2 ** Math.ceil(Math.log2(Math.max(least, 1))),
   bytes => bytes ? formatBytes(bytes).replace(/\.0+ /, ' ') : '0');
 const countTicker = ticker(34, least => decimalStep(Math.max(least, 1)), count =>
@@ -155,7 +162,7 @@ function graphOptions(times, spec, lines) {
 /** @param {Line[]} lines @param {number[]} times @param {PlotSpec} spec */
 function plotLegend(lines, times, spec) {
   const clock = element('span.muted');
-  const entries = lines.map(line => legendEntry(
+  const entries = lines.map(line => legendEntry(!line.unplotted &&
     painted(`span.swatch.line${line.dashed ? '.dashed' : ''}`, line.colour), line.label));
   /** Returns the same as one phrase, for a screen reader.
    * @param {number} row @param {Span} range */

@@ -14,21 +14,46 @@ const SITE_MOST_BYTES = 2 ** 56;
  * @property {string} span what growth is over, as a sentence
  */
 
+/** @type {Column<SiteRow>} */
+const GROWTH_COLUMN = bytesColumn('Growth', row => row.growth_bytes, formatChange);
+
 /** @type {Column<SiteRow>[]} */
 const SITE_COLUMNS = [
-  textColumn('Call site', ({ site: { kind, title } }) =>
-    ['giant', 'failed', 'mmap'].includes(kind) ? `[${kind}] ${title}` : title, '.wide.code'),
   bytesColumn('Live', row => row.live_bytes),
   { heading: 'Error', kind: '.muted', cell: row =>
     row.error_bytes && row.site.kind === 'mmap' ? 'too low' :
     row.error_bytes ? `± ${formatBytes(row.error_bytes)}` : row.live_bytes ? 'exact' : ABSENT },
-  bytesColumn('Growth', row => row.growth_bytes, formatChange),
+  GROWTH_COLUMN,
   bytesColumn('Resident', row => row.resident_bytes),
   bytesColumn('Blocks', row => row.blocks, formatCount),
   bytesColumn('Total allocated', row => row.allocated_bytes,
     bytes => (Number(bytes) >= SITE_MOST_BYTES ? 'at least ' : '') + formatBytes(bytes)),
   bytesColumn('Age', row => row.age_s, age => age === null ? ABSENT : formatSeconds(age)),
 ];
+
+/** The frame at which a site's stack parts from that of its closest namesake.
+ * @param {Profile} profile @param {Site} site @param {SiteRow[]} rows */
+function partingFrame({ frames }, site, rows) {
+  const parting = Math.max(...rows.map(({ site: other }) => other.title !== site.title ? -1
+    : site.stack.findIndex((frame, i) => frame !== other.stack[i])));
+  return parting < 0 ? '' : frames[site.stack[parting]].join('');
+}
+
+/** What the rows are sorted by comes first, since a phone shows little more.
+ * @param {Profile} profile @param {SitesView} view @returns {Column<SiteRow>[]} */
+function siteColumns(profile, { rows, weight }) {
+  const first = weight === 'growth_bytes' ? [GROWTH_COLUMN] : [];
+  /** @param {SiteRow} row */
+  const cell = ({ site }) => {
+    const kind = ['giant', 'failed', 'mmap'].includes(site.kind) ? `[${site.kind}] ` : '';
+    const frame = partingFrame(profile, site, rows);
+    return element('span', kind + site.title,
+      frame !== site.title && frame && element('span.muted', ` via ${frame}`));
+  };
+  return measuredColumns([
+    { heading: 'Call site', kind: '.text.wide.code', key: row => row.site.title, cell },
+    ...new Set([...first, ...SITE_COLUMNS])], rows);
+}
 
 /** @param {Site} site @param {number} place @param {number} at @returns {SiteRow} */
 function siteRow(site, place, at) {
@@ -132,7 +157,7 @@ function fillSites(body, process, view) {
     setView({ site: row.place });
     show(row, marked);
   };
-  const grid = table('Call sites', measuredColumns(SITE_COLUMNS, view.rows), view.rows,
+  const grid = table('Call sites', siteColumns(profile, view), view.rows,
     { choose, sortedBy: view.weight === 'growth_bytes' ? 'Growth' : 'Live' });
   const flame = flameGraph(profile, view, ({ largest, depth }) =>
     largest && choose(largest, largest.site.stack.length - depth));
@@ -151,8 +176,9 @@ function showSites() {
   const range = viewedRange();
   const body = element('div.sites');
   const moments = [...new Set([profile.last, profile.peak])];
-  const names = moments.map((at, i) =>
-    `${i ? 'At the peak' : 'Last'}, ${formatSeconds(profile.snapshots[at].time_s)}`);
+  // An inferred peak's time is a guess, which the chart can contradict.
+  const names = moments.map(at => profile.snapshots[at]).map(({ inferred, time_s: time }, i) =>
+    (i ? 'At the peak' : 'Last') + (inferred ? '' : `, ${formatSeconds(time)}`));
   const first = showsPeak(profile) ? moments.length - 1 : 0;
   const picker = range ? element('span.small', 'Over the zoomed range')
     : choices(names, first, chosen => {
