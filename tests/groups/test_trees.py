@@ -6,7 +6,7 @@ import re
 import pytest
 
 from groups.trees import Watch, children, rollup_bytes
-from harness import MIB, accountd, needs_root, processes, program
+from harness import MIB, accountd, needs_root, processes, program, wait_for
 
 FAMILY = program("groups/family")
 
@@ -77,6 +77,16 @@ def test_later_children_join(spawn, tmp_path):
     watch.wait("SELECT 1 FROM groups WHERE processes = 4")
 
     assert sorted(watch.stop()["pids"]) == sorted([parent.pid, *children(parent.pid)])
+
+
+def test_a_fork_ends_the_long_rest_between_readings_of_pss(spawn, tmp_path):
+    parent = spawn(FAMILY, "late", 1, 1000)
+    wait_for(lambda: rollup_bytes(parent.pid, "Rss") > 1000 * MIB, "the parent to fill", 120)
+    watch = Watch(spawn, tmp_path, "--pid", parent.pid, "--tree")
+    watch.wait(f"SELECT 1 FROM groups WHERE private_bytes > {1000 * MIB}")
+    print(file=parent.stdin, flush=True)
+    watch.wait(f"SELECT 1 FROM groups WHERE private_bytes < {100 * MIB}")
+    watch.stop()
 
 
 @pytest.mark.parametrize("launched", [False, True], ids=["attached", "run"])

@@ -129,12 +129,14 @@ memfd() {
 	start memfd charger memfd
 	target=$!
 	sleep 0.2
+	accountd --cgroup /memfd --summary memfd-kill.json >memfd-kill.txt &
 	accountd --pid $target --interval 500ms --duration 6s >memfd-pid.txt &
 	accountd --cgroup /memfd $pace --duration 6s --summary memfd.json >memfd.txt
 	cut -d' ' -f1 /proc/uptime >memfd.times
 	wait $!
 	wait $target || true
 	cut -d' ' -f1 /proc/uptime >>memfd.times
+	wait
 }
 
 tmpfs() {

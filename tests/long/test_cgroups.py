@@ -204,6 +204,7 @@ def test_leaked_memfds_are_traced_to_their_descriptors(guest):
     foretold_at_s, killed_s = map(float, guest.text("memfd.times").split())
     assert group["time_to_limit_s"] == pytest.approx(killed_s - foretold_at_s, rel=0.2)
     assert "Its cgroup is charged" in guest.text("memfd-pid.txt")
+    assert "stop th" in guest.group("memfd-kill")["remedy"].lower()
 
 
 def test_a_cgroup_with_no_process_still_has_its_files(guest):

@@ -107,7 +107,7 @@ static void append_holder(GString *text, const struct group *group,
 	}
 	if (!largest)
 		return;
-	g_string_append_printf(text, " The largest holder is %s", largest->name);
+	g_string_append_printf(text, " At the last look the largest holder was %s", largest->name);
 	if (largest->pid)
 		g_string_append_printf(text, " (pid %d)", largest->pid);
 	g_string_append_printf(text, ", with %s.", units_bytes(largest->bytes).text);

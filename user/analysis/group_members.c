@@ -108,7 +108,7 @@ double members_lift_findings(GArray *findings, const GPtrArray *processes, bool 
 	struct {
 		const struct process *process;
 		const struct finding *finding;
-		unsigned members;
+		unsigned members, growing;
 	} worst[FINDING_CAUSES] = { 0 };
 	double bytes_per_s = 0;
 
@@ -127,6 +127,7 @@ double members_lift_findings(GArray *findings, const GPtrArray *processes, bool 
 			bytes_per_s += (double)MAX(0, figure_known(finding->growth_bytes_per_s)
 							      ? finding->growth_bytes_per_s
 							      : process->now.growth_bytes_per_s);
+			worst[cause].growing += finding->growth_bytes_per_s > 0;
 			if (!worst[cause].members++ || is_worse(finding, worst[cause].finding)) {
 				worst[cause].process = process;
 				worst[cause].finding = finding;
@@ -139,11 +140,11 @@ double members_lift_findings(GArray *findings, const GPtrArray *processes, bool 
 		if (!finding)
 			continue;
 
+		/* The words are of growth if any member grows, and must be true of all counted. */
+		unsigned alike = worst[cause].growing ? worst[cause].growing : worst[cause].members;
 		g_autofree char *others =
-			worst[cause].members > 1
-				? g_strdup_printf(", the worst of %u with this cause",
-						  worst[cause].members)
-				: g_strdup("");
+			alike > 1 ? g_strdup_printf(", the worst of %u with this cause", alike)
+				  : g_strdup("");
 
 		findings_add(findings, *finding, finding->remedy, "In process %s%s: %s",
 			     name_of(worst[cause].process).text, others, finding->message);

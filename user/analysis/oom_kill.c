@@ -42,8 +42,22 @@ static void append_context(GString *text, const struct oom_kill *kill)
 	}
 }
 
-static const char *remedy_of(const GArray *findings, const struct oom_kill *kill)
+/* Filling such a block looks like growth, but ends with the block. */
+static bool has_block_past_limit(const struct process *process, figure limit_bytes)
 {
+	const struct ledger *ledger = process ? process->ledger : NULL;
+
+	return ledger && figure_known(limit_bytes) && ledger->largest_block_bytes >= limit_bytes &&
+	       ledger->largest_block_resident_bytes > limit_bytes / 10 &&
+	       ledger->largest_block_growths <= 0;
+}
+
+static const char *remedy_of(const GArray *findings, const struct oom_kill *kill,
+			     const struct process *process)
+{
+	if (has_block_past_limit(process, kill->limit_bytes))
+		return "It was filling one block that is larger than the limit. Have the program "
+		       "take less at once, in smaller parts, or raise the limit.";
 	for (guint i = 0; i < findings->len; i++) {
 		const struct finding *finding = &g_array_index(findings, struct finding, i);
 
@@ -55,6 +69,9 @@ static const char *remedy_of(const GArray *findings, const struct oom_kill *kill
 	if (kill->larger_pid)
 		return "Look at the larger process first. A cgroup with memory.oom.group set loses "
 		       "all its processes at once.";
+	if (figure_known(kill->before.time_to_limit_s))
+		return "The cgroup's memory grew until the kill. Find and stop that growth before "
+		       "you raise the limit.";
 	return figure_known(kill->limit_bytes)
 		       ? "Raise the limit, or have the program take less at once, in smaller parts."
 		       : "See what else uses the memory, with 'accountd top'. The kernel's log "
@@ -82,7 +99,7 @@ static void add_kill(GArray *findings, const struct oom_kill *kill, const struct
 	findings_add(findings,
 		     (struct finding){ FINDING_OOM_KILL, VERDICT_UNKNOWN, kill->limit_bytes,
 				       .growth_bytes_per_s = FIGURE_ABSENT },
-		     remedy_of(findings, kill), "%s", text->str);
+		     remedy_of(findings, kill, process), "%s", text->str);
 }
 
 void rule_oom_kill(const struct evidence *evidence, GArray *findings)

@@ -21,6 +21,19 @@ static const enum attention attentions[] = {
 	[ROLE_MEMBER] = ATTENTION_BACKGROUND,
 };
 
+/* The members that were there at the start do not wait their turn, nor do those that have grown. */
+static enum attention choose_attention(const struct process *process)
+{
+	bool is_chosen = process->first_seen_s < FIRST_MEMBERS_S ||
+			 process->plan.attention == ATTENTION_CHOSEN;
+
+	for (guint i = 0; i < process->findings->len; i++)
+		is_chosen |=
+			g_array_index(process->findings, struct finding, i).growth_bytes_per_s > 0;
+	return process->role == ROLE_MEMBER && is_chosen ? ATTENTION_CHOSEN
+							 : attentions[process->role];
+}
+
 /* Naming stacks costs time and memory, so it is done only for someone to see. */
 static bool sites_are_wanted(const struct process *process, const struct settings *settings)
 {
@@ -167,12 +180,11 @@ bool planner_update(struct process *process, const struct settings *settings)
 {
 	enum process_role role = process->role;
 	bool has_shim = process->segment != NULL;
-	bool is_first_member = role == ROLE_MEMBER && process->first_seen_s < FIRST_MEMBERS_S;
 	bool may_trace = role == ROLE_NAMED || role == ROLE_CHOSEN;
 	bool may_audit = role != ROLE_HOST && role != ROLE_OPENED && role != ROLE_MEMBER &&
 			 settings->audit != AUDIT_MODE_OFF;
 	struct plan plan = {
-		.attention = is_first_member ? ATTENTION_CHOSEN : attentions[role],
+		.attention = choose_attention(process),
 		.from_birth = role == ROLE_LAUNCHED || role == ROLE_DESCENDANT,
 		.balance = has_shim    ? SOURCE_SHIM
 			   : may_trace ? SOURCE_PROBES

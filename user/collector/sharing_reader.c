@@ -28,17 +28,18 @@ struct sharing_entry {
 struct sharing_job {
 	GArray *entries;
 	bool wants_cmdline;
+	double time_s;
 };
 
 static void work(void *data, const struct job *job)
 {
 	struct sharing_job *run = data;
-	double now_s = clock_now_s();
 
+	run->time_s = clock_now_s();
 	for (guint i = 0; i < run->entries->len && !job_cancelled(job); i++) {
 		struct sharing_entry *entry = &g_array_index(run->entries, struct sharing_entry, i);
 
-		entry->sharing.time_s = now_s;
+		entry->sharing.time_s = run->time_s;
 		entry->error = sharing_read(entry->target, job, &entry->sharing);
 		if (run->wants_cmdline)
 			entry->cmdline = title_read(entry->target);
@@ -79,7 +80,7 @@ void sharing_reader_start(struct periodic *reader, const struct process_table *t
 	}
 	if (entries->len)
 		periodic_start(reader, &kind, JOB_NOW,
-			       &(struct sharing_job){ entries, !settings->no_cmdline });
+			       &(struct sharing_job){ entries, !settings->no_cmdline, 0 });
 	else
 		g_array_unref(entries);
 }
@@ -107,11 +108,24 @@ static bool is_lone(const GPtrArray *watches)
 	return first && first->anon_bytes - first->pss_anon_bytes < FORKED_BYTES;
 }
 
+static double rest_s(const struct periodic *reader, const GPtrArray *watches)
+{
+	double duty = is_lone(watches)		      ? LONE_DUTY
+		      : watches->len > MANY_PROCESSES ? HOST_DUTY
+		      : reader->starts < EAGER_RUNS   ? EAGER_DUTY
+						      : GROUP_DUTY;
+
+	return MAX(LEAST_REST_S, reader->cpu_s / duty);
+}
+
 void sharing_reader_collect(struct periodic *reader, const struct process_table *table)
 {
-	const struct sharing_job *run = periodic_collect(reader);
+	const struct sharing_job *run = periodic_collect(reader), *last = reader->result;
 	const GPtrArray *watches = process_table_watches(table);
 
+	/* A fork ends a lone process's long rest. */
+	if (last && last->entries->len == 1 && watches->len > 1)
+		reader->due_s = MIN(reader->due_s, last->time_s + rest_s(reader, watches));
 	if (!run)
 		return;
 	/* Both lists are in order of discovery. */
@@ -124,11 +138,5 @@ void sharing_reader_collect(struct periodic *reader, const struct process_table 
 		i += entry->process_id <= process->id;
 		j += entry->process_id >= process->id;
 	}
-
-	double duty = is_lone(watches)		      ? LONE_DUTY
-		      : watches->len > MANY_PROCESSES ? HOST_DUTY
-		      : reader->starts < EAGER_RUNS   ? EAGER_DUTY
-						      : GROUP_DUTY;
-
-	periodic_rest(reader, MAX(LEAST_REST_S, reader->cpu_s / duty));
+	periodic_rest(reader, rest_s(reader, watches));
 }

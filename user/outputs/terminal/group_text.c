@@ -7,6 +7,12 @@
 
 enum { LISTED_MEMBERS = 8 };
 
+static void append_pss_error(GString *out, const struct group_reading *now)
+{
+	if (now->pss_error_bytes > 0)
+		g_string_append_printf(out, " ± %s", units_bytes(now->pss_error_bytes).text);
+}
+
 void group_text_append_totals(GString *out, const struct group *group, int columns)
 {
 	const struct group_reading *now = &group->now;
@@ -25,13 +31,12 @@ void group_text_append_totals(GString *out, const struct group *group, int colum
 			       : now->processes == 1 ? "uses"
 						     : "use",
 			       units_bytes(now->pss_bytes).text);
-	if (now->pss_error_bytes > 0)
-		g_string_append_printf(text, " ± %s", units_bytes(now->pss_error_bytes).text);
+	append_pss_error(text, now);
 	g_string_append_printf(
 		text,
 		", counting each shared page once (PSS). %s of that is private to one process.",
 		units_bytes(now->private_bytes).text);
-	if (now->rss_bytes > now->pss_bytes + now->pss_bytes / 10)
+	if (now->processes > 1 && now->rss_bytes > now->pss_bytes + now->pss_bytes / 10)
 		g_string_append_printf(text,
 				       " RSS adds up to %s, as it counts a shared page in each.",
 				       units_bytes(now->rss_bytes).text);
@@ -100,10 +105,11 @@ void group_text_append_line(GString *out, const struct group *group)
 			       group->labels.container[0] ? group->labels.container : group->name,
 			       units_count(now->processes).text, now->processes == 1 ? "" : "es");
 	charge_text_append_brief(out, &now->charge);
-	if (figure_known(now->pss_bytes) && group->kind == GROUP_TREE)
-		g_string_append_printf(out, "  PSS %s  private %s",
-				       units_bytes(now->pss_bytes).text,
-				       units_bytes(now->private_bytes).text);
+	if (figure_known(now->pss_bytes) && group->kind == GROUP_TREE) {
+		g_string_append_printf(out, "  PSS %s", units_bytes(now->pss_bytes).text);
+		append_pss_error(out, now);
+		g_string_append_printf(out, "  private %s", units_bytes(now->private_bytes).text);
+	}
 	if (now->growth_bytes_per_s > 0)
 		g_string_append_printf(out, "  +%s/s", units_bytes(now->growth_bytes_per_s).text);
 	if (group->verdict.kind != VERDICT_UNKNOWN)

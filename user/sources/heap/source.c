@@ -212,7 +212,8 @@ static void heap_read(void *opaque, struct process *process)
 	/* Whether it has a shim decides who makes the ledger. */
 	if (periodic_is_due_in_turn(&state->periodic, changed) && !process->searching)
 		start_walk(state, process, urgent ? JOB_NOW : JOB_PACED);
-	else if (is_overdue(&state->periodic, process) ||
+	else if ((urgent && state->periodic.running && !periodic_is_hurrying(&state->periodic)) ||
+		 is_overdue(&state->periodic, process) ||
 		 is_ledger_left_behind(&state->periodic, process))
 		start_walk(state, process, JOB_NOW);
 }
