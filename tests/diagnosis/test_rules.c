@@ -156,6 +156,7 @@ ROWS(with_metadata, .live = 25 * fmin(t, 12), .mapped = fmin(t, 12))
 ROWS(mmap_leak_after_fill, .live = t < 0.5 ? 0 : 1000, .mapped = t)
 ROWS(small_share, .live = 1000, .retained = 100)
 ROWS(quick_creep, .live = 200, .mapped = t / 12)
+ROWS(creep_beside_files, .live = 20, .mapped = t / 12, .file = 100)
 ROWS(slow_creep, .live = 200, .mapped = t / 100)
 ROWS(lumps, .live = 30 + 3 * floor(t / 10))
 ROWS(native_leak, .live = 15 + 2.9 * t)
@@ -213,6 +214,7 @@ static void only_a_slow_rise_is_drift(void **state)
 	(void)state;
 	expect((struct story){ slow_creep, 60, 1, false }, VERDICT_STEADY);
 	assert_true(play((struct story){ quick_creep, 20, 1, false }).steady_s < 4);
+	assert_true(play((struct story){ creep_beside_files, 20, 1, false }).steady_s < 4);
 	assert_true(play((struct story){ lumps, 29, 1, false }).steady_s < 21);
 	assert_true(play_amended((struct story){ native_leak, 8, 1, false }, as_jvm).steady_s == 0);
 }

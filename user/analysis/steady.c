@@ -79,15 +79,6 @@ static int64_t least_heap_creep(const struct process *process)
 	return MAX(MIN_HEAP_GROWTH_BYTES, CREEP_DIVISOR * process_heap_noise_bytes(process));
 }
 
-bool heap_rises_unreported(const struct evidence *evidence)
-{
-	const struct process *process = evidence->process;
-
-	return !evidence->heap.bytes &&
-	       rise_of(&process->balance_history, least_heap_creep(process)).bytes >=
-		       MIN_GROWTH_BYTES;
-}
-
 /* Of a rise too small for the rules, "nothing grows" would be false. Empty if there is none. */
 static struct verdict creep(const struct evidence *evidence)
 {
@@ -127,6 +118,30 @@ static struct verdict creep(const struct evidence *evidence)
 			first = verdict;
 	}
 	return first;
+}
+
+bool steady_is_unearned(const struct evidence *evidence, const GArray *findings)
+{
+	const struct process *process = evidence->process;
+	bool explains_rss = false;
+
+	for (guint i = 0; i < findings->len; i++) {
+		const struct finding *finding = &g_array_index(findings, struct finding, i);
+
+		if (finding->verdict != VERDICT_STEADY)
+			return false;
+		explains_rss |=
+			finding->growth_bytes_per_s > 0 && finding->cause != FINDING_MAPPED_FILES;
+	}
+	if (!findings->len)
+		return false;
+	if (explains_rss)
+		return rise_of(&process->balance_history, least_heap_creep(process)).bytes >=
+		       MIN_GROWTH_BYTES;
+
+	struct verdict verdict = creep(evidence);
+
+	return verdict.finding[0] && verdict.kind != VERDICT_STEADY;
 }
 
 /* A site that frees nothing, and whose blocks are not all from the start; or NULL. */

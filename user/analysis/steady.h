@@ -9,7 +9,7 @@ struct verdict verdict_of(enum verdict_kind kind, struct phrase finding, const c
 /* Steady if that has been earned, and else unknown, with the doubt. */
 struct verdict verdict_of_steady(const struct evidence *evidence);
 
-/* Whether the heap rises by much, and that was set aside, as a runtime's warm-up is. */
-bool heap_rises_unreported(const struct evidence *evidence);
+/* Whether the findings are all harmless, and would hide a rise that none of them accounts for. */
+bool steady_is_unearned(const struct evidence *evidence, const GArray *findings);
 
 #endif

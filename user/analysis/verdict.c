@@ -131,15 +131,6 @@ static bool hold_growth(struct judge *judge, const struct evidence *evidence, co
 	return grows;
 }
 
-static bool all_are_steady(const GArray *findings)
-{
-	for (guint i = 0; i < findings->len; i++) {
-		if (g_array_index(findings, struct finding, i).verdict != VERDICT_STEADY)
-			return false;
-	}
-	return findings->len > 0;
-}
-
 static void judge_present(struct judge *judge, struct process *process)
 {
 	if (!dossier_suffices(&judge->dossier, process))
@@ -153,8 +144,7 @@ static void judge_present(struct judge *judge, struct process *process)
 	judge->moved_bytes =
 		hold_growth(judge, &evidence, before, process->findings) ? 0 : evidence.moved_bytes;
 	/* While memory moves, nothing has earned the word "steady". */
-	bool moves = judge->moved_bytes ||
-		     (all_are_steady(process->findings) && heap_rises_unreported(&evidence));
+	bool moves = judge->moved_bytes || steady_is_unearned(&evidence, process->findings);
 
 	for (guint i = process->findings->len; moves && i-- > 0;) {
 		if (g_array_index(process->findings, struct finding, i).verdict == VERDICT_STEADY)

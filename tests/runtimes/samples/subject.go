@@ -36,6 +36,8 @@ func main() {
 			kept = append(kept, filled(100000))
 		}
 		kept = nil
+		// Or the runtime may give it all back by itself before it has been seen.
+		debug.SetGCPercent(-1)
 		runtime.GC()
 	}
 	if mode != "burst" {
