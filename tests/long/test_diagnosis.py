@@ -2,7 +2,7 @@
 
 import pytest
 
-from diagnosis.corpus import ALL_CASES, QUICK_CASES, label, side_by_side, try_case
+from diagnosis.corpus import ALL_CASES, QUICK_CASES, incident, label, side_by_side, try_case
 
 CASES = [case for case in ALL_CASES if case not in QUICK_CASES]
 
@@ -15,3 +15,9 @@ def outcomes(tmp_path_factory):
 @pytest.mark.parametrize("case", CASES, ids=label)
 def test_the_diagnosis_is_right(outcomes, case):
     assert not outcomes[case].result(), outcomes[case].result()
+
+
+def test_light_mode_names_a_leak_that_hardly_moves_the_balance(tmp_path):
+    with incident(tmp_path, "leak-beside-table", "glibc", "light") as watch:
+        said = watch.until(lambda reading: "record_request" in reading["finding"], 1, timeout=300)
+    assert "record_request" in said["finding"]

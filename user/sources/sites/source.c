@@ -20,8 +20,6 @@
 #define SPACING_S 5.0
 #define RING_PERIOD_MS 100 /* the longest between two readings of a chosen shim's mappings */
 
-static const double LEAST_PATIENCE_S = 2;
-
 struct sites_source {
 	struct symbols *symbols;
 	struct site_log *log;
@@ -279,25 +277,14 @@ static bool is_stale(const struct sites_source *source, const struct process *pr
 {
 	double period_s =
 		CLAMP((source->started_s - source->opened_s) / 10, MIN_PERIOD_S, MAX_PERIOD_S);
-	bool called = process->now.allocs != source->allocs ||
+	/* Light mode counts no calls. */
+	bool called = process->plan.light || process->now.allocs != source->allocs ||
 		      process->now.frees != source->frees ||
 		      mapping_table_calls(site_log_mappings(source->log)) != source->mapping_calls;
 
 	/* Even with no calls, a second profile is what says that nothing grows. */
 	return process->now.time_s >= source->started_s + period_s &&
 	       (called || source->history.length < 2);
-}
-
-/*
- * Reading symbols once can make the queue rest for long, while a finding waits for its call site.
- * The wait doubles each time, so few profiles are hurried.
- */
-static bool is_overdue(const struct sites_source *source, const struct process *process)
-{
-	return source->periodic.running && process->plan.attention == ATTENTION_PRINCIPAL &&
-	       process->verdict.kind != VERDICT_STEADY &&
-	       process->now.time_s - source->started_s >
-		       fmax(source->started_s - source->opened_s, LEAST_PATIENCE_S);
 }
 
 static void read_sites(void *data, struct process *process)
@@ -313,8 +300,7 @@ static void read_sites(void *data, struct process *process)
 	if (now_s < source->periodic.due_s || source->booked_s > now_s + BURST_PROFILES * SPACING_S)
 		return;
 	if (!periodic_is_hurrying(&source->periodic) &&
-	    (has_moved(source, process) || rss_has_moved(source, process) ||
-	     is_overdue(source, process)))
+	    (has_moved(source, process) || rss_has_moved(source, process)))
 		start(source, process, JOB_NOW);
 	else if (!source->periodic.running && is_stale(source, process))
 		start(source, process,
