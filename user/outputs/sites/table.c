@@ -237,10 +237,12 @@ static void write_moment(GString *out, const char *moment, const struct sites *s
 	g_autofree char *when =
 		sites->time_s < 0 ? g_strdup("before accountd looked")
 				  : g_strconcat(units_seconds(sites->time_s).text, " in", NULL);
-	g_autofree char *text = g_strdup_printf("Call sites %s (%s)%s:", moment, when,
-						figure_known(sites->inferred_peak_bytes)
-							? ", inferred from each site's own peak"
-							: "");
+	/* No profile saw an inferred peak, so its time is not known. */
+	g_autofree char *text =
+		figure_known(sites->inferred_peak_bytes)
+			? g_strdup_printf("Call sites %s, inferred from each site's own peak:",
+					  moment)
+			: g_strdup_printf("Call sites %s (%s):", moment, when);
 
 	text_wrap(out, "", text, (int)columns);
 }
