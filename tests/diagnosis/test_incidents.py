@@ -88,3 +88,9 @@ def run_gate(folder, name, awaited, failing):
 def test_the_gate_fails_on_any_finding_that_it_is_told_to(tmp_path):
     done = side_by_side(run_gate, tmp_path, GATES)
     assert {case: status.result() for case, status in done.items()} == GATES
+
+
+def test_the_gate_passes_a_flat_heap_beside_a_creep_that_it_was_not_asked_about(tmp_path):
+    accountd("gate", "--fail-on", "heap-growth", "--jsonl", "log", "--audit", "off", "--rounds", 1,
+             "--load", "until tail -n 3 log | grep -q 'a day if\\|mmap-growth'; do sleep 0.3; done",
+             "--timeout", "90s", "--", program("diagnosis/incident"), "slow-pool", cwd=tmp_path)

@@ -154,6 +154,7 @@ ROWS(built_and_freed, .live = t < 6 ? 20 * t : 0, .retained = t < 6 ? 0 : 120)
 ROWS(little_built_and_freed, .live = t < 6 ? 2 * t : 0, .retained = t < 6 ? 0 : 12)
 ROWS(with_metadata, .live = 25 * fmin(t, 12), .mapped = fmin(t, 12))
 ROWS(mmap_leak_after_fill, .live = t < 0.5 ? 0 : 1000, .mapped = t)
+ROWS(creep_beside_heap, .live = 50, .mapped = t / 10)
 ROWS(small_share, .live = 1000, .retained = 100)
 ROWS(quick_creep, .live = 200, .mapped = t / 12)
 ROWS(creep_beside_files, .live = 20, .mapped = t / 12, .file = 100)
@@ -217,6 +218,14 @@ static void only_a_slow_rise_is_drift(void **state)
 	assert_true(play((struct story){ creep_beside_files, 20, 1, false }).steady_s < 4);
 	assert_true(play((struct story){ lumps, 29, 1, false }).steady_s < 21);
 	assert_true(play_amended((struct story){ native_leak, 8, 1, false }, as_jvm).steady_s == 0);
+}
+
+static void a_doubt_about_rss_is_none_about_an_exact_heap(void **state)
+{
+	(void)state;
+	assert_true(play((struct story){ creep_beside_heap, 10, 1, false }).said.clears_heap);
+	assert_false(play((struct story){ creep_beside_heap, 10, 1, true }).said.clears_heap);
+	assert_false(play((struct story){ young_leak, 10, 1, false }).said.clears_heap);
 }
 
 static struct site *add_site(struct process *process, const char *name, double live, double gain)
@@ -495,6 +504,7 @@ int main(void)
 		cmocka_unit_test(a_free_is_no_growth_of_the_row_that_it_fills),
 		cmocka_unit_test(an_allocators_records_are_no_leak_once_its_heap_has_stopped),
 		cmocka_unit_test(any_evidence_gives_a_whole_sentence),
+		cmocka_unit_test(a_doubt_about_rss_is_none_about_an_exact_heap),
 		cmocka_unit_test(censuses_may_be_minutes_apart),
 		cmocka_unit_test(bounded_memory_is_steady),
 		cmocka_unit_test(neither_our_memory_nor_files_count),

@@ -111,6 +111,9 @@ static struct verdict creep(const struct evidence *evidence)
 			verdict_of_creep(figures[i].holds_heap ? process->sites : NULL,
 					 figures[i].name, growth, figures[i].least_bytes);
 
+		verdict.clears_heap = figures[i].history != &process->balance_history &&
+				      plan_judges_balance(&process->plan) &&
+				      !process_is_estimated(process);
 		/* One figure's drift must not hide another's rise. */
 		if (verdict.kind != VERDICT_STEADY)
 			return verdict;
@@ -231,7 +234,7 @@ struct verdict verdict_of_steady(const struct evidence *evidence)
 	struct verdict creeping = creep(evidence);
 	struct phrase finding;
 
-	if (creeping.finding[0])
+	if (creeping.finding[0] && creeping.kind != VERDICT_STEADY && !creeping.clears_heap)
 		return creeping;
 	if (evidence_is_large(evidence, all.rebound_bytes)) {
 		unsigned teeth = growth_count_teeth(heap, all.rebound_bytes / 2);
@@ -240,9 +243,15 @@ struct verdict verdict_of_steady(const struct evidence *evidence)
 		if (teeth &&
 		    (teeth < GROWTH_TEETH_NEEDED ||
 		     hoarder(evidence->process->sites, series_span_s(heap))) &&
-		    lately.high - lately.low > all.rebound_bytes / 8)
-			return verdict_of_teeth(evidence, teeth);
+		    lately.high - lately.low > all.rebound_bytes / 8) {
+			struct verdict doubt = verdict_of_teeth(evidence, teeth);
+
+			if (doubt.kind != VERDICT_STEADY || !creeping.finding[0])
+				return doubt;
+		}
 	}
+	if (creeping.finding[0])
+		return creeping;
 	if (evidence_is_large(evidence, evidence->reused_bytes))
 		finding = cycling(evidence);
 	else

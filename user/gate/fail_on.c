@@ -68,6 +68,9 @@ static bool has_verdict(struct fail_on fail_on, const struct process *process)
 	if (!unexplained && findings_find(process->findings, FINDING_RUNTIME_HEAP) &&
 	    !(fail_on.verdicts & BIT(VERDICT_NON_HEAP_GROWTH)))
 		return true;
+	if (process->verdict.clears_heap && !fail_on.causes &&
+	    fail_on.verdicts == BIT(VERDICT_HEAP_GROWTH))
+		return true;
 	if (!unexplained)
 		return process->verdict.kind != VERDICT_UNKNOWN;
 	return process->verdict.kind != VERDICT_UNKNOWN ||

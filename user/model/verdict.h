@@ -18,6 +18,7 @@ struct verdict {
 	enum verdict_kind kind;
 	char finding[FINDING_TEXT_BYTES]; /* one sentence, with its evidence */
 	char remedy[FINDING_TEXT_BYTES];  /* empty when there is nothing to do */
+	bool clears_heap; /* it is unknown, but the exact balance is not what is in doubt */
 };
 
 extern const char *const verdict_names[]; /* ending with NULL */

@@ -132,6 +132,15 @@ static void leak_slowly(void)
 	record_request((size_t)4 * KIB);
 }
 
+static void fill_pool_slowly(void)
+{
+	static char *pool;
+
+	if (!pool)
+		pool = map((size_t)MOST_STEPS * PAGE, MAP_PRIVATE, -1);
+	written(pool + steps * PAGE, PAGE);
+}
+
 static void leak_beside_warm_up(void)
 {
 	static char *pool;
@@ -596,6 +605,7 @@ static const struct incident {
 	{ "leak-beside-warm-up", NULL, leak_beside_warm_up },
 	{ "leak-beside-table", load_table, leak_slowly },
 	{ "leak-beside-vector", half_fill_table, leak },
+	{ "slow-pool", NULL, fill_pool_slowly },
 	{ "doubling", NULL, append_to_log },
 	{ "filling", NULL, fill_table },
 	{ "burst", retain, NULL },
