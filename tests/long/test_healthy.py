@@ -84,6 +84,11 @@ def typist(*lines):
     return load
 
 
+def listener(watch):
+    """For a program that drives itself, and prints a line at each step."""
+    return iter(watch.program.stdout.readline, "")
+
+
 def quietly(*argv):
     return ["sh", "-c", 'exec "$@" >/dev/null', "sh", *argv]
 
@@ -118,9 +123,9 @@ PROGRAMS = {
     "python": lambda folder: ([sys.executable, SAMPLES / "busy.py"], None),
     "perl": lambda folder: (["perl", SAMPLES / "busy.pl"], None),
     "node": lambda folder: (["node", "--max-semi-space-size=2", "--max-old-space-size=32",
-                             SAMPLES / "busy.js"], None),
+                             SAMPLES / "busy.js"], listener),
     "java": lambda folder: (["java", "-Xms32m", "-Xmx32m", "-cp", program("diagnosis"), "Busy"],
-                            None),
+                            listener),
 }
 CASES = [(name, way) for name in PROGRAMS for way in ("shim", "outside")]
 

@@ -1,4 +1,4 @@
-/** Makes garbage, and keeps the latest few thousand blocks. */
+/** Makes garbage, and keeps the latest few thousand blocks. It prints a line as it goes. */
 public final class Busy {
     private Busy() { }
 
@@ -9,6 +9,7 @@ public final class Busy {
             recent[i % recent.length] = new byte[random.nextInt(4000)];
             if (i % 1000 == 0) {
                 Thread.sleep(30);
+                System.out.println();
             }
         }
     }
