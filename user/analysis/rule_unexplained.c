@@ -25,7 +25,7 @@ static struct phrase place_of(const struct process *process, const struct ledger
 {
 	const struct ledger *ledger = process->ledger;
 
-	if (!region)
+	if (!ledger || !region)
 		return phrase_of("%s", "");
 	if (region->kind == LEDGER_ALLOCATOR)
 		return phrase_of(

@@ -80,6 +80,7 @@ function addGroup(parent, group) {
     ],
   });
   box.append(element('div', !charged && element('p.small', 'PSS is read only now and then, so it ' +
-    'moves in steps. “±” is how far off it may have been at that time.'), chargeTable(group), membersTable(group)));
+    'moves in steps. “±” is how far off it may have been at that time.'),
+  chargeTable(group), membersTable(group)));
 }
 
