@@ -243,6 +243,8 @@ int main(int argc, char **argv)
 	check(count <= MAX_THREADS);
 	calls = strtol(argv[3], NULL, 10);
 	find_functions();
+	/* Beside jemalloc this starts glibc's malloc, which crashes if two threads do so. */
+	malloc_trim(0);
 	pthread_barrier_init(&barrier, NULL, count + 1);
 	for (long i = 0; i < count; i++) {
 		workers[i].random = seed * MAX_THREADS + i;
