@@ -82,6 +82,7 @@ struct segment_totals {
 	int64_t lost_overruns;
 	int64_t peak_threads; /* the most at once; each adds 64 KiB to the peak's error */
 	uint64_t marks;
+	bool has_pools;
 	figure exit_peak_rss_bytes; /* the kernel's high-water mark, if the process called exit() */
 	size_t share_count;
 	struct share shares[SEGMENT_MAX_SHARES];

@@ -204,6 +204,7 @@ int segment_read_totals(const struct segment *segment, struct segment_totals *to
 		.lost_overruns = segment_clamp(header.lost_overruns, SEGMENT_MAX_BYTES),
 		.peak_threads = segment_clamp((int64_t)header.slots_used - 1, FORMAT_SLOTS),
 		.marks = MIN(header.marks, SEGMENT_MAX_BYTES),
+		.has_pools = header.pools_used > 0,
 		.exit_peak_rss_bytes = header.exit_peak_rss_bytes > 0
 					       ? MIN(header.exit_peak_rss_bytes, SEGMENT_MAX_BYTES)
 					       : FIGURE_ABSENT,

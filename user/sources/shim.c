@@ -143,7 +143,7 @@ static int read_pools(struct shim *shim, struct process *process,
 
 	g_array_set_size(shim->pools, 0);
 
-	int err = segment_read_pools(process->segment, shim->pools);
+	int err = totals->has_pools ? segment_read_pools(process->segment, shim->pools) : 0;
 
 	while (process->pools->len && !g_array_index(process->pools, struct pool, 0).external)
 		g_array_remove_index(process->pools, 0);

@@ -126,6 +126,15 @@ static json_t *census_to_json(const struct ledger *ledger, const char *label,
 	return census;
 }
 
+static bool names_every_pin(const struct sites *sites, const struct ledger *ledger)
+{
+	for (guint i = 0; i < ledger->pins->len; i++) {
+		if (!sites_find(sites, g_array_index(ledger->pins, struct ledger_pin, i).stack_id))
+			return false;
+	}
+	return true;
+}
+
 /* The last ledger, and the notable ones that are not the same. */
 static json_t *censuses_of(struct recording *recording, const struct process *process,
 			   const struct notable_ledgers *notable)
@@ -142,9 +151,9 @@ static json_t *censuses_of(struct recording *recording, const struct process *pr
 
 		if (!ledger)
 			continue;
-		if (ledger->pins->len && !snapshots[0] &&
-		    recording_load_sites(recording, process, SNAPSHOT_LAST, &snapshots[0]) == 0 &&
-		    snapshots[0])
+		if (ledger->pins->len && !snapshots[0])
+			recording_load_sites(recording, process, SNAPSHOT_LAST, &snapshots[0]);
+		if (snapshots[0] && !snapshots[1] && !names_every_pin(snapshots[0], ledger))
 			recording_load_sites(recording, process, SNAPSHOT_LARGEST, &snapshots[1]);
 		json_array_append_new(censuses, census_to_json(ledger, labels[i], snapshots));
 		ledger_free(ledger);
