@@ -29,7 +29,7 @@ def prefix(tmp_path_factory):
 
 @pytest.fixture
 def shell(prefix, tmp_path):
-    """Runs a script in the test's folder, with none of this session's settings."""
+    """Runs a script in the test's folder, with none of the outer pytest run's settings."""
     env = {name: value for name, value in os.environ.items()
            if not name.startswith(("MAKE", "MFLAGS", "PYTEST", "CARGO_TARGET"))}
     env.update(PATH=f"{prefix}/bin:{os.path.dirname(sys.executable)}:{env['PATH']}",

@@ -249,7 +249,7 @@ def ask_gate(item: Any, limit_bytes: int, runs: int) -> str | None:
     if not any(option.startswith(("--sample", "--min-size")) for option in options):
         options += [f"--ignore-stack={frame}" for frame in SETENV_FRAMES]
     command = command_line(config, f"import ctypes; ctypes.PyDLL(None).{SKIP_STACKS}(1); ")
-    # pytest empties its base folder when it starts, so it must not have this session's.
+    # pytest empties its base folder when it starts, so it must not have this run's.
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(
             ["accountd", "gate", "--quiet", "--scale", f"{runs},{2 * runs}", "--max-growth",
