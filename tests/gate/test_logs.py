@@ -61,4 +61,6 @@ def test_a_pattern_on_the_command_line_adds_to_the_file(tmp_path):
                                            ("leak_list < main", FAILED)])
 def test_a_printed_chain_is_a_suppression(tmp_path, chain, status):
     (tmp_path / "rules").write_text(f"leak:{chain}\n")
-    gate("--max-live", 0, "--suppressions", "rules", *corpus("leak_list", 10), status=status)
+    (tmp_path / "main").mkdir()  # a folder's name must not pass for a function's
+    command = ["--", shutil.copy(program("gate/corpus"), "main"), 10, 0, "leak_list"]
+    gate("--max-live", 0, "--suppressions", "rules", *command, status=status)

@@ -134,17 +134,28 @@ static bool matches(const struct suppression *rule, const char *name)
 	return name != NULL;
 }
 
-static bool matches_frame(const struct suppression *rule, const struct frame *frame)
+static bool matches_title(const struct suppression *rule, const struct frame *frame)
 {
-	if (matches(rule, frame->function) || matches(rule, frame->file) ||
-	    matches(rule, frame->module))
-		return true;
 	if (!rule->names_title)
 		return false;
 
 	g_autofree char *title = frame_title(frame), *full_title = frame_full_title(frame);
 
 	return matches(rule, title) || matches(rule, full_title);
+}
+
+static bool matches_frame(const struct suppression *rule, const struct frame *frame)
+{
+	return matches(rule, frame->function) || matches(rule, frame->file) ||
+	       matches(rule, frame->module) || matches_title(rule, frame);
+}
+
+/* Not by path: in a folder such as src/main, every frame would pass for the function main. */
+static bool matches_link(const struct suppression *link, const struct frame *frame)
+{
+	g_autofree char *name = frame_name(frame);
+
+	return matches(link, name) || matches_title(link, frame);
 }
 
 int suppressions_match(const GArray *rules, const struct frame *frame)
@@ -173,7 +184,7 @@ static bool chain_starts_at(const GArray *links, const GArray *frames, unsigned 
 	for (unsigned i = first; i < frames->len && matched < links->len; i++) {
 		const struct frame *frame = &g_array_index(frames, struct frame, i);
 
-		if (matches_frame(&g_array_index(links, struct suppression, matched), frame))
+		if (matches_link(&g_array_index(links, struct suppression, matched), frame))
 			matched++;
 		else if (!matched || !frame->wrapper)
 			return false;
