@@ -196,16 +196,22 @@ def test_churn_leaves_no_descriptor_or_memory_behind(island):
         wave.stdin.close()
         server.until(lambda metrics: len(metrics.select("rss_bytes")) == 2, "the wave to end")
 
-    def use():
-        metrics = server.scrape()
-        return metrics.value("process_open_fds"), metrics.value("balance_bytes", comm="accountd")
+    def least_use():
+        scrapes = [server.scrape() for _ in range(10)]
+        return (min(metrics.value("process_open_fds") for metrics in scrapes),
+                min(metrics.value("balance_bytes", comm="accountd") for metrics in scrapes))
 
+    # A leak shows in every round. The collector's own history and tables grow only in some.
     after_a_wave()
-    descriptors, heap_bytes = use()
-    for _ in range(4):
-        after_a_wave()
-    wait_for(lambda: (now := use())[0] <= descriptors and now[1] < heap_bytes + 400 * 64,
-             "the collector to shrink back")
+    rounds = [least_use()]
+    for _ in range(5):
+        for _ in range(4):
+            after_a_wave()
+        rounds.append(least_use())
+        (descriptors, heap_bytes), now = rounds[-2:]
+        if now[0] <= descriptors and now[1] < heap_bytes + 400 * 32:
+            return
+    pytest.fail(f"descriptors and heap after each 400 processes: {rounds}")
 
 
 def test_a_port_alone_means_loopback_and_a_taken_one_is_an_error(island):
