@@ -122,7 +122,7 @@ def test_the_guides_rust_engine(spawn, tmp_path):
 
 @pytest.mark.parametrize("argv, said", [
     ([program("runtimes/orders")],
-     r"is heap in use\. [\d.]+ MiB is (19|20).,000 shop::Order objects\."),
+     r"is heap in use\. [\d.]+ MiB (\(\+/- .*\) )?is (19|20).,000 shop::Order objects\."),
     (["/usr/bin/python3", SAMPLES / "subject.py", "hold"],
      r"The Python heap holds .* is [\d,]+ (Point|Session) objects\."),
 ], ids=["cxx", "python"])

@@ -1,5 +1,6 @@
 #include "analysis/phrases.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "allocators/advice.h"
@@ -32,11 +33,16 @@ struct phrase phrase_grew(struct growth growth, figure to_bytes)
 			 figure_known(to_bytes) ? units_bytes(to_bytes).text : "");
 }
 
+bool look_is_outdated(double age_s, double bytes_per_s, int64_t bytes)
+{
+	return age_s > VERDICT_MIN_SPAN_S && age_s * bytes_per_s > (double)bytes / 4;
+}
+
 struct phrase phrase_age(const struct process *process, struct growth growth, int64_t bytes)
 {
 	double age_s = process_ledger_age_s(process);
 
-	return age_s > VERDICT_MIN_SPAN_S && age_s * growth.bytes_per_s > (double)bytes / 4
+	return look_is_outdated(age_s, growth.bytes_per_s, bytes)
 		       ? phrase_of(" That was at a look %s earlier.", units_seconds(age_s).text)
 		       : phrase_of("%s", "");
 }
@@ -171,6 +177,8 @@ struct site site_with_namesakes(const struct sites *sites, const struct site *si
 		    __builtin_add_overflow(sum.growth_bytes, other->growth_bytes,
 					   &sum.growth_bytes))
 			return *site;
+		sum.error_bytes = (int64_t)MIN(
+			hypot((double)sum.error_bytes, (double)other->error_bytes), 0x1p62);
 	}
 	return sum;
 }

@@ -17,7 +17,10 @@ struct phrase phrase_grew(struct growth growth, figure to_bytes);
 /* "64 MiB (80% of RSS)" */
 struct phrase phrase_share(const struct evidence *evidence, int64_t bytes);
 
-/* A sentence, after a space, if the ledger is so old that such growth has outdated it; or empty. */
+/* Whether growth at this rate has left a figure of that age far behind. */
+bool look_is_outdated(double age_s, double bytes_per_s, int64_t bytes);
+
+/* A sentence, after a space, if that is so of the ledger; or empty. */
 struct phrase phrase_age(const struct process *process, struct growth growth, int64_t bytes);
 
 /* "1 mapping", "2,000 mappings" */

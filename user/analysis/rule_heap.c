@@ -121,6 +121,13 @@ const struct site *hoarder_behind(const struct sites *sites, struct growth growt
 	return NULL;
 }
 
+static struct units_text held_by(const struct sites *sites, const struct site *site)
+{
+	struct site sum = site_with_namesakes(sites, site);
+
+	return site_live_text(&sum);
+}
+
 static struct phrase blame(const struct sites *sites, const struct site *site, struct growth heap)
 {
 	const struct site *other = site ? hoarder_beside(sites, site, heap) : NULL;
@@ -129,15 +136,13 @@ static struct phrase blame(const struct sites *sites, const struct site *site, s
 	if (!site)
 		return phrase_of("%s", "");
 	first = phrase_of(" The call site that grows is %s, which holds %s%s%s.",
-			  phrase_site(site).text,
-			  units_bytes(site_with_namesakes(sites, site).live_bytes).text,
+			  phrase_site(site).text, held_by(sites, site).text,
 			  sites->since_attach ? " since attach" : "",
 			  site_never_frees(site) ? " and whose blocks are never freed" : "");
 	if (!other)
 		return first;
 	return phrase_of("%s So does %s, with %s that is never freed.", first.text,
-			 phrase_site(other).text,
-			 units_bytes(site_with_namesakes(sites, other).live_bytes).text);
+			 phrase_site(other).text, held_by(sites, other).text);
 }
 
 /* Sockets that stayed full while the heap grew, or NULL. What they refuse waits in the heap. */

@@ -49,7 +49,7 @@ static void add_spike(const struct evidence *evidence, int64_t peak, int64_t usu
 		site = NULL;
 	if (site)
 		why = phrase_of(" Then %s held %s.", phrase_site(site).text,
-				units_bytes(site->live_bytes).text);
+				site_live_text(site).text);
 	else if (plan_judges_balance(&process->plan) && process->plan.from_birth &&
 		 process->now.peak_balance_bytes < (peak - usual) / 4)
 		why = phrase_of(" That was outside the heap, which never held more than %s.",

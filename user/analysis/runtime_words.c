@@ -112,8 +112,13 @@ static struct phrase phrase_content(const struct process *process, const struct 
 		return phrase_of("%s", "");
 
 	double age_s = process->now.time_s - content->time_s;
-	struct units_text bytes = units_bytes(content->bytes);
-	struct phrase lead = age_s * bytes_per_s > (double)content->bytes / 4
+	struct phrase bytes = phrase_of("%s", units_bytes(content->bytes).text);
+
+	if (content->error_bytes)
+		bytes = phrase_of("%s (+/- %s)", bytes.text,
+				  units_bytes(content->error_bytes).text);
+
+	struct phrase lead = look_is_outdated(age_s, bytes_per_s, content->bytes)
 				     ? phrase_of(" At a look %s earlier, %s was",
 						 units_seconds(age_s).text, bytes.text)
 				     : phrase_of(" %s is", bytes.text);

@@ -19,6 +19,12 @@ struct verdict verdict_of(enum verdict_kind kind, struct phrase finding, const c
 	return verdict;
 }
 
+static struct phrase gain_of(const struct site *site)
+{
+	return phrase_of("%s%s", site->error_bytes ? "about " : "",
+			 units_bytes(site->growth_bytes).text);
+}
+
 /* A rise that is fast, or large enough for a finding by its bytes alone, is no drift. */
 static struct verdict verdict_of_creep(const struct sites *sites, const char *name,
 				       struct growth growth, int64_t least_bytes)
@@ -37,7 +43,7 @@ static struct verdict verdict_of_creep(const struct sites *sites, const char *na
 			"");
 	if (site)
 		blame = phrase_of(" Meanwhile %s gained %s and freed nothing.",
-				  phrase_site(site).text, units_bytes(site->growth_bytes).text);
+				  phrase_site(site).text, gain_of(site).text);
 	return verdict_of(
 		VERDICT_UNKNOWN,
 		phrase_of("%s. That may be a warm-up, but would be %s a day if it went on.%s",
@@ -180,8 +186,7 @@ static struct verdict verdict_of_teeth(const struct evidence *evidence, unsigned
 				  "");
 	return verdict_of(VERDICT_UNKNOWN,
 			  phrase_of("%s has gained %s and frees nothing. %s",
-				    phrase_site(site).text, units_bytes(site->growth_bytes).text,
-				    doubt.text),
+				    phrase_site(site).text, gain_of(site).text, doubt.text),
 			  "Watch for a few more cycles.");
 }
 

@@ -345,6 +345,30 @@ static const char *last_component(const char *path)
 	return slash ? slash + 1 : path;
 }
 
+struct units_text site_error_text(const struct site *site)
+{
+	struct units_text error = { "" };
+
+	if (site->error_bytes && site->live_bytes && site->kind != SITE_MMAP)
+		g_snprintf(
+			error.text, sizeof(error.text), "±%.0f%%",
+			CLAMP(100 * (double)site->error_bytes / (double)site->live_bytes, 1, 999));
+	return error;
+}
+
+struct units_text site_live_text(const struct site *site)
+{
+	struct units_text live = units_bytes(site->live_bytes), error = site_error_text(site);
+
+	if (error.text[0])
+		g_snprintf(live.text, sizeof(live.text), "%s (%s)",
+			   units_bytes(site->live_bytes).text, error.text);
+	else if (site->error_bytes && site->kind == SITE_MMAP)
+		g_snprintf(live.text, sizeof(live.text), "at least %s",
+			   units_bytes(site->live_bytes).text);
+	return live;
+}
+
 char *frame_name(const struct frame *frame)
 {
 	if (frame->function)

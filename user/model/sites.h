@@ -4,6 +4,7 @@
 
 #include <glib.h>
 
+#include "base/units.h"
 #include "model/figure.h"
 
 enum { SITE_MAX_FRAMES = 64 }; /* not counting those that were inlined */
@@ -139,6 +140,12 @@ const struct site *sites_leaking(const struct sites *sites);
  * no site to name. Either argument may be NULL.
  */
 const struct site *sites_cause_of_peak(const struct sites *peak, const struct sites *now);
+
+/* One standard error, as "±35%"; empty if the live bytes are exact or only a lower bound. */
+struct units_text site_error_text(const struct site *site);
+
+/* "4.00 MiB", with its error if it has one: "4.00 MiB (±35%)". */
+struct units_text site_live_text(const struct site *site);
 
 /* The array of the summary's "sites" field, up to `most` of them. */
 json_t *sites_to_json(const struct sites *sites, unsigned most);

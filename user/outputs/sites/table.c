@@ -154,17 +154,13 @@ static void write_row(struct sites_table table, const struct site *site)
 	g_autoptr(GString) title = g_string_new(NULL);
 	g_autofree char *growth = g_strconcat(site->growth_bytes > 0 ? "+" : "",
 					      units_bytes(site->growth_bytes).text, NULL);
-	char error[32] = "-";
+	struct units_text sampled = site_error_text(site);
+	const char *error = site->live_bytes ? "exact" : "-";
 
-	if (site->error_bytes && site->kind == SITE_MMAP) {
-		g_strlcpy(error, "low", sizeof(error));
-	} else if (site->error_bytes && site->live_bytes) {
-		double percent = 100.0 * (double)site->error_bytes / (double)site->live_bytes;
-
-		g_snprintf(error, sizeof(error), "±%.0f%%", CLAMP(percent, 1, 999));
-	} else if (site->live_bytes) {
-		g_strlcpy(error, "exact", sizeof(error));
-	}
+	if (sampled.text[0])
+		error = sampled.text;
+	else if (site->error_bytes && site->kind == SITE_MMAP)
+		error = "low";
 	if (site->kind == SITE_MMAP)
 		g_string_printf(
 			title, "[%s%s] ", site_mapping_tag(site),
@@ -281,8 +277,7 @@ void sites_write_stacks(GString *out, const struct sites *sites, int64_t count)
 
 		if (site->live_bytes <= 0 || !site->frames->len)
 			continue;
-		g_string_append_printf(out, "\nStack with %s live\n",
-				       units_bytes(site->live_bytes).text);
+		g_string_append_printf(out, "\nStack with %s live\n", site_live_text(site).text);
 		site_write_stack(out, site, "  ", SITE_WHOLE_STACK);
 		count--;
 	}

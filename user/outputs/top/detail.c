@@ -46,8 +46,7 @@ static void append_sites(GString *out, const struct process *process,
 	     detail->stacks && i < MIN(process->sites->list->len, LISTED_SITES); i++) {
 		const struct site *site = &g_array_index(process->sites->list, struct site, i);
 
-		g_string_append_printf(out, "\nStack with %s live\n",
-				       units_bytes(site->live_bytes).text);
+		g_string_append_printf(out, "\nStack with %s live\n", site_live_text(site).text);
 		site_write_stack(out, site, "  ", STACK_FRAMES);
 	}
 }
