@@ -88,12 +88,6 @@ static figure present_slope(const struct series *history, figure now, int64_t mi
 
 	if (!figure_known(now) || growth.state == GROWTH_UNKNOWN)
 		return FIGURE_ABSENT;
-
-	struct swing all = series_swing(history, INFINITY);
-
-	/* Most figures stand still, which is far cheaper to see than to measure. */
-	if (growth.state != GROWTH_ONGOING && all.high == all.low)
-		return 0;
 	query.falling = true;
 	return rounded(growth.state == GROWTH_ONGOING
 			       ? growth.bytes_per_s

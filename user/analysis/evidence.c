@@ -106,12 +106,6 @@ bool dossier_suffices(const struct dossier *dossier, const struct process *proce
 static struct growth growth_over(const struct series *history, double min_span_s, int64_t min_bytes,
 				 double min_share)
 {
-	struct swing all = series_swing(history, HISTORY_S);
-
-	/* Most figures stand still, which is far cheaper to see than to measure. */
-	if (all.high - all.low < min_bytes || series_span_s(history) < min_span_s)
-		return (struct growth){ .state = GROWTH_NONE };
-
 	struct growth growth =
 		growth_ongoing(history, (struct growth_query){ .min_span_s = min_span_s,
 							       .min_bytes = min_bytes,

@@ -275,6 +275,12 @@ struct growth growth_measure(const struct series *series, struct growth_query qu
 	if (series->count < GROWTH_MIN_POINTS || series_span_s(series) < query.min_span_s)
 		return (struct growth){ .state = GROWTH_UNKNOWN };
 
+	struct swing all = series_swing(series, INFINITY);
+
+	/* Most figures stand still, which is far cheaper to see than to measure. */
+	if ((double)all.high - (double)all.low < (double)MAX(query.min_bytes, 1))
+		return (struct growth){ .state = GROWTH_NONE };
+
 	struct history history = history_of(series, query);
 
 	if (query.finished && history.count >= PAST_WINDOWS)
