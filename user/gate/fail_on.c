@@ -59,30 +59,43 @@ static bool was_measured(struct fail_on fail_on, const struct process *process)
 		 !figure_known(process->now.socket_bytes));
 }
 
-/* Memory that is known to stand still outside the heap hides nothing that could be named. */
-static bool has_verdict(struct fail_on fail_on, const struct process *process)
+/* Whether a finding that gives no verdict could turn out to be one of those named. */
+static bool may_be_named(struct fail_on fail_on, const struct process *process,
+			 const struct finding *finding)
 {
-	const struct finding *unexplained = findings_find(process->findings, FINDING_UNEXPLAINED);
+	/* A managed heap's rise may be garbage or not, but is nothing else. */
+	if (finding->cause == FINDING_RUNTIME_HEAP)
+		return fail_on.verdicts & BIT(VERDICT_NON_HEAP_GROWTH);
+	/* Memory that stands still, outside a heap that was read, is none of them. */
+	return finding->cause != FINDING_UNEXPLAINED || finding->growth_bytes_per_s != 0 ||
+	       !process->ledger || !figure_known(process->ledger->retained_bytes);
+}
 
-	/* Nor does a managed heap whose rise may be garbage, unless such growth was asked about. */
-	if (!unexplained && findings_find(process->findings, FINDING_RUNTIME_HEAP) &&
-	    !(fail_on.verdicts & BIT(VERDICT_NON_HEAP_GROWTH)))
-		return true;
-	if (process->verdict.clears_heap && !fail_on.causes &&
-	    fail_on.verdicts == BIT(VERDICT_HEAP_GROWTH))
-		return true;
-	if (!unexplained)
-		return process->verdict.kind != VERDICT_UNKNOWN;
-	return process->verdict.kind != VERDICT_UNKNOWN ||
-	       (unexplained->growth_bytes_per_s == 0 && process->ledger &&
-		figure_known(process->ledger->retained_bytes));
+static bool is_in_doubt(struct fail_on fail_on, const struct process *process)
+{
+	bool has_finding = false;
+
+	for (guint i = 0; i < process->findings->len; i++) {
+		const struct finding *finding =
+			&g_array_index(process->findings, struct finding, i);
+
+		if (finding_is_event(finding))
+			continue;
+		if (finding->verdict == VERDICT_UNKNOWN && may_be_named(fail_on, process, finding))
+			return true;
+		has_finding = true;
+	}
+	if (has_finding || process->verdict.kind != VERDICT_UNKNOWN)
+		return false;
+	return !process->verdict.clears_heap || fail_on.causes ||
+	       fail_on.verdicts != BIT(VERDICT_HEAP_GROWTH);
 }
 
 struct ruling fail_on_process(struct fail_on fail_on, const struct process *process)
 {
 	struct ruling ruling = fail_on_findings(fail_on, process->findings);
 
-	if (ruling.outcome == RULING_NONE && has_verdict(fail_on, process) &&
+	if (ruling.outcome == RULING_NONE && !is_in_doubt(fail_on, process) &&
 	    was_measured(fail_on, process))
 		ruling = (struct ruling){ RULING_PASSES, verdict_names[process->verdict.kind],
 					  process->verdict };
