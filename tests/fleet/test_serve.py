@@ -9,8 +9,7 @@ import socket
 import pytest
 
 from fleet.island import Server, fetch
-from harness import (ACCOUNTD, AS_NOBODY, MIB, ROOT, SHIM, accountd, only_child, program, run,
-                     wait_for)
+from harness import ACCOUNTD, AS_NOBODY, MIB, ROOT, SHIM, accountd, only_child, program, run
 
 
 def test_series_follow_a_process_from_start_to_end(island):
