@@ -79,6 +79,32 @@ static bool hook_if_runtime(const struct dl_phdr_info *module)
 	       runtimes_hook(module);
 }
 
+/*
+ * glibc's malloc is found before the shim's by dlsym() on libc's handle, and by a module that is
+ * opened with RTLD_DEEPBIND, as PHP's extensions are. If that is the malloc that the shim calls,
+ * such calls can be led through the shim.
+ */
+static int hook_libc_heap(struct dl_phdr_info *module, size_t bytes, void *unused)
+{
+	const struct link_map *glibc = next_definer("gnu_get_libc_version");
+	const char *name = HEAP_FUNCTIONS;
+	struct redirect heap[9] = { 0 };
+
+	(void)bytes;
+	(void)unused;
+	if (!redirect_header_at(module, PT_LOAD, (const void *)settings.next_malloc))
+		return 0;
+	if (next_definer("malloc") != glibc)
+		return 1;
+	for (size_t i = 0; i < COUNT_OF(heap); i++, name += strlen(name) + 1) {
+		if (next_definer(name) == glibc)
+			heap[i] = (struct redirect){ name, next_find(name),
+						     symbols_address(symbols_shim(), name) };
+	}
+	redirect_definitions(module, heap, COUNT_OF(heap));
+	return 1;
+}
+
 static int hook_starting(struct dl_phdr_info *module, size_t bytes, void *all_applied)
 {
 	(void)bytes;
@@ -100,6 +126,8 @@ bool loader_start(void)
 	find_libc();
 	settings.has_v8 = loader_find("_ZN2v87Isolate10GetCurrentEv");
 	dl_iterate_phdr(hook_starting, &all_applied);
+	if (!(settings.flags & (FORMAT_BYPASSED | FORMAT_INJECTED)))
+		dl_iterate_phdr(hook_libc_heap, NULL);
 	started = !(settings.flags & FORMAT_INJECTED);
 	return all_applied;
 }
@@ -171,43 +199,6 @@ static int find_late_libpthread(struct dl_phdr_info *module, size_t bytes, void 
 	return 1;
 }
 
-static struct redirect libc_heap[9];
-
-static int hook_libc_heap(struct dl_phdr_info *module, size_t bytes, void *unused)
-{
-	(void)bytes;
-	(void)unused;
-	redirect_definitions(module, libc_heap, COUNT_OF(libc_heap));
-	return 0;
-}
-
-/*
- * A module that is opened with RTLD_DEEPBIND, as PHP's extensions are, finds glibc's malloc before
- * the shim's. If that is the one that the shim calls, it can be led through the shim. Most programs
- * load nothing, and are spared the work.
- */
-static void catch_deep_binding(const struct dl_phdr_info *module)
-{
-	static bool prepared;
-	const char *name = HEAP_FUNCTIONS;
-
-	if (change(&prepared, false, true)) {
-		const struct link_map *glibc = next_definer("gnu_get_libc_version");
-
-		if (settings.flags & (FORMAT_BYPASSED | FORMAT_INJECTED) ||
-		    next_definer("malloc") != glibc)
-			return;
-		for (size_t i = 0; i < COUNT_OF(libc_heap); i++, name += strlen(name) + 1) {
-			if (next_definer(name) == glibc)
-				libc_heap[i] =
-					(struct redirect){ name, next_find(name),
-							   symbols_address(symbols_shim(), name) };
-		}
-		dl_iterate_phdr(hook_libc_heap, NULL);
-	}
-	redirect_references(module, libc_heap, COUNT_OF(libc_heap));
-}
-
 /*
  * A module that is loaded later finds the earlier hooks in the symbol tables. Only a C++ runtime
  * that came with it was bound before it was hooked. That runtime's _init ran first. Returns 1 for
@@ -225,7 +216,6 @@ static int hook_late(struct dl_phdr_info *module, size_t bytes, void *init_addre
 	modules_note_loaded((uintptr_t)init_address);
 	if (!libc.key_create)
 		dl_iterate_phdr(find_late_libpthread, NULL);
-	catch_deep_binding(module);
 	has_late_runtime |= hook_if_runtime(module);
 	if (has_late_runtime)
 		runtimes_repoint(module);

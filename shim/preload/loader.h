@@ -16,8 +16,8 @@
 
 /* The first four are those that loader_set_hooks() also looks for in the loader's data. */
 #define HEAP_FUNCTIONS                                                                             \
-	"malloc\0free\0calloc\0realloc\0posix_memalign\0aligned_"                                  \
-	"alloc\0memalign\0valloc\0pvalloc\0"
+	"malloc\0free\0calloc\0realloc\0"                                                          \
+	"posix_memalign\0aligned_alloc\0memalign\0valloc\0pvalloc\0"
 
 /* The first definition of a name, or NULL. The list of modules must not be changing. */
 void *loader_find(const char *name);

@@ -116,8 +116,16 @@ static void list(uintptr_t address, bool only_loaded)
 	describe(module, &found);
 }
 
+#pragma weak _r_debug
+
 void modules_note(uintptr_t address)
 {
+	/*
+	 * From glibc 2.35, the loader raises this version when it opens a second namespace. It then
+	 * allocates, from stacks that are new, so a run that takes every stack always gets here.
+	 */
+	if (&_r_debug && _r_debug.r_version > 1)
+		store_relaxed(&published->has_second_libc, 1);
 	list(address, false);
 }
 

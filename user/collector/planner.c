@@ -108,6 +108,12 @@ static void warn_if_uncovered(struct process *process, guint index,
 		     coverage_remedy(instance, process->segment));
 }
 
+static bool shim_misses_second_libc(const struct process *process)
+{
+	return process->has_second_libc && process->segment &&
+	       segment_info(process->segment)->preloaded;
+}
+
 static void plan_allocators(struct process *process)
 {
 	/* Probes may still be going in, and a descendant with no segment may be just forked. */
@@ -118,6 +124,11 @@ static void plan_allocators(struct process *process)
 	for (guint i = 0; is_settled && i < process->allocators->len; i++)
 		warn_if_uncovered(process, i,
 				  &g_array_index(process->allocators, struct allocator, i));
+	if (shim_misses_second_libc(process))
+		process_warn(
+			process, "allocator:second-libc", WARNING_BALANCE_PARTIAL,
+			"A library that it loaded by dlmopen or LD_AUDIT has a libc of its own, "
+			"whose malloc is not covered by the balance: load it by dlopen.");
 }
 
 /*
@@ -127,7 +138,7 @@ static void plan_allocators(struct process *process)
  */
 static enum source_kind choose_ledger(const struct process *process)
 {
-	if (!process->segment)
+	if (!process->segment || shim_misses_second_libc(process))
 		return SOURCE_HEAP;
 
 	const struct segment_info *info = segment_info(process->segment);

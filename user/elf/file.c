@@ -125,6 +125,26 @@ GArray *elf_file_slots(const struct elf_file *file)
 	return slots;
 }
 
+GPtrArray *elf_file_needed(const struct elf_file *file)
+{
+	GPtrArray *names = g_ptr_array_new();
+	Elf_Scn *section = next_section(file->elf, NULL, SHT_DYNAMIC);
+	GElf_Shdr header;
+	GElf_Dyn entry;
+
+	if (!gelf_getshdr(section, &header))
+		return names;
+	for (int i = 0; gelf_getdyn(elf_getdata(section, NULL), i, &entry); i++) {
+		char *name = entry.d_tag == DT_NEEDED
+				     ? elf_strptr(file->elf, header.sh_link, entry.d_un.d_val)
+				     : NULL;
+
+		if (name)
+			g_ptr_array_add(names, name);
+	}
+	return names;
+}
+
 /* The executable segment that holds an address or, if by_offset, an offset in the file. */
 static const GElf_Phdr *find_code(const struct elf_file *file, uint64_t at, bool by_offset)
 {

@@ -52,6 +52,10 @@ struct elf_slot {
 /* Returns a new array of struct elf_slot. */
 GArray *elf_file_slots(const struct elf_file *file);
 
+/* Returns a new array of the names of the libraries that it links to. They live as the handle does.
+ */
+GPtrArray *elf_file_needed(const struct elf_file *file);
+
 /* Converts between the address of a byte of code and its offset in the file. False if not code. */
 bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset);
 bool elf_file_address_of(const struct elf_file *file, uint64_t offset, uint64_t *address);

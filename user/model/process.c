@@ -55,6 +55,7 @@ void process_forget_findings(struct process *process)
 	process->peak_balance_error_bytes = FIGURE_ABSENT;
 	process->locked_bytes = FIGURE_ABSENT;
 	process->inherited_bytes = 0;
+	process->has_second_libc = false;
 	g_array_set_size(process->pools, 0);
 	g_array_set_size(process->shares, 0);
 	g_array_set_size(process->new_marks, 0);

@@ -113,6 +113,7 @@ struct process {
 	struct sharing sharing;	 /* valid while now.pss_bytes is known */
 	figure locked_bytes;	 /* of addresses, which need not be resident */
 	figure inherited_bytes;	 /* the balance at the fork that made this image, else 0 */
+	bool has_second_libc;	 /* as dlmopen() loads one */
 	GArray *pools;		 /* struct pool */
 	GArray *shares;		 /* struct share */
 	GArray *new_marks;	 /* struct mark: those since the reading before */

@@ -73,11 +73,12 @@ struct segment_totals {
 	int64_t unknown_frees;
 	int64_t unseen_frees; /* that an injected shim noticed later */
 	int64_t lost_samples;
-	int64_t lost_handoffs;	 /* messages, its own or its children's, that the launcher missed */
-	int64_t lost_pools;	 /* opened when the segment had no room for one */
-	int lost_handoff_cause;	 /* of the latest: an errno, enum format_handoff_cause, or 0 */
-	unsigned python;	 /* enum format_python */
-	unsigned confinement;	 /* enum format_confinement, or 0 */
+	int64_t lost_handoffs;	/* messages, its own or its children's, that the launcher missed */
+	int64_t lost_pools;	/* opened when the segment had no room for one */
+	int lost_handoff_cause; /* of the latest: an errno, enum format_handoff_cause, or 0 */
+	unsigned python;	/* enum format_python */
+	unsigned confinement;	/* enum format_confinement, or 0 */
+	bool has_second_libc;
 	int64_t lost_underflows; /* of closed pools that are no longer listed */
 	int64_t lost_overruns;
 	int64_t peak_threads; /* the most at once; each adds 64 KiB to the peak's error */

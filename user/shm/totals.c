@@ -200,6 +200,7 @@ int segment_read_totals(const struct segment *segment, struct segment_totals *to
 		.lost_handoff_cause = header.lost_handoff_cause,
 		.python = header.python,
 		.confinement = header.confinement,
+		.has_second_libc = header.has_second_libc,
 		.lost_underflows = segment_clamp(header.lost_underflows, SEGMENT_MAX_BYTES),
 		.lost_overruns = segment_clamp(header.lost_overruns, SEGMENT_MAX_BYTES),
 		.peak_threads = segment_clamp((int64_t)header.slots_used - 1, FORMAT_SLOTS),

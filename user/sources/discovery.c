@@ -112,6 +112,7 @@ static bool collect(void *opaque, struct process *process)
 			     has_shim ? WARNING_BALANCE_PARTIAL : WARNING_NOTE,
 			     "Its files cannot be listed (%s), so its allocators are not known%s.",
 			     strerror(-err), err == -EACCES ? ": run as its user, or as root" : "");
+	process->has_second_libc |= run->discovery->has_second_libc;
 	coverage_add_discovery(process->coverage, run->discovery);
 	state->rest_s = CLAMP(2 * state->rest_s, FIRST_REST_S, LONGEST_REST_S);
 	periodic_rest(&state->periodic, state->rest_s);

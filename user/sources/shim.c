@@ -113,6 +113,7 @@ static void warn_of_losses(struct shim *shim, struct process *process,
 			"%s pools could not be opened, as the shim's segment had no room, so the "
 			"reserved bytes are too low. Open fewer pools at a time.",
 			units_count(totals->lost_pools).text);
+	process->has_second_libc |= totals->has_second_libc;
 	shim->warned = *totals;
 }
 

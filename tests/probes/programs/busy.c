@@ -7,8 +7,10 @@
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void *(*direct_malloc)(size_t);
 static void (*direct_free)(void *);
@@ -40,9 +42,11 @@ int main(int argc, char **argv)
 
 	if (argc > 2) {
 		void *library = dlopen(argv[2], RTLD_NOW | RTLD_NOLOAD);
+		/* glibc's plain names lead through the shim. */
+		bool is_glibc = strstr(argv[2], "libc.so");
 
-		direct_free = dlsym(library, "free");
-		direct_malloc = dlsym(library, "malloc");
+		direct_free = dlsym(library, is_glibc ? "__libc_free" : "free");
+		direct_malloc = dlsym(library, is_glibc ? "__libc_malloc" : "malloc");
 	}
 	for (long i = strtol(argv[1], NULL, 10); i > 0; i--)
 		pthread_create(&thread, NULL, allocate, NULL);

@@ -15,6 +15,8 @@ static void *unseen(const char *name)
 	Dl_info where;
 
 	check(dladdr((void *)own_segment()->header.next_malloc, &where));
+	if (strstr(where.dli_fname, "/libc.so"))
+		return strcmp(name, "free") == 0 ? (void *)__libc_free : (void *)__libc_malloc;
 	return dlsym(dlopen(where.dli_fname, RTLD_LAZY | RTLD_NOLOAD), name);
 }
 

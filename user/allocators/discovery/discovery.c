@@ -8,7 +8,8 @@
 struct discovery_scan {
 	struct discovery *discovery;
 	const struct target *target;
-	unsigned imported_families;
+	const struct segment *segment; /* or NULL */
+	unsigned imported_families, needed_families;
 	uint64_t malloc_slot; /* in the target, or 0 */
 };
 
@@ -41,6 +42,7 @@ static void add_file(struct discovery_scan *scan, struct module *module, const s
 	g_array_append_vals(discovery->files,
 			    &(struct searched_file){ code->start, code->end, NULL }, 1);
 	scan->imported_families |= module->imported_families;
+	scan->needed_families |= module->needed_families;
 	if (module->is_shim && !discovery->shim_code.end)
 		discovery->shim_code = (struct wire_range){ code->start, code->end };
 	if (module->exports_malloc && !module->is_shim && !module->implementations->len &&
@@ -85,6 +87,20 @@ static int add_mapping(struct discovery_scan *scan, const struct mapping *code)
 	return 0;
 }
 
+/* dlmopen() maps the same code of the same file again. */
+static bool is_second_libc(const struct discovery *discovery, const struct mapping *code)
+{
+	for (guint i = 0; i < discovery->instances->len; i++) {
+		const struct allocator_instance *known = discovery_instance(discovery, i);
+
+		if (known->implementation->family == FAMILY_GLIBC &&
+		    known->code.inode == code->inode && known->code.device == code->device &&
+		    known->code.offset == code->offset)
+			return true;
+	}
+	return false;
+}
+
 static int add_mappings(struct discovery_scan *scan)
 {
 	g_autoptr(GArray) maps = NULL;
@@ -94,8 +110,13 @@ static int add_mappings(struct discovery_scan *scan)
 	for (guint i = 0; !error && i < maps->len; i++) {
 		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
 
-		if (!is_file_code(mapping) ||
-		    (last && last->inode == mapping->inode && last->device == mapping->device))
+		if (!is_file_code(mapping))
+			continue;
+		if (is_second_libc(scan->discovery, mapping)) {
+			scan->discovery->has_second_libc = true;
+			continue;
+		}
+		if (last && last->inode == mapping->inode && last->device == mapping->device)
 			continue;
 		last = mapping;
 		if (add_mapping(scan, mapping) && !target_alive(scan->target))
@@ -192,6 +213,30 @@ static bool may_be_called(const struct discovery_scan *scan,
 	return implementation->referenced;
 }
 
+/* A library that was loaded late, though no module links to it, is there to be called by dlsym().
+ */
+static bool was_opened(const struct discovery_scan *scan, const struct allocator_instance *instance)
+{
+	enum family_id family = instance->implementation->family;
+	const char *name = strrchr(instance->code.path, '/');
+
+	if (!scan->segment || !name || !module_is_library_of(name + 1, family) ||
+	    scan->needed_families >> family & 1)
+		return false;
+
+	g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct loaded_module));
+
+	segment_read_modules(scan->segment, list);
+	for (guint i = 0; i < list->len; i++) {
+		const struct loaded_module *listed = &g_array_index(list, struct loaded_module, i);
+
+		if (listed->only_loaded && listed->start < instance->code.end &&
+		    instance->code.start < listed->end)
+			return true;
+	}
+	return false;
+}
+
 /* Also true if the environment cannot be read. */
 static bool may_have_chosen_mimalloc(const struct target *target)
 {
@@ -260,7 +305,8 @@ static void decide_use(struct discovery_scan *scan, const struct segment_info *s
 		if (instance->serves_malloc)
 			instance->use = discovery->foreign_malloc_path ? ALLOCATOR_USE_UNKNOWN
 								       : ALLOCATOR_SERVING;
-		else if (!may_be_called(scan, instance) || is_pythons_unused(scan, instance, shim))
+		else if (!(may_be_called(scan, instance) || was_opened(scan, instance)) ||
+			 is_pythons_unused(scan, instance, shim))
 			instance->use = ALLOCATOR_IDLE;
 	}
 }
@@ -302,6 +348,7 @@ struct discovery *discovery_run(const struct target *target, const struct segmen
 	if (error && segment)
 		error = add_loaded_modules(&scan, segment);
 	scan.discovery->error = error;
+	scan.segment = segment;
 	decide_use(&scan, segment ? segment_info(segment) : NULL);
 	return scan.discovery;
 }

@@ -30,6 +30,7 @@ struct searched_file {
 struct discovery {
 	int error;		     /* 0, or why the process's files could not be listed */
 	bool from_mappings;	     /* else from the shim's list of modules */
+	bool has_second_libc;	     /* one glibc is mapped twice, and listed once */
 	GArray *instances;	     /* struct allocator_instance */
 	struct wire_range shim_code; /* empty if no shim is preloaded */
 	char *foreign_malloc_path;   /* raw: a file whose malloc is of no known family, or NULL */

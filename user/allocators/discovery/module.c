@@ -29,6 +29,24 @@ static bool is_prefixed_entry(const struct allocator_family *family, const char 
 	return lists(standard_signatures, name) || lists(family->extras, name);
 }
 
+bool module_is_library_of(const char *file_name, enum family_id family)
+{
+	return g_str_has_prefix(file_name, "lib") &&
+	       g_str_has_prefix(file_name + strlen("lib"), families[family].name);
+}
+
+static unsigned read_needed_families(const struct elf_file *file)
+{
+	g_autoptr(GPtrArray) needed = elf_file_needed(file);
+	unsigned bits = 0;
+
+	for (guint i = 0; i < needed->len; i++) {
+		for (int family = 0; family < FAMILY_COUNT; family++)
+			bits |= (unsigned)module_is_library_of(needed->pdata[i], family) << family;
+	}
+	return bits;
+}
+
 static void read_linkage(struct module *module, const struct elf_file *file)
 {
 	bool exports_api = false, is_python = false, is_free_threaded = false, is_loader = false;
@@ -248,6 +266,7 @@ static void *read_module(struct elf_file *file, const struct target *target)
 	g_strlcpy(module->settings_prefix, reader.fingerprints.jemalloc_prefix,
 		  sizeof(module->settings_prefix));
 	read_linkage(module, file);
+	module->needed_families = read_needed_families(file);
 	if (memchr(reader.fingerprints.found, true, sizeof(reader.fingerprints.found)))
 		add_families(&reader, target);
 	if (reader.fingerprints.found[FAMILY_GLIBC])

@@ -37,6 +37,7 @@ struct module {
 	bool is_shim;
 	bool is_python_with_gil;    /* a CPython that is not free-threaded */
 	unsigned imported_families; /* a bit for each family that it calls by a prefixed name */
+	unsigned needed_families;   /* and for each whose library it links to */
 	/* Where the loader writes malloc's address for it, from the file's base address; or 0. */
 	uint64_t malloc_slot;
 };
@@ -46,6 +47,9 @@ extern const struct elf_analysis module_analysis;
 
 /* Stands for a file in which a heap was found, and no fingerprints of that family. */
 struct module *module_of_unrecognised(enum family_id family, bool has_malloc);
+
+/* Whether a file's name, such as libjemalloc.so.2, is that of the family's own library. */
+bool module_is_library_of(const char *file_name, enum family_id family);
 
 void module_unref(void *module);
 
