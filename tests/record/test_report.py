@@ -207,6 +207,25 @@ def test_areas_and_lines_claim_no_more_than_was_measured(synthetic, tmp_path):
     assert [at for at, size in zip(times, curves["allocator_bytes"]) if size] == [0]
 
 
+def test_a_fall_of_rss_is_not_spread_over_rows_that_stood_still(synthetic, tmp_path):
+    """The retained row falls between two censuses, and something else after the last."""
+    path, html = shutil.copy(synthetic, tmp_path / "r.db"), tmp_path / "page.html"
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        db.executescript(f"""
+            DELETE FROM ledgers WHERE time_s NOT IN (4, 24);
+            UPDATE ledgers SET live_bytes = {30 * MIB}, other_anon_bytes = {12 * MIB},
+                untouched_bytes = 0, slack_bytes = 0, file_bytes = 0, shmem_bytes = 0,
+                own_bytes = 0, retained_bytes = iif(time_s = 4, 300, 100) * {MIB},
+                rss_bytes = iif(time_s = 4, 342, 142) * {MIB};
+            UPDATE readings SET balance_bytes = {30 * MIB},
+                rss_bytes = iif(time_s < 10, 342, iif(time_s < 24, 280, 44)) * {MIB}""")
+    accountd("report", path, "--html", html)
+    fitted = {layers["time_s"]: [round(size / MIB) for size in layers["bytes"]]
+              for layers in page_data(html)["processes"][0]["layers"] if not layers["measured"]}
+    assert fitted[15] == [30, 0, 238, 12, 0, 0, 0, 0]
+    assert fitted[40] == [30, 0, 0, 0, 0, 0, 0, 14]
+
+
 def test_with_no_episodes_a_problem_that_has_passed_is_still_named(page, synthetic, tmp_path):
     path = shutil.copy(synthetic, tmp_path / "r.db")
     with contextlib.closing(sqlite3.connect(path)) as db:

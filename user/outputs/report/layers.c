@@ -5,6 +5,9 @@
 /* Places in ledger_fields. */
 enum { LAYER_LIVE, LAYER_SLACK, LAYER_RETAINED, LAYER_ANON, LAYER_UNSPLIT = LEDGER_ROWS };
 
+/* A fall to less than this share is too large to spread over the rows. */
+static const double FAR_FALL = 0.75;
+
 const struct layer_name layer_names[LAYERS] = {
 	{ "live", "live" },	    { "slack", "slack" },
 	{ "retained", "retained" }, { "anon", "other anonymous" },
@@ -53,51 +56,70 @@ static double distance(const struct layers *census, const struct layers *reading
 }
 
 /*
+ * Slack, retained and other anonymous memory share the room that the other rows leave. Each keeps
+ * between the least and the most that the two censuses found, except that new live bytes may have
+ * used up free ones. If the room is far too small even for the least, nothing tells which row fell.
+ * What they do not take is not split.
+ */
+static void share_room(double bytes[LAYERS], double room, double live_gain,
+		       const struct layers *before, const struct layers *after)
+{
+	double spare[LAYERS], wanted = 1 + bytes[LAYER_UNSPLIT], all_spare = 1;
+
+	for (int i = LAYER_SLACK; i <= LAYER_ANON; i++)
+		wanted += bytes[i];
+	for (int i = LAYER_SLACK; i <= LAYER_ANON; i++) {
+		double most = size_of(MAX(before->bytes[i], after->bytes[i]));
+		double least = size_of(MIN(before->bytes[i], after->bytes[i])) -
+			       (i == LAYER_ANON ? 0 : MAX(live_gain, 0));
+
+		spare[i] = (room > wanted ? most : MAX(least, 0)) - bytes[i];
+		all_spare += fabs(spare[i]);
+	}
+
+	double moved = MIN(fabs(room - wanted), all_spare);
+	double scale = room < wanted ? MIN(room / MAX(wanted - moved, 1), 1) : 1;
+
+	for (int i = LAYER_SLACK; i <= LAYER_ANON; i++) {
+		bytes[i] = scale < FAR_FALL ? 0 : scale * (bytes[i] + spare[i] * moved / all_spare);
+		room -= bytes[i];
+	}
+	bytes[LAYER_UNSPLIT] = MAX(room, 0);
+}
+
+/*
  * Blends two censuses by how much the reading resembles each, so that a sudden change stays sudden.
- * Live bytes follow the balance. The rows that move with the heap share the rest of RSS, each up to
- * the most that either census found; what neither explains is not split.
+ * Live bytes follow the balance.
  */
 static void fit(struct layers *reading, const struct layers *before, const struct layers *after)
 {
 	double toward = 1 / (1 + pow(distance(after, reading) / distance(before, reading), 3));
-	double bytes[LAYERS], room = size_of(reading->rss_bytes), moving = 1;
+	double bytes[LAYERS], room = size_of(reading->rss_bytes), live_gain = 0;
+	bool is_split = true;
 
 	for (int i = 0; i < LAYERS; i++)
 		bytes[i] = blend(before->bytes[i], after->bytes[i], toward);
 	if (figure_known(reading->balance_bytes) && figure_known(before->balance_bytes) &&
 	    figure_known(after->balance_bytes)) {
-		bytes[LAYER_LIVE] += size_of(reading->balance_bytes) -
-				     blend(before->balance_bytes, after->balance_bytes, toward);
-	} else if (room < 0.75 * size_of(MIN(before->rss_bytes, after->rss_bytes))) {
-		/* RSS fell far, and nothing tells which of the anonymous rows did. */
+		live_gain = size_of(reading->balance_bytes) -
+			    blend(before->balance_bytes, after->balance_bytes, toward);
+		bytes[LAYER_LIVE] += live_gain;
+	} else if (room < FAR_FALL * size_of(MIN(before->rss_bytes, after->rss_bytes))) {
+		/* With no balance, live bytes too may be what fell. */
 		for (int i = LAYER_LIVE; i <= LAYER_ANON; i++)
 			bytes[i] = 0;
-		bytes[LAYER_UNSPLIT] = room;
+		is_split = false;
 	}
 	for (int i = LEDGER_ROWS; i-- > 0;) {
-		if (i >= LAYER_SLACK && i <= LAYER_ANON) {
-			moving += bytes[i];
-		} else {
+		if (i < LAYER_SLACK || i > LAYER_ANON) {
 			bytes[i] = CLAMP(bytes[i], 0, room);
 			room -= bytes[i];
 		}
 	}
-
-	double spare[LAYERS], all_spare = 1;
-
-	for (int i = LAYER_SLACK; i <= LAYER_ANON; i++) {
-		spare[i] = size_of(MAX(before->bytes[i], after->bytes[i])) - bytes[i];
-		all_spare += spare[i];
-	}
-
-	double wanted = moving + bytes[LAYER_UNSPLIT];
-	double shrink = MIN(room / wanted, 1), grow = CLAMP((room - wanted) / all_spare, 0, 1);
-
-	for (int i = LAYER_SLACK; i <= LAYER_ANON; i++) {
-		bytes[i] = shrink * bytes[i] + grow * spare[i];
-		room -= bytes[i];
-	}
-	bytes[LAYER_UNSPLIT] = room;
+	if (is_split)
+		share_room(bytes, room, live_gain, before, after);
+	else
+		bytes[LAYER_UNSPLIT] = room;
 	for (int i = 0; i < LAYERS; i++)
 		reading->bytes[i] = llround(bytes[i]);
 }
