@@ -60,9 +60,16 @@ int segment_check_image(const struct segment *segment, const struct target *targ
 
 enum { SEGMENT_MAX_SHARES = 8 };
 
+/* What one pass over the slots found. A zeroed one stands for the time before the first call. */
+struct segment_pass {
+	uint32_t slots;
+	uint64_t in_bytes, out_bytes;
+};
+
 struct segment_totals {
-	int64_t balance_bytes; /* in light mode, from the samples alone */
-	int64_t error_bytes;   /* 0 when the reading is exact */
+	struct segment_pass pass; /* the latest */
+	int64_t balance_bytes;	  /* in light mode, from the samples alone */
+	int64_t error_bytes;	  /* 0 when the reading is exact */
 	int64_t peak_balance_bytes;
 	/* Light mode counts these three only if every free brings its size. */
 	figure allocs;
@@ -90,6 +97,10 @@ struct segment_totals {
 };
 
 int segment_read_totals(const struct segment *segment, struct segment_totals *totals);
+
+/* The same, in half the system calls if nothing has moved since an earlier pass. */
+int segment_read_totals_since(const struct segment *segment, struct segment_pass earlier,
+			      struct segment_totals *totals);
 
 /* Appends struct pool, one for each name. A closed pool is listed if it has something to report. */
 int segment_read_pools(const struct segment *segment, GArray *pools);

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "shm/access.h"
 
-enum { CHUNK = 64, MAX_PASSES = 4 };
+enum { CHUNK = 64, MAX_PASSES = 7 };
 
 _Static_assert((int)SEGMENT_MAX_SHARES == (int)FORMAT_SHARES, "every share has room");
 
@@ -36,42 +36,41 @@ static int sum_slots(const struct segment *segment, uint32_t used, struct slot_s
 	return 0;
 }
 
-/* Bytes in and bytes out only rise, so what moved between two passes bounds the error of either. */
-static int64_t moved_between(const struct slot_sums *earlier, const struct slot_sums *later)
+static int64_t distance(uint64_t a, uint64_t b)
 {
-	uint64_t in = later->all.allocated_bytes - earlier->all.allocated_bytes;
-	uint64_t out = in - (later->all.net_bytes - earlier->all.net_bytes);
-
-	return MAX(segment_clamp((int64_t)in, SEGMENT_MAX_BYTES),
-		   segment_clamp((int64_t)out, SEGMENT_MAX_BYTES));
+	return (int64_t)MIN(MIN(a - b, b - a), (uint64_t)SEGMENT_MAX_BYTES);
 }
 
-/* Keeps the pass with the least error. A pass during which a slot was added does not count. */
-static int read_steadily(const struct segment *segment, struct format_header *header,
-			 struct slot_sums *best, int64_t *error_bytes)
+/* Bytes in and bytes out only rise, so what moved between two passes bounds the error of either. */
+static int64_t moved_between(struct segment_pass earlier, struct segment_pass later)
 {
-	struct slot_sums earlier, later;
-	int err = segment_copy_header(segment, header);
+	return MAX(distance(earlier.in_bytes, later.in_bytes),
+		   distance(earlier.out_bytes, later.out_bytes));
+}
 
+/* Keeps the pass with the least error. A pass that missed a new slot does not count. */
+static int read_steadily(const struct segment *segment, struct segment_pass *pass,
+			 struct format_header *header, struct slot_sums *best, int64_t *error_bytes)
+{
 	*error_bytes = INT64_MAX;
-	for (int pass = 0; !err && *error_bytes > 0 && pass < MAX_PASSES; pass++) {
-		uint32_t used = header->slots_used;
+	for (int count = 1; *error_bytes > 0 && count <= MAX_PASSES; count++) {
+		const struct segment_pass earlier = *pass;
+		struct slot_sums sums;
+		int err = sum_slots(segment, earlier.slots, &sums);
 
-		if (used > FORMAT_SLOTS)
+		if (err || (err = segment_copy_header(segment, header)))
+			return err;
+		if (header->slots_used > FORMAT_SLOTS)
 			return -EPROTO;
-		if ((err = sum_slots(segment, used, &earlier)) ||
-		    (err = sum_slots(segment, used, &later)) ||
-		    (err = segment_copy_header(segment, header)))
-			break;
-
-		bool grew = header->slots_used != used && pass + 1 < MAX_PASSES;
-
-		if (!grew && moved_between(&earlier, &later) < *error_bytes) {
-			*error_bytes = moved_between(&earlier, &later);
-			*best = later;
+		*pass = (struct segment_pass){ header->slots_used, sums.all.allocated_bytes,
+					       sums.all.allocated_bytes - sums.all.net_bytes };
+		if ((pass->slots == earlier.slots || count == MAX_PASSES) &&
+		    moved_between(earlier, *pass) < *error_bytes) {
+			*error_bytes = moved_between(earlier, *pass);
+			*best = sums;
 		}
 	}
-	return err;
+	return 0;
 }
 
 static double sum_of(int64_t wire)
@@ -169,10 +168,16 @@ static void list_shares(const struct segment *segment, const struct format_heade
 
 int segment_read_totals(const struct segment *segment, struct segment_totals *totals)
 {
+	return segment_read_totals_since(segment, (struct segment_pass){ 0 }, totals);
+}
+
+int segment_read_totals_since(const struct segment *segment, struct segment_pass earlier,
+			      struct segment_totals *totals)
+{
 	struct format_header header;
 	struct slot_sums sums = { 0 };
 	int64_t error_bytes;
-	int err = read_steadily(segment, &header, &sums, &error_bytes);
+	int err = read_steadily(segment, &earlier, &header, &sums, &error_bytes);
 
 	if (err)
 		return err;
@@ -182,6 +187,7 @@ int segment_read_totals(const struct segment *segment, struct segment_totals *to
 	if (balance > SEGMENT_MAX_BYTES || balance < -SEGMENT_MAX_BYTES)
 		return -EPROTO;
 	*totals = (struct segment_totals){
+		.pass = earlier,
 		.balance_bytes = MAX(balance, 0),
 		.error_bytes = error_bytes,
 		.peak_balance_bytes =

@@ -9,7 +9,7 @@
 #include "shm/segment.h"
 
 struct shim {
-	struct segment_totals warned; /* the counts that the warnings state */
+	struct segment_totals last; /* the warnings state these counts */
 	GArray *pools;
 };
 
@@ -75,10 +75,10 @@ static void warn_of_losses(struct shim *shim, struct process *process,
 {
 	const char *no_python = why_no_python_frames(totals);
 
-	if (no_python && no_python != why_no_python_frames(&shim->warned))
+	if (no_python && no_python != why_no_python_frames(&shim->last))
 		process_warn(process, "python-frames", WARNING_NOTE,
 			     "Its stacks lack Python's frames: %s.", no_python);
-	if (totals->untracked_calls != shim->warned.untracked_calls)
+	if (totals->untracked_calls != shim->last.untracked_calls)
 		process_warn(
 			process, "shim-untracked", WARNING_BALANCE_PARTIAL,
 			"The shim had no memory to record %s allocations, so the balance is too "
@@ -87,7 +87,7 @@ static void warn_of_losses(struct shim *shim, struct process *process,
 			totals->confinement == FORMAT_CONFINED_STRICT
 				? "Strict seccomp mode lets it map none"
 				: "Raise the process's address-space limit");
-	if (totals->lost_handoffs != shim->warned.lost_handoffs) {
+	if (totals->lost_handoffs != shim->last.lost_handoffs) {
 		g_autofree char *cause = explain_lost_handoff(totals);
 
 		process_warn(process, "shim-handoffs", WARNING_BALANCE_PARTIAL,
@@ -95,26 +95,26 @@ static void warn_of_losses(struct shim *shim, struct process *process,
 			     "missing. %s.",
 			     units_count(totals->lost_handoffs).text, cause);
 	}
-	if (totals->unseen_frees != shim->warned.unseen_frees)
+	if (totals->unseen_frees != shim->last.unseen_frees)
 		process_warn(process, "shim-unseen-frees", WARNING_BALANCE_PARTIAL,
 			     "Some frees bypass the hooks, as they do through an address of free() "
 			     "that was copied before the injection, so the net since attach is too "
 			     "high. To see every call, start it under 'accountd run'.");
 	/* To an injected shim, every older block is unknown. */
-	if (totals->unknown_frees != shim->warned.unknown_frees && !process->plan.injected)
+	if (totals->unknown_frees != shim->last.unknown_frees && !process->plan.injected)
 		process_warn(
 			process, "shim-unknown-frees", WARNING_NOTE,
 			"It freed %s blocks that the shim never saw allocated; they were never in "
 			"the balance.",
 			units_count(totals->unknown_frees).text);
-	if (totals->lost_pools != shim->warned.lost_pools)
+	if (totals->lost_pools != shim->last.lost_pools)
 		process_warn(
 			process, "shim-pools", WARNING_BALANCE_PARTIAL,
 			"%s pools could not be opened, as the shim's segment had no room, so the "
 			"reserved bytes are too low. Open fewer pools at a time.",
 			units_count(totals->lost_pools).text);
 	process->has_second_libc |= totals->has_second_libc;
-	shim->warned = *totals;
+	shim->last = *totals;
 }
 
 static void warn_of_pool(struct process *process, const struct pool *pool)
@@ -210,7 +210,7 @@ static void lose_segment(struct process *process, int err)
 
 static int read_segment(struct shim *shim, struct process *process, struct segment_totals *totals)
 {
-	int err = segment_read_totals(process->segment, totals);
+	int err = segment_read_totals_since(process->segment, shim->last.pass, totals);
 
 	if (err)
 		return err;
