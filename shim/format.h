@@ -150,7 +150,8 @@ struct format_header {
 	uint32_t slots_used;
 	uint32_t pools_used;
 	uint32_t has_second_libc; /* the loader has opened another namespace, as dlmopen() does */
-	uint32_t spare2[3];
+	uint32_t spare2;
+	int64_t mapped_bytes; /* by the logged calls, less what they unmapped; it may be negative */
 	uint64_t hooked_ns;   /* when an injected shim's hooks last went in; 0 while they are out */
 	int64_t unseen_frees; /* likewise injected: blocks whose address was handed out again */
 	int64_t lost_underflows; /* of closed pools whose entries were used again */

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -77,6 +78,21 @@ OUTLINED static void log_call(uint32_t stack_id, uintptr_t address, size_t bytes
 	store_release(&call->number, (uint32_t)number);
 }
 
+/*
+ * The ring may wrap before it is read, and this sum does not. A mapping at a fixed address usually
+ * replaces part of another, so callers leave it out: the sum errs low.
+ */
+OUTLINED static void count_mapped(size_t added_bytes, size_t removed_bytes)
+{
+	if (!is_logging())
+		return;
+
+	size_t mask = getauxval(AT_PAGESZ) - 1;
+
+	add_relaxed(&published->mapped_bytes,
+		    (int64_t)(((added_bytes + mask) & ~mask) - ((removed_bytes + mask) & ~mask)));
+}
+
 OUTLINED static void *map(void *wanted, size_t bytes, int protection, int flags, int fd,
 			  off_t offset, __typeof__(mmap) *function)
 {
@@ -84,8 +100,10 @@ OUTLINED static void *map(void *wanted, size_t bytes, int protection, int flags,
 			       : (void *)syscall(SYS_mmap, wanted, bytes, (long)protection,
 						 (long)flags, (long)fd, offset);
 
-	if (start != MAP_FAILED)
+	if (start != MAP_FAILED) {
 		log_call(capture(&UNWIND_CALLER()), (uintptr_t)start, bytes, log_time_ns());
+		count_mapped(flags & MAP_FIXED ? 0 : bytes, 0);
+	}
 	return start;
 }
 
@@ -105,8 +123,10 @@ EXPORT int munmap(void *start, size_t bytes)
 	int result =
 		real.munmap ? real.munmap(start, bytes) : (int)syscall(SYS_munmap, start, bytes);
 
-	if (result == 0)
+	if (result == 0) {
 		log_call(0, (uintptr_t)start, bytes, time_ns);
+		count_mapped(0, bytes);
+	}
 	return result;
 }
 
@@ -124,6 +144,7 @@ EXPORT void *mremap(void *old, size_t old_bytes, size_t bytes, int flags, ...)
 						    wanted);
 
 	if (start != MAP_FAILED) {
+		count_mapped(flags & MREMAP_FIXED ? 0 : bytes, old_bytes);
 		log_call(0, (uintptr_t)old, old_bytes, time_ns);
 		log_call(capture(&UNWIND_CALLER()), (uintptr_t)start, bytes, log_time_ns());
 	}

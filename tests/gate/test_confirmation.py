@@ -1,12 +1,15 @@
 """--scale runs again before it fails, and tells a slope from a step and from noise."""
 
+import mmap
 import os
 import re
+import shutil
 import sys
 
 import pytest
 
 from gate.gating import FAILED, PASSED, UNMEASURED, first_culprit, gate, growing
+from harness import program
 
 
 @pytest.fixture
@@ -54,8 +57,37 @@ def test_a_large_fork_hides_no_leak_in_another(scale):
 
 
 def test_a_pass_says_what_grew_outside_the_heap(scale):
-    assert "peak RSS of growing rose by" in scale("leak_mappings", status=PASSED)[0]
+    assert "peak RSS of growing rose by" in scale("map_the_input", status=PASSED)[0]
     assert "RSS" not in scale("step", status=PASSED)[0]
+
+
+@pytest.mark.parametrize("behaviour, rate, runs", [
+    ("leak_mappings", f"{mmap.PAGESIZE}.0 bytes", 3),
+    ("leak_few_mappings", f"{mmap.PAGESIZE / 50:.1f} bytes", 5),
+    ("leak_empty_blocks", "1.0 blocks", 3)], ids=["mappings", "few mappings", "empty blocks"])
+def test_a_leak_that_adds_nothing_to_the_balance_fails(scale, behaviour, rate, runs):
+    report, sizes = scale(behaviour, status=FAILED)
+    assert f": {rate} per iteration" in report and "pass --scale" not in report
+    assert behaviour in first_culprit(report) and len(sizes) == runs
+    scale(behaviour, "--ignore-stack", behaviour, status=PASSED)
+
+
+@pytest.mark.parametrize("behaviour, runs", [("reuse_mappings", 2), ("map_the_input", 2),
+                                             ("cache_mappings", 4)])
+def test_mappings_that_are_no_leak_pass(scale, behaviour, runs):
+    assert len(scale(behaviour, status=PASSED)[1]) == runs
+
+
+def test_a_rise_in_mappings_that_cannot_be_confirmed_is_no_pass(scale):
+    assert "no larger size" in scale("leak_mappings refuses_more", status=UNMEASURED)[0]
+
+
+@pytest.mark.parametrize("setting, noted", [("1", True), ("0", False)])
+def test_a_pass_of_php_says_that_its_objects_were_not_seen(tmp_path, setting, noted):
+    shutil.copy(program("gate/growing"), tmp_path / "php8.2")
+    report = gate("--quiet", "--scale", "1,2", "--", "./php8.2", "{n}", status=PASSED, cwd=tmp_path,
+                  env={**os.environ, "USE_ZEND_ALLOC": setting})
+    assert ("USE_ZEND_ALLOC=0" in report) == noted
 
 
 def test_a_pass_says_what_noise_could_hide(scale):
@@ -83,11 +115,27 @@ def test_with_sampled_stacks_the_total_decides(scale, behaviours, status):
     scale(behaviours, "--sample", "64K", status=status)
 
 
-def test_a_free_list_of_pythons_is_not_called_a_leak():
-    job = "for i in range({n}):\n if i % 20 == 0: tuple(j for j in range(7))"
-    report = gate("--scale", "1000,2000", "--", sys.executable, "-S", "-c", job, status=UNMEASURED)
+def tuples(sizes, period, use, status):
+    """multiprocessing.Pool and subprocess make such tuples, which fill a free list."""
+    job = (f"kept = []\nfor i in range({{n}}):\n"
+           f" if i % {period} == 0: {use}(tuple(j for j in range(7)))")
+    return gate("--scale", sizes, "--", sys.executable, "-S", "-c", job, status=status)
+
+
+@pytest.mark.parametrize("sizes, period", [("1000,2000", 8), ("150,300", 1)])
+@pytest.mark.parametrize("use, status", [("len", PASSED), ("kept.append", FAILED)])
+def test_a_free_list_of_pythons_is_told_from_a_leak(sizes, period, use, status):
+    tuples(sizes, period, use, status)
+
+
+def test_a_free_list_is_no_failure_if_the_run_that_would_tell_fails():
+    assert "free lists" in tuples("150,300", 1, "i > 2000 and 1 / 0 or len", UNMEASURED)
+
+
+def test_a_free_list_that_fills_too_slowly_to_wait_for_is_not_called_a_leak():
+    report = tuples("1000,2000", 20, "len", UNMEASURED)
     sizes = re.search(r"free lists.*--scale (\S+) would tell", report, flags=re.S)[1]
-    gate("--scale", sizes, "--", sys.executable, "-S", "-c", job, status=PASSED)
+    tuples(sizes, 20, "len", PASSED)
 
 
 @pytest.mark.parametrize("keep, status", [("", PASSED), ("kept.append(str(i))", FAILED)])

@@ -53,7 +53,8 @@ static char *charge_phrase(const struct stack_charge *charge, int64_t blocks, bo
 	g_string_append_printf(phrase, "%s %s%s", charge->verb, exact ? "" : "about ",
 			       units_bytes(charge->bytes).text);
 	if (blocks && !charge->others)
-		g_string_append_printf(phrase, " (%s block%s live)", units_count(blocks).text,
+		g_string_append_printf(phrase, " (%s %s%s live)", units_count(blocks).text,
+				       charge->stack->kind == SITE_MMAP ? "mapping" : "block",
 				       blocks == 1 ? "" : "s");
 	return g_string_free(phrase, FALSE);
 }

@@ -187,6 +187,16 @@ static void credit_suppressions(struct evaluator *evaluator, const struct statis
 			evaluator->suppressed_bytes[rule] =
 				MAX(evaluator->suppressed_bytes[rule], 0) + stack->live_bytes;
 	}
+
+	const GArray *mappers = stats->tallies[TALLY_MAPPINGS].holders;
+
+	for (unsigned i = 0; mappers && i < mappers->len; i++) {
+		int rule = g_array_index(mappers, struct tally_holder, i).rule;
+
+		if (rule != SUPPRESSION_NONE)
+			evaluator->suppressed_bytes[rule] =
+				MAX(evaluator->suppressed_bytes[rule], 0);
+	}
 }
 
 static void consider_limit(struct evaluator *evaluator, struct statistics *stats, size_t index)

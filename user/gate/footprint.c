@@ -19,6 +19,8 @@ static void free_program(void *data)
 		next = program->runner_up;
 		for (size_t i = 0; i < HOLDINGS; i++)
 			clear_measure(&program->measures[i]);
+		for (size_t i = 0; i < TALLY_KINDS; i++)
+			statistics_unref(program->most_tallied[i]);
 		g_free(program);
 	}
 }
@@ -99,6 +101,14 @@ void footprint_add(GTree *footprint, const char *name, struct statistics *stats,
 		add_rank(program);
 	offer(program, HOLDING_AT_END, stats, stats->live);
 	offer(program, HOLDING_AT_PEAK, stats, bounds_minus(peak, suppressed_peaks(stats->last)));
+	for (size_t i = 0; i < TALLY_KINDS; i++) {
+		struct statistics **most = &program->most_tallied[i];
+
+		if (!*most || stats->tallies[i].bytes > (*most)->tallies[i].bytes) {
+			statistics_unref(*most);
+			*most = statistics_ref(stats);
+		}
+	}
 }
 
 void footprint_name_command(GTree *footprint, const char *name)

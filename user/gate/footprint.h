@@ -34,7 +34,8 @@ enum { HOLDINGS = HOLDING_AT_PEAK + 1 };
 struct footprint_program {
 	struct measure measures[HOLDINGS];
 	unsigned processes;
-	struct footprint_program *runner_up; /* the next highest figures, or NULL */
+	struct statistics *most_tallied[TALLY_KINDS]; /* NULL in a runner-up and in a baseline */
+	struct footprint_program *runner_up;	      /* the next highest figures, or NULL */
 };
 
 /* A tree from names to struct footprint_program. Free it with g_tree_unref(). */

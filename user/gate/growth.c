@@ -11,7 +11,7 @@
 #define MIN_SPAN_S 0.5
 #define MAX_GAP 0.34 /* of the span: what four evenly spread points leave */
 
-enum { MIN_READINGS = 8 };
+enum { MIN_READINGS = 8, SMALL_GROWTH_BYTES = 64 * 1024 };
 
 /* The balance less what is suppressed, after the warm-up, along the axis of the limit. */
 static struct series judged_series(const struct statistics *stats, struct growth_check *growth)
@@ -217,6 +217,10 @@ static void blame_growth(struct gate_finding *finding, const struct statistics *
 	}
 	g_array_append_vals(others, unsure->data, unsure->len);
 	blame(finding, inventory, rising->len ? rising : others);
+	if (stats->checks->has_rounds && growth->rate * growth->span < SMALL_GROWTH_BYTES)
+		gate_finding_advise(finding,
+				    "If this is a cache that is still filling, more --rounds "
+				    "or a heavier --load will pass.");
 }
 
 static struct units_text span_text(const struct growth_limit *limit, double span)

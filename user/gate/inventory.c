@@ -6,7 +6,7 @@
 #include "gate/suppressions.h"
 
 struct rule_matcher {
-	struct inventory *inventory;
+	const struct inventory *inventory;
 	GHashTable *known; /* from each return address so far, to its rule */
 };
 
@@ -27,23 +27,44 @@ static int match_address(const struct rule_matcher *matcher, uint64_t address)
 	return rule;
 }
 
-static bool match_stack(void *context, const struct segment_stack *listed)
+static int match_frames(const struct rule_matcher *matcher, const struct segment_stack *listed)
 {
-	const struct rule_matcher *matcher = context;
-	struct inventory *inventory = matcher->inventory;
-	const struct profile *profile = inventory->profile;
-	const struct profile_stack *stack = profile_find(profile, listed->id);
-	int *rule = stack ? &inventory->rules[stack - profile_at(profile, 0)] : NULL;
+	const struct inventory *inventory = matcher->inventory;
+	int rule = SUPPRESSION_NONE;
 
-	for (size_t i = 0; rule && i < listed->depth && *rule == SUPPRESSION_NONE; i++)
-		*rule = match_address(matcher, listed->frames[i]);
-	if (rule && *rule == SUPPRESSION_NONE && suppressions_have_chain(inventory->suppressions)) {
+	for (size_t i = 0; i < listed->depth && rule == SUPPRESSION_NONE; i++)
+		rule = match_address(matcher, listed->frames[i]);
+	if (rule == SUPPRESSION_NONE && suppressions_have_chain(inventory->suppressions)) {
 		g_autoptr(GArray) frames =
 			symbols_resolve_stack(inventory->symbols, listed->frames, listed->depth);
 
-		*rule = suppressions_match_chain(inventory->suppressions, frames);
+		rule = suppressions_match_chain(inventory->suppressions, frames);
 	}
+	return rule;
+}
+
+static bool match_stack(void *context, const struct segment_stack *listed)
+{
+	const struct rule_matcher *matcher = context;
+	const struct profile *profile = matcher->inventory->profile;
+	const struct profile_stack *stack = profile_find(profile, listed->id);
+
+	if (stack)
+		matcher->inventory->rules[stack - profile_at(profile, 0)] =
+			match_frames(matcher, listed);
 	return true;
+}
+
+int inventory_match(const struct inventory *inventory, uint32_t stack_id)
+{
+	struct segment_stack listed;
+
+	if (!inventory->suppressions || segment_read_stack(inventory->segment, stack_id, &listed))
+		return SUPPRESSION_NONE;
+
+	g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
+
+	return match_frames(&(struct rule_matcher){ inventory, known }, &listed);
 }
 
 /* The index of the first of the times that is not before time_s. */

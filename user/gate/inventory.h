@@ -34,6 +34,9 @@ struct site *inventory_add_site(const struct inventory *inventory,
 /* The suppression that matches one of its profile's stacks, or SUPPRESSION_NONE. */
 int inventory_rule(const struct inventory *inventory, const struct profile_stack *stack);
 
+/* The same for any stack of the segment, by its id. It is slower. */
+int inventory_match(const struct inventory *inventory, uint32_t stack_id);
+
 /* False for a stack that is suppressed, that failed, or that stands for inherited blocks. */
 bool inventory_counts(const struct inventory *inventory, const struct profile_stack *stack);
 

@@ -210,6 +210,18 @@ static void note_memory_outside(struct gate_run *run, const struct process *proc
 			process->comm);
 }
 
+/* PHP frees its whole heap before it exits, so even a large leak in it leaves no trace. */
+static void note_php(struct gate_run *run, const struct statistics *stats)
+{
+	if (!run->checks->judges_balance || !g_str_has_prefix(stats->program, "php") ||
+	    g_strcmp0(g_getenv("USE_ZEND_ALLOC"), "0") == 0)
+		return;
+	gate_result_note(run->result,
+			 "PHP's objects are in the balance only with USE_ZEND_ALLOC=0. "
+			 "Without it, a leak of them passes.");
+	run->result->overrides_quiet = true;
+}
+
 static void count_audit(struct gate_run *run, const struct process *process, const char *name)
 {
 	run->audited += process->audit.status == AUDIT_MATCH;
@@ -265,6 +277,7 @@ static void consider(struct gate_run *run, const struct process *process, struct
 
 	run->has_processes = true;
 	note_memory_outside(run, process);
+	note_php(run, stats);
 	note_losses(run, process);
 	count_audit(run, process, stats->name);
 	if (stats->live_is_estimate && !process_is_estimated(process))

@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "gate/compare.h"
-#include "gate/slope.h"
+#include "gate/tally_slope.h"
 
 enum { NOTABLE_RSS_BYTES = 1 << 20 };
 
@@ -12,6 +12,7 @@ struct confirmation {
 	scale_runner *run;
 	void *context;
 	struct scale_runs runs;
+	bool refused; /* a further run could not be judged, so no other is tried */
 };
 
 /* Whether the two runs settle the check with no failure. If so, its findings have been added. */
@@ -48,6 +49,7 @@ static bool add_run(struct confirmation *confirmation, int64_t size)
 	struct scale_runs *runs = &confirmation->runs;
 	GTree *footprint = confirmation->run(confirmation->context, size);
 
+	confirmation->refused = !footprint;
 	if (footprint) {
 		runs->sizes[runs->count] = size;
 		runs->footprints[runs->count++] = footprint;
@@ -73,19 +75,34 @@ static bool confirm(struct confirmation *confirmation, int64_t small_size, int64
 	if (!add_run(confirmation, large_size))
 		return false;
 
-	bool judged = false;
+	int64_t next_size = 2 * large_size;
 
-	while (!judged && add_run(confirmation, 2 * runs->sizes[runs->count - 1]))
-		judged = slope_judge(confirmation->result, confirmation->checks, runs,
-				     runs->count == TREND_MAX_POINTS);
-	if (!judged && runs->count > 2)
-		judged = slope_judge(confirmation->result, confirmation->checks, runs, true);
-	if (judged && gate_result_status(confirmation->result) == STATUS_OK)
+	while (next_size && add_run(confirmation, next_size))
+		next_size = slope_judge(confirmation->result, confirmation->checks, runs,
+					runs->count == TREND_MAX_POINTS);
+	if (next_size && runs->count > 2)
+		next_size = slope_judge(confirmation->result, confirmation->checks, runs, true);
+	if (!next_size && gate_result_status(confirmation->result) == STATUS_OK)
 		keep_unmeasured(confirmation);
-	return judged;
+	return !next_size;
 }
 
-/* A leak of mappings, or in a runtime's own heap, leaves the balance flat. */
+/* It uses the runs that the heap needed, or else the user's two, and goes on from those. */
+static void confirm_tallies(struct confirmation *confirmation, GTree *smaller, GTree *larger,
+			    const int64_t *last_size)
+{
+	struct scale_runs *runs = &confirmation->runs;
+
+	for (; runs->count < 2; runs->count++) {
+		runs->sizes[runs->count] = runs->count ? last_size[0] : last_size[-1];
+		runs->footprints[runs->count] = g_tree_ref(runs->count ? larger : smaller);
+	}
+	while (!tally_slope_judge(confirmation->result, confirmation->checks, runs,
+				  confirmation->refused || runs->count == TREND_MAX_POINTS))
+		add_run(confirmation, 2 * runs->sizes[runs->count - 1]);
+}
+
+/* One mapping that grows, or a leak in a runtime's own heap, leaves the balance flat. */
 static void note_rise_outside(struct gate_result *result, GTree *smaller, GTree *larger,
 			      const int64_t *last_size)
 {
@@ -109,7 +126,8 @@ static void note_rise_outside(struct gate_result *result, GTree *smaller, GTree 
 		gate_result_note(
 			result,
 			"The peak RSS of %s rose by %s from n = %s to %s, far more than its "
-			"heap. --scale does not judge mappings or a runtime's own heap; "
+			"heap. --scale does not judge a mapping that grows or a runtime's own "
+			"heap; "
 			"--max-rss and --fail-on non-heap-growth do.",
 			now->stats->program, units_bytes(rise_bytes).text,
 			units_count(last_size[-1]).text, units_count(last_size[0]).text);
@@ -120,7 +138,11 @@ void scale_check(struct gate_result *result, const struct checks *checks, GTree 
 		 GTree *larger, scale_runner *run, void *context)
 {
 	const int64_t *last = &g_array_index(checks->sizes, int64_t, checks->sizes->len - 1);
-	struct confirmation confirmation = { result, checks, run, context, { .repeat = larger } };
+	struct confirmation confirmation = { .result = result,
+					     .checks = checks,
+					     .run = run,
+					     .context = context,
+					     .runs.repeat = larger };
 	struct scale_runs *runs = &confirmation.runs;
 
 	if (checks->no_confirm) {
@@ -131,6 +153,8 @@ void scale_check(struct gate_result *result, const struct checks *checks, GTree 
 		gate_result_note(result, "So only two sizes were compared, which cannot tell a "
 					 "one-time step from a leak.");
 	}
+	if (!checks->no_confirm && gate_result_status(result) != STATUS_CHECK_FAILED)
+		confirm_tallies(&confirmation, smaller, larger, last);
 	if (gate_result_status(result) == STATUS_OK)
 		note_rise_outside(result, runs->count ? runs->footprints[0] : smaller, larger,
 				  last);

@@ -7,14 +7,14 @@
 
 #define CHECK "--scale"
 
-/* A leak this large is not run at a further size just to be surer. */
-#define LARGE_GAIN_BYTES (256.0 * 1024 * 1024)
-
 /* A rise under this, by less than a block in two iterations, may be a free list that is filling. */
 #define SMALL_GAIN_BYTES (64.0 * 1024)
 
 /* The length of each of CPython's free lists of tuples, and the largest tuple that they keep. */
 enum { PYTHON_KEPT_BLOCKS = 2000, PYTHON_KEPT_BYTES = 208 };
+
+/* How many times the user's largest size a run may be that looks past those lists. */
+enum { MAX_LEAP = 64 };
 
 /* In rising order of weight. */
 enum slope_outcome { SLOPE_NONE, SLOPE_OPEN, SLOPE_UNCLEAR, SLOPE_FOUND };
@@ -156,8 +156,8 @@ static enum slope_outcome judge_total(struct subject *subject)
 		allowed_rate += (double)compare_peak_allowance(
 					subject->measures[subject->total.count - 1], true) /
 				last_span(subject);
-	if (trend.kind == TREND_OPEN && last_gain(subject) > LARGE_GAIN_BYTES &&
-	    trend_gain(&subject->total, subject->total.count - 2) > LARGE_GAIN_BYTES / 4)
+	if (trend.kind == TREND_OPEN && last_gain(subject) > SLOPE_LARGE_GAIN_BYTES &&
+	    trend_gain(&subject->total, subject->total.count - 2) > SLOPE_LARGE_GAIN_BYTES / 4)
 		trend.kind = TREND_SLOPE;
 	/* Noise may have hidden the rise before this one. */
 	if (trend.kind == TREND_STEP && subject->total.noise_bytes)
@@ -331,9 +331,33 @@ static double python_list_fills_at(const struct subject *subject)
 
 	double size = PYTHON_KEPT_BLOCKS * last_span(subject) / rise.blocks;
 
-	return size > subject->total.sizes[last] * 0.75 && rise.blocks < last_span(subject) / 2
+	return size > subject->total.sizes[last] * 0.75 && rise.blocks < 1.5 * last_span(subject)
 		       ? size
 		       : 0;
+}
+
+/*
+ * The size for one last run that tells such a list from a leak, or 0 if that would take too long. A
+ * leak holds two and a half times a full list by then, so the list's rate has fallen by over half.
+ */
+static int64_t size_past_python_list(const struct subject *subject)
+{
+	if (subject->outcome < SLOPE_UNCLEAR || !python_list_fills_at(subject))
+		return 0;
+
+	double rate = measure_rise(subject).bytes / last_span(subject),
+	       own = subject->total.sizes[1];
+	double times = ceil(2.5 * PYTHON_KEPT_BLOCKS * PYTHON_KEPT_BYTES / rate / own);
+
+	return times <= MAX_LEAP ? llround(times * own) : 0;
+}
+
+/* A fast rise is given the benefit of the doubt only if a run that would tell is within reach. */
+static bool may_be_python_list(const struct subject *subject)
+{
+	return size_past_python_list(subject) ||
+	       (python_list_fills_at(subject) &&
+		measure_rise(subject).blocks < last_span(subject) / 2);
 }
 
 /* The user's own sizes, unless a step or noise gave them another rate than the last ones had. */
@@ -361,23 +385,28 @@ static void report_rise(struct judging *judging, const struct subject *subject)
 		units_bytes((int64_t)gain).text, holding_names[subject->holding],
 		units_count(sizes[index]).text, units_count(sizes[index - 1]).text, gain / span);
 	double fills_at = subject->outcome == SLOPE_FOUND ? python_list_fills_at(subject) : 0;
+	long long past_list = llround(ceil(fills_at / (double)largest)) * largest;
 	struct gate_finding *finding;
 
-	if (fills_at) {
-		long long size = llround(ceil(fills_at / (double)largest)) * largest;
-
+	if (fills_at && may_be_python_list(subject)) {
 		finding = gate_result_add(
 			judging->result, CHECK, STATUS_UNMEASURED,
 			"%s, but by so little that Python's free lists may hold it", rise);
 		finding->remedy = g_strdup_printf("--scale %lld,%lld would tell. So would "
 						  "gc.collect() in the loop, which empties them.",
-						  size, 2 * size);
+						  past_list, 2 * past_list);
 	} else if (subject->outcome == SLOPE_FOUND) {
 		finding = gate_result_add(judging->result, CHECK, STATUS_CHECK_FAILED,
 					  "%s, confirmed up to n = %s; %s more is allowed", rise,
 					  units_count(largest).text,
 					  units_bytes(llround(subject->allowed_rate * span)).text);
-		if (may_be_filling(subject))
+		if (fills_at)
+			gate_finding_advise(
+				finding,
+				"If this is Python's free list of tuples, --scale %lld,%lld "
+				"will pass. So will gc.collect() in the loop.",
+				past_list, 2 * past_list);
+		else if (may_be_filling(subject))
 			gate_finding_advise(finding, "If this is a cache or a free list that is "
 						     "still filling, larger sizes will pass.");
 	} else {
@@ -432,19 +461,22 @@ static void report_pass(struct judging *judging)
 			holding_names[noisiest->holding], ceil(unseen_rate(noisiest)));
 }
 
-bool slope_judge(struct gate_result *result, const struct checks *checks,
-		 const struct scale_runs *runs, bool last_chance)
+int64_t slope_judge(struct gate_result *result, const struct checks *checks,
+		    const struct scale_runs *runs, bool last_chance)
 {
 	g_autoptr(GArray) subjects = g_array_new(FALSE, FALSE, sizeof(struct subject));
 	struct judging judging = { result, checks, runs, subjects, NULL };
 	enum slope_outcome worst = SLOPE_NONE;
+	int64_t next_size = 2 * runs->sizes[runs->count - 1];
 
 	g_tree_foreach(runs->repeat, add_program, &judging);
 	for (unsigned i = 0; i < subjects->len; i++) {
 		struct subject *subject = &g_array_index(subjects, struct subject, i);
 
+		if (runs->count == TREND_MAX_POINTS - 1)
+			next_size = MAX(next_size, size_past_python_list(subject));
 		if (subject->outcome == SLOPE_FOUND && !last_chance &&
-		    (may_be_filling(subject) || python_list_fills_at(subject)))
+		    (may_be_filling(subject) || may_be_python_list(subject)))
 			subject->outcome = SLOPE_OPEN;
 		/* Only after every further size is a rise that slows known to be a warm-up. */
 		if (subject->outcome == SLOPE_OPEN && last_chance &&
@@ -455,7 +487,7 @@ bool slope_judge(struct gate_result *result, const struct checks *checks,
 		worst = MAX(worst, subject->outcome);
 	}
 	if (worst != SLOPE_NONE && worst != SLOPE_FOUND && !last_chance)
-		return false;
+		return next_size;
 	for (unsigned i = 0; worst >= SLOPE_UNCLEAR && i < subjects->len; i++) {
 		if (g_array_index(subjects, struct subject, i).outcome == worst)
 			report_rise(&judging, &g_array_index(subjects, struct subject, i));
@@ -466,5 +498,5 @@ bool slope_judge(struct gate_result *result, const struct checks *checks,
 			->remedy = g_strdup("Choose larger sizes, or leave it out with --ignore.");
 	else if (worst < SLOPE_UNCLEAR)
 		report_pass(&judging);
-	return true;
+	return 0;
 }

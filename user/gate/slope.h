@@ -5,6 +5,9 @@
 #include "gate/footprint.h"
 #include "gate/trend.h"
 
+/* A leak this large is not run at a further size just to be surer. */
+#define SLOPE_LARGE_GAIN_BYTES (256.0 * 1024 * 1024)
+
 struct scale_runs {
 	unsigned count;
 	int64_t sizes[TREND_MAX_POINTS];
@@ -13,10 +16,10 @@ struct scale_runs {
 };
 
 /*
- * Adds the findings of --scale and returns true; or, unless this is the last chance, returns false
- * if a further size is needed. There must be at least three sizes.
+ * Adds the findings of --scale and returns 0; or, unless this is the last chance, returns a further
+ * size that is needed. There must be at least three sizes.
  */
-bool slope_judge(struct gate_result *result, const struct checks *checks,
-		 const struct scale_runs *runs, bool last_chance);
+int64_t slope_judge(struct gate_result *result, const struct checks *checks,
+		    const struct scale_runs *runs, bool last_chance);
 
 #endif

@@ -59,6 +59,7 @@ static void clear_statistics(void *data)
 
 	statistics_restart(stats);
 	inventory_free(stats->last);
+	tally_clear(stats->tallies);
 	unreserved_clear(&stats->unreserved);
 	symbols_unref(stats->symbols);
 }
@@ -482,5 +483,7 @@ bool statistics_end(struct statistics *stats, const struct process *process)
 	end_image(stats);
 	stats->rss_is_final = stats->held || figure_known(totals.exit_peak_rss_bytes);
 	sum_live(stats, process);
+	if (stats->checks->sizes)
+		tally_take(stats->tallies, stats->last, process);
 	return true;
 }

@@ -6,6 +6,7 @@
 #include "gate/bounds.h"
 #include "gate/checks.h"
 #include "gate/inventory.h"
+#include "gate/tally.h"
 #include "gate/unreserved.h"
 #include "model/series.h"
 
@@ -60,6 +61,7 @@ struct statistics {
 	bool rss_is_final;     /* else the kernel's mark may have risen after the last reading */
 	bool live_is_estimate; /* it freed inherited blocks, and not all its own have stacks */
 	int64_t suppressed_bytes;
+	struct tally tallies[TALLY_KINDS]; /* under --scale */
 };
 
 struct statistics *statistics_new(const struct checks *checks);

@@ -35,8 +35,7 @@ static double rate_between(const struct trend_points *points, unsigned from, uns
 	       (points->sizes[to] - points->sizes[from]);
 }
 
-/* Whether the last so many rates are much the same. */
-static bool is_even(const struct trend_points *points, unsigned rates)
+bool trend_is_even(const struct trend_points *points, unsigned rates)
 {
 	double lowest = INFINITY, highest = 0;
 
@@ -69,10 +68,10 @@ struct trend trend_of(const struct trend_points *points, bool is_quiet)
 	double lower = fmin(rate, earlier);
 
 	if (sure_rises >= SURE_RISES && rate >= STEADY_SHARE * earlier)
-		return (struct trend){ is_even(points, SURE_RISES) ? TREND_LINE : TREND_SLOPE,
+		return (struct trend){ trend_is_even(points, SURE_RISES) ? TREND_LINE : TREND_SLOPE,
 				       lower };
-	if (sure_rises >= 2 && is_quiet && is_even(points, 2) && gained_many_blocks(points, last) &&
-	    gained_many_blocks(points, last - 1))
+	if (sure_rises >= 2 && is_quiet && trend_is_even(points, 2) &&
+	    gained_many_blocks(points, last) && gained_many_blocks(points, last - 1))
 		return (struct trend){ TREND_SLOPE, lower };
 	if (rises >= SURE_RISES && rate >= CLIMBING_SHARE * earlier)
 		return (struct trend){ TREND_CLIMBS, lower };

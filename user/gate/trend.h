@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-/* The user's last two sizes, and then twice, four times and eight times the last. */
+/* The user's last two sizes, and then twice, four times and at least eight times the last. */
 enum { TREND_MAX_POINTS = 5 };
 
 struct trend_points {
@@ -35,6 +35,9 @@ struct trend {
 
 /* With is_quiet, an even rise by many blocks is a slope at three sizes. Any other takes four. */
 struct trend trend_of(const struct trend_points *points, bool is_quiet);
+
+/* Whether the last so many rates are much the same. */
+bool trend_is_even(const struct trend_points *points, unsigned rates);
 
 /* From the point before this one. */
 static inline double trend_gain(const struct trend_points *points, unsigned index)

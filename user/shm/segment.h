@@ -89,6 +89,8 @@ struct segment_totals {
 	int64_t lost_underflows; /* of closed pools that are no longer listed */
 	int64_t lost_overruns;
 	int64_t peak_threads; /* the most at once; each adds 64 KiB to the peak's error */
+	int64_t mapped_bytes; /* by mmap and its kin, net; below 0 if it unmapped what it inherited
+			       */
 	uint64_t marks;
 	bool has_pools;
 	figure exit_peak_rss_bytes; /* the kernel's high-water mark, if the process called exit() */

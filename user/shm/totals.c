@@ -210,6 +210,7 @@ int segment_read_totals_since(const struct segment *segment, struct segment_pass
 		.lost_underflows = segment_clamp(header.lost_underflows, SEGMENT_MAX_BYTES),
 		.lost_overruns = segment_clamp(header.lost_overruns, SEGMENT_MAX_BYTES),
 		.peak_threads = segment_clamp((int64_t)header.slots_used - 1, FORMAT_SLOTS),
+		.mapped_bytes = CLAMP(header.mapped_bytes, -SEGMENT_MAX_BYTES, SEGMENT_MAX_BYTES),
 		.marks = MIN(header.marks, SEGMENT_MAX_BYTES),
 		.has_pools = header.pools_used > 0,
 		.exit_peak_rss_bytes = header.exit_peak_rss_bytes > 0

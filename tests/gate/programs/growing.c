@@ -47,7 +47,51 @@ BEHAVIOUR leak_in_a_string(void)
 	free(sink);
 }
 
+static inline __attribute__((always_inline)) void *map_page(void *at, int flags)
+{
+	return mmap(at, 100, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+}
+
 BEHAVIOUR leak_mappings(void)
+{
+	for (long i = 0; i < size; i++)
+		sink = map_page(NULL, 0);
+}
+
+BEHAVIOUR leak_few_mappings(void)
+{
+	for (long i = 0; i < size; i++) {
+		sink = map_page(NULL, 0);
+		if (i % 50)
+			munmap(sink, 100);
+	}
+}
+
+BEHAVIOUR cache_mappings(void)
+{
+	for (long i = 0; i < size && i < 3000; i++)
+		sink = map_page(NULL, 0);
+}
+
+/* Each way of making a mapping that replaces another, or that is undone. */
+BEHAVIOUR reuse_mappings(void)
+{
+	for (long i = 0; i < size; i++) {
+		void *target = map_page(map_page(NULL, 0), MAP_FIXED);
+		void *moved =
+			mremap(map_page(NULL, 0), 100, 100, MREMAP_MAYMOVE | MREMAP_FIXED, target);
+
+		munmap(mremap(moved, 100, 1 << 20, MREMAP_MAYMOVE), 1 << 20);
+	}
+}
+
+BEHAVIOUR leak_empty_blocks(void)
+{
+	for (long i = 0; i < size; i++)
+		sink = malloc(0); /* NOLINT(clang-analyzer-optin.portability.UnixAPI) */
+}
+
+BEHAVIOUR map_the_input(void)
 {
 	sink = mmap(NULL, size * 4096, PROT_READ | PROT_WRITE,
 		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
@@ -176,6 +220,11 @@ int main(int argc, char **argv)
 		RUN_IF_NAMED(leak_a_byte);
 		RUN_IF_NAMED(leak_in_a_string);
 		RUN_IF_NAMED(leak_mappings);
+		RUN_IF_NAMED(leak_few_mappings);
+		RUN_IF_NAMED(cache_mappings);
+		RUN_IF_NAMED(reuse_mappings);
+		RUN_IF_NAMED(leak_empty_blocks);
+		RUN_IF_NAMED(map_the_input);
 		RUN_IF_NAMED(fork_workers);
 		RUN_IF_NAMED(step);
 		RUN_IF_NAMED(later_step);
