@@ -230,6 +230,33 @@ static void the_state_and_the_rate_are_those_of_the_end(void **state)
 		assert_int_equal(bent(40, bend, 0, any).state, GROWTH_LEVELLED);
 }
 
+static void a_figure_that_is_measured_now_and_then_has_its_true_rate(void **state)
+{
+	struct series_point points[200];
+	struct series series = { .points = points, .count = G_N_ELEMENTS(points) };
+
+	(void)state;
+	for (int every = 1; every <= 45; every++) {
+		for (int i = 0; i < (int)series.count; i++)
+			points[i] = (struct series_point){ i, 40 * (i - i % every),
+							   40 * (i - i % every) };
+		assert_float_equal(growth_measure(&series, (struct growth_query){ 0 }).bytes_per_s,
+				   40, 1e-3);
+	}
+}
+
+static void a_few_early_points_do_not_set_the_rate(void **state)
+{
+	struct series_point points[] = {
+		{ 0, 0, 0 }, { 1, 40, 40 }, { 2, 80, 80 }, { 22, 280, 280 }
+	};
+	struct series series = { .points = points, .count = G_N_ELEMENTS(points) };
+
+	(void)state;
+	assert_float_equal(growth_measure(&series, (struct growth_query){ 0 }).bytes_per_s, 10,
+			   1e-3);
+}
+
 static void check_shape(enum shape shape, bool leaks, double length_s, unsigned seed)
 {
 	struct replay replay = replay_begin(seed);
@@ -303,6 +330,8 @@ int main(void)
 		cmocka_unit_test(noise_is_seldom_any_growth_at_all),
 		cmocka_unit_test(a_full_series_keeps_its_floor),
 		cmocka_unit_test(the_state_and_the_rate_are_those_of_the_end),
+		cmocka_unit_test(a_figure_that_is_measured_now_and_then_has_its_true_rate),
+		cmocka_unit_test(a_few_early_points_do_not_set_the_rate),
 		cmocka_unit_test(readings_and_verdicts_agree_on_every_shape),
 		cmocka_unit_test(a_net_since_attach_decides_nothing),
 	};

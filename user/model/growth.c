@@ -32,7 +32,10 @@ struct history {
 	struct growth_query query;
 };
 
-/* A window has the time of its lowest point. */
+/*
+ * A window has the time of its lowest point. A figure that is measured only now and then is
+ * repeated in between, so that is the time at which it took this value, up to a window earlier.
+ */
 static void cut(const struct history *history, size_t first, struct window_range *windows,
 		size_t count)
 {
@@ -40,7 +43,14 @@ static void cut(const struct history *history, size_t first, struct window_range
 	size_t length = history->count - first;
 
 	for (size_t w = 0, i = 0; w < count; w++) {
-		for (windows[w] = points[i++]; i < length * (w + 1) / count; i++) {
+		size_t since = first + i;
+
+		while (since && first + i - since < length / count &&
+		       history->points[since - 1].low == points[i].low)
+			since--;
+		windows[w] = points[i];
+		windows[w].time_s = history->points[since].time_s;
+		for (i++; i < length * (w + 1) / count; i++) {
 			double high = MAX(windows[w].high, points[i].high);
 
 			if (points[i].low < windows[w].low)
@@ -138,6 +148,11 @@ static struct growth measure_stretch(const struct history *history, size_t first
 	qsort(slopes, count - 1, sizeof(*slopes), by_value);
 
 	double rate = (slopes[(count - 2) / 2] + slopes[(count - 1) / 2]) / 2;
+
+	/* A few early points must not outvote a last gap that is most of the span. */
+	if (end_s - history->points[history->count - 2].time_s > span_s / 2)
+		rate = MIN(rate, (last->low - last[-1].low) / (last->time_s - last[-1].time_s));
+
 	double gain = MIN(rate * span_s, last->high - windows[0].low), error = rate - slopes[0];
 
 	if (least_rise < rate * window_s / 4 || is_negligible(history, gain, last->low, window_s))
