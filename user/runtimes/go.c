@@ -118,6 +118,16 @@ static void try_word(void *context, uint64_t address, uint64_t capacity)
 	walk->last_address = address;
 }
 
+/* The runtime lists records before it needs them, so some lie on a page that was never written. */
+static bool is_spare(const struct span_walk *walk, uint64_t address)
+{
+	uint64_t at = address + walk->use_offset + offsetof(struct go_span_use, object_bytes);
+
+	return runtime_points_to_data(walk->memory, at) &&
+	       !memory_resident_bytes(walk->memory, at, at + 1) &&
+	       !memory_count(walk->memory, at, at + 1, PAGES_SWAPPED);
+}
+
 static void add_span(struct span_walk *walk, uint64_t address, GArray *arenas)
 {
 	struct go_span span;
@@ -125,7 +135,7 @@ static void add_span(struct span_walk *walk, uint64_t address, GArray *arenas)
 	uint64_t start, end;
 
 	if (!read_span(walk, address, &span, &use)) {
-		walk->unread++;
+		walk->unread += !is_spare(walk, address);
 		return;
 	}
 	if (use.state == SPAN_IN_USE)
