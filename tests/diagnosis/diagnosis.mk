@@ -1,4 +1,4 @@
-PACKAGES_test += libmimalloc-dev libtcmalloc-minimal4
+PACKAGES_test += libmimalloc-dev libtcmalloc-minimal4 memcached
 
 # The same incidents, on a jemalloc that is built in under a prefix.
 TEST_FILES += $(BUILD)/tests/diagnosis/incident_prefixed
@@ -16,7 +16,7 @@ $(BUILD)/tests/diagnosis/plugin.so: tests/diagnosis/plugin.c
 	$(Q)$(CC) $(C_DIALECT) -O1 -shared -fPIC $< -o $@
 
 # The healthy programs of tests/long/test_healthy.py.
-PACKAGES_test-long += postgresql memcached
+PACKAGES_test-long += postgresql
 LONG_TEST_FILES += $(BUILD)/tests/diagnosis/Busy.class
 $(BUILD)/tests/diagnosis/Busy.class: tests/diagnosis/samples/Busy.java
 	$(call say,JAVAC)

@@ -3,8 +3,10 @@
 The remedies that change code are applied by the twins of test_incidents.py.
 """
 
+import itertools
 import re
 import socket
+import threading
 import time
 
 import pytest
@@ -12,7 +14,8 @@ import pytest
 from census.shapes import rollup
 from diagnosis.corpus import (HEALTHY_FOR, Watch, causes, has_huge_pages, incident, is_healthy,
                               label, side_by_side)
-from harness import MIB, Redis, needs_root, preloading, program
+from harness import MIB, Redis, free_port, needs_root, preloading, program, wait_for
+from real.test_programs import listening
 
 UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 
@@ -77,7 +80,7 @@ def saving(pid, before, expected):
 
 def diagnosis(watch, cause):
     """The remedy, once it has stopped changing and its ledger has caught up with the program."""
-    last = watch.until(lambda reading: causes(reading)[:1] == [cause] and
+    last = watch.until(lambda reading: causes(reading)[:1] == [cause] and reading["ledger"] and
                        reading["ledger"]["rss_bytes"] > 0.95 * reading["rss_bytes"] and
                        reading["remedy"] == watch.readings[-1]["remedy"])
     assert causes(last)[:1] == [cause], last["finding"]
@@ -251,3 +254,29 @@ REDIS = {"purge": purge_redis, "restart": restart_redis, "maxmemory": bound_redi
 def test_redis_is_given_its_own_commands(tmp_path):
     for outcome in side_by_side(try_redis, tmp_path, [(name,) for name in REDIS]).values():
         outcome.result()
+
+
+def test_memcached_is_given_its_own_limit(tmp_path):
+    port, keys = free_port(), itertools.count()
+    argv = ["memcached", "-l", "127.0.0.1", "-p", port, "-m", 4096, "-u", "root"]
+    done = threading.Event()
+
+    def store():
+        with socket.create_connection(("127.0.0.1", port)) as client:
+            while not done.wait(0.05):
+                client.sendall(b"set %d 0 0 200000 noreply\r\n%s\r\n" % (next(keys), bytes(200000)))
+
+    with Watch(tmp_path, argv, preloading(), "shim") as watch:
+        wait_for(lambda: listening(port), "the server")
+        writer = threading.Thread(target=store)
+        writer.start()
+        try:
+            last = watch.until(lambda each: "cache_memlimit" in (each["remedy"] or ""), times=1)
+            assert "cache_memlimit" in last["remedy"]
+            with socket.create_connection(("127.0.0.1", port)) as client:
+                client.sendall(b"cache_memlimit 8\r\n")
+                assert client.recv(16) == b"OK\r\n"
+            assert is_healthy(watch.until(is_healthy, times=1))
+        finally:
+            done.set()
+            writer.join()

@@ -175,6 +175,53 @@ static void a_process_opened_on_the_host_keeps_its_past(void **state)
 	process_unref(process);
 }
 
+ROWS(burst_of_mappings, .live = 2, .mapped = 40 * fmin(t, 4) + t / 20)
+ROWS(pool_of_threads, .live = 2, .mapped = 1)
+
+/* Ledgers come often at first, and then not until the end. */
+static void with_a_long_gap(struct process *process)
+{
+	static const double times_s[] = { 0.1, 1, 2, 3, 20 };
+	double time_s = process->now.time_s;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(times_s); i++) {
+		if (fabs(time_s - times_s[i]) > 0.01)
+			continue;
+		ledger_free(process->ledger);
+		process->ledger =
+			ledger_of(burst_of_mappings(time_s), time_s, process->now.rss_bytes);
+	}
+}
+
+static double threads_until_s;
+
+static void with_an_old_count_of_stacks(struct process *process)
+{
+	struct ledger_region stacks = ledger_region_new(LEDGER_THREAD_STACKS, LEDGER_STACKS);
+
+	process->now.threads = (figure)(10 * fmin(process->now.time_s, threads_until_s));
+	process->ledger->threads = stacks.count = stacks.count_growth = 30;
+	stacks.mapped_growth_bytes_per_s = (figure)MIB;
+	if (!process->ledger->regions->len)
+		g_array_append_val(process->ledger->regions, stacks);
+}
+
+static void a_rise_that_ended_between_two_censuses_is_over(void **state)
+{
+	const struct story pool = { pool_of_threads, 20, 60, false };
+
+	(void)state;
+	assert_int_not_equal(
+		play_amended((struct story){ burst_of_mappings, 20, 60, false }, with_a_long_gap)
+			.last,
+		VERDICT_NON_HEAP_GROWTH);
+	threads_until_s = 3;
+	assert_int_equal(play_amended(pool, with_an_old_count_of_stacks).last, VERDICT_STEADY);
+	threads_until_s = 20;
+	assert_int_equal(play_amended(pool, with_an_old_count_of_stacks).last,
+			 VERDICT_NON_HEAP_GROWTH);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -190,6 +237,7 @@ int main(void)
 		cmocka_unit_test(a_free_is_no_growth_of_the_row_that_it_fills),
 		cmocka_unit_test(an_allocators_records_are_no_leak_once_its_heap_has_stopped),
 		cmocka_unit_test(censuses_may_be_minutes_apart),
+		cmocka_unit_test(a_rise_that_ended_between_two_censuses_is_over),
 		cmocka_unit_test(bounded_memory_is_steady),
 		cmocka_unit_test(neither_our_memory_nor_files_count),
 		cmocka_unit_test(a_row_must_be_large_in_share_and_in_bytes),

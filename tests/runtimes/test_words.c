@@ -126,11 +126,13 @@ static void what_the_jvm_allocates_is_sent_to_its_own_tools(void **state)
 	(void)state;
 	g_strlcpy(process->runtime.name, "jvm", sizeof(process->runtime.name));
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
-		assert_has(words_site_remedy(process, add_site(sites, cases[i].frames)) ?: "",
+		assert_has(words_site_remedy(process, add_site(sites, cases[i].frames)).text,
 			   cases[i].remedy);
-	assert_null(words_site_remedy(
-		process,
-		add_site(sites, (struct frame[2]){ { "Engine.run", .module = "/libengine.so" } })));
+	assert_false(words_site_remedy(
+			     process,
+			     add_site(sites, (struct frame[2]){ { "Engine.run",
+								  .module = "/libengine.so" } }))
+			     .text[0]);
 	sites_unref(sites);
 	process_unref(process);
 }

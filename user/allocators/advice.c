@@ -244,6 +244,11 @@ char *advice_on_idle(const struct process *process, enum finding_cause cause, in
 
 const char *advice_on_growth(const struct process *process, bool peers_stall)
 {
+	if (g_str_equal(process->comm, "memcached") && !peers_stall)
+		return "memcached takes memory for items until it reaches its -m, and then evicts. "
+		       "'stats' gives that as limit_maxbytes: if there is no room for so much, "
+		       "lower it with -m or 'cache_memlimit'. Connections and the hash table come "
+		       "on top.";
 	if (!is_redis(process))
 		return NULL;
 	if (peers_stall)
@@ -253,8 +258,9 @@ const char *advice_on_growth(const struct process *process, bool peers_stall)
 		       "that "
 		       "it is keys instead, set maxmemory.";
 	return "If keys are piling up, let them expire, or run CONFIG SET maxmemory with a "
-	       "maxmemory-policy such as allkeys-lru. MEMORY STATS shows whether it is keys, or "
-	       "clients' buffers.";
+	       "maxmemory-policy such as allkeys-lru. MEMORY STATS shows whether it is keys, "
+	       "clients' buffers or lua.caches. Those are EVAL's scripts: run SCRIPT FLUSH, and "
+	       "pass what varies as arguments.";
 }
 
 const char *advice_on_shim(const struct process *process)

@@ -19,6 +19,7 @@ void dossier_init(struct dossier *dossier, const struct process *process)
 		    HISTORY_S);
 	series_init(&dossier->own_memory, HOST_HISTORY_POINTS, HISTORY_S);
 	series_init(&dossier->private_less_rss, HOST_HISTORY_POINTS, HISTORY_S);
+	series_init(&dossier->threads, HOST_HISTORY_POINTS, HISTORY_S);
 }
 
 void dossier_clear(struct dossier *dossier)
@@ -26,6 +27,7 @@ void dossier_clear(struct dossier *dossier)
 	series_clear(&dossier->memory);
 	series_clear(&dossier->own_memory);
 	series_clear(&dossier->private_less_rss);
+	series_clear(&dossier->threads);
 	g_clear_pointer(&dossier->censuses, g_array_unref);
 }
 
@@ -78,6 +80,8 @@ void dossier_note_reading(struct dossier *dossier, const struct process *process
 
 	note_memory(dossier, process);
 	note_sharing(dossier, process);
+	if (process->ledger)
+		series_add(&dossier->threads, now->time_s, now->threads);
 	if (dossier->readings++ == 0)
 		dossier->first_s = now->time_s;
 	dossier->rss_sum += (double)figure_or_zero(now->rss_bytes);
@@ -183,6 +187,15 @@ static bool stands_alone(enum part part)
 	       part == PART_SHARED;
 }
 
+/* Censuses can be too few to show that a rise has ended. Readings then move by far less. */
+static bool has_ended(const struct evidence *evidence, struct growth growth)
+{
+	double span_s = MAX((evidence->process->now.time_s - growth.from_s) / 3, PAUSE_S);
+	struct swing lately = series_swing(&evidence->dossier->memory, span_s);
+
+	return (double)(lately.high - lately.low) < growth.bytes_per_s * span_s / 3;
+}
+
 static void measure_parts(struct evidence *evidence)
 {
 	const GArray *censuses = evidence->dossier->censuses;
@@ -200,6 +213,8 @@ static void measure_parts(struct evidence *evidence)
 		/* A short rise, as at start-up, says little once the ledger is older than that. */
 		if (censuses && !is_fresh &&
 		    evidence->parts[part].span_s < process_ledger_age_s(evidence->process))
+			evidence->parts[part] = (struct growth){ .state = GROWTH_NONE };
+		if (stands_alone(part) && has_ended(evidence, evidence->parts[part]))
 			evidence->parts[part] = (struct growth){ .state = GROWTH_NONE };
 		explained_rate += evidence->parts[part].bytes_per_s;
 	}

@@ -22,6 +22,7 @@ struct dossier {
 	struct series memory;
 	struct series own_memory; /* private with --pid; on the host, the anonymous part of PSS */
 	struct series private_less_rss;
+	struct series threads; /* only once there is a ledger */
 	double sharing_s;
 	GArray *censuses;
 	double first_s;

@@ -125,7 +125,7 @@ static double find_copy_on_write(const struct group_history *history, struct gro
 
 /* For growth of the whole that neither a member nor copying accounts for. */
 static void find_other_growth(const struct group_history *history, struct group *group,
-			      struct growth pss)
+			      const GPtrArray *processes, struct growth pss)
 {
 	struct growth count = growth_ongoing(
 		&history->processes, (struct growth_query){ .min_span_s = 2, .min_bytes = 3 });
@@ -133,15 +133,18 @@ static void find_other_growth(const struct group_history *history, struct group 
 				   .verdict = VERDICT_UNKNOWN,
 				   .bytes = group->now.pss_bytes,
 				   .growth_bytes_per_s = llround(pss.bytes_per_s) };
+	g_autofree char *newcomers = members_describe_newcomers(processes, count.from_s);
 
 	if (count.state == GROWTH_ONGOING)
-		findings_add(
-			group->findings, finding,
-			"Look for workers or connections that are started and never end.",
-			"Processes pile up: %s more in %s, to %s. Together they grew by %s, to %s.",
-			units_count(count.bytes).text, units_seconds(count.span_s).text,
-			units_count(group->now.processes).text, units_bytes(pss.bytes).text,
-			units_bytes(group->now.pss_bytes).text);
+		findings_add(group->findings, finding,
+			     "Have their parent end each one when its work is done, or limit their "
+			     "number. A worker often stays for a connection or a pipe that is "
+			     "never closed.",
+			     GROUP_PILE_UP
+			     ": %s more in %s, to %s. Together they grew by %s, to %s.%s",
+			     units_count(count.bytes).text, units_seconds(count.span_s).text,
+			     units_count(group->now.processes).text, units_bytes(pss.bytes).text,
+			     units_bytes(group->now.pss_bytes).text, newcomers);
 	else
 		findings_add(group->findings, finding,
 			     "Watch for longer, so that each process's own growth can show.",
@@ -219,7 +222,7 @@ void group_analyse(struct group_history *history, struct group *group, const GPt
 		find_copy_on_write(history, group);
 
 	if (pss.state == GROWTH_ONGOING && explained_per_s < pss.bytes_per_s / 4)
-		find_other_growth(history, group, pss);
+		find_other_growth(history, group, processes, pss);
 	findings_sort(group->findings);
 	if (group->findings->len)
 		group->verdict =

@@ -91,6 +91,39 @@ char *members_describe_outlier(const GPtrArray *processes)
 			       outlier.siblings, units_bytes(outlier.median_bytes).text);
 }
 
+static int by_family_then_age(const void *left, const void *right)
+{
+	const struct process *a = *(struct process *const *)left,
+			     *b = *(struct process *const *)right;
+
+	return compare_family(a, b) ?: process_compare_ids(left, right);
+}
+
+char *members_describe_newcomers(const GPtrArray *processes, double since_s)
+{
+	g_autoptr(GPtrArray) sorted = g_ptr_array_new();
+	const struct process *example = NULL;
+	guint most = 1;
+
+	for (guint i = 0; i < processes->len; i++) {
+		if (((struct process *)processes->pdata[i])->first_seen_s > since_s)
+			g_ptr_array_add(sorted, processes->pdata[i]);
+	}
+	g_ptr_array_sort(sorted, by_family_then_age);
+	for (guint first = 0, last = 0; last < sorted->len; last++) {
+		if (compare_family(sorted->pdata[first], sorted->pdata[last]))
+			first = last;
+		if (last - first >= most) {
+			most = last - first + 1;
+			example = sorted->pdata[(first + last) / 2];
+		}
+	}
+	if (!example || !example->ppid)
+		return g_strdup("");
+	return g_strdup_printf(" Process %d is the parent of %u new ones like %s.", example->ppid,
+			       most, name_of(example).text);
+}
+
 static bool is_of_shared_pages(const struct finding *finding)
 {
 	return finding->cause == FINDING_SHARED_MEMORY || finding->cause == FINDING_MAPPED_FILES;

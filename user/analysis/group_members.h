@@ -26,4 +26,7 @@ void members_lift_kill(GArray *findings, const struct process *victim, int64_t k
 /* A space and a sentence on the member that is far larger than its siblings, or "". g_free() it. */
 char *members_describe_outlier(const GPtrArray *processes);
 
+/* The same on the largest family among the members that came after a time. */
+char *members_describe_newcomers(const GPtrArray *processes, double since_s);
+
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "allocators/advice.h"
+#include "analysis/interpreters.h"
 #include "base/text.h"
 #include "elf/names.h"
 
@@ -106,7 +107,7 @@ static bool is_in_package(const struct frame *frame)
 }
 
 /* So is an installed package. A script in bin/ only launches a program that is itself one. */
-static const struct frame *outer_call(const struct site *site)
+const struct frame *site_outer_call(const struct site *site)
 {
 	const struct frame *frames = (const struct frame *)site->frames->data;
 	const struct frame *script = site_script_caller(site);
@@ -125,12 +126,19 @@ static bool is_named_by_library(const struct site *site)
 {
 	const struct frame *caller = caller_of(site);
 
-	return caller && !caller->function && caller->module && outer_call(site);
+	return caller && !caller->function && caller->module && site_outer_call(site);
+}
+
+bool site_is_nameless(const struct site *site)
+{
+	const struct frame *caller = caller_of(site);
+
+	return caller && !caller->function && caller->module && !site_outer_call(site);
 }
 
 struct phrase phrase_site(const struct site *site)
 {
-	const struct frame *call = outer_call(site);
+	const struct frame *call = site_outer_call(site);
 	g_autofree char *title = is_named_by_library(site)
 					 ? g_path_get_basename(caller_of(site)->module)
 					 : site_title(site);
@@ -158,7 +166,7 @@ static bool is_same_place(const struct frame *a, const struct frame *b)
 
 struct site site_with_namesakes(const struct sites *sites, const struct site *site)
 {
-	const struct frame *caller = caller_of(site), *call = outer_call(site);
+	const struct frame *caller = caller_of(site), *call = site_outer_call(site);
 	bool by_library = is_named_by_library(site);
 	struct site sum = *site;
 
@@ -171,7 +179,7 @@ struct site site_with_namesakes(const struct sites *sites, const struct site *si
 		    !(by_library && is_named_by_library(other)
 			      ? caller->module == caller_of(other)->module
 			      : is_same_place(caller, caller_of(other))) ||
-		    !is_same_place(call, outer_call(other)))
+		    !is_same_place(call, site_outer_call(other)))
 			continue;
 		if (__builtin_add_overflow(sum.live_bytes, other->live_bytes, &sum.live_bytes) ||
 		    __builtin_add_overflow(sum.growth_bytes, other->growth_bytes,
@@ -224,6 +232,13 @@ struct hint hint_of_region(const struct process *process, const struct ledger_re
 		return (struct hint){ " It is locked, and so resident whether it is used or not.",
 				      "Add MCL_ONFAULT to mlockall, so that only pages in use are "
 				      "resident, or map less." };
+
+	const struct interpreter *interpreter =
+		interpreter_of(process, sites_mapping(process->sites, MAPPED_ANONYMOUS,
+						      region->growth_bytes_per_s > 0));
+
+	if (interpreter && interpreter->own_heap)
+		return (struct hint){ interpreter->own_heap, interpreter->remedy };
 	return (struct hint){ "", "" };
 }
 

@@ -32,6 +32,12 @@ struct phrase phrase_site(const struct site *site);
 /* Whether it names no more than an interpreter's or a virtual machine's own code. */
 bool site_is_runtimes(const struct site *site);
 
+/* Whether phrase_site() has no more than an offset in a file to give. */
+bool site_is_nameless(const struct site *site);
+
+/* The call that phrase_site() gives after "under", or NULL. */
+const struct frame *site_outer_call(const struct site *site);
+
 /* "2,000 mappings of '/data/index' (300 of them new)" */
 struct phrase phrase_region(const struct ledger_region *region);
 

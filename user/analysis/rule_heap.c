@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "allocators/advice.h"
+#include "analysis/interpreters.h"
 #include "analysis/rules.h"
 #include "analysis/runtime_upkeep.h"
 #include "analysis/runtime_words.h"
@@ -164,24 +165,9 @@ static const struct descriptor_group *stalled_sockets(const struct process *proc
 	return NULL;
 }
 
-static struct phrase leak_remedy(const struct process *process, const struct site *site,
-				 bool peers_stall)
+/* A sentence, after a space, on what would show the code that allocates; or empty. */
+static struct phrase way_to_the_code(const struct process *process)
 {
-	const char *own = advice_on_growth(process, peers_stall);
-
-	if (own)
-		return phrase_of("%s", own);
-	if (peers_stall)
-		return phrase_of("Limit what is queued for each connection, and pause or close one "
-				 "that reaches the limit. If that is not it, look for a leak.");
-	if (site && words_site_remedy(process, site))
-		return phrase_of("%s", words_site_remedy(process, site));
-	if (site && !site_is_runtimes(site))
-		return phrase_of(
-			"Free what %s allocates, or if that is a cache or a queue, give it "
-			"a limit. No trim or allocator setting helps.%s",
-			phrase_site(site).text, words_native_remedy(process, site));
-
 	struct phrase advice =
 		process->plan.attention == ATTENTION_GLANCE && process->source == SOURCE_SHIM
 			? phrase_of("'accountd --pid %d' shows which code allocates it.",
@@ -190,9 +176,46 @@ static struct phrase leak_remedy(const struct process *process, const struct sit
 			? phrase_injection_advice(process)
 			: phrase_shim_advice(process, "To see which code allocates it");
 
+	return phrase_of("%s%s", advice.text[0] ? " " : "", advice.text);
+}
+
+/* An interpreter's stacks show no script, so they are offered only for native code. */
+static struct phrase script_remedy(const struct process *process, const struct site *site)
+{
+	struct phrase way = way_to_the_code(process);
+	bool may_be_native = !site && way.text[0];
+
+	return phrase_of("%s%s%s", interpreter_of(process, site)->remedy,
+			 may_be_native ? " If those do not grow, suspect a native library." : "",
+			 may_be_native ? way.text : "");
+}
+
+static struct phrase leak_remedy(const struct process *process, const struct site *site,
+				 bool peers_stall)
+{
+	const char *own = advice_on_growth(process, peers_stall);
+	bool lacks_python = site && words_lack_python(process, site);
+
+	if (own)
+		return phrase_of("%s", own);
+	if (peers_stall)
+		return phrase_of("Limit what is queued for each connection, and pause or close one "
+				 "that reaches the limit. If that is not it, look for a leak.");
+	if (interpreter_of(process, site))
+		return script_remedy(process, site);
+	if (site && words_site_remedy(process, site).text[0])
+		return words_site_remedy(process, site);
+	if (site && !site_is_runtimes(site) && !site_is_nameless(site) && !lacks_python)
+		return phrase_of(
+			"Free what %s allocates, or if that is a cache or a queue, give it "
+			"a limit. No trim or allocator setting helps.%s",
+			phrase_site(site).text, words_native_remedy(process, site));
 	return phrase_of("It is a leak, or a cache or queue that needs a limit; no trim or "
-			 "allocator setting helps.%s%s%s",
-			 advice.text[0] ? " " : "", advice.text,
+			 "allocator setting helps.%s%s",
+			 site && site_is_nameless(site) && !lacks_python
+				 ? " That file is stripped: with its debug symbols "
+				   "installed, the call site has a name."
+				 : way_to_the_code(process).text,
 			 words_native_remedy(process, NULL));
 }
 

@@ -185,6 +185,15 @@ void rule_shared(const struct evidence *evidence, GArray *findings)
 			     largest ? phrase_region(largest).text : "");
 }
 
+/* Ledgers can be few and old. Readings, which count the threads, tell when a pool is complete. */
+static bool threads_have_levelled(const struct evidence *evidence)
+{
+	const struct series *threads = &evidence->dossier->threads;
+	struct swing lately = series_swing(threads, series_span_s(threads) / 3);
+
+	return series_span_s(threads) >= VERDICT_MIN_SPAN_S && lately.last <= lately.first;
+}
+
 void rule_stacks(const struct evidence *evidence, GArray *findings)
 {
 	if (!evidence->census)
@@ -199,26 +208,29 @@ void rule_stacks(const struct evidence *evidence, GArray *findings)
 	const char *remedy = "Use fewer threads, or keep large buffers and deep recursion off "
 			     "their stacks: a stack never shrinks while its thread lives.";
 	struct phrase size = phrase_of("hold %s", phrase_share(evidence, bytes).text), who = { "" };
+	/* libc keeps a few stacks of joined threads for reuse. */
+	bool are_unjoined = ended > CACHED_STACKS && ended > stacks->count_growth / 2;
+	bool is_complete = !are_unjoined && threads_have_levelled(evidence);
+	bool pile_up = multiplies(stacks) && !is_complete;
 
-	if (growth.bytes || multiplies(stacks))
+	if (growth.bytes || pile_up)
 		finding = finding_of_growth(FINDING_THREAD_STACKS, VERDICT_NON_HEAP_GROWTH, bytes,
 					    growth.bytes ? growth : rate_of(stacks));
 	else if (!evidence_is_large(evidence, evidence_part_bytes(evidence, PART_STACKS)))
 		return;
 	if (growth.bytes)
 		size = phrase_grew(growth, bytes);
-	else if (multiplies(stacks))
+	else if (pile_up)
 		size = phrase_of("pile up, %s of them new, and %s",
 				 units_count(stacks->count_growth).text, size.text);
 	if (stacks && figure_known(stacks->count))
 		who = phrase_of(" It has %s.", phrase_count(stacks->count, "stack").text);
-	/* libc keeps a few stacks of joined threads for reuse. */
-	if (ended > CACHED_STACKS && ended > stacks->count_growth / 2) {
+	if (are_unjoined) {
 		who = phrase_of("%s With only %s alive, the rest belong to threads that ended and "
 				"were never joined.",
 				who.text, phrase_count(ledger->threads, "thread").text);
 		remedy = "Call pthread_join or pthread_detach for each thread.";
-	} else if (stacks && stacks->count_growth > 0) {
+	} else if (stacks && stacks->count_growth > 0 && !is_complete) {
 		who = phrase_of("%s Their threads are alive.", who.text);
 		remedy = g_str_equal(evidence->process->runtime.name, "jvm")
 				 ? "Threads pile up, and 'jcmd PID Thread.print' names them. Shut "

@@ -58,8 +58,8 @@ static struct phrase next_step(const struct evidence *evidence, const struct led
 	if (!ledger)
 		return phrase_of("Its memory has not been read. If that lasts, a note says why.");
 	if (ledger_is_behind)
-		return phrase_of("Watch for longer: to stay cheap, accountd looks into a large "
-				 "process only now and then.");
+		return phrase_of("Watch for longer: to stay cheap, accountd looks into its "
+				 "memory only now and then.");
 	if (region && region->kind == LEDGER_ALLOCATOR && region->growth_bytes_per_s > 0 &&
 	    (unread_backend(process) || backend_named(ledger->allocator) != &backend_other) &&
 	    advice_offers_injection(process))

@@ -1,9 +1,13 @@
 #include "analysis/runtime_upkeep.h"
 
+#include "analysis/interpreters.h"
 #include "analysis/phrases.h"
 
 /* What a just-in-time compiler and a collector's threads take as they warm up. */
 enum { WARM_UP_BYTES = 12 * MIB };
+
+/* After a watch of this length, an interpreter's collections are taken to show as teeth. */
+static const double COLLECTED_WITHIN_S = 600;
 
 /* Card tables and mark bitmaps grow in step with a heap, by at most this share of it. */
 static const double COLLECTOR_TABLES_SHARE = 0.15;
@@ -20,15 +24,24 @@ const struct ledger_region *runtime_shared_heap(const struct ledger *ledger)
 	return NULL;
 }
 
-static bool warms_up(const struct process *process)
+/* How far its memory can rise with nothing wrong; 0 for most programs. */
+static int64_t allowance_bytes(const struct process *process)
 {
-	return g_str_equal(process->runtime.name, "jvm") ||
-	       g_str_equal(process->runtime.name, "node");
+	const struct interpreter *interpreter = interpreter_of(process, NULL);
+
+	if (g_str_equal(process->runtime.name, "jvm") || g_str_equal(process->runtime.name, "node"))
+		return WARM_UP_BYTES;
+	if (!interpreter || series_span_s(&process->rss_history) > COLLECTED_WITHIN_S)
+		return 0;
+	return MAX(interpreter->garbage_bytes,
+		   (int64_t)(interpreter->garbage_share *
+			     (double)figure_or_zero(process->now.rss_anon_bytes)));
 }
 
 bool runtime_warms_up_at(const struct process *process, const struct site *site)
 {
-	return warms_up(process) && site_is_runtimes(site);
+	return allowance_bytes(process) &&
+	       (site_is_runtimes(site) || interpreter_of(process, site));
 }
 
 /* Whether a call site grows that lies outside the runtime's own code. */
@@ -37,7 +50,7 @@ static bool has_foreign_leak(const struct process *process)
 	const struct site *site = sites_leaking(process->sites);
 
 	return site && site->frames->len && site_never_frees(site) &&
-	       site->growth_bytes >= 2 * MIB && !site_is_runtimes(site);
+	       site->growth_bytes >= 2 * MIB && !runtime_warms_up_at(process, site);
 }
 
 void runtime_discount_upkeep(struct evidence *evidence)
@@ -58,12 +71,15 @@ void runtime_discount_upkeep(struct evidence *evidence)
 	}
 	if (parts[tables].bytes_per_s < COLLECTOR_TABLES_SHARE * parts[PART_RUNTIME].bytes_per_s)
 		parts[tables] = none;
-	if (!warms_up(process))
+
+	int64_t allowance = allowance_bytes(process);
+
+	if (!allowance)
 		return;
 	for (size_t i = 0; i < G_N_ELEMENTS(warming); i++) {
-		if (parts[warming[i]].bytes < WARM_UP_BYTES)
+		if (parts[warming[i]].bytes < allowance)
 			parts[warming[i]] = none;
 	}
-	if (evidence->heap.bytes < WARM_UP_BYTES && !has_foreign_leak(process))
+	if (evidence->heap.bytes < allowance && !has_foreign_leak(process))
 		evidence->heap = none;
 }

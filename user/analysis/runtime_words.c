@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "elf/names.h"
+
 static const double NOTABLE_SHARE = 0.15;
 
 static const struct native_words {
@@ -29,12 +31,16 @@ static const struct native_use {
 	{ "jvm", "Unsafe_AllocateMemory", "Native memory (direct buffers, or Unsafe's blocks)",
 	  "If 'jcmd PID GC.run' frees them, they only await a collection: lower "
 	  "-XX:MaxDirectMemorySize, which is -Xmx by default. Otherwise they are kept or never "
-	  "released, and a heap dump shows who keeps DirectByteBuffers." },
+	  "released, and a heap dump shows who keeps DirectByteBuffers. NIO keeps some for each "
+	  "thread, unless -Djdk.nio.maxCachedBufferSize limits them." },
 	{ "jvm", "java.util.zip.", "Native memory (zlib's, for Inflaters and Deflaters)",
 	  "Call end() on each Inflater and Deflater, and close each GZIP or Zip stream. -Xmx does "
 	  "not limit it. A heap dump shows who keeps them, though not what they hold." },
 	{ "jvm", "ClassLoader.defineClass", "Native memory (the JVM's records of loaded classes)",
 	  REMEDY_FOR_CLASSES },
+	{ "node", "CompressionStream", "Native memory (zlib's or Brotli's, for streams)",
+	  "End or close each compression stream, and limit how many are open at once, as for a "
+	  "WebSocket's permessage-deflate. --max-old-space-size does not limit it." },
 	{ "node", "BackingStore", "Native memory (Buffers and ArrayBuffers)",
 	  "Find what keeps them: compare two heap snapshots (node --heapsnapshot-signal=SIGUSR2). "
 	  "--max-old-space-size does not limit them, and no allocator setting helps." },
@@ -76,6 +82,14 @@ const char *words_native_heap(const struct process *process, const struct site *
 	return words_of(process)->subject;
 }
 
+struct phrase words_native_use(const struct process *process, const struct site *site)
+{
+	const char *subject = words_native_heap(process, site);
+
+	return g_str_has_prefix(subject, "Native") ? phrase_of("n%s in use", subject + 1)
+						   : phrase_of("heap in use");
+}
+
 const char *words_native_remedy(const struct process *process, const struct site *site)
 {
 	const struct native_words *words = words_of(process);
@@ -83,15 +97,47 @@ const char *words_native_remedy(const struct process *process, const struct site
 	return site || !words->suspects ? words->remedy : words->suspects;
 }
 
-const char *words_site_remedy(const struct process *process, const struct site *site)
+/* The script's frame that led to a site, unless native code with a source of its own is nearer. */
+static const struct frame *script_in_charge(const struct site *site)
 {
+	if (!site->frames->len)
+		return NULL;
+
+	const struct frame *caller = &g_array_index(site->frames, struct frame, site_caller(site));
+	const struct frame *call = site_outer_call(site) ?: caller;
+
+	return frame_is_script(call) && (frame_is_script(caller) || !caller->line) ? call : NULL;
+}
+
+bool words_lack_python(const struct process *process, const struct site *site)
+{
+	return g_str_equal(process->runtime.name, "cpython") && !process->segment &&
+	       site->frames->len &&
+	       !g_array_index(site->frames, struct frame, site_caller(site)).line;
+}
+
+struct phrase words_site_remedy(const struct process *process, const struct site *site)
+{
+	const struct frame *script = script_in_charge(site);
+	g_autofree char *title = script ? frame_title(script) : site_title(site);
+
 	if (use_at(process, site))
-		return use_at(process, site)->remedy;
+		return phrase_of("%s", use_at(process, site)->remedy);
 	if (g_str_equal(process->runtime.name, "jvm") && site_is_runtimes(site))
-		return "That is the JVM's own code. If it goes on after warm-up, start it with "
-		       "-XX:NativeMemoryTracking=summary and compare two 'jcmd PID "
-		       "VM.native_memory'.";
-	return NULL;
+		return phrase_of(
+			"That is the JVM's own code. If it goes on after warm-up, start it with "
+			"-XX:NativeMemoryTracking=summary and compare two 'jcmd PID "
+			"VM.native_memory'.");
+	if (g_str_has_prefix(title, NAMES_CALL_FROM_GO))
+		return phrase_of("Go code takes it from malloc itself: give each C.CString, "
+				 "C.CBytes and C.malloc its C.free. Go's frames are not read, and "
+				 "its heap profile does not show this memory.");
+	if (g_str_equal(process->runtime.name, "cpython") && script)
+		return phrase_of("Find what keeps the objects that %s makes, or a view or a part "
+				 "of each, and close any that can be closed. If nothing keeps "
+				 "them, the native code leaks. No trim or allocator setting helps.",
+				 title);
+	return phrase_of("%s", "");
 }
 
 /* Three digits, since a sample gives no more. */
@@ -117,6 +163,12 @@ static struct phrase phrase_content(const struct process *process, const struct 
 	if (content->error_bytes)
 		bytes = phrase_of("%s (+/- %s)", bytes.text,
 				  units_bytes(content->error_bytes).text);
+
+	/* The balance is of bytes asked for, so a part of the heap can seem larger than all of it.
+	 */
+	if (plan_judges_balance(&process->plan) && g_str_equal(content->heap, CONTENT_MALLOC) &&
+	    content->bytes > process->now.balance_bytes)
+		bytes = phrase_of("%s, with rounding,", bytes.text);
 
 	struct phrase lead = look_is_outdated(age_s, bytes_per_s, content->bytes)
 				     ? phrase_of(" At a look %s earlier, %s was",

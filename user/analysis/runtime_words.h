@@ -14,11 +14,17 @@
  */
 const char *words_native_heap(const struct process *process, const struct site *site);
 
+/* The same after "is": "heap in use", or "native memory ... in use". */
+struct phrase words_native_use(const struct process *process, const struct site *site);
+
 /* Sentences, each after a space, on what usually holds such a runtime's native memory; or "". */
 const char *words_native_remedy(const struct process *process, const struct site *site);
 
-/* The whole remedy for a site whose blocks the runtime allocates, and no user can free; or NULL. */
-const char *words_site_remedy(const struct process *process, const struct site *site);
+/* Whether Python called a library that has no source lines, and the stack lacks Python's frames. */
+bool words_lack_python(const struct process *process, const struct site *site);
+
+/* The whole remedy for a site whose blocks the runtime allocates, and no user can free; or "". */
+struct phrase words_site_remedy(const struct process *process, const struct site *site);
 
 /*
  * " 212 MiB is 1,070,000 shop::Order.", of what grew the most in a heap (CONTENT_MALLOC or a

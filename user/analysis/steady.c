@@ -1,8 +1,10 @@
 #include "analysis/steady.h"
 
+#include "analysis/interpreters.h"
 #include "analysis/rules.h"
 #include "analysis/runtime_upkeep.h"
 #include "analysis/runtime_words.h"
+#include "base/text.h"
 
 /* A rise of this fraction of the least growth is no growth, but is told. */
 enum { CREEP_DIVISOR = 8 };
@@ -209,6 +211,7 @@ static struct phrase bulk(const struct evidence *evidence)
 {
 	const struct sites *sites = evidence->process->sites;
 	int64_t bytes = evidence_part_bytes(evidence, PART_LIVE);
+	const struct interpreter *interpreter = interpreter_of(evidence->process, NULL);
 	const struct site *most = NULL;
 
 	if (evidence_part_bytes(evidence, PART_RUNTIME) > bytes ||
@@ -224,9 +227,11 @@ static struct phrase bulk(const struct evidence *evidence)
 		    site->resident_bytes > bytes / 2)
 			most = site;
 	}
-	return phrase_of(" %s is heap in use%s%s.%s", phrase_share(evidence, bytes).text,
+	return phrase_of(" %s is %s%s%s.%s%s", phrase_share(evidence, bytes).text,
+			 words_native_use(evidence->process, most).text,
 			 most ? ", mostly from " : "", most ? phrase_site(most).text : "",
-			 words_largest_content(evidence->process, CONTENT_MALLOC, bytes).text);
+			 words_largest_content(evidence->process, CONTENT_MALLOC, bytes).text,
+			 interpreter && interpreter->keeps ? interpreter->keeps : "");
 }
 
 struct verdict verdict_of_steady(const struct evidence *evidence)
@@ -239,6 +244,9 @@ struct verdict verdict_of_steady(const struct evidence *evidence)
 	struct verdict creeping = creep(evidence);
 	struct phrase finding;
 
+	if (creeping.finding[0])
+		text_copy(creeping.finding, sizeof(creeping.finding),
+			  phrase_of("%s%s", creeping.finding, bulk(evidence).text).text, -1);
 	if (creeping.finding[0] && creeping.kind != VERDICT_STEADY && !creeping.clears_heap)
 		return creeping;
 	if (evidence_is_large(evidence, all.rebound_bytes)) {

@@ -14,6 +14,7 @@ static const char wrapper_functions[] =
 	"^_*([[:alnum:]]+_)?(?i:[a-z]{0,7}([mcz]alloc|realloc(array)?|memalign|strn?dup|memdup2?))"
 	"0?"
 	"(_(n|usable|internal|with_flags|no_tcache|printf|vprintf))*$"
+	"|^_*pool_(alloc(_nocache)?|get_from_os(_noinc)?)$"
 	"|^(ngx|apr|g_slice)_p?n?alloc0?$|^_?sds(try)?(new|dup|empty|from|MakeRoom|cat|grow)"
 	"|^__wrap_|^accountd(_|::)|^operator new|^(std|__gnu_cxx)::"
 	"|^(__rustc(\\[\\w+\\])?::)?__(rust|rdl|rg)_|^<?(alloc|core|std|hashbrown)::"

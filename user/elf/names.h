@@ -21,4 +21,7 @@ void names_split_jit(const char *entry, char **function, char **file);
 /* Whether a frame, by its function, stands for some interpreted Java or JavaScript. */
 bool names_is_interpreter(const char *function);
 
+/* Where Go enters C. Its own frames are on another stack, so what lies beyond is left over. */
+#define NAMES_CALL_FROM_GO "runtime.asmcgocall"
+
 #endif

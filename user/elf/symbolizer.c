@@ -233,9 +233,13 @@ static void resolve_all(struct symbols *symbols, const uint64_t *return_addresse
 	g_array_set_size(frames, 0);
 	for (size_t i = 0; i < depth; i++) {
 		resolve(symbols, return_addresses[i], naming, frames);
-		is_jit = is_jit ||
-			 (frame_is_unnamed(&g_array_index(frames, struct frame, frames->len - 1)) &&
-			  !is_in_a_module(symbols, return_addresses[i] - 1));
+
+		const struct frame *last = &g_array_index(frames, struct frame, frames->len - 1);
+
+		is_jit = is_jit || (frame_is_unnamed(last) &&
+				    !is_in_a_module(symbols, return_addresses[i] - 1));
+		if (last->function && g_str_has_prefix(last->function, NAMES_CALL_FROM_GO))
+			break;
 	}
 	if (is_jit)
 		cut_unnamed(frames);

@@ -74,6 +74,18 @@ static const char *or_null(const char *text)
 	return text[0] ? text : NULL;
 }
 
+bool group_has_own_finding(const struct group *group)
+{
+	for (guint i = 0; i < group->findings->len; i++) {
+		const struct finding *finding = &g_array_index(group->findings, struct finding, i);
+
+		if (finding->cause == FINDING_COPY_ON_WRITE ||
+		    g_str_has_prefix(finding->message, GROUP_PILE_UP))
+			return true;
+	}
+	return false;
+}
+
 json_t *group_to_json(const struct group *group)
 {
 	const struct cgroup_labels *labels = &group->labels;

@@ -59,11 +59,11 @@ struct group *group_new(enum group_kind kind, const char *name);
 struct group *group_copy(const struct group *group);
 void group_free(struct group *group); /* NULL is fine */
 
+/* How the finding begins that the group grows by new members. */
+#define GROUP_PILE_UP "Processes pile up"
+
 /* Whether it has found something that none of its processes shows by itself. */
-static inline bool group_has_own_finding(const struct group *group)
-{
-	return findings_find(group->findings, FINDING_COPY_ON_WRITE) != NULL;
-}
+bool group_has_own_finding(const struct group *group);
 
 /* An entry of the summary's "groups". */
 json_t *group_to_json(const struct group *group);
