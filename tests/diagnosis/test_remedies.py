@@ -187,6 +187,10 @@ def purge_redis(redis, watch):
     redis.call("config", "set", "jemalloc-bg-thread", "no")
     fill(redis, 60000)
     delete(redis, 60000, "i > 3000")
+    # Deleting leaves RSS as it is, so only this tells a ledger that was taken halfway through.
+    most = redis.memory("used_memory") + 2 * MIB
+    watch.until(lambda each: each["ledger"] and each["ledger"]["live_bytes"] < most and
+                each["ledger"]["rss_bytes"] > 4 * most, times=1)
     remedy, before = diagnosis(watch, "retention"), anonymous(watch.pid)
     expected = promised(remedy, "MEMORY PURGE")
     redis.call("memory", "purge")

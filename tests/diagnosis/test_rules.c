@@ -206,6 +206,25 @@ static void with_an_old_count_of_stacks(struct process *process)
 		g_array_append_val(process->ledger->regions, stacks);
 }
 
+ROWS(just_thinned, .live = t < 20 ? 130 : 60, .pinned = t < 20 ? 0 : 70)
+
+static void as_read_from_outside(struct process *process)
+{
+	if (!process->ledger)
+		return;
+	process->ledger->source = "heap";
+	series_add(&process->balance_history, process->now.time_s, process->ledger->live_bytes);
+}
+
+static void what_the_last_ledger_finds_freed_is_idle(void **state)
+{
+	(void)state;
+	assert_int_equal(
+		play_amended((struct story){ just_thinned, 20.5, 5, true }, as_read_from_outside)
+			.last,
+		VERDICT_FRAGMENTATION);
+}
+
 static void a_rise_that_ended_between_two_censuses_is_over(void **state)
 {
 	const struct story pool = { pool_of_threads, 20, 60, false };
@@ -238,6 +257,7 @@ int main(void)
 		cmocka_unit_test(an_allocators_records_are_no_leak_once_its_heap_has_stopped),
 		cmocka_unit_test(censuses_may_be_minutes_apart),
 		cmocka_unit_test(a_rise_that_ended_between_two_censuses_is_over),
+		cmocka_unit_test(what_the_last_ledger_finds_freed_is_idle),
 		cmocka_unit_test(bounded_memory_is_steady),
 		cmocka_unit_test(neither_our_memory_nor_files_count),
 		cmocka_unit_test(a_row_must_be_large_in_share_and_in_bytes),

@@ -278,6 +278,9 @@ static bool heap_is_as_counted(const struct process *process, struct swing heap,
 		*reused_bytes = MAX(0, heap.high - counted);
 		return in_range(counted, heap, tolerance);
 	}
+	/* The heap reader has just seen it fall, which is no cycle. */
+	if (!plan_judges_balance(&process->plan) && !heap.rebound_bytes && heap.last == heap.low)
+		*reused_bytes = 0;
 	/* The ledger and the history may measure different things, so compare over time. */
 	since = series_swing(history, process->now.time_s - ledger->time_s);
 	return (in_range(since.low, heap, tolerance) && in_range(since.high, heap, tolerance)) ||

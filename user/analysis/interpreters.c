@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static const struct interpreter interpreters[] = {
+static const struct interpreter_traits interpreters[] = {
 	{ "ruby",
 	  "Find what keeps Ruby's objects: compare two dumps of ObjectSpace.dump_all (require "
 	  "'objspace'), each after GC.start.",
@@ -26,7 +26,7 @@ static const struct interpreter interpreters[] = {
 };
 
 /* As in php-fpm8.2, luajit, libruby-3.1.so.3.1 and liblua5.4.so.0. */
-static const struct interpreter *interpreter_in(const char *path, bool with_guests)
+static const struct interpreter_traits *interpreter_in(const char *path, bool with_guests)
 {
 	static const char *const variants[] = { "-fpm", "-cgi", "jit" };
 	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
@@ -47,9 +47,10 @@ static const struct interpreter *interpreter_in(const char *path, bool with_gues
 	return NULL;
 }
 
-const struct interpreter *interpreter_of(const struct process *process, const struct site *site)
+const struct interpreter_traits *interpreter_of(const struct process *process,
+						const struct site *site)
 {
-	const struct interpreter *found;
+	const struct interpreter_traits *found;
 
 	if (site && site->frames->len)
 		return interpreter_in(

@@ -7,7 +7,7 @@
 
 #include "model/process.h"
 
-struct interpreter {
+struct interpreter_traits {
 	const char *file; /* its executable or library, less "lib" and any version */
 	const char *remedy;
 	const char *own_heap;  /* a sentence, after a space, if it maps one itself; else NULL */
@@ -18,6 +18,7 @@ struct interpreter {
 };
 
 /* The one whose code is the site's caller. With no site, the one that the process is. Or NULL. */
-const struct interpreter *interpreter_of(const struct process *process, const struct site *site);
+const struct interpreter_traits *interpreter_of(const struct process *process,
+						const struct site *site);
 
 #endif

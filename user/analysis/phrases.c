@@ -233,7 +233,7 @@ struct hint hint_of_region(const struct process *process, const struct ledger_re
 				      "Add MCL_ONFAULT to mlockall, so that only pages in use are "
 				      "resident, or map less." };
 
-	const struct interpreter *interpreter =
+	const struct interpreter_traits *interpreter =
 		interpreter_of(process, sites_mapping(process->sites, MAPPED_ANONYMOUS,
 						      region->growth_bytes_per_s > 0));
 

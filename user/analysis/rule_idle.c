@@ -1,9 +1,14 @@
 /* Memory that is resident although the program has no use for it. */
 #include "allocators/advice.h"
+#include "analysis/interpreters.h"
 #include "analysis/rules.h"
 
 /* Several kinds of waste that together make half of RSS count from this share each. */
 static const double JOINT_SHARE = 0.5, LEAST_JOINT_SHARE = 0.15;
+
+/* A script has no say in where its blocks lie. */
+static const char REMEDY_FOR_SCRIPTS[] = "Do the work that makes many objects in a child process, "
+					 "or in smaller batches. No trim can return these pages.";
 
 static struct phrase live(const struct process *process)
 {
@@ -113,7 +118,10 @@ static void add_kind(const struct evidence *evidence, const struct idle_kind *ki
 	struct growth growth = evidence->parts[kind->part];
 	int64_t bytes = evidence->census->parts[kind->part];
 	struct finding finding = finding_of_size(kind->cause, kind->verdict, bytes);
-	g_autofree char *remedy = advice_on_idle(evidence->process, kind->cause, bytes);
+	g_autofree char *remedy =
+		kind->cause == FINDING_FRAGMENTATION && interpreter_of(evidence->process, NULL)
+			? g_strdup(REMEDY_FOR_SCRIPTS)
+			: advice_on_idle(evidence->process, kind->cause, bytes);
 
 	if (growth.bytes) {
 		finding = finding_of_growth(kind->cause, kind->verdict, bytes, growth);

@@ -27,7 +27,7 @@ const struct ledger_region *runtime_shared_heap(const struct ledger *ledger)
 /* How far its memory can rise with nothing wrong; 0 for most programs. */
 static int64_t allowance_bytes(const struct process *process)
 {
-	const struct interpreter *interpreter = interpreter_of(process, NULL);
+	const struct interpreter_traits *interpreter = interpreter_of(process, NULL);
 
 	if (g_str_equal(process->runtime.name, "jvm") || g_str_equal(process->runtime.name, "node"))
 		return WARM_UP_BYTES;

@@ -211,7 +211,7 @@ static struct phrase bulk(const struct evidence *evidence)
 {
 	const struct sites *sites = evidence->process->sites;
 	int64_t bytes = evidence_part_bytes(evidence, PART_LIVE);
-	const struct interpreter *interpreter = interpreter_of(evidence->process, NULL);
+	const struct interpreter_traits *interpreter = interpreter_of(evidence->process, NULL);
 	const struct site *most = NULL;
 
 	if (evidence_part_bytes(evidence, PART_RUNTIME) > bytes ||
