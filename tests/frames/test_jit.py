@@ -57,13 +57,16 @@ def test_java_with_no_flags_is_one_site_and_says_which_to_give(watch, java):
     assert "-XX:+PreserveFramePointer" in warnings and "Compiler.perfmap" in warnings
 
 
-def test_javascript_functions(watch):
-    site, warnings = watch("node", *NODE_FLAGS, SAMPLES / "leak.js")
+@pytest.mark.parametrize("tiers", [[], ["--no-opt", "--no-sparkplug"]], ids=["all", "interpreted"])
+def test_javascript_functions(watch, tiers):
+    site, warnings = watch("node", *NODE_FLAGS, *tiers, SAMPLES / "leak.js")
     assert site["title"] == "keepBuffer (leak.js)" and site["live_bytes"] > LEAKED / 2
     assert "handleRequest" in [frame["function"] for frame in site["frames"]]
     assert NODE_FLAGS[0] not in warnings
 
 
-def test_javascript_with_no_flags_says_which_to_give(watch):
-    _, warnings = watch("node", SAMPLES / "leak.js")
+@pytest.mark.parametrize("flags", [[], [NODE_FLAGS[0], "--no-opt", "--no-sparkplug"]],
+                         ids=["none", "half"])
+def test_javascript_without_the_flags_says_which_to_give(watch, flags):
+    _, warnings = watch("node", *flags, SAMPLES / "leak.js")
     assert " ".join(NODE_FLAGS) in warnings

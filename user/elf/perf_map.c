@@ -24,6 +24,7 @@ struct perf_map {
 	GArray *ranges; /* each value is a name in the text */
 	uint64_t largest_bytes;
 	GStringChunk *strings;
+	bool names_interpreted;
 };
 
 static double seconds_of(struct timespec time)
@@ -161,9 +162,15 @@ bool perf_map_find(struct perf_map *map, uint64_t address, struct frame *frame)
 		if (found.function &&
 		    (strcmp(found.function, function) != 0 || g_strcmp0(found.file, file) != 0))
 			return false;
+		map->names_interpreted |= strstr((const char *)range->value, ":~") != NULL;
 		found = (struct frame){ .function = keep(map, function), .file = keep(map, file) };
 	}
 	if (found.function)
 		*frame = found;
 	return found.function;
+}
+
+bool perf_map_names_interpreted(const struct perf_map *map)
+{
+	return map->names_interpreted;
 }

@@ -32,4 +32,10 @@ void perf_map_set_text(struct perf_map *map, char *text);
  */
 bool perf_map_find(struct perf_map *map, uint64_t address, struct frame *frame);
 
+/*
+ * Whether a look-up has come to an interpreted JavaScript function, as it does only under
+ * --interpreted-frames-native-stack. The few that then have no name are from Node's own snapshot.
+ */
+bool perf_map_names_interpreted(const struct perf_map *map);
+
 #endif

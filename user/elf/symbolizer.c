@@ -197,8 +197,15 @@ static void mark_runtime(struct symbols *symbols, GArray *stack)
 	struct frame *frames = (struct frame *)stack->data;
 	bool has_script = false, has_own = false;
 
+	g_mutex_lock(&symbols->lock);
+
+	bool names_own_code = perf_map_names_interpreted(symbols->perf_map);
+
+	g_mutex_unlock(&symbols->lock);
 	for (unsigned i = 0; !has_own && i < stack->len; i++) {
-		if (frame_is_unnamed(&frames[i]) || names_is_interpreter(frames[i].function))
+		if (names_own_code && names_is_interpreter(frames[i].function))
+			frames[i].wrapper = true;
+		else if (frame_is_unnamed(&frames[i]) || names_is_interpreter(frames[i].function))
 			break;
 		has_script |= frame_is_script(&frames[i]) && frames[i].line;
 		has_own = frame_is_script(&frames[i]) && !is_runtime(symbols, &frames[i]);

@@ -16,7 +16,8 @@ static bool hides_java(const struct frame *frame)
 
 static bool hides_javascript(const struct frame *frame)
 {
-	return frame_is_unnamed(frame) || names_is_interpreter(frame->function);
+	return frame_is_unnamed(frame) ||
+	       (names_is_interpreter(frame->function) && !frame->wrapper);
 }
 
 /* In a stripped V8, such as Debian's, only the call into JavaScript has a name. */
