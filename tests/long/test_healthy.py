@@ -30,25 +30,28 @@ WARM_UP_STEPS = 600
 def redis(folder):
     server = Redis(folder)
     return [*server.argv, "--maxmemory", "20mb", "--maxmemory-policy", "allkeys-lru"], talker(
-        server.port, lambda key, value: b"SET %d %s\r\nGET %d\r\n" % (key, value, key - 1))
+        server.port, lambda key, value: b"SET %d %s\r\nGET %d\r\n" % (key, value, key - 1),
+        b"PING\r\n", b"+PONG")
 
 
 def memcached(folder):
     port = free_port()
     return ["memcached", "-l", "127.0.0.1", "-p", port, "-m", 16, "-u", "nobody"], talker(
-        port, lambda key, value: b"set %d 0 0 %d\r\n%s\r\n" % (key, len(value), value))
+        port, lambda key, value: b"set %d 0 0 %d\r\n%s\r\n" % (key, len(value), value),
+        b"version\r\n", b"VERSION")
 
 
-def talker(port, request):
-    """A client that stores values of many sizes under ever new keys."""
+def talker(port, request, ping, pong):
+    """A client that stores values of many sizes under ever new keys. It reads every reply, since
+    those that it left would pile up in the server."""
     def load(watch):
         wait_for(lambda: listening(port), "the server")
-        with socket.create_connection(("127.0.0.1", port)) as client:
+        with socket.create_connection(("127.0.0.1", port)) as client, client.makefile("rb") as out:
             for first in itertools.count(1, 50):
                 client.sendall(b"".join(request(key, b"x" * random.randrange(1, 8000))
-                                        for key in range(first, first + 50)))
+                                        for key in range(first, first + 50)) + ping)
+                assert any(line.startswith(pong) for line in out)
                 time.sleep(0.03)
-                client.recv(1 << 20)
                 yield
     return load
 

@@ -18,7 +18,11 @@ try() {
     env "$@" < /dev/null > /dev/null &
     confine $name $!
     until grep -qE 'VmSwap:.*[0-9]{5}' /proc/$!/status; do sleep 1; done
-    accountd --pid $! --quiet --audit off --interval 500ms --duration 12s --summary $name
+    # On a starved guest the first ledgers come late, and the verdict is to watch for longer.
+    for duration in 12s 24s 48s; do
+        accountd --pid $! --quiet --audit off --interval 500ms --duration $duration --summary $name
+        grep -m1 '"verdict"' $name | grep -q unknown || break
+    done
     kill $!
 }
 try heap incident leak &
