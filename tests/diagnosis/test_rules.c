@@ -109,6 +109,16 @@ static void an_allocators_records_are_no_leak_once_its_heap_has_stopped(void **s
 	allocator = "glibc";
 }
 
+ROWS(kept_and_then_freed, .live = t < 4 ? 10 : 0, .retained = 15 * fmin(t, 4))
+
+static void growth_that_stands_for_a_moment_hides_no_larger_figure(void **state)
+{
+	struct outcome outcome = play((struct story){ kept_and_then_freed, 4.6, 2.1, false });
+
+	(void)state;
+	assert_non_null(strstr(outcome.said.finding, "60.0 MiB"));
+}
+
 static void censuses_may_be_minutes_apart(void **state)
 {
 	(void)state;
@@ -255,6 +265,7 @@ int main(void)
 		cmocka_unit_test(the_row_that_grows_most_is_named),
 		cmocka_unit_test(a_free_is_no_growth_of_the_row_that_it_fills),
 		cmocka_unit_test(an_allocators_records_are_no_leak_once_its_heap_has_stopped),
+		cmocka_unit_test(growth_that_stands_for_a_moment_hides_no_larger_figure),
 		cmocka_unit_test(censuses_may_be_minutes_apart),
 		cmocka_unit_test(a_rise_that_ended_between_two_censuses_is_over),
 		cmocka_unit_test(what_the_last_ledger_finds_freed_is_idle),

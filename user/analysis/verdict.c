@@ -96,6 +96,15 @@ static void drop_cause(GArray *findings, enum finding_cause cause)
 	}
 }
 
+/* Whether a later ledger has found far more of the same. */
+static bool is_outdated(const struct finding *old, const GArray *findings)
+{
+	const struct finding *fresh = findings_find(findings, old->cause);
+
+	return fresh && fresh->verdict == old->verdict &&
+	       (double)fresh->bytes > 1.1 * (double)MAX(old->bytes, 0);
+}
+
 /*
  * Growth stands for a moment, and while memory falls, so that freeing everything at exit does not
  * hide it. Returns whether anything grows.
@@ -121,7 +130,7 @@ static bool hold_growth(struct judge *judge, const struct evidence *evidence, co
 		double age_s = now_s - judge->grew_s[old->cause];
 
 		if (old->growth_bytes_per_s > 0 && old->verdict != VERDICT_UNKNOWN && age_s > 0 &&
-		    old == findings_find(before, old->cause) &&
+		    old == findings_find(before, old->cause) && !is_outdated(old, findings) &&
 		    (age_s <= HOLD_S || evidence->is_falling)) {
 			drop_cause(findings, old->cause);
 			g_array_append_val(findings, *old);
