@@ -6,6 +6,9 @@
 
 /* In standard errors: the bound, and a difference that chance does not explain. */
 static const double BOUND = 1.96, SIGNIFICANT = 3.5;
+/* To set a walk aside takes more: the samples alone are at their worst just when they differ most.
+ */
+static const double DISAGREEMENT = 5.5;
 /* The shim keeps a sample's rounded size to this precision. */
 static const double PRECISION = 0.002;
 /* Requested over rounded size, for a heap that is too small to have a sample. */
@@ -45,7 +48,7 @@ static bool at_walk(const struct estimate_anchor *anchor, double mean, struct in
 	double excess = anchor->heap_bytes - sums->rounded, deviation = sqrt(rounded_variance);
 	double variance = sums->requested_variance + square(ratio * mean) - slope * covariance;
 
-	if (fabs(excess) > SIGNIFICANT * deviation + 2 * mean + anchor->doubt_bytes)
+	if (fabs(excess) > DISAGREEMENT * deviation + 2 * mean + anchor->doubt_bytes)
 		return false;
 	result->bytes = CLAMP(sums->requested + slope * excess, 0, anchor->heap_bytes);
 
