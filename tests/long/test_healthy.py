@@ -25,6 +25,8 @@ UNPRIVILEGED = AS_NOBODY if os.geteuid() == 0 else []
 WARM_UP, JUDGED = 100, int(os.environ.get("HEALTHY_READINGS", 100))
 # On a busy machine the readings come sooner than the load that warms a program up.
 WARM_UP_STEPS = 600
+# A store is filled at once, so that filling is a small part of the watch however slow the rest is.
+FILLING_KEYS = 7500
 
 
 def redis(folder):
@@ -51,7 +53,7 @@ def talker(port, request, ping, pong):
                 client.sendall(b"".join(request(key, b"x" * random.randrange(1, 8000))
                                         for key in range(first, first + 50)) + ping)
                 assert any(line.startswith(pong) for line in out)
-                time.sleep(0.03)
+                time.sleep(0.03 if first > FILLING_KEYS else 0)
                 yield
     return load
 
