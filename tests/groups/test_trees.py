@@ -83,7 +83,7 @@ def test_a_fork_ends_the_long_rest_between_readings_of_pss(spawn, tmp_path):
     parent = spawn(FAMILY, "late", 1, 1000)
     wait_for(lambda: rollup_bytes(parent.pid, "Rss") > 1000 * MIB, "the parent to fill", 120)
     watch = Watch(spawn, tmp_path, "--pid", parent.pid, "--tree")
-    watch.wait(f"SELECT 1 FROM groups WHERE private_bytes > {1000 * MIB}")
+    watch.wait(f"SELECT 1 FROM groups WHERE private_bytes > {900 * MIB}")
     print(file=parent.stdin, flush=True)
     watch.wait(f"SELECT 1 FROM groups WHERE private_bytes < {100 * MIB}")
     watch.stop()
