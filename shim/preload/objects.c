@@ -1,6 +1,7 @@
 #include "preload/objects.h"
 
 #include "preload/redirect.h"
+#include "sites/modules.h"
 
 /* A stack ends at a module that found no room. */
 enum { MAX_OBJECTS = 2048, HEADER_ALIGNMENT = 4096 };
@@ -51,7 +52,7 @@ static struct loaded_object describe(const struct dl_phdr_info *module)
 			object.eh_frame_hdr = (void *)address;
 		if (header->p_type == PT_LOAD && address < object.start)
 			object.start = address & -(uintptr_t)HEADER_ALIGNMENT;
-		if (header->p_type == PT_LOAD && address + header->p_memsz > object.end)
+		if (modules_is_code(header))
 			object.end = address + header->p_memsz;
 	}
 	return object;

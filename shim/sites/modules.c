@@ -52,7 +52,7 @@ static uintptr_t read_segments(struct format_module *module, const ElfW(Phdr) * 
 			copy_build_id(module, (const char *)address, segment->p_memsz);
 		if (segment->p_type == PT_LOAD && address < start)
 			start = address;
-		if (segment->p_type == PT_LOAD && address + segment->p_memsz > module->end)
+		if (modules_is_code(segment))
 			module->end = address + segment->p_memsz;
 	}
 	return start;

@@ -9,6 +9,15 @@
 
 extern INTERNAL char modules_executable[]; /* its path */
 
+/*
+ * A module's range ends with its last such segment. Where the kernel has mapped the loader's data
+ * 2 MiB past its code, a library that is loaded later can lie between the two.
+ */
+static inline bool modules_is_code(const ElfW(Phdr) * segment)
+{
+	return segment->p_type == PT_LOAD && segment->p_flags & PF_X;
+}
+
 /* Lists the module that holds this code, unless it is listed. Safe from any thread. */
 void modules_note(uintptr_t address);
 

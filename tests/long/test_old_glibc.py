@@ -84,6 +84,13 @@ def test_operators_in_a_program_and_in_a_plug_in(old, env, scenario):
     assert run(old.folder / "host", old.folder / "plugin.so", scenario, env=env).stdout == "ok\n"
 
 
+def test_a_plug_in_between_the_loader_s_code_and_data_has_its_frames(old):
+    """This loader leaves 2 MiB between them, and a plug-in lands there one time in 15."""
+    for _ in range(100):
+        assert run(old.folder / "host", old.folder / "plugin.so", "failure",
+                   env=preloading(SHIM, ACCOUNTD_SAMPLE="1")).stdout == "ok\n"
+
+
 def test_what_this_libc_lacks_stays_absent(old, shim):
     argv = old.folder / "binding", "names", "execveat", "free_sized", "pthread_create", "dlclose"
     bare = run(*argv, env=preloading()).stdout
