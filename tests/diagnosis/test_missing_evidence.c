@@ -19,6 +19,43 @@ static void call_sites_may_come_before_the_first_ledger(void **state)
 		VERDICT_UNKNOWN);
 }
 
+static double only_ledger_s, heap_share;
+
+/* A leak goes straight to swap, and the collector can afford one ledger. */
+static void into_swap(struct process *process)
+{
+	struct reading *now = &process->now;
+
+	now->swap_bytes = (figure)(now->time_s * MIB);
+	series_add(&process->swap_history, now->time_s, now->swap_bytes);
+	if (now->time_s < only_ledger_s) {
+		g_clear_pointer(&process->ledger, ledger_free);
+	} else if (!figure_known(process->ledger->swapped_bytes)) {
+		process->ledger->swapped_bytes = now->swap_bytes;
+		process->ledger->heap_swapped_bytes = (figure)(heap_share * now->time_s * MIB);
+	}
+}
+
+static void one_ledger_places_swap_only_if_it_saw_the_growth(void **state)
+{
+	const struct story story = { few_bytes, 20, 100, true };
+
+	(void)state;
+	for (int in_heap = 0; in_heap < 2; in_heap++) {
+		heap_share = in_heap;
+		only_ledger_s = 10;
+		assert_int_equal(play_amended(story, into_swap).last,
+				 in_heap ? VERDICT_HEAP_GROWTH : VERDICT_NON_HEAP_GROWTH);
+		only_ledger_s = 0;
+
+		struct outcome blind = play_amended(story, into_swap);
+
+		assert_int_equal(blind.last, VERDICT_UNKNOWN);
+		assert_non_null(strstr(blind.said.finding, "into swap"));
+		assert_null(strstr(blind.said.finding, "the heap"));
+	}
+}
+
 static GRand *dice;
 
 static bool one_in(int count)
@@ -92,6 +129,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(call_sites_may_come_before_the_first_ledger),
+		cmocka_unit_test(one_ledger_places_swap_only_if_it_saw_the_growth),
 		cmocka_unit_test(any_evidence_gives_a_whole_sentence),
 	};
 

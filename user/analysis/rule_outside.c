@@ -127,12 +127,28 @@ void rule_page_tables(const struct evidence *evidence, GArray *findings)
 		     size.text, units_bytes(process->now.rss_bytes).text);
 }
 
-static bool heap_goes_to_swap(const struct evidence *evidence, struct growth growth)
+/* Unknown unless the ledgers saw enough of the growth to tell where it went. */
+static enum verdict_kind verdict_on_swapped(const struct evidence *evidence, struct growth growth)
 {
-	const struct census *then = censuses_at(evidence->dossier->censuses, growth.from_s);
+	const struct census *now = evidence->census;
 
-	return evidence->census->heap_swapped_bytes - then->heap_swapped_bytes >
-	       (evidence->census->parts[PART_SWAPPED] - then->parts[PART_SWAPPED]) / 2;
+	if (!now || !figure_known(evidence->process->ledger->heap_swapped_bytes))
+		return VERDICT_UNKNOWN;
+
+	const struct census *then = censuses_at(evidence->dossier->censuses, growth.from_s);
+	int64_t rise = now->parts[PART_SWAPPED] - then->parts[PART_SWAPPED];
+	int64_t rest = now->parts[PART_SWAPPED] - now->heap_swapped_bytes;
+
+	if (rise >= MIN_GROWTH_BYTES / 2)
+		return now->heap_swapped_bytes - then->heap_swapped_bytes > rise / 2
+			       ? VERDICT_HEAP_GROWTH
+			       : VERDICT_NON_HEAP_GROWTH;
+	/* One ledger will do, if one side has too little in swap to hold what had grown by then. */
+	rise = (int64_t)(growth.bytes_per_s * (now->time_s - growth.from_s));
+	if (rise < MIN_GROWTH_BYTES / 2 ||
+	    (rest < rise / 2) == (now->heap_swapped_bytes < rise / 2))
+		return VERDICT_UNKNOWN;
+	return rest < rise / 2 ? VERDICT_HEAP_GROWTH : VERDICT_NON_HEAP_GROWTH;
 }
 
 /* Swap grows at no cost while memory is only paged out, so it counts as far as the total grows. */
@@ -152,10 +168,8 @@ static void add_growth_into_swap(const struct evidence *evidence, struct growth 
 		finding.growth_bytes_per_s =
 			MIN(finding.growth_bytes_per_s, heap->growth_bytes_per_s);
 		finding.verdict = VERDICT_HEAP_GROWTH;
-	} else if (evidence->census &&
-		   figure_known(evidence->process->ledger->heap_swapped_bytes)) {
-		finding.verdict = heap_goes_to_swap(evidence, growth) ? VERDICT_HEAP_GROWTH
-								      : VERDICT_NON_HEAP_GROWTH;
+	} else {
+		finding.verdict = verdict_on_swapped(evidence, growth);
 	}
 	if (finding.verdict != VERDICT_UNKNOWN)
 		which = finding.verdict == VERDICT_HEAP_GROWTH ? " It is the heap."

@@ -144,8 +144,12 @@ void rule_unexplained(const struct evidence *evidence, GArray *findings)
 
 	/* With no ledger at all, what the readings showed is the best account that there is. */
 	if (!evidence->census && (findings_find(findings, FINDING_HEAP_GROWTH) ||
-				  findings_find(findings, FINDING_SHARED_MEMORY) ||
-				  (swap && swap->growth_bytes_per_s > 0)))
+				  findings_find(findings, FINDING_SHARED_MEMORY)))
+		return;
+	/* So it is for growth into swap, while the ledgers show no region that grows. */
+	if (swap && swap->growth_bytes_per_s > 0 &&
+	    (!evidence->census || ((double)swap->growth_bytes_per_s > growth.bytes_per_s / 2 &&
+				   !foremost_region(evidence->process->ledger, true))))
 		return;
 	/* The call sites have explained a heap that cannot be read. */
 	if (growth.bytes && source_is_since_attach(evidence->process->source) &&
