@@ -31,6 +31,22 @@ def test_cleaning_up_at_shutdown_hides_nothing(serve):
     assert "keep_request" in first_culprit(serve("leak", status=FAILED))
 
 
+@pytest.mark.parametrize("mode, options, status, rounds", [
+    ("cache", [], PASSED, 40), ("cache", ["--no-confirm"], FAILED, 10), ("leak", [], FAILED, 40)])
+def test_more_rounds_tell_a_cache_from_a_leak(serve, tmp_path, mode, options, status, rounds):
+    """Both gain 4,000 B a round, and the cache is full after twelve."""
+    report = serve(mode, *options, load=f"echo >>rounds; {LOAD}", status=status)
+    assert (tmp_path / "rounds").read_text() == "\n" * rounds
+    assert ("The first 10 rounds showed growth of 3.91 KiB/iter" in report) == (rounds > 10)
+
+
+@pytest.mark.parametrize("options, then, note", [
+    ([], "exit 1", "Round 11 failed"), (["--timeout", "10s"], "sleep 100", "only 10 rounds")])
+def test_a_failure_stands_if_no_more_rounds_can_be_run(serve, options, then, note):
+    load = f"echo >>rounds; [ $(wc -l <rounds) -le 10 ] || {then}; {LOAD}"
+    assert note in serve("leak", *options, load=load, status=FAILED)
+
+
 def test_suppressions_hold_for_what_is_freed_at_shutdown(serve, tmp_path):
     (tmp_path / "rules").write_text("leak:keep_request")
     serve("leak", "--suppressions", "rules", status=PASSED)

@@ -162,7 +162,7 @@ static const struct cli_option check_options[] = {
 	  "run once for each size, with {n} replaced, and fail if the last "
 	  "step held more",
 	  parse_scale, AT(checks.sizes), 0 },
-	{ "no-confirm", NULL, "fail --scale at once, without more runs at up to 8 times the size",
+	{ "no-confirm", NULL, "fail at once, without up to 8 times the size or the rounds",
 	  cli_flag, AT(checks.no_confirm), 0 },
 	{ "baseline", "FILE", "fail if it holds more than this file records", cli_string,
 	  AT(checks.baseline_path), 0 },
@@ -255,8 +255,8 @@ static const char *find_conflict(const struct gate_options *options)
 		return "--name needs some text, in UTF-8";
 	if (checks->pool_covers && !figure_known(checks->max_unreserved_bytes))
 		return "--pool-covers needs --max-unreserved";
-	if (checks->no_confirm && !checks->sizes)
-		return "--no-confirm needs --scale";
+	if (checks->no_confirm && !checks->sizes && !options->plan.load)
+		return "--no-confirm needs --scale or --load";
 	if (!judges_heap(checks) && !figure_known(checks->max_rss_bytes) &&
 	    !fail_on_is_set(checks->fail_on))
 		return "no check was given; for example: accountd gate --max-growth 1K/s -- "

@@ -15,6 +15,9 @@
 #define KILL_GRACE_S 2.0
 #define LINGER_NOTICE_S 5.0
 
+/* How many times the planned rounds may be run to confirm a rise. */
+enum { MAX_ROUNDS_RATIO = 8 };
+
 enum drive_phase { PHASE_STARTING, PHASE_RUNNING, PHASE_SETTLING, PHASE_STOPPING, PHASE_KILLING };
 
 struct drive {
@@ -32,7 +35,8 @@ struct drive {
 	void (*step)(struct drive *drive); /* what step_timer calls */
 	guint step_timer, timeout_timer, duration_timer;
 	int64_t rounds_done;
-	uint64_t calls; /* of the whole tree, at the last tick */
+	int64_t rounds_due; /* more than planned while a rise is being confirmed */
+	uint64_t calls;	    /* of the whole tree, at the last tick */
 	bool asked_to_stop;
 	bool descendants_signalled;
 	bool went_wrong;
@@ -126,10 +130,23 @@ static void keep_last_line(struct drive *drive, const struct shell_result *resul
 		g_strdup_printf("%s%.200s", *said ? ": " : "", line ? line + 1 : said);
 }
 
+static bool is_confirming(const struct drive *drive)
+{
+	return drive->rounds_due > drive->plan->rounds && drive->phase < PHASE_STOPPING;
+}
+
 static void on_load_failed(struct drive *drive)
 {
-	report_trouble(drive, "--load", STATUS_UNMEASURED, "round %lld failed with %s",
-		       (long long)drive->rounds_done + 1, drive->helper_message);
+	long long round = (long long)drive->rounds_done + 1;
+
+	/* The user did not promise that the load can be repeated this often. */
+	if (is_confirming(drive))
+		gate_result_note(drive->result,
+				 "Round %lld failed with %s. The earlier ones decide.", round,
+				 drive->helper_message);
+	else
+		report_trouble(drive, "--load", STATUS_UNMEASURED, "round %lld failed with %s",
+			       round, drive->helper_message);
 	stop(drive);
 }
 
@@ -164,12 +181,15 @@ static void end_round(struct drive *drive)
 	g_autofree char *label = g_strdup_printf("round %lld", (long long)++drive->rounds_done);
 
 	collector_mark(drive->collector, label);
-	if (drive->rounds_done == drive->plan->rounds) {
+	gate_run_pause(drive->run, false);
+	if (drive->rounds_done == drive->rounds_due &&
+	    drive->rounds_due / MAX_ROUNDS_RATIO < drive->plan->rounds &&
+	    gate_run_wants_more_rounds(drive->run, drive->rounds_done))
+		drive->rounds_due *= 2;
+	if (drive->rounds_done == drive->rounds_due)
 		stop(drive);
-	} else {
-		gate_run_pause(drive->run, false);
+	else
 		start_round(drive);
-	}
 }
 
 static void ask_if_ready(struct drive *drive);
@@ -202,6 +222,12 @@ static gboolean on_timeout(void *data)
 	double limit_s = drive->plan->timeout_s ? drive->plan->timeout_s : READY_TIMEOUT_S;
 
 	drive->timeout_timer = 0;
+	if (is_confirming(drive)) {
+		gate_result_note(drive->result, "--timeout left time for only %lld rounds.",
+				 (long long)drive->rounds_done);
+		stop(drive);
+		return G_SOURCE_REMOVE;
+	}
 	if (drive->phase == PHASE_STARTING)
 		report_trouble(drive, "--ready", STATUS_COMMAND_FAILED,
 			       "it was not ready within %s%s", units_seconds(limit_s).text,
@@ -339,7 +365,7 @@ static void run_to_end(struct drive *drive)
 	else if (plan->load && drive->phase < PHASE_STOPPING)
 		report_trouble(drive, "--load", STATUS_COMMAND_FAILED,
 			       "it ended in round %lld of %lld", (long long)drive->rounds_done + 1,
-			       (long long)plan->rounds);
+			       (long long)drive->rounds_due);
 	enter(drive, PHASE_KILLING);
 	g_clear_handle_id(&drive->timeout_timer, g_source_remove);
 	g_clear_handle_id(&drive->duration_timer, g_source_remove);
@@ -356,6 +382,7 @@ bool gate_drive(struct collector *collector, char *const argv[], const struct dr
 					 .close = on_close },
 			       .collector = collector,
 			       .plan = plan,
+			       .rounds_due = plan->rounds,
 			       .run = run,
 			       .result = result };
 

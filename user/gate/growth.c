@@ -9,9 +9,10 @@
 
 #define CHECK "--max-growth"
 #define MIN_SPAN_S 0.5
+#define KEPT_PACE 0.7
 #define MAX_GAP 0.34 /* of the span: what four evenly spread points leave */
 
-enum { MIN_READINGS = 8, SMALL_GROWTH_BYTES = 64 * 1024 };
+enum { MIN_READINGS = 8, SMALL_GROWTH_BYTES = 64 * 1024, LARGE_GROWTH_BYTES = 256 << 20 };
 
 /* The balance less what is suppressed, after the warm-up, along the axis of the limit. */
 static struct series judged_series(const struct statistics *stats, struct growth_check *growth)
@@ -47,7 +48,7 @@ static struct series judged_series(const struct statistics *stats, struct growth
 /* The inventory nearest to the end of what was judged, and one from soon after its start. */
 static const struct inventory *closing_inventory(const struct statistics *stats)
 {
-	return stats->held && stats->late ? stats->late : stats->last;
+	return (stats->held || !stats->last) && stats->late ? stats->late : stats->last;
 }
 
 static const struct profile_checkpoint *opening_checkpoint(const struct statistics *stats,
@@ -147,11 +148,22 @@ struct growth_check growth_check(const struct statistics *stats)
 	growth.span = found.span_s;
 	if (growth.too_recent)
 		growth.outcome = GROWTH_UNCLEAR;
-	else if (stats->checks->suppressions)
+	else if (stats->checks->suppressions && closing_inventory(stats))
 		growth.outcome = doubt_suppressed(stats, &growth, allowed * growth.span);
 	else
 		growth.outcome = GROWTH_OVER;
 	return growth;
+}
+
+bool growth_needs_confirming(const struct growth_check *now, const struct growth_check *before)
+{
+	double gain_bytes = now->rate * now->span;
+
+	if (now->outcome != GROWTH_OVER || gain_bytes > LARGE_GROWTH_BYTES)
+		return false;
+	/* A small rise may be a cache that is filling, however even its pace. */
+	return before->outcome != GROWTH_OVER || gain_bytes < SMALL_GROWTH_BYTES ||
+	       now->rate < KEPT_PACE * before->rate;
 }
 
 static void charge_growth(GArray *charges, const struct profile_stack *stack, int64_t late_bytes,
@@ -244,6 +256,11 @@ static struct units_text rate_text(const struct growth_limit *limit, double byte
 	g_strlcat(text.text, "/", sizeof(text.text));
 	g_strlcat(text.text, limit->unit, sizeof(text.text));
 	return text;
+}
+
+struct units_text growth_rate_text(const struct checks *checks, const struct growth_check *growth)
+{
+	return rate_text(&checks->growth, growth->rate * checks->growth.per);
 }
 
 static void rule_too_short(struct gate_result *result, const struct growth_limit *limit,

@@ -2,6 +2,7 @@
 #ifndef ACCOUNTD_GATE_GROWTH_H
 #define ACCOUNTD_GATE_GROWTH_H
 
+#include "base/units.h"
 #include "gate/result.h"
 #include "gate/statistics.h"
 
@@ -20,6 +21,11 @@ struct growth_check {
 };
 
 struct growth_check growth_check(const struct statistics *stats);
+
+/* Whether twice the load could still show a failure to be a warm-up. Before is of half the load. */
+bool growth_needs_confirming(const struct growth_check *now, const struct growth_check *before);
+
+struct units_text growth_rate_text(const struct checks *checks, const struct growth_check *growth);
 
 /* The process is the one that fared worst; NULL if there was none. */
 void growth_rule(struct gate_result *result, const struct checks *checks,

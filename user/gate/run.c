@@ -4,6 +4,7 @@
 
 #include "gate/evaluator.h"
 #include "gate/footprint.h"
+#include "gate/growth.h"
 #include "gate/identity.h"
 
 #define CHECK "measurement"
@@ -19,8 +20,9 @@ struct gate_run {
 	char command_name[256];
 	int64_t iteration; /* the furthest that any process has marked */
 	bool has_processes;
-	bool held;	    /* the load is over */
-	struct ruling tree; /* on the causes that only the whole tree shows */
+	bool held;		    /* the load is over */
+	struct growth_check growth; /* the worst, when more rounds were last asked for */
+	struct ruling tree;	    /* on the causes that only the whole tree shows */
 
 	unsigned audited, unaudited; /* counts of processes */
 	figure unaudited_allocs;     /* of the busiest that was not audited */
@@ -342,6 +344,49 @@ void gate_run_pause(struct gate_run *run, bool last)
 	while (g_hash_table_iter_next(&each, &process, &stats))
 		statistics_pause(stats, process, last);
 	run->held = last;
+}
+
+static struct growth_check worst_growth(struct gate_run *run)
+{
+	struct growth_check worst = { .outcome = GROWTH_WITHIN };
+	GHashTableIter each;
+	void *process, *stats;
+
+	g_hash_table_iter_init(&each, run->running);
+	while (g_hash_table_iter_next(&each, &process, &stats)) {
+		struct growth_check growth = growth_check(stats);
+
+		statistics_name(stats, process);
+		if (growth.outcome == GROWTH_OVER && growth.rate > worst.rate &&
+		    !is_ignored(run, process, stats))
+			worst = growth;
+	}
+	return worst;
+}
+
+bool gate_run_wants_more_rounds(struct gate_run *run, int64_t rounds)
+{
+	const struct checks *checks = run->checks;
+
+	/* A baseline and --scale compare fixed amounts of work. */
+	if (checks->growth.axis == AXIS_NONE || checks->no_confirm || checks->sizes ||
+	    checks->baseline_path)
+		return false;
+
+	struct growth_check growth = worst_growth(run);
+
+	if (!growth_needs_confirming(&growth, &run->growth))
+		return false;
+	if (run->growth.outcome != GROWTH_OVER) {
+		gate_result_note(
+			run->result,
+			"The first %s rounds showed growth of %s, so more were run to tell "
+			"a leak from a warm-up.",
+			units_count(rounds).text, growth_rate_text(checks, &growth).text);
+		run->result->overrides_quiet = true;
+	}
+	run->growth = growth;
+	return true;
 }
 
 bool gate_run_has_processes(const struct gate_run *run)

@@ -22,6 +22,12 @@ void gate_run_restart(struct gate_run *run);
 /* A round of load is over. After the last, growth and verdicts are judged as they stand. */
 void gate_run_pause(struct gate_run *run, bool last);
 
+/*
+ * After a pause, when so many rounds are done: whether --max-growth would now fail on a rise that
+ * as many rounds again may show to be a warm-up. The result gets a note of that.
+ */
+bool gate_run_wants_more_rounds(struct gate_run *run, int64_t rounds);
+
 /* False if no process at all could be judged. */
 bool gate_run_has_processes(const struct gate_run *run);
 

@@ -1,6 +1,6 @@
 /*
- * server FIFO leak|steady: serves each byte written to the FIFO that it makes, and on SIGTERM frees
- * all that it holds and exits. It answers '?' by opening and closing the FIFO "served".
+ * server FIFO leak|cache|steady: serves each byte written to the FIFO that it makes, and on SIGTERM
+ * frees all that it holds and exits. It answers '?' by opening and closing the FIFO "served".
  */
 #include <fcntl.h>
 #include <signal.h>
@@ -44,7 +44,8 @@ int main(int argc, char **argv)
 			continue;
 		}
 		keep_request();
-		if (strcmp(argv[2], "leak") != 0)
+		if (strcmp(argv[2], "steady") == 0 ||
+		    (strcmp(argv[2], "cache") == 0 && count > 1200))
 			free(requests[--count]);
 	}
 	return 1;
