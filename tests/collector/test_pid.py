@@ -1,6 +1,7 @@
 """`accountd --pid` on processes that are already running."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -33,6 +34,13 @@ def test_the_first_reading_has_the_balance(holder, watch, tmp_path):
     watch(holder.pid)
     first = readings(tmp_path / "jsonl")[0]
     assert (first["source"], first["balance_bytes"], first["comm"]) == ("shim", 4242, "holder")
+
+
+def test_a_peak_that_may_have_been_missed_carries_its_error(holder):
+    tell(holder, "hold 40000")
+    tell(holder, "hold 0")
+    said = accountd("--pid", holder.pid, "--duration", "1ms", "--audit", "off").stdout
+    assert len(re.findall(r"balance .*peak [\d.]+ \w+ \+/- 64.0 KiB", said)) == 2
 
 
 def test_ctrl_c_gives_plain_lines_and_then_the_summary(holder, watch, tmp_path):

@@ -15,6 +15,9 @@ $(BUILD)/tests/diagnosis/plugin.so: tests/diagnosis/plugin.c
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(C_DIALECT) -O1 -shared -fPIC $< -o $@
 
+# The interpreters of tests/long/test_owner_remedies.py.
+PACKAGES_test-long += ruby php-cli lua5.4
+
 # The healthy programs of tests/long/test_healthy.py.
 PACKAGES_test-long += postgresql
 LONG_TEST_FILES += $(BUILD)/tests/diagnosis/Busy.class

@@ -56,6 +56,28 @@ static void one_ledger_places_swap_only_if_it_saw_the_growth(void **state)
 	}
 }
 
+ROWS(heap_in_steps, .live = 10, .mapped = t < 3 ? 0 : 100)
+
+static void with_page_tables(struct process *process)
+{
+	struct reading *now = &process->now;
+
+	now->page_table_bytes = (figure)(now->time_s * MIB);
+	series_add(&process->page_table_history, now->time_s, now->page_table_bytes);
+}
+
+/* V8 scatters its pages, so its page tables take a few percent of what its heap gains. */
+static void page_tables_may_follow_memory_that_shows_no_trend(void **state)
+{
+	struct story story = { heap_in_steps, 6, 1, true };
+
+	(void)state;
+	assert_null(strstr(play_amended(story, with_page_tables).said.finding, "lie far apart"));
+	story.at = few_bytes;
+	assert_non_null(
+		strstr(play_amended(story, with_page_tables).said.finding, "lie far apart"));
+}
+
 static GRand *dice;
 
 static bool one_in(int count)
@@ -130,6 +152,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(call_sites_may_come_before_the_first_ledger),
 		cmocka_unit_test(one_ledger_places_swap_only_if_it_saw_the_growth),
+		cmocka_unit_test(page_tables_may_follow_memory_that_shows_no_trend),
 		cmocka_unit_test(any_evidence_gives_a_whole_sentence),
 	};
 

@@ -1,5 +1,6 @@
 /* Memory that is mapped outside any allocator: stacks, files, shared and anonymous mappings. */
 #include "allocators/backend.h"
+#include "analysis/interpreters.h"
 #include "analysis/rules.h"
 #include "analysis/runtime_upkeep.h"
 
@@ -98,6 +99,7 @@ static void add_growing(const struct evidence *evidence, enum part part,
 			    "file or segment. Other processes may hold the same pages."
 			  : "Look for an mmap with no munmap, or for a pool or a runtime that maps "
 			    "its own heap. No trim or allocator setting helps.";
+	const struct interpreter_traits *interpreter = interpreter_of(evidence->process, NULL);
 	struct phrase where = { "" };
 
 	if (is_filling(evidence, region)) {
@@ -113,6 +115,8 @@ static void add_growing(const struct evidence *evidence, enum part part,
 
 		where = phrase_of(" It is in %s.%s", phrase_region(region).text, hint.sentence);
 		remedy = hint.remedy[0] ? hint.remedy : remedy;
+	} else if (!is_shared && interpreter && interpreter->own_heap) {
+		remedy = interpreter->remedy;
 	}
 	findings_add(findings, finding, remedy, "%s %s.%s%s%s",
 		     is_shared ? "Shared memory" : "Memory that is mapped outside the heap",

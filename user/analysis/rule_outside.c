@@ -99,12 +99,16 @@ void rule_sockets(const struct evidence *evidence, GArray *findings)
 			       : "where the peer has not taken it");
 }
 
-/* The growth of other findings, which brings page tables with it. */
+/* The growth of other memory, which brings page tables with it even if it is no trend. */
 static double mapped_rate(const struct evidence *evidence, const GArray *findings)
 {
 	const struct finding *files = findings_find(findings, FINDING_MAPPED_FILES);
+	struct growth tables =
+		evidence_growth(&evidence->process->page_table_history, MIN_GROWTH_BYTES, 0.01);
+	struct swing memory = series_swing(&evidence->dossier->memory, tables.span_s);
 
-	return evidence->memory.bytes_per_s +
+	return MAX(evidence->memory.bytes_per_s,
+		   ((double)memory.last - (double)memory.first) / tables.span_s) +
 	       (files ? (double)figure_or_zero(files->growth_bytes_per_s) : 0);
 }
 

@@ -260,6 +260,12 @@ void rule_runtime(const struct evidence *evidence, GArray *findings)
 /* A busy program fills any heap with garbage, so its use does not show that less would do. */
 static struct phrase spare_room(const struct managed_heap *heap, const struct ledger_region *region)
 {
+	if (!region->was_collected && figure_known(region->used_bytes) && heap->if_uncollected[0])
+		return phrase_of(
+			" No collection was seen lately, so what is in use may be garbage.%s",
+			g_str_equal(heap->region, LEDGER_JAVA_HEAP)
+				? " With G1, -XX:G1PeriodicGCInterval=60000 collects it."
+				: "");
 	if (!region->was_collected || !figure_known(region->surviving_bytes) ||
 	    region->surviving_bytes > region->bytes / 10)
 		return phrase_of("%s", "");

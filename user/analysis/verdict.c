@@ -47,7 +47,8 @@ static struct phrase peaks(const struct process *process)
 
 	if (process->now.peak_balance_bytes < MIB)
 		return phrase_of("%s", "");
-	return phrase_of(" Its heap peaked at %s%s%s.",
+	return phrase_of(" Its heap peaked at %s%s%s%s.",
+			 process_peak_error_bytes(process) ? "about " : "",
 			 units_bytes(process->now.peak_balance_bytes).text,
 			 site ? ", with the most from " : "", site ? phrase_site(site).text : "");
 }

@@ -19,9 +19,6 @@ struct samples {
 
 enum samples_kind { SAMPLES_READINGS, SAMPLES_OWN_MARKS, SAMPLES_EXTERNAL_MARKS, SAMPLES_COUNT };
 
-/* How far each thread may take the balance before the shim's peak learns of it. */
-enum { PEAK_LAG_BYTES = 64 * 1024 };
-
 struct statistics {
 	const struct checks *checks;
 	unsigned image;

@@ -53,6 +53,7 @@ void process_forget_findings(struct process *process)
 	process->mode = NULL;
 	process->estimate = (struct estimate){ 0 };
 	process->peak_balance_error_bytes = FIGURE_ABSENT;
+	process->peak_lag_bytes = 0;
 	process->locked_bytes = FIGURE_ABSENT;
 	process->inherited_bytes = 0;
 	process->has_second_libc = false;
@@ -260,3 +261,16 @@ const char *const allocator_use_names[] = { "unknown", "serving", "idle", NULL }
 const char *const verdict_names[] = { "unknown",   "steady",	    "heap-growth",
 				      "retention", "fragmentation", "non-heap-growth",
 				      NULL };
+
+int64_t process_peak_error_bytes(const struct process *process)
+{
+	const struct reading *now = &process->now;
+
+	if (process_is_estimated(process))
+		return process->peak_balance_error_bytes;
+	/* A balance that never fell is its own peak. */
+	if (!figure_known(now->peak_balance_bytes) || !now->frees ||
+	    process->peak_lag_bytes <= now->peak_balance_bytes / 20)
+		return 0;
+	return process->peak_lag_bytes;
+}

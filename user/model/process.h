@@ -136,6 +136,7 @@ struct process {
 	const char *mode; /* static: the shim's "exact" or "light"; else NULL */
 	struct estimate estimate;
 	figure peak_balance_error_bytes; /* absent unless the balance is an estimate */
+	int64_t peak_lag_bytes;		 /* of all the threads that the shim has counted at once */
 
 	/* The last hour of this image. */
 	struct series balance_history; /* the shim's balance, else allocator_bytes; never a net
@@ -195,6 +196,12 @@ static inline bool process_is_estimated(const struct process *process)
 {
 	return figure_known(process->peak_balance_error_bytes);
 }
+
+/* How far each thread may take the balance before the shim's peak learns of it. */
+enum { PEAK_LAG_BYTES = 64 * 1024 };
+
+/* The error to print beside the peak balance; 0 if it is exact to within a twentieth. */
+int64_t process_peak_error_bytes(const struct process *process);
 
 /* A change in the balance that is smaller than this may be only the luck of the samples. */
 static inline int64_t process_balance_noise_bytes(const struct process *process)

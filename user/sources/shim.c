@@ -188,6 +188,7 @@ static void set_totals(struct process *process, const struct segment_totals *tot
 	now->balance_bytes = totals->balance_bytes;
 	now->balance_error_bytes = totals->error_bytes;
 	now->peak_balance_bytes = MAX(now->peak_balance_bytes, totals->peak_balance_bytes);
+	process->peak_lag_bytes = MAX(totals->peak_threads, 1) * PEAK_LAG_BYTES;
 	now->allocs = totals->allocs;
 	now->frees = totals->frees;
 	now->allocated_bytes = totals->allocated_bytes;

@@ -46,6 +46,11 @@ public class Subject {
     public static void main(String[] args) throws Exception {
         if (args[0].equals("hold"))
             hold();
+        if (args[0].equals("burst")) {
+            hold();
+            hold();
+            kept.clear();
+        }
         System.out.println("{}");
         if (args[0].equals("native-leak") || args[0].equals("cache"))
             serve(args[0].equals("native-leak"), Integer.parseInt(args[1]));

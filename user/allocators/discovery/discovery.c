@@ -224,9 +224,8 @@ static bool was_opened(const struct discovery_scan *scan, const struct allocator
 	    scan->needed_families >> family & 1)
 		return false;
 
-	g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct loaded_module));
+	g_autoptr(GArray) list = segment_list_modules(scan->segment);
 
-	segment_read_modules(scan->segment, list);
 	for (guint i = 0; i < list->len; i++) {
 		const struct loaded_module *listed = &g_array_index(list, struct loaded_module, i);
 

@@ -71,9 +71,9 @@ char *overview_headline(const struct process *process)
 			g_string_append_printf(text,
 					       text->len ? ", and %s at %s" : "%s peaked at %s",
 					       figures[i].name, units_bytes(figures[i].bytes).text);
-		if (i == 0 && process_is_estimated(process))
+		if (i == 0 && (process_is_estimated(process) || process_peak_error_bytes(process)))
 			g_string_append_printf(text, " +/- %s",
-					       units_bytes(process->peak_balance_error_bytes).text);
+					       units_bytes(process_peak_error_bytes(process)).text);
 	}
 	if (text->len) {
 		text->str[0] = g_ascii_toupper(text->str[0]);

@@ -34,6 +34,7 @@ struct closing {
 	GHashTable *programs;
 	struct process *notable; /* of the others: the largest with a problem, or else of all */
 	int64_t others;
+	bool peaks_lag; /* by much, in one of the others */
 	struct sites_style style;
 	struct group *group; /* or NULL */
 };
@@ -132,6 +133,8 @@ void closing_add(struct closing *closing, struct process *process)
 		program->error_bytes =
 			MAX(program->error_bytes,
 			    MAX(process->peak_balance_error_bytes, now->balance_error_bytes));
+	else
+		closing->peaks_lag |= process_peak_error_bytes(process) > 0;
 	program->peak_rss_bytes = MAX(program->peak_rss_bytes, now->peak_rss_bytes);
 	if (figure_known(now->allocs) &&
 	    __builtin_add_overflow(MAX(program->allocs, 0), now->allocs, &program->allocs))
@@ -217,6 +220,9 @@ static void append_program_table(GString *out, const struct closing *closing, GL
 	if (programs)
 		text_row(table, "  and %u more programs; --summary lists every process",
 			 g_list_length(programs));
+	if (closing->peaks_lag)
+		text_row(table, "  A peak may be off by %s a thread.",
+			 units_bytes(PEAK_LAG_BYTES).text);
 }
 
 static void append_program_warnings(GString *out, GList *programs, int columns)

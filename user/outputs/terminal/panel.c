@@ -77,9 +77,9 @@ static void put_balance(struct panel panel, const struct process *process)
 	if (now->balance_error_bytes > 0)
 		add_item(panel.detail, "+/- ", now->balance_error_bytes, "");
 	add_item(panel.detail, "peak ", now->peak_balance_bytes, "");
-	if (process_is_estimated(process))
+	if (process_is_estimated(process) || process_peak_error_bytes(process))
 		g_string_append_printf(panel.detail, " +/- %s",
-				       units_bytes(process->peak_balance_error_bytes).text);
+				       units_bytes(process_peak_error_bytes(process)).text);
 	if (now->growth_bytes_per_s && !is_net)
 		add_item(panel.detail, now->growth_bytes_per_s > 0 ? "+" : "",
 			 now->growth_bytes_per_s, "/s");
@@ -315,6 +315,9 @@ void panel_append_line(GString *out, const struct process *process)
 		g_string_append_printf(out, " (estimates, +/- %s and %s)",
 				       units_bytes(now->balance_error_bytes).text,
 				       units_bytes(process->peak_balance_error_bytes).text);
+	else if (process_peak_error_bytes(process))
+		g_string_append_printf(out, " +/- %s",
+				       units_bytes(process_peak_error_bytes(process)).text);
 	add_field(out, "allocator", now->allocator_bytes);
 	add_field(out, "rss", now->rss_bytes);
 	if (figure_known(now->rss_anon_bytes))
