@@ -126,6 +126,27 @@ static void processes_that_pile_up_are_named_with_their_parent(void **state)
 	group_history_free(history);
 }
 
+static void a_tree_of_one_is_as_steady_as_its_process(void **state)
+{
+	g_autoptr(GPtrArray) members =
+		g_ptr_array_new_with_free_func((GDestroyNotify)process_unref);
+	struct group_history *history = group_history_new();
+	struct group *group = group_new(GROUP_TREE, "server");
+	struct process *member = process_new(100, ROLE_NAMED);
+
+	(void)state;
+	member->sharing.time_s = 1;
+	member->now.pss_bytes = member->sharing.pss_bytes = (int64_t)(4000 * MIB);
+	g_ptr_array_add(members, member);
+	group_analyse(history, group, members);
+	assert_int_equal(group->verdict.kind, VERDICT_UNKNOWN);
+	member->verdict.kind = VERDICT_STEADY;
+	group_analyse(history, group, members);
+	assert_int_equal(group->verdict.kind, VERDICT_STEADY);
+	group_free(group);
+	group_history_free(history);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -133,6 +154,7 @@ int main(void)
 		cmocka_unit_test(what_may_be_garbage_is_neither_a_leak_nor_steady),
 		cmocka_unit_test(a_jvms_malloc_heap_is_called_native_memory),
 		cmocka_unit_test(processes_that_pile_up_are_named_with_their_parent),
+		cmocka_unit_test(a_tree_of_one_is_as_steady_as_its_process),
 	};
 
 	return cmocka_run_group_tests_name("owners", tests, NULL, NULL);

@@ -160,6 +160,10 @@ static void judge_quiet(struct group *group, const GPtrArray *processes, struct 
 	g_autofree char *outlier = members_describe_outlier(processes);
 	struct verdict *verdict = &group->verdict;
 	int64_t unjudged_bytes = 0, all_bytes = 0;
+	/* A lone process's PSS is seldom read, and its own verdict says all that a trend would. */
+	bool is_early = pss.state == GROWTH_UNKNOWN &&
+			(processes->len != 1 ||
+			 ((struct process *)processes->pdata[0])->verdict.kind != VERDICT_STEADY);
 
 	for (guint i = 0; i < group->members->len; i++) {
 		const struct group_member *member =
@@ -174,14 +178,13 @@ static void judge_quiet(struct group *group, const GPtrArray *processes, struct 
 	if (!figure_known(group->now.pss_bytes)) {
 		g_strlcpy(verdict->finding, "No process's PSS was read, so there is no total.",
 			  sizeof(verdict->finding));
-	} else if (pss.state == GROWTH_UNKNOWN ||
+	} else if (is_early ||
 		   (double)unjudged_bytes > MAX(LARGE_BYTES, LARGE_SHARE * (double)all_bytes)) {
 		g_snprintf(verdict->finding, sizeof(verdict->finding),
 			   "Together the processes use %s. %s%s",
 			   units_bytes(group->now.pss_bytes).text,
-			   pss.state == GROWTH_UNKNOWN
-				   ? "It is too early to tell whether that grows."
-				   : "Much of it is in processes that have no verdict yet.",
+			   is_early ? "It is too early to tell whether that grows."
+				    : "Much of it is in processes that have no verdict yet.",
 			   outlier);
 	} else {
 		verdict->kind = VERDICT_STEADY;
