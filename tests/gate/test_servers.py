@@ -32,7 +32,7 @@ def test_cleaning_up_at_shutdown_hides_nothing(serve):
 
 
 @pytest.mark.parametrize("mode, options, status, rounds", [
-    ("cache", [], PASSED, 40), ("cache", ["--no-confirm"], FAILED, 10), ("leak", [], FAILED, 40)])
+    ("cache", [], PASSED, 80), ("cache", ["--no-confirm"], FAILED, 10), ("leak", [], FAILED, 40)])
 def test_more_rounds_tell_a_cache_from_a_leak(serve, tmp_path, mode, options, status, rounds):
     """Both gain 4,000 B a round, and the cache is full after twelve."""
     report = serve(mode, *options, load=f"echo >>rounds; {LOAD}", status=status)
@@ -40,11 +40,19 @@ def test_more_rounds_tell_a_cache_from_a_leak(serve, tmp_path, mode, options, st
     assert ("The first 10 rounds showed growth of 3.91 KiB/iter" in report) == (rounds > 10)
 
 
-@pytest.mark.parametrize("options, then, note", [
-    ([], "exit 1", "Round 11 failed"), (["--timeout", "10s"], "sleep 100", "only 10 rounds")])
-def test_a_failure_stands_if_no_more_rounds_can_be_run(serve, options, then, note):
-    load = f"echo >>rounds; [ $(wc -l <rounds) -le 10 ] || {then}; {LOAD}"
-    assert note in serve("leak", *options, load=load, status=FAILED)
+def test_a_buffer_that_doubles_is_not_cleared_on_its_plateau(serve):
+    assert "log_request" in first_culprit(serve("doubling", "--warmup", "0iter", status=FAILED))
+
+
+@pytest.mark.parametrize("mode, last, options, then, status, reason", [
+    ("leak", 10, [], "exit 1", FAILED, "round 11 failed"),
+    ("leak", 10, ["--timeout", "10s"], "sleep 100", FAILED, "had not ended at --timeout"),
+    ("cache", 79, [], "exit 1", UNMEASURED, "round 80 failed"),
+    ("leak", 10, [], "exit 0", UNMEASURED, "may have run out of work")])
+def test_further_rounds_that_do_no_work_clear_nothing(serve, mode, last, options, then, status,
+                                                      reason):
+    load = f"echo >>rounds; [ $(wc -l <rounds) -le {last} ] || {then}; {LOAD}"
+    assert reason in serve(mode, *options, load=load, status=status)
 
 
 def test_suppressions_hold_for_what_is_freed_at_shutdown(serve, tmp_path):

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/shell.h"
 #include "base/units.h"
+#include "gate/rounds.h"
 
 #define READY_TIMEOUT_S 60.0 /* without --timeout */
 #define READY_POLL_S 0.02
@@ -14,9 +15,6 @@
 #define STOP_GRACE_S 30.0
 #define KILL_GRACE_S 2.0
 #define LINGER_NOTICE_S 5.0
-
-/* How many times the planned rounds may be run to confirm a rise. */
-enum { MAX_ROUNDS_RATIO = 8 };
 
 enum drive_phase { PHASE_STARTING, PHASE_RUNNING, PHASE_SETTLING, PHASE_STOPPING, PHASE_KILLING };
 
@@ -34,9 +32,9 @@ struct drive {
 	char *helper_message; /* the last line printed by the latest helper that failed */
 	void (*step)(struct drive *drive); /* what step_timer calls */
 	guint step_timer, timeout_timer, duration_timer;
-	int64_t rounds_done;
-	int64_t rounds_due; /* more than planned while a rise is being confirmed */
-	uint64_t calls;	    /* of the whole tree, at the last tick */
+	struct rounds rounds;
+	char *cut_short; /* why the rounds that confirm a rise were stopped, or NULL */
+	uint64_t calls;	 /* of the whole tree, at the last tick */
 	bool asked_to_stop;
 	bool descendants_signalled;
 	bool went_wrong;
@@ -130,23 +128,24 @@ static void keep_last_line(struct drive *drive, const struct shell_result *resul
 		g_strdup_printf("%s%.200s", *said ? ": " : "", line ? line + 1 : said);
 }
 
-static bool is_confirming(const struct drive *drive)
+/* What was measured in the planned rounds is still judged. False if those are not done. */
+static bool stop_confirming(struct drive *drive, const char *reason)
 {
-	return drive->rounds_due > drive->plan->rounds && drive->phase < PHASE_STOPPING;
+	if (!rounds_are_confirming(&drive->rounds) || drive->phase >= PHASE_STOPPING)
+		return false;
+	drive->cut_short = g_strdup(reason);
+	stop(drive);
+	return true;
 }
 
 static void on_load_failed(struct drive *drive)
 {
-	long long round = (long long)drive->rounds_done + 1;
+	g_autofree char *text =
+		g_strdup_printf("round %lld failed with %s", (long long)drive->rounds.done + 1,
+				drive->helper_message);
 
-	/* The user did not promise that the load can be repeated this often. */
-	if (is_confirming(drive))
-		gate_result_note(drive->result,
-				 "Round %lld failed with %s. The earlier ones decide.", round,
-				 drive->helper_message);
-	else
-		report_trouble(drive, "--load", STATUS_UNMEASURED, "round %lld failed with %s",
-			       round, drive->helper_message);
+	if (!stop_confirming(drive, text))
+		report_trouble(drive, "--load", STATUS_UNMEASURED, "%s", text);
 	stop(drive);
 }
 
@@ -178,18 +177,14 @@ static void start_round(struct drive *drive)
 
 static void end_round(struct drive *drive)
 {
-	g_autofree char *label = g_strdup_printf("round %lld", (long long)++drive->rounds_done);
+	g_autofree char *label = g_strdup_printf("round %lld", (long long)drive->rounds.done + 1);
 
 	collector_mark(drive->collector, label);
 	gate_run_pause(drive->run, false);
-	if (drive->rounds_done == drive->rounds_due &&
-	    drive->rounds_due / MAX_ROUNDS_RATIO < drive->plan->rounds &&
-	    gate_run_wants_more_rounds(drive->run, drive->rounds_done))
-		drive->rounds_due *= 2;
-	if (drive->rounds_done == drive->rounds_due)
-		stop(drive);
-	else
+	if (rounds_next(&drive->rounds, drive->run, drive->calls))
 		start_round(drive);
+	else
+		stop(drive);
 }
 
 static void ask_if_ready(struct drive *drive);
@@ -222,12 +217,8 @@ static gboolean on_timeout(void *data)
 	double limit_s = drive->plan->timeout_s ? drive->plan->timeout_s : READY_TIMEOUT_S;
 
 	drive->timeout_timer = 0;
-	if (is_confirming(drive)) {
-		gate_result_note(drive->result, "--timeout left time for only %lld rounds.",
-				 (long long)drive->rounds_done);
-		stop(drive);
+	if (stop_confirming(drive, "the next had not ended at --timeout"))
 		return G_SOURCE_REMOVE;
-	}
 	if (drive->phase == PHASE_STARTING)
 		report_trouble(drive, "--ready", STATUS_COMMAND_FAILED,
 			       "it was not ready within %s%s", units_seconds(limit_s).text,
@@ -235,7 +226,7 @@ static gboolean on_timeout(void *data)
 	else if (drive->plan->load && drive->phase < PHASE_STOPPING)
 		report_trouble(drive, "--timeout", STATUS_UNMEASURED,
 			       "the load was in round %lld after %s",
-			       (long long)drive->rounds_done + 1, units_seconds(limit_s).text);
+			       (long long)drive->rounds.done + 1, units_seconds(limit_s).text);
 	else
 		report_trouble(drive, "--timeout", STATUS_COMMAND_FAILED,
 			       "%s still ran after %s, and was killed",
@@ -253,6 +244,7 @@ static gboolean on_duration(void *data)
 	if (drive->phase == PHASE_STARTING)
 		report_trouble(drive, "--ready", STATUS_COMMAND_FAILED,
 			       "it was not ready within --duration");
+	stop_confirming(drive, "the next had not ended at --duration");
 	stop(drive);
 	return G_SOURCE_REMOVE;
 }
@@ -364,12 +356,14 @@ static void run_to_end(struct drive *drive)
 			       "it ended before it was ready");
 	else if (plan->load && drive->phase < PHASE_STOPPING)
 		report_trouble(drive, "--load", STATUS_COMMAND_FAILED,
-			       "it ended in round %lld of %lld", (long long)drive->rounds_done + 1,
-			       (long long)drive->rounds_due);
+			       "the server ended in round %lld of %lld",
+			       (long long)drive->rounds.done + 1, (long long)drive->rounds.due);
+	rounds_report(&drive->rounds, drive->cut_short ?: "the server had ended", drive->result);
 	enter(drive, PHASE_KILLING);
 	g_clear_handle_id(&drive->timeout_timer, g_source_remove);
 	g_clear_handle_id(&drive->duration_timer, g_source_remove);
 	g_free(drive->helper_message);
+	g_free(drive->cut_short);
 }
 
 bool gate_drive(struct collector *collector, char *const argv[], const struct drive_plan *plan,
@@ -382,7 +376,7 @@ bool gate_drive(struct collector *collector, char *const argv[], const struct dr
 					 .close = on_close },
 			       .collector = collector,
 			       .plan = plan,
-			       .rounds_due = plan->rounds,
+			       .rounds = rounds_plan(plan->rounds),
 			       .run = run,
 			       .result = result };
 

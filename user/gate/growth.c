@@ -9,10 +9,9 @@
 
 #define CHECK "--max-growth"
 #define MIN_SPAN_S 0.5
-#define KEPT_PACE 0.7
 #define MAX_GAP 0.34 /* of the span: what four evenly spread points leave */
 
-enum { MIN_READINGS = 8, SMALL_GROWTH_BYTES = 64 * 1024, LARGE_GROWTH_BYTES = 256 << 20 };
+enum { MIN_READINGS = 8 };
 
 /* The balance less what is suppressed, after the warm-up, along the axis of the limit. */
 static struct series judged_series(const struct statistics *stats, struct growth_check *growth)
@@ -99,11 +98,34 @@ static enum growth_outcome doubt_suppressed(const struct statistics *stats,
 									  : GROWTH_UNCLEAR;
 }
 
+/*
+ * How far the highest balance rose in the last two thirds of what is judged. That shows a buffer
+ * that doubles and a leak under a few teeth, but also noise, so it is only for a suspect.
+ */
+static struct growth rise_of_peak(const struct series *series)
+{
+	double span = series_span_s(series) * 2 / 3;
+	int64_t earlier = INT64_MIN, later = series_swing(series, span).high;
+
+	if (series->count < GROWTH_MIN_POINTS)
+		return (struct growth){ .state = GROWTH_UNKNOWN };
+
+	double from = series->points[series->count - 1].time_s - span;
+
+	for (size_t i = 0; series->points[i].time_s <= from; i++)
+		earlier = MAX(earlier, series->points[i].high);
+
+	int64_t bytes = MAX(figure_minus(later, earlier), 0);
+
+	return (struct growth){ GROWTH_UNEVEN, from, span, bytes,
+				.bytes_per_s = (double)bytes / span };
+}
+
 struct growth_check growth_check(const struct statistics *stats)
 {
 	const struct growth_limit *limit = &stats->checks->growth;
 	double allowed = (double)limit->bytes / limit->per;
-	struct growth_check growth = { .outcome = GROWTH_TOO_SHORT };
+	struct growth_check growth = { .outcome = GROWTH_TOO_SHORT, .limit = limit };
 	struct series series = judged_series(stats, &growth);
 	bool by_readings = limit->axis == AXIS_TIME || growth.borrowed;
 	bool too_short = series.count < (by_readings ? MIN_READINGS : GROWTH_MIN_POINTS) ||
@@ -125,6 +147,9 @@ struct growth_check growth_check(const struct statistics *stats)
 
 		found = over.bytes_per_s > allowed ? over : found;
 	}
+	if (stats->is_suspect && found.bytes_per_s <= allowed &&
+	    rise_of_peak(&series).bytes_per_s > allowed)
+		found = rise_of_peak(&series);
 	series_clear(&series);
 	if (too_short)
 		return growth;
@@ -153,17 +178,6 @@ struct growth_check growth_check(const struct statistics *stats)
 	else
 		growth.outcome = GROWTH_OVER;
 	return growth;
-}
-
-bool growth_needs_confirming(const struct growth_check *now, const struct growth_check *before)
-{
-	double gain_bytes = now->rate * now->span;
-
-	if (now->outcome != GROWTH_OVER || gain_bytes > LARGE_GROWTH_BYTES)
-		return false;
-	/* A small rise may be a cache that is filling, however even its pace. */
-	return before->outcome != GROWTH_OVER || gain_bytes < SMALL_GROWTH_BYTES ||
-	       now->rate < KEPT_PACE * before->rate;
 }
 
 static void charge_growth(GArray *charges, const struct profile_stack *stack, int64_t late_bytes,
@@ -229,7 +243,7 @@ static void blame_growth(struct gate_finding *finding, const struct statistics *
 	}
 	g_array_append_vals(others, unsure->data, unsure->len);
 	blame(finding, inventory, rising->len ? rising : others);
-	if (stats->checks->has_rounds && growth->rate * growth->span < SMALL_GROWTH_BYTES)
+	if (stats->checks->has_rounds)
 		gate_finding_advise(finding,
 				    "If this is a cache that is still filling, more --rounds "
 				    "or a heavier --load will pass.");
@@ -258,9 +272,9 @@ static struct units_text rate_text(const struct growth_limit *limit, double byte
 	return text;
 }
 
-struct units_text growth_rate_text(const struct checks *checks, const struct growth_check *growth)
+struct units_text growth_rate_text(const struct growth_check *growth)
 {
-	return rate_text(&checks->growth, growth->rate * checks->growth.per);
+	return rate_text(growth->limit, growth->rate * growth->limit->per);
 }
 
 static void rule_too_short(struct gate_result *result, const struct growth_limit *limit,

@@ -11,6 +11,7 @@ enum growth_outcome { GROWTH_TOO_SHORT, GROWTH_WITHIN, GROWTH_UNCLEAR, GROWTH_OV
 
 struct growth_check {
 	enum growth_outcome outcome;
+	const struct growth_limit *limit;
 	double rate; /* bytes a second, or an iteration */
 	double span; /* likewise, after the warm-up */
 	double from_s, to_s;
@@ -22,10 +23,7 @@ struct growth_check {
 
 struct growth_check growth_check(const struct statistics *stats);
 
-/* Whether twice the load could still show a failure to be a warm-up. Before is of half the load. */
-bool growth_needs_confirming(const struct growth_check *now, const struct growth_check *before);
-
-struct units_text growth_rate_text(const struct checks *checks, const struct growth_check *growth);
+struct units_text growth_rate_text(const struct growth_check *growth);
 
 /* The process is the one that fared worst; NULL if there was none. */
 void growth_rule(struct gate_result *result, const struct checks *checks,

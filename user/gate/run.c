@@ -4,7 +4,6 @@
 
 #include "gate/evaluator.h"
 #include "gate/footprint.h"
-#include "gate/growth.h"
 #include "gate/identity.h"
 
 #define CHECK "measurement"
@@ -20,9 +19,8 @@ struct gate_run {
 	char command_name[256];
 	int64_t iteration; /* the furthest that any process has marked */
 	bool has_processes;
-	bool held;		    /* the load is over */
-	struct growth_check growth; /* the worst, when more rounds were last asked for */
-	struct ruling tree;	    /* on the causes that only the whole tree shows */
+	bool held;	    /* the load is over */
+	struct ruling tree; /* on the causes that only the whole tree shows */
 
 	unsigned audited, unaudited; /* counts of processes */
 	figure unaudited_allocs;     /* of the busiest that was not audited */
@@ -213,9 +211,16 @@ static void note_memory_outside(struct gate_run *run, const struct process *proc
 }
 
 /* PHP frees its whole heap before it exits, so even a large leak in it leaves no trace. */
-static void note_php(struct gate_run *run, const struct statistics *stats)
+static void note_interpreter(struct gate_run *run, const struct statistics *stats)
 {
-	if (!run->checks->judges_balance || !g_str_has_prefix(stats->program, "php") ||
+	if (!run->checks->judges_balance)
+		return;
+	if (g_str_has_prefix(stats->program, "ruby"))
+		gate_result_note(run->result,
+				 "Ruby keeps small objects in a heap of its own, which "
+				 "is not in the balance. Only --max-rss and --fail-on "
+				 "non-heap-growth judge that.");
+	if (!g_str_has_prefix(stats->program, "php") ||
 	    g_strcmp0(g_getenv("USE_ZEND_ALLOC"), "0") == 0)
 		return;
 	gate_result_note(run->result,
@@ -279,7 +284,7 @@ static void consider(struct gate_run *run, const struct process *process, struct
 
 	run->has_processes = true;
 	note_memory_outside(run, process);
-	note_php(run, stats);
+	note_interpreter(run, stats);
 	note_losses(run, process);
 	count_audit(run, process, stats->name);
 	if (stats->live_is_estimate && !process_is_estimated(process))
@@ -346,47 +351,30 @@ void gate_run_pause(struct gate_run *run, bool last)
 	run->held = last;
 }
 
-static struct growth_check worst_growth(struct gate_run *run)
-{
-	struct growth_check worst = { .outcome = GROWTH_WITHIN };
-	GHashTableIter each;
-	void *process, *stats;
-
-	g_hash_table_iter_init(&each, run->running);
-	while (g_hash_table_iter_next(&each, &process, &stats)) {
-		struct growth_check growth = growth_check(stats);
-
-		statistics_name(stats, process);
-		if (growth.outcome == GROWTH_OVER && growth.rate > worst.rate &&
-		    !is_ignored(run, process, stats))
-			worst = growth;
-	}
-	return worst;
-}
-
-bool gate_run_wants_more_rounds(struct gate_run *run, int64_t rounds)
+struct growth_check gate_run_suspect_growth(struct gate_run *run)
 {
 	const struct checks *checks = run->checks;
+	struct growth_check worst = { .outcome = GROWTH_WITHIN };
+	GHashTableIter each;
+	void *process, *value;
 
 	/* A baseline and --scale compare fixed amounts of work. */
 	if (checks->growth.axis == AXIS_NONE || checks->no_confirm || checks->sizes ||
 	    checks->baseline_path)
-		return false;
+		return worst;
+	g_hash_table_iter_init(&each, run->running);
+	while (g_hash_table_iter_next(&each, &process, &value)) {
+		struct statistics *stats = value;
+		struct growth_check growth = growth_check(stats);
 
-	struct growth_check growth = worst_growth(run);
-
-	if (!growth_needs_confirming(&growth, &run->growth))
-		return false;
-	if (run->growth.outcome != GROWTH_OVER) {
-		gate_result_note(
-			run->result,
-			"The first %s rounds showed growth of %s, so more were run to tell "
-			"a leak from a warm-up.",
-			units_count(rounds).text, growth_rate_text(checks, &growth).text);
-		run->result->overrides_quiet = true;
+		statistics_name(stats, process);
+		if (growth.outcome != GROWTH_OVER || is_ignored(run, process, stats))
+			continue;
+		stats->is_suspect = true;
+		if (growth.rate > worst.rate)
+			worst = growth;
 	}
-	run->growth = growth;
-	return true;
+	return worst;
 }
 
 bool gate_run_has_processes(const struct gate_run *run)

@@ -3,6 +3,7 @@
 #define ACCOUNTD_GATE_RUN_H
 
 #include "gate/checks.h"
+#include "gate/growth.h"
 #include "gate/result.h"
 #include "model/group.h"
 
@@ -23,10 +24,10 @@ void gate_run_restart(struct gate_run *run);
 void gate_run_pause(struct gate_run *run, bool last);
 
 /*
- * After a pause, when so many rounds are done: whether --max-growth would now fail on a rise that
- * as many rounds again may show to be a warm-up. The result gets a note of that.
+ * After a pause: the worst growth that would now fail and that more rounds may confirm, if any. A
+ * process that has such growth is judged more strictly from then on.
  */
-bool gate_run_wants_more_rounds(struct gate_run *run, int64_t rounds);
+struct growth_check gate_run_suspect_growth(struct gate_run *run);
 
 /* False if no process at all could be judged. */
 bool gate_run_has_processes(const struct gate_run *run);

@@ -28,6 +28,7 @@ struct statistics {
 	double begun_s;
 	double settled_s; /* the points up to here have had their suppressed bytes set */
 	bool held;	  /* the load is over, and the samples are complete */
+	bool is_suspect;  /* it grew, and more rounds are run to confirm that */
 	struct ruling ruling;
 
 	struct symbols *symbols;

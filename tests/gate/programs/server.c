@@ -1,6 +1,7 @@
 /*
- * server FIFO leak|cache|steady: serves each byte written to the FIFO that it makes, and on SIGTERM
- * frees all that it holds and exits. It answers '?' by opening and closing the FIFO "served".
+ * server FIFO leak|cache|doubling|steady: serves each byte written to the FIFO that it makes, and
+ * on SIGTERM frees all that it holds and exits. It answers '?' by opening and closing the FIFO
+ * "served".
  */
 #include <fcntl.h>
 #include <signal.h>
@@ -15,6 +16,17 @@ static size_t count;
 __attribute__((noinline)) static void keep_request(void)
 {
 	requests[count++] = malloc(40);
+}
+
+static void log_request(void)
+{
+	static size_t used_bytes, room_bytes = 90;
+	static void *log;
+
+	if ((used_bytes += 40) <= room_bytes)
+		return;
+	free(log);
+	log = malloc(room_bytes *= 2);
 }
 
 static void shut_down(int signal)
@@ -44,8 +56,9 @@ int main(int argc, char **argv)
 			continue;
 		}
 		keep_request();
-		if (strcmp(argv[2], "steady") == 0 ||
-		    (strcmp(argv[2], "cache") == 0 && count > 1200))
+		if (strcmp(argv[2], "doubling") == 0)
+			log_request();
+		if (strcmp(argv[2], "leak") != 0 && (strcmp(argv[2], "cache") != 0 || count > 1200))
 			free(requests[--count]);
 	}
 	return 1;
