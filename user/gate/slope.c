@@ -4,17 +4,12 @@
 
 #include "base/units.h"
 #include "gate/compare.h"
+#include "gate/python_tuples.h"
 
 #define CHECK "--scale"
 
 /* A rise under this, by less than a block in two iterations, may be a free list that is filling. */
 #define SMALL_GAIN_BYTES (64.0 * 1024)
-
-/* The length of each of CPython's free lists of tuples, and the largest tuple that they keep. */
-enum { PYTHON_KEPT_BLOCKS = 2000, PYTHON_KEPT_BYTES = 208 };
-
-/* How many times the user's largest size a run may be that looks past those lists. */
-enum { MAX_LEAP = 64 };
 
 /* In rising order of weight. */
 enum slope_outcome { SLOPE_NONE, SLOPE_OPEN, SLOPE_UNCLEAR, SLOPE_FOUND };
@@ -31,10 +26,6 @@ struct subject {
 	bool by_stacks;		    /* the outcome comes from the stacks, and not from the total */
 	enum trend_kind least_kind; /* of the stacks that it comes from */
 	double excused_rate; /* of the stacks that kept rising, but by less than others moved */
-};
-
-struct rise {
-	double bytes, blocks;
 };
 
 struct judging {
@@ -297,7 +288,10 @@ static double block_bytes(const struct subject *subject, const struct profile_st
 static struct rise measure_rise(const struct subject *subject)
 {
 	g_autoptr(GArray) charges = charges_new();
-	struct rise rise = { .bytes = charge_stacks(subject, subject->total.count - 1, charges) };
+	unsigned last = subject->total.count - 1;
+	struct rise rise = { .bytes = charge_stacks(subject, last, charges),
+			     .span = last_span(subject),
+			     .last_size = subject->total.sizes[last] };
 
 	for (unsigned i = 0; i < charges->len; i++) {
 		const struct stack_charge *charge = &g_array_index(charges, struct stack_charge, i);
@@ -314,42 +308,21 @@ static bool may_be_filling(const struct subject *subject)
 	return rise.bytes < SMALL_GAIN_BYTES && rise.blocks < last_span(subject) / 2;
 }
 
-/*
- * CPython keeps freed tuples, and `tuple(generator)` fills that list without drawing on it. Returns
- * the size at which such a list would be full, if that lies ahead and the rise could be one; else
- * 0.
- */
 static double python_list_fills_at(const struct subject *subject)
 {
-	unsigned last = subject->total.count - 1;
-	struct rise rise = measure_rise(subject);
+	const struct statistics *stats = subject->measures[subject->total.count - 1]->stats;
 	struct segment_totals totals;
 
-	if (segment_read_totals(subject->measures[last]->stats->last->segment, &totals) < 0 ||
-	    !totals.python || !rise.blocks || rise.bytes / rise.blocks > PYTHON_KEPT_BYTES + 1)
+	if (segment_read_totals(stats->last->segment, &totals) < 0 || !totals.python)
 		return 0;
-
-	double size = PYTHON_KEPT_BLOCKS * last_span(subject) / rise.blocks;
-
-	return size > subject->total.sizes[last] * 0.75 && rise.blocks < 1.5 * last_span(subject)
-		       ? size
-		       : 0;
+	return python_tuples_fill_at(measure_rise(subject));
 }
 
-/*
- * The size for one last run that tells such a list from a leak, or 0 if that would take too long. A
- * leak holds two and a half times a full list by then, so the list's rate has fallen by over half.
- */
 static int64_t size_past_python_list(const struct subject *subject)
 {
 	if (subject->outcome < SLOPE_UNCLEAR || !python_list_fills_at(subject))
 		return 0;
-
-	double rate = measure_rise(subject).bytes / last_span(subject),
-	       own = subject->total.sizes[1];
-	double times = ceil(2.5 * PYTHON_KEPT_BLOCKS * PYTHON_KEPT_BYTES / rate / own);
-
-	return times <= MAX_LEAP ? llround(times * own) : 0;
+	return python_tuples_size_past(measure_rise(subject), subject->total.sizes[1]);
 }
 
 /* A fast rise is given the benefit of the doubt only if a run that would tell is within reach. */
