@@ -6,12 +6,15 @@
 /* A page table entry is 1/512 of its page, so dense memory needs far less than this share. */
 static const double SPARSE_SHARE = 0.25;
 
-/* False if the figure is neither growing nor large. Else the phrase says which, as a predicate. */
-static bool judge(const struct evidence *evidence, const struct series *history,
-		  struct finding *finding, struct phrase *size)
+static struct growth growth_of(const struct series *history)
 {
-	struct growth growth = evidence_growth(history, MIN_GROWTH_BYTES, 0.01);
+	return evidence_growth(history, MIN_GROWTH_BYTES, 0.01);
+}
 
+/* False if the figure is neither growing nor large. Else the phrase says which, as a predicate. */
+static bool judge(const struct evidence *evidence, struct growth growth, struct finding *finding,
+		  struct phrase *size)
+{
 	if (!figure_known(finding->bytes))
 		return false;
 	if (growth.bytes) {
@@ -46,7 +49,7 @@ void rule_open_files(const struct evidence *evidence, GArray *findings)
 			     "not free it.";
 	struct phrase size;
 
-	if (!group || !judge(evidence, &process->open_file_history, &finding, &size))
+	if (!group || !judge(evidence, growth_of(&process->open_file_history), &finding, &size))
 		return;
 	if (group->kind == DESCRIPTOR_MEMFD &&
 	    g_str_equal(group->name, strchr(LEDGER_ZGC_FILE, ':') + 1)) {
@@ -83,7 +86,7 @@ void rule_sockets(const struct evidence *evidence, GArray *findings)
 		finding_of_size(FINDING_SOCKET_BUFFERS, VERDICT_STEADY, process->now.socket_bytes);
 	struct phrase size;
 
-	if (!group || !judge(evidence, &process->socket_history, &finding, &size))
+	if (!group || !judge(evidence, growth_of(&process->socket_history), &finding, &size))
 		return;
 
 	bool is_unread = g_str_equal(group->name, DESCRIPTORS_UNREAD);
@@ -100,15 +103,13 @@ void rule_sockets(const struct evidence *evidence, GArray *findings)
 }
 
 /* The growth of other memory, which brings page tables with it even if it is no trend. */
-static double mapped_rate(const struct evidence *evidence, const GArray *findings)
+static double mapped_rate(const struct evidence *evidence, const GArray *findings, double span_s)
 {
 	const struct finding *files = findings_find(findings, FINDING_MAPPED_FILES);
-	struct growth tables =
-		evidence_growth(&evidence->process->page_table_history, MIN_GROWTH_BYTES, 0.01);
-	struct swing memory = series_swing(&evidence->dossier->memory, tables.span_s);
+	struct swing memory = series_swing(&evidence->dossier->memory, span_s);
 
 	return MAX(evidence->memory.bytes_per_s,
-		   ((double)memory.last - (double)memory.first) / tables.span_s) +
+		   ((double)memory.last - (double)memory.first) / span_s) +
 	       (files ? (double)figure_or_zero(files->growth_bytes_per_s) : 0);
 }
 
@@ -117,11 +118,13 @@ void rule_page_tables(const struct evidence *evidence, GArray *findings)
 	const struct process *process = evidence->process;
 	struct finding finding =
 		finding_of_size(FINDING_PAGE_TABLES, VERDICT_STEADY, process->now.page_table_bytes);
+	struct growth growth = growth_of(&process->page_table_history);
 	struct phrase size;
 
-	if (!judge(evidence, &process->page_table_history, &finding, &size) ||
+	if (!judge(evidence, growth, &finding, &size) ||
 	    (finding.growth_bytes_per_s &&
-	     (double)finding.growth_bytes_per_s < SPARSE_SHARE * mapped_rate(evidence, findings)))
+	     (double)finding.growth_bytes_per_s <
+		     SPARSE_SHARE * mapped_rate(evidence, findings, growth.span_s)))
 		return;
 	findings_add(findings, finding,
 		     "Reuse addresses, or munmap the ranges that are done with: MADV_DONTNEED can "
@@ -189,7 +192,7 @@ static void add_growth_into_swap(const struct evidence *evidence, struct growth 
 void rule_swap(const struct evidence *evidence, GArray *findings)
 {
 	const struct process *process = evidence->process;
-	struct growth growth = evidence_growth(&process->swap_history, MIN_GROWTH_BYTES, 0.01);
+	struct growth growth = growth_of(&process->swap_history);
 	figure bytes = process->now.swap_bytes;
 
 	if (growth.bytes && evidence->memory.bytes)

@@ -13,6 +13,7 @@ static const struct managed_heap {
 	double idle_share; /* with less than this in use, it is far larger than its contents */
 	const char *idle_is, *on_growth, *on_idle;
 	const char *if_uncollected; /* why a rise may be garbage */
+	const char *collects_idle;  /* what collects it while the program idles, if known */
 } managed_heaps[] = {
 	{ LEDGER_JAVA_HEAP, "The Java heap", BOUND_EXISTS, "-Xmx", 0.25,
 	  "The JVM keeps the rest for later.",
@@ -20,7 +21,7 @@ static const struct managed_heap {
 	  "full collection, and shows which objects pile up, if any. No allocator setting helps.",
 	  "Lower -Xms and -Xmx, and leave out -XX:+AlwaysPreTouch. With G1, "
 	  "-XX:G1PeriodicGCInterval=60000 gives back what lies idle above -Xms.",
-	  UNCOLLECTED },
+	  UNCOLLECTED, " With G1, -XX:G1PeriodicGCInterval=60000 collects it." },
 	{ LEDGER_PYTHON_HEAP, "The Python heap", BOUND_NONE, NULL, 0.5,
 	  "The rest is free, but pinned: pymalloc gives an arena back only when every object in it "
 	  "is gone.",
@@ -29,19 +30,20 @@ static const struct managed_heap {
 	  "gc.get_referrers() shows who holds them.",
 	  "Do the work that makes many objects in a child process, or in smaller batches, or build "
 	  "what is kept anew afterwards. malloc_trim() and gc.collect() do not help.",
-	  "" },
+	  "", "" },
 	{ LEDGER_GO_HEAP, "The Go heap", BOUND_UNKNOWN, NULL, 0.25,
 	  "The runtime gives the rest back only slowly.",
 	  "A heap profile (go tool pprof, with net/http/pprof) shows which objects pile up, and a "
 	  "goroutine profile whether their stacks do. GOMEMLIMIT helps only against garbage.",
 	  "Set GOMEMLIMIT or a lower GOGC, or call debug.FreeOSMemory() after a burst.",
 	  " No collection was seen to free any, so it may be garbage: Go lets its heap double "
-	  "between two." },
+	  "between two.",
+	  "" },
 	{ LEDGER_V8_HEAP, "The JavaScript heap", BOUND_EXISTS, "--max-old-space-size", 0.25,
 	  "V8 keeps the rest for later.",
 	  "If it does not level off, compare two heap snapshots (node "
 	  "--heapsnapshot-signal=SIGUSR2). No allocator setting helps.",
-	  "Lower --max-semi-space-size or --max-old-space-size.", UNCOLLECTED },
+	  "Lower --max-semi-space-size or --max-old-space-size.", UNCOLLECTED, "" },
 };
 
 static const struct ledger_region *region_of(const struct ledger *ledger,
@@ -263,9 +265,7 @@ static struct phrase spare_room(const struct managed_heap *heap, const struct le
 	if (!region->was_collected && figure_known(region->used_bytes) && heap->if_uncollected[0])
 		return phrase_of(
 			" No collection was seen lately, so what is in use may be garbage.%s",
-			g_str_equal(heap->region, LEDGER_JAVA_HEAP)
-				? " With G1, -XX:G1PeriodicGCInterval=60000 collects it."
-				: "");
+			heap->collects_idle);
 	if (!region->was_collected || !figure_known(region->surviving_bytes) ||
 	    region->surviving_bytes > region->bytes / 10)
 		return phrase_of("%s", "");

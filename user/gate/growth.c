@@ -147,9 +147,11 @@ struct growth_check growth_check(const struct statistics *stats)
 
 		found = over.bytes_per_s > allowed ? over : found;
 	}
-	if (stats->is_suspect && found.bytes_per_s <= allowed &&
-	    rise_of_peak(&series).bytes_per_s > allowed)
-		found = rise_of_peak(&series);
+	if (stats->is_suspect && found.bytes_per_s <= allowed) {
+		struct growth peak = rise_of_peak(&series);
+
+		found = peak.bytes_per_s > allowed ? peak : found;
+	}
 	series_clear(&series);
 	if (too_short)
 		return growth;

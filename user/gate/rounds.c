@@ -1,8 +1,6 @@
 #include "gate/rounds.h"
 
-#define KEPT_PACE 0.7
-#define SMALL_GAIN_BYTES (64.0 * 1024)
-#define LARGE_GAIN_BYTES (256.0 * 1024 * 1024)
+#include "gate/trend.h"
 
 /* So many times the planned rounds clear a rise, if each makes a quarter of their calls or more. */
 enum { MAX_RATIO = 8, IDLE_DIVISOR = 4 };
@@ -17,10 +15,10 @@ static bool is_confirmed(const struct growth_check *now, const struct growth_che
 {
 	double gain_bytes = now->rate * now->span;
 
-	if (now->outcome != GROWTH_OVER || gain_bytes < SMALL_GAIN_BYTES)
+	if (now->outcome != GROWTH_OVER || gain_bytes < TREND_SMALL_GAIN_BYTES)
 		return false;
-	return gain_bytes > LARGE_GAIN_BYTES ||
-	       (before->outcome == GROWTH_OVER && now->rate >= KEPT_PACE * before->rate);
+	return gain_bytes > TREND_LARGE_GAIN_BYTES ||
+	       (before->outcome == GROWTH_OVER && now->rate >= TREND_STEADY_SHARE * before->rate);
 }
 
 /* A rise that has gone may be only a pause or the foot of a tooth, so that takes every round. */

@@ -8,9 +8,6 @@
 
 #define CHECK "--scale"
 
-/* A rise under this, by less than a block in two iterations, may be a free list that is filling. */
-#define SMALL_GAIN_BYTES (64.0 * 1024)
-
 /* In rising order of weight. */
 enum slope_outcome { SLOPE_NONE, SLOPE_OPEN, SLOPE_UNCLEAR, SLOPE_FOUND };
 
@@ -147,8 +144,8 @@ static enum slope_outcome judge_total(struct subject *subject)
 		allowed_rate += (double)compare_peak_allowance(
 					subject->measures[subject->total.count - 1], true) /
 				last_span(subject);
-	if (trend.kind == TREND_OPEN && last_gain(subject) > SLOPE_LARGE_GAIN_BYTES &&
-	    trend_gain(&subject->total, subject->total.count - 2) > SLOPE_LARGE_GAIN_BYTES / 4)
+	if (trend.kind == TREND_OPEN && last_gain(subject) > TREND_LARGE_GAIN_BYTES &&
+	    trend_gain(&subject->total, subject->total.count - 2) > TREND_LARGE_GAIN_BYTES / 4)
 		trend.kind = TREND_SLOPE;
 	/* Noise may have hidden the rise before this one. */
 	if (trend.kind == TREND_STEP && subject->total.noise_bytes)
@@ -301,26 +298,30 @@ static struct rise measure_rise(const struct subject *subject)
 	return rise;
 }
 
+/* A small rise, by less than a block in two iterations. */
 static bool may_be_filling(const struct subject *subject)
 {
 	struct rise rise = measure_rise(subject);
 
-	return rise.bytes < SMALL_GAIN_BYTES && rise.blocks < last_span(subject) / 2;
+	return rise.bytes < TREND_SMALL_GAIN_BYTES && rise.blocks < last_span(subject) / 2;
 }
 
-static double python_list_fills_at(const struct subject *subject)
+static bool is_python(const struct subject *subject)
 {
 	const struct statistics *stats = subject->measures[subject->total.count - 1]->stats;
 	struct segment_totals totals;
 
-	if (segment_read_totals(stats->last->segment, &totals) < 0 || !totals.python)
-		return 0;
-	return python_tuples_fill_at(measure_rise(subject));
+	return segment_read_totals(stats->last->segment, &totals) >= 0 && totals.python;
+}
+
+static double python_list_fills_at(const struct subject *subject)
+{
+	return is_python(subject) ? python_tuples_fill_at(measure_rise(subject)) : 0;
 }
 
 static int64_t size_past_python_list(const struct subject *subject)
 {
-	if (subject->outcome < SLOPE_UNCLEAR || !python_list_fills_at(subject))
+	if (subject->outcome < SLOPE_UNCLEAR || !is_python(subject))
 		return 0;
 	return python_tuples_size_past(measure_rise(subject), subject->total.sizes[1]);
 }

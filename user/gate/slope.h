@@ -5,9 +5,6 @@
 #include "gate/footprint.h"
 #include "gate/trend.h"
 
-/* A leak this large is not run at a further size just to be surer. */
-#define SLOPE_LARGE_GAIN_BYTES (256.0 * 1024 * 1024)
-
 struct scale_runs {
 	unsigned count;
 	int64_t sizes[TREND_MAX_POINTS];

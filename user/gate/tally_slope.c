@@ -144,7 +144,7 @@ static enum trend_kind classify(const struct tallied *tallied, bool last_chance)
 		return TREND_LINE;
 	if (points->count < LINE_POINTS)
 		return last_chance ? TREND_CLIMBS : TREND_OPEN;
-	if (!last_chance && trend_gain(points, points->count - 1) < SLOPE_LARGE_GAIN_BYTES)
+	if (!last_chance && trend_gain(points, points->count - 1) < TREND_LARGE_GAIN_BYTES)
 		return TREND_OPEN;
 
 	enum trend_kind kind = trend_of(points, false).kind;

@@ -15,7 +15,6 @@ enum { MANY_BLOCKS = 8, SURE_RISES = 3 };
 
 /* The last rate, as a share of the earlier one. A logarithm gives 0.4, and a slope 1. */
 #define EVEN_SHARE 0.9
-#define STEADY_SHARE 0.7
 #define CLIMBING_SHARE 0.5
 
 /* How many times in a row, up to the last size, it rose by more than this. */
@@ -67,7 +66,7 @@ struct trend trend_of(const struct trend_points *points, bool is_quiet)
 		rate_between(points, last - (rises < SURE_RISES ? 2 : SURE_RISES), last - 1);
 	double lower = fmin(rate, earlier);
 
-	if (sure_rises >= SURE_RISES && rate >= STEADY_SHARE * earlier)
+	if (sure_rises >= SURE_RISES && rate >= TREND_STEADY_SHARE * earlier)
 		return (struct trend){ trend_is_even(points, SURE_RISES) ? TREND_LINE : TREND_SLOPE,
 				       lower };
 	if (sure_rises >= 2 && is_quiet && trend_is_even(points, 2) &&

@@ -7,6 +7,15 @@
 
 #include <stdbool.h>
 
+/* A rise has kept its pace if its last rate is this share of the earlier one. */
+#define TREND_STEADY_SHARE 0.7
+
+/* A rise under this may be a cache or a free list that is filling. */
+#define TREND_SMALL_GAIN_BYTES (64.0 * 1024)
+
+/* A leak this large is not given more work just to be surer. */
+#define TREND_LARGE_GAIN_BYTES (256.0 * 1024 * 1024)
+
 /* The user's last two sizes, and then twice, four times and at least eight times the last. */
 enum { TREND_MAX_POINTS = 5 };
 
