@@ -1,5 +1,6 @@
 """What the tests of every area share: paths, running accountd, and waiting."""
 
+import contextlib
 import json
 import os
 import pathlib
@@ -68,9 +69,18 @@ def readings(path):
     return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
 
+def children(pid):
+    """Of all its threads, one of which may end while they are read."""
+    found = []
+    for task in pathlib.Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            found += map(int, (task / "children").read_text().split())
+    return found
+
+
 def only_child(pid):
-    children = pathlib.Path(f"/proc/{pid}/task/{pid}/children")
-    return int(wait_for(children.read_text, "a child").split()[0])
+    listing = pathlib.Path(f"/proc/{pid}/task/{pid}/children")
+    return int(wait_for(listing.read_text, "a child").split()[0])
 
 
 def free_port():

@@ -6,7 +6,7 @@ import select
 import signal
 import subprocess
 
-from harness import ACCOUNTD, MIB, processes, program, readings, wait_for
+from harness import ACCOUNTD, MIB, children, processes, program, readings, wait_for
 
 LEAKED_BYTES = 32 * MIB  # by each planted leak
 LEAKY = program("inject/libleaky.so")
@@ -39,9 +39,7 @@ def has_shim(pid):
 
 def injectors_of(pid):
     """The injector is the one child of the collector with this name."""
-    children = [child for task in pathlib.Path(f"/proc/{pid}/task").iterdir()
-                for child in (task / "children").read_text().split()]
-    return [int(child) for child in children
+    return [child for child in children(pid)
             if proc(child, "cmdline").startswith("accountd-injector")]
 
 

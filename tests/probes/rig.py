@@ -92,11 +92,6 @@ def allocators(process):
             for found in process["allocators"]}
 
 
-def children(pid):
-    return [int(child) for task in pathlib.Path(f"/proc/{pid}/task").iterdir()
-            for child in (task / "children").read_text().split()]
-
-
 def offset_in_libc(function):
     """The loader puts Debian's C library at its file offsets."""
     address = ctypes.cast(ctypes.CDLL("libc.so.6")[function], ctypes.c_void_p).value

@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from harness import ACCOUNTD, SHIM, needs_root, preloading, processes, program, wait_for
-from probes.rig import Puppet, breakpoints, children, figures
+from harness import ACCOUNTD, SHIM, children, needs_root, preloading, processes, program, wait_for
+from probes.rig import Puppet, breakpoints, figures
 
 pytestmark = needs_root
 

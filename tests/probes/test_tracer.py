@@ -7,9 +7,10 @@ import signal
 
 import pytest
 
-from harness import ACCOUNTD, AS_NOBODY, JEMALLOC, needs_root, preloading, program, wait_for
+from harness import (ACCOUNTD, AS_NOBODY, JEMALLOC, children, needs_root, preloading, program,
+                     wait_for)
 from probes.rig import (MIMALLOC, TCMALLOC, UNLIMITED, Puppet, Watch, allocators, breakpoints,
-                        children, figures, warnings)
+                        figures, warnings)
 
 pytestmark = needs_root
 
