@@ -46,7 +46,10 @@ def test_an_unknown_version_gives_the_plain_row_and_the_reason(spawn, tmp_path):
     entry = read(start(spawn, binary)[0].pid)
     assert entry["runtime"]["version"].startswith("7.")
     assert "only Go 1.17" in entry["runtime"]["reason"]
-    assert "go-heap" not in regions(entry) and regions(entry)["anonymous"]["bytes"] > 80e6
+    assert "go-heap" not in regions(entry)
+    # Mappings of one size have a row of their own, and Go's heap may be cut into such.
+    assert sum(region["bytes"] for name, region in regions(entry).items()
+               if name.startswith("anonymous")) > 80e6
 
 
 def test_python_objects_among_mallocs_blocks(spawn):
