@@ -76,6 +76,7 @@ HEAP(garbage, 100 + 5 * t, 30 + 10 * fmod(t, 7), 30, 0)
 HEAP(uncollected, 100 + 5 * t, 30 + 5 * t, 30, 0)
 HEAP(rarely_collected, 100 + 5 * t, 30 + 5 * t, t < 15 ? 30 : 100, 0)
 HEAP(oversized, 1000, 30 + 100 * fmod(t, 7), 30, 0)
+HEAP(at_rest, 150, 120, 5, 0)
 HEAP(waiting_goroutines, 300, 40, 0, 250)
 HEAP(leaked_goroutines, 10 + 5 * t, t, 0, 4 * t)
 
@@ -86,6 +87,13 @@ static void a_rise_is_garbage_only_once_a_collection_has_shown_it(void **state)
 	expect(oversized, VERDICT_STEADY, "Only 30.0 MiB has outlived");
 	expect(uncollected, VERDICT_UNKNOWN, "No collection was seen");
 	expect(rarely_collected, VERDICT_NON_HEAP_GROWTH, "rose by 70.0 MiB");
+}
+
+static void only_a_collection_shows_that_a_heap_is_in_use(void **state)
+{
+	(void)state;
+	expect(at_rest, VERDICT_STEADY, "how much of the 150 MiB of RSS is garbage is not known.");
+	expect(oversized, VERDICT_STEADY, "no large part of the 1000 MiB of RSS lies idle.");
 }
 
 static void the_stacks_of_goroutines_are_in_use(void **state)
@@ -184,6 +192,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_rise_is_garbage_only_once_a_collection_has_shown_it),
+		cmocka_unit_test(only_a_collection_shows_that_a_heap_is_in_use),
 		cmocka_unit_test(the_stacks_of_goroutines_are_in_use),
 		cmocka_unit_test(what_the_jvm_allocates_is_sent_to_its_own_tools),
 		cmocka_unit_test(a_site_in_a_package_is_named_with_the_programs_own_line),

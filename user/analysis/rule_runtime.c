@@ -274,6 +274,21 @@ static struct phrase spare_room(const struct managed_heap *heap, const struct le
 			 units_bytes(region->surviving_bytes).text, heap->on_idle);
 }
 
+bool runtime_may_hold_garbage(const struct evidence *evidence)
+{
+	for (const struct managed_heap *heap = managed_heaps;
+	     evidence->census && heap < managed_heaps + G_N_ELEMENTS(managed_heaps); heap++) {
+		const struct ledger_region *region = region_of(evidence->process->ledger, heap);
+
+		if (region && heap->if_uncollected[0] && !region->was_collected &&
+		    evidence_is_large(evidence, figure_known(region->used_bytes)
+							? region->used_bytes
+							: region->bytes))
+			return true;
+	}
+	return false;
+}
+
 struct phrase runtime_describe_bulk(const struct evidence *evidence)
 {
 	for (const struct managed_heap *heap = managed_heaps;

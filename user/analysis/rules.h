@@ -22,6 +22,9 @@ rule rule_kernel_objects, rule_closed_files, rule_copy_on_write;
 rule rule_spike, rule_oom_kill;
 rule rule_rss, rule_unexplained;
 
+/* Whether much of RSS is a collected heap of which no collection was seen. */
+bool runtime_may_hold_garbage(const struct evidence *evidence);
+
 /* For a steady verdict: a sentence, after a space, on a large managed heap; or empty. */
 struct phrase runtime_describe_bulk(const struct evidence *evidence);
 

@@ -267,6 +267,11 @@ struct verdict verdict_of_steady(const struct evidence *evidence)
 		return creeping;
 	if (evidence_is_large(evidence, evidence->reused_bytes))
 		finding = cycling(evidence);
+	else if (runtime_may_hold_garbage(evidence))
+		finding =
+			phrase_of("Nothing keeps growing, but how much of the %s of RSS is garbage "
+				  "is not known.%s",
+				  units_bytes(now->rss_bytes).text, bulk(evidence).text);
 	else
 		finding = phrase_of("Nothing keeps growing, and no large part of the %s of RSS "
 				    "lies idle.%s",
