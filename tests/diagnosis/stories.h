@@ -29,9 +29,9 @@ struct story {
 struct outcome {
 	enum verdict_kind last;
 	struct verdict said;	       /* at the end */
-	double steady_s;	       /* when it was last steady */
 	bool denies_growth;	       /* in its last sentence */
 	double first_s[VERDICT_COUNT]; /* when each was first given; 0 for never */
+	double last_s[VERDICT_COUNT];
 };
 
 static const char *allocator = "glibc";
@@ -97,8 +97,7 @@ static inline struct outcome play(struct story story)
 		analysis_verdict.read(judge, process);
 		outcome.last = process->verdict.kind;
 		outcome.said = process->verdict;
-		if (outcome.last == VERDICT_STEADY)
-			outcome.steady_s = tick / 10.0;
+		outcome.last_s[outcome.last] = tick / 10.0;
 		if (outcome.first_s[outcome.last] == 0)
 			outcome.first_s[outcome.last] = tick / 10.0;
 		assert_true(g_str_has_suffix(process->verdict.finding, "."));

@@ -41,10 +41,13 @@ static void only_a_slow_rise_is_drift(void **state)
 {
 	(void)state;
 	expect((struct story){ slow_creep, 60, 1, false }, VERDICT_STEADY);
-	assert_true(play((struct story){ quick_creep, 20, 1, false }).steady_s < 4);
-	assert_true(play((struct story){ creep_beside_files, 20, 1, false }).steady_s < 4);
-	assert_true(play((struct story){ lumps, 29, 1, false }).steady_s < 21);
-	assert_true(play_amended((struct story){ native_leak, 8, 1, false }, as_jvm).steady_s == 0);
+	assert_true(play((struct story){ quick_creep, 20, 1, false }).last_s[VERDICT_STEADY] < 4);
+	assert_true(
+		play((struct story){ creep_beside_files, 20, 1, false }).last_s[VERDICT_STEADY] <
+		4);
+	assert_true(play((struct story){ lumps, 29, 1, false }).last_s[VERDICT_STEADY] < 21);
+	assert_true(play_amended((struct story){ native_leak, 8, 1, false }, as_jvm)
+			    .last_s[VERDICT_STEADY] == 0);
 }
 
 static void a_doubt_about_rss_is_none_about_an_exact_heap(void **state)
@@ -107,6 +110,31 @@ static void an_allocators_records_are_no_leak_once_its_heap_has_stopped(void **s
 				    .first_s[VERDICT_NON_HEAP_GROWTH] == 0);
 	expect((struct story){ mmap_leak_after_fill, 30, 1, false }, VERDICT_NON_HEAP_GROWTH);
 	allocator = "glibc";
+}
+
+/* A cache fills and then evicts, and the holes that this leaves make RSS creep. */
+static double filled_s, creep_per_s;
+ROWS(evicting_cache, .live = 2 + 18 * fmin(t / filled_s, 1) + sin(t * t) / 16,
+     .pinned = creep_per_s * fmax(t - filled_s, 0))
+
+static void a_heap_that_has_filled_is_not_blamed_for_a_later_creep(void **state)
+{
+	g_autoptr(GRand) dice = g_rand_new_with_seed(1);
+
+	(void)state;
+	for (int i = 0; i < 40; i++) {
+		filled_s = g_rand_double_range(dice, 3, 20);
+		creep_per_s = g_rand_double_range(dice, 0.2, 0.8) / filled_s;
+
+		struct story story = { evicting_cache, 5 * filled_s,
+				       filled_s * g_rand_double_range(dice, 0.02, 0.5), i % 2 };
+		struct outcome outcome = play(story);
+
+		assert_true(story.no_balance || outcome.first_s[VERDICT_HEAP_GROWTH] > 0);
+		if (outcome.last_s[VERDICT_HEAP_GROWTH] > 2 * filled_s + story.census_every_s)
+			fail_msg("full at %.1f s, but growing at %.1f s", filled_s,
+				 outcome.last_s[VERDICT_HEAP_GROWTH]);
+	}
 }
 
 ROWS(kept_and_then_freed, .live = t < 4 ? 10 : 0, .retained = 15 * fmin(t, 4))
@@ -265,6 +293,7 @@ int main(void)
 		cmocka_unit_test(the_row_that_grows_most_is_named),
 		cmocka_unit_test(a_free_is_no_growth_of_the_row_that_it_fills),
 		cmocka_unit_test(an_allocators_records_are_no_leak_once_its_heap_has_stopped),
+		cmocka_unit_test(a_heap_that_has_filled_is_not_blamed_for_a_later_creep),
 		cmocka_unit_test(growth_that_stands_for_a_moment_hides_no_larger_figure),
 		cmocka_unit_test(censuses_may_be_minutes_apart),
 		cmocka_unit_test(a_rise_that_ended_between_two_censuses_is_over),

@@ -196,6 +196,14 @@ static bool has_ended(const struct evidence *evidence, struct growth growth)
 	return (double)(lately.high - lately.low) < growth.bytes_per_s * span_s / 3;
 }
 
+/* Blocks come and go, and free space even more, so a little more of either is not what grows. */
+static int64_t least_lead_bytes(enum part part)
+{
+	if (part == PART_PINNED || part == PART_RETAINED)
+		return MIN_GROWTH_BYTES;
+	return part == PART_LIVE ? MIN_GROWTH_BYTES / 2 : 0;
+}
+
 static void measure_parts(struct evidence *evidence)
 {
 	const GArray *censuses = evidence->dossier->censuses;
@@ -223,8 +231,7 @@ static void measure_parts(struct evidence *evidence)
 
 	double memory_rate = evidence->memory.bytes_per_s;
 
-	/* Free space comes and goes, so a little more of it is not what grows. */
-	if ((lead == PART_PINNED || lead == PART_RETAINED) && lead_growth.bytes < MIN_GROWTH_BYTES)
+	if (lead_growth.bytes < least_lead_bytes(lead))
 		lead_growth = (struct growth){ .state = GROWTH_NONE };
 	/* Two censuses at different points of a cycle can show any part rising: they come last. */
 	if (!evidence->parts[lead].bytes && explained_rate < memory_rate / 2 &&

@@ -223,6 +223,17 @@ static const struct census *baseline_census(const GArray *censuses, struct growt
 	return best;
 }
 
+/* Whether a part rose early since a census and then all but stopped, as a cache that is full. */
+static bool has_levelled(const GArray *censuses, const struct census *from, enum part part)
+{
+	const struct census *to = censuses_last(censuses),
+			    *middle = censuses_at(censuses, (from->time_s + to->time_s) / 2);
+	double rate = (double)(to->parts[part] - from->parts[part]) / (to->time_s - from->time_s);
+
+	return (double)(to->parts[part] - middle->parts[part]) <
+	       rate * (to->time_s - middle->time_s) / 3;
+}
+
 bool censuses_attribute(const GArray *censuses, struct growth memory, enum part *part,
 			struct growth *growth)
 {
@@ -242,7 +253,9 @@ bool censuses_attribute(const GArray *censuses, struct growth memory, enum part 
 			*part = i;
 		}
 	}
-	if (*part != PART_UNSPLIT) {
+	if (has_levelled(censuses, from, *part)) {
+		*growth = (struct growth){ .state = GROWTH_NONE };
+	} else if (*part != PART_UNSPLIT) {
 		double span_s = to->time_s - from->time_s;
 
 		*growth = (struct growth){ GROWTH_ONGOING, from->time_s, span_s, most,

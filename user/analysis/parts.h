@@ -56,7 +56,8 @@ struct growth censuses_growth(const GArray *censuses, enum part part);
 
 /*
  * Finds the part that took the most of a growth of memory, and how it grew, for which two censuses
- * will do. That is PART_UNSPLIT if they cannot tell. Returns false if what grew is accountd's own.
+ * will do. That is PART_UNSPLIT if they cannot tell. Its growth is none if a census between the two
+ * shows that it has stopped. Returns false if what grew is accountd's own.
  */
 bool censuses_attribute(const GArray *censuses, struct growth memory, enum part *part,
 			struct growth *growth);
