@@ -230,6 +230,18 @@ static void the_state_and_the_rate_are_those_of_the_end(void **state)
 		assert_int_equal(bent(40, bend, 0, any).state, GROWTH_LEVELLED);
 }
 
+static void a_start_up_is_no_part_of_the_growth_that_follows(void **state)
+{
+	(void)state;
+	for (int bend = 1; bend <= 100; bend++) {
+		struct growth growth = bent(100000, bend, 40, (struct growth_query){ 0 });
+
+		assert_float_equal(growth.bytes_per_s, 40, 1e-3);
+		assert_true(growth.from_s >= bend);
+		assert_in_range(growth.bytes, 30 * (199 - bend), 40 * (199 - bend));
+	}
+}
+
 static void a_figure_that_is_measured_now_and_then_has_its_true_rate(void **state)
 {
 	struct series_point points[200];
@@ -330,6 +342,7 @@ int main(void)
 		cmocka_unit_test(noise_is_seldom_any_growth_at_all),
 		cmocka_unit_test(a_full_series_keeps_its_floor),
 		cmocka_unit_test(the_state_and_the_rate_are_those_of_the_end),
+		cmocka_unit_test(a_start_up_is_no_part_of_the_growth_that_follows),
 		cmocka_unit_test(a_figure_that_is_measured_now_and_then_has_its_true_rate),
 		cmocka_unit_test(a_few_early_points_do_not_set_the_rate),
 		cmocka_unit_test(readings_and_verdicts_agree_on_every_shape),

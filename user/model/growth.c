@@ -127,6 +127,23 @@ static bool is_negligible(const struct history *history, double gain, double lev
 	       find_cycles(history, 0.75 * gain).longest_s > window_s;
 }
 
+/*
+ * When the figure came near the line through a floor. Before that it rose far faster, as in a
+ * start-up, and the line's rate says nothing of that time.
+ */
+static double time_on_line(const struct history *history, size_t first,
+			   const struct window_range *floor, double rate, double window_s)
+{
+	const struct window_range *start = history->points + first;
+
+	for (const struct window_range *point = start;
+	     !history->query.marked && point->time_s < floor->time_s; point++) {
+		if (floor->low - point->high > rate * (floor->time_s - point->time_s + window_s))
+			start = point + 1;
+	}
+	return start->time_s;
+}
+
 /* Finds growth from the point first until now. Its state is 0 if there is none. */
 static struct growth measure_stretch(const struct history *history, size_t first, size_t count)
 {
@@ -153,7 +170,9 @@ static struct growth measure_stretch(const struct history *history, size_t first
 	if (end_s - history->points[history->count - 2].time_s > span_s / 2)
 		rate = MIN(rate, (last->low - last[-1].low) / (last->time_s - last[-1].time_s));
 
-	double gain = MIN(rate * span_s, last->high - windows[0].low), error = rate - slopes[0];
+	double from_s = time_on_line(history, first, &windows[(count - 1) / 2], rate, window_s);
+	double gain = MIN(rate * (end_s - from_s), last->high - windows[0].low);
+	double error = rate - slopes[0];
 
 	if (least_rise < rate * window_s / 4 || is_negligible(history, gain, last->low, window_s))
 		return none;
