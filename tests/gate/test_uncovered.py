@@ -3,7 +3,7 @@
 import pytest
 
 from gate.gating import FAILED, PASSED, UNMEASURED, gate
-from harness import MIB, SHIM, accountd, processes, program, run, wait_for
+from harness import JEMALLOC, MIB, SHIM, accountd, preloading, processes, program, run, wait_for
 
 LIMIT = ["--audit", "off", "--max-live", "1M"]
 PLUG_IN = program("shim/libdeep.so")
@@ -36,6 +36,21 @@ def test_a_second_libcs_blocks_are_not_taken_for_free_memory(tmp_path, spawn):
 def test_malloc_from_libcs_handle_is_counted():
     report = gate(*LIMIT, *opening("dlopen", "libc.so.6", "malloc"), status=FAILED)
     assert "20,000 blocks live" in report
+
+
+@pytest.mark.parametrize("allocator", [None, JEMALLOC])
+def test_a_program_that_links_to_glibcs_private_names(tmp_path, allocator):
+    run("cc", "-xc", "-", "-o", tmp_path / "private",
+        input="void *__libc_malloc(long); int main() { return !__libc_malloc(20000000); }")
+    report = gate(*LIMIT, "--", tmp_path / "private", env=preloading(allocator), status=UNMEASURED)
+    assert "call plain malloc and free" in " ".join(report.split())
+    assert allocator or "such as __libc_malloc" in report
+
+
+def test_a_wrapper_that_forwards_by_those_names_is_covered():
+    command, env = opening("dlopen", PLUG_IN, "keep"), preloading("libc_malloc_debug.so.0")
+    gate("--audit", "off", "--max-live", "100M", *command, env=env, status=PASSED)
+    gate(*LIMIT, *command, env=env, status=FAILED)
 
 
 @pytest.mark.parametrize("library, function", [("libmimalloc.so", "mi_malloc"),

@@ -77,7 +77,8 @@ static void warn_if_uncovered(struct process *process, guint index,
 			     "The %s in %s is also linked by its own names, such as %smalloc, and "
 			     "those calls are not covered by the balance: have the program call "
 			     "plain malloc and free, which the shim sees.",
-			     allocator->name, allocator->path, allocator->prefix);
+			     allocator->name, allocator->path,
+			     families[instance->implementation->family].prefix);
 		return;
 	}
 	if (allocator->covered || allocator->use == ALLOCATOR_IDLE || said_elsewhere) {

@@ -37,8 +37,6 @@ int je_mallctl(const char *name, void *old, size_t *old_bytes, void *new, size_t
 #define free je_free
 #endif
 
-void *__libc_malloc(size_t bytes);
-
 enum { MAX_BLOCKS = 1 << 26, MAX_THREADS = 256, BURST = 3000 };
 
 struct worker {
@@ -139,7 +137,8 @@ static void add_block(struct worker *worker, const char *step, size_t min, size_
 	else if (is(step, "aligned"))
 		*block = memset(memalign(4096, min), 1, min);
 	else
-		*block = memset(__libc_malloc(min), 1, min);
+		*block = memset(((void *(*)(size_t))dlsym(RTLD_DEFAULT, "__libc_malloc"))(min), 1,
+				min);
 }
 
 static void echo_statics(void)

@@ -7,14 +7,16 @@
  *   honest         an ordinary free, and then an ordinary malloc on a new thread
  *   never          none; the program never allocates
  */
+#include <dlfcn.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-void *__libc_malloc(size_t bytes);
-void __libc_free(void *block);
+/* Looked up, since accountd would tell from an import that they bypass the shim. */
+static void *(*libc_malloc)(size_t bytes);
+static void (*libc_free)(void *block);
 
 static const char *habit;
 static void *block;
@@ -24,9 +26,9 @@ static void *wake(void *unused)
 	if (strcmp(habit, "honest") == 0)
 		free(malloc(16));
 	else if (strcmp(habit, "free") == 0)
-		__libc_free(block);
+		libc_free(block);
 	else
-		free(__libc_malloc(16));
+		free(libc_malloc(16));
 	return unused;
 }
 
@@ -39,6 +41,8 @@ int main(int argc, char **argv)
 		return 1;
 	if (strcmp(habit, "never") == 0)
 		return poll(&(struct pollfd){ .events = POLLIN }, 1, -1) < 0;
+	libc_malloc = dlsym(RTLD_DEFAULT, "__libc_malloc");
+	libc_free = dlsym(RTLD_DEFAULT, "__libc_free");
 	for (;;) {
 		block = malloc(16);
 		if (poll(&(struct pollfd){ .events = POLLIN }, 1, 170))

@@ -21,6 +21,15 @@ static bool lists(const struct signature *signatures, const char *name)
 	return signatures->name;
 }
 
+/* Not __libc_reallocarray, which glibc's other libraries use: it calls the plain realloc. */
+static bool is_glibcs_private_entry(const char *name)
+{
+	const char *prefix = families[FAMILY_GLIBC].prefix;
+
+	return g_str_has_prefix(name, prefix) && !g_str_has_suffix(name, "reallocarray") &&
+	       lists(standard_signatures, name + strlen(prefix));
+}
+
 static bool is_prefixed_entry(const struct allocator_family *family, const char *name)
 {
 	if (!g_str_has_prefix(name, family->prefix))
@@ -59,6 +68,8 @@ static void read_linkage(struct module *module, const struct elf_file *file)
 			is_loader |= strcmp(symbol.name, "_rtld_global") == 0;
 			is_python |= strcmp(symbol.name, "_PyEval_EvalFrameDefault") == 0;
 			is_free_threaded |= strcmp(symbol.name, "_Py_DecRefShared") == 0;
+		} else if (is_glibcs_private_entry(symbol.name)) {
+			module->imported_families |= 1U << FAMILY_GLIBC;
 		} else if (is_prefixed_entry(&families[FAMILY_MIMALLOC], symbol.name)) {
 			module->imported_families |= 1U << FAMILY_MIMALLOC;
 		} else if (is_prefixed_entry(&families[FAMILY_TCMALLOC], symbol.name)) {
@@ -70,6 +81,9 @@ static void read_linkage(struct module *module, const struct elf_file *file)
 	}
 	/* Before glibc 2.32 the loader exports the malloc that it uses until libc is ready. */
 	module->exports_malloc &= !is_loader;
+	/* Those are the names by which a wrapper of malloc forwards to glibc. */
+	if (module->exports_malloc)
+		module->imported_families &= ~(1U << FAMILY_GLIBC);
 	module->is_shim = module->exports_malloc && exports_api;
 	module->is_python_with_gil = is_python && !is_free_threaded;
 }
