@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from harness import ACCOUNTD, MIB, accountd, program, readings, wait_for
+from harness import ACCOUNTD, MIB, accountd, program, readings, run, wait_for
 from record.browser import size
 
 PHASES = program("record/phases")
@@ -49,6 +49,15 @@ def test_every_run_of_a_gate_can_be_chosen(page):
         assert size(run["Peak balance"]) == pytest.approx(6 * n * MIB, rel=0.02)
         page.find(f"#gate tbody tr:nth-child({place + 1})").click()
         assert size(page.legend()["its peak"]) == pytest.approx(6 * n * MIB, rel=0.02)
+
+
+def test_a_peak_that_may_have_been_missed_carries_its_error(page, tmp_path):
+    run("cc", "-xc", "-", "-fno-builtin", "-o", tmp_path / "brief",
+        input="#include <stdlib.h>\nint main() { free(malloc(40000)); }")
+    accountd("run", "--record", tmp_path / "r.db", "--", tmp_path / "brief")
+    page.load(tmp_path / "r.db")
+    assert page.texts(".tiles dt")[0] == "Peak balance"
+    assert page.texts(".tiles .value")[0].endswith(" ± 64.0 KiB")
 
 
 def test_after_a_clean_up_the_sites_of_the_peak_lead(page, phases):

@@ -324,10 +324,8 @@ static struct bounds bound_unreserved(const struct statistics *stats, const stru
 static void read_peaks(struct statistics *stats, const struct process *process)
 {
 	const struct reading *now = &process->now;
-	struct segment_totals totals;
 
-	if (process->segment && segment_read_totals(process->segment, &totals) == 0)
-		stats->threads = MAX(stats->threads, totals.peak_threads);
+	stats->threads = MAX(stats->threads, process->peak_lag_bytes / PEAK_LAG_BYTES);
 	/* Of many estimates, some lie beyond their bounds, so the highest proves nothing. */
 	if (!process_is_estimated(process))
 		stats->proven_bytes =

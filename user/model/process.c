@@ -53,7 +53,7 @@ void process_forget_findings(struct process *process)
 	process->mode = NULL;
 	process->estimate = (struct estimate){ 0 };
 	process->peak_balance_error_bytes = FIGURE_ABSENT;
-	process->peak_lag_bytes = 0;
+	process->peak_lag_bytes = FIGURE_ABSENT;
 	process->locked_bytes = FIGURE_ABSENT;
 	process->inherited_bytes = 0;
 	process->has_second_libc = false;

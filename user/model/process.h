@@ -136,7 +136,7 @@ struct process {
 	const char *mode; /* static: the shim's "exact" or "light"; else NULL */
 	struct estimate estimate;
 	figure peak_balance_error_bytes; /* absent unless the balance is an estimate */
-	int64_t peak_lag_bytes;		 /* of all the threads that the shim has counted at once */
+	figure peak_lag_bytes;		 /* of all the threads that the shim has counted at once */
 
 	/* The last hour of this image. */
 	struct series balance_history; /* the shim's balance, else allocator_bytes; never a net

@@ -153,6 +153,7 @@ json_t *process_to_json(const struct process *process, bool detail)
 								: FIGURE_ABSENT) },
 		{ "mode", process->mode ? json_string(process->mode) : json_null() },
 		{ "peak_balance_error_bytes", figure_to_json(process->peak_balance_error_bytes) },
+		{ "peak_lag_bytes", figure_to_json(process->peak_lag_bytes) },
 		{ "peak_unreserved_bytes", figure_to_json(process->peak_unreserved_bytes) },
 		{ "peak_unreserved_time_s",
 		  reserves ? json_real(process->peak_unreserved_time_s) : json_null() },

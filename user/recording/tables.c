@@ -70,7 +70,7 @@ const struct table table_processes = TABLE(
 	NAMED("runtime_reason", process.runtime.reason, CHARS, NULL),
 	WITHIN(process.room, heap_limit_bytes, FIGURE),
 	NAMED("room_bytes", process.room.peak_bytes, FIGURE, NULL), WITHIN(process, mode, STATIC),
-	WITHIN(process, peak_balance_error_bytes, FIGURE));
+	WITHIN(process, peak_balance_error_bytes, FIGURE), WITHIN(process, peak_lag_bytes, FIGURE));
 #undef ROW
 
 #define ROW struct pool

@@ -232,6 +232,8 @@ static json_t *entry_of(struct recording *recording, const struct process *proce
 	json_t *entry = process_to_json(process, false);
 
 	json_object_set_new(entry, "id", json_integer((json_int_t)process->id));
+	json_object_set_new(entry, "shown_peak_error_bytes",
+			    json_integer(process_peak_error_bytes(process)));
 	json_object_set_new(entry, "timeline", timeline_to_json(timeline));
 	json_object_set_new(
 		entry, "profile",

@@ -121,7 +121,7 @@ function keyFigures(process) {
   const { heaps, runtime, peak_unreserved_time_s: unreservedS } = process;
   return tiles([
     level(name, withError(process.balance_bytes, process.balance_error_bytes),
-      withError(process.peak_balance_bytes, process.peak_balance_error_bytes),
+      withError(process.peak_balance_bytes, process.shown_peak_error_bytes),
       'asked for and not freed'),
     [`Allocator in use at ${formatSeconds(heaps.length ? heaps[0].time_s : process.time_s)}`,
       formatBytes(process.allocator_bytes), 'rounded sizes, with caches'],

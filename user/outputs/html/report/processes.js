@@ -42,7 +42,7 @@ function processColumns(processes) {
     { heading: 'Parent', kind: '.text', key: p => p.ppid,
       cell: p => p.ppid ? `${names.get(p.ppid) || 'pid'} ${p.ppid}` : ABSENT },
     { heading: 'Peak balance', key: p => isSinceAttach(p) ? null : p.peak_balance_bytes, cell: p =>
-      isSinceAttach(p) ? ABSENT : withError(p.peak_balance_bytes, p.peak_balance_error_bytes) },
+      isSinceAttach(p) ? ABSENT : withError(p.peak_balance_bytes, p.shown_peak_error_bytes) },
     bytesColumn('Net since attach', p => isSinceAttach(p) ? p.balance_bytes : null),
     bytesColumn('Peak RSS', p => p.peak_rss_bytes),
     bytesColumn('Last RSS', p => p.rss_bytes),

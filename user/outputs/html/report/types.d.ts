@@ -118,6 +118,7 @@ interface Process extends Judged {
   balance_error_bytes: Figure;
   peak_balance_bytes: Figure;
   peak_balance_error_bytes: Figure;
+  shown_peak_error_bytes: number;
   allocator_bytes: Figure;
   allocs: Figure;
   allocated_bytes: Figure;
