@@ -216,19 +216,57 @@ static void a_process_opened_on_the_host_keeps_its_past(void **state)
 ROWS(burst_of_mappings, .live = 2, .mapped = 40 * fmin(t, 4) + t / 20)
 ROWS(pool_of_threads, .live = 2, .mapped = 1)
 
+static void take_ledgers_at(struct process *process, struct rows (*at)(double),
+			    const double *times_s)
+{
+	double time_s = process->now.time_s;
+
+	for (; *times_s > 0; times_s++) {
+		if (fabs(time_s - *times_s) > 0.01)
+			continue;
+		ledger_free(process->ledger);
+		process->ledger = ledger_of(at(time_s), time_s, process->now.rss_bytes);
+	}
+}
+
 /* Ledgers come often at first, and then not until the end. */
 static void with_a_long_gap(struct process *process)
 {
-	static const double times_s[] = { 0.1, 1, 2, 3, 20 };
-	double time_s = process->now.time_s;
+	take_ledgers_at(process, burst_of_mappings, (double[]){ 0.1, 1, 2, 3, 20, 0 });
+}
 
-	for (size_t i = 0; i < G_N_ELEMENTS(times_s); i++) {
-		if (fabs(time_s - times_s[i]) > 0.01)
-			continue;
-		ledger_free(process->ledger);
-		process->ledger =
-			ledger_of(burst_of_mappings(time_s), time_s, process->now.rss_bytes);
-	}
+/* A store is filled, emptied and purged. Its allocator's records stay, and gain a page or two. */
+static double emptied_by(double t)
+{
+	return 40 * CLAMP(t - 7, 0, 6.5);
+}
+
+ROWS(purged_store, .live = 42 * fmin(t, 7) - emptied_by(t), .retained = t < 15 ? emptied_by(t) : 0,
+     .mapped = 2 + 1.5 * fmin(t, 7) + t / 1000)
+
+static void with_ever_rarer_ledgers(struct process *process)
+{
+	take_ledgers_at(process, purged_store,
+			(double[]){ 0.8, 1.5, 2.1, 2.8, 3.6, 4.6, 6.1, 9.6, 13.4, 19.6, 0 });
+}
+
+static void with_no_ledger_at_the_peak(struct process *process)
+{
+	take_ledgers_at(process, purged_store, (double[]){ 0.8, 1.5, 2.1, 2.8, 3.6, 4.6, 15.2, 0 });
+}
+
+static void a_purge_does_not_revive_a_rise_that_has_ended(void **state)
+{
+	struct story story = { purged_store, 25, 60, false };
+
+	(void)state;
+	allocator = "jemalloc";
+	assert_true(play_amended(story, with_ever_rarer_ledgers).first_s[VERDICT_NON_HEAP_GROWTH] ==
+		    0);
+	assert_true(
+		play_amended(story, with_no_ledger_at_the_peak).first_s[VERDICT_NON_HEAP_GROWTH] ==
+		0);
+	allocator = "glibc";
 }
 
 static double threads_until_s;
@@ -297,6 +335,7 @@ int main(void)
 		cmocka_unit_test(growth_that_stands_for_a_moment_hides_no_larger_figure),
 		cmocka_unit_test(censuses_may_be_minutes_apart),
 		cmocka_unit_test(a_rise_that_ended_between_two_censuses_is_over),
+		cmocka_unit_test(a_purge_does_not_revive_a_rise_that_has_ended),
 		cmocka_unit_test(what_the_last_ledger_finds_freed_is_idle),
 		cmocka_unit_test(bounded_memory_is_steady),
 		cmocka_unit_test(neither_our_memory_nor_files_count),

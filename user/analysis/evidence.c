@@ -190,10 +190,8 @@ static bool stands_alone(enum part part)
 /* Censuses can be too few to show that a rise has ended. Readings then move by far less. */
 static bool has_ended(const struct evidence *evidence, struct growth growth)
 {
-	double span_s = MAX((evidence->process->now.time_s - growth.from_s) / 3, PAUSE_S);
-	struct swing lately = series_swing(&evidence->dossier->memory, span_s);
-
-	return (double)(lately.high - lately.low) < growth.bytes_per_s * span_s / 3;
+	return growth_has_ended(&evidence->dossier->memory, growth,
+				MAX((evidence->process->now.time_s - growth.from_s) / 3, PAUSE_S));
 }
 
 /* Blocks come and go, and free space even more, so a little more of either is not what grows. */

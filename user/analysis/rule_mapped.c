@@ -127,10 +127,14 @@ static void add_growing(const struct evidence *evidence, enum part part,
 		     where.text);
 }
 
-static bool rose_within(double share, const struct census *then, const struct census *now)
+/* An allocator keeps its records when the heap shrinks, so they are set against memory's peak. */
+static bool rose_within(const struct evidence *evidence, double share, const struct census *then)
 {
-	return (double)(now->parts[PART_MAPPED] - then->parts[PART_MAPPED]) <=
-	       share * (double)MAX(census_total(now) - census_total(then), 0);
+	struct swing memory = series_swing(&evidence->dossier->memory,
+					   evidence->process->now.time_s - then->time_s);
+
+	return (double)(evidence->census->parts[PART_MAPPED] - then->parts[PART_MAPPED]) <=
+	       share * (double)MAX(memory.high - census_total(then) - then->own_bytes, 0);
 }
 
 bool mapped_growth_is_metadata(const struct evidence *evidence)
@@ -138,15 +142,14 @@ bool mapped_growth_is_metadata(const struct evidence *evidence)
 	double share = backend_named(evidence->process->ledger->allocator)->metadata_share;
 	struct growth growth = evidence->parts[PART_MAPPED];
 	const GArray *censuses = evidence->dossier->censuses;
-	const struct census *now = evidence->census;
 
 	if (growth.bytes_per_s <
 	    share * MAX(evidence->heap.bytes_per_s, evidence->memory.bytes_per_s))
 		return true;
 	/* The censuses may tell of a rise that the readings have already seen end. */
 	return share > 0 && censuses->len > 1 &&
-	       rose_within(share, censuses_at(censuses, growth.from_s), now) &&
-	       rose_within(share, now - 1, now);
+	       rose_within(evidence, share, censuses_at(censuses, growth.from_s)) &&
+	       rose_within(evidence, share, evidence->census - 1);
 }
 
 void rule_mmap(const struct evidence *evidence, GArray *findings)

@@ -337,6 +337,13 @@ struct growth growth_ongoing(const struct series *series, struct growth_query qu
 	return growth;
 }
 
+bool growth_has_ended(const struct series *series, struct growth growth, double span_s)
+{
+	struct swing lately = series_swing(series, span_s);
+
+	return (double)(lately.high - lately.low) < growth.bytes_per_s * span_s / 3;
+}
+
 unsigned growth_count_teeth(const struct series *series, int64_t height)
 {
 	double peak = -INFINITY, trough = INFINITY;

@@ -49,6 +49,9 @@ struct growth growth_measure(const struct series *series, struct growth_query qu
 /* The same, but growth that is not GROWTH_ONGOING is GROWTH_NONE. */
 struct growth growth_ongoing(const struct series *series, struct growth_query query);
 
+/* Whether, over the last span_s, a figure has moved by far less than this growth would move it. */
+bool growth_has_ended(const struct series *series, struct growth growth, double span_s);
+
 /* How often the figure has fallen by this much. Growth under fewer such teeth than this can hide.
  */
 enum { GROWTH_TEETH_NEEDED = 5 };
