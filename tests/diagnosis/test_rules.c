@@ -269,6 +269,41 @@ static void a_purge_does_not_revive_a_rise_that_has_ended(void **state)
 	allocator = "glibc";
 }
 
+static void growth_that_stands_while_memory_falls_says_so(void **state)
+{
+	struct verdict said = play((struct story){ purged_store, 12, 1, false }).said;
+
+	(void)state;
+	assert_int_equal(said.kind, VERDICT_HEAP_GROWTH);
+	assert_string_equal(strstr(said.finding, " Memory has been"),
+			    " Memory has been freed since that was found.");
+}
+
+ROWS(store, .live = 42 * fmin(t, 7))
+ROWS(lone_buffer, .live = 10 + exp2(floor(log2(1 + fmin(t, 7)))))
+
+static void with_a_block_that_doubles(struct process *process)
+{
+	struct ledger *ledger = process->ledger;
+
+	ledger->largest_block_growths = (int64_t)log2(1 + fmin(ledger->time_s, 7));
+	ledger->largest_block_bytes = ledger->largest_block_resident_bytes =
+		(int64_t)MIB << ledger->largest_block_growths;
+}
+
+static void a_table_that_doubled_as_its_store_filled_is_no_runaway_buffer(void **state)
+{
+	(void)state;
+	assert_non_null(strstr(play_amended((struct story){ lone_buffer, 14, 0.5, false },
+					    with_a_block_that_doubles)
+				       .said.finding,
+			       "keeps being enlarged"));
+	assert_int_equal(
+		play_amended((struct story){ store, 14, 0.5, false }, with_a_block_that_doubles)
+			.last,
+		VERDICT_STEADY);
+}
+
 static double threads_until_s;
 
 static void with_an_old_count_of_stacks(struct process *process)
@@ -336,6 +371,8 @@ int main(void)
 		cmocka_unit_test(censuses_may_be_minutes_apart),
 		cmocka_unit_test(a_rise_that_ended_between_two_censuses_is_over),
 		cmocka_unit_test(a_purge_does_not_revive_a_rise_that_has_ended),
+		cmocka_unit_test(growth_that_stands_while_memory_falls_says_so),
+		cmocka_unit_test(a_table_that_doubled_as_its_store_filled_is_no_runaway_buffer),
 		cmocka_unit_test(what_the_last_ledger_finds_freed_is_idle),
 		cmocka_unit_test(bounded_memory_is_steady),
 		cmocka_unit_test(neither_our_memory_nor_files_count),

@@ -285,6 +285,12 @@ static struct growth growth_in_steps(const struct evidence *evidence)
 	    bytes < MAX(MIN_GROWTH_BYTES, first->largest_block_bytes) ||
 	    evidence->census->largest_block_resident_bytes < last->largest_block_bytes / 4 * 3)
 		return (struct growth){ .state = GROWTH_NONE };
+
+	int64_t heap_gain = evidence->census->parts[PART_LIVE] - first->parts[PART_LIVE];
+
+	/* A table also doubles, as the store that it indexes fills. */
+	if (heap_gain < bytes / 3 || heap_gain / 3 > bytes)
+		return (struct growth){ .state = GROWTH_NONE };
 	return (struct growth){ GROWTH_ONGOING, first->time_s, span_s, bytes,
 				.bytes_per_s = (double)bytes / span_s };
 }

@@ -106,6 +106,15 @@ static bool is_outdated(const struct finding *old, const GArray *findings)
 	       (double)fresh->bytes > 1.1 * (double)MAX(old->bytes, 0);
 }
 
+static void note_fall(struct finding *finding)
+{
+	static const char FELL[] = " Memory has been freed since that was found.";
+
+	if (!g_str_has_suffix(finding->message, FELL) &&
+	    strlen(finding->message) + sizeof(FELL) <= sizeof(finding->message))
+		g_strlcat(finding->message, FELL, sizeof(finding->message));
+}
+
 /*
  * Growth stands for a moment, and while memory falls, so that freeing everything at exit does not
  * hide it. Returns whether anything grows.
@@ -135,6 +144,9 @@ static bool hold_growth(struct judge *judge, const struct evidence *evidence, co
 		    (age_s <= HOLD_S || evidence->is_falling)) {
 			drop_cause(findings, old->cause);
 			g_array_append_val(findings, *old);
+			if (evidence->is_falling)
+				note_fall(&g_array_index(findings, struct finding,
+							 findings->len - 1));
 			grows = true;
 		}
 	}
