@@ -96,7 +96,8 @@ def test_an_idle_heap_matches_the_allocators_own_figure(shape, allocator, steps)
     "threads:2 alloc:100000:8:512 churn:8:512",
     "threads:2 alloc:400000:8:120 bursts:8:120",
     "threads:2 alloc:300000:8:120 free:50 churn:8:120",
-    "threads:2 alloc:3000:100:30000 churn:100:30000",
+    # With fewer blocks, the heap itself wanders by a percent between the reading and the answers.
+    "threads:2 alloc:9000:100:30000 churn:100:30000",
 ])
 def test_a_busy_heap_is_within_three_percent(shape, allocator, steps):
     target = shape(steps, allocator)
