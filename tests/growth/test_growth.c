@@ -242,6 +242,45 @@ static void a_start_up_is_no_part_of_the_growth_that_follows(void **state)
 	}
 }
 
+/*
+ * A cache fills, and then replaces its entries with others of random sizes. At some time its table
+ * is enlarged. Returns the rate of growth at the end, by a gain of 1% or more.
+ */
+static double rate_beside_a_cache(double leak)
+{
+	struct series_point points[200];
+	struct series series = { .points = points, .count = G_N_ELEMENTS(points) };
+	double full_at = between(5, 50), step_at = between(60, 190), drift = 0;
+
+	for (int i = 0; i < (int)series.count; i++) {
+		drift += between(-40e3, 40e3) - drift / 30;
+
+		int64_t bytes = llround(50e6 * MIN(i / full_at, 1) + drift + leak * i +
+					(i > step_at ? 1.2e6 : 0));
+
+		points[i] = (struct series_point){ i, bytes, bytes };
+	}
+	return growth_ongoing(&series, (struct growth_query){ .min_span_s = 10, .min_share = 0.01 })
+		.bytes_per_s;
+}
+
+static void a_fill_and_a_step_together_are_no_trend(void **state)
+{
+	int alarms = 0, misses = 0, overstated = 0;
+
+	(void)state;
+	for (int i = 0; i < TRIALS; i++) {
+		double rate = rate_beside_a_cache(12e3);
+
+		alarms += rate_beside_a_cache(0) > 0;
+		misses += rate == 0;
+		overstated += rate > 1.7 * 12e3;
+	}
+	assert_in_range(alarms, 0, TRIALS / 100);
+	assert_in_range(misses, 0, TRIALS / 100);
+	assert_in_range(overstated, 0, TRIALS / 10);
+}
+
 static void a_figure_that_is_measured_now_and_then_has_its_true_rate(void **state)
 {
 	struct series_point points[200];
@@ -343,6 +382,7 @@ int main(void)
 		cmocka_unit_test(a_full_series_keeps_its_floor),
 		cmocka_unit_test(the_state_and_the_rate_are_those_of_the_end),
 		cmocka_unit_test(a_start_up_is_no_part_of_the_growth_that_follows),
+		cmocka_unit_test(a_fill_and_a_step_together_are_no_trend),
 		cmocka_unit_test(a_figure_that_is_measured_now_and_then_has_its_true_rate),
 		cmocka_unit_test(a_few_early_points_do_not_set_the_rate),
 		cmocka_unit_test(readings_and_verdicts_agree_on_every_shape),

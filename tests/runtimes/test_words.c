@@ -41,7 +41,9 @@ static void assert_has(const char *text, const char *words)
 		fail_msg("no '%s' in '%s'", words, text);
 }
 
-static void expect(struct heap_state (*at)(double), enum verdict_kind kind, const char *words)
+/* The verdict after 20 s, with a ledger each second until ledgers_until_s. */
+static void expect_from(struct heap_state (*at)(double), int ledgers_until_s,
+			enum verdict_kind kind, const char *words)
 {
 	const struct settings settings = SETTINGS_DEFAULT;
 	struct process *process = process_new(1, ROLE_NAMED);
@@ -51,9 +53,11 @@ static void expect(struct heap_state (*at)(double), enum verdict_kind kind, cons
 	process->plan.attention = ATTENTION_PRINCIPAL;
 	judge = analysis_verdict.open(process, &settings);
 	for (int time_s = 1; time_s <= 20; time_s++) {
-		ledger_free(process->ledger);
-		process->ledger = ledger_at(at(time_s), time_s);
-		ledger_history_add(&history, process->ledger);
+		if (time_s <= ledgers_until_s) {
+			ledger_free(process->ledger);
+			process->ledger = ledger_at(at(time_s), time_s);
+			ledger_history_add(&history, process->ledger);
+		}
 		process->now.time_s = time_s;
 		process->now.rss_bytes = process->now.rss_anon_bytes = process->ledger->rss_bytes;
 		analysis_verdict.read(judge, process);
@@ -63,6 +67,11 @@ static void expect(struct heap_state (*at)(double), enum verdict_kind kind, cons
 	analysis_verdict.close(judge);
 	ledger_history_clear(&history);
 	process_unref(process);
+}
+
+static void expect(struct heap_state (*at)(double), enum verdict_kind kind, const char *words)
+{
+	expect_from(at, 20, kind, words);
 }
 
 #define HEAP(name, ...)                                                                            \
@@ -77,6 +86,10 @@ HEAP(uncollected, 100 + 5 * t, 30 + 5 * t, 30, 0)
 HEAP(rarely_collected, 100 + 5 * t, 30 + 5 * t, t < 15 ? 30 : 100, 0)
 HEAP(oversized, 1000, 30 + 100 * fmod(t, 7), 30, 0)
 HEAP(at_rest, 150, 120, 5, 0)
+HEAP(young_leak, 100, 10 + 10 * fmod(t, 7), 2 + 3 * floor(t / 7), 0)
+HEAP(warmed_up, 100, 10 + 10 * fmod(t, 4), 2 + 3 * fmin(floor(t / 4), 3), 0)
+HEAP(piling_up, 300, 150 + 10 * fmod(t, 3), 20 + 5 * t, 0)
+HEAP(promoted_garbage, 300, 150 + 10 * fmod(t, 3), t < 18 ? 20 + 5 * t : 75, 0)
 HEAP(waiting_goroutines, 300, 40, 0, 250)
 HEAP(leaked_goroutines, 10 + 5 * t, t, 0, 4 * t)
 
@@ -87,6 +100,21 @@ static void a_rise_is_garbage_only_once_a_collection_has_shown_it(void **state)
 	expect(oversized, VERDICT_STEADY, "Only 30.0 MiB has outlived");
 	expect(uncollected, VERDICT_UNKNOWN, "No collection was seen");
 	expect(rarely_collected, VERDICT_NON_HEAP_GROWTH, "rose by 70.0 MiB");
+}
+
+static void survivors_that_rise_at_each_collection_are_not_steady(void **state)
+{
+	(void)state;
+	expect(young_leak, VERDICT_UNKNOWN, "each collection: 6.00 MiB more over the last few");
+	expect(warmed_up, VERDICT_STEADY, "Nothing keeps growing");
+}
+
+static void survivors_pile_up_only_while_ledgers_show_it(void **state)
+{
+	(void)state;
+	expect(piling_up, VERDICT_NON_HEAP_GROWTH, "grows by 5.00 MiB/s");
+	expect(promoted_garbage, VERDICT_STEADY, "Nothing keeps growing");
+	expect_from(piling_up, 6, VERDICT_UNKNOWN, "That was at a look 14.0 s earlier.");
 }
 
 static void only_a_collection_shows_that_a_heap_is_in_use(void **state)
@@ -192,6 +220,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_rise_is_garbage_only_once_a_collection_has_shown_it),
+		cmocka_unit_test(survivors_that_rise_at_each_collection_are_not_steady),
+		cmocka_unit_test(survivors_pile_up_only_while_ledgers_show_it),
 		cmocka_unit_test(only_a_collection_shows_that_a_heap_is_in_use),
 		cmocka_unit_test(the_stacks_of_goroutines_are_in_use),
 		cmocka_unit_test(what_the_jvm_allocates_is_sent_to_its_own_tools),

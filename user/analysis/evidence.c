@@ -6,8 +6,7 @@ enum { MIN_MOVEMENT_BYTES = 4 * MIB, HUGE_BYTES = 1024 * MIB };
 enum { HISTORY_POINTS = 256, HOST_HISTORY_POINTS = 64 };
 
 static const double LARGE_SHARE = 0.3, HUGE_SHARE = 0.1, MOVEMENT_SHARE = 0.1, GROWTH_SHARE = 0.01;
-/* A rise that has lasted this long needs a smaller share: it is the leak that takes weeks. */
-static const double LASTING_S = 600, LASTING_SHARE = 0.001;
+static const double LASTING_SHARE = 0.001;
 static const double SETTLE_S = 1, PAUSE_S = 2, CYCLE_S = 5, FRESH_S = 5, HISTORY_S = 3600;
 
 void dossier_init(struct dossier *dossier, const struct process *process)

@@ -17,6 +17,9 @@ enum {
 	PLAIN_RSS_PER_BALANCE = 3,
 };
 
+/* A rise that has lasted this long needs a smaller size: it is the leak that takes weeks. */
+static const double LASTING_S = 600;
+
 /* What is remembered of one image, beyond the histories in struct process. */
 struct dossier {
 	struct series memory;

@@ -191,16 +191,10 @@ struct growth censuses_growth(const GArray *censuses, enum part part)
 	/* Most parts stand still, which is far cheaper to see than to measure. */
 	if (!series.count || points[series.count - 1].low - least < MIN_GROWTH_BYTES)
 		return (struct growth){ .state = GROWTH_NONE };
-
-	struct growth growth =
-		growth_ongoing(&series, (struct growth_query){ .min_span_s = VERDICT_MIN_SPAN_S,
-							       .min_bytes = MIN_GROWTH_BYTES,
-							       .min_share = 0.01 });
-
-	/* Censuses become rarer, so the last few can stand for much of the time. */
-	return growth_has_ended(&series, growth, growth.span_s / 3)
-		       ? (struct growth){ .state = GROWTH_NONE }
-		       : growth;
+	return growth_ongoing(&series, (struct growth_query){ .min_span_s = VERDICT_MIN_SPAN_S,
+							      .min_bytes = MIN_GROWTH_BYTES,
+							      .min_share = 0.01,
+							      .sparse = true });
 }
 
 /*

@@ -47,6 +47,10 @@ static double guilt_of(const struct sites *sites, const struct site *site, struc
 		return -INFINITY;
 	if (gain < SIGNIFICANT * wander && gain < (double)site->live_bytes / 3)
 		return -INFINITY;
+	/* A block or two, allocated once, are a step and no part of a trend. */
+	if (site->live_blocks <= 2 && site_never_frees(site) &&
+	    site->error_bytes < site->live_bytes / 2)
+		return -INFINITY;
 	/* The sites may be old, or their span reach back into start-up, which filled a table once.
 	 */
 	if (gain - SIGNIFICANT * (double)site->error_bytes >
@@ -129,18 +133,32 @@ static struct units_text held_by(const struct sites *sites, const struct site *s
 	return site_live_text(&sum);
 }
 
-static struct phrase blame(const struct sites *sites, const struct site *site, struct growth heap)
+/* One or two samples can all be live by chance. */
+static bool surely_never_frees(const struct sites *sites, const struct site *site)
 {
+	struct site sum = site_with_namesakes(sites, site);
+
+	return site_never_frees(site) && sum.error_bytes <= sum.live_bytes / 10 * 6;
+}
+
+static struct phrase blame(const struct process *process, const struct site *site,
+			   struct growth heap)
+{
+	const struct sites *sites = process->sites;
 	const struct site *other = site ? hoarder_beside(sites, site, heap) : NULL;
+	const struct interpreter_traits *interpreter = site ? interpreter_of(process, site) : NULL;
 	struct phrase first;
 
 	if (!site)
 		return phrase_of("%s", "");
-	first = phrase_of(" The call site that grows is %s, which holds %s%s%s.",
-			  phrase_site(site).text, held_by(sites, site).text,
-			  sites->since_attach ? " since attach" : "",
-			  site_never_frees(site) ? " and whose blocks are never freed" : "");
-	if (!other)
+	first = phrase_of(
+		" The call site that grows is %s, which holds %s%s%s.", phrase_site(site).text,
+		held_by(sites, site).text, sites->since_attach ? " since attach" : "",
+		interpreter && (interpreter->garbage_bytes || interpreter->garbage_share > 0)
+			? ", though some of that may await a collection"
+		: surely_never_frees(sites, site) ? " and whose blocks are never freed"
+						  : "");
+	if (!other || !surely_never_frees(sites, other))
 		return first;
 	return phrase_of("%s So does %s, with %s that is never freed.", first.text,
 			 phrase_site(other).text, held_by(sites, other).text);
@@ -229,13 +247,41 @@ static figure heap_bytes(const struct evidence *evidence)
 							: evidence->census->parts[PART_LIVE];
 }
 
+/* How much of the heap's growth is in pages that are never written, if that is most of it. */
+static int64_t untouched_rate(const struct evidence *evidence, struct growth growth)
+{
+	const struct census *now = evidence->census;
+
+	if (!now || !evidence->heap.bytes)
+		return 0;
+
+	const struct census *then = censuses_at(evidence->dossier->censuses, growth.from_s);
+	double untouched = (double)(now->untouched_bytes - then->untouched_bytes);
+	double written = (double)MAX(now->parts[PART_LIVE] + now->heap_swapped_bytes -
+					     then->parts[PART_LIVE] - then->heap_swapped_bytes,
+				     0);
+
+	if (untouched < MAX(written, (double)growth.bytes / 4))
+		return 0;
+	return (int64_t)MIN(growth.bytes_per_s * untouched / (untouched + written), 0x1p62);
+}
+
 static void add_leak(const struct evidence *evidence, struct growth growth, GArray *findings)
 {
 	const struct process *process = evidence->process;
 	const struct site *site = blamed_site(process->sites, growth);
 	figure bytes = heap_bytes(evidence);
 	const struct descriptor_group *stalled = stalled_sockets(process, growth);
-	struct phrase aside = { "" }, error = { "" };
+	struct finding finding =
+		finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, bytes, growth);
+	struct phrase aside = { "" }, error = { "" }, unwritten = { "" };
+
+	finding.untouched_bytes_per_s = untouched_rate(evidence, growth);
+	if (finding.untouched_bytes_per_s)
+		unwritten = phrase_of(
+			" Most of that was never written, so it adds only %s/s to RSS.",
+			units_bytes(finding.growth_bytes_per_s - finding.untouched_bytes_per_s)
+				.text);
 
 	if (plan_judges_balance(&process->plan) && process_is_estimated(process))
 		error = phrase_of(" +/- %s (an estimate)",
@@ -250,11 +296,10 @@ static void add_leak(const struct evidence *evidence, struct growth growth, GArr
 				  "unsent in %s.",
 				  aside.text, units_bytes(stalled->bytes).text,
 				  phrase_count(stalled->count, "socket").text);
-	findings_add(findings,
-		     finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, bytes, growth),
-		     leak_remedy(process, site, stalled).text, "%s %s%s.%s%s%s",
-		     words_native_heap(process, site), phrase_grew(growth, bytes).text, error.text,
-		     blame(process->sites, site, growth).text,
+	findings_add(findings, finding, leak_remedy(process, site, stalled).text,
+		     "%s %s%s.%s%s%s%s", words_native_heap(process, site),
+		     phrase_grew(growth, bytes).text, error.text, unwritten.text,
+		     blame(process, site, growth).text,
 		     words_grown_content(process, CONTENT_MALLOC, growth).text, aside.text);
 }
 
@@ -414,7 +459,7 @@ static void add_leak_in_unread_heap(const struct evidence *evidence, GArray *fin
 			findings,
 			finding_of_growth(FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, bytes, growth),
 			leak_remedy(process, site, false).text, "The heap's resident pages %s.%s",
-			phrase_grew(growth, bytes).text, blame(process->sites, site, growth).text);
+			phrase_grew(growth, bytes).text, blame(process, site, growth).text);
 }
 
 /* Beside a large heap a leak is long a small share. A site that frees nothing tells sooner. */

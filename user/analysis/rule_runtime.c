@@ -3,6 +3,9 @@
 #include "analysis/runtime_upkeep.h"
 #include "analysis/runtime_words.h"
 
+/* Survivors may rise by less than this as a healthy heap's garbage is promoted. */
+enum { SURVIVING_RISE_BYTES = 8 * MIB };
+
 static const char UNCOLLECTED[] =
 	" No collection was seen meanwhile, so that may be garbage or not.";
 
@@ -118,14 +121,23 @@ static struct phrase bound_of(const struct process *process, const struct manage
 				 : "");
 }
 
-/* What outlives collections can pile up in pages that are resident already. */
-static bool piles_up(const struct ledger_region *region)
+/*
+ * What outlives collections can pile up in pages that are resident already, so only ledgers show
+ * it. A short rise says little once the ledger is older than that.
+ */
+static bool piles_up(const struct process *process, const struct ledger_region *region)
 {
-	return region->surviving_growth_bytes_per_s > 0 && region->surviving_bytes >= LARGE_BYTES;
+	double span_s = region->surviving_growth_span_s;
+
+	return region->surviving_growth_bytes_per_s > 0 && region->surviving_bytes >= LARGE_BYTES &&
+	       process_ledger_age_s(process) < span_s &&
+	       (span_s >= LASTING_S ||
+		(double)region->surviving_growth_bytes_per_s * span_s >= SURVIVING_RISE_BYTES);
 }
 
 /* What a heap's growth is made of. A collector spreads garbage too over the room it is given. */
-static enum verdict_kind judge_growth(const struct managed_heap *heap,
+static enum verdict_kind judge_growth(const struct process *process,
+				      const struct managed_heap *heap,
 				      const struct ledger_region *region, struct growth growth,
 				      struct phrase *reason)
 {
@@ -134,7 +146,7 @@ static enum verdict_kind judge_growth(const struct managed_heap *heap,
 	int64_t rise = region->surviving_rise_bytes;
 
 	*reason = phrase_of("%s", "");
-	if (piles_up(region)) {
+	if (piles_up(process, region)) {
 		*reason = phrase_of(" What has outlived a collection is %s, and grows by %s/s. %s",
 				    surviving.text,
 				    units_bytes(region->surviving_growth_bytes_per_s).text,
@@ -149,7 +161,7 @@ static enum verdict_kind judge_growth(const struct managed_heap *heap,
 		return VERDICT_NON_HEAP_GROWTH;
 	if (!region->was_collected)
 		return VERDICT_UNKNOWN;
-	if (rise >= MIN(LARGE_BYTES / 2, growth.bytes / 2)) {
+	if (rise >= MIN(SURVIVING_RISE_BYTES, growth.bytes / 2)) {
 		*reason = phrase_of(" What has outlived a collection rose by %s, to %s. %s",
 				    units_bytes(rise).text, surviving.text, MAY_BE_GARBAGE);
 		return rise >= growth.bytes / 2 ? VERDICT_NON_HEAP_GROWTH : VERDICT_UNKNOWN;
@@ -169,15 +181,15 @@ static bool add_growth(const struct evidence *evidence, const struct managed_hea
 	const char *remedy = heap->on_growth;
 	struct finding finding;
 
-	if (!growth.bytes && !piles_up(region))
+	if (!growth.bytes && !piles_up(process, region))
 		return false;
 	if (!growth.bytes) {
 		growth.bytes_per_s = (double)region->surviving_growth_bytes_per_s;
 		what = phrase_of("holds %s", units_bytes(resident_bytes(region)).text);
 	}
-	finding =
-		finding_of_growth(FINDING_RUNTIME_HEAP, judge_growth(heap, region, growth, &reason),
-				  resident_bytes(region), growth);
+	finding = finding_of_growth(FINDING_RUNTIME_HEAP,
+				    judge_growth(process, heap, region, growth, &reason),
+				    resident_bytes(region), growth);
 	finding.bound = heap->bound;
 	if (finding.verdict == VERDICT_STEADY)
 		remedy = "";
@@ -272,6 +284,29 @@ static struct phrase spare_room(const struct managed_heap *heap, const struct le
 	return phrase_of(" Only %s has outlived a collection: a smaller heap would trade the rest "
 			 "for more collections. %s",
 			 units_bytes(region->surviving_bytes).text, heap->on_idle);
+}
+
+struct phrase runtime_describe_climb(const struct evidence *evidence)
+{
+	for (const struct managed_heap *heap = managed_heaps;
+	     evidence->census && heap < managed_heaps + G_N_ELEMENTS(managed_heaps); heap++) {
+		const struct ledger_region *region = region_of(evidence->process->ledger, heap);
+
+		if (!region || region->surviving_climb_bytes < MIN_GROWTH_BYTES)
+			continue;
+
+		struct growth growth = { .bytes_per_s = (double)figure_or_zero(
+						 region->surviving_growth_bytes_per_s) };
+
+		return phrase_of(
+			"%s keeps more after each collection: %s more over the last few, to "
+			"%s.%s It may be a warm-up, garbage that awaits a full collection, or "
+			"the start of a leak.",
+			heap->name, units_bytes(region->surviving_climb_bytes).text,
+			units_bytes(region->surviving_bytes).text,
+			phrase_age(evidence->process, growth, region->surviving_bytes).text);
+	}
+	return phrase_of("%s", "");
 }
 
 bool runtime_may_hold_garbage(const struct evidence *evidence)

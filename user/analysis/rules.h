@@ -22,6 +22,9 @@ rule rule_kernel_objects, rule_closed_files, rule_copy_on_write;
 rule rule_spike, rule_oom_kill;
 rule rule_rss, rule_unexplained;
 
+/* Sentences on survivors that rise at each collection, too few times yet for a trend; or empty. */
+struct phrase runtime_describe_climb(const struct evidence *evidence);
+
 /* Whether much of RSS is a collected heap of which no collection was seen. */
 bool runtime_may_hold_garbage(const struct evidence *evidence);
 

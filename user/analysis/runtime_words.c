@@ -211,6 +211,17 @@ static const struct content *largest_content(const struct process *process, cons
 	return best;
 }
 
+/* Until its trend is known there is only its gain since the first look, which may be a warm-up's.
+ */
+static double rate_during(const struct content *content, struct growth growth)
+{
+	if (figure_known(content->growth_bytes_per_s))
+		return (double)content->growth_bytes_per_s;
+	if (content->growth_bytes <= 0 || content->growth_span_s > 1.5 * growth.span_s)
+		return 0;
+	return (double)content->growth_bytes / content->growth_span_s;
+}
+
 struct phrase words_grown_content(const struct process *process, const char *heap,
 				  struct growth growth)
 {
@@ -220,15 +231,13 @@ struct phrase words_grown_content(const struct process *process, const char *hea
 	for (guint i = 0; i < process->contents->len; i++) {
 		const struct content *content =
 			&g_array_index(process->contents, struct content, i);
-		double span_s = MIN(content->growth_span_s, growth.span_s);
-		double grown = (double)MAX(content->growth_bytes, 0);
+		double rate = rate_during(content, growth);
 
-		/* In a long watch, an early rise that has ended is not what grows now. */
-		if (!g_str_equal(content->heap, heap) || !content->growth_bytes_per_s ||
-		    grown < NOTABLE_SHARE / 2 * growth.bytes_per_s * span_s)
+		if (!g_str_equal(content->heap, heap) ||
+		    rate < NOTABLE_SHARE / 2 * growth.bytes_per_s)
 			continue;
-		if (grown * interest_of(content) > best_score) {
-			best_score = grown * interest_of(content);
+		if (rate * interest_of(content) > best_score) {
+			best_score = rate * interest_of(content);
 			best = content;
 		}
 	}

@@ -12,6 +12,8 @@ enum { CREEP_DIVISOR = 8 };
 /* Drift is slower than this, which is 2.6 GiB a day. */
 enum { DRIFT_BYTES_PER_S = 32 * 1024 };
 
+static const char WATCH_LONGER[] = "Watch for ten minutes: a warm-up ends, and a leak goes on.";
+
 struct verdict verdict_of(enum verdict_kind kind, struct phrase finding, const char *remedy)
 {
 	struct verdict verdict = { .kind = kind };
@@ -52,7 +54,7 @@ static struct verdict verdict_of_creep(const struct sites *sites, const char *na
 			  grew.text,
 			  units_bytes((int64_t)MIN(growth.bytes_per_s * day_s, 1e18)).text,
 			  blame.text),
-		"Watch for ten minutes: a warm-up ends, and a leak goes on.");
+		WATCH_LONGER);
 }
 
 /*
@@ -104,8 +106,11 @@ static struct verdict creep(const struct evidence *evidence)
 		{ "Socket buffers", &process->socket_history, MIN_GROWTH_BYTES, false },
 		{ "Page tables", &process->page_table_history, MIN_GROWTH_BYTES, false },
 	};
+	struct phrase climb = runtime_describe_climb(evidence);
 	struct verdict first = { 0 };
 
+	if (climb.text[0])
+		return verdict_of(VERDICT_UNKNOWN, climb, WATCH_LONGER);
 	for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
 		struct growth growth = rise_of(figures[i].history, figures[i].least_bytes);
 		int64_t own = censuses_own_growth_bytes(evidence->dossier->censuses, growth.from_s);
@@ -146,6 +151,8 @@ bool steady_is_unearned(const struct evidence *evidence, const GArray *findings)
 	}
 	if (!findings->len)
 		return false;
+	if (runtime_describe_climb(evidence).text[0])
+		return true;
 	if (explains_rss)
 		return rise_of(&process->balance_history, least_heap_creep(process)).bytes >=
 		       MIN_GROWTH_BYTES;

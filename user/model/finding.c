@@ -55,8 +55,9 @@ static figure weight_of(const struct finding *finding)
 {
 	enum rank rank = rank_of(finding);
 
-	return rank == RANK_GROWING || rank == RANK_FILLING ? finding->growth_bytes_per_s
-							    : finding->bytes;
+	return rank == RANK_GROWING || rank == RANK_FILLING
+		       ? finding->growth_bytes_per_s - finding->untouched_bytes_per_s
+		       : finding->bytes;
 }
 
 static int by_importance(const void *a, const void *b)

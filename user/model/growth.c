@@ -21,6 +21,9 @@ enum { FEW_WINDOWS = GROWTH_MIN_POINTS, MANY_WINDOWS = 7, PAST_WINDOWS = 16 };
 /* A gain must be so many times what a reading can miss a trough by. */
 static const double MISSES_UNDER_TEETH = 2.5;
 
+/* Slopes agree if none is more than so many times another. */
+static const double AGREEING_RATIO = 3;
+
 /* In doubles, because a forged segment can hold figures whose differences overflow. */
 struct window_range {
 	double time_s, low, high;
@@ -169,6 +172,11 @@ static struct growth measure_stretch(const struct history *history, size_t first
 	/* A few early points must not outvote a last gap that is most of the span. */
 	if (end_s - history->points[history->count - 2].time_s > span_s / 2)
 		rate = MIN(rate, (last->low - last[-1].low) / (last->time_s - last[-1].time_s));
+	/* A step is one steep slope and no evidence, so three others must agree. Marks are too few.
+	 */
+	else if (!history->query.marked &&
+		 slopes[count / 2] > AGREEING_RATIO * slopes[count / 2 - 2])
+		return none;
 
 	double from_s = time_on_line(history, first, &windows[(count - 1) / 2], rate, window_s);
 	double gain = MIN(rate * (end_s - from_s), last->high - windows[0].low);
@@ -223,8 +231,9 @@ static struct growth measure_ongoing(const struct history *history)
 	     length -= MAX(1, length / 8)) {
 		struct growth found = { 0 };
 
-		for (size_t count = FEW_WINDOWS; !found.state && count <= MIN(length, MANY_WINDOWS);
-		     count++)
+		/* The more windows, the less do steps weigh in the median. */
+		for (size_t count = MIN(length, MANY_WINDOWS); !found.state && count >= FEW_WINDOWS;
+		     count--)
 			found = measure_stretch(history, history->count - length, count);
 		if (found.bytes_per_s - found.error_bytes_per_s >
 		    1.5 * (best.bytes_per_s + best.error_bytes_per_s))
@@ -332,7 +341,8 @@ struct growth growth_ongoing(const struct series *series, struct growth_query qu
 {
 	struct growth growth = growth_measure(series, query);
 
-	if (growth.state == GROWTH_LEVELLED || growth.state == GROWTH_UNEVEN)
+	if (growth.state == GROWTH_LEVELLED || growth.state == GROWTH_UNEVEN ||
+	    (query.sparse && growth_has_ended(series, growth, growth.span_s / 3)))
 		return (struct growth){ .state = GROWTH_NONE };
 	return growth;
 }

@@ -40,6 +40,7 @@ struct growth_query {
 	double min_share; /* of the figure itself */
 	double min_bytes_per_s;
 	bool marked;   /* the points are marks, which unlike readings cannot miss a trough */
+	bool sparse;   /* they become rarer, so that the last few can stand for much of the time */
 	bool finished; /* the run is over, so a closing fall is its shutdown and is left out */
 	bool falling;  /* measure a decline instead; its figures are positive too */
 };

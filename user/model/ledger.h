@@ -70,6 +70,9 @@ struct ledger_region {
 	int64_t stack_bytes; /* of a Go heap: its goroutines' stacks, which used_bytes leaves out */
 	int64_t surviving_rise_bytes; /* meanwhile, less what a cycle gives back */
 	bool was_collected;	      /* meanwhile, as far as its figures show */
+	double surviving_growth_span_s;
+	/* What survivors have gained at two or more collections in a row; 0 once the heap rests. */
+	int64_t surviving_climb_bytes;
 
 	/* The file whose code is known to have mapped the most of an anonymous region, or empty. */
 	char library[64];

@@ -17,6 +17,8 @@ static const double MIN_SPAN_S = 2, MIN_SHARE = 0.01, PEAK_SPAN_S = 60, REST_SPA
 struct region_history {
 	struct series bytes, mapped_bytes, count, used_bytes, surviving_bytes;
 	unsigned last_ledger;
+	int64_t last_used_bytes, last_surviving_bytes;
+	int64_t climbs, climb_bytes; /* the latest collections that each left more survivors */
 };
 
 static void region_history_free(void *data)
@@ -61,7 +63,8 @@ static struct growth extend(struct series *series, double time_s, figure value, 
 		return (struct growth){ .state = GROWTH_NONE };
 	return growth_ongoing(series, (struct growth_query){ .min_span_s = MIN_SPAN_S,
 							     .min_bytes = least,
-							     .min_share = MIN_SHARE });
+							     .min_share = MIN_SHARE,
+							     .sparse = true });
 }
 
 static figure rate_of(struct growth growth)
@@ -70,13 +73,50 @@ static figure rate_of(struct growth growth)
 					      : (figure)MIN(growth.bytes_per_s, 0x1p62);
 }
 
-/* A collected heap fills and empties. Only once it has come to rest is its present use typical. */
-static int64_t peak_use(const struct series *used)
+static bool is_at_rest(const struct series *used)
 {
 	struct swing lately = series_swing(used, REST_SPAN_S);
 
-	return lately.high - lately.low < LEAST_GROWTH_BYTES ? lately.high
-							     : series_swing(used, PEAK_SPAN_S).high;
+	return lately.high - lately.low < LEAST_GROWTH_BYTES;
+}
+
+/* A collected heap fills and empties. Only once it has come to rest is its present use typical. */
+static int64_t peak_use(const struct series *used)
+{
+	return series_swing(used, is_at_rest(used) ? REST_SPAN_S : PEAK_SPAN_S).high;
+}
+
+static void follow_climb(struct region_history *past, struct ledger_region *region)
+{
+	figure rise = figure_minus(region->surviving_bytes, past->last_surviving_bytes);
+
+	if (!figure_known(rise))
+		return;
+	if (past->surviving_bytes.count > 1 && rise > 0) {
+		past->climbs++;
+		past->climb_bytes += rise;
+	} else if (rise < 0 || region->used_bytes < past->last_used_bytes) {
+		past->climbs = past->climb_bytes = 0;
+	}
+	past->last_used_bytes = region->used_bytes;
+	past->last_surviving_bytes = region->surviving_bytes;
+	if (past->climbs >= 2 && !is_at_rest(&past->used_bytes))
+		region->surviving_climb_bytes = past->climb_bytes;
+}
+
+/* Survivors include garbage until a full collection. After one or two, their rise was only that. */
+static void measure_survivors(struct region_history *past, struct ledger_region *region,
+			      double time_s)
+{
+	struct series *series = &past->surviving_bytes;
+	struct growth growth = extend(series, time_s, region->surviving_bytes, LEAST_GROWTH_BYTES);
+	struct swing since = series_swing(series, growth.span_s);
+
+	if (growth.bytes && since.high - since.last > growth.bytes / 4 &&
+	    growth_count_teeth(series, growth.bytes / 4) <= 2)
+		growth = (struct growth){ .state = GROWTH_NONE };
+	region->surviving_growth_bytes_per_s = rate_of(growth);
+	region->surviving_growth_span_s = growth.span_s;
 }
 
 /* Survivors rise in steps, one for each collection, which can be too few to show a trend. */
@@ -102,11 +142,11 @@ static void measure_region(struct ledger_history *history, struct ledger_region 
 	region->growth_bytes_per_s = rate_of(bytes);
 	region->mapped_growth_bytes_per_s = rate_of(
 		extend(&past->mapped_bytes, time_s, region->mapped_bytes, LEAST_GROWTH_BYTES));
-	region->surviving_growth_bytes_per_s = rate_of(extend(
-		&past->surviving_bytes, time_s, region->surviving_bytes, LEAST_GROWTH_BYTES));
+	measure_survivors(past, region, time_s);
 	series_add(&past->used_bytes, time_s, region->used_bytes);
 	if (past->used_bytes.count > 1)
 		region->peak_used_bytes = peak_use(&past->used_bytes);
+	follow_climb(past, region);
 	follow_collections(past, region, bytes.bytes ? bytes.span_s : PEAK_SPAN_S);
 }
 

@@ -54,7 +54,8 @@ static void measure_growth(struct contents_history *history, struct content *con
 	struct content_past *past = past_of(history, content);
 	struct growth_query query = { .min_span_s = MIN_SPAN_S,
 				      .min_bytes = MAX(LEAST_GROWTH_BYTES, content->error_bytes),
-				      .min_share = MIN_SHARE };
+				      .min_share = MIN_SHARE,
+				      .sparse = true };
 	struct growth growth;
 
 	content->growth_span_s = content->time_s - history->first_s;
