@@ -90,6 +90,7 @@ HEAP(young_leak, 100, 10 + 10 * fmod(t, 7), 2 + 3 * floor(t / 7), 0)
 HEAP(warmed_up, 100, 10 + 10 * fmod(t, 4), 2 + 3 * fmin(floor(t / 4), 3), 0)
 HEAP(piling_up, 300, 150 + 10 * fmod(t, 3), 20 + 5 * t, 0)
 HEAP(promoted_garbage, 300, 150 + 10 * fmod(t, 3), t < 18 ? 20 + 5 * t : 75, 0)
+HEAP(enlarged_twice, 8 * fmin(t, 14) + (t > 18 ? 9 : 0), 10 + 10 * fmod(t, 4), 5, 0)
 HEAP(waiting_goroutines, 300, 40, 0, 250)
 HEAP(leaked_goroutines, 10 + 5 * t, t, 0, 4 * t)
 
@@ -99,6 +100,7 @@ static void a_rise_is_garbage_only_once_a_collection_has_shown_it(void **state)
 	expect(garbage, VERDICT_STEADY, "room for new objects");
 	expect(oversized, VERDICT_STEADY, "Only 30.0 MiB has outlived");
 	expect(uncollected, VERDICT_UNKNOWN, "No collection was seen");
+	expect(enlarged_twice, VERDICT_UNKNOWN, "Java heap");
 	expect(rarely_collected, VERDICT_NON_HEAP_GROWTH, "rose by 70.0 MiB");
 }
 

@@ -53,6 +53,18 @@ static bool has_foreign_leak(const struct process *process)
 	       site->growth_bytes >= 2 * MIB && !runtime_warms_up_at(process, site);
 }
 
+static bool may_have_growing_region(const struct ledger *ledger)
+{
+	for (guint i = 0; i < ledger->regions->len; i++) {
+		const struct ledger_region *region =
+			&g_array_index(ledger->regions, struct ledger_region, i);
+
+		if (region->kind == LEDGER_RUNTIME && region->growth_bytes_per_s != 0)
+			return true;
+	}
+	return false;
+}
+
 void runtime_discount_upkeep(struct evidence *evidence)
 {
 	static const enum part warming[] = { PART_LIVE,	  PART_PINNED,	PART_RETAINED, PART_CACHED,
@@ -65,6 +77,9 @@ void runtime_discount_upkeep(struct evidence *evidence)
 				   ? PART_UNSPLIT
 				   : PART_MAPPED;
 
+	/* A heap that is given more room in a lump or two has no trend. */
+	if (parts[PART_RUNTIME].bytes && !may_have_growing_region(process->ledger))
+		parts[PART_RUNTIME] = none;
 	if (parts[PART_SHARED].bytes && runtime_shared_heap(process->ledger)) {
 		parts[PART_RUNTIME] = parts[PART_SHARED];
 		parts[PART_SHARED] = none;

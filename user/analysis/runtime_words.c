@@ -211,13 +211,16 @@ static const struct content *largest_content(const struct process *process, cons
 	return best;
 }
 
-/* Until its trend is known there is only its gain since the first look, which may be a warm-up's.
+/*
+ * Until its trend is known there is only its gain since the first look. That is a warm-up's or a
+ * step's if it began long before the growth, or is far larger.
  */
 static double rate_during(const struct content *content, struct growth growth)
 {
 	if (figure_known(content->growth_bytes_per_s))
 		return (double)content->growth_bytes_per_s;
-	if (content->growth_bytes <= 0 || content->growth_span_s > 1.5 * growth.span_s)
+	if (content->growth_bytes <= 0 || content->growth_bytes / 3 > growth.bytes ||
+	    content->growth_span_s > 1.5 * growth.span_s)
 		return 0;
 	return (double)content->growth_bytes / content->growth_span_s;
 }
