@@ -170,6 +170,8 @@ static void only_ongoing_growth_under_a_limit_has_a_time(void **state)
 	(void)state;
 	assert_int_equal(foretold(40, 0, 100 * MIB).time_to_limit_s, 60);
 	assert_in_range(foretold(40, 0, 100 * MIB).time_to_limit_error_s, 1, 6);
+	/* 6.45 s is given as 6, which the error must allow for. */
+	assert_int_equal(foretold(40, 0, (figure)(46.45 * MIB)).time_to_limit_error_s, 2);
 	assert_in_range(foretold(40, 5 * MIB, 100 * MIB).time_to_limit_s, 54, 57);
 	assert_false(figure_known(foretold(25, 0, 100 * MIB).time_to_limit_s));
 	assert_false(figure_known(foretold(0, 50 * MIB, 100 * MIB).time_to_limit_s));

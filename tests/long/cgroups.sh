@@ -185,9 +185,9 @@ swap() {
 	swapon /dev/ram1
 	make_cgroup swap 24M
 	if [ "$version" = 2 ]; then
-		echo 32M >$root/swap/memory.swap.max
+		echo 56M >$root/swap/memory.swap.max
 	else
-		echo 56M >$root/swap/memory.memsw.limit_in_bytes
+		echo 80M >$root/swap/memory.memsw.limit_in_bytes
 	fi
 	start swap charger leak
 	accountd --cgroup swap --interval 500ms --summary swap.json --record swap.db >swap.txt

@@ -83,10 +83,12 @@ def test_a_steady_leak_s_kill_is_foretold_from_halfway(guest, name):
     killed_s = guest.charger(name)["time_s"]
     readings = sqlite3.connect(guest.folder / f"{name}.db").execute(
         "SELECT time_s, time_to_limit_s, time_to_limit_error_s FROM group_readings "
-        "WHERE time_s BETWEEN ? AND ?", [killed_s / 2, killed_s - 5]).fetchall()
-    assert len(readings) > 2
+        "WHERE time_s BETWEEN ? AND ?", [killed_s / 2, killed_s - 1]).fetchall()
+    assert killed_s / 2 > 9 and len(readings) > 10
     for time_s, foretold_s, error_s in readings:
-        assert foretold_s == pytest.approx(killed_s - time_s, rel=0.2)
+        # Nearer to the kill, rounding to whole seconds takes much of a fifth.
+        if killed_s - time_s > 7:
+            assert foretold_s == pytest.approx(killed_s - time_s, rel=0.2)
         assert abs(foretold_s - (killed_s - time_s)) <= error_s
 
 

@@ -7,6 +7,9 @@ enum { HISTORY_POINTS = 128, HISTORY_SPAN_S = 3600 };
 /* Counters that the kernel keeps for each CPU lag, so no rate is known better than this. */
 static const double LEAST_RATE_ERROR = 0.05;
 
+/* At the limit the kernel first reclaims what it can, and only then kills. */
+static const double KILL_DELAY_S = 0.5;
+
 const struct growth_query CHARGE_GROWTH = { .min_span_s = 2,
 					    .min_bytes = 4 << 20,
 					    .min_share = 0.02 };
@@ -40,8 +43,8 @@ static bool kernel_leaks(struct forecast *forecast)
 
 /*
  * With 60 MiB of room and a growth of 2 ± 0.5 MiB/s, the time is 30 s. It may be as long as
- * 60 / 1.5 = 40 s, which makes the error 10 s. The room is what lay above the recent peaks, as a
- * figure that swings is killed at one of them.
+ * 60 / 1.5 = 40 s, which makes the error 10 s, and the rounding and the delay are added. The room
+ * is what lay above the recent peaks, as a figure that swings is killed at one of them.
  */
 static void foretell(struct charge *charge, const struct series *history, struct growth growth,
 		     int64_t capacity_bytes, int64_t doubtful_bytes)
@@ -53,8 +56,9 @@ static void foretell(struct charge *charge, const struct series *history, struct
 	double time_s = room_bytes / rate;
 
 	charge->time_to_limit_s = llround(time_s);
-	charge->time_to_limit_error_s = (figure)ceil(MAX(
-		0.5, room_bytes / MAX(slowest, rate / 4) - time_s + (double)doubtful_bytes / rate));
+	charge->time_to_limit_error_s =
+		(figure)ceil(room_bytes / MAX(slowest, rate / 4) + (double)doubtful_bytes / rate -
+			     time_s + fabs(round(time_s) - time_s) + KILL_DELAY_S);
 }
 
 void forecast_update(struct forecast *forecast, double time_s, struct charge *charge,
