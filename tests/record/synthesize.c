@@ -23,11 +23,11 @@ enum {
 };
 
 static const struct finding findings[] = {
-	{ FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, 200 * MIB, 3 * MIB, BOUND_NONE,
+	{ FINDING_HEAP_GROWTH, VERDICT_HEAP_GROWTH, 200 * MIB, 3 * MIB, .bound = BOUND_NONE,
 	  "It grows " MARKUP, "Free " MARKUP },
-	{ FINDING_OPEN_FILES, VERDICT_NON_HEAP_GROWTH, 20 * MIB, MIB, BOUND_EXISTS,
+	{ FINDING_OPEN_FILES, VERDICT_NON_HEAP_GROWTH, 20 * MIB, MIB, .bound = BOUND_EXISTS,
 	  "Its memfds grow. They fill a ring.", "Close them." },
-	{ FINDING_LAZY_FREE, VERDICT_STEADY, 9 * MIB, FIGURE_ABSENT, BOUND_UNKNOWN,
+	{ FINDING_LAZY_FREE, VERDICT_STEADY, 9 * MIB, FIGURE_ABSENT, .bound = BOUND_UNKNOWN,
 	  "=Some pages were given back.", "" },
 };
 
