@@ -65,6 +65,26 @@ def test_by_iteration(build, behaviours, culprit, allocator):
           env=preloading(allocator))
 
 
+@pytest.mark.parametrize("iterations", [260, 300, 350])
+def test_under_too_few_teeth_for_a_trend_the_stacks_decide(iterations):
+    judge(["--max-growth", "2/iter"], corpus("sawtooth leak_list", iterations), "leak_list")
+    judge(["--max-growth", "2/iter"], corpus("sawtooth replacing", iterations), None)
+
+
+@pytest.mark.parametrize("iterations", [1300, 1800])
+def test_a_buffer_that_doubles_fails_though_readings_see_it_copied(iterations):
+    judge(["--max-growth", "4K/min", "--warmup", "300iter", "--interval", "10ms"],
+          corpus("leak_copying", iterations, 1000), "leak_copying")
+
+
+def test_a_pass_tells_of_the_step_that_it_left_out():
+    def said(behaviour):
+        return " ".join(gate("--max-growth", "2/iter", *corpus(behaviour), status=PASSED).split())
+    assert "leaves out a rise of 4.00 MiB" in said("step")
+    assert said("cache").endswith("the limit is 2 B/iter accountd gate passed")
+    assert "free nothing gained 100 B/iter" in said("sawtooth replacing")
+
+
 @each_program
 def test_by_scale(build, behaviours, culprit):
     judge(["--scale", "1000,2000"], corpus(behaviours, "{n}", build=build), culprit)

@@ -375,9 +375,13 @@ static void report_verdict(const struct evaluator *evaluator, struct gate_result
 				"only a cgroup shows %s, and a gate watches none", unseen)
 			->remedy = g_strdup("Watch the cgroup with 'accountd --cgroup'.");
 	if (!worst) {
+		const struct statistics *missed = evaluator->verdict_reach.missed;
+		bool has_reason = missed && missed->ruling.verdict.kind == VERDICT_UNKNOWN;
+
 		gate_result_add(result, "--fail-on", STATUS_UNMEASURED,
-				"too little data for a verdict")
-			->remedy = g_strdup("A verdict takes a few seconds. Run it for longer.");
+				"too little data for a verdict%s%s", has_reason ? ". " : "",
+				has_reason ? missed->ruling.verdict.finding : "")
+			->remedy = g_strdup("Run it for longer.");
 		return;
 	}
 	if (!evaluator->verdicts.failures &&

@@ -99,5 +99,7 @@ struct ruling fail_on_process(struct fail_on fail_on, const struct process *proc
 	    was_measured(fail_on, process))
 		ruling = (struct ruling){ RULING_PASSES, verdict_names[process->verdict.kind],
 					  process->verdict };
+	else if (ruling.outcome == RULING_NONE)
+		ruling.verdict = process->verdict;
 	return ruling;
 }

@@ -11,7 +11,7 @@
 #define MIN_SPAN_S 0.5
 #define MAX_GAP 0.34 /* of the span: what four evenly spread points leave */
 
-enum { MIN_READINGS = 8 };
+enum { MIN_READINGS = 8, NET_WINDOWS = 8 };
 
 /* The balance less what is suppressed, after the warm-up, along the axis of the limit. */
 static struct series judged_series(const struct statistics *stats, struct growth_check *growth)
@@ -147,11 +147,25 @@ struct growth_check growth_check(const struct statistics *stats)
 
 		found = over.bytes_per_s > allowed ? over : found;
 	}
+	if (found.bytes_per_s <= allowed) {
+		struct growth hoarded = hoard_growth(&stats->hoard, &series, query);
+
+		found = hoarded.bytes ? hoarded : found;
+		growth.is_kept = hoarded.state == GROWTH_ONGOING;
+	}
 	if (stats->is_suspect && found.bytes_per_s <= allowed) {
 		struct growth peak = rise_of_peak(&series);
 
 		found = peak.bytes_per_s > allowed ? peak : found;
 	}
+
+	int64_t net_bytes = growth_net(&series, query, NET_WINDOWS).bytes;
+
+	if ((double)net_bytes > allowed * growth.span + error_bytes)
+		growth.stepped_bytes = net_bytes;
+	if (stats->hoard.kept_bytes > allowed * growth.span &&
+	    (double)series_swing(&series, INFINITY).rebound_bytes > stats->hoard.kept_bytes / 2)
+		growth.hidden_rate = stats->hoard.kept_bytes / growth.span;
 	series_clear(&series);
 	if (too_short)
 		return growth;
@@ -228,7 +242,8 @@ static void blame_growth(struct gate_finding *finding, const struct statistics *
 		const struct profile_stack *stack = &g_array_index(stacks, struct profile_stack, i);
 		int64_t late_bytes = inventory_late_bytes(inventory, stack);
 
-		if (!inventory_counts(inventory, stack))
+		if (!inventory_counts(inventory, stack) ||
+		    (growth->is_kept && !hoard_frees_nothing(inventory, stack)))
 			continue;
 		if (!held_before_last_mark(stats, inventory, stack)) {
 			if (!stack->live_bytes && inventory_hoards(stack))
@@ -298,6 +313,26 @@ static void rule_too_short(struct gate_result *result, const struct growth_limit
 		->remedy = g_strdup(remedy);
 }
 
+static void report_pass(struct gate_result *result, const struct growth_check *growth,
+			const char *found, const char *allowed)
+{
+	g_autoptr(GString) doubt = g_string_new(NULL);
+
+	if (growth->stepped_bytes)
+		g_string_append_printf(doubt,
+				       ". That leaves out a rise of %s with no trend, such as one "
+				       "step or part of a cycle",
+				       units_bytes(growth->stepped_bytes).text);
+	if (growth->hidden_rate > 0)
+		g_string_append_printf(
+			doubt,
+			". Stacks that free nothing gained %s, but the balance swings too much to "
+			"show whether that is a leak",
+			rate_text(growth->limit, growth->hidden_rate * growth->limit->per).text);
+	gate_result_add(result, CHECK, STATUS_OK, "%s; the limit is %s%s%s", found, allowed,
+			doubt->str, doubt->len ? ". A longer run would tell more" : "");
+}
+
 void growth_rule(struct gate_result *result, const struct checks *checks,
 		 const struct statistics *stats, const struct growth_check *growth)
 {
@@ -317,8 +352,7 @@ void growth_rule(struct gate_result *result, const struct checks *checks,
 	struct units_text allowed = rate_text(limit, (double)limit->bytes);
 
 	if (growth->outcome == GROWTH_WITHIN)
-		gate_result_add(result, CHECK, STATUS_OK, "%s; the limit is %s", found,
-				allowed.text);
+		report_pass(result, growth, found, allowed.text);
 	else if (growth->outcome == GROWTH_OVER)
 		blame_growth(gate_result_add(result, CHECK, STATUS_CHECK_FAILED,
 					     "%s, which is %s over the limit of %s", found,

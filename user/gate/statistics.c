@@ -50,6 +50,7 @@ void statistics_restart(struct statistics *stats)
 	periodic_rest(&stats->inventories, MIN_INVENTORY_PERIOD_S);
 	g_queue_clear_full(&stats->history, g_atomic_rc_box_release);
 	g_clear_pointer(&stats->late, inventory_free);
+	stats->hoard = (struct hoard){ 0 };
 	stats->begun_s = clock_now_s();
 }
 
@@ -388,6 +389,12 @@ static struct inventory *take_now(struct statistics *stats, const struct process
 	g_clear_pointer(&stats->inventories.running, job_close);
 	if (!inventory_take(inventory, NULL))
 		g_clear_pointer(&inventory, inventory_free);
+	if (inventory && !stats->held) {
+		size_t first;
+		const struct samples *judged = statistics_judged(stats, &first);
+
+		stats->hoard = hoard_of(inventory, &judged->balance, first);
+	}
 	return inventory;
 }
 

@@ -5,6 +5,7 @@
 #include "base/periodic.h"
 #include "gate/bounds.h"
 #include "gate/checks.h"
+#include "gate/hoard.h"
 #include "gate/inventory.h"
 #include "gate/tally.h"
 #include "gate/unreserved.h"
@@ -26,9 +27,10 @@ struct statistics {
 	/* Of its last image, between the server's being ready and the end of its load. */
 	struct samples samples[SAMPLES_COUNT];
 	double begun_s;
-	double settled_s; /* the points up to here have had their suppressed bytes set */
-	bool held;	  /* the load is over, and the samples are complete */
-	bool is_suspect;  /* it grew, and more rounds are run to confirm that */
+	double settled_s;   /* the points up to here have had their suppressed bytes set */
+	bool held;	    /* the load is over, and the samples are complete */
+	bool is_suspect;    /* it grew, and more rounds are run to confirm that */
+	struct hoard hoard; /* as of the latest round, or of the end */
 	struct ruling ruling;
 
 	struct symbols *symbols;

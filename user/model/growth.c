@@ -347,6 +347,32 @@ struct growth growth_ongoing(const struct series *series, struct growth_query qu
 	return growth;
 }
 
+struct growth growth_net(const struct series *series, struct growth_query query, size_t windows)
+{
+	if (series->count < GROWTH_MIN_POINTS)
+		return (struct growth){ .state = GROWTH_UNKNOWN };
+
+	struct history history = history_of(series, query);
+	g_autofree struct window_range *points = history.points;
+	double first = INFINITY, last = INFINITY;
+
+	if (query.finished && history.count >= PAST_WINDOWS)
+		drop_shutdown(&history);
+
+	size_t length = MAX(history.count / windows, 1), later = history.count - length;
+	double span_s = points[later].time_s - points[0].time_s;
+
+	for (size_t i = 0; i < length; i++) {
+		first = MIN(first, points[i].low);
+		last = MIN(last, points[later + i].low);
+	}
+	if (last <= first)
+		return (struct growth){ .state = GROWTH_NONE };
+	return (struct growth){ GROWTH_UNEVEN, points[0].time_s, span_s,
+				(int64_t)MIN(last - first, 0x1p62),
+				.bytes_per_s = (last - first) / span_s };
+}
+
 bool growth_has_ended(const struct series *series, struct growth growth, double span_s)
 {
 	struct swing lately = series_swing(series, span_s);

@@ -50,6 +50,12 @@ struct growth growth_measure(const struct series *series, struct growth_query qu
 /* The same, but growth that is not GROWTH_ONGOING is GROWTH_NONE. */
 struct growth growth_ongoing(const struct series *series, struct growth_query query);
 
+/*
+ * How much higher the floor of the last of so many windows is than that of the first, trend or not.
+ * Of the query, only `finished` counts.
+ */
+struct growth growth_net(const struct series *series, struct growth_query query, size_t windows);
+
 /* Whether, over the last span_s, a figure has moved by far less than this growth would move it. */
 bool growth_has_ended(const struct series *series, struct growth growth, double span_s);
 

@@ -95,6 +95,20 @@ BEHAVIOUR leak_doubling(void)
 		sink = vector = realloc(vector, capacity *= 2); /* NOLINT(*-realloc-usage) */
 }
 
+/* As a large vector does, it holds both blocks for a while, which readings see as a tooth. */
+BEHAVIOUR leak_copying(void)
+{
+	static char *vector;
+	static size_t capacity = 16;
+
+	if ((size_t)iteration * 32 < capacity)
+		return;
+	sink = malloc(capacity *= 2);
+	usleep(iteration > 100 ? 40000 : 0);
+	free(vector);
+	vector = sink;
+}
+
 BEHAVIOUR leak_mappings(void)
 {
 	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
@@ -142,6 +156,21 @@ BEHAVIOUR sawtooth(void)
 	push(&batch, malloc(8 * KIB));
 	if (iteration % 100 == 99)
 		free_all(&batch);
+}
+
+/* Each iteration replaces one of the blocks that the first one loaded. */
+BEHAVIOUR replacing(void)
+{
+	static struct node *loaded;
+
+	for (long i = 0; !iteration && i < iterations; i++)
+		push(&loaded, malloc(100));
+
+	struct node *next = loaded->next;
+
+	free(loaded);
+	loaded = next;
+	push(&kept, malloc(100));
 }
 
 BEHAVIOUR step(void)
@@ -261,31 +290,15 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } behaviours[] = {
-	NAMED(leak_list),
-	NAMED(leak_lost),
-	NAMED(leak_until_exit),
-	NAMED(leak_large),
-	NAMED(leak_rarely),
-	NAMED(leak_late),
-	NAMED(leak_doubling),
-	NAMED(leak_mappings),
-	NAMED(leak_on_thread),
-	NAMED(leak_in_worker),
-	NAMED(leak_in_silent_worker),
-	NAMED(churn),
-	NAMED(cache),
-	NAMED(varied_cache),
-	NAMED(warm_up),
-	NAMED(sawtooth),
-	NAMED(step),
-	NAMED(big_heap),
-	NAMED(big_mapping),
-	NAMED(spike),
-	NAMED(pool),
-	NAMED(thread_pool),
-	NAMED(worker),
-	NAMED(forking),
-	NAMED(exec_true),
+	NAMED(leak_list),      NAMED(leak_lost),      NAMED(leak_until_exit),
+	NAMED(leak_large),     NAMED(leak_rarely),    NAMED(leak_late),
+	NAMED(leak_doubling),  NAMED(leak_copying),   NAMED(leak_mappings),
+	NAMED(leak_on_thread), NAMED(leak_in_worker), NAMED(leak_in_silent_worker),
+	NAMED(churn),	       NAMED(cache),	      NAMED(varied_cache),
+	NAMED(warm_up),	       NAMED(sawtooth),	      NAMED(replacing),
+	NAMED(step),	       NAMED(big_heap),	      NAMED(big_mapping),
+	NAMED(spike),	       NAMED(pool),	      NAMED(thread_pool),
+	NAMED(worker),	       NAMED(forking),	      NAMED(exec_true),
 };
 
 static void run(const char *name)
