@@ -117,6 +117,17 @@ static double filled_s, creep_per_s;
 ROWS(evicting_cache, .live = 2 + 18 * fmin(t / filled_s, 1) + sin(t * t) / 16,
      .pinned = creep_per_s * fmax(t - filled_s, 0))
 
+/* A leak of 1 MiB/s that runs for four seconds in every fourteen. */
+ROWS(pausing, .live = 3 + 4 * floor(t / 14) + fmin(fmod(t, 14), 4))
+ROWS(two_bursts, .live = 3 + fmin(t, 4) + CLAMP(t - 14, 0, 4))
+
+static void a_pause_is_steady_only_once_it_is_longer_than_the_last(void **state)
+{
+	(void)state;
+	assert_true(play((struct story){ pausing, 60, 1, false }).last_s[VERDICT_STEADY] < 16);
+	assert_int_equal(play((struct story){ two_bursts, 40, 1, false }).last, VERDICT_STEADY);
+}
+
 static void a_heap_that_has_filled_is_not_blamed_for_a_later_creep(void **state)
 {
 	g_autoptr(GRand) dice = g_rand_new_with_seed(1);
@@ -366,6 +377,7 @@ int main(void)
 		cmocka_unit_test(the_row_that_grows_most_is_named),
 		cmocka_unit_test(a_free_is_no_growth_of_the_row_that_it_fills),
 		cmocka_unit_test(an_allocators_records_are_no_leak_once_its_heap_has_stopped),
+		cmocka_unit_test(a_pause_is_steady_only_once_it_is_longer_than_the_last),
 		cmocka_unit_test(a_heap_that_has_filled_is_not_blamed_for_a_later_creep),
 		cmocka_unit_test(growth_that_stands_for_a_moment_hides_no_larger_figure),
 		cmocka_unit_test(censuses_may_be_minutes_apart),

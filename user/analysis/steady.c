@@ -58,23 +58,38 @@ static struct verdict verdict_of_creep(const struct sites *sites, const char *na
 }
 
 /*
- * Whether a figure reached a new high in each of the last two thirds of its history, and has given
- * nothing back. So few steps are no trend, but neither are they steady.
+ * Whether a figure has risen in bursts, has given nothing back, and has not yet paused for clearly
+ * longer than it did between them. So few bursts are no trend, but neither are they steady.
  */
 static struct growth climb_of(const struct series *history, int64_t least_bytes)
 {
-	double span_s = series_span_s(history);
-	struct swing two = series_swing(history, span_s * 2 / 3);
-	struct swing one = series_swing(history, span_s / 3);
-	int64_t step = MAX(least_bytes / 2, one.last / 100), bytes = one.last - two.first;
+	enum { PARTS = 8 };
+	/* A start-up is no burst. */
+	double span_s = series_span_s(history) - VERDICT_MIN_SPAN_S;
+	struct swing all = series_swing(history, span_s);
+	int64_t bytes = all.last - all.first;
+	double pause_s = 0, rose_s = 0;
 
-	if (span_s <= 0 || one.first - two.first < step ||
-	    one.last - one.first < MAX(step, bytes / 8) || two.first - two.low > bytes / 4 ||
-	    two.rebound_bytes > bytes / 4 || two.high - two.last > bytes / 4)
+	if (span_s <= 0 || bytes < MAX(least_bytes, all.last / 50) ||
+	    all.first - all.low > bytes / 4 || all.rebound_bytes > bytes / 4 ||
+	    all.high - all.last > bytes / 4)
 		return (struct growth){ .state = GROWTH_NONE };
-	return (struct growth){ GROWTH_UNEVEN, history->points[0].time_s + span_s / 3,
-				span_s * 2 / 3, bytes,
-				.bytes_per_s = (double)bytes / (span_s * 2 / 3) };
+
+	const struct series_point *last = &history->points[history->count - 1];
+	const struct series_point *point = history->points;
+
+	/* The pauses are the times that it took from one eighth of the rise to the next. */
+	for (int part = 1; part < PARTS; part++) {
+		while (point < last && (point->time_s < last->time_s - span_s ||
+					point->low < all.first + bytes / PARTS * part))
+			point++;
+		pause_s = part > 1 ? MAX(pause_s, point->time_s - rose_s) : 0;
+		rose_s = point->time_s;
+	}
+	if (last->time_s - rose_s >= 1.5 * pause_s)
+		return (struct growth){ .state = GROWTH_NONE };
+	return (struct growth){ GROWTH_UNEVEN, last->time_s - span_s, span_s, bytes,
+				.bytes_per_s = (double)bytes / span_s };
 }
 
 static struct growth rise_of(const struct series *history, int64_t least_bytes)
