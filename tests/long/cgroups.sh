@@ -125,7 +125,7 @@ dentries() {
 }
 
 memfd() {
-	make_cgroup memfd 112M
+	make_cgroup memfd 160M
 	start memfd charger memfd
 	target=$!
 	sleep 0.2
