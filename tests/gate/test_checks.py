@@ -97,6 +97,11 @@ def test_too_little_data_is_no_pass(argv):
     assert "too little data" in gate(*argv, status=UNMEASURED)
 
 
+def test_a_verdict_that_is_in_doubt_gives_its_reason():
+    report = gate("--fail-on", "heap-growth", "--", "sleep", "0.5", status=UNMEASURED)
+    assert "too little data for a verdict. It ended too soon" in " ".join(report.split())
+
+
 def test_scale_judges_the_last_step():
     gate("--scale", "10,50", *corpus("cache", "{n}"), status=FAILED)
     gate("--scale", "400,10,200", *corpus("cache", "{n}"), status=PASSED)

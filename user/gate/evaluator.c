@@ -376,7 +376,8 @@ static void report_verdict(const struct evaluator *evaluator, struct gate_result
 			->remedy = g_strdup("Watch the cgroup with 'accountd --cgroup'.");
 	if (!worst) {
 		const struct statistics *missed = evaluator->verdict_reach.missed;
-		bool has_reason = missed && missed->ruling.verdict.kind == VERDICT_UNKNOWN;
+		bool has_reason = missed && missed->ruling.verdict.kind == VERDICT_UNKNOWN &&
+				  missed->ruling.verdict.finding[0];
 
 		gate_result_add(result, "--fail-on", STATUS_UNMEASURED,
 				"too little data for a verdict%s%s", has_reason ? ". " : "",

@@ -16,10 +16,9 @@ struct growth_check {
 	double span; /* likewise, after the warm-up */
 	double from_s, to_s;
 	int64_t stepped_bytes; /* the floor's whole rise, if a trend of that size would fail */
-	double hidden_rate; /* of stacks that free nothing, if over the limit and under taller teeth
-			     */
-	bool is_kept;	    /* the rate is that of the stacks that free nothing */
-	bool borrowed;	    /* the iterations are another process's */
+	double hidden_rate;    /* of stacks that free nothing, if taller teeth hide it */
+	bool is_kept;	       /* the rate is that of the stacks that free nothing */
+	bool borrowed;	       /* the iterations are another process's */
 	double error; /* of the rate, where the balance is an estimate and that left it unclear */
 	bool too_recent; /* it began to grow too near the end to be measured */
 	bool gapped;	 /* many marks were overwritten before they were read */

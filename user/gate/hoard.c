@@ -6,8 +6,7 @@
 
 enum { QUARTERS = 4 };
 
-/* One doubling adds half of a buffer's last size, and may be a single step. Two add three quarters.
- */
+/* One doubling adds half of a buffer's last size, and is one step. Two add three quarters. */
 static const double TWO_DOUBLINGS = 0.7;
 
 struct birth_counter {

@@ -10,8 +10,7 @@
 
 /* All zero is none. */
 struct hoard {
-	/* What stacks that free nothing would gain in the span, at the pace of its slowest quarter.
-	 */
+	/* What stacks that free nothing gain in the span, at its slowest quarter's pace. */
 	double kept_bytes;
 	/* The largest block that has been enlarged again and again, and lately. */
 	int64_t enlarged_bytes;

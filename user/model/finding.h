@@ -38,8 +38,7 @@ struct finding {
 	enum verdict_kind verdict; /* that it gives when it comes first */
 	figure bytes;
 	figure growth_bytes_per_s;     /* 0 if it does not grow, and absent if that is not known */
-	int64_t untouched_bytes_per_s; /* of that, what never becomes resident; only for the order
-					*/
+	int64_t untouched_bytes_per_s; /* the part that adds nothing to RSS; not recorded */
 	enum finding_bound bound;
 	char message[FINDING_TEXT_BYTES]; /* whole sentences, with the evidence */
 	char remedy[FINDING_TEXT_BYTES];  /* empty when there is nothing to do */

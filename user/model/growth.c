@@ -172,8 +172,7 @@ static struct growth measure_stretch(const struct history *history, size_t first
 	/* A few early points must not outvote a last gap that is most of the span. */
 	if (end_s - history->points[history->count - 2].time_s > span_s / 2)
 		rate = MIN(rate, (last->low - last[-1].low) / (last->time_s - last[-1].time_s));
-	/* A step is one steep slope and no evidence, so three others must agree. Marks are too few.
-	 */
+	/* A step is one steep slope, so three others must agree. Marks are too few for that. */
 	else if (!history->query.marked &&
 		 slopes[count / 2] > AGREEING_RATIO * slopes[count / 2 - 2])
 		return none;

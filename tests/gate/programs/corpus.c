@@ -165,6 +165,8 @@ BEHAVIOUR replacing(void)
 
 	for (long i = 0; !iteration && i < iterations; i++)
 		push(&loaded, malloc(100));
+	if (!loaded)
+		return;
 
 	struct node *next = loaded->next;
 
