@@ -8,7 +8,7 @@ import os
 
 import pytest
 
-from gate.gating import FAILED, PASSED, corpus, first_culprit, gate
+from gate.gating import FAILED, PASSED, UNMEASURED, corpus, first_culprit, gate
 from harness import preloading
 
 LONG = "ACCOUNTD_GATE_RUNS" in os.environ
@@ -67,7 +67,8 @@ def test_by_iteration(build, behaviours, culprit, allocator):
 
 @pytest.mark.parametrize("iterations", [260, 300, 350])
 def test_under_too_few_teeth_for_a_trend_the_stacks_decide(iterations):
-    judge(["--max-growth", "2/iter"], corpus("sawtooth leak_list", iterations), "leak_list")
+    for leak in "leak_list", "leak_nearly_all":
+        judge(["--max-growth", "2/iter"], corpus(f"sawtooth {leak}", iterations), leak)
     judge(["--max-growth", "2/iter"], corpus("sawtooth replacing", iterations), None)
 
 
@@ -77,12 +78,19 @@ def test_a_buffer_that_doubles_fails_though_readings_see_it_copied(iterations):
           corpus("leak_copying", iterations, 1000), "leak_copying")
 
 
+def test_a_large_leak_that_one_tooth_may_hide_is_no_pass():
+    report = gate("--max-growth", "2/iter", *corpus("slow_sawtooth leak_large", 100),
+                  status=UNMEASURED)
+    assert "may leak. Stacks that free nothing gained" in " ".join(report.split())
+
+
 def test_a_pass_tells_of_the_step_that_it_left_out():
-    def said(behaviour):
-        return " ".join(gate("--max-growth", "2/iter", *corpus(behaviour), status=PASSED).split())
+    def said(*program):
+        return " ".join(gate("--max-growth", "2/iter", *corpus(*program), status=PASSED).split())
     assert "leaves out a rise of 4.00 MiB" in said("step")
     assert said("cache").endswith("the limit is 2 B/iter accountd gate passed")
-    assert "free nothing gained 100 B/iter" in said("sawtooth replacing")
+    assert "free nothing gained 100 B/iter" in said("sawtooth replacing", 300)
+    assert "free nothing" not in said("sawtooth replacing")
 
 
 @each_program

@@ -13,6 +13,9 @@
 
 enum { MIN_READINGS = 8, NET_WINDOWS = 8 };
 
+/* A runtime's tables can gain less than this as it warms up, so that is only mentioned. */
+enum { HIDDEN_BYTES = 1 << 20 };
+
 /* The balance less what is suppressed, after the warm-up, along the axis of the limit. */
 static struct series judged_series(const struct statistics *stats, struct growth_check *growth)
 {
@@ -121,6 +124,15 @@ static struct growth rise_of_peak(const struct series *series)
 				.bytes_per_s = (double)bytes / span };
 }
 
+/* Whether a gain is over the limit, and lies under tall teeth that are too few to show a floor. */
+static bool teeth_may_hide(const struct series *series, double gain_bytes, double allowed_bytes)
+{
+	int64_t height = series_swing(series, INFINITY).rebound_bytes;
+
+	return gain_bytes > allowed_bytes && (double)height > gain_bytes / 2 &&
+	       growth_count_teeth(series, height / 2) < GROWTH_TEETH_NEEDED;
+}
+
 struct growth_check growth_check(const struct statistics *stats)
 {
 	const struct growth_limit *limit = &stats->checks->growth;
@@ -163,8 +175,7 @@ struct growth_check growth_check(const struct statistics *stats)
 
 	if ((double)net_bytes > allowed * growth.span + error_bytes)
 		growth.stepped_bytes = net_bytes;
-	if (stats->hoard.kept_bytes > allowed * growth.span &&
-	    (double)series_swing(&series, INFINITY).rebound_bytes > stats->hoard.kept_bytes / 2)
+	if (teeth_may_hide(&series, stats->hoard.kept_bytes, allowed * growth.span))
 		growth.hidden_rate = stats->hoard.kept_bytes / growth.span;
 	series_clear(&series);
 	if (too_short)
@@ -180,7 +191,8 @@ struct growth_check growth_check(const struct statistics *stats)
 		return growth;
 	}
 	if (growth.rate <= allowed) {
-		growth.outcome = GROWTH_WITHIN;
+		growth.is_hidden = growth.hidden_rate * growth.span >= HIDDEN_BYTES;
+		growth.outcome = growth.is_hidden ? GROWTH_UNCLEAR : GROWTH_WITHIN;
 		return growth;
 	}
 	growth.too_recent =
@@ -313,24 +325,39 @@ static void rule_too_short(struct gate_result *result, const struct growth_limit
 		->remedy = g_strdup(remedy);
 }
 
+static char *hidden_text(const struct growth_check *growth)
+{
+	return g_strdup_printf(
+		"Stacks that free nothing gained %s, but the balance rose and fell "
+		"too few times to show whether that is a leak",
+		rate_text(growth->limit, growth->hidden_rate * growth->limit->per).text);
+}
+
 static void report_pass(struct gate_result *result, const struct growth_check *growth,
 			const char *found, const char *allowed)
 {
 	g_autoptr(GString) doubt = g_string_new(NULL);
+	g_autofree char *hidden = growth->hidden_rate > 0 ? hidden_text(growth) : NULL;
 
 	if (growth->stepped_bytes)
 		g_string_append_printf(doubt,
 				       ". That leaves out a rise of %s with no trend, such as one "
 				       "step or part of a cycle",
 				       units_bytes(growth->stepped_bytes).text);
-	if (growth->hidden_rate > 0)
-		g_string_append_printf(
-			doubt,
-			". Stacks that free nothing gained %s, but the balance swings too much to "
-			"show whether that is a leak",
-			rate_text(growth->limit, growth->hidden_rate * growth->limit->per).text);
+	if (hidden)
+		g_string_append_printf(doubt, ". %s", hidden);
 	gate_result_add(result, CHECK, STATUS_OK, "%s; the limit is %s%s%s", found, allowed,
 			doubt->str, doubt->len ? ". A longer run would tell more" : "");
+}
+
+static void report_hidden(struct gate_result *result, const struct statistics *stats,
+			  const struct growth_check *growth)
+{
+	g_autofree char *hidden = hidden_text(growth);
+
+	gate_result_add(result, CHECK, STATUS_UNMEASURED, "%s may leak. %s", stats->name, hidden)
+		->remedy = g_strdup(stats->checks->has_rounds ? "Use three times as many --rounds."
+							      : "Run it for three times as long.");
 }
 
 void growth_rule(struct gate_result *result, const struct checks *checks,
@@ -353,6 +380,8 @@ void growth_rule(struct gate_result *result, const struct checks *checks,
 
 	if (growth->outcome == GROWTH_WITHIN)
 		report_pass(result, growth, found, allowed.text);
+	else if (growth->is_hidden)
+		report_hidden(result, stats, growth);
 	else if (growth->outcome == GROWTH_OVER)
 		blame_growth(gate_result_add(result, CHECK, STATUS_CHECK_FAILED,
 					     "%s, which is %s over the limit of %s", found,

@@ -17,6 +17,7 @@ struct growth_check {
 	double from_s, to_s;
 	int64_t stepped_bytes; /* the floor's whole rise, if a trend of that size would fail */
 	double hidden_rate;    /* of stacks that free nothing, if taller teeth hide it */
+	bool is_hidden;	       /* and that is too much to pass */
 	bool is_kept;	       /* the rate is that of the stacks that free nothing */
 	bool borrowed;	       /* the iterations are another process's */
 	double error; /* of the rate, where the balance is an estimate and that left it unclear */

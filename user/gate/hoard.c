@@ -18,7 +18,7 @@ struct birth_counter {
 bool hoard_frees_nothing(const struct inventory *inventory, const struct profile_stack *stack)
 {
 	return inventory_counts(inventory, stack) && stack->recent_bytes &&
-	       stack->live_bytes >= stack->allocated_bytes;
+	       is_nearly_all_live(stack->live_bytes, stack->allocated_bytes);
 }
 
 static bool count_birth(void *context, const struct segment_sample *sample)

@@ -16,7 +16,7 @@ struct hoard {
 	int64_t enlarged_bytes;
 };
 
-/* Whether a stack counts, has allocated since the warm-up, and has never freed a block. */
+/* Whether a stack counts, has allocated since the warm-up, and has freed next to nothing. */
 bool hoard_frees_nothing(const struct inventory *inventory, const struct profile_stack *stack);
 
 /* The span is that of the series' points from first on, whose times are those of the clock. */

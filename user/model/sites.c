@@ -157,9 +157,8 @@ const struct site *sites_mapping(const struct sites *sites, enum mapped_as mappe
 
 bool site_never_frees(const struct site *site)
 {
-	/* The two figures are read a moment apart, so they need not be equal. */
-	return site->kind != SITE_MMAP && site->allocated_bytes > 0 &&
-	       (double)site->live_bytes >= 0.98 * (double)site->allocated_bytes;
+	return site->kind != SITE_MMAP &&
+	       is_nearly_all_live(site->live_bytes, site->allocated_bytes);
 }
 
 bool site_names_heap_code(const struct site *site)

@@ -126,6 +126,12 @@ int64_t sites_live_bytes(const struct sites *sites);
 /* Whether it is code that allocated live blocks, and not a mapping or a sum of other sites. */
 bool site_names_heap_code(const struct site *site);
 
+/* The two figures are read a moment apart, and a script's line may also enlarge its list. */
+static inline bool is_nearly_all_live(int64_t live_bytes, int64_t allocated_bytes)
+{
+	return allocated_bytes > 0 && (double)live_bytes >= 0.98 * (double)allocated_bytes;
+}
+
 /* Whether next to nothing that was allocated there has been freed. */
 bool site_never_frees(const struct site *site);
 

@@ -86,6 +86,13 @@ BEHAVIOUR leak_late(void)
 		push(&kept, malloc(40));
 }
 
+BEHAVIOUR leak_nearly_all(void)
+{
+	sink = malloc(40);
+	if (iteration == 10)
+		free(sink);
+}
+
 BEHAVIOUR leak_doubling(void)
 {
 	static char *vector;
@@ -173,6 +180,16 @@ BEHAVIOUR replacing(void)
 	free(loaded);
 	loaded = next;
 	push(&kept, malloc(100));
+}
+
+/* One tall tooth, which is freed after two thirds of the run. */
+BEHAVIOUR slow_sawtooth(void)
+{
+	static struct node *batch;
+
+	push(&batch, malloc(256 * KIB));
+	if (iteration == iterations * 2 / 3)
+		free_all(&batch);
 }
 
 BEHAVIOUR step(void)
@@ -292,15 +309,35 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } behaviours[] = {
-	NAMED(leak_list),      NAMED(leak_lost),      NAMED(leak_until_exit),
-	NAMED(leak_large),     NAMED(leak_rarely),    NAMED(leak_late),
-	NAMED(leak_doubling),  NAMED(leak_copying),   NAMED(leak_mappings),
-	NAMED(leak_on_thread), NAMED(leak_in_worker), NAMED(leak_in_silent_worker),
-	NAMED(churn),	       NAMED(cache),	      NAMED(varied_cache),
-	NAMED(warm_up),	       NAMED(sawtooth),	      NAMED(replacing),
-	NAMED(step),	       NAMED(big_heap),	      NAMED(big_mapping),
-	NAMED(spike),	       NAMED(pool),	      NAMED(thread_pool),
-	NAMED(worker),	       NAMED(forking),	      NAMED(exec_true),
+	NAMED(leak_list),
+	NAMED(leak_lost),
+	NAMED(leak_until_exit),
+	NAMED(leak_large),
+	NAMED(leak_rarely),
+	NAMED(leak_late),
+	NAMED(leak_nearly_all),
+	NAMED(leak_doubling),
+	NAMED(leak_copying),
+	NAMED(leak_mappings),
+	NAMED(leak_on_thread),
+	NAMED(leak_in_worker),
+	NAMED(leak_in_silent_worker),
+	NAMED(churn),
+	NAMED(cache),
+	NAMED(varied_cache),
+	NAMED(warm_up),
+	NAMED(sawtooth),
+	NAMED(slow_sawtooth),
+	NAMED(replacing),
+	NAMED(step),
+	NAMED(big_heap),
+	NAMED(big_mapping),
+	NAMED(spike),
+	NAMED(pool),
+	NAMED(thread_pool),
+	NAMED(worker),
+	NAMED(forking),
+	NAMED(exec_true),
 };
 
 static void run(const char *name)
